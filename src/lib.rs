@@ -1,1 +1,10 @@
-//! x
+//! The code behind `kubectl safeops`. This Rust API is not a public interface.
+//!
+//! Data flows one way: gather ([`cluster`]), judge (one module a domain), report ([`report`],
+//! [`ui`]), and only then act. [`cli`] wires them together.
+
+pub mod api;
+pub mod cli;
+pub mod cluster;
+pub mod report;
+pub mod ui;

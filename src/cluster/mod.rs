@@ -1,0 +1,194 @@
+//! Objects from a server, from files, or from files laid over a server, behind one interface.
+//!
+//! Callers name a [`Kind`] and a narrow serde struct of their own. Such a struct needs no `Option`
+//! for the sake of `null`: a null field is read as absent.
+
+pub mod connect;
+mod decode;
+pub mod files;
+mod server;
+
+use bytes::Bytes;
+use rustc_hash::FxHashSet;
+use serde::de::DeserializeOwned;
+
+use crate::api::{Kind, Meta, Selector, Str};
+pub use decode::{DecodeError, decode};
+use files::Files;
+pub use server::{ApiError, Call, Server, Status};
+
+pub struct Source {
+    pub files: Option<Files>,
+    pub server: Option<Server>,
+}
+
+/// Which objects of a kind to list.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub namespace: Option<Str>,
+    pub labels: Selector,
+    /// A field selector. It only spares the server work: files ignore it.
+    pub fields: Option<String>,
+    pub detail: Detail,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Detail {
+    #[default]
+    Whole,
+    /// Ask the server for `metadata` alone. Secrets are always read this way.
+    Metadata,
+}
+
+/// Any object, as its metadata alone.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default)]
+pub struct Named {
+    pub metadata: Meta,
+}
+
+/// Why objects that a check needs are not there. The check is then unknown.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Gap {
+    #[error("you may not {verb} {resource}{}", in_namespace(.namespace))]
+    Forbidden { verb: &'static str, resource: String, namespace: Option<Str> },
+    #[error("the server does not serve {resource}")]
+    NotServed { resource: String },
+    #[error("the input holds no {kind}")]
+    NotInInput { kind: Str },
+}
+
+/// Objects, or the reason that a check on them is unknown.
+pub type Known<T> = Result<T, Gap>;
+
+/// A failure that ends the run.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Input(#[from] files::InputError),
+}
+
+fn in_namespace(namespace: &Option<Str>) -> String {
+    namespace.as_ref().map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default()
+}
+
+impl Query {
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    pub fn namespace(namespace: &str) -> Self {
+        Self { namespace: Some(namespace.into()), ..Self::default() }
+    }
+
+    pub fn metadata(self) -> Self {
+        Self { detail: Detail::Metadata, ..self }
+    }
+}
+
+impl Source {
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        query: &Query,
+    ) -> Result<Known<Vec<T>>, Error> {
+        let mut items = Vec::new();
+        let listed = self.each(kind, query, |item| items.push(item)).await?;
+        Ok(listed.map(|()| items))
+    }
+
+    /// Hands over one object at a time, so that the caller keeps only what it needs. The server is
+    /// read page by page.
+    pub async fn each<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        query: &Query,
+        mut take: impl FnMut(T),
+    ) -> Result<Known<()>, Error> {
+        self.each_json(kind, query, &mut |json| decode(json).map(&mut take)).await
+    }
+
+    async fn each_json(
+        &self,
+        kind: &Kind,
+        query: &Query,
+        take: &mut dyn FnMut(&[u8]) -> Result<(), DecodeError>,
+    ) -> Result<Known<()>, Error> {
+        let mut known = Err(Gap::NotInInput { kind: kind.name.clone() });
+        let files = self.files.as_ref().filter(|files| files.holds(kind));
+        if let Some(files) = files {
+            files.each(kind, query, take)?;
+            known = Ok(());
+        }
+        if let Some(server) = &self.server {
+            let replaced: FxHashSet<(&str, &str)> =
+                files.iter().flat_map(|files| files.names(kind)).collect();
+            let mut unless_replaced = |json: &[u8]| {
+                if !replaced.is_empty() {
+                    let Named { metadata } = decode(json)?;
+                    if replaced.contains(&(metadata.namespace.as_str(), metadata.name.as_str())) {
+                        return Ok(());
+                    }
+                }
+                take(json)
+            };
+            match server.list(kind, query, &mut unless_replaced).await {
+                Ok(_) => known = Ok(()),
+                Err(error) if error.code() == Some(403) => {
+                    let (resource, namespace) = (kind.resource(), query.namespace.clone());
+                    known = Err(Gap::Forbidden { verb: "list", resource, namespace });
+                }
+                Err(error) if error.code() == Some(404) => {
+                    known = known.map_err(|_| Gap::NotServed { resource: kind.resource() });
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(known)
+    }
+
+    /// `Ok(Ok(None))` means that the object is known not to exist.
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Known<Option<T>>, Error> {
+        let mut found = None;
+        let mut take = |json: &[u8]| decode(json).map(|item| found = Some(item));
+        let known = self.get_json(kind, namespace, name, &mut take).await?;
+        Ok(known.map(|()| found))
+    }
+
+    async fn get_json(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        take: &mut dyn FnMut(&[u8]) -> Result<(), DecodeError>,
+    ) -> Result<Known<()>, Error> {
+        let files = self.files.as_ref().filter(|files| files.holds(kind));
+        if let Some(files) = files
+            && files.contains(kind, namespace, name)
+        {
+            return Ok(Ok(files.get(kind, namespace, name, take)?));
+        }
+        let Some(server) = &self.server else {
+            return Ok(files.map(drop).ok_or_else(|| Gap::NotInInput { kind: kind.name.clone() }));
+        };
+        let path = kind.object_path(namespace, name);
+        let reply: Result<Bytes, _> =
+            server.read(&Call::get(&path).detail(kind, Detail::Whole)).await;
+        match reply {
+            Ok(json) => Ok(Ok(take(&json).map_err(|source| ApiError::Malformed { path, source })?)),
+            Err(error) if error.code() == Some(404) => Ok(Ok(())),
+            Err(error) if error.code() == Some(403) => {
+                let namespace = (!namespace.is_empty()).then(|| namespace.into());
+                Ok(Err(Gap::Forbidden { verb: "get", resource: kind.resource(), namespace }))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}

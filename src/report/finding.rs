@@ -1,0 +1,124 @@
+//! One cause, its severity, and what to do about it.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Fix;
+use crate::api::{Kind, Str};
+
+/// Ordered worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Harm or failure will follow.
+    Error,
+    /// Something is wrong now, or harm is likely.
+    Warning,
+    /// The check could not be made.
+    Unknown,
+    /// Advice on a set-up that works.
+    Info,
+}
+
+/// A kind of finding, with what `explain` and the manual say about it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Id {
+    pub name: &'static str,
+    pub meaning: &'static str,
+    pub fix: &'static str,
+}
+
+/// Declares a domain's finding ids, and `ALL`, which `cli::catalog` lists. Names are unique across
+/// domains and never change.
+macro_rules! findings {
+    ($($constant:ident = $name:literal { meaning: $meaning:literal, fix: $fix:literal $(,)? })*) => {
+        $(pub const $constant: &$crate::report::Id =
+            &$crate::report::Id { name: $name, meaning: $meaning, fix: $fix };)*
+        pub const ALL: &[&$crate::report::Id] = &[$($constant),*];
+    };
+}
+pub(crate) use findings;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct ObjectRef {
+    pub kind: Str,
+    pub namespace: Option<Str>,
+    pub name: Str,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub id: &'static Id,
+    pub severity: Severity,
+    pub object: Option<ObjectRef>,
+    /// The cause. A line feed starts a new line in the text.
+    pub message: String,
+    /// The next step. A line that starts with two spaces is a command, and is never wrapped.
+    pub hint: Option<String>,
+    pub fixes: Vec<Fix>,
+}
+
+/// One entry of `--allow`: `ID`, `ID=NS/NAME`, or `ID=NAME` for a cluster-scoped object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Allowance {
+    pub id: &'static Id,
+    pub object: Option<String>,
+}
+
+impl ObjectRef {
+    /// An empty namespace means a cluster-scoped object.
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        let namespace = (!namespace.is_empty()).then(|| namespace.into());
+        Self { kind: kind.into(), namespace, name: name.into() }
+    }
+
+    pub fn of(kind: &Kind, namespace: &str, name: &str) -> Self {
+        Self::new(&kind.name, namespace, name)
+    }
+
+    /// `NS/NAME`, or `NAME` at cluster scope.
+    pub fn key(&self) -> String {
+        match &self.namespace {
+            Some(namespace) => format!("{namespace}/{}", self.name),
+            None => self.name.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.key())
+    }
+}
+
+impl Finding {
+    pub fn new(id: &'static Id, severity: Severity, message: impl Into<String>) -> Self {
+        Self { id, severity, object: None, message: message.into(), hint: None, fixes: Vec::new() }
+    }
+
+    pub fn on(mut self, object: ObjectRef) -> Self {
+        self.object = Some(object);
+        self
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    pub fn fix(mut self, fixes: impl IntoIterator<Item = Fix>) -> Self {
+        self.fixes.extend(fixes);
+        self
+    }
+}
+
+impl Allowance {
+    pub(super) fn covers(&self, id: &Id, object: Option<&ObjectRef>) -> bool {
+        self.id.name == id.name
+            && self
+                .object
+                .as_ref()
+                .is_none_or(|key| object.is_some_and(|object| object.key() == *key))
+    }
+}

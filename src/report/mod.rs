@@ -1,0 +1,100 @@
+//! What a subcommand concludes: findings, their remediation, and the exit status.
+
+mod body;
+pub mod correct;
+mod finding;
+mod fix;
+pub mod words;
+
+use serde_json::{Map, Value};
+
+pub use body::{Block, Cell, Table, Tone, Tree};
+pub(crate) use finding::findings;
+pub use finding::{Allowance, Finding, Id, ObjectRef, Severity};
+pub use fix::{Change, Edit, Fix, Path, Sequence, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Ok = 0,
+    /// An error finding, or a drain that did not finish.
+    Failed = 1,
+    CouldNotRun = 2,
+    Interrupted = 130,
+}
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub command: &'static str,
+    /// The first line of the text, chosen once `--allow` and `--strict` have had their say.
+    pub verdict: Verdict,
+    /// What the text shows between the verdict and the findings.
+    pub body: Vec<Block>,
+    /// The subcommand's own keys in the JSON report.
+    pub json: Map<String, Value>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub ok: String,
+    pub failed: String,
+}
+
+impl Report {
+    pub fn new(command: &'static str, ok: impl Into<String>, failed: impl Into<String>) -> Self {
+        Self {
+            command,
+            verdict: Verdict { ok: ok.into(), failed: failed.into() },
+            body: Vec::new(),
+            json: Map::new(),
+            findings: Vec::new(),
+        }
+    }
+
+    /// Applies `--allow` and puts the worst findings first.
+    pub fn settle(&mut self, policy: &Policy) {
+        for finding in &mut self.findings {
+            if finding.severity == Severity::Error
+                && policy.allows(finding.id, finding.object.as_ref())
+            {
+                finding.severity = Severity::Warning;
+            }
+        }
+        self.findings.sort_by_key(|finding| finding.severity);
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    pub fn exit(&self, policy: &Policy) -> Exit {
+        if self.findings.iter().any(|finding| policy.fails(finding)) {
+            Exit::Failed
+        } else {
+            Exit::Ok
+        }
+    }
+}
+
+/// `--allow` and `--strict`.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub allow: Vec<Allowance>,
+    pub strict: bool,
+}
+
+impl Policy {
+    pub fn allows(&self, id: &Id, object: Option<&ObjectRef>) -> bool {
+        self.allow.iter().any(|allowance| allowance.covers(id, object))
+    }
+
+    /// What the user allowed by name never fails a run, even a strict one.
+    pub fn fails(&self, finding: &Finding) -> bool {
+        let counts = match finding.severity {
+            Severity::Error => true,
+            Severity::Warning | Severity::Unknown => self.strict,
+            Severity::Info => false,
+        };
+        counts && !self.allows(finding.id, finding.object.as_ref())
+    }
+}
