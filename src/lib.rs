@@ -6,5 +6,6 @@
 pub mod api;
 pub mod cli;
 pub mod cluster;
+pub mod rbac;
 pub mod report;
 pub mod ui;

@@ -32,6 +32,7 @@ pub struct Call {
     method: Method,
     path: String,
     query: Vec<(&'static str, String)>,
+    headers: Vec<(&'static str, String)>,
     accept: &'static str,
     content_type: &'static str,
     body: Vec<u8>,
@@ -113,6 +114,7 @@ impl Call {
             method,
             path: path.into(),
             query: Vec::new(),
+            headers: Vec::new(),
             accept: "application/json",
             content_type,
             body,
@@ -148,6 +150,11 @@ impl Call {
         self
     }
 
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
     pub fn dry_run(self) -> Self {
         self.parameter("dryRun", "All")
     }
@@ -178,7 +185,10 @@ impl Call {
             format!("{}?", self.path),
             self.path.len() + 1,
         );
-        http::Request::builder()
+        (self.headers.iter())
+            .fold(http::Request::builder(), |request, (name, value)| {
+                request.header(*name, value.as_bytes())
+            })
             .method(&self.method)
             .uri(uri.extend_pairs(&self.query).finish().trim_end_matches('?'))
             .header(header::ACCEPT, self.accept)

@@ -1,0 +1,126 @@
+//! The least roles and bindings that give a subject what it lacks.
+//!
+//! A role's name ends in a digest of its subject and rules. So the same fix always has the same
+//! name, and a different one never overwrites it, even where the earlier one cannot be read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::permission::Permission;
+use super::rule::Rule;
+use super::subject::{Subject, is_catch_all};
+use crate::report::Fix;
+
+const GROUP: &str = "rbac.authorization.k8s.io";
+/// With the prefix and the digest, a name stays within the 63 characters of a label value.
+const STEM_LENGTH: usize = 44;
+
+/// A Role and RoleBinding for each namespace, and a ClusterRole and binding for the rest.
+#[derive(Clone, Debug, Default)]
+pub struct Grant {
+    objects: BTreeMap<Option<String>, [Value; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "a grant to system:anonymous would go to anyone who can reach the server; the client needs credentials"
+    )]
+    Anonymous,
+    #[error("{0} is a group that stands for everyone, not a user to grant to")]
+    CatchAll(String),
+    #[error("the user's name is not known, so there is no one to bind a role to")]
+    Nameless,
+    #[error("granting {0} would take a wildcard")]
+    Wildcard(Box<Permission>),
+}
+
+impl Grant {
+    /// `stem` says what the grant is for, and becomes part of each name.
+    pub fn new<'a>(
+        subject: &Subject,
+        missing: impl IntoIterator<Item = &'a Permission>,
+        stem: &str,
+    ) -> Result<Self, Refusal> {
+        let grantee = grantee(subject)?;
+        let missing: BTreeSet<&Permission> = missing.into_iter().collect();
+        if let Some(permission) = missing.iter().find(|permission| permission.has_wildcard()) {
+            return Err(Refusal::Wildcard(Box::new((*permission).clone())));
+        }
+        let mut by_namespace: BTreeMap<Option<&str>, Vec<&Permission>> = BTreeMap::new();
+        for permission in missing
+            .iter()
+            .filter(|permission| !permission.wider().any(|wider| missing.contains(&wider)))
+        {
+            by_namespace.entry(permission.namespace()).or_default().push(permission);
+        }
+        let objects = by_namespace.into_iter().map(|(namespace, permissions)| {
+            let rules = json!(Rule::merge(permissions));
+            let name = name(stem, subject, namespace.is_some(), &rules);
+            (namespace.map(str::to_owned), role_and_binding(namespace, &name, rules, &grantee))
+        });
+        Ok(Self { objects: objects.collect() })
+    }
+
+    /// Each role, then its binding.
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.objects.values().flatten()
+    }
+
+    pub fn fixes(&self) -> Vec<Fix> {
+        self.objects().cloned().map(Fix::Create).collect()
+    }
+}
+
+fn grantee(subject: &Subject) -> Result<Value, Refusal> {
+    match subject.as_service_account() {
+        Some((namespace, name)) => {
+            Ok(json!({"kind": "ServiceAccount", "name": name, "namespace": namespace}))
+        }
+        None if subject.is_anonymous() => Err(Refusal::Anonymous),
+        None if subject.user.is_empty() => Err(Refusal::Nameless),
+        None if is_catch_all(&subject.user) => Err(Refusal::CatchAll(subject.user.clone())),
+        None => Ok(json!({"apiGroup": GROUP, "kind": "User", "name": subject.user})),
+    }
+}
+
+fn name(stem: &str, subject: &Subject, namespaced: bool, rules: &Value) -> String {
+    let digest = Sha256::digest(json!([subject.user, namespaced, rules]).to_string());
+    let digest: String = digest.iter().take(5).map(|byte| format!("{byte:02x}")).collect();
+    let stem: String = stem
+        .strip_prefix("safeops-")
+        .unwrap_or(stem)
+        .to_lowercase()
+        .chars()
+        .take(STEM_LENGTH)
+        .collect();
+    let words = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    ["safeops"].into_iter().chain(words).chain([digest.as_str()]).collect::<Vec<_>>().join("-")
+}
+
+fn role_and_binding(
+    namespace: Option<&str>,
+    name: &str,
+    rules: Value,
+    grantee: &Value,
+) -> [Value; 2] {
+    let api_version = format!("{GROUP}/v1");
+    let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
+    let mut metadata = json!({"name": name});
+    if let Some(namespace) = namespace {
+        metadata["namespace"] = namespace.into();
+    }
+    metadata["labels"] = json!({"app.kubernetes.io/managed-by": "kubectl-safeops"});
+    [
+        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules}),
+        json!({
+            "apiVersion": api_version,
+            "kind": format!("{kind}Binding"),
+            "metadata": metadata,
+            "roleRef": {"apiGroup": GROUP, "kind": kind, "name": name},
+            "subjects": [grantee],
+        }),
+    ]
+}

@@ -1,0 +1,116 @@
+schemaVersion: 1
+name: safeops-drain
+description: kubectl safeops drain
+needs:
+  - step: read
+    resources: [nodes]
+    verbs: [get, list]
+    scope: cluster
+    consequence: cannot find the nodes
+  - step: read
+    resources: [pods]
+    verbs: [list]
+    scope: cluster
+    consequence: cannot find a node's pods
+  - step: cordon
+    resources: [nodes]
+    verbs: [patch]
+    scope: cluster
+    consequence: cannot cordon the node
+  - step: evict
+    resources: [pods/eviction]
+    verbs: [create]
+    scope: target
+    consequence: cannot evict pods
+  - step: evict
+    resources: [pods]
+    verbs: [get]
+    scope: target
+    consequence: cannot see an evicted pod go
+  - step: daemonsets
+    apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [get]
+    scope: target
+    consequence: cannot tell a DaemonSet's pod from an orphan
+
+  # Needed with a flag.
+  - step: delete
+    optional: true
+    resources: [pods]
+    verbs: [get, delete]
+    scope: target
+    consequence: cannot drain with --disable-eviction
+  - step: surge
+    optional: true
+    resources: [pods]
+    verbs: [patch]
+    scope: target
+    consequence: cannot start a replacement first with --surge
+
+  # Without these the drain goes on, and reports the check as unknown.
+  - step: watch
+    optional: true
+    resources: [pods, nodes]
+    verbs: [watch]
+    scope: cluster
+    consequence: polls for changes, which is slower
+  - step: budgets
+    optional: true
+    apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+    scope: cluster
+    consequence: cannot tell beforehand that a budget blocks the drain
+  - step: workloads
+    optional: true
+    apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get, list]
+    scope: cluster
+    consequence: cannot tell whether a workload loses its last replica
+  - step: workloads
+    optional: true
+    resources: [replicationcontrollers]
+    verbs: [get, list]
+    scope: cluster
+    consequence: cannot tell whether a workload loses its last replica
+  - step: fit
+    optional: true
+    resources: [namespaces, persistentvolumes, persistentvolumeclaims]
+    verbs: [list]
+    scope: cluster
+    consequence: cannot tell whether replacements fit elsewhere
+  - step: fit
+    optional: true
+    apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list]
+    scope: cluster
+    consequence: cannot tell whether replacements fit elsewhere
+  - step: references
+    optional: true
+    resources: [configmaps, secrets, serviceaccounts]
+    verbs: [list]
+    scope: target
+    consequence: cannot tell whether what a replacement mounts still exists
+  - step: admission
+    optional: true
+    resources: [pods]
+    verbs: [create]
+    scope: target
+    consequence: cannot dry-run a replacement against admission
+  - step: webhooks
+    optional: true
+    apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [list]
+    scope: cluster
+    consequence: cannot tell which pods serve admission webhooks
+  - step: volumes
+    optional: true
+    apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list, watch]
+    scope: cluster
+    consequence: cannot wait for volumes to detach
