@@ -8,4 +8,5 @@ pub mod cli;
 pub mod cluster;
 pub mod rbac;
 pub mod report;
+pub mod scc;
 pub mod ui;
