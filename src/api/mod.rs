@@ -11,3 +11,15 @@ pub use selector::{Operator, Requirement, Selector, SelectorError};
 
 /// Names, labels and UIDs. Short ones need no allocation, and all are cheap to clone.
 pub type Str = smol_str::SmolStr;
+
+/// Removes every null field, which the API reads as absent.
+pub fn drop_nulls(value: &mut serde_json::Value) {
+    match value {
+        serde_json::Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        serde_json::Value::Array(elements) => elements.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

@@ -2,17 +2,18 @@
 
 use crate::cluster::{self, ApiError, connect::ConnectError, files::InputError};
 use crate::report::Exit;
-use crate::ui::Ui;
+use crate::ui::{Interrupted, Ui};
 
 #[derive(Debug)]
 pub struct Error {
     message: String,
     hint: Option<String>,
+    exit: Exit,
 }
 
 impl Error {
     pub fn new(cause: impl ToString) -> Self {
-        Self { message: cause.to_string(), hint: None }
+        Self { message: cause.to_string(), hint: None, exit: Exit::CouldNotRun }
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -21,11 +22,11 @@ impl Error {
     }
 
     pub(super) fn show(&self, ui: &Ui) -> Exit {
-        ui.status(&format!("error: {}", self.message));
-        if let Some(hint) = &self.hint {
-            ui.status(&format!("hint: {hint}"));
+        match self.exit {
+            Exit::Interrupted => ui.status(&self.message),
+            _ => ui.error(&self.message, self.hint.as_deref()),
         }
-        Exit::CouldNotRun
+        self.exit
     }
 }
 
@@ -53,5 +54,11 @@ impl From<InputError> for Error {
 impl From<ConnectError> for Error {
     fn from(error: ConnectError) -> Self {
         Self::new(error)
+    }
+}
+
+impl From<Interrupted> for Error {
+    fn from(interrupted: Interrupted) -> Self {
+        Self { exit: Exit::Interrupted, ..Self::new(interrupted) }
     }
 }

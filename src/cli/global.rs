@@ -12,6 +12,9 @@ pub struct Global {
     /// Judge manifests or a dump: a file, a folder or -. Implies --offline
     #[arg(short = 'f', long = "filename", value_name = "PATH", global = true)]
     pub files: Vec<PathBuf>,
+    /// Read the folders of -f recursively
+    #[arg(short = 'R', long, global = true)]
+    pub recursive: bool,
     /// Read no kubeconfig and contact no cluster
     #[arg(long, global = true, conflicts_with = "live")]
     pub offline: bool,
@@ -33,6 +36,10 @@ pub struct Global {
     /// Count warnings and unknowns as errors
     #[arg(long, global = true)]
     pub strict: bool,
+    /// Log each request on stderr. A level, as in -v=6, is accepted; 0 is silent
+    #[arg(short, long, alias = "v", value_name = "LEVEL", global = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    pub verbose: Option<u8>,
     /// The kubeconfig file to use
     #[arg(long, value_name = "PATH", global = true)]
     pub kubeconfig: Option<PathBuf>,

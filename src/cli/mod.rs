@@ -3,6 +3,8 @@
 pub mod catalog;
 mod error;
 mod global;
+mod interrupt;
+mod originals;
 mod session;
 
 use std::process::ExitCode;
@@ -10,9 +12,9 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::report::Exit;
-use crate::ui::Ui;
 pub use error::Error;
 use global::Global;
+pub use interrupt::Claim;
 pub use session::Session;
 
 /// Finds an outage before it happens, and prints the YAML that prevents it
@@ -32,9 +34,9 @@ enum Command {}
 #[tokio::main(flavor = "current_thread")]
 pub async fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
-    let session = Session::new(global, Ui::detect());
+    let session = Session::start(global);
     let exit = run(command, &session).await.unwrap_or_else(|error| error.show(&session.ui));
-    ExitCode::from(exit as u8)
+    session.end(exit)
 }
 
 /// Each subcommand is `pub async fn run(args: Args, session: &Session) -> Result<Exit, Error>`.

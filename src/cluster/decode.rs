@@ -3,6 +3,8 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::api::drop_nulls;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{field}: {problem}")]
 pub struct DecodeError {
@@ -38,15 +40,4 @@ fn normalise(json: &[u8]) -> Result<Vec<u8>, DecodeError> {
         .map_err(|error| DecodeError { field: ".".into(), problem: error.to_string() })?;
     drop_nulls(&mut value);
     Ok(value.to_string().into_bytes())
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(elements) => elements.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }

@@ -162,6 +162,11 @@ impl Source {
         Ok(known.map(|()| found))
     }
 
+    /// Whether [`Self::get`] would answer from the files and not from the server.
+    pub fn is_from_file(&self, kind: &Kind, namespace: &str, name: &str) -> bool {
+        self.files.as_ref().is_some_and(|files| files.contains(kind, namespace, name))
+    }
+
     async fn get_json(
         &self,
         kind: &Kind,

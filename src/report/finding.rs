@@ -66,6 +66,19 @@ pub struct Allowance {
     pub object: Option<String>,
 }
 
+impl Severity {
+    pub const ALL: [Self; 4] = [Self::Error, Self::Warning, Self::Unknown, Self::Info];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Unknown => "unknown",
+            Self::Info => "info",
+        }
+    }
+}
+
 impl ObjectRef {
     /// An empty namespace means a cluster-scoped object.
     pub fn new(kind: &str, namespace: &str, name: &str) -> Self {

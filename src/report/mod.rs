@@ -4,14 +4,18 @@ mod body;
 pub mod correct;
 mod finding;
 mod fix;
+mod manager;
+mod remedy;
 pub mod words;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub use body::{Block, Cell, Table, Tone, Tree};
 pub(crate) use finding::findings;
 pub use finding::{Allowance, Finding, Id, ObjectRef, Severity};
 pub use fix::{Change, Edit, Fix, Path, Sequence, Step};
+pub use manager::Manager;
+pub use remedy::{Action, Remediation, Remedy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -73,6 +77,27 @@ impl Report {
         } else {
             Exit::Ok
         }
+    }
+
+    /// The report of `-o json`.
+    pub fn to_json(&self, exit: Exit, remediation: &Remediation) -> Value {
+        let findings = self.findings.iter().map(|finding| {
+            let objects = remediation.of(finding).into_iter().filter_map(Remedy::object);
+            json!({
+                "id": finding.id.name,
+                "severity": finding.severity,
+                "object": finding.object,
+                "message": finding.message,
+                "hint": finding.hint,
+                "remediation": objects.collect::<Vec<_>>(),
+            })
+        });
+        let mut json = json!({"schemaVersion": 1, "command": self.command, "ok": exit == Exit::Ok});
+        json["findings"] = findings.collect();
+        for (key, value) in &self.json {
+            json[key] = value.clone();
+        }
+        json
     }
 }
 

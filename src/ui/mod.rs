@@ -1,28 +1,222 @@
 //! The one owner of the terminal. Results go to stdout; progress, prompts and logs to stderr.
+//!
+//! Whatever text comes in, no control character of it reaches a terminal.
 
-use std::io::{IsTerminal, Write};
+mod page;
+mod progress;
+mod prompt;
+mod text;
+pub mod yaml;
 
-pub struct Ui {
-    interactive: bool,
+use std::borrow::Cow;
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use console::Term;
+use indicatif::MultiProgress;
+use serde_json::Value;
+
+use crate::report::{Block, Exit, Remediation, Report, Tone};
+use page::Page;
+pub use progress::{Board, Row};
+pub use prompt::Interrupted;
+use text::Fixes;
+
+#[derive(Clone)]
+pub struct Ui(Arc<Shared>);
+
+struct Shared {
+    verbose: bool,
+    bars: Mutex<Option<MultiProgress>>,
+    prompt: Mutex<Option<prompt::Saved>>,
+    lost_output: AtomicBool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    fn is_terminal(self) -> bool {
+        match self {
+            Self::Stdout => std::io::stdout().is_terminal(),
+            Self::Stderr => std::io::stderr().is_terminal(),
+        }
+    }
+
+    /// An empty page that suits the stream. In a pipe it has no colour and wraps nothing.
+    fn page(self) -> Page {
+        let term = if self == Self::Stdout { Term::stdout() } else { Term::stderr() };
+        let width = self.is_terminal().then(|| usize::from(term.size().1));
+        let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Page::new(width, width.is_some() && !no_colour && term.features().colors_supported())
+    }
+}
+
+/// Whether a terminal would act on the character, or let it reorder the line.
+fn is_active(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out every active character that `spared` does not list.
+fn inert<'a>(text: &'a str, spared: &[char]) -> Cow<'a, str> {
+    let active = |character: char| is_active(character) && !spared.contains(&character);
+    if !text.contains(active) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        if active(character) {
+            shown.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            shown.push(character);
+        }
+    }
+    shown.into()
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Ui {
-    pub fn detect() -> Self {
-        Self { interactive: std::io::stdin().is_terminal() && std::io::stderr().is_terminal() }
+    pub fn detect(verbose: bool) -> Self {
+        let (bars, prompt, lost_output) = Default::default();
+        Self(Arc::new(Shared { verbose, bars, prompt, lost_output }))
     }
 
     /// Whether there is someone to ask.
     pub fn is_interactive(&self) -> bool {
-        self.interactive
+        std::io::stdin().is_terminal() && Stream::Stderr.is_terminal()
+    }
+
+    /// Whether a [`Board`] would be seen.
+    pub fn shows_progress(&self) -> bool {
+        Stream::Stderr.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
     }
 
     /// A result, on stdout. A closed pipe is no failure.
     pub fn result(&self, text: &str) {
-        let _ = writeln!(std::io::stdout(), "{text}");
+        self.line(Stream::Stdout, text);
     }
 
     /// A line for the person watching, on stderr.
     pub fn status(&self, text: &str) {
-        let _ = writeln!(std::io::stderr(), "{text}");
+        self.line(Stream::Stderr, text);
+    }
+
+    pub fn line(&self, stream: Stream, text: &str) {
+        self.write(stream, &format!("{}\n", inert(text, &['\n', '\t'])));
+    }
+
+    /// A line on stderr, with `-v` only.
+    pub fn log(&self, text: &str) {
+        if self.0.verbose {
+            self.status(&format!("{} {text}", jiff::Timestamp::now().strftime("%H:%M:%S%.3f")));
+        }
+    }
+
+    pub fn warn(&self, text: &str) {
+        let mut page = Stream::Stderr.page();
+        page.labelled("", ("warning:", Tone::Caution), text);
+        self.write(Stream::Stderr, &page.finish());
+    }
+
+    pub fn error(&self, cause: &str, hint: Option<&str>) {
+        let mut page = Stream::Stderr.page();
+        page.labelled("", ("error:", Tone::Bad), cause);
+        if let Some(hint) = hint {
+            page.labelled("", ("hint:", Tone::Plain), hint);
+        }
+        self.write(Stream::Stderr, &page.finish());
+    }
+
+    /// Paragraphs, tables and trees outside a report.
+    pub fn blocks(&self, stream: Stream, blocks: &[Block]) {
+        let mut page = stream.page();
+        blocks.iter().for_each(|block| page.block(block));
+        self.write(stream, &page.finish());
+    }
+
+    /// A unified diff.
+    pub fn diff(&self, stream: Stream, diff: &str) {
+        let mut page = stream.page();
+        for line in diff.lines() {
+            let tone = match line.chars().next() {
+                Some('+') => Tone::Good,
+                Some('-') => Tone::Bad,
+                Some('@') => Tone::Dim,
+                _ => Tone::Plain,
+            };
+            page.verbatim("", tone, line);
+        }
+        self.write(stream, &page.finish());
+    }
+
+    pub fn report(&self, stream: Stream, report: &Report, exit: Exit, remediation: &Remediation) {
+        self.write(stream, &text::render(stream.page(), report, exit, remediation, Fixes::Shown));
+    }
+
+    /// The report on stderr, without the fixes that stdout carries.
+    pub fn report_beside_yaml(&self, report: &Report, exit: Exit, remediation: &Remediation) {
+        let page = Stream::Stderr.page();
+        self.write(
+            Stream::Stderr,
+            &text::render(page, report, exit, remediation, Fixes::Elsewhere),
+        );
+    }
+
+    /// One JSON value, on stdout.
+    pub fn json(&self, value: &Value) {
+        // An active character can only be inside a string, where its spelled form is an escape.
+        self.result(&format!("{value:#}"));
+    }
+
+    /// Kubernetes objects as a YAML stream, on stdout.
+    pub fn yaml<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) {
+        let documents: Vec<_> = objects.into_iter().map(yaml::write).collect();
+        self.document(&documents.join("---\n"));
+    }
+
+    /// Text for another program, on stdout: byte for byte, unless a terminal would show it.
+    pub fn document(&self, text: &str) {
+        if Stream::Stdout.is_terminal() {
+            self.write(Stream::Stdout, &inert(&text.replace("\r\n", "\n"), &['\n', '\t']));
+        } else {
+            self.write(Stream::Stdout, text);
+        }
+    }
+
+    /// Whether a result could not be written, as on a full disk.
+    pub fn lost_output(&self) -> bool {
+        self.0.lost_output.load(Ordering::Relaxed)
+    }
+
+    /// Leaves the terminal as it was found, even in the middle of a prompt or a board.
+    pub fn restore(&self) {
+        self.clear_board();
+        self.end_prompt();
+    }
+
+    fn write(&self, stream: Stream, text: &str) {
+        let write = || match stream {
+            Stream::Stdout => {
+                let mut stdout = std::io::stdout().lock();
+                stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+            }
+            Stream::Stderr => std::io::stderr().write_all(text.as_bytes()),
+        };
+        let bars = locked(&self.0.bars).clone().filter(|_| stream.is_terminal());
+        let written = bars.map_or_else(write, |bars| bars.suspend(write));
+        if let Err(error) = written
+            && stream == Stream::Stdout
+            && error.kind() != ErrorKind::BrokenPipe
+            && !self.0.lost_output.swap(true, Ordering::Relaxed)
+        {
+            self.error(&format!("cannot write to stdout: {error}"), None);
+        }
     }
 }

@@ -1,0 +1,58 @@
+//! Reads the objects that a report's fixes change.
+
+use futures::{StreamExt, TryStreamExt};
+use serde_json::Value;
+
+use super::{Error, Session};
+use crate::cluster::{self, Gap, Query, Source};
+use crate::report::correct::{Origin, Original};
+use crate::report::{Change, Remediation};
+
+const CONCURRENT_READS: usize = 16;
+
+pub(super) async fn resolve(
+    session: &Session,
+    source: &Source,
+    remediation: &mut Remediation,
+) -> Result<(), Error> {
+    futures::stream::iter(remediation.iter_mut())
+        .map(Ok)
+        .try_for_each_concurrent(CONCURRENT_READS, async |remedy| {
+            if let Some(change) = remedy.unread() {
+                let original = match read(session, source, change).await {
+                    Ok(original) => original,
+                    // The findings stand, and are worth more than the error.
+                    Err(cluster::Error::Api(error)) => Err(format!("reading it failed: {error}")),
+                    Err(error) => return Err(error.into()),
+                };
+                remedy.resolve(original);
+            }
+            Ok(())
+        })
+        .await
+}
+
+async fn read(
+    _session: &Session,
+    source: &Source,
+    change: &Change,
+) -> Result<Result<Original, String>, cluster::Error> {
+    let Change { kind, namespace, name, .. } = change;
+    let from_file = source.is_from_file(kind, namespace, name);
+    let origin = if from_file { Origin::File } else { Origin::Server };
+    let mut found = source.get::<Value>(kind, namespace, name).await?;
+    if let Err(Gap::Forbidden { .. }) = found {
+        // The checks listed it, and the right to list does not include the right to get.
+        let fields = Some(format!("metadata.name={name}"));
+        let query = Query { fields, ..Query::namespace(namespace) };
+        if let Ok(objects) = source.list::<Value>(kind, &query).await? {
+            let named = |object: &Value| object["metadata"]["name"] == name.as_str();
+            found = Ok(objects.into_iter().find(named));
+        }
+    }
+    Ok(match found {
+        Ok(Some(object)) => Ok(Original { object, origin }),
+        Ok(None) => Err("it was not found".into()),
+        Err(gap) => Err(gap.to_string()),
+    })
+}

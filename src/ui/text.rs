@@ -1,0 +1,105 @@
+//! A report as people read it: the verdict, the body, then each finding with its cause and its fix.
+
+use rustc_hash::FxHashSet;
+
+use super::page::Page;
+use super::yaml;
+use crate::report::{Exit, Finding, Remediation, Report, Severity, Tone, words};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fixes {
+    Shown,
+    Elsewhere,
+}
+
+pub(super) fn render(
+    mut page: Page,
+    report: &Report,
+    exit: Exit,
+    remediation: &Remediation,
+    fixes: Fixes,
+) -> String {
+    let doubts = report.count(Severity::Warning) + report.count(Severity::Unknown);
+    match exit {
+        Exit::Ok if doubts == 0 => page.heading(Tone::Good, &report.verdict.ok),
+        Exit::Ok => page.heading(Tone::Caution, &report.verdict.ok),
+        _ => page.heading(Tone::Bad, &report.verdict.failed),
+    }
+    page.prose("", &tally(report));
+    report.body.iter().for_each(|block| page.block(block));
+
+    let mut shown = FxHashSet::default();
+    for finding in &report.findings {
+        page.gap();
+        cause(&mut page, finding);
+        if fixes == Fixes::Shown {
+            fix(&mut page, finding, remediation, &mut shown);
+        }
+        for caveat in remediation.of(finding).iter().filter_map(|remedy| remedy.caveat()) {
+            page.labelled("  ", ("note:", Tone::Plain), &caveat);
+        }
+    }
+    if fixes == Fixes::Shown && !remediation.objects().is_empty() {
+        page.gap();
+        let advice = "Each fix shows just its change. -o yaml prints them for kubectl apply -f -.";
+        page.cells("", "", &[Tone::Dim.cell(advice)]);
+    }
+    page.finish()
+}
+
+/// Keeps a verdict with unknowns from reading as a plain pass.
+fn tally(report: &Report) -> String {
+    let parts = Severity::ALL.into_iter().filter_map(|severity| {
+        let count = report.count(severity);
+        (count > 0).then(|| match severity {
+            Severity::Error | Severity::Warning => words::count(count, severity.name()),
+            Severity::Unknown => format!("{} that could not be made", words::count(count, "check")),
+            Severity::Info => words::count(count, "note"),
+        })
+    });
+    let parts = words::list(parts);
+    if parts.is_empty() { parts } else { format!("{parts}.") }
+}
+
+fn cause(page: &mut Page, finding: &Finding) {
+    let tone = match finding.severity {
+        Severity::Error => Tone::Bad,
+        Severity::Warning | Severity::Unknown => Tone::Caution,
+        Severity::Info => Tone::Plain,
+    };
+    let object = finding.object.as_ref().map(ToString::to_string).unwrap_or_default();
+    let heading = [
+        tone.cell(format!("{}:", finding.severity.name())),
+        Tone::Plain.cell(object),
+        Tone::Dim.cell(format!("[{}]", finding.id.name)),
+    ];
+    page.cells("", "    ", &heading);
+    page.prose("  ", &finding.message);
+    if let Some(hint) = &finding.hint {
+        page.labelled("  ", ("hint:", Tone::Plain), hint);
+    }
+}
+
+fn fix(page: &mut Page, finding: &Finding, all: &Remediation, shown: &mut FxHashSet<String>) {
+    let mut fixes: Vec<_> =
+        finding.fixes.iter().filter_map(|fix| Some((fix, all.of_fix(fix)?))).collect();
+    fixes.sort_by_key(|(_, remedy)| remedy.sequence());
+    let (mut documents, mut repeated) = (Vec::new(), Vec::new());
+    for (fix, remedy) in fixes {
+        let document = yaml::write(&remedy.excerpt(fix));
+        if shown.insert(document.clone()) {
+            documents.push(document);
+        } else {
+            repeated.push(&remedy.target);
+        }
+    }
+    if !documents.is_empty() || !repeated.is_empty() {
+        let above = match (repeated.is_empty(), documents.is_empty()) {
+            (true, _) => String::new(),
+            (false, true) => format!("{}, as above", words::list(repeated)),
+            (false, false) => format!("{}, as above, and", words::list(repeated)),
+        };
+        page.labelled("  ", ("fix:", Tone::Good), &above);
+    }
+    documents.join("---\n").lines().for_each(|line| page.verbatim("    ", Tone::Plain, line));
+}
