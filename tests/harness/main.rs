@@ -1,0 +1,3 @@
+//! The lab itself: the other tests prove nothing unless it does what it says.
+
+mod cluster;

@@ -1,0 +1,209 @@
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::json;
+
+use crate::builders::{node_readiness, now};
+use crate::kubelet::{Kubelet, Target, retainted};
+use crate::plane::{Plane, USERS};
+use crate::{
+    Api, Behaviour, Cmd, Identity, Options, Output, Recorder, Scope, User, is_ready, name_of,
+    wait_until,
+};
+
+/// A running control plane. It derefs to an [`Api`] with every right.
+pub struct Lab {
+    pub(crate) kubelet: Kubelet,
+    pub(crate) plane: Plane,
+    kubeconfig: PathBuf,
+    serial: AtomicUsize,
+    users: AtomicUsize,
+}
+
+impl Lab {
+    /// The control plane that all tests of this program share. Use a [`Scope`] on it.
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<Lab> = OnceLock::new();
+        SHARED.get_or_init(|| Self::start(Options::default()))
+    }
+
+    /// A control plane of the caller's own, stopped when dropped.
+    pub fn start(options: Options) -> Self {
+        let plane = Plane::start(&options);
+        let kubeconfig = plane.kubeconfig(plane.api.url(), &plane.token("admin-0"));
+        Self {
+            kubelet: Kubelet::start(&plane.api),
+            kubeconfig: plane.write("kubeconfig", &kubeconfig.to_string()),
+            plane,
+            serial: AtomicUsize::new(1),
+            users: AtomicUsize::new(1),
+        }
+    }
+
+    /// A new namespace, `NAME-N`, whose nodes are named `NAME-N-…`.
+    pub fn scope(&self, name: &str) -> Scope<'_> {
+        let namespace = self.unique(name);
+        Scope::new(self, namespace.clone(), format!("{namespace}-"))
+    }
+
+    /// A scope whose namespace and nodes have exactly the names given, for a dedicated lab.
+    pub fn exact_scope(&self, namespace: &str) -> Scope<'_> {
+        Scope::new(self, namespace.into(), String::new())
+    }
+
+    /// `NAME-N`, different on every call.
+    pub fn unique(&self, name: &str) -> String {
+        format!("{name}-{}", self.serial.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// A new user who may do anything, and has an audit trail of their own.
+    pub fn admin(&self) -> User<'_> {
+        let name = format!("admin-{}", self.next_user());
+        User::new(self, self.plane.token(&name), name, "system:masters".into())
+    }
+
+    /// A new user, `user-N` in the group `group-N`, with no rights until they are granted.
+    pub fn user(&self) -> User<'_> {
+        let number = self.next_user();
+        let name = format!("user-{number}");
+        User::new(self, self.plane.token(&name), name, format!("group-{number}"))
+    }
+
+    /// A service account with a real token. It is created if need be.
+    pub fn service_account(&self, namespace: &str, name: &str) -> User<'_> {
+        self.ensure_service_account(namespace, name);
+        let path = format!("{}/token", self.path("ServiceAccount", namespace, name));
+        let reply =
+            self.request("POST", &path, Some(&json!({"spec": {"expirationSeconds": 86400}})));
+        let Some(token) = reply.body["status"]["token"].as_str() else {
+            panic!("no token for {namespace}/{name}: {}", reply.body);
+        };
+        let user = format!("system:serviceaccount:{namespace}:{name}");
+        User::new(self, token.into(), user, format!("system:serviceaccounts:{namespace}"))
+    }
+
+    /// A client certificate that the API server accepts.
+    pub fn client_certificate(&self, user: &str, group: &str) -> Identity {
+        self.plane.authority.client(user, group)
+    }
+
+    /// The file with the authority of the server's certificate, which is valid for `127.0.0.1`,
+    /// `localhost` and `kubernetes`.
+    pub fn certificate_authority(&self) -> PathBuf {
+        self.plane.path("ca.crt")
+    }
+
+    /// An administrator's kubeconfig. Its cluster, user and context are all named `lab`.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// Writes a file that lasts as long as the lab. Its name ends in `name`.
+    pub fn file(&self, name: &str, content: &str) -> PathBuf {
+        self.plane.write(&format!("{}-{name}", self.unique("file")), content)
+    }
+
+    /// A program, with an administrator's kubeconfig.
+    pub fn cmd(&self, program: impl AsRef<Path>) -> Cmd {
+        Cmd::at_home(program.as_ref(), self.plane.path(&self.unique("home")))
+            .kubeconfig(&self.kubeconfig)
+    }
+
+    /// The real kubectl, as an administrator.
+    pub fn kubectl(&self) -> Cmd {
+        self.cmd(crate::Binaries::get().path("kubectl"))
+            .env("KUBECACHEDIR", self.plane.path("cache"))
+    }
+
+    /// Runs `kubectl apply -f -`, which must succeed.
+    #[track_caller]
+    pub fn kubectl_apply(&self, manifests: &str) -> Output {
+        self.kubectl().args(["apply", "-f", "-"]).stdin(manifests).run().expect_code(0)
+    }
+
+    /// Starts recording the objects of a kind in a namespace, or with `""` in all.
+    pub fn record(&self, kind: &str, namespace: &str) -> Recorder {
+        Recorder::start(self, self.collection(kind, namespace))
+    }
+
+    /// Sets how a node's pods start and stop from now on, in place of their namespace's setting.
+    pub fn behave_on_node(&self, node: &str, behaviour: Behaviour) {
+        self.kubelet.behave(Target::Node(node.into()), behaviour);
+    }
+
+    /// The node turns unreachable and its pods unready. None of them starts or stops any more.
+    pub fn kill_kubelet(&self, node: &str) {
+        self.set_node_readiness(node, "Unknown", "NodeStatusUnknown");
+        self.set_pod_readiness(node, is_ready, "False", Some("NodeNotReady"));
+    }
+
+    /// Reverses [`Lab::kill_kubelet`].
+    pub fn revive_kubelet(&self, node: &str) {
+        self.set_node_readiness(node, "True", "KubeletReady");
+        let marked = |pod: &_| crate::builders::condition(pod, "Ready")["reason"] == "NodeNotReady";
+        self.set_pod_readiness(node, marked, "True", None);
+    }
+
+    /// Kills the API server and starts it again. Not for the shared lab.
+    pub fn restart_api_server(&self) {
+        self.without_api_server(|| {});
+    }
+
+    /// Kills the API server, runs `meanwhile`, and starts it again. Not for the shared lab.
+    pub fn without_api_server(&self, meanwhile: impl FnOnce()) {
+        self.plane.stop_api_server();
+        meanwhile();
+        self.plane.start_api_server();
+    }
+
+    pub(crate) fn ensure_service_account(&self, namespace: &str, name: &str) {
+        let reply = self.try_create(&json!({"apiVersion": "v1", "kind": "ServiceAccount",
+            "metadata": {"namespace": namespace, "name": name}}));
+        assert!(reply.is_success() || reply.status == 409, "no service account: {}", reply.body);
+    }
+
+    fn next_user(&self) -> usize {
+        let number = self.users.fetch_add(1, Ordering::Relaxed);
+        assert!(number < USERS, "a lab has only {USERS} users");
+        number
+    }
+
+    fn set_node_readiness(&self, node: &str, status: &str, reason: &str) {
+        self.merge_status(
+            "Node",
+            "",
+            node,
+            json!({"conditions": [node_readiness(status, reason)]}),
+        );
+        wait_until("the node's taints follow", || retainted(&self.get("Node", "", node)).is_none());
+    }
+
+    fn set_pod_readiness(
+        &self,
+        node: &str,
+        picks: fn(&serde_json::Value) -> bool,
+        status: &str,
+        reason: Option<&str>,
+    ) {
+        let patch = json!({"status": {"conditions": [
+            {"type": "Ready", "status": status, "reason": reason, "lastTransitionTime": now()}]}});
+        let pods =
+            self.request("GET", &format!("/api/v1/pods?fieldSelector=spec.nodeName={node}"), None);
+        for pod in crate::api::items(pods.body).iter().filter(|pod| picks(pod)) {
+            let namespace = pod["metadata"]["namespace"].as_str().unwrap_or_default();
+            let path = format!("{}/status", self.path("Pod", namespace, name_of(pod)));
+            // The pod may be gone by now.
+            let _ = self.send("PATCH", &path, Some((crate::api::STRATEGIC, &patch)));
+        }
+    }
+}
+
+impl Deref for Lab {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.plane.api
+    }
+}

@@ -1,0 +1,55 @@
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+};
+
+/// The lab's certificate authority. It signs for servers and clients alike.
+pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A certificate and its private key, in PEM.
+pub struct Identity {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Authority {
+    pub fn new() -> Self {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, "safeops-lab");
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Self(CertifiedIssuer::self_signed(params, new_key()).expect("a self-signed authority"))
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    pub fn server(&self) -> Identity {
+        let names = ["127.0.0.1", "localhost", "kubernetes"].map(String::from);
+        self.sign(&CertificateParams::new(names).expect("valid host names"))
+    }
+
+    pub fn client(&self, user: &str, group: &str) -> Identity {
+        let mut params = CertificateParams::default();
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::CommonName, user);
+        params.distinguished_name.push(DnType::OrganizationName, group);
+        self.sign(&params)
+    }
+
+    fn sign(&self, params: &CertificateParams) -> Identity {
+        let key = new_key();
+        let certificate = params.signed_by(&key, &self.0).expect("a signed certificate");
+        Identity { certificate: certificate.pem(), key: key.serialize_pem() }
+    }
+}
+
+pub(crate) fn new_key() -> KeyPair {
+    KeyPair::generate().expect("a new key")
+}
+
+/// The cryptography that rustls was built with.
+pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::ClientConfig::builder().crypto_provider().clone()
+}
