@@ -6,6 +6,7 @@
 pub mod api;
 pub mod cli;
 pub mod cluster;
+pub mod drain;
 pub mod rbac;
 pub mod report;
 pub mod scc;

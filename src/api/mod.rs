@@ -3,10 +3,12 @@
 pub mod duration;
 mod kind;
 mod meta;
+mod quantity;
 mod selector;
 
 pub use kind::{Kind, Scope};
 pub use meta::{Meta, Owner, StringMap, group_of};
+pub use quantity::{Quantity, QuantityError};
 pub use selector::{Operator, Requirement, Selector, SelectorError};
 
 /// Names, labels and UIDs. Short ones need no allocation, and all are cheap to clone.
