@@ -34,16 +34,12 @@ pub struct AuditEvent {
 impl AuditEvent {
     /// Whether it asked for a dry run, in the query or in the options of a delete or an eviction.
     pub fn is_dry_run(&self) -> bool {
-        self.uri.contains("dryRun=All")
-            || self.body["dryRun"][0] == "All"
-            || self.body["deleteOptions"]["dryRun"][0] == "All"
+        is_dry_run(&self.uri, &self.body)
     }
 
     /// Whether it is an access, rules, token or identity review. These store nothing.
     pub fn is_review(&self) -> bool {
-        ["/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/"]
-            .iter()
-            .any(|group| self.uri.starts_with(group))
+        is_review(&self.uri)
     }
 
     /// Whether it tried to change something, even if the server refused.
@@ -67,6 +63,17 @@ impl AuditEvent {
             body: entry["requestObject"].clone(),
         }
     }
+}
+
+pub(crate) fn is_dry_run(uri: &str, body: &Value) -> bool {
+    uri.contains("dryRun=All")
+        || body["dryRun"][0] == "All"
+        || body["deleteOptions"]["dryRun"][0] == "All"
+}
+
+pub(crate) fn is_review(uri: &str) -> bool {
+    uri.starts_with("/apis/authorization.k8s.io/")
+        || uri.starts_with("/apis/authentication.k8s.io/")
 }
 
 pub(crate) fn policy() -> Value {

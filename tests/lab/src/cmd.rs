@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::{Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -25,6 +25,7 @@ pub struct Cmd {
     stdin: Vec<u8>,
     patience: Duration,
     home: PathBuf,
+    pub(crate) process: Process,
     _scratch: Option<TempDir>,
 }
 
@@ -40,12 +41,16 @@ pub struct Output {
 
 /// A program that has been started. Dropping it kills the program.
 pub struct Running {
-    child: Child,
+    pid: u32,
     started: Instant,
     stdout: Capture,
     stderr: Capture,
     cmd: Cmd,
 }
+
+/// A command's process, once started. The lock keeps it from being reaped during a signal.
+#[derive(Clone, Default)]
+pub(crate) struct Process(Arc<Mutex<Option<Child>>>);
 
 struct Capture {
     bytes: Arc<Mutex<Vec<u8>>>,
@@ -64,7 +69,14 @@ impl Cmd {
         std::fs::create_dir_all(&home).expect("a home folder");
         let mut command = Command::new(program);
         command.env_clear().env("HOME", &home).envs(std::env::var_os("PATH").map(|v| ("PATH", v)));
-        Self { command, stdin: Vec::new(), patience: PATIENCE, home, _scratch: None }
+        Self {
+            command,
+            stdin: Vec::new(),
+            patience: PATIENCE,
+            home,
+            process: Process::default(),
+            _scratch: None,
+        }
     }
 
     /// The folder that `HOME` names.
@@ -123,6 +135,8 @@ impl Cmd {
     pub fn spawn(mut self) -> Running {
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let started = Instant::now();
+        let process = self.process.clone();
+        let mut slot = lock(&process.0);
         let mut child = match self.command.spawn() {
             Ok(child) => child,
             Err(error) => panic!("cannot start {:?}: {error}", self.command.get_program()),
@@ -133,7 +147,8 @@ impl Cmd {
         thread::spawn(move || stdin.write_all(&input));
         let stdout = Capture::start(Box::new(child.stdout.take().expect("a pipe")));
         let stderr = Capture::start(Box::new(child.stderr.take().expect("a pipe")));
-        Running { child, started, stdout, stderr, cmd: self }
+        let pid = slot.insert(child).id();
+        Running { pid, started, stdout, stderr, cmd: self }
     }
 }
 
@@ -168,17 +183,15 @@ impl fmt::Display for Output {
 
 impl Running {
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.pid
     }
 
     pub fn signal(&mut self, signal: Signal) {
-        if self.is_running() {
-            kill(Pid::from_raw(self.pid().cast_signed()), signal).expect("a signal to our child");
-        }
+        self.cmd.process.signal(signal);
     }
 
     pub fn is_running(&mut self) -> bool {
-        matches!(self.child.try_wait(), Ok(None))
+        self.cmd.process.status().is_none()
     }
 
     /// Stdout so far.
@@ -210,7 +223,7 @@ impl Running {
         while self.is_running() || !self.is_closed() {
             self.pause("end");
         }
-        let status = self.child.wait().expect("the status of our child");
+        let status = self.cmd.process.status().expect("the status of our child");
         Output {
             code: status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
             stdout: self.stdout(),
@@ -238,8 +251,24 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        if let Some(child) = lock(&self.cmd.process.0).as_mut() {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+impl Process {
+    pub fn signal(&self, signal: Signal) {
+        if let Some(child) = lock(&self.0).as_mut()
+            && matches!(child.try_wait(), Ok(None))
+        {
+            kill(Pid::from_raw(child.id().cast_signed()), signal).expect("a signal to our child");
+        }
+    }
+
+    fn status(&self) -> Option<ExitStatus> {
+        lock(&self.0).as_mut()?.try_wait().expect("the status of our child")
     }
 }
 

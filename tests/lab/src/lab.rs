@@ -49,6 +49,7 @@ impl Lab {
     }
 
     /// A scope whose namespace and nodes have exactly the names given, for a dedicated lab.
+    /// Its objects stay when it is dropped.
     pub fn exact_scope(&self, namespace: &str) -> Scope<'_> {
         Scope::new(self, namespace.into(), String::new())
     }
@@ -73,15 +74,9 @@ impl Lab {
 
     /// A service account with a real token. It is created if need be.
     pub fn service_account(&self, namespace: &str, name: &str) -> User<'_> {
-        self.ensure_service_account(namespace, name);
-        let path = format!("{}/token", self.path("ServiceAccount", namespace, name));
-        let reply =
-            self.request("POST", &path, Some(&json!({"spec": {"expirationSeconds": 86400}})));
-        let Some(token) = reply.body["status"]["token"].as_str() else {
-            panic!("no token for {namespace}/{name}: {}", reply.body);
-        };
+        let token = self.token(namespace, name).value;
         let user = format!("system:serviceaccount:{namespace}:{name}");
-        User::new(self, token.into(), user, format!("system:serviceaccounts:{namespace}"))
+        User::new(self, token, user, format!("system:serviceaccounts:{namespace}"))
     }
 
     /// A client certificate that the API server accepts.

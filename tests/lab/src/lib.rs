@@ -41,6 +41,9 @@
 //! | Act as someone | [`Lab::admin`], [`Lab::user`], [`Lab::service_account`] give a [`User`]: `grant`, `cmd`, `kubectl`, `kubeconfig`; [`Lab::client_certificate`] |
 //! | Run a program | [`Cmd`] (`run` gives an [`Output`], `spawn` a [`Running`] to signal), [`Lab::cmd`], [`Lab::kubectl`], [`Lab::kubectl_apply`] |
 //! | Prove what happened | [`User::requests`] and [`User::writes`] from the audit log; [`Scope::record`] for the history of pods or EndpointSlices |
+//! | Break the connection | [`User::proxy`] with a closure from [`Call`] to [`Action`]; its doc has an example |
+//! | Rotate or expire credentials | [`Lab::token`], [`Token::expire`] |
+//! | Refuse admission | [`Scope::webhook`] with a closure that gives a [`Verdict`] |
 //!
 //! The programs come from conda-forge on first use, pinned and checksummed, into the user's cache.
 //! `SAFEOPS_LAB_BIN` names a folder that already holds them, and `SAFEOPS_LAB_VERSION=oldest` picks
@@ -53,14 +56,19 @@ mod builders;
 mod cmd;
 mod kubelet;
 mod lab;
+mod meter;
 mod pki;
 mod plane;
+mod proxy;
 mod recorder;
 mod scope;
+mod serve;
 mod supervisor;
+mod token;
 mod user;
 mod wait;
 mod watch;
+mod webhook;
 
 pub use api::{Api, Reply};
 pub use audit::AuditEvent;
@@ -69,12 +77,16 @@ pub use builders::{annotate_pods, is_ready, name_of, pod_spec};
 pub use cmd::{Cmd, Output, Running};
 pub use kubelet::{Behaviour, KUBELET, NEVER_READY, START_DELAY, STOP_DELAY};
 pub use lab::Lab;
+pub use meter::{Measurement, meter_if_asked};
 pub use nix::sys::signal::Signal;
 pub use pki::Identity;
 pub use plane::Options;
+pub use proxy::{Action, Call, Proxy};
 pub use recorder::Recorder;
 pub use scope::{SCOPE_LABEL, Scope};
 pub use serde_json::{Value, json};
+pub use token::Token;
 pub use user::User;
 pub use wait::{PATIENCE, wait_for, wait_until};
 pub use watch::Event;
+pub use webhook::{Admits, Verdict, Webhook};

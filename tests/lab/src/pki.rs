@@ -49,7 +49,8 @@ pub(crate) fn new_key() -> KeyPair {
     KeyPair::generate().expect("a new key")
 }
 
-/// The cryptography that rustls was built with.
+/// The provider that kube uses too. A second one in a test build would leave it unable to choose.
+#[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
 pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::ClientConfig::builder().crypto_provider().clone()
+    Arc::new(rustls::crypto::ring::default_provider())
 }

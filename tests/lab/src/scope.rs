@@ -272,6 +272,10 @@ impl<'lab> Scope<'lab> {
 
 impl Drop for Scope<'_> {
     fn drop(&mut self) {
+        if self.node_prefix.is_empty() {
+            // An exact scope lasts as long as its lab.
+            return;
+        }
         let now = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
         let swept = SWEPT.map(|kind| self.lab.collection(kind, &self.namespace));
         let created = lock(&self.created);

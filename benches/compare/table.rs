@@ -1,0 +1,117 @@
+//! Repeats a measurement, and prints it beside its peer's and its targets as Markdown.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use safeops_lab::{Cmd, Measurement};
+
+static MISSED: AtomicBool = AtomicBool::new(false);
+
+/// The median wall time and the highest peak memory of several runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Figures {
+    pub wall: Duration,
+    pub peak_mib: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    /// The peer takes at least this many times as long.
+    TimesFaster(f64),
+    Within(Duration),
+    MibUnder(f64),
+}
+
+pub struct Table {
+    extra_columns: usize,
+}
+
+impl Figures {
+    /// Measures the command that `prepare` returns, `runs` times. Preparing is not timed. Each run
+    /// must end with the exit status `code`.
+    pub fn of(runs: usize, code: i32, mut prepare: impl FnMut() -> Cmd) -> Self {
+        Self::of_runs(runs, || {
+            let measurement = prepare().measure();
+            assert!(measurement.output.code == code, "expected {code}\n{}", measurement.output);
+            measurement
+        })
+    }
+
+    /// Like [`Figures::of`], for a run that calls [`Cmd::measure`] and checks the result itself.
+    pub fn of_runs(runs: usize, mut run: impl FnMut() -> Measurement) -> Self {
+        let runs = std::env::var("SAFEOPS_BENCH_RUNS")
+            .map_or(runs, |text| text.parse().expect("SAFEOPS_BENCH_RUNS is a number"));
+        let (mut walls, peaks): (Vec<_>, Vec<_>) =
+            (0..runs.max(1)).map(|_| run()).map(|run| (run.wall, run.peak_mib)).unzip();
+        walls.sort();
+        Self { wall: walls[walls.len() / 2], peak_mib: peaks.into_iter().fold(0.0, f64::max) }
+    }
+
+    fn cell(self) -> String {
+        format!("{}, {:.0} MiB", time(self.wall), self.peak_mib)
+    }
+}
+
+impl Table {
+    pub fn start(title: &str, peer: &str) -> Self {
+        Self::start_with(title, peer, &[])
+    }
+
+    /// A table with further columns, which [`Table::row_with`] fills.
+    pub fn start_with(title: &str, peer: &str, extra: &[&str]) -> Self {
+        let header = [&["Work", "safeops", peer, "Speed-up"], extra, &["Target"]].concat();
+        println!("\n### {title}\n\n| {} |\n|{}", header.join(" | "), "---|".repeat(header.len()));
+        Self { extra_columns: extra.len() }
+    }
+
+    pub fn row(&self, work: &str, ours: Figures, peer: Option<Figures>, targets: &[Target]) {
+        self.row_with(work, ours, peer, targets, &[]);
+    }
+
+    pub fn row_with(
+        &self,
+        work: &str,
+        ours: Figures,
+        peer: Option<Figures>,
+        targets: &[Target],
+        extra: &[String],
+    ) {
+        assert_eq!(extra.len(), self.extra_columns, "a cell for each further column");
+        let speed_up = peer.map(|peer| peer.wall.div_duration_f64(ours.wall));
+        let verdicts: Vec<String> = targets.iter().map(|t| t.judge(ours, speed_up)).collect();
+        let mut cells = vec![
+            work.to_owned(),
+            ours.cell(),
+            peer.map(Figures::cell).unwrap_or_default(),
+            speed_up.map(|times| format!("{times:.1}×")).unwrap_or_default(),
+        ];
+        cells.extend_from_slice(extra);
+        println!("| {} | {} |", cells.join(" | "), verdicts.join("; "));
+    }
+}
+
+impl Target {
+    fn judge(self, ours: Figures, speed_up: Option<f64>) -> String {
+        let (goal, met) = match self {
+            Self::TimesFaster(times) => match speed_up {
+                Some(measured) => (format!("at least {times}×"), measured >= times),
+                None => return format!("at least {times}×: peer not measured"),
+            },
+            Self::Within(limit) => (format!("within {}", time(limit)), ours.wall <= limit),
+            Self::MibUnder(limit) => (format!("under {limit} MiB"), ours.peak_mib < limit),
+        };
+        MISSED.fetch_or(!met, Ordering::Relaxed);
+        format!("{goal}: {}", if met { "met" } else { "**missed**" })
+    }
+}
+
+pub fn missed_a_target() -> bool {
+    MISSED.load(Ordering::Relaxed)
+}
+
+fn time(duration: Duration) -> String {
+    match duration.as_secs_f64() {
+        seconds if seconds < 1.0 => format!("{:.0} ms", seconds * 1000.0),
+        seconds => format!("{seconds:.1} s"),
+    }
+}

@@ -1,0 +1,49 @@
+//! Runs the real plugin against a real control plane on loopback.
+//!
+//! `cargo run --example demo -- [STORY] [--keep]`. To add a story, write a module with
+//! `pub fn play(stage: &Stage)` and list it in `STORIES`.
+
+mod drain;
+mod shop;
+mod stage;
+
+use clap::Parser;
+use clap::builder::{PossibleValue, PossibleValuesParser};
+
+use stage::Stage;
+
+/// A name, what the story shows, and the story. The first is the default.
+type Story = (&'static str, &'static str, fn(&Stage));
+
+#[rustfmt::skip]
+const STORIES: &[Story] = &[
+    ("drain", "Drain one of a small shop's three nodes", drain::play),
+];
+
+/// Starts a Kubernetes control plane on loopback and shows the plugin at work on it
+#[derive(Parser)]
+#[command(bin_name = "cargo run --example demo --")]
+struct Args {
+    /// The story to play
+    #[arg(default_value = STORIES[0].0, value_parser = story_names())]
+    story: String,
+    /// Leave the cluster up afterwards, until Ctrl-C
+    #[arg(long)]
+    keep: bool,
+}
+
+fn story_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(
+        STORIES.iter().map(|(name, about, _)| PossibleValue::new(name).help(about)),
+    )
+}
+
+fn main() {
+    let args = Args::parse();
+    let (.., play) = STORIES.iter().find(|(name, ..)| *name == args.story).expect("a listed story");
+    let stage = Stage::set();
+    play(&stage);
+    if args.keep {
+        stage.keep();
+    }
+}

@@ -1,0 +1,22 @@
+//! A small shop on three nodes.
+
+use std::time::Duration;
+
+use safeops_lab::{Behaviour, Lab, Scope, json};
+
+/// Opens the namespace `shop` on `node-a`, `node-b` and `node-c`. From then on, its pods take a
+/// second to start and a second to stop.
+pub fn open(lab: &Lab) -> Scope<'_> {
+    let shop = lab.exact_scope("shop");
+    let [a, b, c] = shop.nodes(["node-a", "node-b", "node-c"]);
+    shop.run(shop.daemon_set("logs"));
+    shop.run_across(shop.deployment("web", 3), &[&a, &a, &b]);
+    shop.run_on(shop.deployment("cart", 2), &a);
+    shop.run_across(shop.stateful_set("db", 3), &[&a, &b, &c]);
+    for app in ["web", "db"] {
+        shop.run(shop.service(app));
+        shop.run(shop.pdb(app, json!({"maxUnavailable": 1})));
+    }
+    shop.behave(Behaviour::delays(Duration::from_secs(1), Duration::from_secs(1)));
+    shop
+}
