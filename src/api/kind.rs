@@ -89,6 +89,11 @@ impl Kind {
         Self::BUILT_IN.iter().find(|kind| kind.name == name && kind.group == group)
     }
 
+    /// The built-in kind of this name, in whatever group.
+    pub fn named(name: &str) -> Option<&'static Kind> {
+        Self::BUILT_IN.iter().find(|kind| kind.name == name)
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() {
             self.version.to_string()

@@ -47,7 +47,7 @@ impl From<ApiError> for Error {
 
 impl From<InputError> for Error {
     fn from(error: InputError) -> Self {
-        Self::new(error)
+        Self { hint: error.hint().map(Into::into), ..Self::new(error) }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::global::{Global, Output};
 use super::interrupt::{Claim, Interrupt};
 use super::{Error, originals};
-use crate::cluster::files::Files;
+use crate::cluster::files::{self, Files};
 use crate::cluster::{Source, connect};
 use crate::report::{Exit, Policy, Remediation, Report};
 use crate::ui::{Stream, Ui};
@@ -43,7 +43,10 @@ impl Session {
         let server = if offline { None } else { Some(connect::connect(&options).await?) };
         let mut source = Source { files: None, server };
         if offline || !global.files.is_empty() {
-            source.files = Some(Files::read(&global.files, self.namespace(&source))?);
+            source.files = Some(Files::read(
+                &files::expand(&global.files, global.recursive)?,
+                self.namespace(&source),
+            )?);
         }
         Ok(source)
     }

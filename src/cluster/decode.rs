@@ -12,6 +12,13 @@ pub struct DecodeError {
     pub problem: String,
 }
 
+impl DecodeError {
+    /// The keys and indices of the field. A key with a dot in it comes apart, and leads nowhere.
+    pub(super) fn steps(&self) -> impl Iterator<Item = &str> {
+        self.field.split(['.', '[', ']']).filter(|step| !step.is_empty())
+    }
+}
+
 pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, DecodeError> {
     // Most objects need no normalising, and reading them directly is several times faster.
     serde_json::from_slice(json).or_else(|_| {
