@@ -1,6 +1,6 @@
 //! Every finding id, by the subcommand that reports it.
 
-use crate::report::Id;
+use crate::report::{Id, words};
 
 pub const CATALOG: &[(&str, &[&Id])] = &[
     // One line a domain, such as ("drain", crate::drain::ids::ALL).
@@ -8,4 +8,21 @@ pub const CATALOG: &[(&str, &[&Id])] = &[
 
 pub fn ids() -> impl Iterator<Item = &'static Id> {
     CATALOG.iter().flat_map(|(_, ids)| ids.iter().copied())
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("no finding has the id {name:?}; {}", match .nearest {
+    Some(nearest) => format!("did you mean {nearest}?"),
+    None => "kubectl safeops explain lists them all".into(),
+})]
+pub struct UnknownId {
+    name: String,
+    nearest: Option<&'static str>,
+}
+
+pub fn find(name: &str) -> Result<&'static Id, UnknownId> {
+    ids().find(|id| id.name == name).ok_or_else(|| UnknownId {
+        name: name.into(),
+        nearest: words::nearest(name, ids().map(|id| id.name)),
+    })
 }

@@ -41,7 +41,7 @@ impl From<cluster::Error> for Error {
 
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
-        Self::new(error)
+        Self { hint: error.hint(), ..Self::new(error) }
     }
 }
 
@@ -53,7 +53,7 @@ impl From<InputError> for Error {
 
 impl From<ConnectError> for Error {
     fn from(error: ConnectError) -> Self {
-        Self::new(error)
+        Self { hint: error.hint(), ..Self::new(error) }
     }
 }
 

@@ -1,14 +1,21 @@
 //! The flags that every subcommand takes, before or after its name.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
 use super::catalog;
+use crate::api::duration;
+use crate::cluster::connect;
 use crate::report::Allowance;
 
 #[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Options of every subcommand")]
 pub struct Global {
+    /// The namespace
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
     /// Judge manifests or a dump: a file, a folder or -. Implies --offline
     #[arg(short = 'f', long = "filename", value_name = "PATH", global = true)]
     pub files: Vec<PathBuf>,
@@ -27,6 +34,10 @@ pub struct Global {
     /// Show the remediation, dry-run it, confirm, apply it and check again
     #[arg(long, global = true)]
     pub apply: bool,
+    /// How long --apply waits for a rollout that the next fix depends on; 0 is no limit
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "5m")]
+    #[arg(global = true, hide_short_help = true)]
+    pub rollout_timeout: Duration,
     /// Answer yes to every question
     #[arg(short, long, global = true)]
     pub yes: bool,
@@ -40,15 +51,8 @@ pub struct Global {
     #[arg(short, long, alias = "v", value_name = "LEVEL", global = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "1")]
     pub verbose: Option<u8>,
-    /// The kubeconfig file to use
-    #[arg(long, value_name = "PATH", global = true)]
-    pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to use
-    #[arg(long, global = true)]
-    pub context: Option<String>,
-    /// The namespace
-    #[arg(short, long, global = true)]
-    pub namespace: Option<String>,
+    #[command(flatten)]
+    pub connection: connect::Options,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -62,11 +66,23 @@ pub enum Output {
     Json,
 }
 
+impl Global {
+    pub(super) fn is_offline(&self) -> bool {
+        self.offline || !(self.files.is_empty() || self.live)
+    }
+
+    pub(super) fn connect_options(&self) -> connect::Options {
+        connect::Options { namespace: self.namespace.clone(), ..self.connection.clone() }
+    }
+}
+
 fn allowance(text: &str) -> Result<Allowance, String> {
     let (name, object) =
-        text.split_once('=').map_or((text, None), |(name, object)| (name, Some(object.into())));
-    let id = catalog::ids()
-        .find(|id| id.name == name)
-        .ok_or_else(|| format!("no finding has the id {name:?}"))?;
-    Ok(Allowance { id, object })
+        text.split_once('=').map_or((text, None), |(name, object)| (name, Some(object)));
+    let id = catalog::find(name.trim()).map_err(|unknown| unknown.to_string())?;
+    let is_key = |key: &str| key.split('/').count() <= 2 && !key.split('/').any(str::is_empty);
+    if object.is_some_and(|key| !is_key(key)) {
+        return Err("after = comes NS/NAME, or NAME for an object in no namespace".into());
+    }
+    Ok(Allowance { id, object: object.map(Into::into) })
 }

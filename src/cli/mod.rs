@@ -1,5 +1,6 @@
 //! Arguments and wiring; one file a subcommand.
 
+mod apply;
 pub mod catalog;
 mod error;
 mod global;

@@ -3,23 +3,19 @@
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
-use super::{Error, Session};
+use super::Error;
 use crate::cluster::{self, Gap, Query, Source};
 use crate::report::correct::{Origin, Original};
 use crate::report::{Change, Remediation};
 
 const CONCURRENT_READS: usize = 16;
 
-pub(super) async fn resolve(
-    session: &Session,
-    source: &Source,
-    remediation: &mut Remediation,
-) -> Result<(), Error> {
+pub(super) async fn resolve(source: &Source, remediation: &mut Remediation) -> Result<(), Error> {
     futures::stream::iter(remediation.iter_mut())
         .map(Ok)
         .try_for_each_concurrent(CONCURRENT_READS, async |remedy| {
             if let Some(change) = remedy.unread() {
-                let original = match read(session, source, change).await {
+                let original = match read(source, change).await {
                     Ok(original) => original,
                     // The findings stand, and are worth more than the error.
                     Err(cluster::Error::Api(error)) => Err(format!("reading it failed: {error}")),
@@ -33,7 +29,6 @@ pub(super) async fn resolve(
 }
 
 async fn read(
-    _session: &Session,
     source: &Source,
     change: &Change,
 ) -> Result<Result<Original, String>, cluster::Error> {

@@ -1,10 +1,13 @@
 //! What every subcommand does around its own judgement: open the source, show the report, apply it.
 
+use std::sync::Arc;
+
 use super::global::{Global, Output};
 use super::interrupt::{Claim, Interrupt};
-use super::{Error, originals};
+use super::{Error, apply, originals};
+use crate::cluster::connect::{self, ConnectError, Notice, Terminal};
 use crate::cluster::files::{self, Files};
-use crate::cluster::{Source, connect};
+use crate::cluster::{Server, Source};
 use crate::report::{Exit, Policy, Remediation, Report};
 use crate::ui::{Stream, Ui};
 
@@ -34,13 +37,18 @@ impl Session {
     /// The files of `-f`, the cluster, or both. With `--offline` alone it holds no object.
     pub async fn source(&self) -> Result<Source, Error> {
         let global = &self.global;
-        let offline = global.offline || !(global.files.is_empty() || global.live);
-        let options = connect::Options {
-            kubeconfig: global.kubeconfig.clone(),
-            context: global.context.clone(),
-            namespace: global.namespace.clone(),
-        };
-        let server = if offline { None } else { Some(connect::connect(&options).await?) };
+        let offline = global.is_offline();
+        if global.apply && offline {
+            let cause = "--apply changes a cluster, and -f or --offline contacts none";
+            return Err(
+                Error::new(cause).hint("With -f, add --live. Or print the fixes with -o yaml.")
+            );
+        }
+        if global.apply && !global.yes && !self.ui.is_interactive() {
+            let cause = "--apply asks before it writes, and there is no terminal";
+            return Err(Error::new(cause).hint("Add --yes, or print the fixes with -o yaml."));
+        }
+        let server = if offline { None } else { Some(self.connect().await?) };
         let mut source = Source { files: None, server };
         if offline || !global.files.is_empty() {
             source.files = Some(Files::read(
@@ -49,6 +57,23 @@ impl Session {
             )?);
         }
         Ok(source)
+    }
+
+    async fn connect(&self) -> Result<Server, ConnectError> {
+        let terminal =
+            if self.ui.is_interactive() { Terminal::Interactive } else { Terminal::Absent };
+        let ui = self.ui.clone();
+        let observer = Arc::new(move |notice: Notice<'_>| match notice {
+            Notice::Request(request) => ui.log(request),
+            Notice::Warning(warning) => ui.warn(warning),
+        });
+        connect::connect(&self.global.connect_options(), terminal, observer).await
+    }
+
+    /// The connection flags that were given, each after a space, to repeat in a suggested command.
+    /// They hold no secret.
+    pub fn connection_flags(&self) -> String {
+        self.global.connection.flags()
     }
 
     /// That of `-n`, else the context's, else `default`.
@@ -63,14 +88,15 @@ impl Session {
         source: &Source,
         check: impl AsyncFn(&Source) -> Result<Report, Error>,
     ) -> Result<Exit, Error> {
-        let report = check(source).await?;
-        self.show(source, report).await
+        match &source.server {
+            Some(server) if self.global.apply => apply::run(self, source, server, check).await,
+            _ => self.show(source, check(source).await?).await,
+        }
     }
 
     /// Prints the report in the format of `-o`.
-    pub async fn show(&self, source: &Source, mut report: Report) -> Result<Exit, Error> {
-        report.settle(&self.policy);
-        let remediation = self.remediation(source, &report).await?;
+    pub async fn show(&self, source: &Source, report: Report) -> Result<Exit, Error> {
+        let (report, remediation) = self.settle(source, report).await?;
         Ok(self.print(&report, &remediation))
     }
 
@@ -78,22 +104,28 @@ impl Session {
     pub async fn preview(
         &self,
         source: &Source,
-        mut report: Report,
+        report: Report,
         stream: Stream,
     ) -> Result<Exit, Error> {
-        report.settle(&self.policy);
+        let (report, remediation) = self.settle(source, report).await?;
         let exit = report.exit(&self.policy);
-        self.ui.report(stream, &report, exit, &self.remediation(source, &report).await?);
+        self.ui.report(stream, &report, exit, &remediation);
         Ok(exit)
     }
 
-    async fn remediation(&self, source: &Source, report: &Report) -> Result<Remediation, Error> {
+    /// Applies `--allow`, and turns the fixes into objects.
+    pub(super) async fn settle(
+        &self,
+        source: &Source,
+        mut report: Report,
+    ) -> Result<(Report, Remediation), Error> {
+        report.settle(&self.policy);
         let mut remediation = Remediation::of_findings(&report.findings);
-        originals::resolve(self, source, &mut remediation).await?;
-        Ok(remediation)
+        originals::resolve(source, &mut remediation).await?;
+        Ok((report, remediation))
     }
 
-    fn print(&self, report: &Report, remediation: &Remediation) -> Exit {
+    pub(super) fn print(&self, report: &Report, remediation: &Remediation) -> Exit {
         let (ui, exit) = (&self.ui, report.exit(&self.policy));
         match self.global.output {
             Output::Text => ui.report(Stream::Stdout, report, exit, remediation),

@@ -1,7 +1,7 @@
 //! Requests to the API server: bounded in number and in time, with its refusals as data.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::{Method, header};
@@ -11,18 +11,22 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
+use super::connect::{ConnectError, Link, Outage};
 use super::{DecodeError, Detail, Query, decode};
 use crate::api::{Kind, Str, duration};
 
 /// Each request occupies a connection, as the client speaks HTTP/1.1.
 const CONCURRENT_REQUESTS: usize = 16;
 const READ_ATTEMPTS: u32 = 6;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// A server that has never answered gets less time, so that a wrong address fails soon.
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Server {
-    client: kube::Client,
+    link: Arc<Link>,
     slots: Arc<Semaphore>,
-    request_timeout: Duration,
+    request_timeout: Option<Duration>,
     /// Objects per page of a list; 0 turns paging off.
     pub page_size: u64,
 }
@@ -53,8 +57,11 @@ pub enum ApiError {
     #[error("{}", .0.message)]
     Refused(Status),
     /// The server may or may not have acted.
-    #[error("no answer from the server: {0}")]
-    Transport(#[source] Box<kube::Error>),
+    #[error(transparent)]
+    Transport(Box<Outage>),
+    /// Credentials could not be renewed. The server has not acted.
+    #[error(transparent)]
+    Credentials(Box<ConnectError>),
     /// The server may or may not have acted.
     #[error("no answer from the server within {}", duration::format(*.0))]
     TimedOut(Duration),
@@ -75,8 +82,23 @@ impl ApiError {
         match self {
             Self::Refused(status) => status.code == 429 || status.code >= 500,
             Self::Transport(_) | Self::TimedOut(_) => true,
-            Self::Malformed { .. } => false,
+            Self::Credentials(_) | Self::Malformed { .. } => false,
         }
+    }
+
+    /// The next step, for a failure that ends the run.
+    pub fn hint(&self) -> Option<String> {
+        let hint = match self {
+            Self::Refused(Status { code: 401, .. }) => {
+                "They may have expired. Log in again, and check that kubectl auth whoami works."
+            }
+            Self::Refused(_) => return None,
+            Self::Transport(outage) => outage.hint(),
+            Self::Credentials(error) => return error.hint(),
+            Self::TimedOut(_) => "Check the context and the network, or raise --request-timeout.",
+            Self::Malformed { .. } => "Check that the address is that of a Kubernetes API server.",
+        };
+        Some(hint.into())
     }
 
     /// How long to wait after this many earlier failures: what the server asked for, or else a
@@ -89,9 +111,9 @@ impl ApiError {
     }
 }
 
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        Self::Transport(Box::new(error))
+impl From<ConnectError> for ApiError {
+    fn from(error: ConnectError) -> Self {
+        Self::Credentials(error.into())
     }
 }
 
@@ -199,9 +221,9 @@ impl Call {
 }
 
 impl Server {
-    pub(super) fn new(client: kube::Client, request_timeout: Duration) -> Self {
+    pub(super) fn new(link: Link, request_timeout: Option<Duration>) -> Self {
         Self {
-            client,
+            link: link.into(),
             slots: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)),
             request_timeout,
             page_size: 500,
@@ -210,39 +232,80 @@ impl Server {
 
     /// The context's namespace, or that of `-n`.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        self.link.namespace()
+    }
+
+    pub fn address(&self) -> String {
+        self.link.address()
     }
 
     /// One attempt.
     pub async fn send(&self, call: &Call) -> Result<Bytes, ApiError> {
         let _slot = self.slots.acquire().await;
-        self.in_time(async { Ok(self.respond(call).await?.collect_bytes().await?) }).await
+        let body = self.open(call).await?;
+        self.in_time(body.collect_bytes()).await
     }
 
-    /// One attempt at a reply that goes on, such as a watch. Only its start is timed.
+    /// One attempt at a reply that goes on, such as a watch. Only its start is timed. A 401 means
+    /// that the server did nothing, so it is sent again if there is a newer credential.
     pub async fn open(&self, call: &Call) -> Result<kube::client::Body, ApiError> {
-        self.in_time(self.respond(call)).await
+        let current = self.link.current().await?;
+        let answer = self.respond(&current.client, call).await;
+        if answer.as_ref().is_err_and(|error| error.code() == Some(401))
+            && let Some(renewed) = self.link.renew(&current).await?
+        {
+            return self.respond(&renewed.client, call).await;
+        }
+        answer
     }
 
-    async fn in_time<T>(
+    /// The error for a connection that broke, as in the middle of a watch.
+    pub fn broken(&self, error: &kube::Error) -> ApiError {
+        ApiError::Transport(self.link.outage(error).into())
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+        let limit = match self.request_timeout {
+            Some(Duration::ZERO) => Duration::MAX,
+            Some(limit) => limit,
+            None if self.link.has_answered() => REQUEST_TIMEOUT,
+            None => FIRST_ANSWER_TIMEOUT,
+        };
+        let done = tokio::time::timeout(limit, work).await.or(Err(ApiError::TimedOut(limit)))?;
+        done.map_err(|error| self.broken(&error))
+    }
+
+    async fn respond(
         &self,
-        work: impl Future<Output = Result<T, ApiError>>,
-    ) -> Result<T, ApiError> {
-        let limit = self.request_timeout;
-        tokio::time::timeout(limit, work).await.unwrap_or(Err(ApiError::TimedOut(limit)))
-    }
+        client: &kube::Client,
+        call: &Call,
+    ) -> Result<kube::client::Body, ApiError> {
+        let request = call.request().map_err(|error| self.broken(&error))?;
+        let (line, started) = (format!("{} {}", call.method, request.uri()), Instant::now());
+        let response = self.in_time(client.send(request)).await;
+        let outcome =
+            response.as_ref().map_or_else(ToString::to_string, |reply| reply.status().to_string());
+        self.link.log(&format!("{line}: {outcome} in {} ms", started.elapsed().as_millis()));
 
-    async fn respond(&self, call: &Call) -> Result<kube::client::Body, ApiError> {
-        let (head, body) = self.client.send(call.request()?).await?.into_parts();
+        let (head, body) = response?.into_parts();
+        self.link.note_answer();
+        // What a check learns from a dry run, it reports itself.
+        if !call.query.iter().any(|(name, _)| *name == "dryRun") {
+            let warnings = head.headers.get_all(header::WARNING).into_iter();
+            warnings.for_each(|text| self.link.warn(&String::from_utf8_lossy(text.as_bytes())));
+        }
         if head.status.is_success() {
             return Ok(body);
         }
-        let body = body.collect_bytes().await?;
+        let body = self.in_time(body.collect_bytes()).await?;
         let mut status = serde_json::from_slice::<kube::core::Status>(&body)
             .map(Status::from)
             .unwrap_or_default();
         status.code = head.status.as_u16();
-        if status.message.is_empty() {
+        if status.code == 401 {
+            status.message =
+                format!("{} does not accept your credentials (401 Unauthorized)", self.address());
+        } else if status.message.is_empty() {
             status.message = format!("the server answered {}", head.status);
         }
         status.retry_after = (head.headers.get(header::RETRY_AFTER))
@@ -257,6 +320,11 @@ impl Server {
         loop {
             match self.send(call).await {
                 Err(error @ ApiError::TimedOut(_)) => return Err(error),
+                Err(ApiError::Transport(outage))
+                    if outage.is_before_request() && !self.link.has_answered() =>
+                {
+                    return Err(ApiError::Transport(outage));
+                }
                 Err(error) if error.is_transient() && failures + 1 < READ_ATTEMPTS => {
                     tokio::time::sleep(error.backoff(failures)).await;
                     failures += 1;

@@ -69,7 +69,8 @@ pub fn edit(object: &mut Value, edits: &[Edit]) {
     }
 }
 
-fn existing<'a>(value: &'a Value, step: &Step) -> Option<&'a Value> {
+/// What one step leads to, if it is there.
+pub fn existing<'a>(value: &'a Value, step: &Step) -> Option<&'a Value> {
     match step {
         Step::Key(key) => value.get(key.as_str()),
         Step::Index(index) => value.get(index),

@@ -30,3 +30,10 @@ pub fn shell(word: &str) -> Cow<'_, str> {
     let printable = word.replace(char::is_control, "\u{fffd}");
     shlex::try_quote(&printable).unwrap_or_default().into_owned().into()
 }
+
+/// The candidate that `typed` most likely is a slip for, if any is close.
+pub fn nearest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
+    let scored = candidates.into_iter().map(|one| (strsim::jaro_winkler(typed, one.as_ref()), one));
+    let close = scored.filter(|(likeness, _)| *likeness > 0.8);
+    close.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+}

@@ -1,0 +1,76 @@
+//! Waits until no pod of a workload's old template is left.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::write::Write;
+use crate::api::{Kind, Meta, Selector, duration};
+use crate::cli::{Error, Session};
+use crate::cluster::{Call, Named, Query, Server, decode};
+use crate::report::words;
+
+const POLL: Duration = Duration::from_millis(300);
+
+/// A Deployment, StatefulSet or DaemonSet.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Workload {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    selector: Selector,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: i64,
+    #[serde(alias = "currentNumberScheduled")]
+    replicas: usize,
+    #[serde(alias = "updatedNumberScheduled")]
+    updated_replicas: usize,
+}
+
+pub(super) async fn wait(session: &Session, server: &Server, write: &Write) -> Result<(), Error> {
+    let (target, limit) = (&write.target, session.global.rollout_timeout);
+    session.ui.status(&format!("Waiting until the old pods of {target} are gone."));
+    let started = tokio::time::Instant::now();
+    while let Some(obstacle) = obstacle(server, write).await? {
+        if !limit.is_zero() && started.elapsed() >= limit {
+            let limit = duration::format(limit);
+            return Err(Error::new(format!(
+                "{target} has not rolled out after {limit}: {obstacle}"
+            )));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
+}
+
+/// New pods need not be ready: they may be waiting for a right that the next fix grants.
+async fn obstacle(server: &Server, write: &Write) -> Result<Option<String>, Error> {
+    let Workload { metadata, spec, status } = server.read_as(&Call::get(&write.path())).await?;
+    if status.observed_generation < metadata.generation {
+        return Ok(Some("its controller has not seen the change".into()));
+    }
+    if status.replicas > status.updated_replicas {
+        let old = words::count(status.replicas - status.updated_replicas, "pod");
+        return Ok(Some(format!("it still has {old} of the old template")));
+    }
+    // The status does not count a pod that is terminating, but its process still runs.
+    let query = Query { labels: spec.selector, ..Query::namespace(write.namespace()) }.metadata();
+    let mut terminating = 0;
+    let mut count = |json: &[u8]| {
+        decode(json)
+            .map(|pod: Named| terminating += usize::from(pod.metadata.deletion_timestamp.is_some()))
+    };
+    server.list(&Kind::POD, &query, &mut count).await?;
+    Ok((terminating > 0)
+        .then(|| format!("it still has {} terminating", words::count(terminating, "pod"))))
+}

@@ -1,0 +1,231 @@
+//! One object's fix, as a request that changes nothing else and yields to a concurrent edit.
+
+use serde_json::{Map, Value, json};
+
+use crate::api::{Kind, Meta, drop_nulls, group_of};
+use crate::cli::Error;
+use crate::cluster::{ApiError, Call, Server};
+use crate::report::correct::{self, Origin, Original, as_written};
+use crate::report::{Action, Change, ObjectRef, Remedy, Sequence, Step};
+use crate::ui::yaml;
+
+/// How often a patch is sent again because only the object's status had moved.
+const CONFLICTS: usize = 5;
+
+pub(super) struct Write {
+    pub target: ObjectRef,
+    pub kind: Kind,
+    pub sequence: Sequence,
+    /// What `-o yaml` prints for it.
+    pub printed: Value,
+    /// What the server holds, unless the object is new.
+    live: Option<Value>,
+    /// The object as it is to be, without what the server sets.
+    wanted: Value,
+    /// What a later `kubectl apply` compares with.
+    last_applied: Value,
+}
+
+fn without_nulls(mut value: Value) -> Value {
+    drop_nulls(&mut value);
+    value
+}
+
+fn edited_meanwhile(target: &ObjectRef) -> Error {
+    Error::new(format!("{target} was changed by someone else since it was checked"))
+        .hint("Run the command again.")
+}
+
+/// `None` also where the caller may not look; a write will then tell.
+async fn fetch(server: &Server, path: &str) -> Result<Option<Value>, ApiError> {
+    match server.read_as(&Call::get(path)).await {
+        Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+impl Write {
+    /// `None` if there is nothing to write.
+    pub(super) async fn plan(server: &Server, remedy: &Remedy) -> Result<Option<Self>, Error> {
+        let Some(printed) = remedy.object() else { return Ok(None) };
+        let target = remedy.target.clone();
+        let kind = match &remedy.action {
+            Action::Change { change, .. } => Some(&change.kind),
+            _ => {
+                Kind::built_in(group_of(printed["apiVersion"].as_str().unwrap_or("")), &target.kind)
+            }
+        };
+        let kind = kind.cloned().ok_or_else(|| Error::new(format!("cannot apply {target}")))?;
+        let whole = without_nulls(printed.clone());
+        let mut write = Self {
+            target,
+            kind,
+            sequence: remedy.sequence(),
+            printed: printed.clone(),
+            live: None,
+            wanted: whole.clone(),
+            last_applied: whole,
+        };
+        write.live = match &remedy.action {
+            Action::Change { original, .. } if original.origin == Origin::Server => {
+                Some(original.object.clone())
+            }
+            _ => fetch(server, &write.path()).await?,
+        };
+        let Some(live) = write.live.clone() else { return Ok(Some(write)) };
+
+        write.wanted = as_written(&live);
+        if let Action::Change { change, original, .. } = &remedy.action {
+            write.check_is_as_judged(change, original, &live)?;
+            correct::edit(&mut write.wanted, &change.edits);
+            let live = Original { object: live.clone(), origin: Origin::Server };
+            write.last_applied = without_nulls(live.corrected(&change.kind, &change.edits));
+        } else {
+            json_patch::merge(&mut write.wanted, printed);
+        }
+        drop_nulls(&mut write.wanted);
+        Ok((write.wanted != without_nulls(as_written(&live))).then_some(write))
+    }
+
+    fn check_is_as_judged(
+        &self,
+        change: &Change,
+        original: &Original,
+        live: &Value,
+    ) -> Result<(), Error> {
+        if original.origin == Origin::Server {
+            let same =
+                change.generation == 0 || live["metadata"]["generation"] == change.generation;
+            return if same { Ok(()) } else { Err(edited_meanwhile(&self.target)) };
+        }
+        // An edit by position, or of a container by name, needs the server's object to have it too.
+        let fits = change.edits.iter().all(|edit| {
+            let mut pair = (Some(&original.object), Some(live));
+            edit.path.0.iter().all(|step| {
+                let lists_agree = pair.0 == pair.1;
+                let down = |value| correct::existing(value, step);
+                pair = (pair.0.and_then(down), pair.1.and_then(down));
+                match step {
+                    Step::Key(_) => true,
+                    Step::Index(_) => lists_agree,
+                    Step::Named { .. } => pair.0.is_some() == pair.1.is_some(),
+                }
+            })
+        });
+        if fits {
+            return Ok(());
+        }
+        let cause =
+            format!("{} differs on the server in the part that the fix changes", self.target);
+        Err(Error::new(cause)
+            .hint("Nothing was changed. -o yaml prints the file's object, corrected."))
+    }
+
+    pub(super) fn namespace(&self) -> &str {
+        self.target.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn path(&self) -> String {
+        self.kind.object_path(self.namespace(), &self.target.name)
+    }
+
+    pub(super) fn outcome(&self) -> &'static str {
+        if self.live.is_some() { "patched" } else { "created" }
+    }
+
+    pub(super) fn binds(&self, role: &Self) -> bool {
+        let reference = &self.wanted["roleRef"];
+        reference["kind"] == *role.target.kind && reference["name"] == *role.target.name
+    }
+
+    fn before(&self) -> Option<Value> {
+        self.live.as_ref().map(|live| without_nulls(as_written(live)))
+    }
+
+    pub(super) fn diff(&self) -> String {
+        let before = self.before().as_ref().map(yaml::write).unwrap_or_default();
+        let now = if self.live.is_some() { "on the server" } else { "absent" };
+        similar::TextDiff::from_lines(&before, &yaml::write(&self.wanted))
+            .unified_diff()
+            .header(&format!("{} ({now})", self.target), &format!("{} (fixed)", self.target))
+            .to_string()
+    }
+
+    fn call(&self, live: Option<&Value>) -> Call {
+        let call = match (live, self.before()) {
+            (Some(live), Some(before)) => {
+                let mut patch = merge_patch(&before, &self.wanted);
+                let metadata = &live["metadata"];
+                patch["metadata"]["resourceVersion"] = metadata["resourceVersion"].clone();
+                // Otherwise the user's next apply would keep our field beside the one it replaced.
+                if metadata["annotations"][Meta::LAST_APPLIED].is_string() {
+                    patch["metadata"]["annotations"][Meta::LAST_APPLIED] =
+                        self.last_applied.to_string().into();
+                }
+                Call::merge_patch(&self.path(), &patch)
+            }
+            _ => Call::post(&self.kind.collection_path(Some(self.namespace())), &self.wanted),
+        };
+        call.parameter("fieldManager", "kubectl-safeops")
+    }
+
+    pub(super) async fn dry_run(&self, server: &Server) -> Result<(), ApiError> {
+        self.guarded(server, async |call| server.read(&call.dry_run()).await.map(drop)).await
+    }
+
+    pub(super) async fn send(&self, server: &Server) -> Result<(), Error> {
+        let sent = self.guarded(server, async |call| server.send(&call).await.map(drop)).await;
+        sent.map_err(|error| match error.code() {
+            Some(409) => edited_meanwhile(&self.target),
+            Some(_) => Error::new(format!("{} was not {}: {error}", self.target, self.outcome())),
+            None => {
+                Error::new(format!("{} may or may not be {}: {error}", self.target, self.outcome()))
+            }
+        })
+    }
+
+    /// A conflict stands only if something that a user writes has changed.
+    async fn guarded(
+        &self,
+        server: &Server,
+        send: impl AsyncFn(Call) -> Result<(), ApiError>,
+    ) -> Result<(), ApiError> {
+        let mut live = self.live.clone();
+        for _ in 0..CONFLICTS {
+            match send(self.call(live.as_ref())).await {
+                Err(conflict) if conflict.code() == Some(409) && live.is_some() => {
+                    live = fetch(server, &self.path()).await?;
+                    if !self.is_unchanged(live.as_ref()) {
+                        return Err(conflict);
+                    }
+                }
+                outcome => return outcome,
+            }
+        }
+        send(self.call(live.as_ref())).await
+    }
+
+    fn is_unchanged(&self, now: Option<&Value>) -> bool {
+        let essence = |object: &Value| {
+            let written = as_written(object);
+            let content = written.as_object().into_iter().flatten();
+            // An item of a list has no apiVersion and kind.
+            let content = content.filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind"));
+            (
+                object["metadata"]["uid"].clone(),
+                content.map(|(key, value)| (key.clone(), value.clone())).collect::<Map<_, _>>(),
+            )
+        };
+        now.map(essence) == self.live.as_ref().map(essence)
+    }
+}
+
+/// The JSON merge patch (RFC 7386) from one object to another.
+fn merge_patch(before: &Value, after: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (before, after) else { return after.clone() };
+    let mut patch = json!({});
+    for key in old.keys().chain(new.keys()).filter(|&key| before[key] != after[key]) {
+        patch[key] = merge_patch(&before[key], &after[key]);
+    }
+    patch
+}

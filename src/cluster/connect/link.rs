@@ -1,0 +1,104 @@
+//! The client, rebuilt whenever its credential is renewed.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError};
+
+use jiff::Timestamp;
+use rustc_hash::FxHashSet;
+use tokio::sync::Mutex;
+
+use super::credentials::{Credential, Renewal};
+use super::options::without_userinfo;
+use super::{ConnectError, Notice, Observer, Outage};
+
+pub struct Link {
+    config: kube::Config,
+    renewal: Option<Renewal>,
+    current: Mutex<Arc<Current>>,
+    answered: AtomicBool,
+    observer: Observer,
+    warned: std::sync::Mutex<FxHashSet<String>>,
+}
+
+pub struct Current {
+    pub client: kube::Client,
+    credential: Option<Credential>,
+}
+
+impl Current {
+    async fn new(config: &kube::Config, renewal: Option<&Renewal>) -> Result<Self, ConnectError> {
+        let (mut config, mut credential) = (config.clone(), None);
+        if let Some(renewal) = renewal {
+            credential.insert(renewal.fetch().await?).put_in(&mut config.auth_info);
+        }
+        Ok(Self { client: config.try_into()?, credential })
+    }
+}
+
+impl Link {
+    pub(super) async fn open(
+        config: kube::Config,
+        renewal: Option<Renewal>,
+        observer: Observer,
+    ) -> Result<Self, ConnectError> {
+        let current = Mutex::new(Arc::new(Current::new(&config, renewal.as_ref()).await?));
+        let (answered, warned) = Default::default();
+        Ok(Self { config, renewal, current, answered, observer, warned })
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.config.default_namespace
+    }
+
+    /// The server's address, fit to be shown.
+    pub fn address(&self) -> String {
+        without_userinfo(self.config.cluster_url.to_string().trim_end_matches('/'))
+    }
+
+    /// A client whose credential has not expired.
+    pub async fn current(&self) -> Result<Arc<Current>, ConnectError> {
+        let current = self.current.lock().await.clone();
+        let expiry = current.credential.as_ref().and_then(|held| held.expiration_timestamp);
+        if expiry.is_some_and(|expiry| expiry <= Timestamp::now()) {
+            return Ok(self.renew(&current).await?.unwrap_or(current));
+        }
+        Ok(current)
+    }
+
+    /// A client with another credential than `stale` has, if there is one. Requests that were
+    /// refused together share one renewal.
+    pub async fn renew(&self, stale: &Arc<Current>) -> Result<Option<Arc<Current>>, ConnectError> {
+        let mut current = self.current.lock().await;
+        if self.renewal.is_some() && Arc::ptr_eq(&current, stale) {
+            *current = Arc::new(Current::new(&self.config, self.renewal.as_ref()).await?);
+        }
+        Ok((current.credential != stale.credential).then(|| current.clone()))
+    }
+
+    /// Whether the server has ever answered. Until then a fault is more likely a wrong address
+    /// than a passing one.
+    pub fn has_answered(&self) -> bool {
+        self.answered.load(Ordering::Relaxed)
+    }
+
+    pub fn note_answer(&self) {
+        self.answered.store(true, Ordering::Relaxed);
+    }
+
+    pub fn outage(&self, error: &kube::Error) -> Outage {
+        Outage::new(self.address(), self.config.proxy_url.is_some(), error)
+    }
+
+    pub fn log(&self, request: &str) {
+        (self.observer)(Notice::Request(request));
+    }
+
+    /// Takes the value of a `Warning` header, such as `299 - "text"`.
+    pub fn warn(&self, header: &str) {
+        let Some(quoted) = header.strip_prefix("299 - ") else { return };
+        let text: String = serde_json::from_str(quoted).unwrap_or_else(|_| quoted.into());
+        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+            (self.observer)(Notice::Warning(&text));
+        }
+    }
+}
