@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 
 use super::catalog;
+use super::complete::values;
 use crate::api::duration;
 use crate::cluster::connect;
 use crate::report::Allowance;
@@ -15,6 +16,7 @@ use crate::report::Allowance;
 pub struct Global {
     /// The namespace
     #[arg(short, long, global = true)]
+    #[arg(add = values::namespaces())]
     pub namespace: Option<String>,
     /// Judge manifests or a dump: a file, a folder or -. Implies --offline
     #[arg(short = 'f', long = "filename", value_name = "PATH", global = true)]
@@ -43,6 +45,7 @@ pub struct Global {
     pub yes: bool,
     /// Lower these findings, or one object's, from error to warning
     #[arg(long, value_name = "ID[=NS/NAME]", value_delimiter = ',', value_parser = allowance, global = true)]
+    #[arg(add = values::finding_ids())]
     pub allow: Vec<Allowance>,
     /// Count warnings and unknowns as errors
     #[arg(long, global = true)]

@@ -2,7 +2,10 @@
 
 mod apply;
 pub mod catalog;
+pub mod complete;
+mod completion;
 mod error;
+mod explain;
 mod global;
 mod interrupt;
 mod originals;
@@ -13,6 +16,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::report::Exit;
+use crate::ui::Ui;
 pub use error::Error;
 use global::Global;
 pub use interrupt::Claim;
@@ -29,18 +33,26 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Explain(explain::Args),
+    Completion(completion::Args),
+}
 
-#[allow(unreachable_code, unused_variables)]
 #[tokio::main(flavor = "current_thread")]
 pub async fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|word| word == complete::COMMAND) {
+        complete::run(&Ui::detect(false));
+        return ExitCode::SUCCESS;
+    }
     let Cli { command, global } = Cli::parse();
     let session = Session::start(global);
     let exit = run(command, &session).await.unwrap_or_else(|error| error.show(&session.ui));
     session.end(exit)
 }
 
-/// Each subcommand is `pub async fn run(args: Args, session: &Session) -> Result<Exit, Error>`.
-async fn run(command: Command, _session: &Session) -> Result<Exit, Error> {
-    match command {}
+async fn run(command: Command, session: &Session) -> Result<Exit, Error> {
+    match command {
+        Command::Explain(args) => explain::run(args, session),
+        Command::Completion(args) => completion::run(args, session),
+    }
 }

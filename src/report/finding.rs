@@ -66,6 +66,14 @@ pub struct Allowance {
     pub object: Option<String>,
 }
 
+impl Id {
+    /// The first sentence of its meaning.
+    pub fn summary(&self) -> &'static str {
+        let sentence = self.meaning.split_once(". ").map_or(self.meaning, |(first, _)| first);
+        sentence.trim_end_matches('.')
+    }
+}
+
 impl Severity {
     pub const ALL: [Self; 4] = [Self::Error, Self::Warning, Self::Unknown, Self::Info];
 

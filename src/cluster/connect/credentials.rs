@@ -77,10 +77,10 @@ fn run(plugin: &ExecConfig, terminal: Terminal) -> Result<Credential, ConnectErr
     let program = plugin.command.clone().unwrap_or_default();
     let failed = |how: &str| ConnectError::Plugin { program: program.clone(), how: how.into() };
     let interactive = match (&plugin.interactive_mode, terminal) {
-        (Some(ExecInteractiveMode::Always), Terminal::Absent) => {
+        (Some(ExecInteractiveMode::Always), Terminal::Absent | Terminal::Silent) => {
             return Err(failed("needs a terminal, and there is none"));
         }
-        (Some(ExecInteractiveMode::Never), _) | (_, Terminal::Absent) => false,
+        (Some(ExecInteractiveMode::Never), _) | (_, Terminal::Absent | Terminal::Silent) => false,
         (_, Terminal::Interactive) => true,
     };
     let mut request = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential"});
@@ -96,7 +96,7 @@ fn run(plugin: &ExecConfig, terminal: Terminal) -> Result<Credential, ConnectErr
         )
         .env("KUBERNETES_EXEC_INFO", request.to_string())
         .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
-        .stderr(Stdio::inherit())
+        .stderr(if terminal == Terminal::Silent { Stdio::null() } else { Stdio::inherit() })
         .output()
         .map_err(|source| ConnectError::PluginMissing {
             program: program.clone(),

@@ -40,6 +40,8 @@ pub enum Terminal {
     Interactive,
     /// It may print, but not read.
     Absent,
+    /// It may do neither, as during completion.
+    Silent,
 }
 
 /// Contacts no server, but may run a credential plugin.

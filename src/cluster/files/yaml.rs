@@ -25,7 +25,6 @@ struct Converter<'a> {
 pub(super) fn to_json(text: &str, first: usize) -> Result<Option<Vec<u8>>, Fault> {
     let mut options = Options::default();
     options.set_emit_comments(false);
-    options.block_scalar_eof_without_line_feed = true;
     let mut converter = Converter {
         parser: Parser::new_from_str_with_options(text, options),
         json: Vec::with_capacity(text.len()),

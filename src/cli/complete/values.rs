@@ -1,0 +1,117 @@
+//! The values that arguments complete to. An argument names its own with `add = values::nodes()`.
+
+use std::ffi::OsStr;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use clap::{CommandFactory, FromArgMatches};
+use clap_complete::{ArgValueCompleter, CompletionCandidate};
+use kube::config::Kubeconfig;
+
+use crate::api::{Kind, Meta};
+use crate::cli::{Cli, Global, catalog};
+use crate::cluster::connect::{self, Options, Terminal, kubeconfig};
+use crate::cluster::{Named, Query, Source};
+
+/// With the program's start, a dead cluster holds the prompt for less than two seconds.
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+/// Offers those of `all(word)` that start with the word.
+fn completer(
+    all: impl Fn(&str) -> Vec<CompletionCandidate> + Send + Sync + 'static,
+) -> ArgValueCompleter {
+    ArgValueCompleter::new(move |word: &OsStr| {
+        let word = word.to_string_lossy();
+        let mut candidates = all(&word);
+        candidates.retain(|candidate| candidate.get_value().to_string_lossy().starts_with(&*word));
+        candidates
+    })
+}
+
+fn plain(values: impl IntoIterator<Item = impl ToString>) -> Vec<CompletionCandidate> {
+    values.into_iter().map(|value| CompletionCandidate::new(value.to_string())).collect()
+}
+
+/// The connection flags that are already on the line.
+fn typed() -> Options {
+    let mut words = super::words();
+    words.pop();
+    // A flag that still lacks its value would end the parse early.
+    words.pop_if(|last| {
+        last.to_str().is_some_and(|last| last.starts_with('-') && !last.contains('='))
+    });
+    let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).ok();
+    let global = matches.and_then(|matches| Global::from_arg_matches(&matches).ok());
+    global.map(|global| global.connect_options()).unwrap_or_default()
+}
+
+/// Asks the cluster on a thread of its own, which is abandoned if it takes too long.
+fn from_cluster(
+    ask: impl AsyncFnOnce(&Source, &Options) -> Option<Vec<String>> + Send + 'static,
+) -> Vec<CompletionCandidate> {
+    let (answer, answered) = mpsc::channel();
+    std::thread::spawn(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+        let values = runtime.block_on(async {
+            let options = typed();
+            let server =
+                connect::connect(&options, Terminal::Silent, Arc::new(|_| ())).await.ok()?;
+            ask(&Source { files: None, server: Some(server) }, &options).await
+        });
+        answer.send(values?).ok()
+    });
+    plain(answered.recv_timeout(PATIENCE).unwrap_or_default())
+}
+
+async fn list(
+    source: &Source,
+    kind: &Kind,
+    query: Query,
+) -> Option<impl Iterator<Item = Meta> + use<>> {
+    let objects = source.list::<Named>(kind, &query.metadata()).await.ok()?.ok()?;
+    Some(objects.into_iter().map(|object| object.metadata))
+}
+
+fn names_of(kind: Kind) -> ArgValueCompleter {
+    completer(move |_| {
+        let kind = kind.clone();
+        from_cluster(async move |source, _| {
+            Some(
+                list(source, &kind, Query::all()).await?.map(|object| object.name.into()).collect(),
+            )
+        })
+    })
+}
+
+pub fn nodes() -> ArgValueCompleter {
+    names_of(Kind::NODE)
+}
+
+pub fn namespaces() -> ArgValueCompleter {
+    names_of(Kind::NAMESPACE)
+}
+
+fn in_kubeconfig(names: fn(Kubeconfig) -> Vec<String>) -> ArgValueCompleter {
+    completer(move |_| plain(kubeconfig::load(&typed()).map(names).unwrap_or_default()))
+}
+
+pub(super) fn contexts() -> ArgValueCompleter {
+    in_kubeconfig(|all| all.contexts.into_iter().map(|context| context.name).collect())
+}
+
+pub(super) fn clusters() -> ArgValueCompleter {
+    in_kubeconfig(|all| all.clusters.into_iter().map(|cluster| cluster.name).collect())
+}
+
+pub(super) fn users() -> ArgValueCompleter {
+    in_kubeconfig(|all| all.auth_infos.into_iter().map(|user| user.name).collect())
+}
+
+pub fn finding_ids() -> ArgValueCompleter {
+    completer(|_| {
+        let described = |id: &crate::report::Id| {
+            CompletionCandidate::new(id.name).help(Some(id.summary().into()))
+        };
+        catalog::ids().map(described).collect()
+    })
+}
