@@ -13,6 +13,7 @@
 //! `SAFEOPS_BIN` names another build of the plugin, and `SAFEOPS_BENCH_RUNS` overrides the number
 //! of runs. `cargo test --bench compare -- TOPIC` tries a topic without a release build.
 
+mod can_i_profile;
 #[allow(dead_code, reason = "each topic uses a part of it")]
 mod table;
 
@@ -23,6 +24,7 @@ type Topic = (&'static str, fn(&Path));
 
 #[rustfmt::skip]
 const TOPICS: &[Topic] = &[
+    ("can-i-profile", can_i_profile::run),
 ];
 
 fn main() -> ExitCode {

@@ -6,6 +6,7 @@
 mod drain;
 mod shop;
 mod stage;
+mod watchdog;
 
 use clap::Parser;
 use clap::builder::{PossibleValue, PossibleValuesParser};
@@ -18,6 +19,7 @@ type Story = (&'static str, &'static str, fn(&Stage));
 #[rustfmt::skip]
 const STORIES: &[Story] = &[
     ("drain", "Drain one of a small shop's three nodes", drain::play),
+    ("can-i-profile", "Find the permission that a watchdog lacks, before the outage", watchdog::play),
 ];
 
 /// Starts a Kubernetes control plane on loopback and shows the plugin at work on it

@@ -1,6 +1,7 @@
 //! Arguments and wiring; one file a subcommand.
 
 mod apply;
+mod can_i_profile;
 pub mod catalog;
 pub mod complete;
 mod completion;
@@ -34,6 +35,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    CanIProfile(can_i_profile::Args),
     Explain(explain::Args),
     Completion(completion::Args),
 }
@@ -52,6 +54,7 @@ pub async fn main() -> ExitCode {
 
 async fn run(command: Command, session: &Session) -> Result<Exit, Error> {
     match command {
+        Command::CanIProfile(args) => can_i_profile::run(args, session).await,
         Command::Explain(args) => explain::run(args, session),
         Command::Completion(args) => completion::run(args, session),
     }

@@ -30,15 +30,18 @@
 //! # }
 //! ```
 
+pub mod check;
 mod evaluator;
 mod grant;
 mod identity;
+pub mod log;
 mod near;
 mod objects;
 mod permission;
 pub mod profile;
 mod review;
 mod rule;
+mod served;
 mod stock;
 mod subject;
 

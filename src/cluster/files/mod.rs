@@ -118,6 +118,13 @@ impl Files {
         Ok(files)
     }
 
+    /// Reads a manifest that is already in memory. `name` is for messages.
+    pub fn from_text(name: &str, text: &str, namespace: &str) -> Result<Self, InputError> {
+        let mut files = Self { namespace: namespace.into(), ..Self::default() };
+        files.load(name.into(), text.as_bytes(), STEP)?;
+        Ok(files)
+    }
+
     /// For rules' tests, and for judging a fix before it is printed.
     pub fn from_objects(objects: impl IntoIterator<Item = Value>) -> Self {
         Self { namespace: "default".into(), ..Self::default() }.with(objects)

@@ -1,11 +1,13 @@
 //! What a component needs, as data.
 
 mod format;
+mod manifest;
 mod version;
 
 use std::sync::Arc;
 
 pub use format::FormatError;
+pub use manifest::Manifest;
 pub use version::{InvalidVersion, Version};
 
 use super::permission::Permission;
@@ -19,12 +21,17 @@ macro_rules! builtin {
 }
 
 builtin![
+    "cert-manager",
     "cluster-autoscaler",
     "cluster-autoscaler-clusterapi",
     "dependency-watchdog-prober",
     "dependency-watchdog-weeder",
+    "descheduler",
+    "external-dns",
     "keda-operator",
     "kubectl-drain",
+    "kured",
+    "metrics-server",
     "safeops-drain",
 ];
 

@@ -1,0 +1,43 @@
+//! A watchdog that looks healthy, and could not act in an outage.
+
+use safeops_lab::json;
+
+use crate::stage::Stage;
+
+const CHECK: &str = "kubectl safeops can-i-profile dependency-watchdog-prober \
+    --serviceaccount garden:dependency-watchdog-prober -n shoot--foo--bar";
+const PATCH: &str = "kubectl annotate deployment machine-controller-manager replicas=1 \
+    -n shoot--foo--bar --as system:serviceaccount:garden:dependency-watchdog-prober";
+
+pub fn play(stage: &Stage) {
+    let lab = &stage.lab;
+    let (_garden, shoot) = (lab.exact_scope("garden"), lab.exact_scope("shoot--foo--bar"));
+    for (kind, plural, group) in [
+        ("Cluster", "clusters", "extensions.gardener.cloud"),
+        ("Machine", "machines", "machine.sapcloud.io"),
+    ] {
+        let schema = json!({"openAPIV3Schema": {"type": "object"}});
+        lab.create(json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+                "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}]},
+        }));
+    }
+    lab.kubectl_apply(include_str!("../../tests/rbac/watchdog.yaml"));
+    shoot.create(shoot.deployment("machine-controller-manager", 0));
+    let log = include_str!("../../tests/rbac/logs/report-watchdog-double-json.log");
+    std::fs::write(stage.folder().join("prober.log"), log).expect("a writable folder");
+
+    stage.say("A watchdog scales controllers down in an outage. Could it, if one came today?");
+    stage.run(CHECK, 1);
+    stage.say("It could not. This is the request that it would make.");
+    stage.run(PATCH, 1);
+    stage.say("After an outage, its log leads to the same gap.");
+    stage.run("kubectl safeops can-i-profile --from-log prober.log", 1);
+    stage.say("Apply the fix, and try again.");
+    stage.run(&format!("{CHECK} -o yaml 2>/dev/null | kubectl apply -f -"), 0);
+    stage.run(CHECK, 0);
+    stage.run(PATCH, 0);
+}

@@ -1,0 +1,78 @@
+//! What a subject holds beyond its needs.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::gather::Answered;
+use super::matrix::phrases;
+use super::{entry, ids};
+use crate::rbac::{Binding, Evaluator, Holder, Permission, Subject, is_catch_all};
+use crate::report::{Finding, Severity, words};
+
+pub struct Excess<'a> {
+    binding: &'a Binding,
+    permissions: BTreeSet<Permission>,
+}
+
+/// A rule that is wider than a need counts: cluster-wide for one namespace, or a wildcard.
+pub fn beyond<'a>(answered: &Answered, evaluator: &'a Evaluator) -> Vec<Excess<'a>> {
+    let needed: BTreeSet<&Permission> =
+        answered.verdicts.keys().chain(&answered.tolerated).collect();
+    let is_needed = |held: &Permission| {
+        needed.contains(held) || held.wider().any(|wider| needed.contains(&wider))
+    };
+    let mut bindings: Vec<&Binding> =
+        evaluator.bindings_of(&answered.subject).filter(|binding| !is_everyones(binding)).collect();
+    bindings.sort_by_key(|binding| binding.object());
+    bindings.dedup_by_key(|binding| binding.object());
+    let excess = bindings.into_iter().map(|binding| {
+        let namespace = binding.namespace.as_deref();
+        let permissions = (evaluator.rules(&binding.role).into_iter().flatten())
+            .flat_map(|rule| rule.permissions())
+            .filter(|held| namespace.is_none() || held.resource().is_some())
+            .map(|held| held.with_namespace(namespace))
+            .filter(|held| !is_needed(held))
+            .collect();
+        Excess { binding, permissions }
+    });
+    excess.filter(|excess| !excess.permissions.is_empty()).collect()
+}
+
+/// Whether it comes with the cluster and holds for all, such as discovery.
+fn is_everyones(binding: &Binding) -> bool {
+    binding.name.starts_with("system:")
+        && binding
+            .holders
+            .iter()
+            .all(|holder| matches!(holder, Holder::Group(group) if is_catch_all(group)))
+}
+
+pub fn findings(all: &[Excess<'_>], evaluator: &Evaluator) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = (all.iter())
+        .map(|Excess { binding, permissions }| {
+            let what = phrases(permissions.iter());
+            let message = format!("Beyond the needs, {} lets it {what}", binding.role);
+            let end = if what.contains('\n') { "" } else { "." };
+            Finding::new(ids::EXCESS, Severity::Info, message + end).on(binding.object())
+        })
+        .collect();
+    let gaps = words::list(evaluator.gaps());
+    if !gaps.is_empty() {
+        let message = format!("It may hold more than is listed: {gaps}.");
+        findings.push(Finding::new(ids::NOT_CHECKED, Severity::Unknown, message));
+    }
+    findings
+}
+
+pub fn json(subject: &Subject, all: &[Excess<'_>]) -> Vec<Value> {
+    let entries = all.iter().flat_map(|excess| {
+        excess.permissions.iter().map(|permission| {
+            let mut entry = entry(&subject.user, permission);
+            entry["binding"] = json!(excess.binding.object());
+            entry["role"] = json!(excess.binding.role.object());
+            entry
+        })
+    });
+    entries.collect()
+}

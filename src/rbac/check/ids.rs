@@ -1,0 +1,80 @@
+//! The findings of `can-i-profile`.
+
+crate::report::findings! {
+    MISSING = "permission-missing" {
+        meaning: "The subject lacks a permission that the profile or the log says it needs.",
+        fix: "Apply the printed role and binding, or add the rule to the role that the finding names.",
+    }
+    UNKNOWN = "permission-unknown" {
+        meaning: "Neither an access review nor the readable roles tell whether the subject holds a permission.",
+        fix: "Run the check as someone who may create subjectaccessreviews, or with the subject's own credentials.",
+    }
+    FROM_ROLES = "answered-from-roles" {
+        meaning: "The answers come from roles and bindings, not from the server's authorizers. Offline, those in the input count as all there are.",
+        fix: "Where a cloud's IAM or a webhook also authorizes, check against the cluster.",
+    }
+    VETOED = "refused-by-authorizer" {
+        meaning: "An authorizer other than RBAC refuses the request outright, so no role allows it.",
+        fix: "Change that authorizer's policy, or stop making the request.",
+    }
+    NO_GRANTEE = "subject-not-grantable" {
+        meaning: "The request is anonymous, or the subject stands for everyone. A grant would open the cluster to all.",
+        fix: "Give the client credentials, and check the identity that it then has.",
+    }
+    WILDCARD = "wildcard-needed" {
+        meaning: "Only a rule with a wildcard would meet the need, and no fix holds one.",
+        fix: "Name the resources that the component uses in a profile, or write the wildcard rule yourself.",
+    }
+    DANGEROUS = "dangerous-grant" {
+        meaning: "A log asks for a permission that leads to control of the cluster or a namespace. Anyone who can write to the log could have put it there.",
+        fix: "Confirm that the component needs it. As an error, the grant is withheld until you pass --allow dangerous-grant.",
+    }
+    CAPI_LIST = "autoscaler-lists-cluster-wide" {
+        meaning: "A Cluster API autoscaler was refused a cluster-wide list. It lists cluster-wide because its discovery flag names no namespace.",
+        fix: "Run capi-scope, which corrects the flag. --allow autoscaler-lists-cluster-wide prints the grant instead.",
+    }
+    DAEMON_POD = "delete-of-daemonset-pod" {
+        meaning: "The refused request deletes or evicts a DaemonSet's pod, which comes straight back. A drain should skip it.",
+        fix: "Make the client skip DaemonSet pods. --allow delete-of-daemonset-pod prints the grant instead.",
+    }
+    ROLE_MISSING = "bound-role-missing" {
+        meaning: "A binding of the subject refers to a role that does not exist, so it grants nothing.",
+        fix: "Install the role, or delete the binding and create it with the right roleRef.",
+    }
+    WRONG_ACCOUNT = "wrong-service-account" {
+        meaning: "A binding gives the missing permissions to a service account that is easily confused with the subject.",
+        fix: "Correct the binding's subject, or the pod's serviceAccountName.",
+    }
+    NO_ACCOUNT = "subject-not-found" {
+        meaning: "The service account does not exist. Access reviews pass all the same, but no pod can run as it.",
+        fix: "Correct its name or namespace, or create it.",
+    }
+    NO_NAMESPACE = "grant-namespace-not-found" {
+        meaning: "A permission is missing in a namespace that does not exist, so the fix cannot be applied there.",
+        fix: "Correct the namespace, or check that this is the right cluster.",
+    }
+    NOT_SERVED = "resource-not-served" {
+        meaning: "The server has no such resource. Access reviews pass all the same, but every request fails.",
+        fix: "Install its CustomResourceDefinition, or correct the resource's name and API group.",
+    }
+    NOT_CHECKED = "rbac-detail-unknown" {
+        meaning: "A side check could not be made: whether the account or a resource exists, or what else the subject holds.",
+        fix: "Grant yourself the permission that the finding names, or add those objects with -f.",
+    }
+    LEFT_OUT = "needs-left-out" {
+        meaning: "Part of a profile or log was not checked, for the reason given.",
+        fix: "The finding names the flag that brings it in, if there is one.",
+    }
+    NOT_RBAC = "refusal-not-rbac" {
+        meaning: "The log holds refusals by admission, such as a quota or Pod Security. No role changes them.",
+        fix: "Meet the rule that refused the request.",
+    }
+    NO_DENIAL = "no-denial-in-log" {
+        meaning: "The log holds no whole RBAC denial, so nothing was checked.",
+        fix: "Pass the log of the container that failed (kubectl logs --previous), or check a profile.",
+    }
+    EXCESS = "excess-permission" {
+        meaning: "A binding gives the subject more than the profile needs.",
+        fix: "Remove those rules, unless the component uses them for something that the profile leaves out.",
+    }
+}

@@ -1,0 +1,218 @@
+//! A finding for each cause of a permission that is not held, with the grant where that is the fix.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::caution::{self, Caution};
+use super::gather::{Answered, Facts};
+use super::matrix::phrases;
+use super::needs::Origin;
+use super::{Check, ids, object};
+use crate::rbac::profile::BUILTIN;
+use crate::rbac::{Grant, NearMiss, Permission, Subject, Verdict};
+use crate::report::{Finding, Fix, Severity, words};
+
+/// Resources whose objects get new names all the time, so that a grant by name is useless.
+const SHORT_LIVED: [&str; 7] =
+    ["pods", "replicasets", "jobs", "events", "nodes", "endpointslices", "controllerrevisions"];
+const MOST_NEAR_MISSES: usize = 3;
+
+type Permissions<'a> = BTreeSet<&'a Permission>;
+
+/// Why permissions are not held. Each is one finding.
+#[derive(PartialEq)]
+enum Cause<'a> {
+    /// With its consequence; `None` for what a log shows.
+    Missing(Option<&'a str>),
+    Caution(Caution),
+    Wildcard,
+    NoGrantee(String),
+    Vetoed(&'a str),
+    Unknown(&'a str),
+}
+
+pub fn findings(answered: &Answered, facts: &Facts, check: &Check<'_>) -> Vec<Finding> {
+    let subject = &answered.subject;
+    let causes = causes(answered, facts, check);
+    let granted: BTreeSet<Permission> = (causes.iter())
+        .flat_map(|(cause, permissions)| {
+            permissions.iter().filter_map(move |own| cause.grants(own))
+        })
+        .collect();
+    let stem = subject.as_service_account().map_or(subject.user.as_str(), |(_, name)| name);
+    let grant = Grant::new(subject, &granted, stem).unwrap_or_default();
+
+    let finding = |(cause, permissions): &(Cause<'_>, Permissions<'_>)| {
+        let what = phrases(permissions.iter().copied());
+        let cannot = |then: &str| {
+            format!("Cannot {what}{}{then}", if what.contains('\n') { "\n" } else { ". " })
+        };
+        let finding = match cause {
+            Cause::Missing(consequence) => {
+                let mut message = cannot(&match consequence {
+                    Some(consequence) => format!("Effect: {}.", consequence.trim_end_matches('.')),
+                    None => "The log shows it refused, and it still would be.".into(),
+                });
+                for miss in near_misses(subject, permissions, facts) {
+                    message += &format!("\n{miss}.");
+                }
+                let wanted = permissions.iter().filter_map(|own| cause.grants(own));
+                let mut finding = Finding::new(ids::MISSING, Severity::Error, message);
+                finding.hint = advice(answered, cause, permissions, &check.flags);
+                finding.fix(fixes(&grant, &granted, wanted))
+            }
+            Cause::Caution(caution @ Caution { id, severity, why, instead }) => {
+                let hint = match caution.withholds(subject, check.policy) {
+                    _ if permissions.iter().any(|own| own.has_wildcard()) => {
+                        format!("No fix holds a wildcard. {instead}")
+                    }
+                    true => {
+                        format!("The grant is withheld; --allow {} prints it. {instead}", id.name)
+                    }
+                    false => instead.clone(),
+                };
+                Finding::new(id, *severity, cannot(why)).hint(hint)
+            }
+            Cause::Wildcard => {
+                let message = cannot("Only a wildcard would grant that, and no fix holds one.");
+                Finding::new(ids::WILDCARD, Severity::Error, message).hint(ids::WILDCARD.fix)
+            }
+            Cause::NoGrantee(why) => {
+                let message = cannot(&format!("No grant is offered: {why}."));
+                Finding::new(ids::NO_GRANTEE, Severity::Error, message).hint(ids::NO_GRANTEE.fix)
+            }
+            Cause::Vetoed(why) => {
+                let message =
+                    cannot(&format!("An authorizer that no role overrides refuses it: {why}"));
+                Finding::new(ids::VETOED, Severity::Error, message).hint(ids::VETOED.fix)
+            }
+            Cause::Unknown(why) => {
+                let count = words::count(permissions.len(), "permission");
+                let message = format!("{count}, marked ? above, could not be checked: {why}.");
+                Finding::new(ids::UNKNOWN, Severity::Unknown, message)
+            }
+        };
+        finding.on(object(subject))
+    };
+    causes.iter().map(finding).collect()
+}
+
+impl Cause<'_> {
+    /// What the fix grants for a permission that is missing for this cause.
+    fn grants(&self, permission: &Permission) -> Option<Permission> {
+        let short_lived =
+            permission.resource().is_some_and(|on| SHORT_LIVED.contains(&on.split().0));
+        match self {
+            Self::Missing(None) if short_lived => Some(permission.clone().with_name(None)),
+            Self::Missing(_) => Some(permission.clone()),
+            _ => None,
+        }
+    }
+}
+
+/// In the order of the needs.
+fn causes<'a>(
+    answered: &'a Answered,
+    facts: &Facts, check: &Check<'_>,
+) -> Vec<(Cause<'a>, Permissions<'a>)> {
+    let subject = &answered.subject;
+    let refusal = Grant::new(subject, [], "").err();
+    let mut causes: Vec<(Cause<'a>, Permissions<'a>)> = Vec::new();
+    for need in &answered.needs {
+        let permission = &need.permission;
+        let mut note = |cause| match causes.iter_mut().find(|(known, _)| *known == cause) {
+            Some((_, permissions)) => drop(permissions.insert(permission)),
+            None => causes.push((cause, BTreeSet::from([permission]))),
+        };
+        match (answered.verdicts.get(permission), &refusal, &need.origin) {
+            (None | Some(Verdict::Allowed), ..) => {}
+            (Some(Verdict::Vetoed(why)), ..) => note(Cause::Vetoed(why)),
+            (_, Some(refusal), _) => note(Cause::NoGrantee(refusal.to_string())),
+            (Some(Verdict::Unknown(why)), ..) => note(Cause::Unknown(why)),
+            (.., Origin::Log(_)) => {
+                let caution = caution::about(subject, permission, facts, &check.flags);
+                let withheld = caution.as_ref().is_some_and(|caution| caution.withholds(subject, check.policy));
+                caution.map(Cause::Caution).into_iter().for_each(&mut note);
+                match (withheld, permission.has_wildcard()) {
+                    (true, _) => {}
+                    (false, true) => note(Cause::Wildcard),
+                    (false, false) => note(Cause::Missing(None)),
+                }
+            }
+            _ if permission.has_wildcard() => note(Cause::Wildcard),
+            (.., Origin::Profile(purpose) | Origin::Role(purpose)) => {
+                note(Cause::Missing(Some(&purpose.consequence)));
+            }
+        }
+    }
+    causes
+}
+
+/// The objects of the grant that give what is `wanted`.
+fn fixes(
+    grant: &Grant,
+    granted: &BTreeSet<Permission>,
+    wanted: impl Iterator<Item = Permission>,
+) -> Vec<Fix> {
+    let home = |permission: Permission| {
+        let everywhere =
+            permission.wider().any(|wider| wider.namespace().is_none() && granted.contains(&wider));
+        permission.namespace().filter(|_| !everywhere).map(str::to_owned)
+    };
+    let homes: BTreeSet<Option<String>> = wanted.map(home).collect();
+    (grant.objects())
+        .filter(|object| {
+            homes.contains(&object["metadata"]["namespace"].as_str().map(str::to_owned))
+        })
+        .cloned()
+        .map(Fix::Create)
+        .collect()
+}
+
+fn near_misses(subject: &Subject, permissions: &Permissions<'_>, facts: &Facts) -> Vec<NearMiss> {
+    let mut misses = BTreeSet::new();
+    let mut lacking_of: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    for permission in permissions {
+        // A missing role has a finding of its own.
+        let all = facts.evaluator.near_misses(subject, permission);
+        match all.into_iter().find(|miss| !matches!(miss, NearMiss::MissingRole { .. })) {
+            Some(NearMiss::OtherVerbs { role, held, on, lacking }) => {
+                let verbs = lacking_of.entry((role, held, on)).or_default();
+                verbs.retain(|verb| !lacking.contains(verb));
+                verbs.extend(lacking);
+            }
+            other => misses.extend(other),
+        }
+    }
+    for ((role, held, on), lacking) in lacking_of {
+        misses.insert(NearMiss::OtherVerbs { role, held, on, lacking });
+    }
+    misses.into_iter().take(MOST_NEAR_MISSES).collect()
+}
+
+fn advice(answered: &Answered, cause: &Cause<'_>, permissions: &Permissions<'_>, flags: &str) -> Option<String> {
+    let mut lines = Vec::new();
+    if !answered.whole_identity {
+        lines.push(
+            "The user's groups are not known. If one may grant it, add --subject-group.".into(),
+        );
+    }
+    if *cause == Cause::Missing(None) {
+        let mut granted = permissions.iter().filter_map(|own| cause.grants(own));
+        if granted.any(|own| own.name().is_some()) {
+            lines.push(
+                "The fix covers only the objects that the log names; --any-name covers all.".into(),
+            );
+        }
+        if let Some((namespace, name)) = answered.subject.as_service_account()
+            && let Some((profile, _)) = BUILTIN.iter().rfind(|(profile, _)| name == *profile)
+        {
+            let account = format!("{namespace}:{name}");
+            lines.push(format!(
+                "A log shows only what was tried. To check all that it needs:\n  \
+                 kubectl safeops can-i-profile {profile} --serviceaccount {}{flags}",
+                words::shell(&account)
+            ));
+        }
+    }
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}

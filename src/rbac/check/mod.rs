@@ -1,0 +1,132 @@
+//! `can-i-profile`: from profiles and logs to questions, their answers, and a report.
+
+mod caution;
+mod excess;
+mod gather;
+pub mod ids;
+mod judge;
+mod matrix;
+mod needs;
+mod standing;
+
+use serde_json::{Value, json};
+
+use super::log::Log;
+use super::{Permission, Subject, Target};
+use crate::cluster::{self, Source};
+use crate::report::{Finding, ObjectRef, Policy, Report, words};
+use gather::{Answered, Facts};
+use needs::Question;
+pub use needs::{Input, Selection, log_findings};
+
+/// All that one run asks.
+pub struct Check<'a> {
+    pub inputs: &'a [Input],
+    pub selection: Selection,
+    pub log: Option<&'a Log>,
+    pub who: Who,
+    pub excess: bool,
+    pub policy: &'a Policy,
+/// The connection flags for a suggested command, each after a space.
+pub flags: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Who {
+    Named(Subject),
+    Caller(Subject),
+    /// Each user that the log names, in these further groups.
+    Logged(Vec<String>),
+}
+
+impl Check<'_> {
+    pub async fn run(&self, source: &Source) -> Result<Report, cluster::Error> {
+        let mut findings: Vec<Finding> = self.log.map(log_findings).unwrap_or_default();
+        let questions = self.questions(&mut findings);
+        let facts = Facts::gather(self, source, questions, &mut findings).await?;
+
+        let mut excess = Vec::new();
+        for answered in &facts.answered {
+            findings.extend(judge::findings(answered, &facts, self));
+            findings.extend(standing::findings(answered, &facts));
+            if self.excess {
+                let held = excess::beyond(answered, &facts.evaluator);
+                findings.extend(excess::findings(&held, &facts.evaluator));
+                excess.extend(excess::json(&answered.subject, &held));
+            }
+        }
+        findings.extend(standing::of_the_run(&facts));
+
+        let mut report = headline(&facts.answered);
+        report.findings = findings;
+        report.body = facts.answered.iter().flat_map(matrix::blocks).collect();
+        let permissions = facts.answered.iter().flat_map(|answered| {
+            answered.verdicts.iter().map(|(permission, verdict)| {
+                let mut entry = entry(&answered.subject.user, permission);
+                entry["allowed"] = json!(verdict.known());
+                entry
+            })
+        });
+        report.json.insert("permissions".into(), permissions.collect());
+        let denials = self.log.iter().flat_map(|log| &log.denials);
+        let denials = denials.map(|(denial, _)| stated(&denial.user, &denial.permission));
+        report.json.insert("denials".into(), denials.collect());
+        if self.excess {
+            report.json.insert("excess".into(), excess.into());
+        }
+        Ok(report)
+    }
+}
+
+fn headline(all: &[Answered]) -> Report {
+    let verdicts = || all.iter().flat_map(|answered| answered.verdicts.values());
+    let having = |known| verdicts().filter(|verdict| verdict.known() == known).count();
+    let (total, denied, unknown) = (verdicts().count(), having(Some(false)), having(None));
+    let (who, ending) = match all {
+        [one] => (capitalised(&one.subject.to_string()), "s"),
+        _ => (words::count(all.len(), "subject"), ""),
+    };
+    let checked = words::count(total, "permission");
+    let line = match (denied, unknown) {
+        _ if total == 0 => "No permission was checked.".to_owned(),
+        (0, 0) if total == 1 => format!("{who} holds the permission."),
+        (0, 0) => format!("{who} hold{ending} all {checked}."),
+        (0, _) => format!("{who} may lack permissions: {unknown} of {total} could not be checked."),
+        _ => format!("{who} lack{ending} {denied} of {checked}."),
+    };
+    Report::new("can-i-profile", &line, &line)
+}
+
+fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// A permission with only the keys that its kind of target has.
+fn stated(user: &str, permission: &Permission) -> Value {
+    match &permission.target {
+        Target::Path(path) => json!({"user": user, "verb": permission.verb, "path": path}),
+        Target::Resource(on) => json!({
+            "user": user,
+            "verb": permission.verb,
+            "group": on.group,
+            "resource": on.resource,
+            "namespace": on.namespace,
+            "name": on.name,
+        }),
+    }
+}
+
+/// A permission with every key, null where it does not apply.
+fn entry(user: &str, permission: &Permission) -> Value {
+    let stated = stated(user, permission);
+    let keys = ["user", "verb", "group", "resource", "namespace", "name", "path"];
+    keys.into_iter().map(|key| (key, stated[key].clone())).collect()
+}
+
+fn object(subject: &Subject) -> ObjectRef {
+    match subject.as_service_account() {
+        Some((namespace, name)) => ObjectRef::new("ServiceAccount", namespace, name),
+        None => ObjectRef::new("User", "", &subject.user),
+    }
+}

@@ -1,0 +1,247 @@
+//! Who is asked about, and what each of them needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Check, Who, ids};
+use crate::api::Scope;
+use crate::rbac::log::{Context, Denial, Log, MOST_NAMED};
+use crate::rbac::permission::STANDARD_VERBS;
+use crate::rbac::profile::Manifest;
+use crate::rbac::served::Served;
+use crate::rbac::{Install, Permission, Profile, Purpose, Subject, Target};
+use crate::report::{Finding, Severity, words};
+
+pub enum Input {
+    Profile(Profile),
+    Manifest(Manifest),
+}
+
+/// Which needs count, and where.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub install: Install,
+    pub optional: bool,
+    /// Empty for every step of the component's main identity.
+    pub steps: Vec<String>,
+    /// Take a log's denials to be about any object, not just the one named.
+    pub any_name: bool,
+}
+
+pub struct Question {
+    pub subject: Subject,
+    pub needs: Vec<Wanted>,
+    /// Optional needs that are not checked, and are no excess either.
+    pub tolerated: Vec<Permission>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub permission: Permission,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    Profile(Arc<Purpose>),
+    /// A role in a manifest, which may hold rules that never apply.
+    Role(Arc<Purpose>),
+    Log(Context),
+}
+
+impl Selection {
+    fn picks(&self, purpose: &Purpose) -> bool {
+        if self.steps.is_empty() {
+            !purpose.separate && (self.optional || !purpose.optional)
+        } else {
+            // A step that is named in full is wanted, optional or not.
+            self.steps.iter().any(|step| {
+                purpose.step == *step
+                    || (purpose.is_in(step) && (self.optional || !purpose.optional))
+            })
+        }
+    }
+}
+
+impl Check<'_> {
+    pub(super) fn questions(&self, findings: &mut Vec<Finding>) -> Vec<Question> {
+        let mut logged: BTreeMap<&str, Vec<Wanted>> = BTreeMap::new();
+        for (denial, context) in self.log.iter().flat_map(|log| &log.denials) {
+            logged.entry(&denial.user).or_default().extend(self.wanted_by(denial, context));
+        }
+        let subjects = match &self.who {
+            Who::Logged(groups) => (logged.into_iter())
+                .map(|(user, needs)| {
+                    let stated = self.log.and_then(|log| log.groups.get(user));
+                    let groups = groups.iter().chain(stated.into_iter().flatten()).cloned();
+                    (Subject::user(user).with_groups(groups), needs)
+                })
+                .collect(),
+            Who::Named(subject) | Who::Caller(subject) => {
+                let own = logged.remove(subject.user.as_str());
+                if own.is_some() && !logged.is_empty() {
+                    let others = words::list(logged.keys().map(|user| Subject::user(user)));
+                    let message = format!("The denials of {others} were not checked.");
+                    findings.push(Finding::new(ids::LEFT_OUT, Severity::Info, message));
+                }
+                let needs = own.unwrap_or_else(|| logged.into_values().flatten().collect());
+                vec![(subject.clone(), needs)]
+            }
+        };
+        (subjects.into_iter())
+            .map(|(subject, needs)| {
+                let mut question = Question { subject, needs, tolerated: Vec::new() };
+                for input in self.inputs {
+                    findings.extend(question.add(input, &self.selection));
+                }
+                question
+            })
+            .collect()
+    }
+
+    fn wanted_by(&self, denial: &Denial, context: &Context) -> Vec<Wanted> {
+        let mut permission = denial.permission.clone();
+        // A named review of `create` passes where the request fails.
+        let creates = permission.verb == "create"
+            && permission.resource().is_some_and(|resource| resource.split().1.is_none());
+        if creates || self.selection.any_name {
+            permission = permission.with_name(None);
+        }
+        let targets = &self.selection.install.targets;
+        if !context.namespace_omitted || targets.is_empty() {
+            return vec![Wanted { permission, origin: Origin::Log(context.clone()) }];
+        }
+        let origin = Origin::Log(Context { namespace_omitted: false, ..context.clone() });
+        let within = |namespace: &String| Wanted {
+            permission: permission.clone().within(namespace),
+            origin: origin.clone(),
+        };
+        targets.iter().map(within).collect()
+    }
+}
+
+impl Question {
+    fn add(&mut self, input: &Input, selection: &Selection) -> Option<Finding> {
+        let mut install = selection.install.clone();
+        let home = self.subject.as_service_account().map(|(namespace, _)| namespace.to_owned());
+        install.own = install.own.or(home);
+        let mut take = |profile: &Profile, origin: fn(Arc<Purpose>) -> Origin| {
+            for need in profile.needs(&install, |_| true) {
+                if selection.picks(&need.purpose) {
+                    let origin = origin(need.purpose);
+                    self.needs.push(Wanted { permission: need.permission, origin });
+                } else if !need.purpose.separate {
+                    self.tolerated.push(need.permission);
+                }
+            }
+        };
+        match input {
+            Input::Profile(profile) => {
+                take(profile, Origin::Profile);
+                None
+            }
+            Input::Manifest(manifest) => {
+                let mut others = manifest.roles_of_others(&self.subject);
+                others.retain(|_| selection.steps.is_empty());
+                take(&manifest.profile(&others), Origin::Role);
+                let roles = words::list(&others);
+                let message =
+                    format!("Not checked, as the manifest binds them to others: {roles}.");
+                let finding = Finding::new(ids::LEFT_OUT, Severity::Info, message);
+                (!others.is_empty()).then(|| finding.hint("--step ROLE checks a role by name."))
+            }
+        }
+    }
+
+    /// Restates each need as the authorizer will see the real request.
+    pub(super) fn settle(&mut self, served: &Served) -> Option<Finding> {
+        let mut idle = BTreeSet::new();
+        for Wanted { permission, origin } in std::mem::take(&mut self.needs) {
+            if let Origin::Log(_) = origin {
+                self.needs.push(Wanted { permission, origin });
+                continue;
+            }
+            for stated in spell_out(permission, served) {
+                let permission = as_requested(stated.clone(), served);
+                let widened = stated.namespace().is_some() && permission.namespace().is_none();
+                if widened && matches!(origin, Origin::Role(_)) {
+                    idle.extend(stated.resource().map(|resource| resource.qualified()));
+                } else {
+                    self.needs.push(Wanted { permission, origin: origin.clone() });
+                }
+            }
+        }
+        let tolerated = std::mem::take(&mut self.tolerated).into_iter();
+        self.tolerated = tolerated.map(|permission| as_requested(permission, served)).collect();
+        let message = format!(
+            "A Role in the manifest has rules on {}. They grant nothing outside a ClusterRole, so \
+             they were not checked.",
+            words::list(&idle)
+        );
+        (!idle.is_empty()).then(|| Finding::new(ids::LEFT_OUT, Severity::Warning, message))
+    }
+}
+
+/// `*` in one API group, as the resources that the server has there.
+fn spell_out(permission: Permission, served: &Served) -> Vec<Permission> {
+    let Some(all) = permission.resource().filter(|resource| resource.resource == "*") else {
+        return vec![permission];
+    };
+    let each: Vec<Permission> = (served.members(&all.group))
+        .map(|resource| Permission::new(&permission.verb, &all.group, resource))
+        .map(|one| one.with_namespace(permission.namespace()).with_name(permission.name()))
+        .collect();
+    if each.is_empty() { vec![permission] } else { each }
+}
+
+/// A request for a cluster-scoped resource has no namespace, but for one about a namespace itself.
+/// Verbs such as `use` and `bind` are asked in the namespace where the object is put to use.
+fn as_requested(mut permission: Permission, served: &Served) -> Permission {
+    let verb = permission.verb.as_str();
+    if let Target::Resource(resource) = &mut permission.target
+        && served.scope(resource) == Some(Scope::Cluster)
+        && STANDARD_VERBS.contains(&verb)
+    {
+        let on_one_namespace = resource.group.is_empty()
+            && resource.split().0 == "namespaces"
+            && ["get", "update", "patch", "delete"].contains(&verb);
+        if on_one_namespace {
+            resource.name = resource.name.take().or(resource.namespace.take());
+            resource.namespace.clone_from(&resource.name);
+        } else {
+            resource.namespace = None;
+        }
+    }
+    permission
+}
+
+/// What a log shows besides its denials.
+pub fn log_findings(log: &Log) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (admission, count) in &log.admission {
+        let (by, instead) = admission.explain();
+        let refusals = words::count(*count, "refusal");
+        let message =
+            format!("The log has {refusals} by {by}. That is not RBAC, so no grant helps.");
+        findings.push(Finding::new(ids::NOT_RBAC, Severity::Warning, message).hint(instead));
+    }
+    if log.denials.is_empty() {
+        let message = "The log holds no RBAC denial.";
+        let hint = "A container that restarted has its denial in kubectl logs --previous.";
+        findings.push(Finding::new(ids::NO_DENIAL, Severity::Unknown, message).hint(hint));
+    }
+    if log.cut_off > 0 {
+        let message = format!(
+            "The log has {} cut off before the scope, which cannot be checked.",
+            words::count(log.cut_off, "denial")
+        );
+        let hint = "Pass the log itself, not a view that shortens its lines.";
+        findings.push(Finding::new(ids::LEFT_OUT, Severity::Unknown, message).hint(hint));
+    }
+    if log.names_dropped {
+        let message =
+            format!("Past {MOST_NAMED} distinct denials, each was taken to be about any object.");
+        findings.push(Finding::new(ids::LEFT_OUT, Severity::Info, message));
+    }
+    findings
+}

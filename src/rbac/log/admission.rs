@@ -1,0 +1,91 @@
+//! Refusals that read like RBAC's and are not: no role changes them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::clean::spells;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Admission {
+    Quota,
+    LimitRange,
+    PodSecurity,
+    Scc,
+    TerminatingNamespace,
+    MissingServiceAccount,
+    NodeRestriction,
+    Policy,
+    Webhook,
+}
+
+/// What follows "forbidden:" in each.
+const PHRASES: [(&str, Admission); 12] = [
+    ("exceeded quota", Admission::Quota),
+    ("failed quota", Admission::Quota),
+    ("maximum", Admission::LimitRange),
+    ("minimum", Admission::LimitRange),
+    ("violates PodSecurity", Admission::PodSecurity),
+    ("PodSecurityPolicy", Admission::PodSecurity),
+    ("unable to validate against any pod security policy", Admission::PodSecurity),
+    ("unable to validate against any security context constraint", Admission::Scc),
+    ("unable to create new content in namespace", Admission::TerminatingNamespace),
+    ("error looking up service account", Admission::MissingServiceAccount),
+    ("node \"", Admission::NodeRestriction),
+    ("ValidatingAdmissionPolicy", Admission::Policy),
+];
+
+impl Admission {
+    /// Who refused, and what to do instead of granting.
+    pub fn explain(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Quota => ("a ResourceQuota", "Raise the quota, or ask for less."),
+            Self::LimitRange => ("a LimitRange", "Bring the requests and limits within the range."),
+            Self::PodSecurity => (
+                "Pod Security admission",
+                "Correct the pod's security context, or the namespace's level.",
+            ),
+            Self::Scc => (
+                "OpenShift's security context constraints",
+                "See which field each one refuses:\n  kubectl safeops scc-fit",
+            ),
+            Self::TerminatingNamespace => (
+                "a namespace that is being deleted",
+                "Wait until it is gone, then create it again.",
+            ),
+            Self::MissingServiceAccount => (
+                "admission, for a pod whose service account does not exist",
+                "Create the service account, or correct serviceAccountName.",
+            ),
+            Self::NodeRestriction => {
+                ("NodeRestriction admission", "Make the kubelet's node name match its certificate.")
+            }
+            Self::Policy => {
+                ("a ValidatingAdmissionPolicy", "Meet the policy that the message names.")
+            }
+            Self::Webhook => (
+                "an admission webhook",
+                "Meet the rule that the message gives, or ask the webhook's owner.",
+            ),
+        }
+    }
+}
+
+/// Counts those that start in `range`.
+pub fn count(raw: &[u8], range: Range<usize>, counts: &mut BTreeMap<Admission, usize>) {
+    let ends_of = |phrase: &'static [u8]| {
+        let text = &raw[range.start..raw.len().min(range.end + phrase.len() - 1)];
+        memmem::find_iter(text, phrase).map(move |offset| range.start + offset + phrase.len())
+    };
+    let is_denial = |at: &usize| raw[*at..].starts_with(b" User");
+    let phrase_at =
+        |at| PHRASES.iter().find(|(phrase, _)| spells(raw, at, phrase.as_bytes()).is_some());
+    let built_in = ends_of(b"forbidden:")
+        .filter(|at| !is_denial(at))
+        .filter_map(phrase_at)
+        .map(|(_, kind)| *kind);
+    for kind in built_in.chain(ends_of(b"denied the request").map(|_| Admission::Webhook)) {
+        *counts.entry(kind).or_default() += 1;
+    }
+}
