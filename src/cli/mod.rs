@@ -35,7 +35,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    CanIProfile(can_i_profile::Args),
+    CanIProfile(Box<can_i_profile::Args>),
     Explain(explain::Args),
     Completion(completion::Args),
 }
@@ -54,7 +54,7 @@ pub async fn main() -> ExitCode {
 
 async fn run(command: Command, session: &Session) -> Result<Exit, Error> {
     match command {
-        Command::CanIProfile(args) => can_i_profile::run(args, session).await,
+        Command::CanIProfile(args) => can_i_profile::run(*args, session).await,
         Command::Explain(args) => explain::run(args, session),
         Command::Completion(args) => completion::run(args, session),
     }

@@ -8,6 +8,10 @@ use kubectl_safeops::rbac::log::{Denial, Log};
 
 use crate::support::log_path;
 
+/// A terminal's wraps, then YAML's and a chat's. Inside an escaped line feed, the last three read
+/// just as YAML's own escapes do, so no text is wrapped twice with them.
+const SEAMS: [&str; 6] = ["\n", "\r\n", " │\n│ ", " ", "\n    ", "\\\n  "];
+
 fn read(text: &[u8]) -> Vec<Denial> {
     let mut log = Log::default();
     log.read(&mut &*text).unwrap();
@@ -74,10 +78,8 @@ fn colour(rng: &mut Rng, text: &str) -> String {
     coloured
 }
 
-fn wrap(rng: &mut Rng, text: &str) -> String {
-    let seams = ["\n", "\r\n", " │\n│ ", " ", "\n    ", "\\\n  "];
-    // Inside an escaped line feed, the last three read just as YAML's own escapes do.
-    let seam = pick(rng, if text.contains("\\n") { &seams[..3] } else { &seams });
+fn wrap(rng: &mut Rng, text: &str, seams: &[&str]) -> String {
+    let seam = pick(rng, seams);
     let characters: Vec<char> = text.chars().collect();
     characters.chunks(rng.usize(20..120)).map(String::from_iter).collect::<Vec<_>>().join(seam)
 }
@@ -92,14 +94,15 @@ fn a_denial_survives_colour_escaping_and_wrapping() {
         if rng.bool() {
             text = colour(rng, &text);
         }
-        if rng.u8(..4) == 0 {
-            text = wrap(rng, &text);
+        let wrapped = rng.u8(..4) == 0;
+        if wrapped {
+            text = wrap(rng, &text, &SEAMS[..3]);
         }
         for _ in 0..rng.u8(..4) {
             text = escape(rng, &text);
         }
         if rng.bool() {
-            text = wrap(rng, &text);
+            text = wrap(rng, &text, if wrapped { &SEAMS[..3] } else { &SEAMS });
         }
         let found = read(text.as_bytes());
         if found != std::slice::from_ref(&denial) {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::ArgGroup;
 use serde_json::json;
 
+use super::complete::values;
 use super::global::Output;
 use super::{Error, Session};
 use crate::api::{Kind, Selector};
@@ -30,7 +31,7 @@ Examples:
 #[command(group(ArgGroup::new("needs").required(true).multiple(true)))]
 pub struct Args {
     /// A built-in profile, a profile file, or a manifest that holds Roles or ClusterRoles
-    #[arg(value_name = "PROFILE", group = "needs")]
+    #[arg(value_name = "PROFILE", group = "needs", add = values::profiles())]
     profiles: Vec<PathBuf>,
     /// Take the needs from the denials in any text, or in stdin with -. Repeatable
     #[arg(long, value_name = "FILE", group = "needs")]
@@ -40,10 +41,12 @@ pub struct Args {
     list: bool,
     /// Print a built-in profile, as a starting point for your own
     #[arg(long, value_name = "NAME", group = "needs", conflicts_with = "from_log")]
+    #[arg(add = values::profiles())]
     show: Option<Option<String>>,
 
     /// Check this service account [default: whoever the log names, else you]
     #[arg(long, alias = "service-account", value_name = "NS:NAME", value_parser = account)]
+    #[arg(add = values::service_accounts())]
     serviceaccount: Option<Subject>,
     /// Check this user
     #[arg(long, value_name = "USER", conflicts_with = "serviceaccount")]
@@ -61,9 +64,11 @@ pub struct Args {
     namespace_selector: Option<Selector>,
     /// Its caches are confined to these namespaces [default: cluster-wide]
     #[arg(long, value_name = "NS", value_delimiter = ',')]
+    #[arg(add = values::namespaces())]
     watch_namespace: Vec<String>,
     /// Where it runs and elects a leader [default: its service account's namespace]
     #[arg(long, value_name = "NS")]
+    #[arg(add = values::namespaces())]
     component_namespace: Option<String>,
     /// The component's version [default: the newest]
     #[arg(long, value_name = "VERSION")]
@@ -131,7 +136,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         log: log.as_ref(),
         excess: args.excess,
         policy: &session.policy,
-flags: session.connection_flags(),
+        flags: session.connection_flags(),
     };
     session.conclude(&source, async |source: &Source| Ok(check.run(source).await?)).await
 }

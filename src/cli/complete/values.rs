@@ -5,13 +5,15 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches};
-use clap_complete::{ArgValueCompleter, CompletionCandidate};
+use clap_complete::engine::ValueCompleter;
+use clap_complete::{ArgValueCompleter, CompletionCandidate, PathCompleter};
 use kube::config::Kubeconfig;
 
 use crate::api::{Kind, Meta};
 use crate::cli::{Cli, Global, catalog};
 use crate::cluster::connect::{self, Options, Terminal, kubeconfig};
 use crate::cluster::{Named, Query, Source};
+use crate::rbac::profile::BUILTIN;
 
 /// With the program's start, a dead cluster holds the prompt for less than two seconds.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -89,6 +91,29 @@ pub fn nodes() -> ArgValueCompleter {
 
 pub fn namespaces() -> ArgValueCompleter {
     names_of(Kind::NAMESPACE)
+}
+
+/// As `NS:NAME`.
+pub fn service_accounts() -> ArgValueCompleter {
+    completer(|word| {
+        let query =
+            word.split_once(':').map_or(Query::all(), |(namespace, _)| Query::namespace(namespace));
+        from_cluster(async move |source, _| {
+            let accounts = list(source, &Kind::SERVICE_ACCOUNT, query).await?;
+            Some(
+                accounts.map(|account| format!("{}:{}", account.namespace, account.name)).collect(),
+            )
+        })
+    })
+}
+
+/// The built-in ones, and files once the word matches none of those.
+pub fn profiles() -> ArgValueCompleter {
+    completer(|word| {
+        let built_in =
+            plain(BUILTIN.iter().map(|(name, _)| name).filter(|name| name.starts_with(word)));
+        if built_in.is_empty() { PathCompleter::any().complete(word.as_ref()) } else { built_in }
+    })
 }
 
 fn in_kubeconfig(names: fn(Kubeconfig) -> Vec<String>) -> ArgValueCompleter {

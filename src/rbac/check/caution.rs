@@ -26,9 +26,9 @@ pub enum Daemon {
 }
 
 impl Caution {
-pub fn withholds(&self, subject: &Subject, policy: &Policy) -> bool {
-self.severity == Severity::Error && !policy.allows(self.id, Some(&object(subject)))
-}
+    pub fn withholds(&self, subject: &Subject, policy: &Policy) -> bool {
+        self.severity == Severity::Error && !policy.allows(self.id, Some(&object(subject)))
+    }
 }
 
 impl Daemon {
@@ -54,7 +54,13 @@ pub fn removed_pod(permission: &Permission) -> Option<(&str, &str)> {
     permission.namespace().zip(permission.name()).filter(|_| removes)
 }
 
-pub fn about(subject: &Subject, permission: &Permission, facts: &Facts, flags: &str) -> Option<Caution> { dangerous(permission)
+pub fn about(
+    subject: &Subject,
+    permission: &Permission,
+    facts: &Facts,
+    flags: &str,
+) -> Option<Caution> {
+    dangerous(permission)
         .or_else(|| autoscaler(subject, permission, flags))
         .or_else(|| daemon(permission, facts))
 }

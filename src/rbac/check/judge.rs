@@ -112,7 +112,8 @@ impl Cause<'_> {
 /// In the order of the needs.
 fn causes<'a>(
     answered: &'a Answered,
-    facts: &Facts, check: &Check<'_>,
+    facts: &Facts,
+    check: &Check<'_>,
 ) -> Vec<(Cause<'a>, Permissions<'a>)> {
     let subject = &answered.subject;
     let refusal = Grant::new(subject, [], "").err();
@@ -130,7 +131,9 @@ fn causes<'a>(
             (Some(Verdict::Unknown(why)), ..) => note(Cause::Unknown(why)),
             (.., Origin::Log(_)) => {
                 let caution = caution::about(subject, permission, facts, &check.flags);
-                let withheld = caution.as_ref().is_some_and(|caution| caution.withholds(subject, check.policy));
+                let withheld = caution
+                    .as_ref()
+                    .is_some_and(|caution| caution.withholds(subject, check.policy));
                 caution.map(Cause::Caution).into_iter().for_each(&mut note);
                 match (withheld, permission.has_wildcard()) {
                     (true, _) => {}
@@ -189,7 +192,12 @@ fn near_misses(subject: &Subject, permissions: &Permissions<'_>, facts: &Facts) 
     misses.into_iter().take(MOST_NEAR_MISSES).collect()
 }
 
-fn advice(answered: &Answered, cause: &Cause<'_>, permissions: &Permissions<'_>, flags: &str) -> Option<String> {
+fn advice(
+    answered: &Answered,
+    cause: &Cause<'_>,
+    permissions: &Permissions<'_>,
+    flags: &str,
+) -> Option<String> {
     let mut lines = Vec::new();
     if !answered.whole_identity {
         lines.push(

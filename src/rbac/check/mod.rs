@@ -27,8 +27,8 @@ pub struct Check<'a> {
     pub who: Who,
     pub excess: bool,
     pub policy: &'a Policy,
-/// The connection flags for a suggested command, each after a space.
-pub flags: String,
+    /// The connection flags for a suggested command, each after a space.
+    pub flags: String,
 }
 
 #[derive(Clone, Debug)]

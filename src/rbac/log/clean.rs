@@ -186,7 +186,7 @@ fn meaning(found: char, raw: &[u8], next: usize, nesting: u8) -> Read {
 fn backslash(raw: &[u8], at: usize, nesting: u8) -> Read {
     let next = at + raw[at..].iter().take_while(|byte| **byte == b'\\').count();
     let next = next + wrap_in_escape(&raw[..at], &raw[next..]);
-let escaped = match &raw[next..] {
+    let escaped = match &raw[next..] {
         [b'"', ..] => return (Piece::Char('"'), next + 1),
         [b'n' | b'r', ..] => {
             let end = next + 1 + record_seam(&raw[next + 1..]);
@@ -211,13 +211,19 @@ fn wrap_in_escape(before: &[u8], rest: &[u8]) -> usize {
     if !wrap.contains(&BREAK) || !matches!(after, [b'n' | b'r', ..]) {
         return 0;
     }
-    let (before, after) = (&before[before.len().saturating_sub(256)..], &after[..after.len().min(256)]);
+    // Either half of `\r\n`.
+    if after.starts_with(b"r\\") || before.ends_with(b"\\r") {
+        return wrap.len();
+    }
+    let (before, after) =
+        (&before[before.len().saturating_sub(256)..], &after[..after.len().min(256)]);
     let lines = [
         memchr::memrchr(BREAK, before).map(|end| &before[..end]),
         memchr::memchr(BREAK, after).map(|end| &after[..end]),
     ];
     let mut lines = lines.into_iter().flatten().peekable();
-    let all_continue = lines.peek().is_some() && lines.all(|line| line.trim_ascii_end().ends_with(b"\\"));
+    let all_continue =
+        lines.peek().is_some() && lines.all(|line| line.trim_ascii_end().ends_with(b"\\"));
     let is_indented = wrap.is_ascii() && wrap.ends_with(b" ");
     if is_indented || all_continue { 0 } else { wrap.len() }
 }
