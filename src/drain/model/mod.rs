@@ -2,6 +2,7 @@
 //! whatever they have in common.
 
 mod budget;
+mod index;
 mod node;
 mod pod;
 mod policy;
@@ -17,6 +18,7 @@ use rustc_hash::FxHashMap;
 use crate::api::{Kind, Meta, Str};
 use crate::cluster::{Gap, Known, Named};
 pub use budget::*;
+pub use index::*;
 pub use node::*;
 pub use pod::*;
 pub use policy::*;

@@ -1,0 +1,53 @@
+//! The findings about disruption budgets.
+
+crate::report::findings! {
+    NEVER_ALLOWS = "budget-never-allows" {
+        meaning: "A PodDisruptionBudget requires so many ready pods that it refuses the eviction \
+            even when every pod is ready. The drain would hang.",
+        fix: "Apply the corrected budget, add a replica, or drain with --surge, which starts the \
+            replacement first.",
+    }
+    RUNS_OUT = "budget-runs-out" {
+        meaning: "Some evicted pods will have no ready replacement, and their PodDisruptionBudget \
+            cannot spare that many. The drain would hang partway.",
+        fix: "Remove what keeps the replacements from running, or apply the corrected budget.",
+    }
+    SPENT = "budget-spent" {
+        meaning: "A PodDisruptionBudget allows no eviction now, because some of its pods are not \
+            ready. The drain waits until they are.",
+        fix: "Find out why those pods are not ready. --timeout bounds the wait.",
+    }
+    OVERLAP = "budgets-overlap" {
+        meaning: "More than one PodDisruptionBudget selects a pod. The Eviction API refuses such a \
+            pod, whatever the budgets allow.",
+        fix: "Apply the corrected selectors, which leave each pod to its most specific budget, or \
+            delete the budget that you do not need.",
+    }
+    PINS_UNREADY = "budget-pins-unready-pod" {
+        meaning: "A running pod is not ready, and its PodDisruptionBudget refuses to evict it until \
+            enough pods are. If the pod never recovers, the drain never ends.",
+        fix: "Apply the corrected budget. With unhealthyPodEvictionPolicy: AlwaysAllow, unready \
+            pods may go and ready ones are protected as before.",
+    }
+    FAILING = "budget-failing" {
+        meaning: "The disruption controller cannot work out how many pods a PodDisruptionBudget \
+            expects, so it allows no eviction. maxUnavailable and percentages need every pod's \
+            owner to have a scale, which DaemonSets, Jobs and bare pods lack.",
+        fix: "Apply the corrected budget, which states minAvailable as a number.",
+    }
+    STALE = "budget-stale" {
+        meaning: "The status of a PodDisruptionBudget is older than its spec. Evictions are refused \
+            until the disruption controller catches up, which normally takes a moment.",
+        fix: "If it lasts, check that kube-controller-manager is running.",
+    }
+    HANDOVER = "budget-handover" {
+        meaning: "An operator holds a pod with a PodDisruptionBudget, and releases it once it has \
+            moved the pod's work off the cordoned node. The drain waits for that.",
+        fix: "Nothing. If the wait does not end, read the operator's log.",
+    }
+    UNKNOWN = "budget-unknown" {
+        meaning: "PodDisruptionBudgets, or the scale of the workloads under one, could not be \
+            read. The server still enforces them, but the drain may hang on one.",
+        fix: "Grant the right that the finding names, or add the kind to the dump.",
+    }
+}

@@ -1,0 +1,58 @@
+//! Small clusters for the tests of the rules, read as a dump would be.
+
+use futures::FutureExt;
+use serde_json::{Value, json};
+
+use super::gather::{Targets, gather};
+use super::model::Cluster;
+use crate::cluster::Source;
+use crate::cluster::files::Files;
+
+pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {
+    let source = Source { files: Some(Files::from_objects(objects)), server: None };
+    let gathered = gather(&source, &Targets::Each).now_or_never().expect("files need no waiting");
+    gathered.expect("the sample is valid").0
+}
+
+/// `object` with a merge patch.
+pub fn with(mut object: Value, patch: Value) -> Value {
+    json_patch::merge(&mut object, &patch);
+    object
+}
+
+/// An object in the namespace `shop`, where its kind has namespaces.
+pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    let global = ["Node", "Namespace", "PersistentVolume", "CSINode"].contains(&kind);
+    let metadata = json!({"name": name, "namespace": if global { "" } else { "shop" }});
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+/// A ready node with 4 CPUs and 8 GiB.
+pub fn node(name: &str) -> Value {
+    let patch = json!({
+        "metadata": {"labels": {"kubernetes.io/hostname": name}},
+        "status": {
+            "allocatable": {"cpu": 4, "memory": "8Gi", "pods": 110},
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    });
+    with(object("v1", "Node", name, json!({})), patch)
+}
+
+/// A ready pod. One named `web-1` is labelled `app: web` and belongs to the ReplicaSet `web`.
+pub fn pod(name: &str, node: &str, spec: Value) -> Value {
+    let app = name.rsplit_once('-').map_or(name, |(app, _)| app);
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "controller": true});
+    let patch = json!({
+        "metadata": {"labels": {"app": app}, "ownerReferences": [owner]},
+        "spec": {"nodeName": node},
+        "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
+    });
+    with(object("v1", "Pod", name, spec), patch)
+}
+
+pub fn replica_set(app: &str, replicas: usize) -> Value {
+    let template = json!({"metadata": {"labels": {"app": app}}});
+    object("apps/v1", "ReplicaSet", app, json!({"replicas": replicas, "template": template}))
+}
