@@ -33,15 +33,17 @@ const EFFORT: usize = 100_000;
 
 pub fn run<'a>(problem: &'a Problem<'a>) -> Outcome<'a> {
     let pods = &problem.pods;
-    let packed: Vec<usize> = (0..pods.len()).filter(|pod| pods[*pod].settled.is_none()).collect();
+    // A pod with a settled verdict, such as one that may return, can still take the others' room.
+    let (packed, rivals): (Vec<usize>, Vec<usize>) =
+        (0..pods.len()).partition(|pod| pods[*pod].settled.is_none());
     // Seeded, so that the same cluster always gets the same answer.
     let mut rng = fastrand::Rng::with_seed(0);
 
     // A pod with a node to spare for every other pod cannot lose, and one with none cannot win.
     let start = Trial::new(problem);
-    let choices = |pod: usize| start.open_to(pod).take(packed.len()).count();
+    let choices = |pod: usize| start.open_to(pod).take(pods.len()).count();
     let mut contested = packed.clone();
-    contested.retain(|&pod| problem.is_entangled(pod) || (1..packed.len()).contains(&choices(pod)));
+    contested.retain(|&pod| problem.is_entangled(pod) || (1..pods.len()).contains(&choices(pod)));
     if contested.is_empty() {
         let best = play(problem, packed, Pick::Emptiest, 1, &mut rng);
         return Outcome { best, certain: vec![true; pods.len()] };
@@ -65,7 +67,7 @@ pub fn run<'a>(problem: &'a Problem<'a>) -> Outcome<'a> {
         plans.push((order, Pick::Crowding(victim)));
     }
     for round in 0..2 * rounds {
-        let mut order = packed.clone();
+        let mut order = [packed.as_slice(), &rivals].concat();
         rng.shuffle(&mut order);
         plans.push((order, if round % 4 == 0 { Pick::Fullest } else { Pick::Random }));
     }

@@ -1,0 +1,126 @@
+//! Budget arithmetic against the real disruption controller, and verdicts against the Eviction API.
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use kubectl_safeops::drain::budget::{Budgets, Leaving, Terms};
+use kubectl_safeops::drain::model::Cluster;
+use safeops_lab::{Lab, PATIENCE, Scope, Value, json, name_of};
+
+#[test]
+fn the_real_controller_agrees() {
+    let seeds = crate::seeds(16);
+    let outcomes = crate::compare(seeds.clone(), case);
+    if seeds.count() >= 16 {
+        assert!(outcomes["evicted"] > 10 && outcomes["refused"] > 10, "{outcomes:?}");
+    }
+}
+
+fn case(seed: u64) -> Result<Vec<&'static str>, String> {
+    let scope = Lab::shared().scope("sums");
+    let rng = &mut Rng::with_seed(seed);
+    build(&scope, rng);
+    let mut outcomes = Vec::new();
+    // One cluster serves several budgets, one after another.
+    for round in 0..3 {
+        let budget = scope.run(scope.pdb(&format!("budget-{round}"), spec(rng)));
+        // The controller may have written the first status before it heard of every pod.
+        let deadline = Instant::now() + PATIENCE / 4;
+        let cluster = loop {
+            let cluster = without_status(&scope);
+            match same_numbers(&cluster, &scope.get("PodDisruptionBudget", name_of(&budget))) {
+                Ok(()) => break cluster,
+                Err(how) if Instant::now() > deadline => return Err(how),
+                Err(_) => std::thread::sleep(Duration::from_millis(100)),
+            }
+        };
+        outcomes.push("budgets");
+        outcomes.extend(
+            same_answers(&scope, &cluster)
+                .map_err(|how| format!("{how} under {}", budget["spec"]))?,
+        );
+        scope.delete("PodDisruptionBudget", name_of(&budget));
+    }
+    Ok(outcomes)
+}
+
+fn build(scope: &Scope<'_>, rng: &mut Rng) {
+    let [node] = scope.nodes(["a"]);
+    let workloads = ["x", "y"].map(|app| {
+        let replicas = rng.u32(1..6);
+        let mut set = scope.deployment(app, replicas);
+        scope.create(match rng.u32(..10) {
+            0 => scope.pod(app, &node),
+            1 => scope.job(app),
+            2 => scope.daemon_set(app),
+            3 | 4 => scope.stateful_set(app, replicas),
+            5 => {
+                set["kind"] = json!("ReplicaSet");
+                set
+            }
+            _ => set,
+        })
+    });
+    workloads.iter().for_each(|workload| drop(scope.settle(workload)));
+    for pod in scope.list("Pod").iter().filter(|_| rng.u32(..5) == 0) {
+        scope.set_ready(name_of(pod), false);
+    }
+}
+
+fn spec(rng: &mut Rng) -> Value {
+    let selector = [
+        json!({}),
+        json!({"matchLabels": {"app": "x"}}),
+        json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["x"]}]}),
+        json!({"matchExpressions": [{"key": "app", "operator": "In", "values": ["x", "y"]}]}),
+    ];
+    let share = [json!(rng.u32(0..5)), json!(format!("{}%", rng.u32(0..=100)))];
+    let mut spec = json!({"selector": rng.choice(selector)});
+    if rng.u32(..20) > 0 {
+        spec[rng.choice(["minAvailable", "maxUnavailable"]).unwrap()] = json!(rng.choice(share));
+    }
+    if rng.u32(..4) == 0 {
+        spec["unhealthyPodEvictionPolicy"] = json!("AlwaysAllow");
+    }
+    spec
+}
+
+fn without_status(scope: &Scope<'_>) -> Cluster {
+    let kinds = ["Node", "Pod", "Deployment", "ReplicaSet", "StatefulSet", "PodDisruptionBudget"];
+    let mut objects: Vec<Value> = kinds.iter().flat_map(|kind| scope.list(kind)).collect();
+    for budget in objects.iter_mut().filter(|object| object["kind"] == "PodDisruptionBudget") {
+        budget["status"].take();
+    }
+    crate::read(objects)
+}
+
+fn same_numbers(cluster: &Cluster, live: &Value) -> Result<(), String> {
+    let status = |field: &str| live["status"][field].as_i64().unwrap_or(0);
+    let ours = Budgets::new(cluster).arithmetic(cluster.budgets.seen().next().unwrap());
+    let terms = Terms { expected: status("expectedPods"), desired: status("desiredHealthy") };
+    let agrees = match ours {
+        (_, None) => terms.expected == 0 && status("disruptionsAllowed") == 0,
+        ours => ours == (status("currentHealthy"), Some(terms)),
+    };
+    agrees
+        .then_some(())
+        .ok_or_else(|| format!("we have {ours:?} for {}: {}", live["spec"], live["status"]))
+}
+
+fn same_answers(scope: &Scope<'_>, cluster: &Cluster) -> Result<Vec<&'static str>, String> {
+    let budgets = Budgets::new(cluster);
+    let compare = |pod| {
+        let verdicts = budgets.check(&[Leaving { pod, surged: false, replaced: true }]);
+        let path = scope.lab().path("Pod", scope.namespace(), &pod.name);
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}});
+        let reply =
+            scope.lab().request("POST", &format!("{path}/eviction?dryRun=All"), Some(&eviction));
+        match (verdicts.is_empty(), reply.status) {
+            (true, 201) => Ok("evicted"),
+            (false, 429) => Ok("refused"),
+            _ => Err(format!("{}: we said {verdicts:?}, the server {}", pod.name, reply.body)),
+        }
+    };
+    cluster.pods.all().iter().map(compare).collect()
+}

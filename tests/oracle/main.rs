@@ -1,0 +1,62 @@
+//! Seeded random clusters, judged by the drain's rules and then by the real scheduler and the real
+//! disruption controller.
+//!
+//! For a long run, and to repeat one case:
+//!
+//! ```text
+//! SAFEOPS_ORACLE_SEEDS=0..1000 cargo test --test oracle -- --nocapture
+//! SAFEOPS_ORACLE_SEEDS=17..18 cargo test --test oracle placement
+//! ```
+
+mod budget;
+mod placement;
+mod random;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use futures::FutureExt;
+use kubectl_safeops::cluster::Source;
+use kubectl_safeops::cluster::files::Files;
+use kubectl_safeops::drain::gather::{Targets, gather};
+use kubectl_safeops::drain::model::Cluster;
+use safeops_lab::Value;
+
+const AT_ONCE: usize = 4;
+
+fn seeds(quick: u64) -> Range<u64> {
+    let Ok(text) = std::env::var("SAFEOPS_ORACLE_SEEDS") else { return 0..quick };
+    let (from, to) = text.split_once("..").expect("SAFEOPS_ORACLE_SEEDS is FROM..TO");
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
+/// Runs every case, and counts the outcomes that they name. Fails with all that disagree.
+fn compare(
+    seeds: Range<u64>,
+    case: fn(u64) -> Result<Vec<&'static str>, String>,
+) -> BTreeMap<&'static str, usize> {
+    let queue = Mutex::new(seeds.clone());
+    let next = || queue.lock().unwrap().next();
+    let results: Vec<_> = std::thread::scope(|threads| {
+        let work = || std::iter::from_fn(next).map(|seed| (seed, case(seed))).collect::<Vec<_>>();
+        let workers = [(); AT_ONCE].map(|()| threads.spawn(work));
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    let mut outcomes = BTreeMap::new();
+    let mut disagreements = Vec::new();
+    for (seed, result) in results {
+        match result {
+            Ok(names) => names.into_iter().for_each(|name| *outcomes.entry(name).or_default() += 1),
+            Err(how) => disagreements.push(format!("seed {seed}: {how}")),
+        }
+    }
+    println!("seeds {seeds:?}: {} disagree; {outcomes:?}", disagreements.len());
+    assert!(disagreements.is_empty(), "{}", disagreements.join("\n\n"));
+    outcomes
+}
+
+fn read(objects: Vec<Value>) -> Cluster {
+    let source = Source { files: Some(Files::from_objects(objects)), server: None };
+    gather(&source, &Targets::Each).now_or_never().unwrap().unwrap().0
+}

@@ -1,0 +1,174 @@
+//! Placement against the real scheduler.
+
+use std::sync::Arc;
+
+use kubectl_safeops::drain::model::{Node, Pod, Spec};
+use kubectl_safeops::drain::placement::{Departure, Placement, Replacement, Scheduler};
+use safeops_lab::{Lab, SCOPE_LABEL, Scope, Value, json, name_of, wait_for, wait_until};
+
+use crate::random::{APPS, Random};
+
+#[test]
+fn the_real_scheduler_agrees() {
+    let seeds = crate::seeds(24);
+    let outcomes = crate::compare(seeds.clone(), case);
+    if seeds.count() >= 24 {
+        let count = |name| outcomes.get(name).copied().unwrap_or(0);
+        assert!(count("fits") > 5 && count("no room") > 5, "{outcomes:?}");
+        assert!(count("unknown") * 5 < count("fits") + count("no room"), "{outcomes:?}");
+    }
+}
+
+fn case(seed: u64) -> Result<Vec<&'static str>, String> {
+    let scope = Lab::shared().scope("fit");
+    let mut random = Random::new(seed, &scope);
+    let (drained, moving) = build(&scope, &mut random);
+    let placements = judge(&scope, &drained, &moving);
+
+    drained.iter().for_each(|node| scope.set_cordon(node, true));
+    moving.iter().for_each(|pod| remove(&scope, name_of(pod)));
+    let mut order: Vec<&Value> = moving.iter().collect();
+    random.rng.shuffle(&mut order);
+    let pending = schedule(&scope, order);
+
+    let verdicts = || moving.iter().zip(&placements);
+    let of_app = |app: &str, pod: &Value| pod["metadata"]["labels"]["app"] == app;
+    let no_room = placements.iter().filter(|p| matches!(p, Placement::NoRoom(_))).count();
+    // Replicas stand in for each other, so only their numbers can be compared.
+    let false_safe = APPS.iter().any(|app| {
+        let doubted =
+            verdicts().filter(|(pod, p)| of_app(app, pod) && !matches!(p, Placement::Fits(_)));
+        pending.iter().filter(|pod| of_app(app, pod)).count() > doubted.count()
+    });
+    if false_safe || pending.len() < no_room {
+        let ours: Vec<_> = verdicts().map(|(pod, p)| format!("{}: {p:?}", name_of(pod))).collect();
+        let real = scope.list("Pod").into_iter().map(|pod| {
+            let (node, message) = (&pod["spec"]["nodeName"], &unschedulable(&pod));
+            format!("{} on {node} {message:?}", name_of(&pod))
+        });
+        return Err(format!("we said {ours:#?}, but {:#?}", real.collect::<Vec<_>>()));
+    }
+    let names = placements.iter().map(|placement| match placement {
+        Placement::Fits(_) => "fits",
+        Placement::NoRoom(_) => "no room",
+        _ => "unknown",
+    });
+    Ok(names.collect())
+}
+
+/// Returns the nodes to drain, and their pods as a controller would create them anew.
+fn build(scope: &Scope<'_>, random: &mut Random<'_>) -> (Vec<String>, Vec<Value>) {
+    let mut nodes = Vec::new();
+    for number in 0..random.rng.usize(3..7) {
+        nodes.push(name_of(&scope.create(random.node(&format!("n{number}")))).to_owned());
+        scope.create(random.attach_limit(&nodes[number]));
+    }
+    let drained = nodes[..random.pick(&[1, 1, 1, 2])].to_vec();
+    let mut moving = Vec::new();
+    for app in &APPS[..random.rng.usize(1..=APPS.len())] {
+        let (template, has_disks) = (random.template(app), random.one_in(7));
+        for replica in 0..random.rng.usize(1..5) {
+            let name = format!("{app}-{replica}");
+            let mut pod = scope.object("v1", "Pod", &name, template["spec"].clone());
+            pod["metadata"]["labels"] = template["metadata"]["labels"].clone();
+            if has_disks {
+                random.storage(&name).into_iter().for_each(|object| drop(scope.create(object)));
+                pod["spec"]["volumes"] =
+                    json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
+            }
+            let node = if random.one_in(4) { nodes[0].clone() } else { random.pick(&nodes) };
+            if drained.contains(&node) {
+                moving.push(pod.clone());
+            }
+            pod["spec"]["nodeName"] = json!(node);
+            scope.create(pod);
+        }
+    }
+    wait_until("the claims are bound", || {
+        scope.list("PersistentVolumeClaim").iter().all(|claim| claim["status"]["phase"] == "Bound")
+    });
+    (drained, moving)
+}
+
+fn judge(scope: &Scope<'_>, drained: &[String], moving: &[Value]) -> Vec<Placement> {
+    let kinds = ["Node", "Pod", "PersistentVolumeClaim", "PersistentVolume", "CSINode"];
+    let mut objects: Vec<Value> = kinds.iter().flat_map(|kind| scope.list(kind)).collect();
+    for pod in objects.iter_mut().filter(|object| object["kind"] == "Pod") {
+        let app = pod["metadata"]["labels"]["app"].clone();
+        pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "controller": true}]);
+    }
+    let cluster = crate::read(objects);
+    let nodes: Vec<&Node> = drained.iter().map(|name| cluster.node(name).unwrap()).collect();
+    let old = |new| cluster.pods.all().iter().find(|pod| pod.name == name_of(new)).unwrap();
+    let leaving: Vec<&Pod> = moving.iter().map(old).collect();
+    let replacements = moving.iter().zip(&leaving).map(|(new, old)| {
+        let Spec(spec) =
+            kubectl_safeops::cluster::decode(new["spec"].to_string().as_bytes()).unwrap();
+        Replacement { old, labels: (*old.labels).clone(), spec: Arc::new(spec), old_stays: false }
+    });
+    let replacements: Vec<_> = replacements.collect();
+    Scheduler::new(&cluster).place(&Departure {
+        nodes: &nodes,
+        leaving: &leaving,
+        replacements: &replacements,
+    })
+}
+
+/// Returns the pods that the scheduler cannot place. One that it refuses is created anew for as
+/// long as others are being placed, which spares the wait for its own retries.
+fn schedule<'a>(scope: &Scope<'_>, mut waiting: Vec<&'a Value>) -> Vec<&'a Value> {
+    catch_up(scope);
+    loop {
+        let before = waiting.len();
+        waiting.retain(|pod| !is_placed(scope, pod));
+        if waiting.len() == before || waiting.is_empty() {
+            return waiting;
+        }
+    }
+}
+
+fn is_placed(scope: &Scope<'_>, pod: &Value) -> bool {
+    if let Some(earlier) = scope.try_get("Pod", name_of(pod)) {
+        // A precondition keeps a pod that is bound at this very moment.
+        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"resourceVersion": earlier["metadata"]["resourceVersion"]}});
+        let path = scope.lab().path("Pod", scope.namespace(), name_of(pod));
+        if earlier["spec"]["nodeName"].is_string() {
+            return true;
+        } else if !scope.lab().request("DELETE", &path, Some(&options)).is_success() {
+            return is_placed(scope, pod);
+        }
+    }
+    scope.create(pod.clone());
+    wait_for("the scheduler answers", || {
+        let live = scope.get("Pod", name_of(pod));
+        let bound = live["spec"]["nodeName"].is_string();
+        (bound || unschedulable(&live).is_some()).then_some(bound)
+    })
+}
+
+/// The scheduler hears of nodes in order, so once it uses a new one it knows of the cordons.
+fn catch_up(scope: &Scope<'_>) {
+    let mut node = scope.node("marker");
+    node["metadata"]["labels"][SCOPE_LABEL] = json!(name_of(&node));
+    let mut pod = scope.pod("marker", "");
+    pod["metadata"]["namespace"] = json!("default");
+    pod["metadata"]["name"] = json!(name_of(&node));
+    pod["spec"]["nodeSelector"][SCOPE_LABEL] = json!(name_of(&node));
+    let name = name_of(&scope.create(node)).to_owned();
+    scope.create(pod);
+    wait_until("the marker is bound", || {
+        scope.lab().get("Pod", "default", &name)["spec"]["nodeName"] == *name
+    });
+}
+
+fn remove(scope: &Scope<'_>, pod: &str) {
+    let path = scope.lab().path("Pod", scope.namespace(), pod);
+    assert!(
+        scope.lab().request("DELETE", &path, Some(&json!({"gracePeriodSeconds": 0}))).is_success()
+    );
+}
+
+fn unschedulable(pod: &Value) -> Option<&str> {
+    let mut conditions = pod["status"]["conditions"].as_array()?.iter();
+    conditions.find(|condition| condition["reason"] == "Unschedulable")?["message"].as_str()
+}

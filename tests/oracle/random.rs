@@ -1,0 +1,171 @@
+//! Random nodes and pods that use every hard rule of the scheduler.
+
+use fastrand::Rng;
+use safeops_lab::{Scope, Value, json};
+
+pub struct Random<'a> {
+    pub rng: Rng,
+    scope: &'a Scope<'a>,
+    /// Topology keys that only this scope's nodes have.
+    zone: String,
+    host: String,
+}
+
+pub const APPS: [&str; 4] = ["w", "x", "y", "z"];
+const ZONES: [&str; 3] = ["north", "south", "west"];
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const DRIVER: &str = "disk.example.com";
+
+impl<'a> Random<'a> {
+    pub fn new(seed: u64, scope: &'a Scope<'a>) -> Self {
+        let key = |name| format!("{}/{name}", scope.namespace());
+        Self { rng: Rng::with_seed(seed), scope, zone: key("zone"), host: key("host") }
+    }
+
+    pub fn one_in(&mut self, odds: u32) -> bool {
+        self.rng.u32(..odds) == 0
+    }
+
+    pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+        items[self.rng.usize(..items.len())].clone()
+    }
+
+    pub fn node(&mut self, name: &str) -> Value {
+        let mut node = self.scope.node(name);
+        node["metadata"]["labels"][&self.host] = json!(name);
+        if !self.one_in(10) {
+            let zone = self.pick(&ZONES);
+            node["metadata"]["labels"][&self.zone] = json!(zone);
+        }
+        if self.one_in(6) {
+            let effect = self.pick(&["NoSchedule", "NoExecute", "PreferNoSchedule"]);
+            node["spec"]["taints"] =
+                json!([{"key": "team", "value": self.pick(&["a", "b"]), "effect": effect}]);
+        }
+        let room = json!({
+            "cpu": self.pick(&["2", "3", "4", "8"]),
+            "memory": self.pick(&["4Gi", "8Gi", "16Gi"]),
+            "pods": self.pick(&["3", "110", "110", "110"]),
+            "example.com/gpu": self.pick(&["0", "1", "4"]),
+        });
+        node["status"]["allocatable"] = room.clone();
+        node["status"]["capacity"] = room;
+        node
+    }
+
+    pub fn attach_limit(&mut self, node: &str) -> Value {
+        let driver =
+            json!({"name": DRIVER, "nodeID": node, "allocatable": {"count": self.rng.u32(1..3)}});
+        self.scope.object("storage.k8s.io/v1", "CSINode", node, json!({"drivers": [driver]}))
+    }
+
+    /// A volume, and the claim `name` on it.
+    pub fn storage(&mut self, name: &str) -> [Value; 2] {
+        let namespace = self.scope.namespace();
+        let (volume, size) = (format!("{namespace}-{name}"), json!({"storage": "1Gi"}));
+        let mut spec = json!({
+            "accessModes": ["ReadWriteOnce"], "capacity": size,
+            "claimRef": {"namespace": namespace, "name": name},
+            "csi": {"driver": DRIVER, "volumeHandle": volume},
+        });
+        if self.one_in(2) {
+            spec["nodeAffinity"]["required"] = self.zones("In");
+        }
+        let claim = json!({"accessModes": ["ReadWriteOnce"], "volumeName": volume, "resources": {"requests": size}});
+        [
+            self.scope.object("v1", "PersistentVolume", &volume, spec),
+            self.scope.object("v1", "PersistentVolumeClaim", name, claim),
+        ]
+    }
+
+    pub fn template(&mut self, app: &str) -> Value {
+        let mut template = self.scope.template(app);
+        template["metadata"]["labels"]["tier"] = json!(self.pick(&["front", "back"]));
+        let spec = &mut template["spec"];
+        spec["containers"][0]["resources"] = self.resources();
+        if self.one_in(5) {
+            let init = (0..2).map(|n| {
+                json!({"name": format!("init-{n}"), "image": "app:1", "resources": self.resources(),
+                    "restartPolicy": self.one_in(2).then_some("Always")})
+            });
+            spec["initContainers"] = init.collect();
+        }
+        if self.one_in(6) {
+            spec["containers"][0]["ports"] = json!([{"containerPort": 80, "hostPort": 80,
+                "protocol": self.pick(&["TCP", "TCP", "UDP"]),
+                "hostIP": self.pick(&["", "127.0.0.1", "127.0.0.2"])}]);
+        }
+        if self.one_in(3) {
+            spec["tolerations"] = json!([self.pick(&[
+                json!({"key": "team", "operator": "Exists"}),
+                json!({"key": "team", "value": "a"}),
+                json!({"key": "team", "operator": "Exists", "effect": "NoSchedule"}),
+            ])]);
+        }
+        if self.one_in(6) {
+            let operator = self.pick(&["In", "NotIn"]);
+            spec["affinity"]["nodeAffinity"][REQUIRED] = self.zones(operator);
+        }
+        for (kind, odds) in [("podAntiAffinity", 4), ("podAffinity", 7)] {
+            if self.one_in(odds) {
+                let terms = if self.one_in(4) { 2 } else { 1 };
+                spec["affinity"][kind][REQUIRED] = (0..terms).map(|_| self.term(app)).collect();
+            }
+        }
+        if self.one_in(3) {
+            let mut keys = vec![self.zone.clone(), self.host.clone()];
+            self.rng.shuffle(&mut keys);
+            keys.truncate(self.pick(&[1, 1, 2]));
+            spec["topologySpreadConstraints"] =
+                keys.iter().map(|key| self.spread(app, key)).collect();
+        }
+        template
+    }
+
+    fn resources(&mut self) -> Value {
+        let mut resources = json!({"requests": {
+            "cpu": self.pick(&["0", "100m", "500m", "1", "1500m"]),
+            "memory": self.pick(&["0", "256Mi", "1Gi", "3Gi"]),
+        }});
+        if self.one_in(10) {
+            resources["limits"]["example.com/gpu"] = json!(1);
+        }
+        resources
+    }
+
+    fn zones(&mut self, operator: &str) -> Value {
+        let values = [self.pick(&ZONES), self.pick(&ZONES)];
+        json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": self.zone, "operator": operator, "values": values}]}]})
+    }
+
+    fn selector(&mut self, app: &str) -> Value {
+        match self.rng.u32(..6) {
+            0 => json!({"matchLabels": {"app": self.pick(&APPS)}}),
+            1 => json!({"matchLabels": {"tier": "front"}}),
+            2 => {
+                json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [self.pick(&APPS)]}]})
+            }
+            _ => json!({"matchLabels": {"app": app}}),
+        }
+    }
+
+    fn term(&mut self, app: &str) -> Value {
+        let key = self.pick(&[self.zone.clone(), self.host.clone(), self.host.clone()]);
+        let mut term = json!({"labelSelector": self.selector(app), "topologyKey": key});
+        if self.one_in(8) {
+            term["namespaces"] = json!(["elsewhere"]);
+        }
+        term
+    }
+
+    fn spread(&mut self, app: &str, key: &str) -> Value {
+        json!({
+            "topologyKey": key, "labelSelector": self.selector(app),
+            "whenUnsatisfiable": "DoNotSchedule",
+            "maxSkew": self.pick(&[1, 1, 2, 3]),
+            "minDomains": self.pick(&[1, 1, 1, 3]),
+            "nodeTaintsPolicy": self.pick(&["Honor", "Ignore"]),
+            "nodeAffinityPolicy": self.pick(&["Honor", "Honor", "Ignore"]),
+        })
+    }
+}
