@@ -4,6 +4,7 @@
 //! [`ui`]), and only then act. [`cli`] wires them together.
 
 pub mod api;
+pub mod capi;
 pub mod cli;
 pub mod cluster;
 pub mod drain;

@@ -3,6 +3,7 @@
 //! `cargo run --example demo -- [STORY] [--keep]`. To add a story, write a module with
 //! `pub fn play(stage: &Stage)` and list it in `STORIES`.
 
+mod capi;
 mod drain;
 mod shop;
 mod stage;
@@ -20,6 +21,7 @@ type Story = (&'static str, &'static str, fn(&Stage));
 const STORIES: &[Story] = &[
     ("drain", "Drain one of a small shop's three nodes", drain::play),
     ("can-i-profile", "Find the permission that a watchdog lacks, before the outage", watchdog::play),
+    ("capi-scope", "Catch an autoscaler before it deletes another cluster's machines", capi::play),
 ];
 
 /// Starts a Kubernetes control plane on loopback and shows the plugin at work on it

@@ -3,9 +3,9 @@
 use crate::report::{Id, words};
 
 pub const CATALOG: &[(&str, &[&Id])] = &[
-    // One line a domain, such as ("drain", crate::drain::ids::ALL).
     ("can-i-profile", crate::rbac::check::ids::ALL),
     ("drain", crate::drain::budget::ids::ALL),
+    ("capi-scope", crate::capi::ids::ALL),
 ];
 
 pub fn ids() -> impl Iterator<Item = &'static Id> {

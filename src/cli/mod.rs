@@ -2,6 +2,7 @@
 
 mod apply;
 mod can_i_profile;
+mod capi_scope;
 pub mod catalog;
 pub mod complete;
 mod completion;
@@ -36,6 +37,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     CanIProfile(Box<can_i_profile::Args>),
+    /// Show what each Cluster API autoscaler will touch, and whether it may
+    CapiScope(capi_scope::Args),
     Explain(explain::Args),
     Completion(completion::Args),
 }
@@ -55,6 +58,7 @@ pub async fn main() -> ExitCode {
 async fn run(command: Command, session: &Session) -> Result<Exit, Error> {
     match command {
         Command::CanIProfile(args) => can_i_profile::run(*args, session).await,
+        Command::CapiScope(args) => capi_scope::run(args, session).await,
         Command::Explain(args) => explain::run(args, session),
         Command::Completion(args) => completion::run(args, session),
     }

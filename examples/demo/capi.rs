@@ -1,0 +1,39 @@
+use safeops_lab::{json, wait_until};
+
+use crate::stage::Stage;
+
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/capi/build.rs"]
+mod build;
+
+pub fn play(stage: &Stage) {
+    let lab = &stage.lab;
+    let scope = lab.exact_scope("fleet");
+    for definition in build::definitions("v1beta1") {
+        lab.create(definition);
+    }
+    wait_until("Cluster API to be served", || {
+        let served = lab.request("GET", "/apis/cluster.x-k8s.io/v1beta1", None).body;
+        served["resources"].as_array().is_some_and(|resources| resources.len() == 5)
+    });
+    for (cluster, machines) in [("staging", 2), ("production", 12)] {
+        lab.create(build::cluster("fleet", cluster));
+        // The MachineDeployment alone: the garbage collector would take what has a made-up owner.
+        lab.create(
+            build::group("fleet", cluster, &format!("{cluster}-workers"), machines).remove(0),
+        );
+    }
+    let name = "staging-autoscaler";
+    scope.create(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}));
+    lab.create(build::administrator("fleet", name));
+    lab.create(build::autoscaler("fleet", name, Some("staging-kubeconfig"), &[]));
+
+    stage.say(
+        "A management cluster holds two clusters. Staging's autoscaler has no discovery filter.",
+    );
+    stage.run("kubectl safeops capi-scope", 1);
+    stage.say("Confine it to staging, and give production an autoscaler of its own.");
+    stage.run("kubectl safeops capi-scope -o yaml 2>/dev/null | kubectl apply -f - 2>/dev/null", 0);
+    stage.run("kubectl safeops capi-scope --generate production -n fleet | kubectl apply -f -", 0);
+    stage.run("kubectl safeops capi-scope", 0);
+}

@@ -1,0 +1,173 @@
+//! A container's variables, and their expansion in its command line.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use rustc_hash::FxHashMap;
+
+use super::pod::{ConfigMap, Container, Reference, VariableSource, Workload};
+use crate::api::Str;
+
+/// The ConfigMaps that could be read, by namespace and name. `None` is known not to exist.
+pub type ConfigMaps = FxHashMap<(Str, Str), Option<ConfigMap>>;
+
+/// Text with its variables replaced.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Expanded {
+    pub text: String,
+    /// The source of a part whose value cannot be seen. That part is left as it was written.
+    pub hidden: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Environment {
+    variables: BTreeMap<String, Expanded>,
+    /// The prefix and the source of each `envFrom` that cannot be seen.
+    hidden_sets: Vec<(String, String)>,
+}
+
+static KUBELET: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\$|\$\(([^)]*)\)").expect("a valid pattern"));
+static SHELL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{([^}]*)\}|\$(\w+)|(`|\$\()").expect("a valid pattern"));
+
+impl Expanded {
+    fn plain(text: &str) -> Self {
+        Self { text: text.into(), hidden: None }
+    }
+}
+
+impl Environment {
+    pub fn of(workload: &Workload, container: &Container, maps: &ConfigMaps) -> Self {
+        let mut environment = Self::default();
+        for set in &container.env_from {
+            if let Some(reference) = &set.config_map_ref {
+                match data(workload, reference, maps) {
+                    Ok(data) => environment.variables.extend(data.into_iter().flatten().map(
+                        |(key, value)| (format!("{}{key}", set.prefix), Expanded::plain(value)),
+                    )),
+                    Err(source) => environment.hidden_sets.push((set.prefix.clone(), source)),
+                }
+            }
+            if let Some(secret) = &set.secret_ref {
+                environment
+                    .hidden_sets
+                    .push((set.prefix.clone(), format!("Secret {}", secret.name)));
+            }
+        }
+        for variable in &container.env {
+            let value = match variable.value_from.as_ref().map(|from| read(workload, from, maps)) {
+                None => environment.expand(&variable.value),
+                Some(Ok(Some(value))) => Expanded::plain(value),
+                Some(Ok(None)) => continue,
+                Some(Err(source)) => {
+                    Expanded { text: format!("$({})", variable.name), hidden: Some(source) }
+                }
+            };
+            environment.variables.insert(variable.name.clone(), value);
+        }
+        environment
+    }
+
+    /// A variable that is set and not empty.
+    pub fn get(&self, name: &str) -> Option<&Expanded> {
+        self.variables.get(name).filter(|value| !value.text.is_empty())
+    }
+
+    /// As the kubelet does: `$(NAME)` is replaced if it is set, and `$$` is one `$`.
+    pub fn expand(&self, text: &str) -> Expanded {
+        if !text.contains('$') {
+            return Expanded::plain(text);
+        }
+        let mut hidden = None;
+        let text = KUBELET.replace_all(text, |found: &Captures<'_>| match found.get(1) {
+            None => "$".into(),
+            Some(name) => self.value(name.as_str(), &mut hidden).unwrap_or(&found[0]).to_owned(),
+        });
+        Expanded { text: text.into(), hidden }
+    }
+
+    /// `$NAME` and `${NAME}` in a word of a script. The script itself may set any other variable.
+    pub fn expand_in_script(&self, word: &str) -> Expanded {
+        let mut hidden = None;
+        let text = SHELL.replace_all(word, |found: &Captures<'_>| {
+            let name = found.get(1).or(found.get(2));
+            let value = name.and_then(|name| self.value(name.as_str(), &mut hidden));
+            if value.is_none() {
+                hidden.get_or_insert_with(|| "the script that starts it".into());
+            }
+            value.unwrap_or(&found[0]).to_owned()
+        });
+        Expanded { text: text.into(), hidden }
+    }
+
+    fn value(&self, name: &str, hidden: &mut Option<String>) -> Option<&str> {
+        let value = self.variables.get(name);
+        let source = match value {
+            Some(value) => value.hidden.as_ref(),
+            None => (self.hidden_sets.iter())
+                .find_map(|(prefix, source)| name.starts_with(prefix).then_some(source)),
+        };
+        *hidden = hidden.take().or(source.cloned());
+        value.map(|value| value.text.as_str())
+    }
+}
+
+/// The error names the source that cannot be seen.
+fn read<'a>(
+    workload: &'a Workload,
+    source: &VariableSource,
+    maps: &'a ConfigMaps,
+) -> Result<Option<&'a str>, String> {
+    if let Some(reference) = &source.config_map_key_ref {
+        let data = data(workload, reference, maps)?;
+        return Ok(data.and_then(|data| data.get(&reference.key)).map(String::as_str));
+    }
+    if let Some(secret) = &source.secret_key_ref {
+        return Err(format!("Secret {}", secret.name));
+    }
+    let path = source.field_ref.as_ref().map_or("", |field| &field.field_path);
+    let key = |map: &str| path.strip_prefix(map)?.strip_prefix("['")?.strip_suffix("']");
+    let value = match (path, key("metadata.labels"), key("metadata.annotations")) {
+        ("metadata.namespace", ..) => &workload.meta.namespace,
+        ("spec.serviceAccountName", ..) => workload.service_account(),
+        (_, Some(key), _) => workload.pod_meta.labels.get(key).unwrap_or_default(),
+        (_, _, Some(key)) => workload.pod_meta.annotations.get(key).unwrap_or_default(),
+        _ => return Err("the running pod".into()),
+    };
+    Ok(Some(value))
+}
+
+fn data<'a>(
+    workload: &Workload,
+    reference: &Reference,
+    maps: &'a ConfigMaps,
+) -> Result<Option<&'a BTreeMap<String, String>>, String> {
+    match maps.get(&(workload.meta.namespace.clone(), reference.name.clone())) {
+        Some(Some(map)) => Ok(Some(&map.data)),
+        Some(None) if reference.optional => Ok(None),
+        _ => Err(format!("ConfigMap {}", reference.name)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn references_expand_once_and_unknown_ones_stay() {
+        let variables = [("A", "1"), ("B", "$(A)")];
+        let variables = variables.map(|(name, value)| (name.into(), Expanded::plain(value))).into();
+        let environment = Environment { variables, hidden_sets: Vec::new() };
+        for (text, expanded) in [
+            ("x$(A)y$(A)", "x1y1"),
+            ("$(B)", "$(A)"),
+            ("$$(A)", "$(A)"),
+            ("$$$(A)", "$1"),
+            ("$(C) $(A $A $", "$(C) $(A $A $"),
+        ] {
+            assert_eq!(environment.expand(text), Expanded::plain(expanded), "{text}");
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! The parts of a workload that tell how an autoscaler is started.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::api::{Kind, Meta, Str};
+use crate::report::Path;
+
+#[derive(Debug)]
+pub struct Workload {
+    pub kind: Kind,
+    pub meta: Meta,
+    pub replicas: Option<i64>,
+    pub pod_meta: Meta,
+    pub pod: PodSpec,
+}
+
+/// A Deployment, StatefulSet or DaemonSet.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Controller {
+    metadata: Meta,
+    spec: ControllerSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ControllerSpec {
+    replicas: Option<i64>,
+    template: Pod,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    metadata: Meta,
+    spec: PodSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    service_account_name: Str,
+    service_account: Str,
+    pub containers: Vec<Container>,
+    pub volumes: Vec<Volume>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: Str,
+    pub image: String,
+    pub command: Vec<String>,
+    pub args: Vec<String>,
+    pub env: Vec<Variable>,
+    pub env_from: Vec<VariableSet>,
+    pub volume_mounts: Vec<Mount>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+    pub value_from: Option<VariableSource>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VariableSource {
+    pub field_ref: Option<FieldRef>,
+    pub config_map_key_ref: Option<Reference>,
+    pub secret_key_ref: Option<Reference>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VariableSet {
+    pub prefix: String,
+    pub config_map_ref: Option<Reference>,
+    pub secret_ref: Option<Reference>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FieldRef {
+    pub field_path: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Reference {
+    pub name: Str,
+    pub key: String,
+    pub optional: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ConfigMap {
+    pub data: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Mount {
+    pub name: Str,
+    pub mount_path: String,
+    pub sub_path: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Volume {
+    pub name: Str,
+    secret: Option<SecretFiles>,
+    projected: Projected,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Projected {
+    sources: Vec<Projection>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Projection {
+    secret: Option<SecretFiles>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct SecretFiles {
+    #[serde(alias = "secretName")]
+    name: Str,
+    items: Vec<Item>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Item {
+    key: Str,
+    path: String,
+}
+
+/// The Secret behind a file in a container.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MountedSecret {
+    pub name: Str,
+    pub key: Str,
+    pub volume: Str,
+    /// The field of the workload that holds `name`.
+    pub field: Path,
+}
+
+impl Controller {
+    pub fn into_workload(self, kind: &Kind) -> Workload {
+        let ControllerSpec { replicas, template } = self.spec;
+        let (pod_meta, pod) = (template.metadata, template.spec);
+        Workload { kind: kind.clone(), meta: self.metadata, replicas, pod_meta, pod }
+    }
+}
+
+impl Pod {
+    pub fn into_workload(self) -> Workload {
+        let meta = self.metadata;
+        Workload { kind: Kind::POD, pod_meta: meta.clone(), meta, replicas: None, pod: self.spec }
+    }
+}
+
+impl Container {
+    pub fn words(&self) -> impl Iterator<Item = &String> {
+        self.command.iter().chain(&self.args)
+    }
+
+    /// A cheap test that every autoscaler passes, made before any ConfigMap is read.
+    pub fn may_be_autoscaler(&self) -> bool {
+        self.image.contains("cluster-autoscaler")
+            || self.words().any(|word| {
+                word.contains("clusterapi")
+                    || (word.contains("cloud-provider") && word.contains('$'))
+            })
+    }
+
+    /// The ConfigMaps that its variables come from.
+    pub fn config_maps(&self) -> impl Iterator<Item = &Str> {
+        let single =
+            self.env.iter().filter_map(|env| env.value_from.as_ref()?.config_map_key_ref.as_ref());
+        let whole = self.env_from.iter().filter_map(|set| set.config_map_ref.as_ref());
+        single.chain(whole).map(|reference| &reference.name)
+    }
+}
+
+impl Workload {
+    pub fn service_account(&self) -> &str {
+        let names = [&self.pod.service_account_name, &self.pod.service_account];
+        names.into_iter().find(|name| !name.is_empty()).map_or("default", Str::as_str)
+    }
+
+    pub fn pod_spec_path(&self) -> Path {
+        Path::of(if self.kind == Kind::POD { "spec" } else { "spec.template.spec" })
+    }
+
+    pub fn secret_at(&self, container: &Container, file: &str) -> Option<MountedSecret> {
+        let wanted = segments(file);
+        let (mount, depth) = (container.volume_mounts.iter())
+            .map(|mount| (mount, segments(&mount.mount_path)))
+            .filter(|(_, root)| wanted.starts_with(root))
+            .map(|(mount, root)| (mount, root.len()))
+            .max_by_key(|(_, depth)| *depth)?;
+        let inside = [&segments(&mount.sub_path), &wanted[depth..]].concat().join("/");
+        let mut volumes = self.pod.volumes.iter().enumerate();
+        let (index, volume) = volumes.find(|(_, volume)| volume.name == mount.name)?;
+
+        let root = self.pod_spec_path().key("volumes").named(index, &volume.name);
+        let plain = volume.secret.iter().map(|files| (files, root.key("secret").key("secretName")));
+        let sources = root.key("projected").key("sources");
+        let projected =
+            volume.projected.sources.iter().enumerate().filter_map(|(index, source)| {
+                Some((source.secret.as_ref()?, sources.index(index).key("secret").key("name")))
+            });
+        let (itemised, whole): (Vec<_>, Vec<_>) =
+            plain.chain(projected).partition(|(files, _)| !files.items.is_empty());
+        let mounted = |files: &SecretFiles, key: &str, field: &Path| MountedSecret {
+            name: files.name.clone(),
+            key: key.into(),
+            volume: volume.name.clone(),
+            field: field.clone(),
+        };
+        let listed = itemised.iter().find_map(|(files, field)| {
+            let item = files.items.iter().find(|item| item.path == inside)?;
+            Some(mounted(files, &item.key, field))
+        });
+        // Of several Secrets that are mounted whole, any could hold the file.
+        listed.or_else(|| match &whole[..] {
+            [(files, field)] => Some(mounted(files, &inside, field)),
+            _ => None,
+        })
+    }
+}
+
+fn segments(path: &str) -> Vec<&str> {
+    path.split('/').filter(|segment| !["", "."].contains(segment)).collect()
+}

@@ -1,0 +1,243 @@
+//! Node groups that are not scaled as their annotations ask.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use crate::api::Str;
+use crate::capi::case::{Case, Fleet, safeguards};
+use crate::capi::group::{
+    BoundsError, CPU_ANNOTATION, ClusterId, GroupKind, MEMORY_ANNOTATION, Scalable, count,
+};
+use crate::capi::ids;
+use crate::capi::inventory::{DEFAULT_API_GROUP, Inventory};
+use crate::capi::reach::{Standing, Stranded, with_v1beta2};
+use crate::report::words::{self, shell};
+use crate::report::{Change, Finding, Fix, Path, Severity};
+
+/// An autoscaler whose discovery matches a group, and what it makes of it.
+type Claim<'c, 'a> = (&'c Case<'a>, &'c Standing<'a>);
+
+pub fn check(fleet: &Fleet<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for inventory in fleet.survey.inventories.values() {
+        let cases =
+            || fleet.cases.iter().filter(|case| case.inventory.api_group == inventory.api_group);
+        let mut claims: FxHashMap<_, Vec<Claim<'_, '_>>> = FxHashMap::default();
+        // Groups that a correction will bring in, so that one cause gives one finding.
+        let mut awaited = BTreeSet::new();
+        for case in cases() {
+            for found in &case.matches {
+                claims.entry(key(found.group)).or_default().push((case, &found.standing));
+            }
+            let planned =
+                case.plan.discovery.iter().flat_map(|own| case.release.reach(inventory, own));
+            awaited.extend(planned.map(|found| key(found.group)));
+        }
+        let asked: BTreeSet<&ClusterId> =
+            cases().filter(|case| case.picked).filter_map(|case| case.own.cluster()).collect();
+        let all_seen = fleet.survey.gaps.is_empty() && cases().all(Case::is_legible);
+
+        let mut unmanaged: BTreeMap<&ClusterId, Vec<String>> = BTreeMap::new();
+        for group in inventory.groups.iter().filter(|group| group.is_annotated()) {
+            let claims = claims.get(&key(group)).map_or(&[][..], Vec::as_slice);
+            findings.extend(faults(inventory, group, claims));
+            let in_question = !fleet.request.is_narrowed() || asked.contains(&group.cluster);
+            if in_question && all_seen && !(claims.is_empty() && awaited.contains(&key(group))) {
+                let neglect = neglect(group, claims).map(|why| format!("{group}{why}"));
+                neglect
+                    .into_iter()
+                    .for_each(|own| unmanaged.entry(&group.cluster).or_default().push(own));
+            }
+        }
+        let served: BTreeSet<_> = cases().filter_map(|case| case.own.cluster()).collect();
+        findings.extend(unmanaged.into_iter().map(|(cluster, groups)| {
+            let message = format!(
+                "No autoscaler here scales {}, despite the size annotations.",
+                words::list(groups)
+            );
+            let hint = match served.contains(cluster) {
+                true => "If that is not intended, see the discovery flags and the version of this cluster's autoscaler.".into(),
+                false => format!(
+                    "One that runs elsewhere, as in the workload cluster, cannot be seen from here. If there is none:\n{}",
+                    generate_command(inventory, cluster)
+                ),
+            };
+            let object = crate::report::ObjectRef::new("Cluster", &cluster.namespace, &cluster.name);
+            Finding::new(ids::UNMANAGED, Severity::Warning, message).on(object).hint(hint)
+        }));
+    }
+    findings
+}
+
+fn key(group: &Scalable) -> (GroupKind, &Str, &Str) {
+    (group.kind, &group.meta.namespace, &group.meta.name)
+}
+
+pub fn generate_command(inventory: &Inventory, cluster: &ClusterId) -> String {
+    let api_group = match inventory.api_group.as_str() {
+        DEFAULT_API_GROUP => String::new(),
+        custom => format!(" --capi-group {}", shell(custom)),
+    };
+    let (name, namespace) = (shell(&cluster.name), shell(&cluster.namespace));
+    format!("  kubectl safeops capi-scope --generate {name} -n {namespace}{api_group}")
+}
+
+/// Why nothing scales the group, as a suffix to its name, unless another finding says so.
+fn neglect(group: &Scalable, claims: &[Claim<'_, '_>]) -> Option<&'static str> {
+    let mut why = "";
+    for (case, standing) in claims {
+        why = match standing {
+            Standing::Paused => " (paused)",
+            Standing::Pinned => " (min-size equals max-size, which is skipped before 1.30)",
+            Standing::Stranded(_) if case.own.excludes(&group.cluster) => why,
+            _ if case.autoscaler.is_stopped() => " (its autoscaler is scaled to zero)",
+            _ => return None,
+        };
+    }
+    Some(why)
+}
+
+fn faults(inventory: &Inventory, group: &Scalable, claims: &[Claim<'_, '_>]) -> Option<Finding> {
+    let picked = || claims.iter().filter(|(case, _)| case.picked);
+    if let Err(error) = &group.bounds {
+        return picked().next().map(|_| invalid_size(inventory, group, error, claims));
+    }
+    let mut own = picked().filter(|(case, _)| !case.own.excludes(&group.cluster));
+    let finding = own.find_map(|(case, standing)| match standing {
+        Standing::Stranded(why) => Some(stranded(case, group, why)),
+        Standing::Unsure(gap) => Some(Finding::new(
+            ids::UNCHECKED,
+            Severity::Unknown,
+            format!("It has no replicas, and whether it can scale from zero is unknown: {gap}."),
+        )),
+        Standing::Taken => unselected_sets(case, group, claims),
+        _ => None,
+    });
+    finding.map(|finding| finding.on(group.object()))
+}
+
+/// Offers `fixes` behind the corrections of the autoscalers that they would set going.
+fn guarded(finding: Finding, claims: &[Claim<'_, '_>], fixes: Vec<Fix>) -> Finding {
+    match safeguards(claims.iter().map(|(case, _)| *case)) {
+        Ok(guards) => finding.fix(guards).fix(fixes),
+        Err(case) => finding.hint(format!(
+            "Leave it until {} is known to keep to its own cluster: this fault may be all that protects another.",
+            case.autoscaler.object()
+        )),
+    }
+}
+
+fn invalid_size(
+    inventory: &Inventory,
+    group: &Scalable,
+    error: &BoundsError,
+    claims: &[Claim<'_, '_>],
+) -> Finding {
+    let message = format!(
+        "This node group is invalid: {error}. That empties the whole list of node groups, so autoscaler {} scales nothing.",
+        words::list(claims.iter().map(|(case, _)| case.key()))
+    );
+    let keys = [&inventory.keys.min_size, &inventory.keys.max_size];
+    let written = keys.map(|key| group.meta.annotations.get(key));
+    let [min, max] = written.map(|text| count(text?.trim()));
+    let replicas = group.replicas.unwrap_or(group.machines as u64);
+    let min =
+        min.unwrap_or(if written[0].is_some() { replicas.min(max.unwrap_or(replicas)) } else { 0 });
+    let max = max.filter(|max| *max >= min).unwrap_or(replicas.max(min));
+
+    let mut change = Change::new(&inventory.kind(group.kind.name()), &group.meta);
+    for ((key, written), size) in keys.into_iter().zip(written).zip([min, max]) {
+        if written.map_or(Some(0), count) != Some(size) {
+            change = change.set(Path::of("metadata.annotations").key(key), size.to_string());
+        }
+    }
+    let finding = Finding::new(ids::INVALID_SIZE, Severity::Error, message).on(group.object());
+    let hint = format!(
+        "The fix makes the bounds {min} to {max}, going by its present size. Put in those that you meant."
+    );
+    guarded(finding.hint(hint), claims, vec![Fix::Change(change)])
+}
+
+fn stranded(case: &Case<'_>, group: &Scalable, why: &Stranded<'_>) -> Finding {
+    let cause = match why {
+        Stranded::TooOld => "scaling from zero needs autoscaler 1.25".into(),
+        Stranded::BadAnnotation { key, value } => {
+            format!("its annotation {key} is {value:?}, which is no quantity")
+        }
+        Stranded::TemplateNotUnderstood => format!(
+            "it has no CPU and memory annotations, and reading a v1beta2 template needs autoscaler {}",
+            case.release
+                .version
+                .map(|version| with_v1beta2(version).to_string())
+                .unwrap_or_default()
+        ),
+        Stranded::NoCapacity => {
+            "neither its annotations nor its template's status.capacity give both CPU and memory"
+                .into()
+        }
+    };
+    let message = format!(
+        "It has no replicas and will never get one from autoscaler {}: {cause}.",
+        case.key()
+    );
+    let hint = match why {
+        Stranded::TooOld => "Upgrade the autoscaler, or keep one replica.".into(),
+        _ => format!(
+            "State what one of its machines offers:\n  kubectl -n {} annotate --overwrite {} {} {CPU_ANNOTATION}=CORES {MEMORY_ANNOTATION}=MEMORY",
+            shell(&group.meta.namespace),
+            shell(&case.inventory.kind(group.kind.name()).resource()),
+            shell(&group.meta.name),
+        ),
+    };
+    Finding::new(ids::NO_SCALE_FROM_ZERO, Severity::Warning, message).hint(hint)
+}
+
+/// A node is traced to its MachineDeployment only through a MachineSet that matches as well.
+fn unselected_sets(case: &Case<'_>, group: &Scalable, claims: &[Claim<'_, '_>]) -> Option<Finding> {
+    if group.kind != GroupKind::Deployment {
+        return None;
+    }
+    let discovery = &case.autoscaler.discovery;
+    let specs = || discovery.0.iter().filter(|spec| spec.matches(group));
+    let labels = &specs().next()?.labels;
+    // Cluster API itself labels every MachineSet with its cluster and its MachineDeployment.
+    let added = |key: &str| key.starts_with(case.inventory.api_group.as_str());
+    let handed_down = specs().any(|spec| {
+        spec.labels
+            .iter()
+            .all(|(key, value)| added(key) || group.template_labels.get(key) == Some(value))
+    });
+    let in_use = group.sets.iter().filter(|set| set.replicas != Some(0));
+    let sets: Vec<&Scalable> = in_use.clone().filter(|set| !discovery.matches(set)).collect();
+    if handed_down && sets.is_empty() {
+        return None;
+    }
+
+    let wanted = words::list(labels.iter().map(|(key, value)| format!("{key}={value}")));
+    let asks = format!("Autoscaler {} selects by {wanted}", case.key());
+    let effect = "cannot be traced to the group, and are never scaled down";
+    if sets.is_empty() && in_use.count() > 0 {
+        let message = format!(
+            "{asks}, which spec.template.metadata.labels lacks. After the next rollout its nodes {effect}."
+        );
+        return Some(Finding::new(ids::SET_UNMATCHED, Severity::Info, message));
+    }
+    let lacking = match sets.is_empty() {
+        true => "the template of its MachineSets".into(),
+        false => words::list(&sets),
+    };
+    let message = format!("{asks}, which is missing from {lacking}. The nodes {effect}.");
+    let label = |object: &Scalable, field: &str| {
+        let change = Change::new(&case.inventory.kind(object.kind.name()), &object.meta);
+        let set = |change: Change, (key, value): &(Str, Str)| {
+            change.set(Path::of(field).key(key), value.as_str())
+        };
+        Fix::Change(labels.iter().fold(change, set))
+    };
+    let template = (!handed_down).then(|| label(group, "spec.template.metadata.labels"));
+    let fixes = template.into_iter().chain(sets.iter().map(|set| label(set, "metadata.labels")));
+    let finding = Finding::new(ids::SET_UNMATCHED, Severity::Warning, message)
+        .hint("Before Cluster API 1.4, changing the template's labels replaces the machines.");
+    Some(guarded(finding, claims, fixes.collect()))
+}

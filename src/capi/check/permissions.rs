@@ -1,0 +1,101 @@
+//! What an autoscaler's service account may not do.
+
+use std::collections::BTreeSet;
+
+use super::{about, corrected};
+use crate::capi::case::{Case, Fleet};
+use crate::capi::ids;
+use crate::rbac::{Need, Target};
+use crate::report::{Finding, Severity, words};
+
+/// Steps without which it still scales.
+const DISPENSABLE: [&str; 2] = ["workload/events", "workload/status"];
+
+pub fn check<'a>(fleet: &Fleet<'a>, case: &Case<'a>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let subject = case.autoscaler.subject();
+    let mut missing: Vec<&Need> = case.rights.missing.iter().collect();
+
+    let granted_in = narrower_grants(fleet, case);
+    if !granted_in.is_empty() {
+        let message = format!(
+            "Its discovery has no namespace=, so it lists Cluster API objects in all namespaces, and {subject} may do so only in {}. It never starts. --namespace does not narrow the lists.",
+            words::list(&granted_in)
+        );
+        findings.push(about(case, ids::LIST_TOO_WIDE, Severity::Error, message));
+        // What is left to report is what the narrowed autoscaler would lack.
+        missing = match case.plan.discovery {
+            Some(_) => case.plan.missing.iter().collect(),
+            None => missing.into_iter().filter(|need| !is_cluster_wide_list(need)).collect(),
+        };
+    }
+    if !missing.is_empty() {
+        let dispensable = |need: &&Need| DISPENSABLE.iter().any(|step| need.purpose.is_in(step));
+        let severity =
+            if missing.iter().all(dispensable) { Severity::Warning } else { Severity::Error };
+        let mut lines = vec![format!("Its {subject} lacks permissions.")];
+        let mut consequences: Vec<&str> = Vec::new();
+        for need in &missing {
+            if !consequences.contains(&need.purpose.consequence.as_str()) {
+                consequences.push(&need.purpose.consequence);
+            }
+        }
+        for consequence in consequences {
+            let needs = missing.iter().filter(|need| need.purpose.consequence == consequence);
+            lines.push(format!("- It may not {}: {consequence}.", describe(needs.copied())));
+        }
+        findings.push(about(case, ids::PERMISSION_MISSING, severity, lines.join("\n")));
+    }
+    let mut findings: Vec<_> =
+        findings.into_iter().map(|own| corrected(fleet, case, own)).collect();
+    if !case.rights.doubts.is_empty() {
+        let message = format!(
+            "The permissions of {subject} are not certain: {}.",
+            words::list(&case.rights.doubts)
+        );
+        findings.push(about(case, ids::UNCHECKED, Severity::Unknown, message));
+    }
+    findings
+}
+
+fn is_cluster_wide_list(need: &Need) -> bool {
+    need.purpose.is_in("management") && need.permission.namespace().is_none()
+}
+
+/// The namespaces in which it may make a list that it is denied cluster-wide.
+fn narrower_grants(fleet: &Fleet<'_>, case: &Case<'_>) -> BTreeSet<String> {
+    let (evaluator, subject) = (&fleet.survey.evaluator, case.autoscaler.subject());
+    let denied: Vec<&Need> = (case.rights.missing.iter())
+        .filter(|need| is_cluster_wide_list(need) && need.purpose.is_in("management/cache"))
+        .collect();
+    if denied.is_empty() {
+        return BTreeSet::new();
+    }
+    let allows_any = |namespace: &&str| {
+        denied
+            .iter()
+            .any(|need| evaluator.allows(&subject, &need.permission.clone().within(namespace)))
+    };
+    let bound = evaluator.bindings_of(&subject).filter_map(|binding| binding.namespace.as_deref());
+    bound.filter(allows_any).map(String::from).collect()
+}
+
+/// `list or watch a and b cluster-wide`, with targets that lack the same verbs together.
+fn describe<'a>(needs: impl Iterator<Item = &'a Need>) -> String {
+    let mut targets: Vec<(&Target, Option<&str>, Vec<&str>)> = Vec::new();
+    for Need { permission, .. } in needs {
+        match targets.iter_mut().find(|(target, ..)| **target == permission.target) {
+            Some((.., verbs)) => verbs.push(&permission.verb),
+            None => {
+                targets.push((&permission.target, permission.namespace(), vec![&permission.verb]))
+            }
+        }
+    }
+    let phrases = targets.chunk_by(|a, b| (a.1, &a.2) == (b.1, &b.2)).map(|alike| {
+        let (_, namespace, verbs) = &alike[0];
+        let place = namespace.map_or("cluster-wide".into(), |own| format!("in namespace {own}"));
+        let labels = words::list(alike.iter().map(|(target, ..)| target.label()));
+        format!("{} {labels} {place}", verbs.join(" or "))
+    });
+    words::list(phrases)
+}

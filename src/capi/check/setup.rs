@@ -1,0 +1,164 @@
+//! An autoscaler's own flags: its clients and its discovery specs.
+
+use super::{about, corrected};
+use crate::capi::autoscaler::{Client, Flag};
+use crate::capi::case::{Case, Fleet};
+use crate::capi::identify::{Management, Place};
+use crate::capi::inventory::Presence;
+use crate::capi::{ids, plan};
+use crate::report::words::{self, shell};
+use crate::report::{Finding, Severity};
+
+/// What could not be told about it.
+pub fn unknowns(case: &Case<'_>) -> Vec<Finding> {
+    let autoscaler = case.autoscaler;
+    let unknown = |id, message: String| about(case, id, Severity::Unknown, message);
+    if let Some(hidden) = &autoscaler.hidden {
+        let finding =
+            unknown(ids::UNCHECKED, format!("It was not judged: {hidden}, which was not read."));
+        return vec![finding.hint(
+            "Secrets are never read. Pass a copy of the workload with the value written out, with -f FILE --live.",
+        )];
+    }
+    let mut findings = Vec::new();
+    let doubt = match &case.own {
+        Place::Unknown(reason) => Some(format!(
+            "Which cluster's nodes it watches is unknown: {reason}. Any node group that it takes may be foreign."
+        )),
+        Place::Presumed(cluster) => Some(format!(
+            "It is presumed to watch cluster {cluster}, and no such Cluster was read to confirm that."
+        )),
+        Place::Cluster(_) | Place::Host => None,
+    };
+    findings.extend(doubt.map(|message| {
+        unknown(ids::WORKLOAD_UNKNOWN, message).hint(format!(
+            "Name the cluster:\n  kubectl safeops capi-scope {} -n {} --workload-cluster NAMESPACE/NAME",
+            shell(autoscaler.name()),
+            shell(autoscaler.namespace()),
+        ))
+    }));
+    let api_group = &case.inventory.api_group;
+    match (&case.management, case.inventory.presence) {
+        (Management::Elsewhere, _) => findings.push(
+            unknown(
+                ids::UNCHECKED,
+                "Its node groups were not checked: it reads them through a kubeconfig, and no node groups were found here.".into(),
+            )
+            .hint("Save its workload and RBAC to a file, and judge that against the management cluster with -f FILE --live --context MANAGEMENT --workload-cluster NAMESPACE/NAME."),
+        ),
+        (Management::Doubtful(cluster), _) => findings.push(unknown(
+            ids::UNCHECKED,
+            format!("It looks for Cluster API in cluster {cluster}, and exits unless that is the management cluster. No Node shows whether it is."),
+        )),
+        (_, Presence::Unread) if case.inventory.gaps.is_empty() => findings.push(
+            unknown(
+                ids::UNCHECKED,
+                format!("Its node groups and their templates were not checked: the input holds no node group of {api_group}."),
+            )
+            .hint("Add --live, or a dump of the management cluster with another -f."),
+        ),
+        _ => {}
+    }
+    if case.release.version.is_none() {
+        let image = &autoscaler.container().image;
+        let message =
+            format!("The image {image} does not tell its version, so it was judged as the newest.");
+        findings.push(
+            unknown(ids::VERSION_UNKNOWN, message).hint("Give it with --autoscaler-version."),
+        );
+    }
+    findings
+}
+
+pub fn faults<'a>(fleet: &Fleet<'a>, case: &Case<'a>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut add = |id, severity, message| {
+        findings.push(corrected(fleet, case, about(case, id, severity, message)));
+    };
+    for (text, error) in &case.autoscaler.malformed {
+        let message =
+            format!("It exits on start, as the discovery spec {text:?} does not parse: {error}.");
+        add(ids::MALFORMED_SPEC, Severity::Error, message);
+    }
+    let idle = if case.taken().next().is_none() { Severity::Error } else { Severity::Warning };
+    for misspelling in &case.misspellings {
+        let (written, meant) = (&misspelling.written, misspelling.meant);
+        let message = format!(
+            "The discovery key {written} is not {meant}, so it is read as a label, and that flag matches only node groups that carry such a label."
+        );
+        add(ids::MISSPELT_KEY, idle, message);
+    }
+    let unlisted = case.unlisted_namespaces();
+    if let Some(listed) = case.autoscaler.discovery.listed().filter(|_| !unlisted.is_empty()) {
+        let message = format!(
+            "Only the first namespace of its discovery flags, {listed}, is ever listed. The flags for {} match nothing.",
+            words::list(unlisted)
+        );
+        add(ids::NAMESPACE_NOT_LISTED, idle, message);
+    }
+    if let Some(cluster) = plan::named_elsewhere(case) {
+        let through = match &case.autoscaler.workload_client {
+            Client::Pod => "it has no --kubeconfig".into(),
+            Client::Kubeconfig { secret: Some(secret), .. } => {
+                format!("it mounts Secret {}", secret.name)
+            }
+            Client::Kubeconfig { file, .. } => format!("its kubeconfig is {file}"),
+        };
+        let message = format!(
+            "Its discovery picks cluster {cluster}, but {through}, so it watches the nodes and pods of {}.",
+            case.own
+        );
+        add(ids::WRONG_WORKLOAD, Severity::Error, message);
+    }
+    match &case.management {
+        Management::Wrong(cluster) => {
+            let cause = match case.autoscaler.flags.get(Flag::CloudConfig) {
+                Some(_) => "Its --cloud-config is the kubeconfig of a workload cluster",
+                None => "Without --clusterapi-cloud-config-authoritative, --kubeconfig serves both of its clients",
+            };
+            let message = format!("{cause}. It looks for Cluster API in cluster {cluster}, not here, and exits.");
+            add(ids::WRONG_MANAGEMENT, Severity::Error, message);
+        }
+        Management::NotServed(api) => findings.push(
+            about(
+                case,
+                ids::WRONG_MANAGEMENT,
+                Severity::Error,
+                format!("It looks for {api} in this cluster, which does not serve it, and exits."),
+            )
+            .hint("Give it the management cluster's kubeconfig with --cloud-config, or correct CAPI_GROUP and CAPI_VERSION."),
+        ),
+        _ => {}
+    }
+    findings
+}
+
+/// For an autoscaler without other faults: discovery that finds nothing, or could find too much.
+pub fn scope<'a>(fleet: &Fleet<'a>, case: &Case<'a>) -> Option<Finding> {
+    let discovery = &case.autoscaler.discovery;
+    if case.inventory.is_complete() && !case.matches.iter().any(|found| found.group.is_annotated())
+    {
+        let flags = words::list(&discovery.0);
+        let filter = if flags.is_empty() { flags } else { format!(" matches {flags} and") };
+        let message =
+            format!("It scales nothing: no node group{filter} has a max-size annotation.");
+        let finding = |severity| about(case, ids::NOTHING_DISCOVERED, severity, message);
+        return Some(match case.plan.discovery {
+            Some(_) => corrected(fleet, case, finding(Severity::Error)),
+            None => finding(Severity::Info),
+        });
+    }
+    let own = case.own.cluster().filter(|own| !discovery.is_confined_to(own))?;
+    let newcomer = match (discovery.named_cluster(), discovery.listed()) {
+        (Some(name), _) => format!("a cluster named {name} in another namespace"),
+        (None, Some(namespace)) => format!("another cluster in namespace {namespace}"),
+        (None, None) => "any other cluster".into(),
+    };
+    let message = format!(
+        "Its discovery is not confined to cluster {own}. Once {newcomer} has a node group that matches, it will delete that group's machines."
+    );
+    let flags = discovery.confined_to(own).flags();
+    let flags: Vec<_> = flags.iter().map(|flag| format!("  {}", shell(flag))).collect();
+    let hint = format!("Confine it with:\n{}", flags.join("\n"));
+    Some(about(case, ids::UNSCOPED, Severity::Info, message).hint(hint))
+}

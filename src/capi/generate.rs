@@ -1,0 +1,165 @@
+//! A complete autoscaler for one cluster, to run in the management cluster.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::Survey;
+use super::autoscaler::Flag;
+use super::case::{Fleet, Request, RequestError};
+use super::discovery::{Discovery, is_dns_name};
+use super::group::{ClusterId, GroupKind, Scalable};
+use super::inventory::{DEFAULT_API_GROUP, Presence};
+use super::plan::{VOLUME, kubeconfig_in, secret_of};
+use super::reach::{Release, with_v1beta2};
+use super::rights::{PROFILE, Usage};
+use crate::rbac::{Rule, Version};
+
+const IMAGE: &str = "registry.k8s.io/autoscaling/cluster-autoscaler";
+const RBAC: &str = "rbac.authorization.k8s.io";
+const SUFFIX: &str = "-autoscaler";
+
+pub struct Generated {
+    /// The service account, Role, RoleBinding and Deployment.
+    pub objects: Vec<Value>,
+    /// What the user should know before applying them.
+    pub warnings: Vec<String>,
+}
+
+pub fn generate(
+    survey: &Survey,
+    api_group: &str,
+    (namespace, name): (&str, &str),
+    version: Option<Version>,
+) -> Result<Generated, RequestError> {
+    if let Some(invalid) = [namespace, name, api_group].into_iter().find(|own| !is_dns_name(own)) {
+        return Err(RequestError::InvalidName(invalid.into()));
+    }
+    let inventory = (survey.inventories.get(api_group))
+        .filter(|inventory| inventory.presence != Presence::NotServed)
+        .ok_or_else(|| RequestError::NoClusterApi(api_group.into()))?;
+    let cluster = ClusterId { namespace: namespace.into(), name: name.into() };
+    if inventory.is_complete() && !inventory.has_cluster(&cluster) {
+        return Err(RequestError::NoSuchCluster(cluster.to_string()));
+    }
+    let discovery = Discovery::default().confined_to(&cluster);
+    let groups = inventory.matching(&discovery);
+    let mut warnings = Vec::new();
+
+    let version = version.or_else(|| matching_version(&groups)).unwrap_or_else(|| {
+        let newest = PROFILE.version.unwrap_or(Version::new(1, 35, 0));
+        warnings.push(format!(
+            "the cluster's Kubernetes version is not known, so the image is {newest}; match it with --autoscaler-version"
+        ));
+        newest
+    });
+    let release = Release { version: Some(version), reads_v1beta1: false };
+    let usage = Usage { release, inventory, management: None, workload: None };
+
+    // It is granted what any group of the cluster would need, whether annotated yet or not.
+    let kinds: Vec<GroupKind> = match groups.is_empty() {
+        true => GroupKind::ALL.into(),
+        false => groups.iter().map(|group| group.kind).collect(),
+    };
+    let resized: BTreeSet<_> = kinds.into_iter().map(|kind| (kind, namespace)).collect();
+    let mut needs = [usage.cache_needs(&discovery), usage.resize_needs(&resized)].concat();
+    if groups.is_empty() {
+        needs.extend(usage.any_template_needs(&discovery));
+        warnings.push(format!(
+            "no node group of {cluster} was read, so the Role may list every infrastructure kind in its namespace"
+        ));
+    } else {
+        needs.extend(usage.template_needs(&discovery, &groups));
+    }
+    let rules = json!(Rule::merge(needs.iter().map(|need| &need.permission)));
+
+    let name = autoscaler_name(name);
+    let request = Request::default();
+    for case in Fleet::new(survey, &request)?.cases {
+        if case.taken().any(|group| group.cluster == cluster)
+            && case.key() != format!("{namespace}/{name}")
+        {
+            let other = case.autoscaler.object();
+            warnings.push(format!(
+                "{other} already discovers node groups of {cluster}; rescope or remove it first"
+            ));
+        }
+    }
+
+    let labels =
+        json!({"app.kubernetes.io/name": "cluster-autoscaler", "app.kubernetes.io/instance": name});
+    let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
+    let pod = pod_spec(&name, &cluster, version, api_group);
+    let objects = vec![
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+        json!({"apiVersion": format!("{RBAC}/v1"), "kind": "Role", "metadata": metadata, "rules": rules}),
+        json!({
+            "apiVersion": format!("{RBAC}/v1"),
+            "kind": "RoleBinding",
+            "metadata": metadata,
+            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
+        }),
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": metadata,
+            "spec": {
+                "replicas": 1,
+                "selector": {"matchLabels": labels},
+                "template": {"metadata": {"labels": labels}, "spec": pod},
+            },
+        }),
+    ];
+    Ok(Generated { objects, warnings })
+}
+
+/// The release for the cluster's minor version of Kubernetes.
+fn matching_version(groups: &[&Scalable]) -> Option<Version> {
+    let newest = groups.iter().filter_map(|group| group.kubernetes_version).max()?;
+    let first = Version { patch: 0, ..newest };
+    Some(if first.minor >= 30 { with_v1beta2(first) } else { first })
+}
+
+/// Short enough for a label value, and still distinct where clusters differ only at the end.
+fn autoscaler_name(cluster: &str) -> String {
+    let tail = &cluster[cluster.len().saturating_sub(63 - SUFFIX.len())..];
+    format!("{}{SUFFIX}", tail.trim_start_matches(['-', '.']))
+}
+
+fn pod_spec(account: &str, cluster: &ClusterId, version: Version, api_group: &str) -> Value {
+    let flags = [
+        Flag::CloudProvider.set("clusterapi"),
+        Flag::Kubeconfig.set(&kubeconfig_in(VOLUME)),
+        Flag::Authoritative.on(),
+        (Flag::Discovery, Discovery::default().confined_to(cluster).flags()),
+    ];
+    let Version { major, minor, patch } = version;
+    let mut container = json!({
+        "name": "cluster-autoscaler",
+        "image": format!("{IMAGE}:v{major}.{minor}.{patch}"),
+        "command": ["/cluster-autoscaler"],
+        "args": flags.into_iter().flat_map(|(_, words)| words).collect::<Vec<_>>(),
+        "resources": {"requests": {"cpu": "100m", "memory": "300Mi"}},
+        "livenessProbe": {"httpGet": {"path": "/health-check", "port": 8085}},
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": true,
+        },
+        "volumeMounts": [{"name": VOLUME, "mountPath": format!("/mnt/{VOLUME}"), "readOnly": true}],
+    });
+    if api_group != DEFAULT_API_GROUP {
+        container["env"] = json!([{"name": "CAPI_GROUP", "value": api_group}]);
+    }
+    json!({
+        "serviceAccountName": account,
+        "securityContext": {
+            "runAsNonRoot": true,
+            "runAsUser": 65532,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container],
+        "volumes": [{"name": VOLUME, "secret": {"secretName": secret_of(cluster)}}],
+    })
+}

@@ -1,0 +1,202 @@
+//! The verdict, the tree of each autoscaler's reach, and the JSON keys.
+
+use serde_json::{Map, Value, json};
+
+use super::case::{Case, Fleet, safeguards};
+use super::group::Scalable;
+use super::helm::Values;
+use super::identify::{Management, Place};
+use super::inventory::Presence;
+use super::reach::{Match, Standing};
+use crate::report::{Block, Cell, Finding, Report, Severity, Tone, Tree, words};
+
+/// With more autoscalers than this, only those with a finding are drawn.
+const MOST_TREES: usize = 20;
+
+pub fn report(fleet: &Fleet<'_>, findings: Vec<Finding>) -> Report {
+    let (ok, failed) = verdicts(fleet, &findings);
+    let mut report = Report::new("capi-scope", ok, failed);
+
+    let total = fleet.picked().count();
+    let serious = findings.iter().filter(|finding| finding.severity != Severity::Info);
+    let troubled: rustc_hash::FxHashSet<_> =
+        serious.filter_map(|own| own.object.as_ref()).collect();
+    let drawn = fleet
+        .picked()
+        .filter(|case| total <= MOST_TREES || troubled.contains(&case.autoscaler.object()));
+    report.body.extend(drawn.map(|case| Block::Tree(tree(case))));
+    if report.body.len() < total {
+        let rest = words::count(total - report.body.len(), "autoscaler");
+        report
+            .body
+            .push(Block::Paragraph(format!("Not drawn: {rest}. Give a name to see one's reach.")));
+    }
+    if fleet.survey.offline && total > 0 {
+        report.body.push(Block::Paragraph(
+            "The roles and bindings in the input were taken as complete.".into(),
+        ));
+    }
+
+    let by_key = |value: &dyn Fn(&Case<'_>) -> Option<Value>| -> Value {
+        let entries = fleet.picked().filter_map(|case| Some((case.key(), value(case)?)));
+        entries.collect::<Map<_, _>>().into()
+    };
+    report.json.insert("autoscalers".into(), by_key(&|case| Some(summary(case))));
+    let cluster = |case: &Case<'_>| Some(json!(case.own.cluster().map(ToString::to_string)));
+    report.json.insert("workloadClusters".into(), by_key(&cluster));
+    let helm = fleet.picked().filter_map(|case| {
+        let grants = !case.plan.grant.is_empty() && safeguards(fleet.sharing_account(case)).is_ok();
+        Some((case.key(), Values::of(case, grants)?.values.into()))
+    });
+    report.json.insert("helmValues".into(), helm.collect::<Map<_, _>>().into());
+    report.findings = findings;
+    report
+}
+
+fn verdicts(fleet: &Fleet<'_>, findings: &[Finding]) -> (String, String) {
+    let survey = fleet.survey;
+    let has = |severity| findings.iter().any(|finding| finding.severity == severity);
+    let total = fleet.picked().count();
+    if total == 0 {
+        let absent = survey.inventories.values().all(|own| own.presence == Presence::NotServed);
+        let place = match &fleet.request.namespace {
+            Some(namespace) => format!("namespace {namespace}"),
+            None if survey.offline => "the input".into(),
+            None => "this cluster".into(),
+        };
+        let verdict = if !survey.gaps.is_empty() {
+            "Unknown: no Cluster API autoscaler is among the workloads that could be read.".into()
+        } else if absent {
+            format!("Cluster API is not installed, and {place} has no Cluster API autoscaler.")
+        } else {
+            format!("There is no Cluster API autoscaler in {place}.")
+        };
+        return (verdict.clone(), verdict);
+    }
+    let checked = words::count(total, "autoscaler");
+    let ok = if has(Severity::Unknown) {
+        format!("Unknown: {checked} found, and not everything could be checked.")
+    } else if has(Severity::Warning) {
+        format!("Checked {checked}: something needs attention.")
+    } else if total == 1 {
+        "The autoscaler keeps to its own cluster.".into()
+    } else {
+        format!("All {checked} keep to their own clusters.")
+    };
+    let endangers =
+        |own: &Finding| own.id == super::ids::FOREIGN_GROUPS && own.severity == Severity::Error;
+    let failed = if findings.iter().any(endangers) {
+        "Machines of another cluster are within an autoscaler's reach.".into()
+    } else if has(Severity::Error) {
+        "Autoscaling will not work as it is set up.".into()
+    } else {
+        ok.clone()
+    };
+    (ok, failed)
+}
+
+/// Null stands for unknown.
+fn summary(case: &Case<'_>) -> Value {
+    let ids = |groups: Vec<&Scalable>| {
+        let mut ids: Vec<String> = groups.into_iter().map(Scalable::id).collect();
+        ids.sort();
+        ids
+    };
+    let groups = case.node_groups();
+    let foreign =
+        groups.clone().filter(|all| all.is_empty() || !matches!(case.own, Place::Unknown(_)));
+    let foreign = foreign.map(|mut groups| {
+        groups.retain(|group| case.own.excludes(&group.cluster));
+        groups
+    });
+    let listed = case.autoscaler.discovery.listed().map_or("cluster", |namespace| namespace);
+    json!({
+        "nodeGroups": groups.map(ids),
+        "foreign": foreign.map(ids),
+        "listScope": case.is_legible().then_some(listed),
+        "rbacSufficient": case.rights.are_sufficient().filter(|_| case.is_legible()),
+    })
+}
+
+fn leaf(label: impl Into<Vec<Cell>>) -> Tree {
+    Tree { label: label.into(), children: Vec::new() }
+}
+
+fn tree(case: &Case<'_>) -> Tree {
+    let autoscaler = case.autoscaler;
+    let mut facts: Vec<String> = case.release.version.iter().map(|own| format!("v{own}")).collect();
+    if case.is_legible() {
+        facts.push(format!("watches {}", case.own));
+        facts.push(match autoscaler.discovery.listed() {
+            Some(namespace) => format!("lists namespace {namespace}"),
+            None => "lists all namespaces".into(),
+        });
+    }
+    if case.management == Management::AssumedHere {
+        facts.push("its management kubeconfig is taken to lead here".into());
+    }
+    let state = if autoscaler.is_stopped() {
+        "scaled to zero"
+    } else if case.exits() {
+        "exits on start"
+    } else if case.has_invalid_group() {
+        "drops all node groups"
+    } else {
+        ""
+    };
+    let label = vec![
+        Tone::Plain.cell(autoscaler.object().to_string()),
+        Tone::Dim.cell(if facts.is_empty() {
+            String::new()
+        } else {
+            format!("({})", facts.join(", "))
+        }),
+        Tone::Bad.cell(state),
+    ];
+
+    let shown: Vec<&Match<'_>> =
+        case.matches.iter().filter(|own| own.group.is_annotated()).collect();
+    let clusters = shown.chunk_by(|a, b| a.group.cluster == b.group.cluster).map(|matches| {
+        let cluster = &matches[0].group.cluster;
+        let mark = match &case.own {
+            Place::Unknown(_) => Tone::Caution.cell("own or foreign"),
+            own if own.excludes(cluster) => Tone::Bad.cell("FOREIGN"),
+            _ => Tone::Good.cell("own"),
+        };
+        let children = matches.iter().map(|found| group_line(found, &mark)).collect();
+        Tree { label: vec![Tone::Plain.cell(format!("Cluster {cluster}"))], children }
+    });
+    let mut children: Vec<Tree> = clusters.collect();
+    if children.is_empty() {
+        let known = case.node_groups().is_some();
+        children.push(leaf([Tone::Dim.cell(if known {
+            "no node groups"
+        } else {
+            "node groups unknown"
+        })]));
+    }
+    Tree { label, children }
+}
+
+fn group_line(Match { group, standing }: &Match<'_>, mark: &Cell) -> Tree {
+    let replicas =
+        group.replicas.map_or("replicas unset".into(), |own| words::count(own as usize, "replica"));
+    let size = match &group.bounds {
+        Ok(bounds) => format!("({replicas}, min {}, max {})", bounds.min, bounds.max),
+        Err(_) => format!("({replicas})"),
+    };
+    let remark = match standing {
+        Standing::Taken | Standing::NotAnnotated => "",
+        Standing::Unsure(_) => "[may not scale from zero]",
+        Standing::Invalid => "[invalid bounds]",
+        Standing::Pinned => "[skipped: min equals max]",
+        Standing::Paused => "[skipped: paused]",
+        Standing::Stranded(_) => "[skipped: cannot scale from zero]",
+    };
+    leaf([
+        Tone::Plain.cell(group.to_string()),
+        Tone::Dim.cell(size),
+        mark.clone(),
+        Tone::Caution.cell(remark),
+    ])
+}

@@ -1,0 +1,90 @@
+//! `capi-scope`: what a Cluster API autoscaler will touch, and whether it may.
+
+use serde_json::json;
+
+use super::global::Output;
+use super::{Error, Session};
+use crate::capi::{self, Generated, Request};
+use crate::cluster::Source;
+use crate::rbac::Version;
+use crate::report::Exit;
+
+const EXAMPLES: &str = "\
+Examples:
+  # Check every autoscaler in the management cluster
+  kubectl safeops capi-scope
+
+  # Fix one, its scope before its permissions
+  kubectl safeops capi-scope cluster-autoscaler -n kube-system --apply
+
+  # Judge one before it is installed
+  helm template ... | kubectl safeops capi-scope -f - --live
+
+  # Print a correctly scoped one for the cluster named blue
+  kubectl safeops capi-scope --generate blue -n fleet";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The autoscaler's workload. Without it, all are checked, or all in the namespace of -n
+    name: Option<String>,
+    /// The cluster whose nodes the autoscaler watches, where that cannot be told
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
+    workload_cluster: Option<String>,
+    /// The autoscaler's version, where the image's tag does not tell, or for --generate
+    #[arg(long, value_name = "VERSION")]
+    autoscaler_version: Option<Version>,
+    /// Print a complete autoscaler for this cluster in the namespace of -n
+    #[arg(long, value_name = "CLUSTER", conflicts_with_all = ["name", "workload_cluster"])]
+    generate: Option<String>,
+    /// The API group for --generate. Other groups are read as each autoscaler's CAPI_GROUP says
+    #[arg(long, value_name = "GROUP", default_value = capi::DEFAULT_API_GROUP)]
+    capi_group: String,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+    if args.generate.is_some() && session.global.apply {
+        let error = Error::new("--generate only prints, so it does not go with --apply");
+        return Err(error.hint("Pipe its output to kubectl apply -f -."));
+    }
+    let mut source = session.source().await?;
+    if let Some(server) = &mut source.server {
+        // With pages, the number of requests would grow with the number of clusters.
+        server.page_size = 0;
+    }
+    if let Some(cluster) = &args.generate {
+        return generate(&args, cluster, session, &source).await;
+    }
+    let request = Request {
+        namespace: session.global.namespace.clone(),
+        name: args.name,
+        version: args.autoscaler_version,
+        workload_cluster: args.workload_cluster,
+    };
+    let check = async |source: &Source| {
+        let survey = capi::gather(source, session.namespace(source), &args.capi_group).await?;
+        capi::judge(&survey, &request).map_err(Error::new)
+    };
+    session.conclude(&source, check).await
+}
+
+async fn generate(
+    args: &Args,
+    cluster: &str,
+    session: &Session,
+    source: &Source,
+) -> Result<Exit, Error> {
+    let cluster = cluster.split_once('/').unwrap_or((session.namespace(source), cluster));
+    let survey = capi::gather(source, cluster.0, &args.capi_group).await?;
+    let Generated { objects, warnings } =
+        capi::generate(&survey, &args.capi_group, cluster, args.autoscaler_version)
+            .map_err(Error::new)?;
+    warnings.iter().for_each(|warning| session.ui.warn(warning));
+    match session.global.output {
+        Output::Json => {
+            session.ui.json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))
+        }
+        Output::Text | Output::Yaml => session.ui.yaml(&objects),
+    }
+    Ok(Exit::Ok)
+}

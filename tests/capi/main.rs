@@ -1,0 +1,10 @@
+//! `capi-scope`, on files and on a real API server. No autoscaler runs in these tests.
+
+mod build;
+mod generate;
+mod live;
+mod property;
+mod rules;
+mod scenarios;
+mod support;
+mod upstream;
