@@ -14,6 +14,8 @@
 //! of runs. `cargo test --bench compare -- TOPIC` tries a topic without a release build.
 
 mod can_i_profile;
+mod capi;
+mod completion;
 #[allow(dead_code, reason = "each topic uses a part of it")]
 mod table;
 
@@ -25,6 +27,8 @@ type Topic = (&'static str, fn(&Path));
 #[rustfmt::skip]
 const TOPICS: &[Topic] = &[
     ("can-i-profile", can_i_profile::run),
+    ("capi-scope", capi::run),
+    ("completion", completion::run),
 ];
 
 fn main() -> ExitCode {

@@ -1,0 +1,7 @@
+//! What every subcommand shares: input, the connection, and applying fixes.
+
+mod apply;
+mod connection;
+mod input;
+
+const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");

@@ -1,0 +1,43 @@
+//! What an operator installs and reads: the archive, completion and the manual.
+
+mod cargo;
+mod completion;
+mod findings;
+mod krew;
+mod shells;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use safeops_lab::{Binaries, Lab};
+
+const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
+
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A `PATH` with this folder and the lab's kubectl in front.
+fn path_with(folder: &Path) -> OsString {
+    let rest = std::env::var_os("PATH").unwrap();
+    let front = [folder.to_owned(), Binaries::get().folder().to_owned()];
+    std::env::join_paths(front.into_iter().chain(std::env::split_paths(&rest))).unwrap()
+}
+
+/// A folder in which the plugin is linked, as Krew links it.
+fn linked(plugin: &Path) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(plugin, folder.path().join("kubectl-safeops")).unwrap();
+    folder
+}
+
+/// The real kubectl finds the plugin in `folder`, and a node is drained through it.
+fn assert_drains(folder: &Path) {
+    let lab = Lab::shared();
+    let scope = lab.scope("installed");
+    let [a, b] = scope.nodes(["a", "b"]);
+    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    let kubectl = lab.kubectl().env("PATH", path_with(folder)).current_dir(folder);
+    kubectl.args(["safeops", "drain", &a, "--yes"]).run().expect_code(0);
+    assert_eq!((scope.pods_on(&a).len(), scope.pods_on(&b).len()), (0, 2));
+}
