@@ -3,8 +3,9 @@
 use crate::report::{Id, words};
 
 pub const CATALOG: &[(&str, &[&Id])] = &[
-    ("can-i-profile", crate::rbac::check::ids::ALL),
+    ("drain", crate::drain::ids::ALL),
     ("drain", crate::drain::budget::ids::ALL),
+    ("can-i-profile", crate::rbac::check::ids::ALL),
     ("capi-scope", crate::capi::ids::ALL),
 ];
 

@@ -6,6 +6,7 @@ mod capi_scope;
 pub mod catalog;
 pub mod complete;
 mod completion;
+mod drain;
 mod error;
 mod explain;
 mod global;
@@ -36,6 +37,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Drain(Box<drain::Args>),
     CanIProfile(Box<can_i_profile::Args>),
     /// Show what each Cluster API autoscaler will touch, and whether it may
     CapiScope(capi_scope::Args),
@@ -57,6 +59,7 @@ pub async fn main() -> ExitCode {
 
 async fn run(command: Command, session: &Session) -> Result<Exit, Error> {
     match command {
+        Command::Drain(args) => drain::run(*args, session).await,
         Command::CanIProfile(args) => can_i_profile::run(*args, session).await,
         Command::CapiScope(args) => capi_scope::run(args, session).await,
         Command::Explain(args) => explain::run(args, session),

@@ -7,6 +7,7 @@ pub mod connect;
 mod decode;
 pub mod files;
 mod server;
+mod watch;
 
 use bytes::Bytes;
 use rustc_hash::FxHashSet;
@@ -16,6 +17,7 @@ use crate::api::{Kind, Meta, Selector, Str};
 pub use decode::{DecodeError, decode};
 use files::Files;
 pub use server::{ApiError, Call, Server, Status};
+pub use watch::Update;
 
 pub struct Source {
     pub files: Option<Files>,

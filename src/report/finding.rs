@@ -8,7 +8,7 @@ use super::Fix;
 use crate::api::{Kind, Str};
 
 /// Ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Harm or failure will follow.
@@ -131,6 +131,13 @@ impl Finding {
     pub fn fix(mut self, fixes: impl IntoIterator<Item = Fix>) -> Self {
         self.fixes.extend(fixes);
         self
+    }
+}
+
+impl fmt::Display for Allowance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.id.name)?;
+        self.object.as_ref().map_or(Ok(()), |object| write!(f, "={object}"))
     }
 }
 

@@ -36,6 +36,10 @@ pub struct Report {
     /// The subcommand's own keys in the JSON report.
     pub json: Map<String, Value>,
     pub findings: Vec<Finding>,
+    /// The last words of the text, in the form of a hint.
+    pub epilogue: Option<String>,
+    /// The command failed at its work, which no `--allow` changes.
+    pub unfinished: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +56,15 @@ impl Report {
             body: Vec::new(),
             json: Map::new(),
             findings: Vec::new(),
+            epilogue: None,
+            unfinished: false,
         }
+    }
+
+    /// Lowers every error, for a command that goes on regardless.
+    pub fn forgive(&mut self, verdict: &str) {
+        self.findings.iter_mut().for_each(|it| it.severity = it.severity.max(Severity::Warning));
+        self.verdict = Verdict { ok: verdict.into(), failed: verdict.into() };
     }
 
     /// Applies `--allow` and puts the worst findings first.
@@ -72,7 +84,7 @@ impl Report {
     }
 
     pub fn exit(&self, policy: &Policy) -> Exit {
-        if self.findings.iter().any(|finding| policy.fails(finding)) {
+        if self.unfinished || self.findings.iter().any(|finding| policy.fails(finding)) {
             Exit::Failed
         } else {
             Exit::Ok

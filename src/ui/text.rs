@@ -44,6 +44,10 @@ pub(super) fn render(
         let advice = "Each fix shows just its change. -o yaml prints them for kubectl apply -f -.";
         page.cells("", "", &[Tone::Dim.cell(advice)]);
     }
+    if let Some(epilogue) = &report.epilogue {
+        page.gap();
+        page.prose("", epilogue);
+    }
     page.finish()
 }
 

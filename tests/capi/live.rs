@@ -95,7 +95,7 @@ pub fn check_both_reports(lab: &Lab) {
             after["autoscalers"]["management/cluster-autoscaler"]["listScope"],
             "management"
         );
-        wait_until("the lists to succeed", || lists("--namespace=management").code == Some(0));
+        wait_until("the lists to succeed", || lists("--namespace=management").code == 0);
         lists("--all-namespaces").expect_code(1);
     });
 }

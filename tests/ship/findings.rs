@@ -53,9 +53,10 @@ fn the_manual_lists_the_catalog() {
          [severities](output.md#findings). An id never changes its meaning.\n",
     );
     let cell = |text: &str| text.replace('|', "\\|").replace('<', "&lt;").replace('\n', " ");
-    for (command, ids) in CATALOG {
+    for parts in CATALOG.chunk_by(|a, b| a.0 == b.0) {
+        let command = parts[0].0;
         page += &format!("\n## {command}\n\n| Id | Meaning | Fix |\n|---|---|---|\n");
-        for id in *ids {
+        for id in parts.iter().flat_map(|(_, ids)| *ids) {
             page += &format!("| `{}` | {} | {} |\n", id.name, cell(id.meaning), cell(id.fix));
         }
     }

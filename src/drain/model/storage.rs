@@ -66,6 +66,26 @@ pub struct AttachLimit {
     pub count: Option<usize>,
 }
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Attachment {
+    pub metadata: Meta,
+    pub spec: AttachmentSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachmentSpec {
+    pub node_name: Str,
+    pub source: AttachmentSource,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachmentSource {
+    pub persistent_volume_name: Str,
+}
+
 impl Claim {
     /// Whether pods on two nodes can use it at once.
     pub fn is_shared(&self) -> bool {

@@ -1,0 +1,268 @@
+//! kubectl's flags for a drain, and ours.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, ArgGroup, ValueEnum};
+
+use crate::api::{Selector, Str, duration};
+use crate::cli::complete::values;
+use crate::drain::gather::Targets;
+use crate::drain::options::{Cordoning, Manner, Options, Removal};
+use crate::report::{Policy, words};
+
+const EXAMPLES: &str = "\
+Examples:
+  # Would it finish, and would everything come back?
+  kubectl safeops drain node-1 --ignore-daemonsets --dry-run
+
+  # Drain it, starting each single replica's replacement first
+  kubectl safeops drain node-1 --ignore-daemonsets --surge
+
+  # Drain a pool, two nodes at a time
+  kubectl safeops drain -l pool=old --ignore-daemonsets --max-unavailable 2
+
+  # Which nodes could be drained today?
+  kubectl safeops drain --all --ignore-daemonsets --dry-run
+
+  # Put a node back in service
+  kubectl safeops drain node-1 --undo";
+
+const OURS: &str = "Options beyond kubectl's";
+
+/// Check that a drain will finish and that everything comes back, then drain
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, args_override_self = true, mut_args = accept_a_value)]
+#[command(group = ArgGroup::new("targets").args(["nodes", "selector", "all"]).required(true))]
+pub struct Args {
+    /// The nodes, as NAME or node/NAME
+    #[arg(value_name = "NODE", value_parser = node_name, add = values::nodes())]
+    nodes: Vec<Str>,
+    /// Drain the nodes with these labels
+    #[arg(short = 'l', long, value_parser = node_selector)]
+    selector: Option<Selector>,
+    /// Evict pods that no controller would replace
+    #[arg(long)]
+    force: bool,
+    /// Leave DaemonSet pods in place
+    #[arg(long)]
+    ignore_daemonsets: bool,
+    /// Evict pods whose emptyDir data will be lost
+    #[arg(long, alias = "delete-local-data")]
+    delete_emptydir_data: bool,
+    /// Delete pods, past every disruption budget
+    #[arg(long)]
+    disable_eviction: bool,
+    /// The time that each pod gets to stop; when negative, its own
+    #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true)]
+    grace_period: i64,
+    /// Give up on a node after this long, such as 5m; 0 is no limit
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "0")]
+    timeout: Duration,
+    /// Ignore pods whose grace period ended this long ago; 0 ignores none
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    skip_wait_for_delete_timeout: u64,
+    /// Evict only the pods with these labels
+    #[arg(long, value_name = "SELECTOR")]
+    pod_selector: Option<Selector>,
+    /// Read lists in pages of this size; 0 reads them whole
+    #[arg(long, value_name = "N", default_value_t = 500)]
+    pub chunk_size: u64,
+    /// Only check. With server, also send each cordon and eviction as a dry run
+    #[arg(long, value_enum, value_name = "MODE", default_value_t = DryRun::None)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "client")]
+    pub dry_run: DryRun,
+
+    /// Start the replacement first where eviction would leave a gap or a budget forbids it
+    #[arg(long, help_heading = OURS)]
+    surge: bool,
+    /// The limit on each wait for a replacement, a volume or a pod that must finish first
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "10m", help_heading = OURS)]
+    ready_timeout: Duration,
+    /// How many nodes drain at once
+    #[arg(long, value_name = "N", default_value = "1", help_heading = OURS)]
+    max_unavailable: NonZeroUsize,
+    /// When each node is cordoned
+    #[arg(long, value_enum, value_name = "WHEN", default_value_t = Cordon::All, help_heading = OURS)]
+    cordon: Cordon,
+    /// Never remove a cordon on failure
+    #[arg(long, help_heading = OURS)]
+    keep_cordon: bool,
+    /// Remove this tool's cordons, and restore detached pods
+    #[arg(long, conflicts_with_all = ["all", "best_effort"], help_heading = OURS)]
+    pub undo: bool,
+    /// For a node that is going away regardless: evict what can go, and await no replacement
+    #[arg(long, conflicts_with = "surge", help_heading = OURS)]
+    best_effort: bool,
+    /// Whether something adds nodes when pods do not fit. By default this is detected
+    #[arg(long, value_enum, value_name = "ANSWER", help_heading = OURS)]
+    pub node_autoscaler: Option<Answer>,
+    /// With --dry-run or -f: judge every node, each as if drained alone
+    #[arg(long, help_heading = OURS)]
+    pub all: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DryRun {
+    #[value(alias = "false")]
+    None,
+    #[value(alias = "true")]
+    Client,
+    Server,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Cordon {
+    /// All before the first eviction, so that no pod moves twice
+    All,
+    /// Each on its turn
+    Each,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Answer {
+    Yes,
+    No,
+}
+
+/// Scripts written for kubectl say `--force=true`.
+fn accept_a_value(arg: Arg) -> Arg {
+    let kubectls = ["force", "ignore_daemonsets", "delete_emptydir_data", "disable_eviction"];
+    if !kubectls.contains(&arg.get_id().as_str()) {
+        return arg;
+    }
+    let arg = arg.action(ArgAction::Set).value_parser(BoolishValueParser::new()).value_name("BOOL");
+    let arg =
+        arg.num_args(0..=1).require_equals(true).default_missing_value("true").required(false);
+    arg.default_value("false").hide_default_value(true).hide_possible_values(true)
+}
+
+fn node_name(text: &str) -> Result<Str, String> {
+    match text.split_once('/').unwrap_or(("node", text)) {
+        (_, "") => Err("a node's name cannot be empty".into()),
+        (kind, name) if ["node", "nodes", "no"].contains(&kind.to_lowercase().as_str()) => {
+            Ok(name.into())
+        }
+        (kind, _) => Err(format!("only a node can be drained, not a {kind}")),
+    }
+}
+
+/// An unset variable in `-l "$POOL"` must not mean the whole cluster.
+fn node_selector(text: &str) -> Result<Selector, String> {
+    let selector = text.parse::<Selector>().map_err(|error| error.to_string())?;
+    if selector.is_empty() {
+        Err("an empty selector would match every node".into())
+    } else {
+        Ok(selector)
+    }
+}
+
+impl DryRun {
+    /// What kubectl appends to each line.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Client => " (dry run)",
+            Self::Server => " (server dry run)",
+        }
+    }
+}
+
+impl Args {
+    pub fn targets(&self) -> Targets {
+        let first = |(index, name): &(usize, &Str)| !self.nodes[..*index].contains(name);
+        match &self.selector {
+            _ if self.all => Targets::Each,
+            Some(selector) => Targets::Selected(selector.clone()),
+            None => Targets::Named(
+                self.nodes.iter().enumerate().filter(first).map(|(_, name)| name.clone()).collect(),
+            ),
+        }
+    }
+
+    pub fn options(&self, policy: &Policy) -> Options {
+        let limit = |duration: Duration| (!duration.is_zero()).then_some(duration);
+        Options {
+            force: self.force,
+            ignore_daemonsets: self.ignore_daemonsets,
+            delete_emptydir_data: self.delete_emptydir_data,
+            pod_selector: self.pod_selector.clone().unwrap_or_default(),
+            skip_terminating_after: limit(Duration::from_secs(self.skip_wait_for_delete_timeout)),
+            removal: if self.disable_eviction { Removal::Delete } else { Removal::Evict },
+            grace_period: self.grace_period.try_into().ok(),
+            timeout: limit(self.timeout),
+            ready_timeout: limit(self.ready_timeout).unwrap_or(Duration::MAX),
+            manner: match (self.best_effort, self.surge) {
+                (true, _) => Manner::BestEffort,
+                (_, true) => Manner::Surge,
+                _ => Manner::Ordinary,
+            },
+            nodes_at_once: self.max_unavailable,
+            cordoning: match self.cordon {
+                Cordon::All => Cordoning::AllFirst,
+                Cordon::Each => Cordoning::EachInTurn,
+            },
+            keep_cordon: self.keep_cordon,
+            policy: policy.clone(),
+        }
+    }
+
+    /// The command up to its nodes.
+    pub fn command(&self) -> String {
+        let nodes = match &self.selector {
+            Some(selector) => format!("-l {}", words::shell(&selector.to_string())),
+            None => Vec::from_iter(self.nodes.iter().map(|node| words::shell(node))).join(" "),
+        };
+        format!("kubectl safeops drain {nodes}")
+    }
+
+    /// The flags that give these options again, each after a space.
+    pub fn flags(&self, options: &Options) -> String {
+        let usual = Options::default();
+        let switches = [
+            ("force", options.force),
+            ("ignore-daemonsets", options.ignore_daemonsets),
+            ("delete-emptydir-data", options.delete_emptydir_data),
+            ("disable-eviction", options.removal == Removal::Delete),
+            ("surge", options.manner == Manner::Surge),
+            ("best-effort", options.manner == Manner::BestEffort),
+            ("keep-cordon", options.keep_cordon),
+            ("strict", options.policy.strict),
+        ];
+        let settings = [
+            ("pod-selector", self.pod_selector.as_ref().map(Selector::to_string)),
+            (
+                "skip-wait-for-delete-timeout",
+                options.skip_terminating_after.map(|it| it.as_secs().to_string()),
+            ),
+            ("grace-period", options.grace_period.map(|seconds| seconds.to_string())),
+            ("timeout", options.timeout.map(duration::format)),
+            (
+                "ready-timeout",
+                (options.ready_timeout != usual.ready_timeout)
+                    .then(|| duration::format(self.ready_timeout)),
+            ),
+            (
+                "max-unavailable",
+                (options.nodes_at_once != usual.nodes_at_once)
+                    .then(|| options.nodes_at_once.to_string()),
+            ),
+            ("cordon", (self.cordon == Cordon::Each).then(|| "each".into())),
+            (
+                "node-autoscaler",
+                self.node_autoscaler.map(|it| if it == Answer::Yes { "yes" } else { "no" }.into()),
+            ),
+        ];
+        let allowances =
+            options.policy.allow.iter().map(|allowance| ("allow", Some(allowance.to_string())));
+        let settings = settings.into_iter().chain(allowances);
+        (switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| format!(" --{flag}")))
+            .chain(
+                settings.filter_map(|(flag, value)| {
+                    Some(format!(" --{flag}={}", words::shell(&value?)))
+                }),
+            )
+            .collect()
+    }
+}

@@ -1,0 +1,116 @@
+//! Everything that comes before the first write.
+
+use super::args::{Answer, Args, DryRun};
+use crate::api::Str;
+use crate::cli::Error;
+use crate::cli::global::Output;
+use crate::cluster::{Gap, Source};
+use crate::drain::gather::{self, Targets};
+use crate::drain::model::Cluster;
+use crate::drain::options::Options;
+use crate::drain::plan::{Plan, Planner};
+use crate::drain::probe::rights::{self, Steps};
+use crate::drain::probe::{Probes, rehearsal};
+use crate::drain::record::{Detached, NodeRecord};
+use crate::drain::view::{self, Keys, Survey};
+use crate::report::{Finding, Report, Severity};
+
+/// The cluster and the nodes to drain; or for a caller who may not read them, the report that says so.
+pub async fn gather(
+    args: &Args,
+    options: &Options,
+    source: &Source,
+    targets: &Targets,
+) -> Result<Result<(Cluster, Vec<Str>), Box<Report>>, Error> {
+    let (mut cluster, nodes) = match (gather::gather(source, targets).await, &source.server) {
+        (Err(blind @ gather::Error::Blind(Gap::Forbidden { .. })), Some(server)) => {
+            let findings = rights::check(server, &Steps::unplanned(options)).await?;
+            let explains = findings.iter().any(|finding| finding.severity == Severity::Error);
+            return if explains {
+                Ok(Err(Box::new(view::of_no_plan(findings))))
+            } else {
+                Err(blind.into())
+            };
+        }
+        (gathered, _) => gathered?,
+    };
+    for node in nodes.iter().filter_map(|name| cluster.node(name)) {
+        NodeRecord::on(&node.metadata)?;
+        cluster.pods.on(&node.metadata.name).try_for_each(|pod| Detached::on(pod).map(drop))?;
+    }
+    match args.node_autoscaler {
+        Some(Answer::Yes) => drop(cluster.node_autoscaler.get_or_insert("an autoscaler")),
+        Some(Answer::No) => cluster.node_autoscaler = None,
+        None => {}
+    }
+    Ok(Ok((cluster, nodes)))
+}
+
+pub struct Checker<'a> {
+    pub planner: Planner<'a>,
+    source: &'a Source,
+    nodes: &'a [Str],
+    probes: Probes,
+}
+
+impl<'a> Checker<'a> {
+    pub async fn new(
+        source: &'a Source,
+        cluster: &'a Cluster,
+        options: &'a Options,
+        nodes: &'a [Str],
+    ) -> Result<Self, Error> {
+        let planner = Planner::new(cluster, options, nodes);
+        let probes = Probes::gather(source, &planner, nodes).await?;
+        Ok(Self { planner, source, nodes, probes })
+    }
+
+    /// All the nodes in one drain.
+    pub async fn plan(&self, dry_run: DryRun) -> Result<(Plan<'a>, Report), Error> {
+        let plan = self.plan_for(self.nodes).await?;
+        let mut steps = Steps::default();
+        steps.add(&self.planner, &plan);
+        let mut findings = self.rights(&steps).await?;
+        let passes =
+            !findings.iter().chain(&plan.findings).any(|it| self.planner.options.policy.fails(it));
+        if let Some(server) =
+            self.source.server.as_ref().filter(|_| passes && dry_run == DryRun::Server)
+        {
+            findings.extend(rehearsal::rehearse(server, &self.planner, &plan).await);
+        }
+        let report = view::of_plan(&self.planner, &plan, findings);
+        Ok((plan, report))
+    }
+
+    /// Each node in a drain of its own.
+    pub async fn survey(&self, output: Output) -> Result<Report, Error> {
+        let mut survey =
+            Survey::new(if output == Output::Json { Keys::Wanted } else { Keys::Unwanted });
+        let mut steps = Steps::default();
+        for node in self.nodes.chunks(1) {
+            let plan = self.plan_for(node).await?;
+            if self.source.server.is_some() {
+                steps.add(&self.planner, &plan);
+            }
+            survey.add(&self.planner, plan);
+        }
+        Ok(survey.report(self.rights(&steps).await?))
+    }
+
+    async fn plan_for(&self, nodes: &[Str]) -> Result<Plan<'a>, Error> {
+        let plan = self.planner.plan(nodes, &self.probes);
+        match &self.source.server {
+            Some(server) if self.probes.try_detaching(server, &self.planner, &plan).await? => {
+                Ok(self.planner.plan(nodes, &self.probes))
+            }
+            _ => Ok(plan),
+        }
+    }
+
+    async fn rights(&self, steps: &Steps) -> Result<Vec<Finding>, Error> {
+        match &self.source.server {
+            Some(server) => Ok(rights::check(server, steps).await?),
+            None => Ok(Vec::new()),
+        }
+    }
+}

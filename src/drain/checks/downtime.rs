@@ -1,0 +1,178 @@
+//! Workloads that go down for a while, or for good, although their replacements have room.
+
+use serde_json::{Value, json};
+
+use super::{Review, change};
+use crate::api::{Kind, Operator, Selector};
+use crate::drain::family::{Family, Head};
+use crate::drain::ids;
+use crate::drain::model::{Cluster, Controller, Detail, Workload};
+use crate::drain::plan::Group;
+use crate::drain::successor::ordinal;
+use crate::drain::surge::Surge;
+use crate::report::{Finding, Fix, Path, Severity, words};
+
+pub(super) fn check(review: &mut Review<'_, '_>) {
+    for group in &review.plan.groups {
+        let findings = [
+            single_replica(group),
+            not_surged(group).filter(|_| review.planner.wants_surge()),
+            all_replicas(review, group),
+            stalled(review.cluster, group),
+            job_fails(group),
+        ];
+        review.findings.extend(
+            findings.into_iter().flatten().map(|finding| finding.on(group.family.object())),
+        );
+    }
+}
+
+fn single_replica(group: &Group<'_>) -> Option<Finding> {
+    if !group.has_gap()
+        || group.surge == Surge::Planned
+        || group.moves.iter().any(|step| step.lacks_room())
+    {
+        return None;
+    }
+    let hint = match &group.surge {
+        Surge::Unfit(reason) | Surge::Blocked(reason, _) => {
+            format!("--surge cannot help: {reason}.")
+        }
+        _ => "--surge starts the replacement first.".into(),
+    };
+    let message = "It has one ready replica, so it is down until the replacement is ready.";
+    Some(Finding::new(ids::SINGLE_REPLICA, Severity::Warning, message).hint(hint))
+}
+
+fn not_surged(group: &Group<'_>) -> Option<Finding> {
+    match &group.surge {
+        Surge::Unfit(reason) => Some(Finding::new(
+            ids::NOT_SURGED,
+            Severity::Warning,
+            format!("It is not surged: {reason}. The ordinary rules apply."),
+        )),
+        Surge::Blocked(reason, fix) => {
+            let finding = Finding::new(
+                ids::SURGE_BLOCKED,
+                Severity::Error,
+                format!("It cannot be surged: {reason}."),
+            );
+            let allowance =
+                words::shell(&format!("surge-blocked={}", group.family.key())).into_owned();
+            Some(
+                finding
+                    .hint(format!("--allow {allowance} evicts it by the ordinary rules."))
+                    .fix(fix.clone()),
+            )
+        }
+        Surge::Needless | Surge::Possible | Surge::Planned => None,
+    }
+}
+
+fn all_replicas(review: &Review<'_, '_>, group: &Group<'_>) -> Option<Finding> {
+    let node = &group.pods().find(|pod| pod.is_ready())?.node;
+    let together = group
+        .pods()
+        .filter(|pod| pod.is_ready() && pod.node == *node && pod.detached().is_none())
+        .count();
+    if together < 2 || together < group.ready || group.family.is(Controller::Job) {
+        return None;
+    }
+    let guarded = group.pods().any(|pod| !review.planner.budgets.covering(pod).is_empty());
+    let start = format!("All {together} ready replicas are on {node}.");
+    let finding = |severity, rest: &str| {
+        Finding::new(ids::ALL_REPLICAS_ON_NODE, severity, format!("{start} {rest}"))
+    };
+    Some(match group.family.head {
+        _ if guarded => finding(Severity::Info, "Its budget paces the drain, but a failure of the node would take them all."),
+        Head::Custom(_) => finding(Severity::Warning, "They leave together.").hint("A PodDisruptionBudget would pace them."),
+        _ => finding(Severity::Warning, "This drain holds the last until a replacement is ready; a failure of the node, or another tool, would take them all.")
+            .hint("A budget and a spread constraint prevent that. Changing the template rolls the workload.")
+            .fix(group.workload.into_iter().flat_map(|workload| safeguards(review.cluster, workload))),
+    })
+}
+
+fn safeguards(cluster: &Cluster, workload: &Workload) -> Vec<Fix> {
+    let Workload { namespace, name, .. } = workload;
+    let selector = match &workload.selector {
+        own if own.is_empty() => Selector::from(&*workload.template_labels),
+        own => own.clone(),
+    };
+    let mut fixes = Vec::new();
+    // A second budget on any pod would block its eviction, so the new one must overlap with none.
+    let mut selected =
+        cluster.pods.within(namespace).iter().filter(|pod| selector.matches(&pod.labels));
+    let is_free = cluster.budgets.get(namespace, name).is_ok_and(|taken| taken.is_none())
+        && !selected.any(|pod| {
+            cluster.budgets.within(namespace).is_ok_and(|mut all| all.any(|it| it.covers(pod)))
+        });
+    let selector = selector_json(&selector);
+    if is_free {
+        fixes.push(Fix::Create(json!({
+            "apiVersion": Kind::BUDGET.api_version(),
+            "kind": Kind::BUDGET.name,
+            "metadata": {"name": name, "namespace": namespace},
+            "spec": {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": selector},
+        })));
+    }
+    if workload.template.topology_spread_constraints.is_empty() {
+        let spread = json!([{
+            "maxSkew": 1,
+            "topologyKey": "kubernetes.io/hostname",
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": selector,
+        }]);
+        fixes.push(Fix::Change(
+            change(workload).set(Path::of("spec.template.spec.topologySpreadConstraints"), spread),
+        ));
+    }
+    fixes
+}
+
+fn selector_json(selector: &Selector) -> Value {
+    let (mut json, mut expressions) = (json!({}), Vec::new());
+    for requirement in &selector.0 {
+        match (requirement.operator, requirement.values.as_slice()) {
+            (Operator::In, [value]) => json["matchLabels"][requirement.key.as_str()] = json!(value),
+            (operator, values) => expressions.push(json!({"key": requirement.key, "operator": format!("{operator:?}"), "values": values})),
+        }
+    }
+    if !expressions.is_empty() {
+        json["matchExpressions"] = expressions.into();
+    }
+    json
+}
+
+fn stalled(cluster: &Cluster, group: &Group<'_>) -> Option<Finding> {
+    let set = group
+        .workload
+        .filter(|set| matches!(set.detail, Detail::StatefulSet { ordered: true, .. }))?;
+    if group.ready >= set.replicas as usize {
+        return None;
+    }
+    let last = group.pods().filter(|pod| pod.is_ready()).max_by_key(|pod| ordinal(pod))?;
+    let earlier = cluster.pods.within(&set.namespace).iter().find(|pod| {
+        pod.name.starts_with(set.name.as_str())
+            && pod.is_active()
+            && !pod.is_ready()
+            && ordinal(pod) < ordinal(last)
+            && Family::of(pod, &cluster.workloads) == group.family
+    })?;
+    let message = format!(
+        "It creates pods in order, so {} does not come back until {} is ready.",
+        last.name, earlier.name
+    );
+    Some(
+        Finding::new(ids::STATEFULSET_STALLED, Severity::Warning, message)
+            .hint(format!("Repair {} first.", earlier.key())),
+    )
+}
+
+fn job_fails(group: &Group<'_>) -> Option<Finding> {
+    let Detail::Job { retries_left: Some(retries) } = group.workload?.detail else { return None };
+    let evictions = group.pods().filter(|pod| pod.is_active()).count();
+    (evictions > retries as usize).then(|| {
+        let message = "An eviction counts as a failed attempt, and its backoffLimit has too few left: the Job fails for good.";
+        Finding::new(ids::JOB_FAILS, Severity::Warning, message).hint("Wait for it to finish, or run it again afterwards.")
+    })
+}

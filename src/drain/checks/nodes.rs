@@ -1,0 +1,64 @@
+//! The state of the nodes themselves.
+
+use super::Review;
+use crate::drain::ids;
+use crate::drain::model::Node;
+use crate::report::{Finding, Severity, words};
+
+pub(super) fn check(review: &mut Review<'_, '_>) {
+    let (plan, options) = (review.plan, review.planner.options);
+    let waits = options.skip_terminating_after.is_none() && options.grace_period != Some(0);
+    for node in plan
+        .nodes
+        .iter()
+        .filter(|node| waits && !node.status.conditions.is_empty() && !node.is_ready())
+    {
+        if plan.moves().any(|step| step.pod.node == node.metadata.name && !step.pod.is_finished()) {
+            let message = "It is not Ready. Until its kubelet answers, evicted pods stay Terminating and the drain waits.";
+            let finding =
+                Finding::new(ids::NODE_NOT_READY, Severity::Warning, message).on(node.object());
+            review.findings.push(finding.hint("--skip-wait-for-delete-timeout=1 stops waiting for a pod once its grace period is over."));
+        }
+    }
+    if plan.nodes.iter().any(|node| node.is_control_plane()) {
+        match &review.cluster.other_nodes {
+            Ok(()) => review.findings.extend(majority(&review.cluster.nodes, &plan.nodes)),
+            Err(gap) => review.unchecked.gap("that most control-plane nodes stay in service", gap),
+        }
+    }
+}
+
+fn majority(nodes: &[Node], targets: &[&Node]) -> Option<Finding> {
+    let all: Vec<&Node> = nodes.iter().filter(|node| node.is_control_plane()).collect();
+    let is_target =
+        |node: &Node| targets.iter().any(|target| target.metadata.name == node.metadata.name);
+    let (drained, others): (Vec<&Node>, Vec<&Node>) = all.iter().partition(|node| is_target(node));
+    let out: Vec<&Node> =
+        others.into_iter().filter(|node| node.spec.unschedulable || !node.is_ready()).collect();
+    let names = |nodes: &[&Node]| words::list(nodes.iter().map(|node| &node.metadata.name));
+    let total = all.len();
+    let (severity, message) = if total < 3 {
+        return None;
+    } else if drained.len() * 2 > total {
+        (
+            Severity::Error,
+            format!(
+                "This would cordon and empty {} of the {total} control-plane nodes: {}.",
+                drained.len(),
+                names(&drained)
+            ),
+        )
+    } else if (drained.len() + out.len()) * 2 > total {
+        (
+            Severity::Warning,
+            format!(
+                "With {} already cordoned or down, most of the {total} control-plane nodes would be out of service.",
+                names(&out)
+            ),
+        )
+    } else {
+        return None;
+    };
+    let hint = "Drain one control-plane node at a time, and uncordon it before the next.";
+    Some(Finding::new(ids::CONTROL_PLANE_MAJORITY, severity, message).hint(hint))
+}

@@ -1,0 +1,175 @@
+//! Pods that need a flag, carry a marker, or lose something for good.
+
+use std::collections::BTreeMap;
+
+use super::{Review, on_pods};
+use crate::drain::classify::{Class, DO_NOT_DISRUPT, Objection, SAFE_TO_EVICT};
+use crate::drain::family::Head;
+use crate::drain::ids;
+use crate::drain::model::{Controller, Lookup, Pod, PodVolume};
+use crate::report::{Finding, Severity, words};
+
+const DISPOSABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+
+pub(super) fn check(review: &mut Review<'_, '_>) {
+    objections(review);
+    losses(review);
+    local_data(review);
+    let marked: Vec<&Pod> = (review.plan.moves().map(|step| step.pod))
+        .filter(|pod| pod.is_active() && pod.annotations.get(SAFE_TO_EVICT) == Some("false"))
+        .collect();
+    if !marked.is_empty() {
+        let cause =
+            "Marked safe-to-evict: \"false\" for the cluster autoscaler, and evicted all the same";
+        review.findings.push(on_pods(ids::NOT_SAFE_TO_EVICT, Severity::Warning, &marked, cause));
+    }
+}
+
+/// The error for pods that cannot go without a flag.
+pub fn objection(objection: Objection, pods: &[&Pod]) -> Finding {
+    let flag = objection.flag();
+    let (cause, hint) = match objection {
+        Objection::DaemonSet => {
+            ("A DaemonSet's pods cannot be moved".into(), format!("{flag} leaves them in place."))
+        }
+        Objection::Orphan => (
+            "Their DaemonSet is gone, so nothing replaces these pods".into(),
+            format!("{flag} evicts them."),
+        ),
+        Objection::EmptyDir => (
+            "Data in emptyDir volumes would be deleted".into(),
+            format!("{flag} accepts the loss."),
+        ),
+        Objection::Unmanaged => (
+            "No controller would replace these pods".into(),
+            format!("{flag} evicts them for good."),
+        ),
+        Objection::Protected => (
+            format!("Protected by {DO_NOT_DISRUPT}"),
+            format!(
+                "Ask their owner. {flag} evicts them all the same; add =NS/NAME for one pod or workload."
+            ),
+        ),
+    };
+    on_pods(objection.id(), Severity::Error, pods, &cause).hint(hint)
+}
+
+fn objections(review: &mut Review<'_, '_>) {
+    let mut raised: BTreeMap<(Severity, Objection), Vec<&Pod>> = BTreeMap::new();
+    for (pod, class) in &review.plan.pods {
+        let (severity, objections) = match class {
+            Class::Blocked(standing) => (Severity::Error, standing),
+            Class::Evict(overruled) => (Severity::Warning, overruled),
+            Class::Wait | Class::Skip(_) => continue,
+        };
+        objections.iter().for_each(|it| raised.entry((severity, *it)).or_default().push(pod));
+    }
+    // Pods that go without a controller are reported as losses, whichever flag let them.
+    raised.retain(|(severity, it), _| {
+        *severity == Severity::Error || !matches!(it, Objection::Orphan | Objection::Unmanaged)
+    });
+    review.findings.extend(raised.into_iter().map(|((severity, it), pods)| {
+        let finding = objection(it, &pods);
+        Finding { severity, hint: finding.hint.filter(|_| severity == Severity::Error), ..finding }
+    }));
+}
+
+fn losses(review: &mut Review<'_, '_>) {
+    let (mut unmanaged, mut orphaned) = (Vec::new(), Vec::new());
+    for (pod, class) in
+        review.plan.pods.iter().filter(|(pod, _)| pod.is_active() && pod.detached().is_none())
+    {
+        let owner = pod.controller.as_deref();
+        match (class, owner.map(|owner| review.cluster.workloads.get(&pod.namespace, owner))) {
+            (Class::Evict(_), None) => unmanaged.push(*pod),
+            (Class::Evict(_), Some(Lookup::Gone)) => orphaned.push(*pod),
+            (Class::Evict(_) | Class::Blocked(_), Some(Lookup::Unknown(gap)))
+                if owner.and_then(Controller::of) != Some(Controller::DaemonSet) =>
+            {
+                review.unchecked.gap("the templates that replacements come from", gap);
+            }
+            _ => {}
+        }
+    }
+    let losses = [
+        (ids::UNMANAGED_PODS, unmanaged, "Evicted for good, as no controller replaces them"),
+        (ids::ORPHANED_PODS, orphaned, "Evicted for good, as their controller is gone"),
+    ];
+    for (id, pods, cause) in losses.into_iter().filter(|(_, pods, _)| !pods.is_empty()) {
+        review.findings.push(on_pods(id, Severity::Warning, &pods, cause));
+    }
+    for group in review.plan.groups.iter().filter(|group| group.successors().next().is_some()) {
+        if let Head::Custom(kind) = &group.family.head {
+            let reason = format!("a {kind} is not a built-in controller");
+            review.unchecked.because(
+                "that every pod comes back",
+                reason,
+                Some(group.family.namespace.clone()),
+            );
+        }
+    }
+}
+
+fn local_data(review: &mut Review<'_, '_>) {
+    let mut losses = Vec::new();
+    for group in &review.plan.groups {
+        let goes = |pod: &Pod| {
+            (review.plan.pods.iter())
+                .any(|(it, class)| it.uid == pod.uid && matches!(class, Class::Evict(_)))
+        };
+        let mut pods = group.pods().filter(|pod| pod.is_active());
+        if let Some((pod, volumes)) = pods.find_map(|pod| Some((pod, valued_volumes(pod)?)))
+            && goes(pod)
+        {
+            losses.push((group.family.object(), volumes));
+        }
+    }
+    if losses.is_empty() {
+        return;
+    }
+    let lost = words::list(
+        losses.iter().map(|(workload, volumes)| format!("{} ({volumes})", workload.key())),
+    );
+    let mut finding = Finding::new(
+        ids::LOCAL_DATA,
+        Severity::Warning,
+        format!("Data on the node's disk does not move with its pods: {lost}."),
+    );
+    if let [(workload, _)] = losses.as_slice() {
+        finding = finding.on(workload.clone());
+    }
+    review.findings.push(finding);
+}
+
+/// The volumes on the node's disk that the pod writes to and has not declared disposable.
+fn valued_volumes(pod: &Pod) -> Option<String> {
+    if pod.annotations.get(SAFE_TO_EVICT) == Some("true") {
+        return None;
+    }
+    let disposable = pod.annotations.get(DISPOSABLE_VOLUMES).unwrap_or_default();
+    let written = |volume: &PodVolume| {
+        pod.spec
+            .all_containers()
+            .flat_map(|it| &it.volume_mounts)
+            .any(|mount| mount.name == volume.name)
+    };
+    let describe = |volume: &PodVolume| match (&volume.empty_dir, &volume.host_path) {
+        (Some(empty_dir), _) if empty_dir.medium.is_empty() => {
+            Some(format!("emptyDir {}", volume.name))
+        }
+        (_, Some(host))
+            if written(volume) && !["Socket", "CharDevice"].contains(&host.r#type.as_str()) =>
+        {
+            let is_state = !["/dev", "/proc", "/run", "/sys", "/var/run"]
+                .iter()
+                .any(|root| std::path::Path::new(&host.path).starts_with(root));
+            is_state.then(|| format!("hostPath {}", host.path))
+        }
+        _ => None,
+    };
+    let volumes: Vec<String> = (pod.spec.volumes.iter())
+        .filter(|volume| !disposable.split(',').any(|name| name.trim() == volume.name))
+        .filter_map(describe)
+        .collect();
+    (!volumes.is_empty()).then(|| volumes.join(", "))
+}

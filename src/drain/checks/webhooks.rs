@@ -1,0 +1,140 @@
+//! Admission webhooks whose backends would all leave.
+
+use std::collections::BTreeMap;
+
+use super::Review;
+use crate::api::Str;
+use crate::drain::ids;
+use crate::drain::model::{Cluster, Pod, Service, Webhook, WebhookConfiguration};
+use crate::drain::plan::{Group, Move};
+use crate::drain::surge::Surge;
+use crate::report::{Finding, ObjectRef, Severity, words};
+
+const WHAT: &str = "whether an admission webhook loses its backends";
+
+/// The Services behind admission webhooks.
+pub struct Backends<'a>(Vec<Backend<'a>>);
+
+struct Backend<'a> {
+    service: &'a Service,
+    webhooks: Vec<(&'a WebhookConfiguration, &'a Webhook)>,
+    ready: usize,
+}
+
+impl<'a> Backends<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        let mut by_service: BTreeMap<(&Str, &Str), Vec<_>> = BTreeMap::new();
+        for configuration in cluster.webhooks.iter().flatten() {
+            for webhook in &configuration.webhooks {
+                if let Some(service) = &webhook.client_config.service {
+                    by_service
+                        .entry((&service.namespace, &service.name))
+                        .or_default()
+                        .push((configuration, webhook));
+                }
+            }
+        }
+        let backend = |((namespace, name), webhooks): ((&Str, &Str), _)| {
+            let service = cluster.services.get(namespace, name).ok()??;
+            let pods = cluster.pods.within(namespace).iter();
+            Some(Backend {
+                service,
+                webhooks,
+                ready: pods.filter(|pod| pod.is_ready() && service.selects(&pod.labels)).count(),
+            })
+        };
+        Self(by_service.into_iter().filter_map(backend).collect())
+    }
+
+    pub fn include(&self, pod: &Pod) -> bool {
+        self.0.iter().any(|backend| backend.includes(pod))
+    }
+}
+
+impl Backend<'_> {
+    fn includes(&self, pod: &Pod) -> bool {
+        self.service.metadata.namespace == pod.namespace && self.service.selects(&pod.labels)
+    }
+}
+
+pub(super) fn check(review: &mut Review<'_, '_>) {
+    let (cluster, groups) = (review.cluster, &review.plan.groups);
+    match &cluster.webhooks {
+        Err(gap) if !groups.is_empty() => review.unchecked.gap(WHAT, gap),
+        Err(_) => {}
+        Ok(configurations) => {
+            let services = configurations
+                .iter()
+                .flat_map(|it| &it.webhooks)
+                .flat_map(|it| &it.client_config.service);
+            for service in services
+                .filter(|service| groups.iter().any(|it| it.family.namespace == service.namespace))
+            {
+                if let Err(gap) = cluster.services.get(&service.namespace, &service.name) {
+                    review.unchecked.gap(WHAT, gap);
+                }
+            }
+        }
+    }
+    for backend in &review.planner.backends.0 {
+        let leaving: Vec<(&Group<'_>, &Move<'_>)> = (groups.iter())
+            .flat_map(|group| group.moves.iter().map(move |step| (group, step)))
+            .filter(|(group, step)| {
+                step.pod.is_ready() && backend.includes(step.pod) && !group.surges(step.pod)
+            })
+            .collect();
+        if leaving.len() == backend.ready
+            && let Some(finding) = judge(cluster, backend, &leaving)
+        {
+            review.report_for(leaving.iter().map(|(group, _)| &group.family), finding);
+        }
+    }
+}
+
+fn judge(
+    cluster: &Cluster,
+    backend: &Backend<'_>,
+    leaving: &[(&Group<'_>, &Move<'_>)],
+) -> Option<Finding> {
+    let (group, step) = leaving.first()?;
+    let one_is_held =
+        leaving.iter().any(|(group, _)| group.family.replicator().is_some() && group.ready > 1);
+    let refuses_own_replacement = |webhook: &Webhook| {
+        let namespace = cluster.namespace(&step.pod.namespace).ok().flatten();
+        let selector = &webhook.namespace_selector;
+        webhook.sees_new_pods()
+            && webhook.match_conditions.is_empty()
+            && (selector.is_empty()
+                || namespace.is_some_and(|namespace| selector.matches(&namespace.labels)))
+            && step
+                .successor
+                .as_ref()
+                .is_some_and(|successor| webhook.object_selector.matches(&successor.labels))
+    };
+    let consequence = |webhook: &Webhook| match webhook.fails_closed() {
+        false => (Severity::Info, "It fails open, so requests pass unchecked while it is down."),
+        true if one_is_held => (
+            Severity::Warning,
+            "It fails closed. They leave last, and one is held until a replacement is ready.",
+        ),
+        true if refuses_own_replacement(webhook) => (
+            Severity::Error,
+            "It fails closed and checks its own pods, so once it is down no replacement can be created, for it or for others.",
+        ),
+        true => (
+            Severity::Warning,
+            "It fails closed, so the requests that it checks are refused until its replacement is ready. It leaves last.",
+        ),
+    };
+    let (configuration, webhook) =
+        backend.webhooks.iter().min_by_key(|(_, webhook)| consequence(webhook).0)?;
+    let (severity, consequence) = consequence(webhook);
+    let pods = words::list(leaving.iter().map(|(_, step)| step.pod.key()));
+    let message = format!("The webhook {} is served only by {pods}. {consequence}", webhook.name);
+    let hint = match group.surge {
+        Surge::Possible => "--surge starts its replacement first.".into(),
+        _ => format!("Run a replica of {} on another node first.", group.family),
+    };
+    let object = ObjectRef::new(&configuration.kind, "", &configuration.metadata.name);
+    Some(Finding::new(ids::WEBHOOK_BACKEND, severity, message).on(object).hint(hint))
+}

@@ -1,0 +1,189 @@
+//! Keeps one task for each pod that must leave a node, as pods come and go.
+
+use jiff::Timestamp;
+
+use super::Event;
+use super::state::{GateKey, Run, Sight, Step, Task, Wait, Wave};
+use crate::api::Str;
+use crate::drain::classify::{Class, Exemption, classify};
+use crate::drain::family::Family;
+use crate::drain::ids;
+use crate::drain::model::{Controller, Pod, Taint};
+use crate::drain::options::Removal;
+use crate::report::{Finding, Severity};
+
+/// `system-cluster-critical`, and `system-node-critical` above it.
+const CRITICAL: i32 = 2_000_000_000;
+
+impl Run<'_, '_> {
+    pub fn class(&self, pod: &Pod) -> Class {
+        let workloads = &self.planner.cluster.workloads;
+        // The DaemonSet of a pod that has just arrived may be newer than the plan, but it exists.
+        if !self.briefs.contains_key(&pod.uid)
+            && Family::of(pod, workloads).is(Controller::DaemonSet)
+        {
+            return Class::Skip(Exemption::DaemonSet);
+        }
+        classify(pod, workloads, self.options, Timestamp::now())
+    }
+
+    /// Whether a drained node must not hold this pod.
+    pub fn must_leave(&self, index: usize, pod: &Pod) -> bool {
+        !self.nodes[index].tolerated.contains(&pod.uid)
+            && !matches!(self.class(pod), Class::Skip(_))
+    }
+
+    pub fn take_census(&mut self, index: usize) {
+        for uid in self.nodes[index].tasks.clone() {
+            self.refresh(index, &uid);
+        }
+        if self.nodes[index].sight == Sight::Deleted {
+            return;
+        }
+        let newcomers: Vec<(Pod, Family)> = (self.world.on(&self.nodes[index].name))
+            .filter(|it| self.tasks.get(&it.pod.uid).is_none_or(|task| task.step == Step::Spared))
+            .filter(|it| self.must_leave(index, &it.pod))
+            .map(|it| (it.pod.clone(), it.family.clone()))
+            .collect();
+        if newcomers.is_empty() {
+            return;
+        }
+        for (pod, family) in newcomers {
+            if !self.has_returned(index, &pod, &family) {
+                self.add_task(index, pod, family);
+            } else if self.allows(ids::POD_RETURNS, &family) {
+                self.nodes[index].tolerated.insert(pod.uid);
+            } else {
+                return self.fail(index, Some(returned(&pod, &family)));
+            }
+        }
+        // By name within a workload, so that two runs on one node hold the same last replica.
+        let (tasks, families) = (&self.tasks, &self.families);
+        self.nodes[index].tasks.sort_by_cached_key(|uid| {
+            tasks.get(uid).map(|task| {
+                let can_wait =
+                    families.get(&task.family).is_some_and(|it| it.keeps_replica_elsewhere);
+                (task.wave, can_wait, task.pod.namespace.clone(), task.pod.name.clone())
+            })
+        });
+        self.nodes[index].tasks.dedup();
+    }
+
+    fn refresh(&mut self, index: usize, uid: &Str) {
+        let seen = self.world.member(uid).map(|member| member.pod.clone());
+        let is_skipped = seen.as_ref().is_some_and(|pod| matches!(self.class(pod), Class::Skip(_)));
+        let node_is_gone = self.nodes[index].sight == Sight::Deleted;
+        let Some(task) = self.tasks.get_mut(uid).filter(|task| !task.is_over()) else { return };
+        if matches!(task.step, Step::Asking | Step::Detaching) {
+            return;
+        }
+        let Some(pod) = seen else {
+            task.step = Step::Gone;
+            return self
+                .events
+                .extend(task.announced.then(|| Event::Removed(task.pod.name.clone())));
+        };
+        if task.announced && pod.deletion.is_some() && task.step == Step::Queued && task.in_doubt {
+            task.step = Step::Evicted;
+        }
+        // What a deleted node leaves behind is the garbage collector's, but a surge is finished.
+        let is_surging =
+            task.step == Step::Queued && (pod.detached().is_some() || task.superseded.is_some());
+        if is_skipped || (node_is_gone && !is_surging) {
+            task.step =
+                if task.step == Step::Evicted && node_is_gone { Step::Gone } else { Step::Spared };
+        }
+        task.surged |= pod.detached().is_some();
+        task.superseded.take_if(|version| *version != pod.resource_version);
+        let is_orphan = pod.controller.is_none() && pod.detached().is_none();
+        task.orphaned = (is_orphan && task.family.replicator().is_some())
+            .then(|| task.orphaned.unwrap_or(self.now));
+        task.pod = pod;
+    }
+
+    /// A pod that was bound just before the cordon took hold is evicted like the rest.
+    fn has_returned(&self, index: usize, pod: &Pod, family: &Family) -> bool {
+        let mut evicted = self
+            .tasks_of(&self.nodes[index])
+            .filter(|it| it.family == *family && (it.announced || it.surged));
+        let ignores_cordon = pod.spec.tolerates(&Taint::CORDON)
+            || self.families.get(family).is_some_and(|recovery| recovery.returns);
+        !self.briefs.contains_key(&pod.uid)
+            && pod.is_active()
+            && evicted.any(|earlier| ignores_cordon || earlier.is_late)
+    }
+
+    fn add_task(&mut self, index: usize, pod: Pod, family: Family) {
+        let brief = self.briefs.get(&pod.uid).copied();
+        let wave = if self.is_infrastructure(&pod) {
+            Wave::Infrastructure
+        } else if brief.is_some_and(|brief| brief.lacks_room) {
+            Wave::Roomless
+        } else {
+            Wave::Ordinary
+        };
+        let ready = self
+            .world
+            .family(&family)
+            .filter(|it| it.pod.is_ready() && it.pod.detached().is_none())
+            .count();
+        let recovery = self.recovery(&family);
+        if !std::mem::replace(&mut recovery.met, true) {
+            recovery.goal = recovery.goal.max(ready.saturating_sub(recovery.roomless));
+        }
+        if pod.is_ready() && self.awaits(&family) && self.class(&pod) != Class::Wait {
+            self.nodes[index].awaited.insert(family.clone());
+        }
+        let is_late = self.tasks_of(&self.nodes[index]).any(|task| task.announced);
+        self.nodes[index].tasks.push(pod.uid.clone());
+        let task = Task {
+            gate: self.gate_of(&pod, &family),
+            surged: pod.detached().is_some(),
+            pod,
+            family,
+            wave,
+            is_late,
+            step: Step::Queued,
+            wait: Wait::Turn,
+            refusal: None,
+            not_before: self.now,
+            failures: 0,
+            announced: false,
+            in_doubt: false,
+            superseded: None,
+            orphaned: None,
+        };
+        self.tasks.insert(task.pod.uid.clone(), task);
+    }
+
+    /// Whether other pods may need it in order to move.
+    fn is_infrastructure(&self, pod: &Pod) -> bool {
+        let is_storage = pod.spec.all_containers().any(|it| it.name.starts_with("csi-"))
+            || pod.labels.contains("longhorn.io/component")
+            || pod.labels.contains("ceph_daemon_type");
+        is_storage
+            || pod.spec.priority.is_some_and(|priority| priority >= CRITICAL)
+            || self.planner.backends.include(pod)
+    }
+
+    fn gate_of(&self, pod: &Pod, family: &Family) -> Option<GateKey> {
+        if self.options.removal == Removal::Delete {
+            return None;
+        }
+        if self.planner.cluster.budgets.within(&pod.namespace).is_err() {
+            return Some(GateKey::Family(family.clone()));
+        }
+        let budget = *self.planner.budgets.covering(pod).first()?;
+        Some(GateKey::Budget {
+            namespace: pod.namespace.clone(),
+            name: budget.metadata.name.clone(),
+        })
+    }
+}
+
+pub fn returned(pod: &Pod, family: &Family) -> Finding {
+    let message = format!("Its pod {} was put on {} in spite of the cordon.", pod.name, pod.node);
+    Finding::new(ids::POD_RETURNS, Severity::Error, message).on(family.object()).hint(
+        "Remove its toleration of the cordon, or its nodeName. With --allow pod-returns, a pod that returns stays.",
+    )
+}

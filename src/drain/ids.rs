@@ -1,0 +1,124 @@
+//! The drain's findings, apart from those on budgets.
+
+crate::report::findings! {
+    DAEMONSET_PODS = "daemonset-pods" {
+        meaning: "The node runs DaemonSet pods. They cannot be moved: their controller would put them straight back.",
+        fix: "Pass --ignore-daemonsets to leave them in place.",
+    }
+    ORPHANED_PODS = "orphaned-pods" {
+        meaning: "A pod's controller no longer exists, so nothing replaces the pod.",
+        fix: "Restore the controller if the pod is still needed. A pod of a deleted DaemonSet needs --force.",
+    }
+    EMPTYDIR_DATA = "emptydir-data" {
+        meaning: "A pod has an emptyDir volume, whose contents are deleted with it.",
+        fix: "Pass --delete-emptydir-data if the contents can go.",
+    }
+    UNMANAGED_PODS = "unmanaged-pods" {
+        meaning: "A pod has no controller, so nothing replaces it.",
+        fix: "Save its manifest if it is still needed, then pass --force.",
+    }
+    DO_NOT_DISRUPT = "do-not-disrupt" {
+        meaning: "A pod's owner has protected it with the annotation karpenter.sh/do-not-disrupt.",
+        fix: "Wait until the pod finishes or its protection ends, or ask its owner.",
+    }
+    NOT_SAFE_TO_EVICT = "not-safe-to-evict" {
+        meaning: "A pod is annotated safe-to-evict: \"false\". That addresses the cluster autoscaler, so the drain goes on, but its owner expects it to be left running.",
+        fix: "Check with its owner, or leave it out with --pod-selector.",
+    }
+    LOCAL_DATA = "local-data" {
+        meaning: "A pod writes to the node's own disk, through emptyDir or hostPath. Its replacement starts without that data.",
+        fix: "Copy out what matters. Name disposable volumes in the pod annotation cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes.",
+    }
+    NO_ROOM = "no-room" {
+        meaning: "No remaining node can take a replacement. It is a warning where the workload keeps a ready replica and its budget lets the evictions through; that replacement is then not awaited.",
+        fix: "Add or uncordon a node, free capacity, or loosen the constraint that the finding names. If an autoscaler will add a node, pass --node-autoscaler yes.",
+    }
+    PLACEMENT_UNKNOWN = "placement-unknown" {
+        meaning: "Whether a replacement finds a node depends on something that cannot be foreseen, such as an autoscaler, preemption or a custom scheduler. The workload moves one replica at a time.",
+        fix: "Nothing, if you expect room to appear. Otherwise add capacity first.",
+    }
+    POD_RETURNS = "pod-returns" {
+        meaning: "A replacement ignores the cordon, through a toleration or nodeName, and can land on the node again. A drain that sees this happen fails.",
+        fix: "Apply the corrected template, which rolls the workload, or leave it out with --pod-selector. When allowed, a pod that returns stays.",
+    }
+    ADMISSION_REFUSED = "admission-refused" {
+        meaning: "Pod Security, an admission policy or a webhook refuses the pod that the controller would create. The running pod was admitted under earlier rules.",
+        fix: "Change the workload or the policy first. The dry run is made as you, so allow this finding if the policy treats controllers differently.",
+    }
+    QUOTA_EXCEEDED = "quota-exceeded" {
+        meaning: "A ResourceQuota refuses a replacement even after the old pods have freed their share.",
+        fix: "Apply the raised quota, or free some of it.",
+    }
+    MISSING_REFERENCE = "missing-reference" {
+        meaning: "A ConfigMap, Secret, claim, service account or class that a replacement requires is gone. The running pod needed it only when it started.",
+        fix: "Restore the object, or remove the reference from the workload.",
+    }
+    SINGLE_REPLICA = "single-replica" {
+        meaning: "A workload has one ready replica, so it is down from the eviction until its replacement is ready.",
+        fix: "Pass --surge to start the replacement first, or run a second replica.",
+    }
+    ALL_REPLICAS_ON_NODE = "all-replicas-on-node" {
+        meaning: "Every ready replica of a workload is on the nodes to drain. This drain holds the last one until a replacement is ready, but a node failure or another tool would take them all.",
+        fix: "Apply the budget and the spread constraint. The constraint rolls the workload.",
+    }
+    WEBHOOK_BACKEND = "webhook-backend" {
+        meaning: "Every backend of an admission webhook is on the nodes to drain. It is an error where the webhook, once down, would refuse its own replacement.",
+        fix: "Run a second backend on another node, or pass --surge.",
+    }
+    STATEFULSET_STALLED = "statefulset-stalled" {
+        meaning: "A StatefulSet creates pods in order, and an earlier pod is not ready, so an evicted later one would not come back.",
+        fix: "Repair the earlier pod first.",
+    }
+    JOB_FAILS = "job-fails" {
+        meaning: "An eviction counts as a failed attempt, and this Job has none left.",
+        fix: "Wait for the Job. Next time give it a podFailurePolicy that ignores DisruptionTarget.",
+    }
+    CONTROL_PLANE_MAJORITY = "control-plane-majority" {
+        meaning: "Most of the control-plane nodes would be out of service together. Restarting them would cost etcd its quorum.",
+        fix: "Drain one control-plane node at a time, and uncordon it before the next.",
+    }
+    NODE_NOT_READY = "node-not-ready" {
+        meaning: "The node's kubelet is not reporting, so evicted pods stay Terminating.",
+        fix: "Pass --skip-wait-for-delete-timeout, or delete the Node if the machine is gone.",
+    }
+    NOT_SURGED = "not-surged" {
+        meaning: "--surge was given, but this workload must not run an extra pod. The ordinary rules apply to it.",
+        fix: "Remove the reason that the finding gives, or accept the gap.",
+    }
+    SURGE_BLOCKED = "surge-blocked" {
+        meaning: "A workload needs a surge, but a quota, a scheduling rule or the server prevents the extra pod.",
+        fix: "Remove the obstacle. When allowed, the ordinary rules apply to the workload.",
+    }
+    DRAIN_FORBIDDEN = "drain-forbidden" {
+        meaning: "You lack a permission that this drain needs, so it would stop halfway.",
+        fix: "Have an administrator apply the role and binding.",
+    }
+    DRAIN_UNCHECKED = "drain-unchecked" {
+        meaning: "A check needs objects or a dry run that you may not have, or that the input lacks. The drain goes on without it.",
+        fix: "Add the kind to the dump, or get the right: kubectl safeops can-i-profile safeops-drain --include-optional prints the grant.",
+    }
+    LAST_REPLICA = "last-replica" {
+        meaning: "The drain held a workload's last ready replica, and no replacement became ready within --ready-timeout.",
+        fix: "Repair the replacement and run the drain again. When allowed, the replica is evicted and the workload goes down.",
+    }
+    REPLACEMENT_NOT_READY = "replacement-not-ready" {
+        meaning: "A workload did not get its ready replicas back in time. A surge is rolled back, and the old pod keeps serving.",
+        fix: "Repair the replacement, or raise --ready-timeout, and run the drain again. When allowed, the workload is not awaited.",
+    }
+    EVICTION_REFUSED = "eviction-refused" {
+        meaning: "A budget, a webhook or the server refused an eviction for as long as the drain tried.",
+        fix: "Resolve what the finding quotes, and run the drain again.",
+    }
+    POD_STUCK = "pod-stuck" {
+        meaning: "A pod is still on the node: a finalizer or a dead kubelet holds it, it is in its grace period, or it was marked to finish first and has not.",
+        fix: "Resolve what the finding names, or raise the timeout, and run the drain again.",
+    }
+    VOLUME_ATTACHED = "volume-attached" {
+        meaning: "An evicted pod's volume is still attached to the node. Shutting the node down now can keep it from its next pod for minutes.",
+        fix: "Look at the VolumeAttachment and the CSI driver. When allowed, volumes are not awaited.",
+    }
+    DRAIN_STOPPED = "drain-stopped" {
+        meaning: "The drain could not go on or could not tidy up: it was interrupted, the server failed, or someone uncordoned the node.",
+        fix: "Run the same command again to finish, or with --undo to restore the cluster.",
+    }
+}

@@ -1,0 +1,65 @@
+//! What a drain did: what moved, what did not, and how to go on from there.
+
+use serde_json::json;
+
+use super::COMMAND;
+use crate::drain::execute::{Fate, NodeOutcome, Outcome};
+use crate::drain::ids;
+use crate::report::{Block, Finding, Report, Severity, words};
+
+/// The commands that finish an unfinished drain and that take it back.
+pub struct Sequels {
+    pub resume: String,
+    pub undo: String,
+}
+
+pub fn report(outcome: Outcome, sequels: &Sequels) -> Report {
+    let Outcome { nodes, mut findings, interrupted } = outcome;
+    let (drained, undrained): (Vec<_>, Vec<_>) =
+        nodes.iter().partition(|node| node.fate == Fate::Drained);
+    let names = |nodes: &[&NodeOutcome]| words::list(nodes.iter().map(|node| &node.name));
+    let how = if interrupted { "was interrupted" } else { "did not finish" };
+    let failed = format!(
+        "The drain of {} {how}.",
+        names(if undrained.is_empty() { &drained } else { &undrained })
+    );
+    if !undrained.is_empty() && findings.is_empty() {
+        findings.push(Finding::new(
+            ids::DRAIN_STOPPED,
+            Severity::Error,
+            format!("The drain {how}."),
+        ));
+    }
+    let mut report = Report::new(COMMAND, format!("Drained {}.", names(&drained)), failed);
+    report.unfinished = !undrained.is_empty();
+    report.findings = findings;
+    report.body.push(Block::Paragraph(nodes.iter().map(account).collect::<Vec<_>>().join("\n")));
+    if report.unfinished {
+        let Sequels { resume, undo } = sequels;
+        report.epilogue =
+            Some(format!("To go on:\n  {resume}\nTo put the nodes back in service:\n  {undo}"));
+    }
+    let json = nodes.iter().map(|node| {
+        json!({"name": node.name, "state": node.fate, "moved": node.moved, "remaining": node.remaining})
+    });
+    report.json.insert("nodes".into(), json.collect());
+    report
+}
+
+fn account(node: &NodeOutcome) -> String {
+    let state = match node.fate {
+        Fate::Drained => "is drained",
+        Fate::Cordoned => "stays cordoned",
+        Fate::Unchanged => "is as it was",
+    };
+    let list = |label: &str, pods: &[String]| match pods {
+        [] => String::new(),
+        _ => format!(" {label}: {}.", words::list(pods)),
+    };
+    format!(
+        "{} {state}.{}{}",
+        node.name,
+        list("Moved", &node.moved),
+        list("Not moved", &node.remaining)
+    )
+}
