@@ -2,50 +2,18 @@
 
 use std::path::Path;
 
-use safeops_lab::{Cmd, Lab, wait_until};
-use tempfile::TempDir;
+use safeops_lab::{Lab, Terminal};
 
 use crate::{PLUGIN, linked, path_with};
-
-/// A tmux server of its own, whose socket is in the folder that holds the plugin.
-struct Terminal(TempDir);
-
-impl Terminal {
-    fn open(shell: &str) -> Self {
-        let terminal = Self(linked(Path::new(PLUGIN)));
-        terminal.cmd(PLUGIN).args(["completion", "--install"]).run().expect_code(0);
-        terminal.tmux(&["new-session", "-d", "-x", "200", shell]);
-        terminal
-    }
-
-    fn cmd(&self, program: &str) -> Cmd {
-        Lab::shared().cmd(program).env("PATH", path_with(self.0.path())).current_dir(self.0.path())
-    }
-
-    fn tmux(&self, args: &[&str]) -> String {
-        self.cmd("tmux").args(["-S", "./socket"]).args(args).run().expect_code(0).stdout
-    }
-
-    fn expect(&self, keys: &[&str], text: &str) {
-        self.tmux(&[&["send-keys"], keys].concat());
-        wait_until(&format!("the screen shows {text:?}"), || {
-            self.tmux(&["capture-pane", "-p"]).contains(text)
-        });
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        let screen =
-            self.cmd("tmux").args(["-S", "./socket", "capture-pane", "-p", ";", "kill-server"]);
-        eprintln!("{}", screen.run().stdout);
-    }
-}
 
 fn completes(shell: &str, setup: &str) {
     let scope = Lab::shared().scope("shell");
     let [node] = scope.nodes(["alpha"]);
-    let terminal = Terminal::open(shell);
+    let folder = linked(Path::new(PLUGIN));
+    let path = path_with(folder.path());
+    let cmd = move |program| Lab::shared().cmd(program).env("PATH", &path);
+    cmd(PLUGIN).args(["completion", "--install"]).run().expect_code(0);
+    let terminal = Terminal::open(move || cmd("tmux"), 200, shell);
     terminal.expect(&[&format!("{setup}; echo set' 'up"), "Enter"], "set up");
     for program in ["kubectl safeops", "kubectl-safeops"] {
         let line = format!("{program} drain {node}");

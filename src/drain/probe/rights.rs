@@ -32,8 +32,9 @@ impl Steps {
         if plan.nodes.iter().any(|node| !node.spec.unschedulable) {
             self.0.entry("cordon").or_default();
         }
-        let mut take =
-            |step, pod: &Pod| drop(self.0.entry(step).or_default().insert(pod.namespace.clone()));
+        let mut take = |step, pod: &Pod| {
+            self.0.entry(step).or_default().insert(pod.namespace.clone());
+        };
         for (pod, class) in &plan.pods {
             let family = Family::of(pod, &cluster.workloads);
             if family.is(Controller::DaemonSet)

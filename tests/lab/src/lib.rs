@@ -43,6 +43,7 @@
 //! | Prove what happened | [`User::requests`] and [`User::writes`] from the audit log; [`Scope::record`] for the history of pods or EndpointSlices |
 //! | Break the connection | [`User::proxy`] with a closure from [`Call`] to [`Action`]; its doc has an example |
 //! | Rotate or expire credentials | [`Lab::token`], [`Token::expire`] |
+//! | Press keys and read the screen | [`Terminal`], which needs tmux |
 //! | Refuse admission | [`Scope::webhook`] with a closure that gives a [`Verdict`] |
 //!
 //! The programs come from conda-forge on first use, pinned and checksummed, into the user's cache.
@@ -64,6 +65,7 @@ mod recorder;
 mod scope;
 mod serve;
 mod supervisor;
+mod terminal;
 mod token;
 mod user;
 mod wait;
@@ -85,6 +87,7 @@ pub use proxy::{Action, Call, Proxy};
 pub use recorder::Recorder;
 pub use scope::{SCOPE_LABEL, Scope};
 pub use serde_json::{Value, json};
+pub use terminal::Terminal;
 pub use token::Token;
 pub use user::User;
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -75,6 +75,13 @@ needs:
     verbs: [get, list]
     scope: cluster
     consequence: cannot tell whether a workload loses its last replica
+  - step: workloads
+    optional: true
+    apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list]
+    scope: cluster
+    consequence: cannot tell what replaces a Job's pod
   - step: fit
     optional: true
     resources: [namespaces, persistentvolumes, persistentvolumeclaims]
@@ -114,3 +121,50 @@ needs:
     verbs: [list, watch]
     scope: cluster
     consequence: cannot wait for volumes to detach
+  - step: classes
+    optional: true
+    apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+    scope: cluster
+    consequence: cannot tell whether a replacement's priority class still exists
+  - step: classes
+    optional: true
+    apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+    scope: cluster
+    consequence: cannot tell whether a replacement's runtime class still exists
+  - step: quota
+    optional: true
+    resources: [resourcequotas]
+    verbs: [list]
+    scope: target
+    consequence: cannot tell whether a quota refuses a replacement
+  - step: traffic
+    optional: true
+    resources: [services]
+    verbs: [list]
+    scope: cluster
+    consequence: cannot tell which pods serve a webhook or lose traffic in a surge
+  - step: traffic
+    optional: true
+    apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+    scope: target
+    consequence: cannot see a surge's replacement receive traffic
+  - step: traffic
+    optional: true
+    apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
+    scope: target
+    consequence: cannot tell whether a surge changes which policies select a pod
+  - step: autoscaler
+    optional: true
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
+    namespace: kube-system
+    consequence: cannot tell whether an autoscaler will add nodes

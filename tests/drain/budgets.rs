@@ -1,0 +1,110 @@
+//! Each budget that blocks is real, is named before any write, and is cured by its YAML.
+
+use crate::support::*;
+
+/// The server refuses the eviction for a cause that waiting does not cure, until the fix is applied.
+#[track_caller]
+fn assert_cured(scope: &Scope, node: &str, flags: &str, id: &str) {
+    let path = scope.lab().path("Pod", scope.namespace(), name_of(&scope.pods_on(node)[0]));
+    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": path.rsplit('/').next()}});
+    assert!(
+        !scope
+            .lab()
+            .request("POST", &format!("{path}/eviction?dryRun=All"), Some(&eviction))
+            .is_success()
+    );
+    let line = format!("{node} {flags}");
+    assert_eq!(assert_refused(scope, &line, id)["pods"][0]["action"], "blocked");
+    apply_fix(scope, &line);
+    assert_drains(scope, node, flags);
+}
+
+#[test]
+fn a_budget_that_never_allows() {
+    for spec in
+        [json!({"maxUnavailable": 0}), json!({"minAvailable": 2}), json!({"minAvailable": "51%"})]
+    {
+        let (scope, a, b) = two_nodes("never");
+        scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+        budget(&scope, "web", spec);
+        assert_cured(&scope, &a, "", "budget-never-allows");
+    }
+}
+
+#[test]
+fn budgets_that_overlap() {
+    let (scope, a, b) = two_nodes("overlap");
+    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    budget(&scope, "web", json!({"maxUnavailable": 1}));
+    scope.run(scope.pdb("all", json!({"maxUnavailable": 1, "selector": {}})));
+    assert_cured(&scope, &a, "", "budgets-overlap");
+}
+
+#[test]
+fn a_budget_that_pins_an_unready_pod() {
+    let (scope, a, _) = two_nodes("pinned");
+    scope.run_on(scope.deployment("web", 1), &a);
+    scope.set_ready(name_of(&scope.pods("web")[0]), false);
+    budget(&scope, "web", json!({"maxUnavailable": 1}));
+    assert_cured(&scope, &a, "", "budget-pins-unready-pod");
+}
+
+#[test]
+fn a_budget_that_cannot_be_computed() {
+    let (scope, a, _) = two_nodes("failing");
+    scope.run_on(scope.job("report"), &a);
+    scope.create(scope.pdb("report", json!({"maxUnavailable": 1})));
+    wait_until("the budget fails", || {
+        scope.get("PodDisruptionBudget", "report")["status"]["conditions"][0]["reason"]
+            == "SyncFailed"
+    });
+    assert_cured(&scope, &a, "", "budget-failing");
+}
+
+#[test]
+fn the_report_gives_the_verdict_the_plan_and_the_fix() {
+    let (scope, a, b) = two_nodes("text");
+    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    scope.run_on(scope.deployment("cart", 1), &a);
+    budget(&scope, "cart", json!({"minAvailable": 1}));
+    insta::assert_snapshot!(stable(&scope, &drain(&scope, &a).run().expect_code(1).stdout));
+}
+
+#[test]
+fn apply_fixes_and_checks_again_and_drains_nothing() {
+    let (scope, a, b) = two_nodes("apply");
+    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    budget(&scope, "web", json!({"maxUnavailable": 0}));
+    let user = scope.lab().admin();
+
+    drain_as(&user, &format!("{a} --apply --yes")).run().expect_code(0);
+
+    let written: Vec<_> = user.writes().into_iter().map(|write| write.resource).collect();
+    assert_eq!(written, ["poddisruptionbudgets"]);
+}
+
+#[test]
+fn after_a_fix_the_users_own_apply_succeeds_and_resets_nothing() {
+    let (scope, a, b) = two_nodes("own");
+    let mut web = scope.deployment("web", 0);
+    web["spec"].as_object_mut().unwrap().remove("replicas");
+    scope.set_cordon(&b, true);
+    scope.lab().kubectl_apply(&web.to_string());
+    // As an HPA scales it.
+    scope
+        .lab()
+        .kubectl()
+        .args(["scale", "deployment/web", "--replicas=3", "-n", scope.namespace()])
+        .run()
+        .expect_code(0);
+    scope.settle(&web);
+    scope.set_cordon(&b, false);
+
+    apply_fix(&scope, &a);
+
+    let fixed = scope.get("Deployment", "web");
+    assert!(fixed["spec"]["template"]["spec"]["topologySpreadConstraints"].is_array());
+    assert_eq!(scope.get("PodDisruptionBudget", "web")["spec"]["maxUnavailable"], 1);
+    scope.lab().kubectl_apply(&web.to_string());
+    assert_eq!(scope.get("Deployment", "web")["spec"]["replicas"], 3);
+}

@@ -1,0 +1,222 @@
+//! Each blocker other than a budget is real, and is named before any write.
+
+use crate::support::*;
+
+/// Deletes the node's pod with the node cordoned, and waits for the event that shows the harm.
+fn assert_no_pod_is_created(scope: &Scope, node: &str, cause: &str) {
+    scope.delete("Pod", name_of(&scope.pods_on(node)[0]));
+    wait_until("the controller is refused", || {
+        scope
+            .list("ReplicaSet")
+            .iter()
+            .any(|set| text(&set["status"]["conditions"][0]["message"]).contains(cause))
+    });
+}
+
+#[test]
+fn replacements_are_placed_cumulatively() {
+    let (scope, a, b) = two_nodes("room");
+    scope.run(requesting(scope.pod("filler", &b), "4500m"));
+    scope.run_all_on(
+        ["cart", "web"].map(|app| requesting(scope.deployment(app, 1), "2500m")).into(),
+        &a,
+    );
+    let mut tainted = scope.node("c");
+    tainted["spec"]["taints"] = json!([{"key": "team", "effect": "NoSchedule"}]);
+    scope.create(tainted);
+
+    let report = assert_refused(&scope, &a, "no-room");
+    let message = text(&finding(&report, "no-room")["message"]);
+    assert!(
+        message.contains("1 lacks 1.5 CPU") && message.contains("1 has taint team"),
+        "{message}"
+    );
+    assert_eq!(
+        findings(&check(&scope, &format!("{a} --node-autoscaler yes"))).last().unwrap(),
+        "unknown placement-unknown"
+    );
+
+    assert_drains(&scope, &a, "--allow no-room");
+    assert_eq!(ready(&scope, "web") + ready(&scope, "cart"), 1);
+}
+
+#[test]
+fn a_replacement_is_built_from_the_current_template() {
+    let (scope, a, b) = two_nodes("template");
+    let mut db = scope.stateful_set("db", 1);
+    db["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
+    scope.run_on(db, &a);
+    scope.patch(
+        "StatefulSet",
+        "db",
+        json!({"spec": {"template": {"spec": {"nodeSelector": {"disk": "ssd"}}}}}),
+    );
+    assert_refused(&scope, &a, "no-room");
+
+    scope.patch("Node", &b, json!({"metadata": {"labels": {"disk": "ssd"}}}));
+    assert_drains(&scope, &a, "");
+}
+
+#[test]
+fn pod_security_that_arrived_after_the_pod() {
+    let (scope, a, _) = two_nodes("psa");
+    scope.run_on(scope.deployment("web", 1), &a);
+    let enforce =
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    scope.patch("Namespace", scope.namespace(), enforce);
+    wait_until("admission hears of it", || check(&scope, &a)["ok"] == false);
+
+    let report = assert_refused(&scope, &a, "admission-refused");
+    assert!(text(&finding(&report, "admission-refused")["message"]).contains("PodSecurity"));
+
+    let reader = scope.lab().user();
+    reader.grant("", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]));
+    let without_dry_run = drain_as(&reader, &format!("{a} --dry-run -o json")).run().json();
+    assert_eq!(finding(&without_dry_run, "admission-refused")["severity"], "error");
+    assert_no_pod_is_created(&scope, &a, "PodSecurity");
+}
+
+#[test]
+fn a_policy_webhook_that_arrived_after_the_pod() {
+    let (scope, a, _) = two_nodes("policy");
+    scope.run_on(scope.deployment("web", 1), &a);
+    let _webhook =
+        scope.webhook(Admits::PodCreate, |_| Verdict::Deny(403, "images must be signed".into()));
+
+    let report = assert_refused(&scope, &a, "admission-refused");
+
+    assert!(
+        text(&finding(&report, "admission-refused")["message"]).contains("images must be signed")
+    );
+    assert_no_pod_is_created(&scope, &a, "images must be signed");
+}
+
+#[test]
+fn a_quota_that_arrived_after_the_pod() {
+    let (scope, a, b) = two_nodes("quota");
+    scope.run_across(requesting(scope.deployment("web", 2), "1"), &[&a, &b]);
+    quota(&scope, json!({"requests.cpu": "1"}));
+
+    assert_eq!(assert_refused(&scope, &a, "quota-exceeded")["pods"][0]["action"], "blocked");
+
+    apply_fix(&scope, &a);
+    assert_drains(&scope, &a, "");
+}
+
+#[test]
+fn a_reference_that_is_gone() {
+    type Refer = fn(&mut Value, &str);
+    let cases: [(&str, &str, Value, Refer); 5] = [
+        ("v1", "ConfigMap", json!({}), |spec, name| {
+            spec["volumes"] = json!([{"name": "v", "configMap": {"name": name}}])
+        }),
+        ("v1", "Secret", json!({"stringData": {"key": "hunter2"}}), |spec, name| {
+            spec["containers"][0]["envFrom"] = json!([{"secretRef": {"name": name}}])
+        }),
+        ("v1", "ServiceAccount", json!({}), |spec, name| spec["serviceAccountName"] = json!(name)),
+        ("scheduling.k8s.io/v1", "PriorityClass", json!({"value": 5}), |spec, name| {
+            spec["priorityClassName"] = json!(name)
+        }),
+        ("node.k8s.io/v1", "RuntimeClass", json!({"handler": "runc"}), |spec, name| {
+            spec["runtimeClassName"] = json!(name)
+        }),
+    ];
+    for (api_version, kind, mut object, refer) in cases {
+        let (scope, a, b) = two_nodes("gone");
+        let name = scope.namespace();
+        (object["apiVersion"], object["kind"], object["metadata"]) =
+            (json!(api_version), json!(kind), json!({"name": name}));
+        scope.create(object);
+        let mut web = scope.deployment("web", 2);
+        refer(pod_spec(&mut web), name);
+        scope.run_across(web, &[&a, &b]);
+        assert_eq!(findings(&check(&scope, &a)), [""; 0], "{kind}");
+        scope.delete(kind, name);
+
+        let report = assert_refused(&scope, &a, "missing-reference");
+
+        assert_eq!(findings(&report), ["error missing-reference"], "{kind}");
+        assert_eq!(finding(&report, "missing-reference")["object"]["kind"], kind);
+        if ["ServiceAccount", "PriorityClass"].contains(&kind) {
+            apply_fix(&scope, &a);
+            assert_drains(&scope, &a, "");
+        }
+    }
+}
+
+#[test]
+fn a_pod_that_would_come_straight_back() {
+    let (scope, a, _) = two_nodes("back");
+    let mut web = scope.deployment("web", 1);
+    pod_spec(&mut web)["nodeName"] = json!(a);
+    let web = scope.run(web);
+    assert_refused(&scope, &a, "pod-returns");
+
+    scope.lab().kubectl_apply(&drain(&scope, &format!("{a} -o yaml")).run().stdout);
+    scope.settle(&web);
+    assert_drains(&scope, &a, "");
+}
+
+#[test]
+fn a_webhook_whose_only_backend_is_on_the_node() {
+    let (scope, a, _) = two_nodes("backend");
+    scope.run_on(scope.deployment("gate", 1), &a);
+    scope.run(scope.service("gate"));
+    let name = format!("{}.lab.safeops", scope.namespace());
+    scope.create(json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": name}, "webhooks": [{"name": name, "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "clientConfig": {"service": {"namespace": scope.namespace(), "name": "gate"}},
+            "namespaceSelector": {"matchLabels": {SCOPE_LABEL: scope.namespace()}},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]}]}));
+    // The lab's pods serve nothing, so this caller is one who cannot make the dry run.
+    let user = scope.lab().user();
+    user.grant(
+        "",
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "patch"]},
+        {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}]),
+    );
+
+    let report = drain_as(&user, &format!("{a} -o json")).run().expect_code(1).json();
+
+    assert_eq!(finding(&report, "webhook-backend")["severity"], "error");
+    assert!(text(&finding(&report, "webhook-backend")["hint"]).contains("--surge"));
+    assert_eq!(user.writes().len(), 0);
+}
+
+#[test]
+fn the_ecosystems_markers() {
+    let (scope, a, b) = two_nodes("markers");
+    let marks = [
+        ("train", "karpenter.sh/do-not-disrupt", "true"),
+        ("web", "cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+    ];
+    for (app, key, value) in marks {
+        let mut workload = scope.deployment(app, 2);
+        annotate_pods(&mut workload, key, value);
+        scope.run_across(workload, &[&a, &b]);
+    }
+
+    let report = assert_refused(&scope, &a, "do-not-disrupt");
+
+    assert_eq!(findings(&report), ["error do-not-disrupt", "warning not-safe-to-evict"]);
+    assert_refused(
+        &scope,
+        &format!("{a} --force --allow do-not-disrupt=other/train"),
+        "do-not-disrupt",
+    );
+    assert_drains(&scope, &a, &format!("--allow do-not-disrupt={}/train", scope.namespace()));
+}
+
+#[test]
+fn downtime_is_a_warning_which_strict_makes_an_error() {
+    let (scope, a, _) = two_nodes("downtime");
+    scope.run_all_on(vec![scope.deployment("cart", 1), scope.deployment("web", 2)], &a);
+
+    let report = check(&scope, &a);
+
+    assert_eq!(findings(&report), ["warning single-replica", "warning all-replicas-on-node"]);
+    assert!(text(&finding(&report, "single-replica")["hint"]).starts_with("--surge starts"));
+    drain(&scope, &format!("{a} --strict")).run().expect_code(1);
+    assert_in_service(&scope, &a);
+    assert_drains(&scope, &a, "");
+}

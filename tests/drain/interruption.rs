@@ -1,0 +1,84 @@
+use crate::support::*;
+use crate::surge::pinned_cart;
+
+/// Kills a surge at each of its writes in turn, and hands what is left to `recover`.
+fn at_every_write(recover: fn(&Scope, &str)) {
+    for write in 1.. {
+        for kill in [|| Action::KillBefore, || Action::KillAfter] {
+            let (scope, a) = pinned_cart("killed");
+            pace(&scope, 100);
+            let endpoints = scope.record("EndpointSlice");
+            let proxy = scope.lab().admin().proxy(move |call| {
+                if call.write_number == Some(write) { kill() } else { Action::Pass }
+            });
+            let output = drain_through(&proxy, &format!("{a} --surge")).run();
+            if output.code == 0 {
+                return assert!(write > 4, "cordon, detach, evict and tidy are four writes");
+            }
+            output.expect_code(137);
+
+            recover(&scope, &a);
+
+            assert_tidy(&scope, "cart", 1);
+            assert_eq!(endpoints.least_ready("cart"), 1, "killed at write {write}");
+        }
+    }
+}
+
+#[test]
+fn after_a_kill_at_any_write_a_rerun_finishes() {
+    at_every_write(|scope, a| drop(assert_drains(scope, a, "--surge")));
+}
+
+#[test]
+fn after_a_kill_at_any_write_undo_restores() {
+    at_every_write(|scope, a| {
+        drain(scope, &format!("{a} --undo")).run().expect_code(0);
+        assert_in_service(scope, a);
+    });
+}
+
+#[test]
+fn a_plain_drain_finishes_a_surge_without_force() {
+    let (scope, a) = pinned_cart("plain");
+    let proxy = scope
+        .lab()
+        .admin()
+        .proxy(|call| if call.write_number == Some(2) { Action::KillAfter } else { Action::Pass });
+    drain_through(&proxy, &format!("{a} --surge")).run().expect_code(137);
+    assert!(scope.pods_on(&a)[0]["metadata"]["annotations"][ON_POD].is_string());
+
+    assert_drains(&scope, &a, "");
+    assert_tidy(&scope, "cart", 1);
+}
+
+#[test]
+fn ctrl_c_rolls_a_surge_back() {
+    let (scope, a) = pinned_cart("ctrl-c");
+    scope.behave(Behaviour::never_ready());
+    let mut running = drain(&scope, &format!("{a} --surge")).spawn();
+    wait_until("the replacement exists", || scope.pods("cart").len() == 2);
+
+    running.signal(Signal::SIGINT);
+
+    assert!(running.wait().expect_code(130).stdout.contains("restored"));
+    assert_tidy(&scope, "cart", 1);
+    assert_eq!(scope.pods_on(&a).len(), 1);
+    assert_in_service(&scope, &a);
+}
+
+#[test]
+fn two_runs_on_one_node_do_no_harm() {
+    let (scope, a) = pinned_cart("twice");
+    scope.run_on(scope.deployment("web", 3), &a);
+    pace(&scope, 300);
+    let pods = scope.record("Pod");
+
+    let runs = [(); 2].map(|()| drain(&scope, &format!("{a} --surge")).spawn());
+
+    runs.into_iter().for_each(|run| drop(run.wait().expect_code(0)));
+    assert_eq!((pods.least_ready("cart"), pods.least_ready("web")), (1, 1));
+    assert_tidy(&scope, "cart", 1);
+    drain(&scope, &format!("{a} --undo")).run().expect_code(0);
+    assert_in_service(&scope, &a);
+}

@@ -1,0 +1,19 @@
+//! The drain against the lab. Pods start and stop through the stand-in kubelet; all else is real.
+
+mod bad_input;
+mod budgets;
+mod checks;
+mod dump;
+mod evicting;
+mod faults;
+mod interruption;
+mod kubectl;
+mod look_alikes;
+mod pool;
+mod rights;
+mod soak;
+mod stopping;
+mod support;
+mod surge;
+mod terminal;
+mod volumes;

@@ -1,0 +1,140 @@
+use crate::support::*;
+
+fn grant_reading_and_cordoning(user: &User) {
+    user.grant(
+        "",
+        json!([
+            {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "patch"]},
+            {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list"]},
+            {"apiGroups": ["apps"], "resources": ["daemonsets"], "verbs": ["get"]},
+        ]),
+    );
+}
+
+fn grant_evicting(user: &User, scope: &Scope) {
+    user.grant(
+        scope.namespace(),
+        json!([{"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}]),
+    );
+}
+
+#[test]
+fn no_write_is_aimed_at_a_daemonset_pod_or_a_mirror_pod() {
+    let (scope, a, b) = two_nodes("report");
+    let system = scope.lab().scope("system");
+    let mut logs = system.daemon_set("logs");
+    pod_spec(&mut logs)["nodeSelector"][SCOPE_LABEL] = json!(scope.namespace());
+    system.run(logs);
+    let mut etcd = system.mirror_pod("etcd", &a);
+    pod_spec(&mut etcd)["nodeSelector"] = json!({});
+    system.run(etcd);
+    scope.run_across(scope.deployment("web", 3), &[&a, &a, &b]);
+    let (staying, leaving) = (names(&system.pods_on(&a)), names(&scope.pods_on(&a)));
+    let user = scope.lab().user();
+    grant_reading_and_cordoning(&user);
+    grant_evicting(&user, &scope);
+
+    for flags in ["", "--force"] {
+        drain_as(&user, &format!("{a} --ignore-daemonsets {flags}")).run().expect_code(0);
+    }
+
+    assert_eq!(removals(&user), leaving);
+    assert!(
+        user.writes()
+            .iter()
+            .all(|write| write.namespace != system.namespace() && write.status != Some(403))
+    );
+    assert_eq!((staying.len(), names(&system.pods_on(&a))), (2, staying));
+}
+
+#[test]
+fn a_missing_right_stops_the_drain_before_any_write_and_its_grant_lets_it_finish() {
+    let (scope, a, b) = two_nodes("lacking");
+    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    let user = scope.lab().user();
+    grant_reading_and_cordoning(&user);
+
+    let report = drain_as(&user, &format!("{a} -o json")).run().expect_code(1).json();
+    let grant = &finding(&report, "drain-forbidden")["remediation"][0];
+    assert_eq!(
+        (text(&grant["kind"]), text(&grant["metadata"]["namespace"])),
+        ("Role", scope.namespace())
+    );
+    assert_eq!(
+        grant["rules"],
+        json!([{"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}])
+    );
+    assert_eq!(user.writes().len(), 0);
+
+    scope.lab().kubectl_apply(&drain_as(&user, &format!("{a} -o yaml")).run().stdout);
+    wait_until("the grant holds", || drain_as(&user, &format!("{a} --dry-run")).run().code == 0);
+    drain_as(&user, &a).run().expect_code(0);
+    assert!(scope.pods_on(&a).is_empty());
+}
+
+#[test]
+fn one_grant_is_enough_for_a_user_with_no_rights() {
+    let (scope, a, b) = two_nodes("nobody");
+    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    let user = scope.lab().user();
+
+    let yaml = drain_as(&user, &format!("{a} -o yaml")).run().expect_code(1).stdout;
+    drain_as(&user, &a).run().expect_code(1);
+    assert_eq!(user.writes().len(), 0);
+
+    scope.lab().kubectl_apply(&yaml);
+    wait_until("the grant holds", || drain_as(&user, &format!("{a} --dry-run")).run().code == 0);
+    drain_as(&user, &a).run().expect_code(0);
+}
+
+#[test]
+fn with_kubectls_rights_it_polls_keeps_a_replica_and_says_what_went_unchecked() {
+    let (scope, a, _) = two_nodes("minimal");
+    scope.run_all_on(vec![scope.deployment("web", 3), scope.deployment("cart", 2)], &a);
+    budget(&scope, "web", json!({"maxUnavailable": 1}));
+    pace(&scope, 300);
+    let (user, pods) = (scope.lab().user(), scope.record("Pod"));
+    grant_reading_and_cordoning(&user);
+    grant_evicting(&user, &scope);
+
+    let report = drain_as(&user, &format!("{a} -o json")).run().expect_code(0).json();
+
+    assert_eq!((ready(&scope, "web"), ready(&scope, "cart")), (3, 2));
+    assert_eq!((pods.least_ready("web"), pods.least_ready("cart")), (2, 1));
+    assert!(text(&finding(&report, "budget-unknown")["message"]).contains("poddisruptionbudgets"));
+    assert_eq!(finding(&report, "drain-unchecked")["severity"], "unknown");
+}
+
+#[test]
+fn the_whole_profile_leaves_nothing_unchecked() {
+    let (scope, a, b) = two_nodes("profile");
+    scope.create(json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": scope.namespace()}, "value": 1}));
+    let mut cart = scope.deployment("cart", 1);
+    pod_spec(&mut cart)["priorityClassName"] = json!(scope.namespace());
+    scope.run_all_on(vec![cart, scope.job("report")], &a);
+    scope.run(scope.service("cart"));
+    scope.run_across(scope.stateful_set("db", 2), &[&a, &b]);
+    let user = scope.lab().user();
+    let profile = ["can-i-profile", "safeops-drain", "--include-optional", "-A"];
+    scope.lab().kubectl_apply(&user.cmd(PLUGIN).args(profile).args(["-o", "yaml"]).run().stdout);
+    wait_until("the grant holds", || user.cmd(PLUGIN).args(profile).run().code == 0);
+
+    let report = drain_as(&user, &format!("{a} --surge -o json")).run().expect_code(0).json();
+
+    assert_eq!(findings(&report), [""; 0], "{report:#}");
+}
+
+#[test]
+fn a_surge_asks_for_the_right_to_patch() {
+    let (scope, a, _) = two_nodes("unpatching");
+    scope.run_on(scope.deployment("cart", 1), &a);
+    let user = scope.lab().user();
+    grant_reading_and_cordoning(&user);
+    grant_evicting(&user, &scope);
+    user.grant("", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}]));
+
+    let report = drain_as(&user, &format!("{a} --surge -o json")).run().expect_code(1).json();
+
+    assert!(text(&finding(&report, "drain-forbidden")["message"]).contains("patch pods"));
+    assert_eq!(user.writes().len(), 0);
+}

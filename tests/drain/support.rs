@@ -1,0 +1,153 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+pub use safeops_lab::*;
+
+pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
+pub const ON_NODE: &str = "kubectl-safeops/drain";
+pub const ON_POD: &str = "kubectl-safeops/detached";
+
+/// A scope with the nodes `a` and `b`.
+pub fn two_nodes(name: &str) -> (Scope<'static>, String, String) {
+    let scope = Lab::shared().scope(name);
+    let [a, b] = scope.nodes(["a", "b"]);
+    (scope, a, b)
+}
+
+/// Pods take this many milliseconds to start, and as many to stop.
+pub fn pace(scope: &Scope, millis: u64) {
+    let delay = Duration::from_millis(millis);
+    scope.behave(Behaviour::delays(delay, delay));
+}
+
+/// `line` is the rest of the command, split at spaces.
+pub fn drain_as(user: &User, line: &str) -> Cmd {
+    user.cmd(PLUGIN).arg("drain").args(line.split_whitespace())
+}
+
+pub fn drain(scope: &Scope, line: &str) -> Cmd {
+    scope.lab().cmd(PLUGIN).arg("drain").args(line.split_whitespace())
+}
+
+pub fn drain_through(proxy: &Proxy, line: &str) -> Cmd {
+    proxy.cmd(PLUGIN).arg("drain").args(line.split_whitespace())
+}
+
+pub fn check(scope: &Scope, line: &str) -> Value {
+    drain(scope, &format!("{line} --dry-run -o json")).run().json()
+}
+
+/// Each finding but the notes, as `SEVERITY ID`.
+pub fn findings(report: &Value) -> Vec<String> {
+    let all = report["findings"].as_array().unwrap().iter().filter(|it| it["severity"] != "info");
+    all.map(|it| format!("{} {}", text(&it["severity"]), text(&it["id"]))).collect()
+}
+
+#[track_caller]
+pub fn finding<'a>(report: &'a Value, id: &str) -> &'a Value {
+    let found = report["findings"].as_array().unwrap().iter().find(|it| it["id"] == id);
+    found.unwrap_or_else(|| panic!("no {id} in {report:#}"))
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A real drain is refused for this reason, and writes nothing. Returns its report.
+#[track_caller]
+pub fn assert_refused(scope: &Scope, line: &str, id: &str) -> Value {
+    let user = scope.lab().admin();
+    let report =
+        drain_as(&user, &format!("{line} -o json --timeout 30s")).run().expect_code(1).json();
+    assert_eq!(finding(&report, id)["severity"], "error", "{report:#}");
+    assert_eq!(user.writes().len(), 0, "{report:#}");
+    report
+}
+
+/// `-o yaml | kubectl apply -f -`, and time for the controllers to hear of it.
+#[track_caller]
+pub fn apply_fix(scope: &Scope, line: &str) {
+    scope.lab().kubectl_apply(&drain(scope, &format!("{line} -o yaml")).run().stdout);
+    wait_until("the check passes", || check(scope, line)["ok"] == true);
+}
+
+#[track_caller]
+pub fn assert_drains(scope: &Scope, node: &str, flags: &str) -> Output {
+    let output = drain(scope, &format!("{node} {flags}")).run().expect_code(0);
+    assert_eq!(names(&scope.pods_on(node)), BTreeSet::new(), "{output}");
+    output
+}
+
+pub fn names(objects: &[Value]) -> BTreeSet<String> {
+    objects.iter().map(|object| name_of(object).to_owned()).collect()
+}
+
+pub fn ready(scope: &Scope, app: &str) -> usize {
+    scope.pods(app).iter().filter(|pod| is_ready(pod)).count()
+}
+
+pub fn is_cordoned(scope: &Scope, node: &str) -> bool {
+    scope.get("Node", node)["spec"]["unschedulable"] == true
+}
+
+/// The pods that the user's evictions and deletes were aimed at.
+pub fn removals(user: &User) -> BTreeSet<String> {
+    let removes = |it: &AuditEvent| it.subresource == "eviction" || it.verb == "delete";
+    user.writes().into_iter().filter(removes).map(|it| it.name).collect()
+}
+
+/// The Deployment has its replicas, all ready and held by a ReplicaSet, and no pod more.
+#[track_caller]
+pub fn assert_tidy(scope: &Scope, app: &str, replicas: usize) {
+    let is_held = |pod: &Value| {
+        let owners = pod["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
+        is_ready(pod)
+            && owners.len() == 1
+            && owners[0]["kind"] == "ReplicaSet"
+            && owners[0]["controller"] == true
+    };
+    for pod in scope.pods(app).iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()) {
+        assert!(pod["metadata"]["annotations"][ON_POD].is_null(), "{} is detached", name_of(pod));
+    }
+    wait_until("no stray pod is left", || {
+        let pods = scope.pods(app);
+        pods.len() == replicas && pods.iter().all(is_held)
+    });
+}
+
+#[track_caller]
+pub fn assert_in_service(scope: &Scope, node: &str) {
+    assert!(!is_cordoned(scope, node), "{node} is cordoned");
+    assert!(scope.get("Node", node)["metadata"]["annotations"][ON_NODE].is_null());
+}
+
+pub fn requesting(mut workload: Value, cpu: &str) -> Value {
+    pod_spec(&mut workload)["containers"][0]["resources"] = json!({"requests": {"cpu": cpu}});
+    workload
+}
+
+/// Waits until the budget's status shows its pods.
+pub fn budget(scope: &Scope, app: &str, spec: Value) {
+    let healthy = ready(scope, app);
+    scope.run(scope.pdb(app, spec));
+    wait_until("the budget counts its pods", || {
+        scope.get("PodDisruptionBudget", app)["status"]["currentHealthy"] == healthy
+    });
+}
+
+/// A quota whose usage has been counted.
+pub fn quota(scope: &Scope, hard: Value) {
+    scope.create(scope.object("v1", "ResourceQuota", "cap", json!({"hard": hard})));
+    wait_until("the quota is counted", || {
+        scope.get("ResourceQuota", "cap")["status"]["used"].is_object()
+    });
+}
+
+/// The output with the names that differ from run to run made plain.
+pub fn stable(scope: &Scope, output: &str) -> String {
+    let output = output.replace(&scope.node_name(""), "node-").replace(scope.namespace(), "shop");
+    let generated =
+        regex::Regex::new(r"\b(web|cart|logs)(-[a-z0-9]{6,10})?-[a-z0-9]{5}\b").unwrap();
+    let output = generated.replace_all(&output, "$1-xxxxx");
+    regex::Regex::new(r"(\S) {2,}").unwrap().replace_all(&output, "$1  ").into_owned()
+}

@@ -1,0 +1,50 @@
+//! The prompt and the progress display, in a real terminal of 80 columns.
+
+use crate::support::*;
+
+fn start(scope: &Scope<'static>, line: &str, prompt: &str) -> (Terminal, String) {
+    let lab = scope.lab();
+    let terminal = Terminal::open(|| lab.cmd("tmux").env("PLUGIN", PLUGIN), 80, "sh");
+    let screen =
+        terminal.expect(&[&format!("$PLUGIN drain {line}; echo exit=$?"), "Enter"], prompt);
+    (terminal, screen)
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_warning_is_confirmed_and_the_board_shows_what_is_awaited() {
+    let (scope, a, _) = two_nodes("tty");
+    scope.run_on(scope.deployment("web", 2), &a);
+    scope.behave(Behaviour::never_ready());
+
+    let (declined, _) = start(&scope, &a, "[y/N]");
+    assert!(declined.expect(&["Enter"], "exit=1").contains("Nothing was changed."));
+    assert_in_service(&scope, &a);
+
+    let (terminal, _) = start(&scope, &a, "[y/N]");
+    println!("{}", terminal.expect(&["y", "Enter"], "last replica held:"));
+    scope.behave(Behaviour::default());
+    assert!(!terminal.expect(&[], "exit=0").contains("last replica held:"));
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_confirmation_offers_a_surge() {
+    let (scope, a, _) = two_nodes("offer");
+    scope.run_on(scope.deployment("cart", 1), &a);
+    let pods = scope.record("Pod");
+    let (terminal, screen) = start(&scope, &a, "Yes, with the downtime");
+    println!("{screen}");
+    terminal.expect(&["Down", "Enter"], "exit=0");
+    assert_eq!((pods.least_ready("cart"), scope.pods_on(&a).len()), (1, 0));
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn ctrl_c_at_the_prompt_changes_nothing() {
+    let (scope, a) = crate::surge::pinned_cart("leave");
+    let (terminal, _) = start(&scope, &a, "which passes every check?");
+    terminal.expect(&["C-c"], "$");
+    terminal.expect(&["echo then=$?", "Enter"], "=130");
+    assert_in_service(&scope, &a);
+}

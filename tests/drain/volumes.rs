@@ -1,0 +1,54 @@
+//! The lab runs no attach controller, so these tests make and remove the attachment.
+
+use crate::support::*;
+
+/// `db-0` on node a, with a volume that is attached there.
+fn attached(name: &str) -> (Scope<'static>, String) {
+    let (scope, a, _) = two_nodes(name);
+    let volume = scope.namespace().to_owned();
+    let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));
+    let csi = json!({"driver": "disk.example.com", "volumeHandle": volume});
+    scope.create(scope.object(
+        "v1",
+        "PersistentVolume",
+        &volume,
+        json!({"accessModes": modes, "capacity": size, "csi": csi}),
+    ));
+    scope.create(scope.object(
+        "v1",
+        "PersistentVolumeClaim",
+        "data",
+        json!({"accessModes": modes, "resources": {"requests": size}, "volumeName": volume}),
+    ));
+    wait_until("the claim is bound", || {
+        scope.get("PersistentVolumeClaim", "data")["status"]["phase"] == "Bound"
+    });
+    let mut db = scope.stateful_set("db", 1);
+    pod_spec(&mut db)["volumes"] =
+        json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    scope.run_on(db, &a);
+    let attachment = json!({"attacher": "disk.example.com", "nodeName": a, "source": {"persistentVolumeName": volume}});
+    scope.create(scope.object("storage.k8s.io/v1", "VolumeAttachment", &volume, attachment));
+    (scope, a)
+}
+
+#[test]
+fn the_node_is_drained_only_once_its_volumes_have_detached() {
+    let (scope, a) = attached("detach");
+    let report =
+        drain(&scope, &format!("{a} --ready-timeout 3s -o json")).run().expect_code(1).json();
+    assert!(text(&finding(&report, "volume-attached")["message"]).contains(scope.namespace()));
+
+    // The pod is gone by now, so this run knows of the volume from the record alone.
+    let mut running = drain(&scope, &a).spawn();
+    running.wait_for_output("to detach");
+    scope.delete("VolumeAttachment", scope.namespace());
+    running.wait().expect_code(0);
+}
+
+#[test]
+fn a_claim_that_is_being_deleted_would_go_with_the_pod() {
+    let (scope, a) = attached("claim");
+    scope.delete("PersistentVolumeClaim", "data");
+    assert_refused(&scope, &a, "missing-reference");
+}
