@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -14,7 +14,7 @@ use super::discovery::is_dns_name;
 use super::group::{ClusterId, GroupKind};
 use super::inventory::{Capacities, Capacity, DEFAULT_API_GROUP, Inventory, Presence, custom_kind};
 use crate::api::{Kind, Meta, Quantity, Str};
-use crate::cluster::{Call, Error, Gap, Known, Named, Query, Source};
+use crate::cluster::{Error, Gap, Known, Named, Query, Source};
 use crate::rbac::Evaluator;
 
 /// Everything that is judged.
@@ -35,12 +35,16 @@ struct Reader<'a> {
     /// Where to list what may not be listed cluster-wide.
     fallback: &'a str,
     /// The versions of each API group on the server, the preferred one first.
-    versions: FxHashMap<Str, Vec<Str>>,
+    versions: BTreeMap<Str, Vec<Str>>,
 }
 
 /// `api_group` is read even if no autoscaler uses it.
 pub async fn gather(source: &Source, namespace: &str, api_group: &str) -> Result<Survey, Error> {
-    let reader = Reader { source, fallback: namespace, versions: served_versions(source).await? };
+    let versions = match &source.server {
+        Some(server) => server.groups().await?,
+        None => BTreeMap::new(),
+    };
+    let reader = Reader { source, fallback: namespace, versions };
     let (workloads, gaps) = reader.workloads().await?;
     let maps = reader.config_maps(&workloads).await?;
     let mut autoscalers: Vec<_> =
@@ -68,32 +72,14 @@ pub async fn gather(source: &Source, namespace: &str, api_group: &str) -> Result
     })
 }
 
-async fn served_versions(source: &Source) -> Result<FxHashMap<Str, Vec<Str>>, Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Groups {
-        groups: Vec<Group>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Group {
-        name: Str,
-        preferred_version: Served,
-        versions: Vec<Served>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Served {
-        version: Str,
-    }
-
-    let Some(server) = &source.server else { return Ok(FxHashMap::default()) };
-    let Groups { groups } = server.read_as(&Call::get("/apis")).await?;
-    let versions = |mut group: Group| {
-        group.versions.sort_by_key(|served| served.version != group.preferred_version.version);
-        (group.name, group.versions.into_iter().map(|served| served.version).collect())
-    };
-    Ok(groups.into_iter().map(versions).collect())
+/// The autoscalers' names, for completion.
+pub async fn names(source: &Source, namespace: Option<&str>) -> Result<Vec<String>, Error> {
+    let reader = Reader { source, fallback: namespace.unwrap_or("default"), versions: BTreeMap::new() };
+    let (mut workloads, _) = reader.workloads().await?;
+    workloads.retain(|workload| namespace.is_none_or(|namespace| workload.meta.namespace == namespace));
+    let maps = reader.config_maps(&workloads).await?;
+    let autoscalers = workloads.into_iter().filter_map(|own| Autoscaler::recognise(own, &maps));
+    Ok(autoscalers.map(|autoscaler| autoscaler.name().to_string()).collect())
 }
 
 impl Reader<'_> {

@@ -21,7 +21,7 @@ mod rights;
 mod view;
 
 pub use case::{Request, RequestError};
-pub use gather::{Survey, gather};
+pub use gather::{Survey, gather, names};
 pub use generate::{Generated, generate};
 pub use inventory::DEFAULT_API_GROUP;
 

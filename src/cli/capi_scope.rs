@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::complete::values;
 use super::global::Output;
 use super::{Error, Session};
 use crate::capi::{self, Generated, Request};
@@ -27,6 +28,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The autoscaler's workload. Without it, all are checked, or all in the namespace of -n
+    #[arg(add = values::autoscalers())]
     name: Option<String>,
     /// The cluster whose nodes the autoscaler watches, where that cannot be told
     #[arg(long, value_name = "[NAMESPACE/]NAME")]

@@ -7,6 +7,7 @@ pub const CATALOG: &[(&str, &[&Id])] = &[
     ("drain", crate::drain::budget::ids::ALL),
     ("can-i-profile", crate::rbac::check::ids::ALL),
     ("capi-scope", crate::capi::ids::ALL),
+    ("scc-fit", crate::scc::ids::ALL),
 ];
 
 pub fn ids() -> impl Iterator<Item = &'static Id> {

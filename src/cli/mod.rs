@@ -12,6 +12,8 @@ mod explain;
 mod global;
 mod interrupt;
 mod originals;
+mod rewrite;
+mod scc_fit;
 mod session;
 
 use std::process::ExitCode;
@@ -41,6 +43,8 @@ enum Command {
     CanIProfile(Box<can_i_profile::Args>),
     /// Show what each Cluster API autoscaler will touch, and whether it may
     CapiScope(capi_scope::Args),
+    /// Show whether OpenShift will admit these pods, why not, and the smallest fix
+    SccFit(scc_fit::Args),
     Explain(explain::Args),
     Completion(completion::Args),
 }
@@ -62,6 +66,7 @@ async fn run(command: Command, session: &Session) -> Result<Exit, Error> {
         Command::Drain(args) => drain::run(*args, session).await,
         Command::CanIProfile(args) => can_i_profile::run(*args, session).await,
         Command::CapiScope(args) => capi_scope::run(args, session).await,
+        Command::SccFit(args) => scc_fit::run(args, session).await,
         Command::Explain(args) => explain::run(args, session),
         Command::Completion(args) => completion::run(args, session),
     }

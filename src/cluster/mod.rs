@@ -5,6 +5,7 @@
 
 pub mod connect;
 mod decode;
+mod discovery;
 pub mod files;
 mod server;
 mod watch;
@@ -112,7 +113,8 @@ impl Source {
         self.each_json(kind, query, &mut |json| decode(json).map(&mut take)).await
     }
 
-    async fn each_json(
+    /// [`Self::each`], for a caller that decodes an object in several ways.
+    pub async fn each_json(
         &self,
         kind: &Kind,
         query: &Query,
@@ -169,7 +171,8 @@ impl Source {
         self.files.as_ref().is_some_and(|files| files.contains(kind, namespace, name))
     }
 
-    async fn get_json(
+    /// [`Self::get`], undecoded. `take` is not called for an object that does not exist.
+    pub async fn get_json(
         &self,
         kind: &Kind,
         namespace: &str,

@@ -165,7 +165,24 @@ impl Evaluator {
         if self.allows(subject, permission) {
             return Verdict::Allowed;
         }
-        let namespace = permission.namespace();
+        self.denial(subject, permission.namespace())
+    }
+
+    /// For permissions that are all in one namespace, with one search for the subject's roles.
+    pub fn verdicts(&self, subject: &Subject, permissions: &[Permission]) -> Vec<Verdict> {
+        let namespace = permissions.first().and_then(Permission::namespace);
+        let roles = self.bindings_in(subject, namespace).filter_map(|it| self.rules(&it.role));
+        let rules: Vec<&Rule> = roles.flatten().collect();
+        let denial = self.denial(subject, namespace);
+        let verdict = |permission| match rules.iter().any(|rule| rule.matches(permission)) {
+            true => Verdict::Allowed,
+            false => denial.clone(),
+        };
+        permissions.iter().map(verdict).collect()
+    }
+
+    /// The verdict on what no role that could be read grants.
+    fn denial(&self, subject: &Subject, namespace: Option<&str>) -> Verdict {
         let unread_bindings = self
             .gap_of(&Kind::CLUSTER_ROLE_BINDING, None)
             .or_else(|| self.gap_of(&Kind::ROLE_BINDING, Some(namespace?)));

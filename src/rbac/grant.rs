@@ -58,7 +58,7 @@ impl Grant {
         }
         let objects = by_namespace.into_iter().map(|(namespace, permissions)| {
             let rules = json!(Rule::merge(permissions));
-            let name = name(stem, subject, namespace.is_some(), &rules);
+            let name = generated_name(stem, &json!([subject.user, namespace.is_some(), rules]));
             (namespace.map(str::to_owned), role_and_binding(namespace, &name, rules, &grantee))
         });
         Ok(Self { objects: objects.collect() })
@@ -86,8 +86,9 @@ fn grantee(subject: &Subject) -> Result<Value, Refusal> {
     }
 }
 
-fn name(stem: &str, subject: &Subject, namespaced: bool, rules: &Value) -> String {
-    let digest = Sha256::digest(json!([subject.user, namespaced, rules]).to_string());
+/// `safeops-`, the words of `stem`, and a digest of `content`.
+pub fn generated_name(stem: &str, content: &Value) -> String {
+    let digest = Sha256::digest(content.to_string());
     let digest: String = digest.iter().take(5).map(|byte| format!("{byte:02x}")).collect();
     let stem: String = stem
         .strip_prefix("safeops-")

@@ -46,7 +46,7 @@ mod stock;
 mod subject;
 
 pub use evaluator::Evaluator;
-pub use grant::{Grant, Refusal};
+pub use grant::{Grant, Refusal, generated_name};
 pub use identity::caller;
 pub use near::NearMiss;
 pub use objects::{Binding, Holder, RoleId};

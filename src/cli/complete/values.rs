@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{CommandFactory, FromArgMatches};
 use clap_complete::engine::ValueCompleter;
 use clap_complete::{ArgValueCompleter, CompletionCandidate, PathCompleter};
+use futures::future::join_all;
 use kube::config::Kubeconfig;
 
 use crate::api::{Kind, Meta};
@@ -14,6 +15,8 @@ use crate::cli::{Cli, Global, catalog};
 use crate::cluster::connect::{self, Options, Terminal, kubeconfig};
 use crate::cluster::{Named, Query, Source};
 use crate::rbac::profile::BUILTIN;
+use crate::scc::release::Release;
+use crate::{capi, scc};
 
 /// With the program's start, a dead cluster holds the prompt for less than two seconds.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -105,6 +108,39 @@ pub fn service_accounts() -> ArgValueCompleter {
             )
         })
     })
+}
+
+/// As `TYPE/NAME`, in the namespace. What a controller made is left to its controller.
+pub fn workloads() -> ArgValueCompleter {
+    completer(|word| {
+        let typed = word.split_once('/').map(|(kind, _)| kind.to_owned());
+        from_cluster(async move |source, _| {
+            let namespace = source.server.as_ref()?.default_namespace();
+            let names = async |(kind, short): &(Kind, &str)| {
+                let singular = kind.name.to_lowercase();
+                let spelled = typed.as_ref().unwrap_or(&singular);
+                [&*singular, &kind.plural, short].contains(&spelled.as_str()).then_some(())?;
+                let objects = list(source, kind, Query::namespace(namespace)).await?;
+                let objects = objects.filter(|object| typed.is_some() || object.controller().is_none());
+                Some(objects.map(|object| format!("{spelled}/{}", object.name)).collect::<Vec<_>>())
+            };
+            Some(join_all(scc::KINDS.iter().map(names)).await.into_iter().flatten().flatten().collect())
+        })
+    })
+}
+
+/// In the namespace of `-n`, or else in all.
+pub fn autoscalers() -> ArgValueCompleter {
+    completer(|_| from_cluster(async |source, options| capi::names(source, options.namespace.as_deref()).await.ok()))
+}
+
+pub fn releases() -> ArgValueCompleter {
+    completer(|_| plain(Release::all()))
+}
+
+/// The stock ones.
+pub fn sccs() -> ArgValueCompleter {
+    completer(|_| plain(scc::stock::sccs(Release::NEWEST).into_iter().map(|scc| scc.name)))
 }
 
 /// The built-in ones, and files once the word matches none of those.

@@ -180,6 +180,11 @@ impl Files {
         self.find(kind, namespace, name).is_some()
     }
 
+    /// Whether the object's own text says where it goes.
+    pub fn names_namespace(&self, kind: &Kind, namespace: &str, name: &str) -> bool {
+        self.find(kind, namespace, name).is_some_and(|(_, record)| record.has_namespace)
+    }
+
     /// Where a field is written; for one that is not, where its nearest ancestor is.
     pub fn locate(
         &self,
@@ -236,7 +241,8 @@ impl Files {
         keys.map(move |(namespace, name)| (if namespaced { &**namespace } else { "" }, &**name))
     }
 
-    pub(super) fn each(
+    /// Hands over the JSON of each object, with the namespace that a server would store.
+    pub fn each(
         &self,
         kind: &Kind,
         query: &Query,

@@ -1,0 +1,50 @@
+//! The whole input with a remediation worked in. A document that needs no change keeps its text.
+
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+
+use crate::api::drop_nulls;
+use crate::cluster::files::{Document, Files, Format};
+use crate::report::correct::{self, Origin};
+use crate::report::{Action, Remediation};
+use crate::ui::yaml;
+
+pub(super) fn corrected(files: &Files, remediation: &Remediation) -> String {
+    let key = |object: &Value| {
+        let (metadata, default) = (&object["metadata"], Value::from(files.default_namespace()));
+        let namespace = match &metadata["namespace"] {
+            _ if object["kind"] == "Namespace" => &Value::Null,
+            Value::String(written) if !written.is_empty() => &metadata["namespace"],
+            _ => &default,
+        };
+        // The spec tells an object from an earlier one that it replaces.
+        [&object["kind"], namespace, &metadata["name"], &metadata["generateName"], &object["spec"]].map(Value::to_string)
+    };
+    let (mut changes, mut added) = (FxHashMap::default(), Vec::new());
+    for remedy in remediation.in_order() {
+        match &remedy.action {
+            Action::Change { change, original, .. } if original.origin == Origin::File => {
+                changes.insert(key(&original.object), &change.edits);
+            }
+            _ => added.extend(remedy.object().map(yaml::write)),
+        }
+    }
+
+    let rewrite = |Document { text, format, mut objects }: Document| {
+        let mut is_changed = false;
+        for object in &mut objects {
+            if let Some(edits) = changes.get(&key(object)) {
+                correct::edit(object, edits);
+                drop_nulls(object);
+                is_changed = true;
+            }
+        }
+        if format == Format::Yaml && !is_changed {
+            return if text.ends_with('\n') { text } else { text + "\n" };
+        }
+        // Such as Helm's `# Source:` line.
+        let comments: String = text.split_inclusive('\n').take_while(|line| line.starts_with('#')).collect();
+        comments + &objects.iter().map(yaml::write).collect::<Vec<_>>().join("---\n")
+    };
+    files.documents().into_iter().map(rewrite).chain(added).collect::<Vec<_>>().join("---\n")
+}

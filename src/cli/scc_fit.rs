@@ -1,0 +1,135 @@
+//! `scc-fit`: whether OpenShift admits these pods, why not, and the smallest fix.
+
+use super::complete::values;
+use super::global::Output;
+use super::{Error, Session, rewrite};
+use crate::api::Str;
+use crate::cluster::Source;
+use crate::cluster::files::Files;
+use crate::report::{Exit, Report};
+use crate::scc::range::IdRange;
+use crate::scc::release::Release;
+use crate::scc::{self, Preference, Request, Target};
+
+const EXAMPLES: &str = "\
+Examples:
+  # Test a chart for OpenShift, with no cluster
+  helm template ... | kubectl safeops scc-fit -f - --openshift-version 4.14,4.20
+
+  # Find out why a Deployment has no pods, and fix it
+  kubectl safeops scc-fit deployment/keda-operator -n keda --apply
+
+  # Would everything on this cluster move to OpenShift?
+  kubectl safeops scc-fit -A --openshift-version 4.20
+
+  # Correct a manifest on its way to the cluster
+  kubectl safeops scc-fit -f keda.yaml --rewrite | kubectl apply -f -";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The workloads. Without any: all in the files, or else all in the namespace
+    #[arg(value_name = "TYPE/NAME", add = values::workloads())]
+    workloads: Vec<Target>,
+    /// Judge the workloads of every namespace
+    #[arg(short = 'A', long, conflicts_with = "workloads")]
+    all_namespaces: bool,
+    /// Use the stock SCCs of these versions. Offline, the default is the newest
+    #[arg(long, value_name = "VERSION", value_delimiter = ',', add = values::releases())]
+    openshift_version: Vec<Release>,
+    /// Judge against exactly these SCCs, as if they were granted
+    #[arg(long, value_name = "NAME", value_delimiter = ',', add = values::sccs())]
+    scc: Vec<Str>,
+    /// The UIDs and groups of a namespace that is absent or has no SCC annotations
+    #[arg(long, value_name = "START/SIZE")]
+    uid_range: Option<IdRange>,
+    /// Print only this kind of fix. By default, a grant comes only where an edit will not do
+    #[arg(long, value_enum)]
+    fix: Option<Fix>,
+    /// Print the whole input of -f, corrected
+    #[arg(long)]
+    rewrite: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Fix {
+    /// Edit the workload, and grant nothing
+    Workload,
+    /// Grant the narrowest SCC that admits the workload as it is
+    Grant,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+    let global = &session.global;
+    if args.rewrite && (global.files.is_empty() || global.apply || global.output == Output::Json) {
+        let error = Error::new("--rewrite prints the files of -f as YAML, so it needs -f and goes with neither --apply nor -o json");
+        return Err(error.hint("As a filter: kubectl safeops scc-fit -f - --rewrite"));
+    }
+    if matches!(args.fix, Some(Fix::Grant)) && !args.scc.is_empty() {
+        return Err(Error::new("--scc ignores grants, so it does not go with --fix grant"));
+    }
+    let source = session.source().await?;
+    let request = Request {
+        targets: args.workloads,
+        namespace: session.namespace(&source).into(),
+        namespace_is_given: global.namespace.is_some(),
+        all_namespaces: args.all_namespaces,
+        releases: args.openshift_version,
+        only: args.scc,
+        uid_range: args.uid_range,
+        preference: args.fix.map(|fix| match fix {
+            Fix::Workload => Preference::Workload,
+            Fix::Grant => Preference::Grant,
+        }),
+        wants_json: global.output == Output::Json,
+    };
+    match &source.files {
+        Some(files) if args.rewrite => filter(session, &source, files, &request).await,
+        _ => session.conclude(&source, async |source| Ok(check(source, &request).await?)).await,
+    }
+}
+
+async fn check(source: &Source, request: &Request) -> Result<Report, scc::Error> {
+    let survey = scc::gather(source, request).await?;
+    Ok(scc::judge(&survey, request, source.files.as_ref()))
+}
+
+/// The exit status is that of the output, so that a pipe goes on once all is corrected.
+async fn filter(session: &Session, source: &Source, files: &Files, request: &Request) -> Result<Exit, Error> {
+    let ui = &session.ui;
+    let report = match check(source, request).await {
+        Err(error @ scc::Error::NoWorkload) => {
+            ui.warn(&error.to_string());
+            ui.document(&rewrite::corrected(files, &Default::default()));
+            return Ok(Exit::Ok);
+        }
+        checked => checked?,
+    };
+    let (report, remediation) = session.settle(source, report).await?;
+    let text = rewrite::corrected(files, &remediation);
+    let mut exit = report.exit(&session.policy);
+    ui.report_beside_yaml(&report, exit, &remediation);
+    let corrections = remediation.objects().len();
+    if corrections > 0 {
+        let files = Some(Files::from_text("the output", &text, &request.namespace)?);
+        let mut again = check(&Source { files, server: source.server.clone() }, request).await?;
+        again.settle(&session.policy);
+        exit = again.exit(&session.policy);
+        let corrections = crate::report::words::count(corrections, "object");
+        ui.status(&format!("\nThe output changes or adds {corrections}. Now: {}", again.verdict.ok));
+    }
+    ui.document(&text);
+    Ok(exit)
+}
+
+impl From<scc::Error> for Error {
+    fn from(error: scc::Error) -> Self {
+        match error {
+            scc::Error::Cluster(error) => error.into(),
+            other => match other.hint() {
+                Some(hint) => Self::new(other).hint(hint),
+                None => Self::new(other),
+            },
+        }
+    }
+}

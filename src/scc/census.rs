@@ -1,0 +1,146 @@
+//! Finds the workloads to judge, and the others that share their service accounts.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
+use super::target::Target;
+use super::workload::{KINDS, Origin, Unreadable, Workload};
+use super::{Error, Request};
+use crate::api::{Kind, Scope, Str};
+use crate::cluster::files::Files;
+use crate::cluster::{DecodeError, Gap, Query, Source};
+
+#[derive(Debug, Default)]
+pub struct Census {
+    pub judged: Vec<Workload>,
+    /// In the same namespaces, and not asked about.
+    pub others: Vec<Workload>,
+    pub unreadable: Vec<Unreadable>,
+    pub gaps: Vec<Gap>,
+    /// The kind, namespace and name of every object that may own another.
+    owners: FxHashSet<(Str, Str, Str)>,
+}
+
+pub async fn take(source: &Source, request: &Request) -> Result<Census, Error> {
+    let mut census = Census::default();
+    let files = source.files.as_ref();
+    if let Some(files) = files {
+        census.read_files(files, request, source.server.is_some())?;
+    }
+    let mut found: Vec<bool> =
+        request.targets.iter().map(|target| census.judged.iter().any(|it| target.picks(it))).collect();
+    if source.server.is_some() {
+        let live = Source { files: None, server: source.server.clone() };
+        for (target, found) in request.targets.iter().zip(&mut found).filter(|(_, found)| !**found) {
+            *found = census.read_target(&live, target, &request.namespace).await?;
+        }
+        census.read_server(&live, request, files).await?;
+    }
+    match request.targets.iter().zip(found).find(|(_, found)| !found) {
+        Some((target, _)) if files.is_some() => Err(Error::NotInInput(target.clone())),
+        Some((target, _)) => Err(Error::NotFound(target.clone(), request.namespace.clone())),
+        None => Ok(census),
+    }
+}
+
+impl Census {
+    pub fn namespaces(&self) -> BTreeSet<Str> {
+        self.judged.iter().map(|workload| workload.metadata.namespace.clone()).collect()
+    }
+
+    /// Whether it stands for pods that are yet to be made, and no owner already does.
+    fn counts(&mut self, workload: &Workload) -> bool {
+        let Workload { kind, metadata, .. } = workload;
+        if *kind != Kind::POD && !workload.is_custom() {
+            self.owners.insert((kind.name.clone(), metadata.namespace.clone(), metadata.name.clone()));
+        }
+        let is_owned = metadata.controller().is_some_and(|owner| {
+            self.owners.contains(&(owner.kind.clone(), metadata.namespace.clone(), owner.name.clone()))
+        });
+        !(is_owned || workload.is_idle)
+    }
+
+    fn read(&mut self, kind: &Kind, json: &[u8], origin: Origin) -> Result<Vec<Workload>, DecodeError> {
+        if KINDS.iter().any(|(known, _)| known == kind) {
+            return Ok(vec![Workload::built_in(kind, json, origin)?]);
+        }
+        let templates = Workload::custom(kind, json, origin)?.into_iter();
+        Ok(templates.filter_map(|it| it.map_err(|it| self.unreadable.push(it)).ok()).collect())
+    }
+
+    fn read_files(&mut self, files: &Files, request: &Request, live: bool) -> Result<(), Error> {
+        let is_known = |group: &str, name: &str| {
+            Kind::built_in(group, name).is_some()
+                || KINDS.iter().any(|(kind, _)| kind.group == group && kind.name == name)
+        };
+        let custom = files.kinds().filter(|(group, name)| !is_known(group, name)).map(|(group, name)| Kind {
+            group: group.into(),
+            version: Str::default(),
+            name: name.into(),
+            plural: format!("{}s", name.to_lowercase()).into(),
+            scope: Scope::Namespaced,
+        });
+        let is_placed = live || request.namespace_is_given;
+        for kind in KINDS.into_iter().map(|(kind, _)| kind).chain(custom) {
+            let mut take = |json: &[u8]| {
+                for mut workload in self.read(&kind, json, Origin::File)? {
+                    let (namespace, name) = (&workload.metadata.namespace, &workload.metadata.name);
+                    if !(is_placed || files.names_namespace(&kind, namespace, name)) {
+                        workload.origin = Origin::Unplaced;
+                    }
+                    let counts = self.counts(&workload);
+                    let is_named = request.targets.iter().any(|target| target.picks(&workload));
+                    if is_named || (counts && request.targets.is_empty()) {
+                        self.judged.push(workload);
+                    } else if counts {
+                        self.others.push(workload);
+                    }
+                }
+                Ok(())
+            };
+            files.each(&kind, &Query::all(), &mut take).map_err(crate::cluster::Error::from)?;
+        }
+        Ok(())
+    }
+
+    async fn read_target(&mut self, live: &Source, target: &Target, namespace: &str) -> Result<bool, Error> {
+        let Some(server) = &live.server else { return Ok(false) };
+        let kind = target.kind(server).await.map_err(crate::cluster::Error::from)?;
+        let kind = kind.ok_or_else(|| Error::UnknownType(target.clone()))?;
+        let mut found = None;
+        let mut take = |json: &[u8]| self.read(&kind, json, Origin::Server).map(|it| found = Some(it));
+        live.get_json(&kind, namespace, &target.name, &mut take).await?.map_err(Error::Unread)?;
+        let Some(workloads) = found else { return Ok(false) };
+        if workloads.is_empty() && self.unreadable.is_empty() {
+            return Err(Error::NoTemplate(target.clone()));
+        }
+        self.judged.extend(workloads);
+        Ok(true)
+    }
+
+    async fn read_server(&mut self, live: &Source, request: &Request, files: Option<&Files>) -> Result<(), Error> {
+        let judges_all = request.targets.is_empty() && (files.is_none() || request.all_namespaces);
+        let queries = match (judges_all, request.all_namespaces) {
+            (true, true) => vec![Query::all()],
+            (true, false) => vec![Query::namespace(&request.namespace)],
+            (false, _) => self.namespaces().iter().map(|it| Query::namespace(it)).collect(),
+        };
+        let known: FxHashSet<_> = self.judged.iter().chain(&self.others).map(Workload::object_ref).collect();
+        for (kind, _) in &KINDS {
+            for query in &queries {
+                let mut take = |json: &[u8]| {
+                    let workload = Workload::built_in(kind, json, Origin::Server)?;
+                    if self.counts(&workload) && !known.contains(&workload.object_ref()) {
+                        if judges_all { &mut self.judged } else { &mut self.others }.push(workload);
+                    }
+                    Ok(())
+                };
+                if let Err(gap @ Gap::Forbidden { .. }) = live.each_json(kind, query, &mut take).await? {
+                    self.gaps.extend(judges_all.then_some(gap));
+                }
+            }
+        }
+        Ok(())
+    }
+}

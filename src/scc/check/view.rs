@@ -1,0 +1,137 @@
+//! The verdict, the table of workloads, and their entries in the JSON report.
+
+use serde_json::{Map, Value, json};
+
+use super::{Case, Court, setting};
+use crate::report::{Block, Cell, Finding, Report, Severity, Table, Tone, words};
+use crate::scc::Request;
+use crate::scc::admission::{Admission, Outcome};
+use crate::scc::field::Refusal;
+use crate::scc::gather::Survey;
+use crate::scc::pod_security::Level;
+use crate::scc::workload::Workload;
+
+pub(super) struct View<'a> {
+    survey: &'a Survey,
+    request: &'a Request,
+    table: Table,
+    entries: Vec<Value>,
+    refused: usize,
+    in_doubt: usize,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(survey: &'a Survey, request: &'a Request) -> Self {
+        let releases = survey.platforms.iter().map(|platform| match survey.platforms.len() {
+            1 => "SCC".into(),
+            _ => platform.release.to_string(),
+        });
+        let header = ["NAMESPACE".into(), "WORKLOAD".into()].into_iter().chain(releases);
+        let table = Table::new(header.chain(["POD SECURITY".into()]));
+        Self { survey, request, table, entries: Vec::new(), refused: 0, in_doubt: 0 }
+    }
+
+    /// `is_certain` tells whether a refusal by the SCCs is beyond doubt.
+    pub(super) fn add(&mut self, court: &Court<'_>, case: &Case<'_>, is_certain: bool, meets_enforced: bool) {
+        let Workload { kind, metadata, pod, .. } = case.workload;
+        let is_blocked = case.admissions.iter().any(|it| matches!(it.outcome, Outcome::Blocked));
+        if is_certain || is_blocked || !meets_enforced {
+            self.refused += 1;
+        } else if case.admissions.iter().any(Admission::refuses) {
+            self.in_doubt += 1;
+        }
+
+        let level = Level::met_by(pod, court.edition(case.seats.last()));
+        if self.request.wants_json {
+            self.entries.push(entry(case, level));
+            return;
+        }
+        let mut row = vec![
+            Tone::Plain.cell(&*metadata.namespace),
+            Tone::Plain.cell(format!("{}/{}", kind.name.to_lowercase(), metadata.name)),
+        ];
+        row.extend(case.admissions.iter().map(|admission| cell(admission, is_certain)));
+        row.push(match meets_enforced {
+            true => Tone::Plain.cell(level.to_string()),
+            false => Tone::Bad.cell(format!("{level}, refused")),
+        });
+        self.table.rows.push(row);
+    }
+
+    pub(super) fn report(self, findings: Vec<Finding>) -> Report {
+        let total = self.survey.census.judged.len();
+        let releases = || self.survey.platforms.iter().map(|platform| platform.release.to_string());
+        let judge = match (self.survey.platforms.is_empty(), self.survey.edition) {
+            (true, _) => "Pod Security".into(),
+            (false, Some(_)) => "OpenShift".into(),
+            (false, None) => format!("OpenShift {}", words::list(releases())),
+        };
+        let share = |some: usize| match total {
+            1 => "the workload".into(),
+            _ if some == total => format!("all {total} workloads"),
+            _ => format!("{some} of {total} workloads"),
+        };
+        let is_unchecked = findings.iter().any(|it| it.severity == Severity::Unknown);
+        let verdict = match (total, self.refused, self.in_doubt) {
+            (0, ..) => "No workload to judge.".into(),
+            (_, 0, 0) if is_unchecked => format!("As far as could be checked, {judge} would admit {}.", share(total)),
+            (_, 0, 0) => format!("{judge} would admit {}.", share(total)),
+            (_, 0, in_doubt) => format!("{judge} may refuse {}.", share(in_doubt)),
+            (_, refused, _) => format!("{judge} would refuse {}.", share(refused)),
+        };
+        let mut report = Report::new("scc-fit", &verdict, &verdict);
+        let assumptions = setting::assumptions(self.survey, self.request);
+        report.body.extend((!self.table.rows.is_empty()).then_some(Block::Table(self.table)));
+        report.epilogue = (!assumptions.is_empty()).then(|| assumptions.join(" "));
+        report.json.insert("openshiftVersions".into(), releases().collect());
+        report.json.insert("assumptions".into(), assumptions.into());
+        report.json.insert("workloads".into(), self.entries.into());
+        report.findings = findings;
+        report
+    }
+}
+
+fn cell(admission: &Admission<'_>, is_certain: bool) -> Cell {
+    match admission.outcome {
+        Outcome::Admitted(scc) => Tone::Good.cell(&*scc.name),
+        Outcome::Exempt(_) => Tone::Dim.cell("exempt"),
+        Outcome::Refused | Outcome::Mispinned(_) if !is_certain => Tone::Caution.cell("unknown"),
+        _ => Tone::Bad.cell("refused"),
+    }
+}
+
+/// With several releases, the oldest that refuses speaks for them, or else the newest.
+fn entry(case: &Case<'_>, level: Level) -> Value {
+    let Workload { kind, metadata, root, pod, .. } = case.workload;
+    let worst = case.admissions.iter().find(|it| !it.lets_in()).or(case.admissions.last());
+    let mut entry = outcome(case.workload, worst);
+    entry.extend([
+        ("kind".into(), json!(kind.name)),
+        ("namespace".into(), json!(metadata.namespace)),
+        ("name".into(), json!(metadata.name)),
+        ("podSpec".into(), root.spec().to_string().into()),
+        ("serviceAccount".into(), pod.service_account().into()),
+        ("podSecurityLevel".into(), json!(level)),
+    ]);
+    if case.seats.len() > 1 {
+        let each = case.each().map(|(seat, it)| (seat.platform.release.to_string(), outcome(case.workload, Some(it))));
+        entry.insert("byVersion".into(), each.collect());
+    }
+    entry.into()
+}
+
+fn outcome(workload: &Workload, admission: Option<&Admission<'_>>) -> Map<String, Value> {
+    let refusal = |it: &Refusal| json!({"field": workload.path(&it.field).to_string(), "message": it.message});
+    let trials = admission.into_iter().flat_map(|it| &it.trials).filter(|(_, refusals)| !refusals.is_empty());
+    let refusals = trials.map(|(scc, refusals)| (scc.name.to_string(), refusals.iter().map(refusal).collect::<Value>()));
+    let exemption = admission.and_then(|admission| match admission.outcome {
+        Outcome::Exempt(exemption) => Some(exemption),
+        _ => None,
+    });
+    Map::from_iter([
+        ("admittedBy".into(), json!(admission.and_then(Admission::winner).map(|scc| &scc.name))),
+        ("exempt".into(), exemption.is_some().into()),
+        ("exemptBy".into(), json!(exemption)),
+        ("refusals".into(), refusals.collect()),
+    ])
+}

@@ -1,0 +1,305 @@
+//! A SecurityContextConstraints object, normalised as the server stores it.
+
+use std::cmp::Reverse;
+
+use serde::Deserialize;
+
+use super::pod::SeLinux;
+use super::range::IdRange;
+use super::volume::{Flex, Volume};
+use crate::api::{Meta, Str};
+
+/// The default allows nothing, and takes every ID from the namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scc {
+    pub name: Str,
+    pub priority: i32,
+    pub users: Vec<Str>,
+    pub groups: Vec<Str>,
+
+    pub privileged: bool,
+    pub escalation: bool,
+    pub default_escalation: Option<bool>,
+    pub host_network: bool,
+    pub host_ports: bool,
+    pub host_pid: bool,
+    pub host_ipc: bool,
+    pub needs_read_only_root: bool,
+    pub needs_user_namespace: bool,
+
+    pub user: UserRule,
+    pub fs_group: GroupRule,
+    pub supplemental_groups: GroupRule,
+    pub label: LabelRule,
+
+    pub allowed_capabilities: Vec<Str>,
+    pub added_capabilities: Vec<Str>,
+    pub dropped_capabilities: Vec<Str>,
+    pub seccomp_profiles: Vec<Str>,
+    pub volumes: Volumes,
+    pub flex_drivers: Vec<Str>,
+    pub unsafe_sysctls: Vec<Str>,
+    pub forbidden_sysctls: Vec<Str>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum UserRule {
+    Exactly(i64),
+    #[default]
+    OfNamespace,
+    Range(IdRange),
+    NonRoot,
+    Any,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum GroupRule {
+    #[default]
+    OfNamespace,
+    Ranges(Vec<IdRange>),
+    Any,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LabelRule {
+    /// An empty level is that of the namespace.
+    Exactly(SeLinux),
+    Any,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Volumes {
+    /// Sorted.
+    Only(Vec<Str>),
+    AllButHostPath,
+    All,
+}
+
+/// A field that keeps admission from using an SCC or a namespace.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field} {problem}")]
+pub struct Defect {
+    pub field: String,
+    pub problem: String,
+    pub kind: DefectKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DefectKind {
+    Malformed,
+    Incomplete,
+}
+
+/// An SCC as it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SccObject {
+    pub metadata: Meta,
+    priority: i32,
+    users: Vec<Str>,
+    groups: Vec<Str>,
+    allow_privileged_container: bool,
+    allow_privilege_escalation: Option<bool>,
+    default_allow_privilege_escalation: Option<bool>,
+    allow_host_network: bool,
+    allow_host_ports: bool,
+    #[serde(rename = "allowHostPID")]
+    allow_host_pid: bool,
+    #[serde(rename = "allowHostIPC")]
+    allow_host_ipc: bool,
+    allow_host_dir_volume_plugin: bool,
+    read_only_root_filesystem: bool,
+    user_namespace_level: Str,
+    run_as_user: Strategy,
+    fs_group: Strategy,
+    supplemental_groups: Strategy,
+    se_linux_context: Strategy,
+    allowed_capabilities: Vec<Str>,
+    default_add_capabilities: Vec<Str>,
+    required_drop_capabilities: Vec<Str>,
+    seccomp_profiles: Vec<Str>,
+    volumes: Option<Vec<Str>>,
+    allowed_flex_volumes: Vec<Flex>,
+    allowed_unsafe_sysctls: Vec<Str>,
+    forbidden_sysctls: Vec<Str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Strategy {
+    r#type: Str,
+    uid: Option<i64>,
+    uid_range_min: Option<i64>,
+    uid_range_max: Option<i64>,
+    ranges: Vec<IdRange>,
+    se_linux_options: SeLinux,
+}
+
+impl Default for LabelRule {
+    fn default() -> Self {
+        Self::Exactly(SeLinux::default())
+    }
+}
+
+impl Default for Volumes {
+    fn default() -> Self {
+        Self::Only(Vec::new())
+    }
+}
+
+impl Scc {
+    /// Admission tries the lowest first.
+    pub fn rank(&self) -> (Reverse<i32>, u32, &str) {
+        (Reverse(self.priority), self.breadth(), &self.name)
+    }
+
+    /// OpenShift's score for how much the SCC allows.
+    pub fn breadth(&self) -> u32 {
+        let flags = [(self.privileged, 1_600_000), (self.host_ports, 800_000), (self.host_network, 400_000)];
+        let flags: u32 = flags.iter().map(|&(on, points)| u32::from(on) * points).sum();
+        let user = match self.user {
+            UserRule::Exactly(_) => 10_000,
+            UserRule::OfNamespace | UserRule::Range(_) => 20_000,
+            UserRule::NonRoot => 30_000,
+            UserRule::Any => 40_000,
+        };
+        let label = if self.label == LabelRule::Any { 40_000 } else { 10_000 };
+        flags + self.volumes.breadth() + user + label + self.capability_breadth()
+    }
+
+    fn capability_breadth(&self) -> u32 {
+        let has = |list: &[Str], name: &str| list.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let (allowed, dropped) = (&self.allowed_capabilities, &self.dropped_capabilities);
+        let allowed = if has(allowed, "*") || has(allowed, "ALL") { 4000 } else { 10 * allowed.len() };
+        let dropped = if has(dropped, "ALL") { 3000 } else { 50 * dropped.len() };
+        let points = 5000 + 300 * self.added_capabilities.len() + allowed;
+        points.saturating_sub(dropped).min(9999) as u32
+    }
+}
+
+impl Volumes {
+    /// The flag, not the list, decides on `hostPath`.
+    pub fn new(listed: Option<Vec<Str>>, host_paths: bool) -> Self {
+        let Some(mut listed) = listed.filter(|listed| !listed.iter().any(|it| it == "*")) else {
+            return if host_paths { Self::All } else { Self::AllButHostPath };
+        };
+        listed.retain(|it| it != "hostPath" && it != "none");
+        listed.extend(host_paths.then(|| "hostPath".into()));
+        listed.sort();
+        listed.dedup();
+        Self::Only(listed)
+    }
+
+    pub fn allow(&self, volume: &Volume) -> bool {
+        self.include(volume.scc_type()) || (volume.is_token && self.include("secret"))
+    }
+
+    fn include(&self, name: &str) -> bool {
+        match self {
+            Self::Only(listed) => listed.iter().any(|it| it == name),
+            Self::AllButHostPath => name != "hostPath",
+            Self::All => true,
+        }
+    }
+
+    fn breadth(&self) -> u32 {
+        let trivial = ["secret", "configMap", "emptyDir", "downwardAPI", "projected"];
+        match self {
+            _ if self.include("hostPath") => 200_000,
+            Self::Only(listed) if listed.iter().all(|it| trivial.contains(&it.as_str())) => 0,
+            _ => 100_000,
+        }
+    }
+}
+
+impl Defect {
+    pub fn malformed(field: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { field: field.into(), problem: problem.into(), kind: DefectKind::Malformed }
+    }
+
+    pub fn missing(field: impl Into<String>) -> Self {
+        Self { field: field.into(), problem: "is missing".into(), kind: DefectKind::Incomplete }
+    }
+}
+
+impl Strategy {
+    fn unknown(&self, field: &str, known: &str) -> Defect {
+        let field = format!("{field}.type");
+        if self.r#type.is_empty() {
+            return Defect::missing(field);
+        }
+        Defect::malformed(field, format!("is {:?}; known: {known}", self.r#type))
+    }
+
+    fn user(&self) -> Result<UserRule, Defect> {
+        match (self.r#type.as_str(), self.uid_range_min, self.uid_range_max) {
+            ("RunAsAny", ..) => Ok(UserRule::Any),
+            ("MustRunAsNonRoot", ..) => Ok(UserRule::NonRoot),
+            ("MustRunAs", ..) => (self.uid.map(UserRule::Exactly)).ok_or_else(|| Defect::missing("runAsUser.uid")),
+            ("MustRunAsRange", None, None) => Ok(UserRule::OfNamespace),
+            ("MustRunAsRange", None, _) => Err(Defect::missing("runAsUser.uidRangeMin")),
+            ("MustRunAsRange", _, None) => Err(Defect::missing("runAsUser.uidRangeMax")),
+            ("MustRunAsRange", Some(min), Some(max)) => Ok(UserRule::Range(IdRange::new(min, max))),
+            _ => Err(self.unknown("runAsUser", "MustRunAs, MustRunAsRange, MustRunAsNonRoot, RunAsAny")),
+        }
+    }
+
+    fn groups(self, field: &str) -> Result<GroupRule, Defect> {
+        match self.r#type.as_str() {
+            "" | "RunAsAny" => Ok(GroupRule::Any),
+            "MustRunAs" if self.ranges.is_empty() => Ok(GroupRule::OfNamespace),
+            "MustRunAs" => Ok(GroupRule::Ranges(self.ranges)),
+            _ => Err(self.unknown(field, "MustRunAs, RunAsAny")),
+        }
+    }
+
+    fn label(self) -> Result<LabelRule, Defect> {
+        match self.r#type.as_str() {
+            "RunAsAny" => Ok(LabelRule::Any),
+            "MustRunAs" => Ok(LabelRule::Exactly(self.se_linux_options)),
+            _ => Err(self.unknown("seLinuxContext", "MustRunAs, RunAsAny")),
+        }
+    }
+}
+
+impl TryFrom<SccObject> for Scc {
+    type Error = Defect;
+
+    fn try_from(object: SccObject) -> Result<Self, Defect> {
+        let needs_user_namespace = match object.user_namespace_level.as_str() {
+            "" | "AllowHostLevel" => false,
+            "RequirePodLevel" => true,
+            other => {
+                let problem = format!("is {other:?}; known: AllowHostLevel, RequirePodLevel");
+                return Err(Defect::malformed("userNamespaceLevel", problem));
+            }
+        };
+        Ok(Self {
+            name: object.metadata.name,
+            priority: object.priority,
+            users: object.users,
+            groups: object.groups,
+            privileged: object.allow_privileged_container,
+            escalation: object.allow_privilege_escalation.unwrap_or(true),
+            default_escalation: object.default_allow_privilege_escalation,
+            host_network: object.allow_host_network,
+            host_ports: object.allow_host_ports,
+            host_pid: object.allow_host_pid,
+            host_ipc: object.allow_host_ipc,
+            needs_read_only_root: object.read_only_root_filesystem,
+            needs_user_namespace,
+            user: object.run_as_user.user()?,
+            fs_group: object.fs_group.groups("fsGroup")?,
+            supplemental_groups: object.supplemental_groups.groups("supplementalGroups")?,
+            label: object.se_linux_context.label()?,
+            allowed_capabilities: object.allowed_capabilities,
+            added_capabilities: object.default_add_capabilities,
+            dropped_capabilities: object.required_drop_capabilities,
+            seccomp_profiles: object.seccomp_profiles,
+            volumes: Volumes::new(object.volumes, object.allow_host_dir_volume_plugin),
+            flex_drivers: object.allowed_flex_volumes.into_iter().map(|it| it.driver).collect(),
+            unsafe_sysctls: object.allowed_unsafe_sysctls,
+            forbidden_sysctls: object.forbidden_sysctls,
+        })
+    }
+}

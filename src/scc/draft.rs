@@ -1,0 +1,108 @@
+//! A workload with edits made, read again so that it can be judged again.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::field::Field;
+use super::pod::{Pod, REQUIRED_SCC};
+use super::workload::Workload;
+use crate::report::{Change, Edit, Fix, correct};
+
+#[derive(Clone)]
+pub struct Draft<'a> {
+    pub workload: &'a Workload,
+    pub pod: Pod,
+    pub edits: Vec<Edit>,
+    pub caveats: BTreeSet<Caveat>,
+}
+
+/// One edit of a pod. Null removes the field.
+pub struct Amendment {
+    pub field: Field,
+    pub value: Value,
+    pub caveat: Option<Caveat>,
+}
+
+/// What an edit asks of the image, or gives up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Caveat {
+    AnyUid,
+    Groups,
+    Label,
+    NoEscalation,
+    NoCapabilities,
+    NonRoot,
+    NoSeccomp,
+    UserNamespace,
+}
+
+impl Caveat {
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::AnyUid => "The image must then run under any UID, as OpenShift assigns one.",
+            Self::Groups => "Storage that is shared by group ID must then admit the namespace's group.",
+            Self::Label => "The pods then get the namespace's SELinux label.",
+            Self::NoEscalation => "Setuid programs, such as sudo, then gain nothing.",
+            Self::NoCapabilities => "The containers then have only the capabilities that they add.",
+            Self::NonRoot => "The image must then name a numeric user other than root.",
+            Self::NoSeccomp => "The seccomp profile has to go, as that SCC allows none.",
+            Self::UserNamespace => "The pods then run in a user namespace, which their volumes must support.",
+        }
+    }
+}
+
+impl Amendment {
+    pub fn new(field: Field, value: impl Into<Value>, caveat: impl Into<Option<Caveat>>) -> Self {
+        Self { field, value: value.into(), caveat: caveat.into() }
+    }
+
+    /// Requires the SCC or, given none, requires none.
+    pub fn pin(scc: Option<&str>) -> Self {
+        Self::new(Field::Annotation(REQUIRED_SCC.into()), scc, None)
+    }
+}
+
+impl<'a> Draft<'a> {
+    pub fn of(workload: &'a Workload) -> Self {
+        Self { workload, pod: workload.pod.clone(), edits: Vec::new(), caveats: BTreeSet::new() }
+    }
+
+    pub fn with(&self, amendments: impl IntoIterator<Item = Amendment>) -> Option<Self> {
+        let (mut edits, mut caveats) = (self.edits.clone(), self.caveats.clone());
+        for Amendment { field, value, caveat } in amendments {
+            let path = self.workload.path(&field);
+            edits.retain(|edit| edit.path != path);
+            edits.push(Edit { path, value });
+            caveats.extend(caveat);
+        }
+        let pod = self.workload.pod_after(|object| correct::edit(object, &edits))?;
+        Some(Self { workload: self.workload, pod, edits, caveats })
+    }
+
+    pub fn can_pin(&self) -> bool {
+        self.workload.root.has_metadata() && !self.workload.is_immutable()
+    }
+
+    /// The edits, where the API would take them.
+    pub fn fix(&self) -> Option<Fix> {
+        let change = Change::new(&self.workload.kind, &self.workload.metadata);
+        let applies = !(self.edits.is_empty() || self.workload.is_immutable());
+        applies.then(|| Fix::Change(Change { edits: self.edits.clone(), ..change }))
+    }
+
+    /// The sentences that follow the fix.
+    pub fn advice(&self) -> Vec<String> {
+        let mut sentences: Vec<String> = self.caveats.iter().map(|it| it.text().into()).collect();
+        if self.workload.is_immutable() && !self.edits.is_empty() {
+            let describe = |Edit { path, value }: &Edit| match value {
+                Value::Null => format!("remove {path}"),
+                _ => format!("set {path} to {value}"),
+            };
+            let edits: Vec<String> = self.edits.iter().map(describe).collect();
+            let kind = &self.workload.kind.name;
+            sentences.push(format!("A {kind} cannot be edited. In its manifest, {}; then create it again.", edits.join(", ")));
+        }
+        sentences
+    }
+}

@@ -1,0 +1,207 @@
+//! Reads what admission depends on: workloads, namespaces, SCCs and who may use them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::try_join_all;
+use serde::Deserialize;
+
+use super::census::{self, Census};
+use super::constraint::{Defect, DefectKind, Scc, SccObject};
+use super::platform::{Account, Basis, Platform};
+use super::pod_security::Edition;
+use super::project::Project;
+use super::release::Release;
+use super::volume::TOKEN;
+use super::{Error, Request};
+use crate::api::{Kind, Meta, Str};
+use crate::cluster::{self, Call, Gap, Named, Query, Server, Source};
+use crate::rbac::Evaluator;
+use crate::report::{ObjectRef, words};
+
+/// From this many namespaces on, they are listed and not read one by one.
+const MANY_NAMESPACES: usize = 8;
+
+/// Everything that is judged.
+#[derive(Debug)]
+pub struct Survey {
+    pub(super) census: Census,
+    /// That of every judged workload.
+    pub(super) projects: BTreeMap<Str, Project>,
+    /// Oldest first. Empty on a cluster without SCCs, unless a version was asked about.
+    pub(super) platforms: Vec<Platform>,
+    pub(super) setting: Setting,
+    /// That of the server, unless a version was asked about.
+    pub(super) edition: Option<Edition>,
+    pub(super) unread_sccs: Option<Gap>,
+    pub(super) unread_namespaces: Vec<(Str, Gap)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Setting {
+    Offline,
+    OpenShift,
+    /// A cluster that serves no SCCs.
+    Kubernetes,
+}
+
+pub async fn gather(source: &Source, request: &Request) -> Result<Survey, Error> {
+    let (setting, served) = match &source.server {
+        Some(server) => identify(server).await.map_err(cluster::Error::from)?,
+        None => (Setting::Offline, None),
+    };
+    let mut survey = Survey {
+        census: census::take(source, request).await?,
+        projects: BTreeMap::new(),
+        platforms: Vec::new(),
+        setting,
+        edition: served.filter(|_| request.releases.is_empty()),
+        unread_sccs: None,
+        unread_namespaces: Vec::new(),
+    };
+    if survey.census.judged.is_empty() && survey.census.unreadable.is_empty() {
+        return explain_absence(source, request, &survey.census).await.map(|()| survey);
+    }
+    survey.read_projects(source, request).await?;
+
+    let mut releases = request.releases.clone();
+    if releases.is_empty() && (setting != Setting::Kubernetes || !request.only.is_empty()) {
+        releases.push(served.map_or(Release::NEWEST, Release::built_on));
+    }
+    releases.sort();
+    releases.dedup();
+    if !releases.is_empty() {
+        survey.read_platforms(source, request, &releases).await?;
+    }
+    Ok(survey)
+}
+
+async fn identify(server: &Server) -> Result<(Setting, Option<Edition>), cluster::ApiError> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Version {
+        git_version: Str,
+    }
+    let call = Call::get("/version");
+    let (groups, version) = futures::try_join!(server.groups(), server.read_as::<Version>(&call))?;
+    let setting = if groups.contains_key(&Kind::SCC.group) { Setting::OpenShift } else { Setting::Kubernetes };
+    Ok((setting, Edition::parse(&version.git_version)))
+}
+
+/// An empty namespace is an answer. An empty input, a misspelt namespace or a refusal is not.
+async fn explain_absence(source: &Source, request: &Request, census: &Census) -> Result<(), Error> {
+    if source.files.is_some() {
+        return Err(Error::NoWorkload);
+    }
+    if let Some(gap) = census.gaps.first() {
+        return Err(Error::Unread(gap.clone()));
+    }
+    match source.get::<Named>(&Kind::NAMESPACE, "", &request.namespace).await? {
+        Ok(None) if !request.all_namespaces => Err(Error::NoNamespace(request.namespace.clone())),
+        _ => Ok(()),
+    }
+}
+
+/// A file's malformed object is bad input. On a server it is a finding.
+fn refuse_malformed(source: &Source, kind: &Kind, name: &str, defect: &Defect) -> Result<(), Error> {
+    if defect.kind == DefectKind::Malformed && source.is_from_file(kind, "", name) {
+        return Err(Error::Malformed(ObjectRef::of(kind, "", name), defect.clone()));
+    }
+    Ok(())
+}
+
+impl Survey {
+    async fn read_projects(&mut self, source: &Source, request: &Request) -> Result<(), Error> {
+        let (kind, names) = (Kind::NAMESPACE, self.census.namespaces());
+        let mut listed = BTreeMap::new();
+        if names.len() >= MANY_NAMESPACES {
+            let take = |Named { metadata }| drop(listed.insert(metadata.name.clone(), metadata));
+            let _read_one_by_one_instead = source.each(&kind, &Query::all(), take).await?;
+        }
+        let read = async |name: &Str| match listed.get(name) {
+            Some(metadata) => Ok(Ok(Some(Named { metadata: metadata.clone() }))),
+            None => source.get::<Named>(&kind, "", name).await,
+        };
+        for (name, read) in names.iter().zip(try_join_all(names.iter().map(read)).await?) {
+            if let Err(gap @ Gap::Forbidden { .. }) = &read {
+                self.unread_namespaces.push((name.clone(), gap.clone()));
+            }
+            let absent = || Meta { name: name.clone(), ..Meta::default() };
+            let project = Project::new(read.ok().flatten().map_or_else(absent, |it| it.metadata), request.uid_range);
+            if let Some(defect) = &project.defect {
+                refuse_malformed(source, &kind, name, defect)?;
+            }
+            self.projects.insert(name.clone(), project);
+        }
+        Ok(())
+    }
+
+    async fn read_platforms(&mut self, source: &Source, request: &Request, releases: &[Release]) -> Result<(), Error> {
+        let mut objects: Vec<SccObject> = Vec::new();
+        let listed = source.each(&Kind::SCC, &Query::all(), |it| objects.push(it)).await?;
+        self.unread_sccs = listed.err().filter(|_| self.setting == Setting::OpenShift);
+        let (mut read, mut broken) = (Vec::new(), Vec::new());
+        for object in objects {
+            let name = object.metadata.name.clone();
+            match Scc::try_from(object) {
+                Ok(scc) => read.push(scc),
+                Err(defect) => {
+                    refuse_malformed(source, &Kind::SCC, &name, &defect)?;
+                    broken.push((name, defect));
+                }
+            }
+        }
+        if read.iter().any(|scc| !scc.volumes.allow(&TOKEN)) {
+            self.read_accounts(source).await?;
+        }
+
+        let is_whole = self.setting == Setting::OpenShift && self.unread_sccs.is_none() && request.releases.is_empty();
+        let basis = if is_whole { Basis::Cluster } else { Basis::Stock };
+        self.platforms = releases.iter().map(|&release| Platform::new(release, basis, &read, &broken)).collect();
+        let accounts: BTreeSet<Account> = self.census.judged.iter().map(|it| it.account()).collect();
+        if !request.only.is_empty() {
+            return self.grant_exactly(&request.only, &accounts);
+        }
+        let namespaces: Vec<&str> = self.projects.keys().map(Str::as_str).collect();
+        let evaluator = Evaluator::gather(source, &namespaces).await?;
+        for platform in &mut self.platforms {
+            platform.grant(source, evaluator.clone(), &accounts).await.map_err(cluster::Error::from)?;
+        }
+        Ok(())
+    }
+
+    fn grant_exactly(&mut self, names: &[Str], accounts: &BTreeSet<Account>) -> Result<(), Error> {
+        let sound = self.platforms.iter().flat_map(|platform| &platform.sccs).map(|scc| &scc.name);
+        let broken = self.platforms.iter().flat_map(|platform| &platform.broken).map(|(name, _)| name);
+        let known: BTreeSet<&Str> = sound.chain(broken).collect();
+        if let Some(name) = names.iter().find(|name| !known.contains(name)) {
+            let hint = match words::nearest(name, &known) {
+                Some(nearest) => format!("did you mean {nearest}?"),
+                None => format!("known: {}", Vec::from_iter(known.iter().map(|it| it.as_str())).join(", ")),
+            };
+            return Err(Error::UnknownScc(name.clone(), hint));
+        }
+        self.platforms.iter_mut().for_each(|platform| platform.grant_exactly(names, accounts));
+        Ok(())
+    }
+
+    /// An account that withholds its token matters only to an SCC that refuses the token's volume.
+    async fn read_accounts(&mut self, source: &Source) -> Result<(), Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct ServiceAccount {
+            metadata: Meta,
+            automount_service_account_token: Option<bool>,
+        }
+        let mut withholding = BTreeSet::new();
+        for namespace in self.projects.keys() {
+            let take = |ServiceAccount { metadata, automount_service_account_token: mounts }| {
+                withholding.extend((mounts == Some(false)).then_some((metadata.namespace, metadata.name)));
+            };
+            let _else_it_mounts = source.each(&Kind::SERVICE_ACCOUNT, &Query::namespace(namespace), take).await?;
+        }
+        for workload in &mut self.census.judged {
+            workload.pod.account_withholds_token = withholding.contains(&workload.account());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! One release of OpenShift with its SCCs, and who may use which.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::{Value, json};
+
+use super::constraint::{Defect, Scc};
+use super::release::Release;
+use super::stock;
+use crate::api::{Kind, Str};
+use crate::cluster::{ApiError, Server, Source};
+use crate::rbac::{Evaluator, Permission, Reviewer, RoleId, Subject, Verdict};
+
+/// A namespace, and the name of a service account in it.
+pub type Account = (Str, Str);
+
+#[derive(Debug)]
+pub struct Platform {
+    pub release: Release,
+    /// In the order in which admission tries them.
+    pub sccs: Vec<Scc>,
+    /// SCCs that keep admission from working at all.
+    pub broken: Vec<(Str, Defect)>,
+    /// For each account, its access to each of `sccs`.
+    access: FxHashMap<Account, Vec<Access>>,
+    /// Those that come from the built-in table.
+    assumed: FxHashSet<Str>,
+    /// The stock SCCs, and whether each has its ClusterRole.
+    stock: FxHashMap<Str, bool>,
+    /// Why some access is unknown.
+    pub doubts: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Granted,
+    Denied,
+    Unknown,
+}
+
+/// Whether the SCCs that were read are all there are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    Cluster,
+    Stock,
+}
+
+pub fn permission(scc: &str, namespace: &str) -> Permission {
+    Permission::new("use", &Kind::SCC.group, &Kind::SCC.plural).within(namespace).named(scc)
+}
+
+impl Platform {
+    /// No one may use any SCC yet. What was read replaces its stock namesake.
+    pub fn new(release: Release, basis: Basis, read: &[Scc], broken: &[(Str, Defect)]) -> Self {
+        let mut sccs = stock::sccs(release);
+        let stock = sccs.iter().map(|it| (it.name.clone(), stock::has_role(release, &it.name))).collect();
+        sccs.retain(|scc| basis == Basis::Stock && !read.iter().any(|it| it.name == scc.name));
+        let assumed = sccs.iter().map(|scc| scc.name.clone()).collect();
+        sccs.extend_from_slice(read);
+        sccs.sort_by(|a, b| a.rank().cmp(&b.rank()));
+        let (access, doubts) = Default::default();
+        Self { release, sccs, broken: broken.to_vec(), access, assumed, stock, doubts }
+    }
+
+    pub fn scc(&self, name: &str) -> Option<&Scc> {
+        self.sccs.iter().find(|scc| scc.name == name)
+    }
+
+    pub fn access(&self, account: &Account) -> &[Access] {
+        self.access.get(account).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn stock_sccs(&self) -> impl Iterator<Item = &Scc> {
+        self.sccs.iter().filter(|scc| self.stock.contains_key(&scc.name))
+    }
+
+    /// Whether the SCC's own ClusterRole is there to be bound.
+    pub fn has_role(&self, scc: &str) -> bool {
+        self.stock.get(scc) == Some(&true)
+    }
+
+    /// As `--scc` asks: every account may use these, and no other.
+    pub fn grant_exactly(&mut self, names: &[Str], accounts: &BTreeSet<Account>) {
+        let access = |scc: &Scc| if names.contains(&scc.name) { Access::Granted } else { Access::Denied };
+        let access: Vec<Access> = self.sccs.iter().map(access).collect();
+        self.access = accounts.iter().map(|account| (account.clone(), access.clone())).collect();
+    }
+
+    /// From the SCCs' own lists and RBAC; the server is asked what those leave open.
+    pub async fn grant(
+        &mut self,
+        source: &Source,
+        mut evaluator: Evaluator,
+        accounts: &BTreeSet<Account>,
+    ) -> Result<(), ApiError> {
+        self.assume_roles(source, &mut evaluator);
+        let mut wanted: FxHashMap<&Str, Vec<Permission>> = FxHashMap::default();
+        let mut all = Vec::new();
+        for (namespace, name) in accounts {
+            let wanted = (wanted.entry(namespace))
+                .or_insert_with(|| self.sccs.iter().map(|scc| permission(&scc.name, namespace)).collect());
+            let subject = Subject::service_account(namespace, name);
+            let verdicts = evaluator.verdicts(&subject, wanted);
+            all.push((subject, verdicts));
+        }
+        if let Some(server) = &source.server {
+            let asked = all.iter_mut().zip(accounts);
+            try_join_all(asked.map(|((subject, verdicts), (namespace, _))| ask(server, subject, &wanted[namespace], verdicts))).await?;
+        }
+        let offline = source.server.is_none();
+        for (account, (subject, verdicts)) in accounts.iter().zip(all) {
+            let access = |(scc, verdict): (&Scc, Verdict)| {
+                let is_listed = scc.users.iter().any(|user| *user == subject.user)
+                    || scc.groups.iter().any(|group| subject.groups.contains(group.as_str()));
+                let by_default = stock::is_bound_to_everyone(&scc.name)
+                    && (offline || self.assumed.contains(&scc.name) || verdict.known().is_none());
+                match verdict {
+                    _ if is_listed || by_default => Access::Granted,
+                    Verdict::Allowed => Access::Granted,
+                    // Offline, the input counts as complete.
+                    Verdict::Unknown(reason) if !offline => {
+                        self.doubts.insert(reason);
+                        Access::Unknown
+                    }
+                    _ => Access::Denied,
+                }
+            };
+            self.access.insert(account.clone(), self.sccs.iter().zip(verdicts).map(access).collect());
+        }
+        Ok(())
+    }
+
+    /// Gives each assumed SCC the ClusterRole that this release ships for it, or none.
+    fn assume_roles(&mut self, source: &Source, evaluator: &mut Evaluator) {
+        let mut roles: Vec<Value> = Vec::new();
+        for Scc { name, .. } in &self.sccs {
+            let role = RoleId { namespace: None, name: stock::role_name(name).into() };
+            let is_assumed = match source.server {
+                None => !source.is_from_file(&Kind::CLUSTER_ROLE, "", &role.name),
+                Some(_) => self.assumed.contains(name) && evaluator.rules(&role).is_none(),
+            };
+            if is_assumed {
+                let rule = json!({
+                    "apiGroups": [Kind::SCC.group], "resources": [Kind::SCC.plural],
+                    "resourceNames": [name], "verbs": ["use"],
+                });
+                let rules = Vec::from_iter(self.has_role(name).then_some(rule));
+                roles.push(json!({"kind": "ClusterRole", "metadata": {"name": role.name}, "rules": rules}));
+            } else if let Some(has_role) = self.stock.get_mut(name) {
+                let grants = |rules: &[crate::rbac::Rule]| rules.iter().any(|it| it.matches(&permission(name, "any")));
+                *has_role = evaluator.rules(&role).map_or(*has_role && !evaluator.lacks(&role), grants);
+            }
+        }
+        evaluator.extend(&roles);
+    }
+}
+
+async fn ask(server: &Server, subject: &Subject, wanted: &[Permission], verdicts: &mut [Verdict]) -> Result<(), ApiError> {
+    let open: Vec<_> = wanted.iter().zip(verdicts).filter(|(_, verdict)| verdict.known().is_none()).collect();
+    if open.is_empty() {
+        return Ok(());
+    }
+    let reviewer = Reviewer::for_subject(server, subject).await?;
+    let mut answers = reviewer.ask(open.iter().map(|(permission, _)| *permission)).await?;
+    for (permission, verdict) in open {
+        if let Some(answer) = answers.remove(permission) {
+            *verdict = answer;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! Versions of OpenShift, and what their admission does differently.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::pod_security::Edition;
+
+/// OpenShift 4.N.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Release(u32);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the known versions are {}", Release::all().map(|it| it.to_string()).collect::<Vec<_>>().join(", "))]
+pub struct UnknownRelease;
+
+/// OpenShift 4.N is built on Kubernetes 1.(N + 13).
+const KUBERNETES_OFFSET: u32 = 13;
+
+impl Release {
+    const OLDEST: Self = Self(8);
+    pub const NEWEST: Self = Self(22);
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        (Self::OLDEST.0..=Self::NEWEST.0).map(Self)
+    }
+
+    /// The known release nearest to this version of Kubernetes.
+    pub fn built_on(kubernetes: Edition) -> Self {
+        Self(kubernetes.0.saturating_sub(KUBERNETES_OFFSET)).clamp(Self::OLDEST, Self::NEWEST)
+    }
+
+    pub fn kubernetes(self) -> Edition {
+        Edition(self.0 + KUBERNETES_OFFSET)
+    }
+
+    pub fn since(self, minor: u32) -> bool {
+        self.0 >= minor
+    }
+
+    pub fn honours_required_scc(self) -> bool {
+        self.since(14)
+    }
+
+    pub fn enforces_pod_security(self) -> bool {
+        self.since(11)
+    }
+
+    pub fn exempts_windows(self) -> bool {
+        self.since(11)
+    }
+
+    /// SCC admission keeps its own list, which trails that of Pod Security.
+    pub fn is_safe_sysctl(self, name: &str) -> bool {
+        match name.strip_prefix("net.ipv4.") {
+            None => name == "kernel.shm_rmid_forced",
+            Some("ip_local_port_range" | "tcp_syncookies" | "ping_group_range" | "ip_unprivileged_port_start") => true,
+            Some("tcp_fin_timeout" | "tcp_keepalive_time" | "tcp_keepalive_intvl" | "tcp_keepalive_probes") => self.since(16),
+            Some("ip_local_reserved_ports" | "tcp_rmem" | "tcp_wmem") => self.since(21),
+            Some(_) => false,
+        }
+    }
+}
+
+/// `4.16`, `v4.16` or `4.16.3`.
+impl FromStr for Release {
+    type Err = UnknownRelease;
+
+    fn from_str(text: &str) -> Result<Self, UnknownRelease> {
+        let text = text.trim();
+        let rest = text.strip_prefix('v').unwrap_or(text).strip_prefix("4.");
+        let minor = rest.and_then(|rest| rest.split('.').next());
+        Self::all()
+            .find(|release| minor == Some(&release.0.to_string()))
+            .ok_or(UnknownRelease)
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "4.{}", self.0)
+    }
+}

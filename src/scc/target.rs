@@ -1,0 +1,96 @@
+//! A workload as the user names it: `TYPE/NAME`, with the type spelled as kubectl takes it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use futures::future::join_all;
+use serde::Deserialize;
+
+use super::workload::{KINDS, Workload};
+use crate::api::{Kind, Scope, Str};
+use crate::cluster::{ApiError, Call, Server};
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// In lower case, without its group.
+    r#type: Str,
+    /// The group, or a version and the group.
+    qualifier: Option<Str>,
+    pub name: Str,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("write a workload as TYPE/NAME, such as deployment/web")]
+pub struct MalformedTarget;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    resources: Vec<Resource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Resource {
+    name: Str,
+    kind: Str,
+    namespaced: bool,
+    short_names: Vec<Str>,
+}
+
+impl FromStr for Target {
+    type Err = MalformedTarget;
+
+    fn from_str(text: &str) -> Result<Self, MalformedTarget> {
+        let parts = text.split_once('/');
+        let parts = parts.filter(|(kind, name)| !(kind.is_empty() || name.is_empty() || name.contains('/')));
+        let (kind, name) = parts.ok_or(MalformedTarget)?;
+        let kind = kind.to_lowercase();
+        let (r#type, qualifier) = kind.split_once('.').map_or((&*kind, None), |(a, b)| (a, Some(b.into())));
+        Ok(Self { r#type: r#type.into(), qualifier, name: name.into() })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let group = self.qualifier.as_ref().map(|group| format!(".{group}")).unwrap_or_default();
+        write!(f, "{}{group}/{}", self.r#type, self.name)
+    }
+}
+
+impl Target {
+    fn fits_group(&self, group: &str, version: &str) -> bool {
+        (self.qualifier.as_ref()).is_none_or(|it| it == group || *it == format!("{version}.{group}"))
+    }
+
+    fn fits(&self, kind: &Kind) -> bool {
+        let short = KINDS.iter().any(|(known, short)| known == kind && self.r#type == *short);
+        self.fits_group(&kind.group, &kind.version)
+            && (short || self.r#type == kind.plural || self.r#type.eq_ignore_ascii_case(&kind.name))
+    }
+
+    pub fn picks(&self, workload: &Workload) -> bool {
+        self.name == workload.metadata.name && self.fits(&workload.kind)
+    }
+
+    /// The kind on this server, if it serves one by that name.
+    pub async fn kind(&self, server: &Server) -> Result<Option<Kind>, ApiError> {
+        if let Some((kind, _)) = KINDS.into_iter().find(|(kind, _)| self.fits(kind)) {
+            return Ok(Some(kind));
+        }
+        let groups = server.groups().await?;
+        let groups = groups.iter().filter_map(|(group, versions)| Some((group, versions.first()?)));
+        let in_group = async |(group, version): (&Str, &Str)| {
+            // An aggregated API that is down says nothing about the others.
+            let call = Call::get(&format!("/apis/{group}/{version}"));
+            let Resources { resources } = server.read_as(&call).await.ok()?;
+            resources.into_iter().filter(|it| it.namespaced && !it.name.contains('/')).find_map(|it| {
+                let (group, version) = (group.clone(), version.clone());
+                let kind = Kind { group, version, name: it.kind, plural: it.name, scope: Scope::Namespaced };
+                (self.fits(&kind) || it.short_names.contains(&self.r#type)).then_some(kind)
+            })
+        };
+        let found = join_all(groups.filter(|(group, version)| self.fits_group(group, version)).map(in_group));
+        Ok(found.await.into_iter().flatten().next())
+    }
+}

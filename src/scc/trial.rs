@@ -1,0 +1,297 @@
+//! One pod against one SCC: what it refuses, and what it fills in.
+//!
+//! The server fills first and checks after. What it fills always passes, so only written values
+//! are checked here, and each refusal names the place where the value is written.
+
+use super::constraint::{GroupRule, LabelRule, Scc, UserRule, Volumes};
+use super::field::{Field, Refusal, Refusals, Scope};
+use super::pod::{Pod, Profile, SeLinux, is_runtime_default};
+use super::project::Allotment;
+use super::range::{FIRST_ALLOCATED_ID, IdRange, same_level};
+use super::release::Release;
+use crate::api::Str;
+
+/// An SCC as it applies in one namespace of one release.
+#[derive(Clone, Copy)]
+pub struct Trial<'a> {
+    pub scc: &'a Scc,
+    pub allotment: &'a Allotment,
+    pub release: Release,
+}
+
+impl Trial<'_> {
+    pub fn refusals(self, pod: &Pod) -> Vec<Refusal> {
+        let mut found = Refusals::default();
+        self.check_users(pod, &mut found);
+        self.check_groups(pod, &mut found);
+        self.check_labels(pod, &mut found);
+        self.check_host(pod, &mut found);
+        self.check_privileges(pod, &mut found);
+        self.check_seccomp(pod, &mut found);
+        self.check_volumes(pod, &mut found);
+        self.check_sysctls(pod, &mut found);
+        found.0
+    }
+
+    /// The pod as admission leaves it, in the fields that Pod Security then reads.
+    pub fn fill(self, pod: &Pod) -> Pod {
+        let (scc, mut filled) = (self.scc, pod.clone());
+        let default_profile = scc.seccomp_profiles.iter().find(|profile| *profile != "*");
+        let profile = pod.seccomp_annotation(Scope::Pod).map(|(_, value)| value).or(default_profile);
+        let shared = &mut filled.spec.security_context;
+        shared.seccomp_profile = (shared.seccomp_profile.take()).or_else(|| Profile::parse(profile?));
+        shared.se_linux_options = (shared.se_linux_options.take()).or_else(|| self.label().map(Box::new));
+
+        for (scope, _) in pod.containers() {
+            let own = filled.context_mut(scope);
+            let uid = pod.effective(scope, |it| it.run_as_user).map(|(_, uid)| uid);
+            let uid = uid.or(self.uids().map(|range| range.min));
+            own.run_as_user = uid;
+            let non_root = uid.map_or(scc.user == UserRule::NonRoot, |uid| uid > 0);
+            if non_root && pod.effective(scope, |it| it.run_as_non_root).is_none() {
+                own.run_as_non_root = Some(true);
+            }
+            if let Some((_, profile)) = pod.seccomp_annotation(scope) {
+                own.seccomp_profile = Profile::parse(profile);
+            }
+            let default = scc.default_escalation.filter(|_| !own.always_escalates());
+            own.allow_privilege_escalation =
+                (own.allow_privilege_escalation.or(default)).or((!scc.escalation).then_some(false));
+            let capabilities = &mut own.capabilities;
+            let added = scc.added_capabilities.iter().filter(|it| !capabilities.drop.contains(it));
+            capabilities.add.extend(added.cloned());
+            capabilities.drop.extend(scc.dropped_capabilities.iter().cloned());
+        }
+        filled
+    }
+
+    /// Whether the refusal rests on an assumed allotment, and the real one might accept the value.
+    pub fn might_accept(self, pod: &Pod, field: &Field) -> bool {
+        let Field::Context(scope, key) = field else {
+            return false;
+        };
+        let (scc, context, assumed) = (self.scc, pod.context(*scope), self.allotment.assumed);
+        let allottable = |id: i64| assumed.ids && id >= FIRST_ALLOCATED_ID;
+        match *key {
+            "runAsUser" => scc.user == UserRule::OfNamespace && context.run_as_user.is_some_and(allottable),
+            "fsGroup" => scc.fs_group == GroupRule::OfNamespace && context.fs_group.is_some_and(allottable),
+            "supplementalGroups" => {
+                scc.supplemental_groups == GroupRule::OfNamespace
+                    && context.supplemental_groups.iter().copied().all(allottable)
+            }
+            "seLinuxOptions.level" => {
+                let written = context.se_linux_options.as_ref();
+                self.level_is_assumed() && written.is_some_and(|label| label.level.contains(':'))
+            }
+            _ => false,
+        }
+    }
+
+    pub fn accepts_supplemental_group(self, id: i64) -> bool {
+        let allowed = ranges(&self.scc.supplemental_groups, &self.allotment.groups);
+        allowed.is_none_or(|allowed| allowed.iter().any(|range| range.contains(id)))
+    }
+
+    /// The range that UIDs must be in, if there is one.
+    pub fn uids(self) -> Option<IdRange> {
+        match self.scc.user {
+            UserRule::Exactly(uid) => Some(IdRange::new(uid, uid)),
+            UserRule::OfNamespace => Some(self.allotment.uids),
+            UserRule::Range(range) => Some(range),
+            UserRule::NonRoot | UserRule::Any => None,
+        }
+    }
+
+    /// The SELinux label that is required, if one is.
+    pub fn label(self) -> Option<SeLinux> {
+        let LabelRule::Exactly(mut label) = self.scc.label.clone() else {
+            return None;
+        };
+        if label.level.is_empty() {
+            label.level = self.allotment.level.clone();
+        }
+        Some(label)
+    }
+
+    fn level_is_assumed(self) -> bool {
+        self.allotment.assumed.level && matches!(&self.scc.label, LabelRule::Exactly(label) if label.level.is_empty())
+    }
+
+    fn describe(self, allowed: &[IdRange], of_namespace: bool, what: &str) -> String {
+        match (of_namespace, self.allotment.assumed.ids) {
+            (true, true) => format!("the namespace's {what}"),
+            (true, false) => format!("{}, the namespace's {what}", join(allowed)),
+            (false, _) => join(allowed),
+        }
+    }
+
+    /// A pod-level value counts only where a container inherits it.
+    fn check_users(self, pod: &Pod, found: &mut Refusals) {
+        for (scope, _) in pod.containers() {
+            let non_root = pod.effective(scope, |it| it.run_as_non_root);
+            let needs_non_root = self.scc.user == UserRule::NonRoot;
+            if let (true, Some((origin, false))) = (needs_non_root, non_root) {
+                found.add(Field::Context(origin, "runAsNonRoot"), "is false; allowed: true");
+                continue;
+            }
+            let Some((origin, uid)) = pod.effective(scope, |it| it.run_as_user) else {
+                continue;
+            };
+            let allowed = match self.uids() {
+                Some(range) if !range.contains(uid) => self.describe(&[range], self.scc.user == UserRule::OfNamespace, "range"),
+                None if needs_non_root && uid == 0 => "any other UID".into(),
+                _ => continue,
+            };
+            found.add(Field::Context(origin, "runAsUser"), format!("is {uid}; allowed: {allowed}"));
+        }
+    }
+
+    fn check_groups(self, pod: &Pod, found: &mut Refusals) {
+        let (scc, context) = (self.scc, &pod.spec.security_context);
+        let mut check = |key, verb, ids: &[i64], rule: &GroupRule, allotted: &[IdRange], what| {
+            let Some(allowed) = ranges(rule, allotted) else {
+                return;
+            };
+            let refused = join(ids.iter().filter(|&&id| !allowed.iter().any(|range| range.contains(id))));
+            if !refused.is_empty() {
+                let allowed = self.describe(allowed, *rule == GroupRule::OfNamespace, what);
+                found.add(Field::Context(Scope::Pod, key), format!("{verb} {refused}; allowed: {allowed}"));
+            }
+        };
+        let (first, all) = ([self.allotment.fs_group()], &self.allotment.groups);
+        check("fsGroup", "is", context.fs_group.as_slice(), &scc.fs_group, &first, "first group");
+        check("supplementalGroups", "has", &context.supplemental_groups, &scc.supplemental_groups, all, "groups");
+    }
+
+    /// A label is filled in only where it is wholly absent, so a partial one fails on the rest.
+    fn check_labels(self, pod: &Pod, found: &mut Refusals) {
+        for (scope, context) in pod.contexts() {
+            let Some((written, required)) = context.se_linux_options.as_ref().and_then(|it| Some((it, self.label()?))) else {
+                continue;
+            };
+            let mut refuse = |key, value: &str, allowed: &str| {
+                let value = if value.is_empty() { "not set" } else { value };
+                let allowed = if allowed.is_empty() { "unset" } else { allowed };
+                found.add(Field::Context(scope, key), format!("is {value}; allowed: {allowed}"));
+            };
+            if !same_level(&written.level, &required.level) {
+                let allowed = if self.level_is_assumed() { "the namespace's level" } else { &required.level };
+                refuse("seLinuxOptions.level", &written.level, allowed);
+            }
+            for (key, value, allowed) in [
+                ("seLinuxOptions.role", &written.role, &required.role),
+                ("seLinuxOptions.type", &written.r#type, &required.r#type),
+                ("seLinuxOptions.user", &written.user, &required.user),
+            ] {
+                if value != allowed {
+                    refuse(key, value, allowed);
+                }
+            }
+        }
+    }
+
+    fn check_host(self, pod: &Pod, found: &mut Refusals) {
+        let (scc, spec) = (self.scc, &pod.spec);
+        for (key, used, allowed) in [
+            ("hostNetwork", spec.host_network, scc.host_network),
+            ("hostPID", spec.host_pid, scc.host_pid),
+            ("hostIPC", spec.host_ipc, scc.host_ipc),
+        ] {
+            if used && !allowed {
+                found.add(Field::Spec(key), "is true; allowed: false");
+            }
+        }
+        for port in pod.host_ports().filter(|_| !scc.host_ports) {
+            let cause = if port.implied { ", set by hostNetwork" } else { "" };
+            found.add(port.field, format!("is {}{cause}; allowed: no host port", port.port));
+        }
+        if scc.needs_user_namespace && !pod.has_own_users() {
+            let value = if spec.host_users.is_some() { "true" } else { "not set" };
+            found.add(Field::Spec("hostUsers"), format!("is {value}; allowed: false"));
+        }
+    }
+
+    fn check_privileges(self, pod: &Pod, found: &mut Refusals) {
+        let scc = self.scc;
+        let allowed = || scc.allowed_capabilities.iter().chain(&scc.added_capabilities);
+        let allows_any = scc.allowed_capabilities.iter().any(|it| it == "*");
+        for (scope, container) in pod.containers() {
+            let (context, at) = (&container.security_context, |key| Field::Context(scope, key));
+            if context.privileged && !scc.privileged {
+                found.add(at("privileged"), "is true; allowed: false");
+            }
+            if context.allow_privilege_escalation == Some(true) && !scc.escalation {
+                found.add(at("allowPrivilegeEscalation"), "is true; allowed: false");
+            }
+            if context.read_only_root_filesystem == Some(false) && scc.needs_read_only_root {
+                found.add(at("readOnlyRootFilesystem"), "is false; allowed: true");
+            }
+            let added = context.capabilities.add.iter();
+            let refused: Vec<&Str> = added.filter(|&name| !allows_any && !allowed().any(|it| it == name)).collect();
+            if !refused.is_empty() {
+                found.add(at("capabilities.add"), format!("has {}; allowed: {}", join(refused), or_none(allowed())));
+            }
+        }
+    }
+
+    fn check_seccomp(self, pod: &Pod, found: &mut Refusals) {
+        let allowed = &self.scc.seccomp_profiles;
+        for (field, profile) in pod.seccomp_profiles() {
+            let matches = |it: &Str| it == "*" || *it == profile || (is_runtime_default(it) && is_runtime_default(&profile));
+            if !allowed.iter().any(matches) {
+                let allowed = if allowed.is_empty() { "no profile".into() } else { join(allowed) };
+                found.add(field, format!("is {profile}; allowed: {allowed}"));
+            }
+        }
+    }
+
+    fn check_volumes(self, pod: &Pod, found: &mut Refusals) {
+        let (volumes, drivers) = (&self.scc.volumes, &self.scc.flex_drivers);
+        for (field, volume) in pod.volumes() {
+            if !volumes.allow(volume) {
+                let allowed = match volumes {
+                    Volumes::Only(listed) => or_none(listed),
+                    Volumes::AllButHostPath | Volumes::All => "any other".into(),
+                };
+                let verb = if matches!(field, Field::Volume(_)) { "has" } else { "adds a volume of" };
+                found.add(field, format!("{verb} type {}; allowed: {allowed}", volume.scc_type()));
+            } else if let (Field::Volume(index), Some(driver)) = (field, &volume.driver)
+                && !(drivers.is_empty() || drivers.contains(driver))
+            {
+                found.add(Field::FlexDriver(index), format!("is {driver}; allowed: {}", join(drivers)));
+            }
+        }
+    }
+
+    fn check_sysctls(self, pod: &Pod, found: &mut Refusals) {
+        let scc = self.scc;
+        for (index, sysctl) in pod.spec.security_context.sysctls.iter().enumerate() {
+            let name = &sysctl.name;
+            let matches = |pattern: &Str| pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix));
+            let allowed = if scc.forbidden_sysctls.iter().any(matches) {
+                format!("none that matches {}", join(&scc.forbidden_sysctls))
+            } else if self.release.is_safe_sysctl(name) || scc.unsafe_sysctls.iter().any(matches) {
+                continue;
+            } else {
+                join(["safe sysctls"].into_iter().chain(scc.unsafe_sysctls.iter().map(Str::as_str)))
+            };
+            found.add(Field::Sysctl(index), format!("sets {name}; allowed: {allowed}"));
+        }
+    }
+}
+
+fn ranges<'a>(rule: &'a GroupRule, allotted: &'a [IdRange]) -> Option<&'a [IdRange]> {
+    match rule {
+        GroupRule::OfNamespace => Some(allotted),
+        GroupRule::Ranges(ranges) => Some(ranges),
+        GroupRule::Any => None,
+    }
+}
+
+fn join<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+fn or_none<'a>(names: impl IntoIterator<Item = &'a Str>) -> String {
+    Some(join(names)).filter(|text| !text.is_empty()).unwrap_or_else(|| "none".into())
+}

@@ -1,0 +1,225 @@
+//! Objects that make pods, and the pod template in each.
+
+use std::rc::Rc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::field::{Field, Root};
+use super::pod::{Name, Pod};
+use crate::api::{Kind, Meta, Scope, Str};
+use crate::cluster::{DecodeError, decode};
+use crate::report::correct::existing;
+use crate::report::{ObjectRef, Path};
+
+pub const DEPLOYMENT_CONFIG: Kind = Kind::new(
+    "apps.openshift.io",
+    "v1",
+    "DeploymentConfig",
+    "deploymentconfigs",
+    Scope::Namespaced,
+);
+
+/// The kinds whose shape is known, with kubectl's short names. Owners come before what they own.
+pub const KINDS: [(Kind, &str); 9] = [
+    (Kind::DEPLOYMENT, "deploy"),
+    (DEPLOYMENT_CONFIG, "dc"),
+    (Kind::STATEFUL_SET, "sts"),
+    (Kind::DAEMON_SET, "ds"),
+    (Kind::CRON_JOB, "cj"),
+    (Kind::REPLICA_SET, "rs"),
+    (Kind::REPLICATION_CONTROLLER, "rc"),
+    (Kind::JOB, "job"),
+    (Kind::POD, "po"),
+];
+
+/// Their objects hold patterns for pods, and make none.
+const POLICY_GROUPS: [&str; 4] =
+    ["kyverno.io", "gatekeeper.sh", "kubewarden.io", "admissionregistration.k8s.io"];
+
+/// One pod template. A custom resource with several makes several of these.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub kind: Kind,
+    /// Without a name, `name` is the `generateName`.
+    pub metadata: Meta,
+    pub root: Root,
+    pub pod: Pod,
+    pub origin: Origin,
+    /// It will never make a pod again, or the kubelet makes it.
+    pub is_idle: bool,
+    json: Rc<[u8]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Server,
+    File,
+    /// A file, where nothing says which namespace it will be installed in.
+    Unplaced,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Object<S> {
+    metadata: Meta,
+    spec: S,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Controller {
+    template: Pod,
+    job_template: Option<Box<Object<Controller>>>,
+    volume_claim_templates: Vec<Claim>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Claim {
+    metadata: Name,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: Str,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: Str,
+    status: Str,
+}
+
+impl Workload {
+    /// An object of one of [`KINDS`].
+    pub fn built_in(kind: &Kind, json: &[u8], origin: Origin) -> Result<Self, DecodeError> {
+        let (metadata, status, root, pod) = if *kind == Kind::POD {
+            let Object { metadata, spec, status } = decode(json)?;
+            let mut pod = Pod { spec, ..Pod::default() };
+            pod.metadata.annotations = metadata.annotations.clone();
+            (metadata, status, Path::default(), pod)
+        } else {
+            let Object::<Controller> { metadata, spec, status } = decode(json)?;
+            let (root, spec) = match *kind == Kind::CRON_JOB {
+                true => ("spec.jobTemplate.spec.template", spec.job_template.unwrap_or_default().spec),
+                false => ("spec.template", spec),
+            };
+            let claims = spec.volume_claim_templates.into_iter().map(|claim| claim.metadata.name);
+            (metadata, status, Path::of(root), Pod { claims: claims.collect(), ..spec.template })
+        };
+        let root = Root::Template(root);
+        if pod.spec.containers.is_empty() {
+            let field = root.spec().key("containers").to_string();
+            return Err(DecodeError { field, problem: "is missing or empty".into() });
+        }
+        let ended = |it: &Condition| matches!(&*it.r#type, "Complete" | "Failed") && it.status == "True";
+        let is_idle = (*kind == Kind::JOB && status.conditions.iter().any(ended))
+            || matches!(&*status.phase, "Succeeded" | "Failed")
+            || metadata.annotations.contains("kubernetes.io/config.mirror");
+        let metadata = named(metadata, json)?;
+        Ok(Self { kind: kind.clone(), metadata, root, pod, origin, is_idle, json: json.into() })
+    }
+
+    /// The pod templates in an object of any other kind. One that does not read as a pod is an
+    /// error of its own, as the resource may give its fields another meaning.
+    pub fn custom(kind: &Kind, json: &[u8], origin: Origin) -> Result<Vec<Result<Self, Unreadable>>, DecodeError> {
+        let is_policy = POLICY_GROUPS.iter().any(|group| kind.group.ends_with(group));
+        if is_policy || memchr::memmem::find(json, b"\"containers\"").is_none() {
+            return Ok(Vec::new());
+        }
+        let object: Value = decode(json)?;
+        let metadata = named(decode(object["metadata"].to_string().as_bytes()).unwrap_or_default(), json)?;
+        let mut roots = Vec::new();
+        for (key, value) in object.as_object().into_iter().flatten().filter(|(key, _)| *key != "status") {
+            find_pods(value, &Path::default().key(key), &mut roots);
+        }
+        let json: Rc<[u8]> = json.into();
+        let workload = |root: Root| match read_pod(&root, &object) {
+            Ok(pod) => {
+                let (kind, metadata, json) = (kind.clone(), metadata.clone(), json.clone());
+                Ok(Self { kind, metadata, root, pod, origin, is_idle: false, json })
+            }
+            Err(cause) => {
+                let object = ObjectRef::of(kind, &metadata.namespace, &metadata.name);
+                Err(Unreadable { object, path: root.spec(), cause })
+            }
+        };
+        Ok(roots.into_iter().map(workload).collect())
+    }
+
+    pub fn object_ref(&self) -> ObjectRef {
+        ObjectRef::of(&self.kind, &self.metadata.namespace, &self.metadata.name)
+    }
+
+    /// The namespace and the name of its service account.
+    pub fn account(&self) -> (Str, Str) {
+        (self.metadata.namespace.clone(), self.pod.service_account().into())
+    }
+
+    pub fn path(&self, field: &Field) -> Path {
+        field.path(&self.root, &self.pod)
+    }
+
+    pub fn is_custom(&self) -> bool {
+        !KINDS.iter().any(|(kind, _)| kind.name == self.kind.name && kind.group == self.kind.group)
+    }
+
+    /// The API refuses a change to the template of a Job or to a Pod.
+    pub fn is_immutable(&self) -> bool {
+        self.origin == Origin::Server && [Kind::JOB, Kind::POD].contains(&self.kind)
+    }
+
+    /// Its pod once `change` has edited the whole object.
+    pub fn pod_after(&self, change: impl FnOnce(&mut Value)) -> Option<Pod> {
+        let mut object = serde_json::from_slice(&self.json).ok()?;
+        change(&mut object);
+        let Pod { metadata, spec, .. } = read_pod(&self.root, &object).ok()?;
+        Some(Pod { metadata, spec, ..self.pod.clone() })
+    }
+}
+
+/// What looks like a pod in a custom resource, and is not a valid one.
+#[derive(Debug)]
+pub struct Unreadable {
+    pub object: ObjectRef,
+    pub path: Path,
+    pub cause: DecodeError,
+}
+
+fn named(mut metadata: Meta, json: &[u8]) -> Result<Meta, DecodeError> {
+    if metadata.name.is_empty() {
+        let object: Value = decode(json)?;
+        metadata.name = object["metadata"]["generateName"].as_str().unwrap_or_default().into();
+    }
+    Ok(metadata)
+}
+
+fn is_pod_spec(value: &Value) -> bool {
+    value["containers"].as_array().is_some_and(|all| all.iter().any(|it| it["image"].is_string()))
+}
+
+fn find_pods(value: &Value, path: &Path, found: &mut Vec<Root>) {
+    match value {
+        _ if is_pod_spec(&value["spec"]) => found.push(Root::Template(path.clone())),
+        _ if is_pod_spec(value) => found.push(Root::Spec(path.clone())),
+        Value::Object(fields) => fields.iter().for_each(|(key, it)| find_pods(it, &path.key(key), found)),
+        Value::Array(elements) => {
+            (elements.iter().enumerate()).for_each(|(index, it)| find_pods(it, &path.index(index), found));
+        }
+        _ => {}
+    }
+}
+
+fn read_pod(root: &Root, object: &Value) -> Result<Pod, DecodeError> {
+    let at = |path: &Path| path.0.iter().try_fold(object, existing);
+    let text = match root {
+        Root::Template(path) => at(path).unwrap_or(&Value::Null).to_string(),
+        Root::Spec(path) => json!({"spec": at(path)}).to_string(),
+    };
+    decode(text.as_bytes())
+}
