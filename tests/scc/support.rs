@@ -1,0 +1,109 @@
+pub use safeops_lab::*;
+
+pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
+pub const PIN: &str = "openshift.io/required-scc";
+
+pub fn documents(yaml: &str) -> Vec<Value> {
+    let all: Vec<Value> = serde_saphyr::from_str_multiple(yaml).unwrap();
+    all.into_iter().filter(Value::is_object).collect()
+}
+
+pub fn run_text(text: &str, flags: &str) -> Output {
+    Cmd::new(PLUGIN).args(["scc-fit", "-f", "-"]).args(flags.split_whitespace()).stdin(text).run()
+}
+
+pub fn run(objects: &[Value], flags: &str) -> Output {
+    run_text(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(), flags)
+}
+
+pub fn judge(objects: &[Value], flags: &str) -> Value {
+    run(objects, &format!("{flags} -o json")).json()
+}
+
+/// The printed fix, once it is seen to make the same check pass.
+#[track_caller]
+pub fn fix(objects: &[Value], flags: &str) -> Vec<Value> {
+    let fix = documents(&run(objects, &format!("{flags} -o yaml")).stdout);
+    let again = judge(&[objects, &fix].concat(), flags);
+    assert_eq!(again["ok"], true, "{again:#}");
+    fix
+}
+
+pub fn admitted_by(objects: &[Value], flags: &str) -> Value {
+    judge(objects, flags)["workloads"][0]["admittedBy"].clone()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn elements(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Each as `SEVERITY ID`.
+pub fn findings(report: &Value) -> Vec<String> {
+    elements(&report["findings"]).iter().map(|it| format!("{} {}", text(&it["severity"]), text(&it["id"]))).collect()
+}
+
+pub fn kinds(objects: &[Value]) -> Vec<&str> {
+    objects.iter().map(|object| text(&object["kind"])).collect()
+}
+
+/// In namespace `shop`, under an account of its own name. `container` and `pod` are merged in.
+pub fn deployment(name: &str, container: Value, pod: Value) -> Value {
+    let mut spec = json!({"serviceAccountName": name, "containers": [{"name": "app", "image": "app:1"}]});
+    if container != json!({}) {
+        spec["containers"][0]["securityContext"] = container;
+    }
+    json_patch::merge(&mut spec, &pod);
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "shop"},
+        "spec": {
+            "selector": {"matchLabels": {"app": name}},
+            "template": {"metadata": {"labels": {"app": name}}, "spec": spec},
+        },
+    })
+}
+
+/// As KEDA 2.7.0 was.
+pub fn with_fixed_ids(name: &str) -> Value {
+    let ids = json!({"securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "fsGroup": 1000}});
+    deployment(name, json!({"allowPrivilegeEscalation": false}), ids)
+}
+
+pub fn pinned(mut workload: Value, scc: &str) -> Value {
+    workload["spec"]["template"]["metadata"]["annotations"] = json!({PIN: scc});
+    workload
+}
+
+pub fn namespace(enforce: Option<&str>) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {
+        "name": "shop",
+        "labels": enforce.map_or(json!({}), |level| json!({"pod-security.kubernetes.io/enforce": level})),
+        "annotations": {
+            "openshift.io/sa.scc.uid-range": "1000680000/10000",
+            "openshift.io/sa.scc.mcs": "s0:c26,c15",
+        },
+    }})
+}
+
+pub fn binding(account: &str, scc: &str) -> Value {
+    json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding",
+        "metadata": {"name": format!("{account}-{scc}"), "namespace": "shop"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": format!("system:openshift:scc:{scc}")},
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": "shop"}],
+    })
+}
+
+/// An SCC that allows little, with `more` merged in.
+pub fn scc(name: &str, more: Value) -> Value {
+    let mut scc = json!({
+        "apiVersion": "security.openshift.io/v1", "kind": "SecurityContextConstraints", "metadata": {"name": name},
+        "runAsUser": {"type": "MustRunAsRange"}, "seLinuxContext": {"type": "MustRunAs"},
+        "fsGroup": {"type": "MustRunAs"}, "volumes": ["projected", "emptyDir"],
+    });
+    json_patch::merge(&mut scc, &more);
+    scc
+}
