@@ -16,6 +16,9 @@
 mod can_i_profile;
 mod capi;
 mod completion;
+mod drain;
+mod dump;
+mod scc;
 #[allow(dead_code, reason = "each topic uses a part of it")]
 mod table;
 
@@ -26,8 +29,11 @@ type Topic = (&'static str, fn(&Path));
 
 #[rustfmt::skip]
 const TOPICS: &[Topic] = &[
+    ("drain", drain::run),
+    ("dump", dump::run),
     ("can-i-profile", can_i_profile::run),
     ("capi-scope", capi::run),
+    ("scc-fit", scc::run),
     ("completion", completion::run),
 ];
 

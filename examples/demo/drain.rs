@@ -1,3 +1,5 @@
+use safeops_lab::json;
+
 use crate::shop;
 use crate::stage::Stage;
 
@@ -12,4 +14,35 @@ pub fn play(stage: &Stage) {
     stage.run("kubectl safeops drain node-a --ignore-daemonsets --yes", 0);
     stage.say("Only the DaemonSet's pod is left there.");
     stage.run(PODS, 0);
+}
+
+pub fn blocked(stage: &Stage) {
+    let shop = shop::open(&stage.lab);
+    shop.run(shop.pdb("cart", json!({"minAvailable": 2})));
+    stage.say("Both replicas of cart must stay up, says its budget. kubectl sees no trouble.");
+    stage.run("kubectl drain node-a --ignore-daemonsets --dry-run=client", 0);
+    stage.say("That drain would hang for ever. This one stops before it changes anything.");
+    stage.run("kubectl safeops drain node-a --ignore-daemonsets", 1);
+    stage.say("Apply the fix, and drain.");
+    stage.run("kubectl safeops drain node-a --ignore-daemonsets -o yaml 2>/dev/null | kubectl apply -f - 2>/dev/null", 0);
+    stage.run("kubectl safeops drain node-a --ignore-daemonsets --yes", 0);
+}
+
+pub fn surge(stage: &Stage) {
+    let shop = stage.lab.exact_scope("shop");
+    let [a, _] = shop.nodes(["node-a", "node-b"]);
+    shop.run_on(shop.deployment("checkout", 1), &a);
+    shop.run(shop.service("checkout"));
+    shop.run(shop.pdb("checkout", json!({"maxUnavailable": 0})));
+    shop::take_time(&shop);
+    let endpoints = shop.record("EndpointSlice");
+
+    stage.say("checkout has one replica, and a budget that lets none go.");
+    stage.run(PODS, 0);
+    stage.say("With --surge, its replacement is serving before it leaves.");
+    stage.run("kubectl safeops drain node-a --surge --yes", 0);
+    stage.run(PODS, 0);
+    let fewest = endpoints.least_ready("checkout");
+    stage.say(&format!("The fewest ready endpoints that its Service had at any moment: {fewest}."));
+    assert_eq!(fewest, 1);
 }

@@ -5,6 +5,7 @@
 
 mod capi;
 mod drain;
+mod scc;
 mod shop;
 mod stage;
 mod watchdog;
@@ -20,8 +21,11 @@ type Story = (&'static str, &'static str, fn(&Stage));
 #[rustfmt::skip]
 const STORIES: &[Story] = &[
     ("drain", "Drain one of a small shop's three nodes", drain::play),
+    ("blocked", "A budget would hang the drain: see it, fix it, drain", drain::blocked),
+    ("surge", "Move a single replica with no gap", drain::surge),
     ("can-i-profile", "Find the permission that a watchdog lacks, before the outage", watchdog::play),
     ("capi-scope", "Catch an autoscaler before it deletes another cluster's machines", capi::play),
+    ("scc-fit", "Learn that OpenShift would refuse an operator's fixed UID", scc::play),
 ];
 
 /// Starts a Kubernetes control plane on loopback and shows the plugin at work on it

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use safeops_lab::{Behaviour, Lab, Scope, json};
 
-/// Opens the namespace `shop` on `node-a`, `node-b` and `node-c`. From then on, its pods take a
-/// second to start and a second to stop.
+/// Opens the namespace `shop` on `node-a`, `node-b` and `node-c`.
 pub fn open(lab: &Lab) -> Scope<'_> {
     let shop = lab.exact_scope("shop");
     let [a, b, c] = shop.nodes(["node-a", "node-b", "node-c"]);
@@ -17,6 +16,11 @@ pub fn open(lab: &Lab) -> Scope<'_> {
         shop.run(shop.service(app));
         shop.run(shop.pdb(app, json!({"maxUnavailable": 1})));
     }
-    shop.behave(Behaviour::delays(Duration::from_secs(1), Duration::from_secs(1)));
+    take_time(&shop);
     shop
+}
+
+/// From now on, pods take a second to start and a second to stop.
+pub fn take_time(shop: &Scope<'_>) {
+    shop.behave(Behaviour::delays(Duration::from_secs(1), Duration::from_secs(1)));
 }

@@ -74,9 +74,11 @@ pub async fn gather(source: &Source, namespace: &str, api_group: &str) -> Result
 
 /// The autoscalers' names, for completion.
 pub async fn names(source: &Source, namespace: Option<&str>) -> Result<Vec<String>, Error> {
-    let reader = Reader { source, fallback: namespace.unwrap_or("default"), versions: BTreeMap::new() };
+    let reader =
+        Reader { source, fallback: namespace.unwrap_or("default"), versions: BTreeMap::new() };
     let (mut workloads, _) = reader.workloads().await?;
-    workloads.retain(|workload| namespace.is_none_or(|namespace| workload.meta.namespace == namespace));
+    workloads
+        .retain(|workload| namespace.is_none_or(|namespace| workload.meta.namespace == namespace));
     let maps = reader.config_maps(&workloads).await?;
     let autoscalers = workloads.into_iter().filter_map(|own| Autoscaler::recognise(own, &maps));
     Ok(autoscalers.map(|autoscaler| autoscaler.name().to_string()).collect())

@@ -18,7 +18,8 @@ pub(super) fn corrected(files: &Files, remediation: &Remediation) -> String {
             _ => &default,
         };
         // The spec tells an object from an earlier one that it replaces.
-        [&object["kind"], namespace, &metadata["name"], &metadata["generateName"], &object["spec"]].map(Value::to_string)
+        [&object["kind"], namespace, &metadata["name"], &metadata["generateName"], &object["spec"]]
+            .map(Value::to_string)
     };
     let (mut changes, mut added) = (FxHashMap::default(), Vec::new());
     for remedy in remediation.in_order() {
@@ -43,7 +44,8 @@ pub(super) fn corrected(files: &Files, remediation: &Remediation) -> String {
             return if text.ends_with('\n') { text } else { text + "\n" };
         }
         // Such as Helm's `# Source:` line.
-        let comments: String = text.split_inclusive('\n').take_while(|line| line.starts_with('#')).collect();
+        let comments: String =
+            text.split_inclusive('\n').take_while(|line| line.starts_with('#')).collect();
         comments + &objects.iter().map(yaml::write).collect::<Vec<_>>().join("---\n")
     };
     files.documents().into_iter().map(rewrite).chain(added).collect::<Vec<_>>().join("---\n")

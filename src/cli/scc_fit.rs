@@ -62,7 +62,9 @@ enum Fix {
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let global = &session.global;
     if args.rewrite && (global.files.is_empty() || global.apply || global.output == Output::Json) {
-        let error = Error::new("--rewrite prints the files of -f as YAML, so it needs -f and goes with neither --apply nor -o json");
+        let error = Error::new(
+            "--rewrite prints the files of -f as YAML, so it needs -f and goes with neither --apply nor -o json",
+        );
         return Err(error.hint("As a filter: kubectl safeops scc-fit -f - --rewrite"));
     }
     if matches!(args.fix, Some(Fix::Grant)) && !args.scc.is_empty() {
@@ -95,7 +97,12 @@ async fn check(source: &Source, request: &Request) -> Result<Report, scc::Error>
 }
 
 /// The exit status is that of the output, so that a pipe goes on once all is corrected.
-async fn filter(session: &Session, source: &Source, files: &Files, request: &Request) -> Result<Exit, Error> {
+async fn filter(
+    session: &Session,
+    source: &Source,
+    files: &Files,
+    request: &Request,
+) -> Result<Exit, Error> {
     let ui = &session.ui;
     let report = match check(source, request).await {
         Err(error @ scc::Error::NoWorkload) => {
@@ -116,7 +123,10 @@ async fn filter(session: &Session, source: &Source, files: &Files, request: &Req
         again.settle(&session.policy);
         exit = again.exit(&session.policy);
         let corrections = crate::report::words::count(corrections, "object");
-        ui.status(&format!("\nThe output changes or adds {corrections}. Now: {}", again.verdict.ok));
+        ui.status(&format!(
+            "\nThe output changes or adds {corrections}. Now: {}",
+            again.verdict.ok
+        ));
     }
     ui.document(&text);
     Ok(exit)

@@ -99,7 +99,9 @@ impl<'a> Seat<'a> {
         }
         let pin = self.pin(pod);
         let is_candidate = |name: &Str| pin.is_none_or(|pin| pin == name);
-        if self.in_broken_namespace || self.platform.broken.iter().any(|(name, _)| is_candidate(name)) {
+        if self.in_broken_namespace
+            || self.platform.broken.iter().any(|(name, _)| is_candidate(name))
+        {
             return untried(Outcome::Blocked);
         }
         let candidates = self.usable.iter().filter(|scc| is_candidate(&scc.name));

@@ -28,11 +28,15 @@ pub async fn take(source: &Source, request: &Request) -> Result<Census, Error> {
     if let Some(files) = files {
         census.read_files(files, request, source.server.is_some())?;
     }
-    let mut found: Vec<bool> =
-        request.targets.iter().map(|target| census.judged.iter().any(|it| target.picks(it))).collect();
+    let mut found: Vec<bool> = request
+        .targets
+        .iter()
+        .map(|target| census.judged.iter().any(|it| target.picks(it)))
+        .collect();
     if source.server.is_some() {
         let live = Source { files: None, server: source.server.clone() };
-        for (target, found) in request.targets.iter().zip(&mut found).filter(|(_, found)| !**found) {
+        for (target, found) in request.targets.iter().zip(&mut found).filter(|(_, found)| !**found)
+        {
             *found = census.read_target(&live, target, &request.namespace).await?;
         }
         census.read_server(&live, request, files).await?;
@@ -53,20 +57,33 @@ impl Census {
     fn counts(&mut self, workload: &Workload) -> bool {
         let Workload { kind, metadata, .. } = workload;
         if *kind != Kind::POD && !workload.is_custom() {
-            self.owners.insert((kind.name.clone(), metadata.namespace.clone(), metadata.name.clone()));
+            self.owners.insert((
+                kind.name.clone(),
+                metadata.namespace.clone(),
+                metadata.name.clone(),
+            ));
         }
         let is_owned = metadata.controller().is_some_and(|owner| {
-            self.owners.contains(&(owner.kind.clone(), metadata.namespace.clone(), owner.name.clone()))
+            self.owners.contains(&(
+                owner.kind.clone(),
+                metadata.namespace.clone(),
+                owner.name.clone(),
+            ))
         });
         !(is_owned || workload.is_idle)
     }
 
-    fn read(&mut self, kind: &Kind, json: &[u8], origin: Origin) -> Result<Vec<Workload>, DecodeError> {
+    fn read(
+        &mut self,
+        kind: &Kind,
+        json: &[u8],
+        origin: Origin,
+    ) -> Result<Vec<Workload>, DecodeError> {
         if KINDS.iter().any(|(known, _)| known == kind) {
             return Ok(vec![Workload::built_in(kind, json, origin)?]);
         }
         let templates = Workload::custom(kind, json, origin)?.into_iter();
-        Ok(templates.filter_map(|it| it.map_err(|it| self.unreadable.push(it)).ok()).collect())
+        Ok(templates.filter_map(|it| it.map_err(|it| self.unreadable.push(*it)).ok()).collect())
     }
 
     fn read_files(&mut self, files: &Files, request: &Request, live: bool) -> Result<(), Error> {
@@ -74,13 +91,16 @@ impl Census {
             Kind::built_in(group, name).is_some()
                 || KINDS.iter().any(|(kind, _)| kind.group == group && kind.name == name)
         };
-        let custom = files.kinds().filter(|(group, name)| !is_known(group, name)).map(|(group, name)| Kind {
-            group: group.into(),
-            version: Str::default(),
-            name: name.into(),
-            plural: format!("{}s", name.to_lowercase()).into(),
-            scope: Scope::Namespaced,
-        });
+        let custom =
+            files.kinds().filter(|(group, name)| !is_known(group, name)).map(|(group, name)| {
+                Kind {
+                    group: group.into(),
+                    version: Str::default(),
+                    name: name.into(),
+                    plural: format!("{}s", name.to_lowercase()).into(),
+                    scope: Scope::Namespaced,
+                }
+            });
         let is_placed = live || request.namespace_is_given;
         for kind in KINDS.into_iter().map(|(kind, _)| kind).chain(custom) {
             let mut take = |json: &[u8]| {
@@ -104,12 +124,18 @@ impl Census {
         Ok(())
     }
 
-    async fn read_target(&mut self, live: &Source, target: &Target, namespace: &str) -> Result<bool, Error> {
+    async fn read_target(
+        &mut self,
+        live: &Source,
+        target: &Target,
+        namespace: &str,
+    ) -> Result<bool, Error> {
         let Some(server) = &live.server else { return Ok(false) };
         let kind = target.kind(server).await.map_err(crate::cluster::Error::from)?;
         let kind = kind.ok_or_else(|| Error::UnknownType(target.clone()))?;
         let mut found = None;
-        let mut take = |json: &[u8]| self.read(&kind, json, Origin::Server).map(|it| found = Some(it));
+        let mut take =
+            |json: &[u8]| self.read(&kind, json, Origin::Server).map(|it| found = Some(it));
         live.get_json(&kind, namespace, &target.name, &mut take).await?.map_err(Error::Unread)?;
         let Some(workloads) = found else { return Ok(false) };
         if workloads.is_empty() && self.unreadable.is_empty() {
@@ -119,14 +145,20 @@ impl Census {
         Ok(true)
     }
 
-    async fn read_server(&mut self, live: &Source, request: &Request, files: Option<&Files>) -> Result<(), Error> {
+    async fn read_server(
+        &mut self,
+        live: &Source,
+        request: &Request,
+        files: Option<&Files>,
+    ) -> Result<(), Error> {
         let judges_all = request.targets.is_empty() && (files.is_none() || request.all_namespaces);
         let queries = match (judges_all, request.all_namespaces) {
             (true, true) => vec![Query::all()],
             (true, false) => vec![Query::namespace(&request.namespace)],
             (false, _) => self.namespaces().iter().map(|it| Query::namespace(it)).collect(),
         };
-        let known: FxHashSet<_> = self.judged.iter().chain(&self.others).map(Workload::object_ref).collect();
+        let known: FxHashSet<_> =
+            self.judged.iter().chain(&self.others).map(Workload::object_ref).collect();
         for (kind, _) in &KINDS {
             for query in &queries {
                 let mut take = |json: &[u8]| {
@@ -136,7 +168,9 @@ impl Census {
                     }
                     Ok(())
                 };
-                if let Err(gap @ Gap::Forbidden { .. }) = live.each_json(kind, query, &mut take).await? {
+                if let Err(gap @ Gap::Forbidden { .. }) =
+                    live.each_json(kind, query, &mut take).await?
+                {
                     self.gaps.extend(judges_all.then_some(gap));
                 }
             }

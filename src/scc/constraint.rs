@@ -155,7 +155,11 @@ impl Scc {
 
     /// OpenShift's score for how much the SCC allows.
     pub fn breadth(&self) -> u32 {
-        let flags = [(self.privileged, 1_600_000), (self.host_ports, 800_000), (self.host_network, 400_000)];
+        let flags = [
+            (self.privileged, 1_600_000),
+            (self.host_ports, 800_000),
+            (self.host_network, 400_000),
+        ];
         let flags: u32 = flags.iter().map(|&(on, points)| u32::from(on) * points).sum();
         let user = match self.user {
             UserRule::Exactly(_) => 10_000,
@@ -170,7 +174,8 @@ impl Scc {
     fn capability_breadth(&self) -> u32 {
         let has = |list: &[Str], name: &str| list.iter().any(|it| it.eq_ignore_ascii_case(name));
         let (allowed, dropped) = (&self.allowed_capabilities, &self.dropped_capabilities);
-        let allowed = if has(allowed, "*") || has(allowed, "ALL") { 4000 } else { 10 * allowed.len() };
+        let allowed =
+            if has(allowed, "*") || has(allowed, "ALL") { 4000 } else { 10 * allowed.len() };
         let dropped = if has(dropped, "ALL") { 3000 } else { 50 * dropped.len() };
         let points = 5000 + 300 * self.added_capabilities.len() + allowed;
         points.saturating_sub(dropped).min(9999) as u32
@@ -235,12 +240,17 @@ impl Strategy {
         match (self.r#type.as_str(), self.uid_range_min, self.uid_range_max) {
             ("RunAsAny", ..) => Ok(UserRule::Any),
             ("MustRunAsNonRoot", ..) => Ok(UserRule::NonRoot),
-            ("MustRunAs", ..) => (self.uid.map(UserRule::Exactly)).ok_or_else(|| Defect::missing("runAsUser.uid")),
+            ("MustRunAs", ..) => {
+                (self.uid.map(UserRule::Exactly)).ok_or_else(|| Defect::missing("runAsUser.uid"))
+            }
             ("MustRunAsRange", None, None) => Ok(UserRule::OfNamespace),
             ("MustRunAsRange", None, _) => Err(Defect::missing("runAsUser.uidRangeMin")),
             ("MustRunAsRange", _, None) => Err(Defect::missing("runAsUser.uidRangeMax")),
             ("MustRunAsRange", Some(min), Some(max)) => Ok(UserRule::Range(IdRange::new(min, max))),
-            _ => Err(self.unknown("runAsUser", "MustRunAs, MustRunAsRange, MustRunAsNonRoot, RunAsAny")),
+            _ => {
+                Err(self
+                    .unknown("runAsUser", "MustRunAs, MustRunAsRange, MustRunAsNonRoot, RunAsAny"))
+            }
         }
     }
 

@@ -18,7 +18,9 @@ pub fn tailor(seat: &Seat<'_>, workload: &Workload, pod: &Pod) -> Value {
     let (strictest, release) = (Scc::default(), seat.platform.release);
     let refusals = seat.trial(&strictest).refusals(pod);
     let refuses = |prefix: &str| {
-        refusals.iter().any(|it| matches!(it.field, Field::Context(_, key) if key.starts_with(prefix)))
+        refusals
+            .iter()
+            .any(|it| matches!(it.field, Field::Context(_, key) if key.starts_with(prefix)))
     };
     let contexts = || pod.containers().map(|(_, container)| &container.security_context);
     let added: BTreeSet<&Str> = contexts().flat_map(|it| &it.capabilities.add).collect();
@@ -26,14 +28,17 @@ pub fn tailor(seat: &Seat<'_>, workload: &Workload, pod: &Pod) -> Value {
     let keeps_defaults = pod.asks_for_root() && !contexts().all(|it| it.capabilities.drops_all());
     let drop = if keeps_defaults { "MKNOD" } else { "ALL" };
     let dropped = (!added.iter().any(|it| *it == drop || *it == "ALL")).then_some(drop);
-    let escalates = contexts().any(|it| it.allow_privilege_escalation == Some(true) || it.always_escalates());
+    let escalates =
+        contexts().any(|it| it.allow_privilege_escalation == Some(true) || it.always_escalates());
 
     let used = pod.volumes().map(|(_, volume)| Str::from(volume.scc_type()));
     let volumes: BTreeSet<Str> = stock::common_volumes(release).chain(used).collect();
-    let drivers: BTreeSet<&Str> = pod.volumes().filter_map(|(_, volume)| volume.driver.as_ref()).collect();
+    let drivers: BTreeSet<&Str> =
+        pod.volumes().filter_map(|(_, volume)| volume.driver.as_ref()).collect();
     let sysctls = pod.spec.security_context.sysctls.iter().map(|sysctl| &sysctl.name);
     let sysctls: BTreeSet<&Str> = sysctls.filter(|name| !release.is_safe_sysctl(name)).collect();
-    let profiles: BTreeSet<Str> = pod.seccomp_profiles().map(|(_, it)| it).filter(|it| it != RUNTIME_DEFAULT).collect();
+    let profiles: BTreeSet<Str> =
+        pod.seccomp_profiles().map(|(_, it)| it).filter(|it| it != RUNTIME_DEFAULT).collect();
     let fs_group = match pod.spec.security_context.fs_group.filter(|_| refuses("fsGroup")) {
         Some(id) => json!({"type": "MustRunAs", "ranges": [{"min": id, "max": id}]}),
         None => json!({"type": "MustRunAs"}),
@@ -64,13 +69,15 @@ pub fn tailor(seat: &Seat<'_>, workload: &Workload, pod: &Pod) -> Value {
         "volumes": volumes,
     });
     if !drivers.is_empty() {
-        scc["allowedFlexVolumes"] = drivers.iter().map(|driver| json!({"driver": driver})).collect();
+        scc["allowedFlexVolumes"] =
+            drivers.iter().map(|driver| json!({"driver": driver})).collect();
     }
     if !sysctls.is_empty() {
         scc["allowedUnsafeSysctls"] = json!(sysctls);
     }
     let name = generated_name(&workload.metadata.name, &scc);
-    scc["metadata"] = json!({"name": name, "labels": {"app.kubernetes.io/managed-by": "kubectl-safeops"}});
+    scc["metadata"] =
+        json!({"name": name, "labels": {"app.kubernetes.io/managed-by": "kubectl-safeops"}});
     scc
 }
 
@@ -80,7 +87,9 @@ fn users(pod: &Pod) -> Value {
         // A range from 0 would make root of the containers that ask for no UID.
         None | Some((0, _)) => json!({"type": "RunAsAny"}),
         Some((min, max)) if min == max => json!({"type": "MustRunAs", "uid": min}),
-        Some((min, max)) => json!({"type": "MustRunAsRange", "uidRangeMin": min, "uidRangeMax": max}),
+        Some((min, max)) => {
+            json!({"type": "MustRunAsRange", "uidRangeMin": min, "uidRangeMax": max})
+        }
     }
 }
 

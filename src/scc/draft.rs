@@ -41,13 +41,17 @@ impl Caveat {
     pub fn text(self) -> &'static str {
         match self {
             Self::AnyUid => "The image must then run under any UID, as OpenShift assigns one.",
-            Self::Groups => "Storage that is shared by group ID must then admit the namespace's group.",
+            Self::Groups => {
+                "Storage that is shared by group ID must then admit the namespace's group."
+            }
             Self::Label => "The pods then get the namespace's SELinux label.",
             Self::NoEscalation => "Setuid programs, such as sudo, then gain nothing.",
             Self::NoCapabilities => "The containers then have only the capabilities that they add.",
             Self::NonRoot => "The image must then name a numeric user other than root.",
             Self::NoSeccomp => "The seccomp profile has to go, as that SCC allows none.",
-            Self::UserNamespace => "The pods then run in a user namespace, which their volumes must support.",
+            Self::UserNamespace => {
+                "The pods then run in a user namespace, which their volumes must support."
+            }
         }
     }
 }
@@ -101,7 +105,10 @@ impl<'a> Draft<'a> {
             };
             let edits: Vec<String> = self.edits.iter().map(describe).collect();
             let kind = &self.workload.kind.name;
-            sentences.push(format!("A {kind} cannot be edited. In its manifest, {}; then create it again.", edits.join(", ")));
+            sentences.push(format!(
+                "A {kind} cannot be edited. In its manifest, {}; then create it again.",
+                edits.join(", ")
+            ));
         }
         sentences
     }

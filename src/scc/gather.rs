@@ -83,7 +83,11 @@ async fn identify(server: &Server) -> Result<(Setting, Option<Edition>), cluster
     }
     let call = Call::get("/version");
     let (groups, version) = futures::try_join!(server.groups(), server.read_as::<Version>(&call))?;
-    let setting = if groups.contains_key(&Kind::SCC.group) { Setting::OpenShift } else { Setting::Kubernetes };
+    let setting = if groups.contains_key(&Kind::SCC.group) {
+        Setting::OpenShift
+    } else {
+        Setting::Kubernetes
+    };
     Ok((setting, Edition::parse(&version.git_version)))
 }
 
@@ -102,9 +106,14 @@ async fn explain_absence(source: &Source, request: &Request, census: &Census) ->
 }
 
 /// A file's malformed object is bad input. On a server it is a finding.
-fn refuse_malformed(source: &Source, kind: &Kind, name: &str, defect: &Defect) -> Result<(), Error> {
+fn refuse_malformed(
+    source: &Source,
+    kind: &Kind,
+    name: &str,
+    defect: &Defect,
+) -> Result<(), Error> {
     if defect.kind == DefectKind::Malformed && source.is_from_file(kind, "", name) {
-        return Err(Error::Malformed(ObjectRef::of(kind, "", name), defect.clone()));
+        return Err(Error::Malformed(ObjectRef::of(kind, "", name).into(), defect.clone()));
     }
     Ok(())
 }
@@ -126,7 +135,10 @@ impl Survey {
                 self.unread_namespaces.push((name.clone(), gap.clone()));
             }
             let absent = || Meta { name: name.clone(), ..Meta::default() };
-            let project = Project::new(read.ok().flatten().map_or_else(absent, |it| it.metadata), request.uid_range);
+            let project = Project::new(
+                read.ok().flatten().map_or_else(absent, |it| it.metadata),
+                request.uid_range,
+            );
             if let Some(defect) = &project.defect {
                 refuse_malformed(source, &kind, name, defect)?;
             }
@@ -135,7 +147,12 @@ impl Survey {
         Ok(())
     }
 
-    async fn read_platforms(&mut self, source: &Source, request: &Request, releases: &[Release]) -> Result<(), Error> {
+    async fn read_platforms(
+        &mut self,
+        source: &Source,
+        request: &Request,
+        releases: &[Release],
+    ) -> Result<(), Error> {
         let mut objects: Vec<SccObject> = Vec::new();
         let listed = source.each(&Kind::SCC, &Query::all(), |it| objects.push(it)).await?;
         self.unread_sccs = listed.err().filter(|_| self.setting == Setting::OpenShift);
@@ -154,29 +171,40 @@ impl Survey {
             self.read_accounts(source).await?;
         }
 
-        let is_whole = self.setting == Setting::OpenShift && self.unread_sccs.is_none() && request.releases.is_empty();
+        let is_whole = self.setting == Setting::OpenShift
+            && self.unread_sccs.is_none()
+            && request.releases.is_empty();
         let basis = if is_whole { Basis::Cluster } else { Basis::Stock };
-        self.platforms = releases.iter().map(|&release| Platform::new(release, basis, &read, &broken)).collect();
-        let accounts: BTreeSet<Account> = self.census.judged.iter().map(|it| it.account()).collect();
+        self.platforms =
+            releases.iter().map(|&release| Platform::new(release, basis, &read, &broken)).collect();
+        let accounts: BTreeSet<Account> =
+            self.census.judged.iter().map(|it| it.account()).collect();
         if !request.only.is_empty() {
             return self.grant_exactly(&request.only, &accounts);
         }
         let namespaces: Vec<&str> = self.projects.keys().map(Str::as_str).collect();
         let evaluator = Evaluator::gather(source, &namespaces).await?;
         for platform in &mut self.platforms {
-            platform.grant(source, evaluator.clone(), &accounts).await.map_err(cluster::Error::from)?;
+            platform
+                .grant(source, evaluator.clone(), &accounts)
+                .await
+                .map_err(cluster::Error::from)?;
         }
         Ok(())
     }
 
     fn grant_exactly(&mut self, names: &[Str], accounts: &BTreeSet<Account>) -> Result<(), Error> {
         let sound = self.platforms.iter().flat_map(|platform| &platform.sccs).map(|scc| &scc.name);
-        let broken = self.platforms.iter().flat_map(|platform| &platform.broken).map(|(name, _)| name);
+        let broken =
+            self.platforms.iter().flat_map(|platform| &platform.broken).map(|(name, _)| name);
         let known: BTreeSet<&Str> = sound.chain(broken).collect();
         if let Some(name) = names.iter().find(|name| !known.contains(name)) {
             let hint = match words::nearest(name, &known) {
                 Some(nearest) => format!("did you mean {nearest}?"),
-                None => format!("known: {}", Vec::from_iter(known.iter().map(|it| it.as_str())).join(", ")),
+                None => format!(
+                    "known: {}",
+                    Vec::from_iter(known.iter().map(|it| it.as_str())).join(", ")
+                ),
             };
             return Err(Error::UnknownScc(name.clone(), hint));
         }
@@ -195,9 +223,11 @@ impl Survey {
         let mut withholding = BTreeSet::new();
         for namespace in self.projects.keys() {
             let take = |ServiceAccount { metadata, automount_service_account_token: mounts }| {
-                withholding.extend((mounts == Some(false)).then_some((metadata.namespace, metadata.name)));
+                withholding
+                    .extend((mounts == Some(false)).then_some((metadata.namespace, metadata.name)));
             };
-            let _else_it_mounts = source.each(&Kind::SERVICE_ACCOUNT, &Query::namespace(namespace), take).await?;
+            let _else_it_mounts =
+                source.each(&Kind::SERVICE_ACCOUNT, &Query::namespace(namespace), take).await?;
         }
         for workload in &mut self.census.judged {
             workload.pod.account_withholds_token = withholding.contains(&workload.account());

@@ -80,7 +80,7 @@ pub enum Error {
     #[error("no workload could be read: {0}")]
     Unread(Gap),
     #[error("{0}: {1}")]
-    Malformed(ObjectRef, constraint::Defect),
+    Malformed(Box<ObjectRef>, constraint::Defect),
     #[error("no SCC is named {0}; {1}")]
     UnknownScc(Str, String),
 }
@@ -88,7 +88,9 @@ pub enum Error {
 impl Error {
     pub fn hint(&self) -> Option<&'static str> {
         match self {
-            Self::NoWorkload => Some("Give rendered manifests with -f; for a folder with subfolders, add -R."),
+            Self::NoWorkload => {
+                Some("Give rendered manifests with -f; for a folder with subfolders, add -R.")
+            }
             Self::NotFound(..) | Self::NoNamespace(_) => Some("Name the namespace with -n."),
             Self::NoTemplate(_) => Some("Name the Deployment or the Pod that its operator makes."),
             _ => None,

@@ -55,7 +55,8 @@ impl Platform {
     /// No one may use any SCC yet. What was read replaces its stock namesake.
     pub fn new(release: Release, basis: Basis, read: &[Scc], broken: &[(Str, Defect)]) -> Self {
         let mut sccs = stock::sccs(release);
-        let stock = sccs.iter().map(|it| (it.name.clone(), stock::has_role(release, &it.name))).collect();
+        let stock =
+            sccs.iter().map(|it| (it.name.clone(), stock::has_role(release, &it.name))).collect();
         sccs.retain(|scc| basis == Basis::Stock && !read.iter().any(|it| it.name == scc.name));
         let assumed = sccs.iter().map(|scc| scc.name.clone()).collect();
         sccs.extend_from_slice(read);
@@ -83,7 +84,8 @@ impl Platform {
 
     /// As `--scc` asks: every account may use these, and no other.
     pub fn grant_exactly(&mut self, names: &[Str], accounts: &BTreeSet<Account>) {
-        let access = |scc: &Scc| if names.contains(&scc.name) { Access::Granted } else { Access::Denied };
+        let access =
+            |scc: &Scc| if names.contains(&scc.name) { Access::Granted } else { Access::Denied };
         let access: Vec<Access> = self.sccs.iter().map(access).collect();
         self.access = accounts.iter().map(|account| (account.clone(), access.clone())).collect();
     }
@@ -99,15 +101,19 @@ impl Platform {
         let mut wanted: FxHashMap<&Str, Vec<Permission>> = FxHashMap::default();
         let mut all = Vec::new();
         for (namespace, name) in accounts {
-            let wanted = (wanted.entry(namespace))
-                .or_insert_with(|| self.sccs.iter().map(|scc| permission(&scc.name, namespace)).collect());
+            let wanted = (wanted.entry(namespace)).or_insert_with(|| {
+                self.sccs.iter().map(|scc| permission(&scc.name, namespace)).collect()
+            });
             let subject = Subject::service_account(namespace, name);
             let verdicts = evaluator.verdicts(&subject, wanted);
             all.push((subject, verdicts));
         }
         if let Some(server) = &source.server {
             let asked = all.iter_mut().zip(accounts);
-            try_join_all(asked.map(|((subject, verdicts), (namespace, _))| ask(server, subject, &wanted[namespace], verdicts))).await?;
+            try_join_all(asked.map(|((subject, verdicts), (namespace, _))| {
+                ask(server, subject, &wanted[namespace], verdicts)
+            }))
+            .await?;
         }
         let offline = source.server.is_none();
         for (account, (subject, verdicts)) in accounts.iter().zip(all) {
@@ -127,7 +133,8 @@ impl Platform {
                     _ => Access::Denied,
                 }
             };
-            self.access.insert(account.clone(), self.sccs.iter().zip(verdicts).map(access).collect());
+            self.access
+                .insert(account.clone(), self.sccs.iter().zip(verdicts).map(access).collect());
         }
         Ok(())
     }
@@ -147,18 +154,29 @@ impl Platform {
                     "resourceNames": [name], "verbs": ["use"],
                 });
                 let rules = Vec::from_iter(self.has_role(name).then_some(rule));
-                roles.push(json!({"kind": "ClusterRole", "metadata": {"name": role.name}, "rules": rules}));
+                roles.push(
+                    json!({"kind": "ClusterRole", "metadata": {"name": role.name}, "rules": rules}),
+                );
             } else if let Some(has_role) = self.stock.get_mut(name) {
-                let grants = |rules: &[crate::rbac::Rule]| rules.iter().any(|it| it.matches(&permission(name, "any")));
-                *has_role = evaluator.rules(&role).map_or(*has_role && !evaluator.lacks(&role), grants);
+                let grants = |rules: &[crate::rbac::Rule]| {
+                    rules.iter().any(|it| it.matches(&permission(name, "any")))
+                };
+                *has_role =
+                    evaluator.rules(&role).map_or(*has_role && !evaluator.lacks(&role), grants);
             }
         }
         evaluator.extend(&roles);
     }
 }
 
-async fn ask(server: &Server, subject: &Subject, wanted: &[Permission], verdicts: &mut [Verdict]) -> Result<(), ApiError> {
-    let open: Vec<_> = wanted.iter().zip(verdicts).filter(|(_, verdict)| verdict.known().is_none()).collect();
+async fn ask(
+    server: &Server,
+    subject: &Subject,
+    wanted: &[Permission],
+    verdicts: &mut [Verdict],
+) -> Result<(), ApiError> {
+    let open: Vec<_> =
+        wanted.iter().zip(verdicts).filter(|(_, verdict)| verdict.known().is_none()).collect();
     if open.is_empty() {
         return Ok(());
     }

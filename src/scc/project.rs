@@ -8,7 +8,8 @@ const UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
 const GROUPS: &str = "openshift.io/sa.scc.supplemental-groups";
 pub const LEVEL: &str = "openshift.io/sa.scc.mcs";
 const RUN_LEVEL: &str = "openshift.io/run-level";
-const EXEMPT: [&str; 6] = ["default", "kube-system", "kube-public", "openshift", "openshift-infra", "openshift-node"];
+const EXEMPT: [&str; 6] =
+    ["default", "kube-system", "kube-public", "openshift", "openshift-infra", "openshift-node"];
 
 /// The last block that a default cluster hands out, so that no manifest fits it by chance.
 const PLACEHOLDER: IdRange = IdRange::new(1_999_990_000, 1_999_999_999);
@@ -68,12 +69,16 @@ impl Allotment {
     fn read(metadata: &Meta, fallback: Option<IdRange>) -> Result<Self, Defect> {
         let get = |key| metadata.annotations.get(key);
         let range = |key, text: &str| {
-            (text.parse::<IdRange>()).map_err(|error| Defect::malformed(annotation(key), format!("is malformed: {error}")))
+            (text.parse::<IdRange>()).map_err(|error| {
+                Defect::malformed(annotation(key), format!("is malformed: {error}"))
+            })
         };
         let known = get(UID_RANGE).map(|text| range(UID_RANGE, text)).transpose()?.or(fallback);
         let uids = known.unwrap_or(PLACEHOLDER);
         let groups = match get(GROUPS) {
-            Some(blocks) => blocks.split(',').map(|block| range(GROUPS, block)).collect::<Result<_, _>>()?,
+            Some(blocks) => {
+                blocks.split(',').map(|block| range(GROUPS, block)).collect::<Result<_, _>>()?
+            }
             None => vec![uids],
         };
         if get(LEVEL) == Some("") {

@@ -112,21 +112,24 @@ mod tests {
 
     #[test]
     fn a_block_has_the_level_that_a_default_cluster_gives_it() {
-        for (block, level) in [("1000000000/10000", "s0:c1,c0"), ("1000710000/10000", "s0:c27,c4")] {
+        for (block, level) in [("1000000000/10000", "s0:c1,c0"), ("1000710000/10000", "s0:c27,c4")]
+        {
             assert_eq!(block.parse::<IdRange>().unwrap().customary_level(), level);
         }
     }
 
     #[test]
     fn mutated_ranges_levels_and_versions_are_read_soundly_or_refused() {
-        let seeds = ["1000710000/10000", "0-4294967295", "s0:c27,c4", "v4.16.3", "4.9", "v1.34.3+k3s1"];
+        let seeds =
+            ["1000710000/10000", "0-4294967295", "s0:c27,c4", "v4.16.3", "4.9", "v1.34.3+k3s1"];
         let alphabet: Vec<char> = "0149/-+.,: vsc\0é𝟜".chars().collect();
         let mut random = fastrand::Rng::with_seed(7);
         let (mut ranges, mut releases) = (0, 0);
         for seed in seeds.iter().cycle().take(30_000) {
             let mut text: Vec<char> = seed.chars().collect();
             for _ in 0..random.usize(1..4) {
-                let (at, new) = (random.usize(..=text.len()), alphabet[random.usize(..alphabet.len())]);
+                let (at, new) =
+                    (random.usize(..=text.len()), alphabet[random.usize(..alphabet.len())]);
                 match random.u8(..4) {
                     0 => text.truncate(at),
                     1 if at < text.len() => text[at] = new,

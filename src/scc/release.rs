@@ -53,8 +53,18 @@ impl Release {
     pub fn is_safe_sysctl(self, name: &str) -> bool {
         match name.strip_prefix("net.ipv4.") {
             None => name == "kernel.shm_rmid_forced",
-            Some("ip_local_port_range" | "tcp_syncookies" | "ping_group_range" | "ip_unprivileged_port_start") => true,
-            Some("tcp_fin_timeout" | "tcp_keepalive_time" | "tcp_keepalive_intvl" | "tcp_keepalive_probes") => self.since(16),
+            Some(
+                "ip_local_port_range"
+                | "tcp_syncookies"
+                | "ping_group_range"
+                | "ip_unprivileged_port_start",
+            ) => true,
+            Some(
+                "tcp_fin_timeout"
+                | "tcp_keepalive_time"
+                | "tcp_keepalive_intvl"
+                | "tcp_keepalive_probes",
+            ) => self.since(16),
             Some("ip_local_reserved_ports" | "tcp_rmem" | "tcp_wmem") => self.since(21),
             Some(_) => false,
         }
@@ -69,9 +79,7 @@ impl FromStr for Release {
         let text = text.trim();
         let rest = text.strip_prefix('v').unwrap_or(text).strip_prefix("4.");
         let minor = rest.and_then(|rest| rest.split('.').next());
-        Self::all()
-            .find(|release| minor == Some(&release.0.to_string()))
-            .ok_or(UnknownRelease)
+        Self::all().find(|release| minor == Some(&release.0.to_string())).ok_or(UnknownRelease)
     }
 }
 

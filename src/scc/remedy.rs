@@ -25,9 +25,17 @@ pub enum Grant {
 }
 
 /// Every candidate is judged on every seat, and the first that all of them admit is returned.
-pub fn find<'a>(workload: &'a Workload, seats: &[Seat<'a>], preference: Option<Preference>) -> Option<Remedy<'a>> {
+pub fn find<'a>(
+    workload: &'a Workload,
+    seats: &[Seat<'a>],
+    preference: Option<Preference>,
+) -> Option<Remedy<'a>> {
     let original = Draft::of(workload);
-    let unpinned = || original.with([Amendment::pin(None)]).filter(|_| workload.pod.annotation(REQUIRED_SCC).is_some());
+    let unpinned = || {
+        original
+            .with([Amendment::pin(None)])
+            .filter(|_| workload.pod.annotation(REQUIRED_SCC).is_some())
+    };
     let edit = || edited(seats, original.clone()).or_else(|| edited(seats, unpinned()?));
     match preference {
         Some(Preference::Workload) => edit(),
@@ -50,19 +58,26 @@ fn granted<'a>(seats: &[Seat<'a>], original: &Draft<'a>, may_drop_ids: bool) -> 
     let seat = seats.iter().find(|seat| seat.admit(pod).refuses())?;
     let pinned = |draft: Draft<'a>, name: &str| {
         let heeded = seats.iter().any(|seat| seat.platform.release.honours_required_scc());
-        if heeded && draft.can_pin() { draft.with([Amendment::pin(Some(name))]) } else { Some(draft) }
+        let is_due = heeded && draft.can_pin() && pod.annotation(REQUIRED_SCC) != Some(name);
+        if is_due { draft.with([Amendment::pin(Some(name))]) } else { Some(draft) }
     };
     // Files on the host belong to a certain user, so there the IDs are part of the function.
-    let may_drop_ids = may_drop_ids && !pod.mounts_host_paths() && !original.workload.is_immutable();
+    let may_drop_ids =
+        may_drop_ids && !pod.mounts_host_paths() && !original.workload.is_immutable();
     let is_acceptable = |draft: &Draft<'_>| {
-        draft.edits.is_empty() || (may_drop_ids && draft.caveats.iter().all(|it| matches!(it, Caveat::AnyUid | Caveat::Groups)))
+        draft.edits.is_empty()
+            || (may_drop_ids
+                && draft.caveats.iter().all(|it| matches!(it, Caveat::AnyUid | Caveat::Groups)))
     };
-    let mut sccs: Vec<&Scc> = seat.platform.stock_sccs().filter(|scc| !scc.privileged || pod.is_privileged()).collect();
+    let mut sccs: Vec<&Scc> =
+        seat.platform.stock_sccs().filter(|scc| !scc.privileged || pod.is_privileged()).collect();
     sccs.sort_by_key(|scc| scc.breadth());
     let stock = sccs.into_iter().find_map(|scc| {
-        let draft = pinned(repair::repair(seat.trial(scc), original).filter(is_acceptable)?, &scc.name)?;
+        let draft =
+            pinned(repair::repair(seat.trial(scc), original).filter(is_acceptable)?, &scc.name)?;
         let is_usable = seats.iter().all(|seat| seat.usable.iter().any(|it| it.name == scc.name));
-        Remedy { draft, grant: (!is_usable).then(|| Grant::Stock(scc.name.clone())) }.verified(seats)
+        Remedy { draft, grant: (!is_usable).then(|| Grant::Stock(scc.name.clone())) }
+            .verified(seats)
     });
     stock.or_else(|| {
         let object = custom::tailor(seats.first()?, original.workload, pod);
@@ -113,8 +128,10 @@ fn binding(workload: &Workload, scc: &str, has_role: bool) -> Vec<Value> {
     let (namespace, account) = workload.account();
     let subject = Subject::service_account(&namespace, &account);
     let stem = format!("scc-{}", scc.trim_start_matches("safeops-"));
-    let grant = rbac::Grant::new(&subject, [&platform::permission(scc, &namespace)], &stem).unwrap_or_default();
-    let mut objects: Vec<Value> = grant.objects().filter(|it| !has_role || it["kind"] == "RoleBinding").cloned().collect();
+    let grant = rbac::Grant::new(&subject, [&platform::permission(scc, &namespace)], &stem)
+        .unwrap_or_default();
+    let mut objects: Vec<Value> =
+        grant.objects().filter(|it| !has_role || it["kind"] == "RoleBinding").cloned().collect();
     for object in &mut objects {
         if has_role {
             object["roleRef"]["kind"] = json!("ClusterRole");
@@ -123,7 +140,10 @@ fn binding(workload: &Workload, scc: &str, has_role: bool) -> Vec<Value> {
         // Like the workload, it then goes wherever it is applied.
         if workload.origin == Origin::Unplaced {
             for pointer in ["/metadata", "/subjects/0"] {
-                object.pointer_mut(pointer).and_then(Value::as_object_mut).map(|it| it.shift_remove("namespace"));
+                object
+                    .pointer_mut(pointer)
+                    .and_then(Value::as_object_mut)
+                    .map(|it| it.shift_remove("namespace"));
             }
         }
     }

@@ -23,16 +23,22 @@ pub struct Nearest<'a> {
 /// one field, and a loss of hardening the next.
 pub fn nearest<'a>(seat: &Seat<'a>, draft: &Draft<'a>) -> Option<Nearest<'a>> {
     let weigh = |(scc, refusals): (&'a Scc, Vec<Refusal>)| {
-        // Without its UID, a pod that another SCC then captures could run as root.
+        // Another SCC may take the edited pod. It must not leave a pod without its UID to run as
+        // root, nor be one that has use for the seccomp profiles that went.
         let is_sound = |repaired: &Draft<'_>| {
+            let lost_uid = repaired.caveats.contains(&Caveat::AnyUid);
+            let lost_profile =
+                repaired.pod.seccomp_profiles().count() < draft.pod.seccomp_profiles().count();
             seat.admit(&repaired.pod).winner().is_some_and(|winner| {
-                winner.name == scc.name || seat.trial(winner).uids().is_some() || !repaired.caveats.contains(&Caveat::AnyUid)
+                (!lost_uid || seat.trial(winner).uids().is_some())
+                    && (!lost_profile || winner.seccomp_profiles.is_empty())
             })
         };
         Nearest { scc, refusals, repaired: repair(seat.trial(scc), draft).filter(is_sound) }
     };
     seat.admit(&draft.pod).trials.into_iter().map(weigh).min_by_key(|it| {
-        let needs_user_namespace = it.refusals.iter().any(|it| it.field == Field::Spec("hostUsers"));
+        let needs_user_namespace =
+            it.refusals.iter().any(|it| it.field == Field::Spec("hostUsers"));
         let softens = it.repaired.as_ref().map(|it| it.caveats.contains(&Caveat::NoSeccomp));
         (needs_user_namespace, softens.is_none(), softens, it.refusals.len(), it.scc.breadth())
     })
@@ -56,7 +62,8 @@ fn amend(trial: Trial<'_>, pod: &Pod, field: Field) -> Option<Amendment> {
     if let Some((_, profile)) = pod.seccomp_profiles().find(|(own, _)| *own == field) {
         // An SCC that allows no profile leaves its pods unconfined.
         let caveat = is_runtime_default(&profile).then_some(Caveat::NoSeccomp);
-        let can_go = trial.scc.seccomp_profiles.is_empty() && (caveat.is_some() || profile == UNCONFINED);
+        let can_go =
+            trial.scc.seccomp_profiles.is_empty() && (caveat.is_some() || profile == UNCONFINED);
         return can_go.then(|| Amendment::new(field, Value::Null, caveat));
     }
     let (scope, key) = match field {
@@ -68,15 +75,22 @@ fn amend(trial: Trial<'_>, pod: &Pod, field: Field) -> Option<Amendment> {
     };
     let context = pod.context(scope);
     Some(match key {
-        "runAsUser" if context.run_as_user != Some(0) => Amendment::new(field, Value::Null, Caveat::AnyUid),
+        "runAsUser" if context.run_as_user != Some(0) => {
+            Amendment::new(field, Value::Null, Caveat::AnyUid)
+        }
         "fsGroup" => Amendment::new(field, Value::Null, None),
         "supplementalGroups" => {
             let groups = context.supplemental_groups.iter().copied();
-            let kept: Vec<i64> = groups.filter(|&id| trial.accepts_supplemental_group(id)).collect();
+            let kept: Vec<i64> =
+                groups.filter(|&id| trial.accepts_supplemental_group(id)).collect();
             Amendment::new(field, Some(kept).filter(|kept| !kept.is_empty()), Caveat::Groups)
         }
-        "allowPrivilegeEscalation" if !context.always_escalates() => Amendment::new(field, false, Caveat::NoEscalation),
-        _ if key.starts_with("seLinuxOptions") && context.se_linux_options.as_deref().is_some_and(is_ordinary) => {
+        "allowPrivilegeEscalation" if !context.always_escalates() => {
+            Amendment::new(field, false, Caveat::NoEscalation)
+        }
+        _ if key.starts_with("seLinuxOptions")
+            && context.se_linux_options.as_deref().is_some_and(is_ordinary) =>
+        {
             Amendment::new(Field::Context(scope, "seLinuxOptions"), Value::Null, Caveat::Label)
         }
         _ => return None,

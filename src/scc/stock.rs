@@ -54,7 +54,8 @@ pub fn sccs(release: Release) -> Vec<Scc> {
         groups: list(if release.since(11) { &[] } else { &["system:authenticated"] }),
         ..base.clone()
     };
-    let nonroot = Scc { user: UserRule::NonRoot, fs_group: GroupRule::Any, ..named("nonroot", &base) };
+    let nonroot =
+        Scc { user: UserRule::NonRoot, fs_group: GroupRule::Any, ..named("nonroot", &base) };
     let host_network = Scc {
         host_network: true,
         host_ports: true,
@@ -68,14 +69,20 @@ pub fn sccs(release: Release) -> Vec<Scc> {
         volumes: volumes(&["hostPath"]),
         ..named("hostaccess", &host_network)
     };
-    let any_id = Scc { user: UserRule::Any, dropped_capabilities: list(&["MKNOD"]), ..nonroot.clone() };
-    let any_uid = Scc { priority: 10, groups: list(&["system:cluster-admins"]), ..named("anyuid", &any_id) };
+    let any_id =
+        Scc { user: UserRule::Any, dropped_capabilities: list(&["MKNOD"]), ..nonroot.clone() };
+    let any_uid =
+        Scc { priority: 10, groups: list(&["system:cluster-admins"]), ..named("anyuid", &any_id) };
     let host_mount = Scc {
         volumes: volumes(&["hostPath", "nfs"]),
         users: list(&["system:serviceaccount:openshift-infra:pv-recycler-controller"]),
         ..named("hostmount-anyuid", &any_id)
     };
-    let host_mount_v2 = Scc { label: LabelRule::Any, users: Vec::new(), ..named("hostmount-anyuid-v2", &host_mount) };
+    let host_mount_v2 = Scc {
+        label: LabelRule::Any,
+        users: Vec::new(),
+        ..named("hostmount-anyuid-v2", &host_mount)
+    };
     let privileged = Scc {
         privileged: true,
         user: UserRule::Any,
@@ -101,7 +108,10 @@ pub fn sccs(release: Release) -> Vec<Scc> {
         }
     };
     let nested = Scc {
-        label: LabelRule::Exactly(SeLinux { r#type: "container_engine_t".into(), ..SeLinux::default() }),
+        label: LabelRule::Exactly(SeLinux {
+            r#type: "container_engine_t".into(),
+            ..SeLinux::default()
+        }),
         allowed_capabilities: list(&["SETUID", "SETGID"]),
         dropped_capabilities: Vec::new(),
         seccomp_profiles: list(&["*"]),

@@ -43,10 +43,12 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self, MalformedTarget> {
         let parts = text.split_once('/');
-        let parts = parts.filter(|(kind, name)| !(kind.is_empty() || name.is_empty() || name.contains('/')));
+        let parts = parts
+            .filter(|(kind, name)| !(kind.is_empty() || name.is_empty() || name.contains('/')));
         let (kind, name) = parts.ok_or(MalformedTarget)?;
         let kind = kind.to_lowercase();
-        let (r#type, qualifier) = kind.split_once('.').map_or((&*kind, None), |(a, b)| (a, Some(b.into())));
+        let (r#type, qualifier) =
+            kind.split_once('.').map_or((&*kind, None), |(a, b)| (a, Some(b.into())));
         Ok(Self { r#type: r#type.into(), qualifier, name: name.into() })
     }
 }
@@ -60,7 +62,8 @@ impl fmt::Display for Target {
 
 impl Target {
     fn fits_group(&self, group: &str, version: &str) -> bool {
-        (self.qualifier.as_ref()).is_none_or(|it| it == group || *it == format!("{version}.{group}"))
+        (self.qualifier.as_ref())
+            .is_none_or(|it| it == group || *it == format!("{version}.{group}"))
     }
 
     fn fits(&self, kind: &Kind) -> bool {
@@ -84,13 +87,23 @@ impl Target {
             // An aggregated API that is down says nothing about the others.
             let call = Call::get(&format!("/apis/{group}/{version}"));
             let Resources { resources } = server.read_as(&call).await.ok()?;
-            resources.into_iter().filter(|it| it.namespaced && !it.name.contains('/')).find_map(|it| {
-                let (group, version) = (group.clone(), version.clone());
-                let kind = Kind { group, version, name: it.kind, plural: it.name, scope: Scope::Namespaced };
-                (self.fits(&kind) || it.short_names.contains(&self.r#type)).then_some(kind)
-            })
+            resources.into_iter().filter(|it| it.namespaced && !it.name.contains('/')).find_map(
+                |it| {
+                    let (group, version) = (group.clone(), version.clone());
+                    let kind = Kind {
+                        group,
+                        version,
+                        name: it.kind,
+                        plural: it.name,
+                        scope: Scope::Namespaced,
+                    };
+                    (self.fits(&kind) || it.short_names.contains(&self.r#type)).then_some(kind)
+                },
+            )
         };
-        let found = join_all(groups.filter(|(group, version)| self.fits_group(group, version)).map(in_group));
+        let found = join_all(
+            groups.filter(|(group, version)| self.fits_group(group, version)).map(in_group),
+        );
         Ok(found.await.into_iter().flatten().next())
     }
 }

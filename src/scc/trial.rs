@@ -37,10 +37,13 @@ impl Trial<'_> {
     pub fn fill(self, pod: &Pod) -> Pod {
         let (scc, mut filled) = (self.scc, pod.clone());
         let default_profile = scc.seccomp_profiles.iter().find(|profile| *profile != "*");
-        let profile = pod.seccomp_annotation(Scope::Pod).map(|(_, value)| value).or(default_profile);
+        let profile =
+            pod.seccomp_annotation(Scope::Pod).map(|(_, value)| value).or(default_profile);
         let shared = &mut filled.spec.security_context;
-        shared.seccomp_profile = (shared.seccomp_profile.take()).or_else(|| Profile::parse(profile?));
-        shared.se_linux_options = (shared.se_linux_options.take()).or_else(|| self.label().map(Box::new));
+        shared.seccomp_profile =
+            (shared.seccomp_profile.take()).or_else(|| Profile::parse(profile?));
+        shared.se_linux_options =
+            (shared.se_linux_options.take()).or_else(|| self.label().map(Box::new));
 
         for (scope, _) in pod.containers() {
             let own = filled.context_mut(scope);
@@ -73,8 +76,12 @@ impl Trial<'_> {
         let (scc, context, assumed) = (self.scc, pod.context(*scope), self.allotment.assumed);
         let allottable = |id: i64| assumed.ids && id >= FIRST_ALLOCATED_ID;
         match *key {
-            "runAsUser" => scc.user == UserRule::OfNamespace && context.run_as_user.is_some_and(allottable),
-            "fsGroup" => scc.fs_group == GroupRule::OfNamespace && context.fs_group.is_some_and(allottable),
+            "runAsUser" => {
+                scc.user == UserRule::OfNamespace && context.run_as_user.is_some_and(allottable)
+            }
+            "fsGroup" => {
+                scc.fs_group == GroupRule::OfNamespace && context.fs_group.is_some_and(allottable)
+            }
             "supplementalGroups" => {
                 scc.supplemental_groups == GroupRule::OfNamespace
                     && context.supplemental_groups.iter().copied().all(allottable)
@@ -114,7 +121,8 @@ impl Trial<'_> {
     }
 
     fn level_is_assumed(self) -> bool {
-        self.allotment.assumed.level && matches!(&self.scc.label, LabelRule::Exactly(label) if label.level.is_empty())
+        self.allotment.assumed.level
+            && matches!(&self.scc.label, LabelRule::Exactly(label) if label.level.is_empty())
     }
 
     fn describe(self, allowed: &[IdRange], of_namespace: bool, what: &str) -> String {
@@ -138,7 +146,9 @@ impl Trial<'_> {
                 continue;
             };
             let allowed = match self.uids() {
-                Some(range) if !range.contains(uid) => self.describe(&[range], self.scc.user == UserRule::OfNamespace, "range"),
+                Some(range) if !range.contains(uid) => {
+                    self.describe(&[range], self.scc.user == UserRule::OfNamespace, "range")
+                }
                 None if needs_non_root && uid == 0 => "any other UID".into(),
                 _ => continue,
             };
@@ -152,21 +162,34 @@ impl Trial<'_> {
             let Some(allowed) = ranges(rule, allotted) else {
                 return;
             };
-            let refused = join(ids.iter().filter(|&&id| !allowed.iter().any(|range| range.contains(id))));
+            let refused =
+                join(ids.iter().filter(|&&id| !allowed.iter().any(|range| range.contains(id))));
             if !refused.is_empty() {
                 let allowed = self.describe(allowed, *rule == GroupRule::OfNamespace, what);
-                found.add(Field::Context(Scope::Pod, key), format!("{verb} {refused}; allowed: {allowed}"));
+                found.add(
+                    Field::Context(Scope::Pod, key),
+                    format!("{verb} {refused}; allowed: {allowed}"),
+                );
             }
         };
         let (first, all) = ([self.allotment.fs_group()], &self.allotment.groups);
         check("fsGroup", "is", context.fs_group.as_slice(), &scc.fs_group, &first, "first group");
-        check("supplementalGroups", "has", &context.supplemental_groups, &scc.supplemental_groups, all, "groups");
+        check(
+            "supplementalGroups",
+            "has",
+            &context.supplemental_groups,
+            &scc.supplemental_groups,
+            all,
+            "groups",
+        );
     }
 
     /// A label is filled in only where it is wholly absent, so a partial one fails on the rest.
     fn check_labels(self, pod: &Pod, found: &mut Refusals) {
         for (scope, context) in pod.contexts() {
-            let Some((written, required)) = context.se_linux_options.as_ref().and_then(|it| Some((it, self.label()?))) else {
+            let Some((written, required)) =
+                context.se_linux_options.as_ref().and_then(|it| Some((it, self.label()?)))
+            else {
                 continue;
             };
             let mut refuse = |key, value: &str, allowed: &str| {
@@ -175,7 +198,8 @@ impl Trial<'_> {
                 found.add(Field::Context(scope, key), format!("is {value}; allowed: {allowed}"));
             };
             if !same_level(&written.level, &required.level) {
-                let allowed = if self.level_is_assumed() { "the namespace's level" } else { &required.level };
+                let allowed =
+                    if self.level_is_assumed() { "the namespace's level" } else { &required.level };
                 refuse("seLinuxOptions.level", &written.level, allowed);
             }
             for (key, value, allowed) in [
@@ -227,9 +251,13 @@ impl Trial<'_> {
                 found.add(at("readOnlyRootFilesystem"), "is false; allowed: true");
             }
             let added = context.capabilities.add.iter();
-            let refused: Vec<&Str> = added.filter(|&name| !allows_any && !allowed().any(|it| it == name)).collect();
+            let refused: Vec<&Str> =
+                added.filter(|&name| !allows_any && !allowed().any(|it| it == name)).collect();
             if !refused.is_empty() {
-                found.add(at("capabilities.add"), format!("has {}; allowed: {}", join(refused), or_none(allowed())));
+                found.add(
+                    at("capabilities.add"),
+                    format!("has {}; allowed: {}", join(refused), or_none(allowed())),
+                );
             }
         }
     }
@@ -237,7 +265,11 @@ impl Trial<'_> {
     fn check_seccomp(self, pod: &Pod, found: &mut Refusals) {
         let allowed = &self.scc.seccomp_profiles;
         for (field, profile) in pod.seccomp_profiles() {
-            let matches = |it: &Str| it == "*" || *it == profile || (is_runtime_default(it) && is_runtime_default(&profile));
+            let matches = |it: &Str| {
+                it == "*"
+                    || *it == profile
+                    || (is_runtime_default(it) && is_runtime_default(&profile))
+            };
             if !allowed.iter().any(matches) {
                 let allowed = if allowed.is_empty() { "no profile".into() } else { join(allowed) };
                 found.add(field, format!("is {profile}; allowed: {allowed}"));
@@ -253,12 +285,16 @@ impl Trial<'_> {
                     Volumes::Only(listed) => or_none(listed),
                     Volumes::AllButHostPath | Volumes::All => "any other".into(),
                 };
-                let verb = if matches!(field, Field::Volume(_)) { "has" } else { "adds a volume of" };
+                let verb =
+                    if matches!(field, Field::Volume(_)) { "has" } else { "adds a volume of" };
                 found.add(field, format!("{verb} type {}; allowed: {allowed}", volume.scc_type()));
             } else if let (Field::Volume(index), Some(driver)) = (field, &volume.driver)
                 && !(drivers.is_empty() || drivers.contains(driver))
             {
-                found.add(Field::FlexDriver(index), format!("is {driver}; allowed: {}", join(drivers)));
+                found.add(
+                    Field::FlexDriver(index),
+                    format!("is {driver}; allowed: {}", join(drivers)),
+                );
             }
         }
     }
@@ -267,7 +303,9 @@ impl Trial<'_> {
         let scc = self.scc;
         for (index, sysctl) in pod.spec.security_context.sysctls.iter().enumerate() {
             let name = &sysctl.name;
-            let matches = |pattern: &Str| pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix));
+            let matches = |pattern: &Str| {
+                pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+            };
             let allowed = if scc.forbidden_sysctls.iter().any(matches) {
                 format!("none that matches {}", join(&scc.forbidden_sysctls))
             } else if self.release.is_safe_sysctl(name) || scc.unsafe_sysctls.iter().any(matches) {

@@ -106,7 +106,9 @@ impl Workload {
         } else {
             let Object::<Controller> { metadata, spec, status } = decode(json)?;
             let (root, spec) = match *kind == Kind::CRON_JOB {
-                true => ("spec.jobTemplate.spec.template", spec.job_template.unwrap_or_default().spec),
+                true => {
+                    ("spec.jobTemplate.spec.template", spec.job_template.unwrap_or_default().spec)
+                }
                 false => ("spec.template", spec),
             };
             let claims = spec.volume_claim_templates.into_iter().map(|claim| claim.metadata.name);
@@ -117,7 +119,8 @@ impl Workload {
             let field = root.spec().key("containers").to_string();
             return Err(DecodeError { field, problem: "is missing or empty".into() });
         }
-        let ended = |it: &Condition| matches!(&*it.r#type, "Complete" | "Failed") && it.status == "True";
+        let ended =
+            |it: &Condition| matches!(&*it.r#type, "Complete" | "Failed") && it.status == "True";
         let is_idle = (*kind == Kind::JOB && status.conditions.iter().any(ended))
             || matches!(&*status.phase, "Succeeded" | "Failed")
             || metadata.annotations.contains("kubernetes.io/config.mirror");
@@ -127,15 +130,22 @@ impl Workload {
 
     /// The pod templates in an object of any other kind. One that does not read as a pod is an
     /// error of its own, as the resource may give its fields another meaning.
-    pub fn custom(kind: &Kind, json: &[u8], origin: Origin) -> Result<Vec<Result<Self, Unreadable>>, DecodeError> {
+    pub fn custom(
+        kind: &Kind,
+        json: &[u8],
+        origin: Origin,
+    ) -> Result<Vec<Result<Self, Box<Unreadable>>>, DecodeError> {
         let is_policy = POLICY_GROUPS.iter().any(|group| kind.group.ends_with(group));
         if is_policy || memchr::memmem::find(json, b"\"containers\"").is_none() {
             return Ok(Vec::new());
         }
         let object: Value = decode(json)?;
-        let metadata = named(decode(object["metadata"].to_string().as_bytes()).unwrap_or_default(), json)?;
+        let metadata =
+            named(decode(object["metadata"].to_string().as_bytes()).unwrap_or_default(), json)?;
         let mut roots = Vec::new();
-        for (key, value) in object.as_object().into_iter().flatten().filter(|(key, _)| *key != "status") {
+        for (key, value) in
+            object.as_object().into_iter().flatten().filter(|(key, _)| *key != "status")
+        {
             find_pods(value, &Path::default().key(key), &mut roots);
         }
         let json: Rc<[u8]> = json.into();
@@ -146,7 +156,7 @@ impl Workload {
             }
             Err(cause) => {
                 let object = ObjectRef::of(kind, &metadata.namespace, &metadata.name);
-                Err(Unreadable { object, path: root.spec(), cause })
+                Err(Box::new(Unreadable { object, path: root.spec(), cause }))
             }
         };
         Ok(roots.into_iter().map(workload).collect())
@@ -207,9 +217,12 @@ fn find_pods(value: &Value, path: &Path, found: &mut Vec<Root>) {
     match value {
         _ if is_pod_spec(&value["spec"]) => found.push(Root::Template(path.clone())),
         _ if is_pod_spec(value) => found.push(Root::Spec(path.clone())),
-        Value::Object(fields) => fields.iter().for_each(|(key, it)| find_pods(it, &path.key(key), found)),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, it)| find_pods(it, &path.key(key), found))
+        }
         Value::Array(elements) => {
-            (elements.iter().enumerate()).for_each(|(index, it)| find_pods(it, &path.index(index), found));
+            (elements.iter().enumerate())
+                .for_each(|(index, it)| find_pods(it, &path.index(index), found));
         }
         _ => {}
     }

@@ -85,8 +85,14 @@ pub fn check_both_reports(lab: &Lab) {
 
     with_objects(lab, &scenario("03").objects, || {
         let account = lab.service_account("management", "cluster-autoscaler");
-        let kinds = "machinedeployments,machinesets,machines,machinepools,awsmachinetemplates";
-        let lists = |scope: &str| account.kubectl().args(["get", kinds, scope]).run();
+        let kinds = [
+            "machinedeployments",
+            "machinesets",
+            "machines",
+            "hcloudmachinetemplates.infrastructure",
+        ];
+        let kinds = kinds.map(|kind| format!("{kind}.cluster.x-k8s.io")).join(",");
+        let lists = |scope: &str| account.kubectl().args(["get", &kinds, scope]).run();
         assert!(lists("--all-namespaces").expect_code(1).stderr.contains("at the cluster scope"));
 
         let after = fix_with_kubectl(lab, "list-wider-than-grant");

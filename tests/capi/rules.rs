@@ -355,7 +355,7 @@ fn the_charts_values_carry_the_fix_as_far_as_its_version_can() {
     assert_eq!(values("cluster-autoscaler-9.37.0"), json!({"autoDiscovery": discovery}));
     assert_eq!(
         values("cluster-autoscaler-9.48.0")["rbac"]["additionalRules"][0]["resources"],
-        json!(["awsmachinetemplates"])
+        json!(["hcloudmachinetemplates"])
     );
     assert_eq!(values("another-chart-9.48.0"), Value::Null);
 }

@@ -26,7 +26,8 @@ impl Blocked {
     }
 
     fn check(&self, cmd: Cmd, flags: &str) -> Cmd {
-        cmd.args(["drain", &self.node, "--dry-run=client"]).args(flags.split_whitespace())
+        let only_check = (!flags.contains("--apply")).then_some("--dry-run");
+        cmd.args(["drain", &self.node]).args(only_check).args(flags.split_whitespace())
     }
 
     fn run(&self, flags: &str) -> safeops_lab::Output {

@@ -11,23 +11,34 @@ fn a_pod_template_is_found_and_fixed_wherever_it_is() {
     let template = with_fixed_ids("web")["spec"]["template"].clone();
     let held = json!({"template": template});
     let mut hook = object("batch/v1", "Job", held.clone());
-    hook["metadata"] = json!({"generateName": "migrate-", "annotations": {"helm.sh/hook": "pre-install"}});
+    hook["metadata"] =
+        json!({"generateName": "migrate-", "annotations": {"helm.sh/hook": "pre-install"}});
     let table = [
         (object("v1", "Pod", template["spec"].clone()), "spec"),
         (object("v1", "ReplicationController", held.clone()), "spec.template.spec"),
         (object("apps/v1", "ReplicaSet", held.clone()), "spec.template.spec"),
         (object("apps.openshift.io/v1", "DeploymentConfig", held.clone()), "spec.template.spec"),
         (hook, "spec.template.spec"),
-        (object("batch/v1", "CronJob", json!({"jobTemplate": {"spec": held}})), "spec.jobTemplate.spec.template.spec"),
+        (
+            object("batch/v1", "CronJob", json!({"jobTemplate": {"spec": held}})),
+            "spec.jobTemplate.spec.template.spec",
+        ),
         (object("argoproj.io/v1alpha1", "Rollout", held.clone()), "spec.template.spec"),
-        (object("ray.io/v1", "RayCluster", json!({"groups": [{}, held]})), "spec.groups[1].template.spec"),
+        (
+            object("ray.io/v1", "RayCluster", json!({"groups": [{}, held]})),
+            "spec.groups[1].template.spec",
+        ),
         (object("example.com/v1", "Runner", json!({"pod": template["spec"]})), "spec.pod"),
         (object("example.com/v1", "Database", template["spec"].clone()), "spec"),
     ];
     for (workload, path) in table {
         let objects = [workload];
         let refusals = &judge(&objects, "")["workloads"][0]["refusals"]["restricted-v2"];
-        assert_eq!(refusals[0]["field"], format!("{path}.securityContext.runAsUser"), "{objects:?}");
+        assert_eq!(
+            refusals[0]["field"],
+            format!("{path}.securityContext.runAsUser"),
+            "{objects:?}"
+        );
         assert_eq!(fix(&objects, "").len(), 1);
         fix(&objects, "--fix grant");
     }
@@ -37,18 +48,27 @@ fn a_pod_template_is_found_and_fixed_wherever_it_is() {
 fn what_makes_no_pod_of_its_own_is_left_out() {
     let spec = with_fixed_ids("web")["spec"].clone();
     let mut owned = object("apps/v1", "ReplicaSet", spec.clone());
-    owned["metadata"]["ownerReferences"] = json!([{"kind": "Deployment", "name": "web", "controller": true}]);
+    owned["metadata"]["ownerReferences"] =
+        json!([{"kind": "Deployment", "name": "web", "controller": true}]);
     let mut done = object("batch/v1", "Job", spec.clone());
     done["status"] = json!({"conditions": [{"type": "Complete", "status": "True"}]});
-    let policy = object("kyverno.io/v1", "Policy", json!({"rules": [{"validate": {"pattern": spec["template"]}}]}));
+    let policy = object(
+        "kyverno.io/v1",
+        "Policy",
+        json!({"rules": [{"validate": {"pattern": spec["template"]}}]}),
+    );
     let report = judge(&[owned.clone(), done, policy, deployment("web", json!({}), json!({}))], "");
-    assert_eq!((kinds(elements(&report["workloads"])), &report["ok"]), (vec!["Deployment"], &json!(true)));
+    assert_eq!(
+        (kinds(elements(&report["workloads"])), &report["ok"]),
+        (vec!["Deployment"], &json!(true))
+    );
     run(&[owned], "").expect_code(1);
 }
 
 #[test]
 fn a_custom_resource_whose_pod_does_not_read_is_unknown() {
-    let spec = json!({"containers": [{"image": "app", "securityContext": {"runAsUser": "${UID}"}}]});
+    let spec =
+        json!({"containers": [{"image": "app", "securityContext": {"runAsUser": "${UID}"}}]});
     let report = judge(&[object("example.com/v1", "Runner", spec)], "");
     assert_eq!(findings(&report), ["unknown scc-unchecked"]);
 }
@@ -68,8 +88,16 @@ fn bad_input_names_its_cause() {
         (vec![web(), bad_range], "", "openshift.io/sa.scc.uid-range"),
         (vec![web(), scc("own", json!({"fsGroup": {"type": "MustRun"}}))], "", "fsGroup.type"),
         (vec![web(), scc("own", json!({"priority": "high"}))], "", "priority"),
-        (vec![deployment("web", json!({"runAsUser": "1000"}), json!({}))], "", "securityContext.runAsUser"),
-        (vec![deployment("web", json!({}), json!({"containers": null}))], "", "spec.template.spec.containers"),
+        (
+            vec![deployment("web", json!({"runAsUser": "1000"}), json!({}))],
+            "",
+            "securityContext.runAsUser",
+        ),
+        (
+            vec![deployment("web", json!({}), json!({"containers": null}))],
+            "",
+            "spec.template.spec.containers",
+        ),
         (vec![namespace(None)], "", "holds no workload"),
     ];
     for (objects, flags, cause) in table {

@@ -20,9 +20,13 @@ fn definition(group: &str, kind: &str, plural: &str, scope: &str) -> Value {
 
 fn install(lab: &Lab, definition: Value) {
     let spec = lab.create(definition)["spec"].clone();
-    let listed = |path: &str, name: &Value| lab.request("GET", path, None).body.to_string().contains(&name.to_string());
+    let listed = |path: &str, name: &Value| {
+        lab.request("GET", path, None).body.to_string().contains(&name.to_string())
+    };
     let path = format!("/apis/{}/v1", text(&spec["group"]));
-    wait_until("the resource is served", || listed(&path, &spec["names"]["plural"]) && listed("/apis", &spec["group"]));
+    wait_until("the resource is served", || {
+        listed(&path, &spec["names"]["plural"]) && listed("/apis", &spec["group"])
+    });
 }
 
 /// Each SCC gets its ClusterRole, and everyone may use `restricted-v2`.
@@ -40,7 +44,8 @@ pub fn openshift(definition: Value, sccs: Vec<Value>) -> Lab {
     let mut everyone = binding("everyone", "restricted-v2");
     everyone["kind"] = json!("ClusterRoleBinding");
     everyone["metadata"] = json!({"name": "everyone"});
-    everyone["subjects"] = json!([{"apiGroup": RBAC, "kind": "Group", "name": "system:authenticated"}]);
+    everyone["subjects"] =
+        json!([{"apiGroup": RBAC, "kind": "Group", "name": "system:authenticated"}]);
     lab.create(everyone);
     lab.create(namespace(None));
     lab
@@ -48,10 +53,21 @@ pub fn openshift(definition: Value, sccs: Vec<Value>) -> Lab {
 
 fn small_openshift() -> Lab {
     let sccs = vec![
-        scc("restricted-v2", json!({"allowPrivilegeEscalation": false, "seccompProfiles": ["runtime/default"]})),
-        scc("anyuid", json!({"priority": 10, "runAsUser": {"type": "RunAsAny"}, "fsGroup": {"type": "RunAsAny"}})),
+        scc(
+            "restricted-v2",
+            json!({"allowPrivilegeEscalation": false, "seccompProfiles": ["runtime/default"]}),
+        ),
+        scc(
+            "anyuid",
+            json!({"priority": 10, "runAsUser": {"type": "RunAsAny"}, "fsGroup": {"type": "RunAsAny"}}),
+        ),
     ];
-    let definition = definition("security.openshift.io", "SecurityContextConstraints", "securitycontextconstraints", "Cluster");
+    let definition = definition(
+        "security.openshift.io",
+        "SecurityContextConstraints",
+        "securitycontextconstraints",
+        "Cluster",
+    );
     openshift(definition, sccs)
 }
 
@@ -75,7 +91,8 @@ pub fn check_fixes(lab: &Lab) {
     scc_fit(&admin, "deploy/legacy -n shop --apply --yes").expect_code(0);
     lab.kubectl_apply(&scc_fit(&admin, "-n shop -o yaml").expect_code(1).stdout);
     let report = scc_fit(&admin, "-n shop -o json --strict").expect_code(0).json();
-    let winners: Vec<&str> = elements(&report["workloads"]).iter().map(|it| text(&it["admittedBy"])).collect();
+    let winners: Vec<&str> =
+        elements(&report["workloads"]).iter().map(|it| text(&it["admittedBy"])).collect();
     assert_eq!(winners[..2], ["restricted-v2", "anyuid"]);
     assert!(winners[2].starts_with("safeops-router-"), "{winners:?}");
     let keda = &lab.get("Deployment", "shop", "keda")["spec"]["template"]["spec"];
@@ -87,7 +104,9 @@ pub fn check_fixes(lab: &Lab) {
         let attributes = json!({"verb": "use", "group": group, "resource": "securitycontextconstraints", "name": scc, "namespace": "shop"});
         let spec = json!({"user": format!("system:serviceaccount:shop:{account}"), "resourceAttributes": attributes});
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
-        lab.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", Some(&review)).body["status"]["allowed"] == true
+        lab.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", Some(&review))
+            .body["status"]["allowed"]
+            == true
     };
     wait_until("the grants hold", || may_use("legacy", "anyuid") && may_use("router", winners[2]));
     assert!(!may_use("keda", "anyuid") && !may_use("legacy", winners[2]));
@@ -101,11 +120,17 @@ fn each_kind_of_fix_makes_the_check_pass() {
 #[test]
 fn a_user_who_cannot_read_sccs_is_told_what_was_assumed() {
     let lab = small_openshift();
-    for object in [with_fixed_ids("keda"), deployment("legacy", json!({"runAsUser": 0}), json!({})), binding("legacy", "anyuid")] {
+    for object in [
+        with_fixed_ids("keda"),
+        deployment("legacy", json!({"runAsUser": 0}), json!({})),
+        binding("legacy", "anyuid"),
+    ] {
         lab.create(object);
     }
     let user = lab.user();
-    assert!(scc_fit(&user, "-n shop").expect_code(2).stderr.contains("you may not list deployments"));
+    assert!(
+        scc_fit(&user, "-n shop").expect_code(2).stderr.contains("you may not list deployments")
+    );
     user.grant("shop", json!([
         {"apiGroups": ["", "apps", "batch"], "resources": ["*"], "verbs": ["get", "list"]},
         {"apiGroups": ["authorization.k8s.io"], "resources": ["localsubjectaccessreviews"], "verbs": ["create"]},
@@ -114,7 +139,9 @@ fn a_user_who_cannot_read_sccs_is_told_what_was_assumed() {
     let report = scc_fit(&user, "deployment/legacy -n shop -o json").expect_code(0).json();
     assert_eq!(report["workloads"][0]["admittedBy"], "anyuid");
     assert_eq!(findings(&report), ["unknown scc-unchecked"]);
-    assert!(text(&report["findings"][0]["message"]).contains("may not list securitycontextconstraints"));
+    assert!(
+        text(&report["findings"][0]["message"]).contains("may not list securitycontextconstraints")
+    );
 
     let output = scc_fit(&user, "deployment/keda -n shop --strict").expect_code(1);
     assert!(output.stdout.contains("OpenShift may refuse the workload"), "{output}");
@@ -157,11 +184,17 @@ fn a_cluster_without_sccs_says_so_and_judges_pod_security() {
 
     let report = scc_fit(&admin, &format!("{n} -o json")).expect_code(0).json();
     assert_eq!(findings(&report), ["info no-sccs"]);
-    assert_eq!(elements(&report["workloads"]).len(), 1, "its ReplicaSet and pods are not judged again");
-    let moving = scc_fit(&admin, &format!("{n} -o json --openshift-version 4.18")).expect_code(1).json();
+    assert_eq!(
+        elements(&report["workloads"]).len(),
+        1,
+        "its ReplicaSet and pods are not judged again"
+    );
+    let moving =
+        scc_fit(&admin, &format!("{n} -o json --openshift-version 4.18")).expect_code(1).json();
     assert_eq!(findings(&moving), ["error scc-refused"]);
 
-    let labels = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    let labels =
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     scope.lab().patch("Namespace", "", scope.namespace(), labels);
     let old = name_of(&scope.pods("web")[0]).to_owned();
     let report = scc_fit(&admin, &format!("pod/{old} {n} -o json")).expect_code(1).json();

@@ -6,17 +6,28 @@ use crate::support::*;
 #[test]
 fn random_pods_get_the_servers_verdict_at_each_level() {
     let lab = Lab::shared();
-    let labels = [("privileged", "latest"), ("baseline", "latest"), ("restricted", "latest"), ("baseline", "v1.26"), ("restricted", "v1.22")];
+    let labels = [
+        ("privileged", "latest"),
+        ("baseline", "latest"),
+        ("restricted", "latest"),
+        ("baseline", "v1.26"),
+        ("restricted", "v1.22"),
+    ];
     for (level, version) in labels {
         let scope = lab.scope("psa");
         let labels = json!({"pod-security.kubernetes.io/enforce": level, "pod-security.kubernetes.io/enforce-version": version});
         lab.patch("Namespace", "", scope.namespace(), json!({"metadata": {"labels": labels}}));
-        let pod = |seed: u64| scope.object("v1", "Pod", &format!("p{seed}"), random::pod_spec(seed));
+        let pod =
+            |seed: u64| scope.object("v1", "Pod", &format!("p{seed}"), random::pod_spec(seed));
         let pods: Vec<Value> = (0..300).map(pod).collect();
         let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", scope.namespace());
         let is_refused = |pod: &Value| {
             let reply = lab.request("POST", &path, Some(pod));
-            assert!(reply.is_success() || text(&reply.body["message"]).contains("violates PodSecurity"), "{}", reply.body);
+            assert!(
+                reply.is_success() || text(&reply.body["message"]).contains("violates PodSecurity"),
+                "{}",
+                reply.body
+            );
             !reply.is_success()
         };
         if level != "privileged" {
@@ -28,13 +39,20 @@ fn random_pods_get_the_servers_verdict_at_each_level() {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": pods}).to_string();
         let flags = ["scc-fit", "-f", "-", "--live", "-o", "json", "-n", scope.namespace()];
         let report = lab.cmd(PLUGIN).args(flags).stdin(list).run().json();
-        let errors = elements(&report["findings"]).iter().filter(|it| it["id"] == "pod-security-refused");
+        let errors =
+            elements(&report["findings"]).iter().filter(|it| it["id"] == "pod-security-refused");
         let ours: Vec<&str> = errors.map(|it| text(&it["object"]["name"])).collect();
         let theirs: Vec<&str> = pods.iter().filter(|pod| is_refused(pod)).map(name_of).collect();
         assert_eq!(ours, theirs, "{level} {version}");
-        assert!(level == "privileged" || (30..270).contains(&theirs.len()), "{} refused", theirs.len());
+        assert!(
+            level == "privileged" || (30..270).contains(&theirs.len()),
+            "{} refused",
+            theirs.len()
+        );
 
-        let order = |level: &str| ["privileged", "baseline", "restricted"].iter().position(|it| *it == level);
+        let order = |level: &str| {
+            ["privileged", "baseline", "restricted"].iter().position(|it| *it == level)
+        };
         for entry in elements(&report["workloads"]).iter().filter(|_| version == "latest") {
             let is_below = order(text(&entry["podSecurityLevel"])) < order(level);
             assert_eq!(is_below, theirs.contains(&text(&entry["name"])), "{entry}");

@@ -19,17 +19,31 @@ fn workloads(seeds: std::ops::Range<u64>) -> Vec<Value> {
 fn every_refusal_gets_a_fix_that_is_admitted() {
     let versions = ["4.9", "4.12", "4.18", "4.22", "4.10,4.14,4.20"];
     for (round, version) in (0..).zip(versions) {
-        for (preference, enforce) in [("", None), ("--fix grant", None), ("", Some("restricted")), ("", Some("baseline"))] {
-            let objects = [workloads(round * 150..round * 150 + 150), vec![namespace(enforce)]].concat();
+        for (preference, enforce) in
+            [("", None), ("--fix grant", None), ("", Some("restricted")), ("", Some("baseline"))]
+        {
+            let objects =
+                [workloads(round * 150..round * 150 + 150), vec![namespace(enforce)]].concat();
             let flags = format!("--openshift-version {version} {preference}");
             let fixed = fix(&objects, &flags);
             for kind in ["Deployment", "RoleBinding", "SecurityContextConstraints"] {
-                assert!(kinds(&fixed).contains(&kind) || (kind == "Deployment" && !preference.is_empty()), "{flags}: {kind}");
+                assert!(
+                    kinds(&fixed).contains(&kind)
+                        || (kind == "Deployment" && !preference.is_empty()),
+                    "{flags}: {kind}"
+                );
             }
-            let grants_privileged = fixed.iter().filter(|it| it["roleRef"]["name"] == "system:openshift:scc:privileged");
+            let grants_privileged = fixed
+                .iter()
+                .filter(|it| it["roleRef"]["name"] == "system:openshift:scc:privileged");
             for binding in grants_privileged {
-                let workload = objects.iter().find(|it| it["metadata"]["name"] == binding["subjects"][0]["name"]);
-                assert!(workload.unwrap().to_string().contains(r#""privileged":true"#), "{binding}");
+                let workload = objects
+                    .iter()
+                    .find(|it| it["metadata"]["name"] == binding["subjects"][0]["name"]);
+                assert!(
+                    workload.unwrap().to_string().contains(r#""privileged":true"#),
+                    "{binding}"
+                );
             }
         }
     }
@@ -45,18 +59,34 @@ fn a_workload_fix_keeps_all_hardening_that_the_scc_accepts() {
         let again = judge(&[&objects[..], &fixed].concat(), &flags);
         for after in &fixed {
             assert_eq!(after["kind"], "Deployment");
-            let before = objects.iter().find(|it| it["metadata"]["name"] == name_of(after)).unwrap();
-            let entry = elements(&again["workloads"]).iter().find(|it| it["name"] == name_of(after)).unwrap();
+            let before =
+                objects.iter().find(|it| it["metadata"]["name"] == name_of(after)).unwrap();
+            let entry = elements(&again["workloads"])
+                .iter()
+                .find(|it| it["name"] == name_of(after))
+                .unwrap();
             // Of the stock SCCs, only those of the second generation accept a seccomp profile.
             let accepts_seccomp = entry["admittedBy"].as_str().expect("admitted").contains("-v");
             for owner in ["", "/containers/0", "/initContainers/0"] {
-                let context = |it: &Value| it.pointer(&format!("/spec/template/spec{owner}/securityContext")).cloned().unwrap_or_default();
+                let context = |it: &Value| {
+                    it.pointer(&format!("/spec/template/spec{owner}/securityContext"))
+                        .cloned()
+                        .unwrap_or_default()
+                };
                 let (before, after) = (context(before), context(after));
-                for key in ["runAsNonRoot", "readOnlyRootFilesystem", "capabilities", "appArmorProfile"] {
+                for key in
+                    ["runAsNonRoot", "readOnlyRootFilesystem", "capabilities", "appArmorProfile"]
+                {
                     assert_eq!(before[key], after[key], "{key} of {entry}");
                 }
-                assert!(before["allowPrivilegeEscalation"] != false || after["allowPrivilegeEscalation"] == false);
-                assert!(!accepts_seccomp || before["seccompProfile"] == after["seccompProfile"], "{entry}");
+                assert!(
+                    before["allowPrivilegeEscalation"] != false
+                        || after["allowPrivilegeEscalation"] == false
+                );
+                assert!(
+                    !accepts_seccomp || before["seccompProfile"] == after["seccompProfile"],
+                    "{entry}"
+                );
             }
             compared += 1;
         }

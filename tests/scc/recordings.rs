@@ -12,7 +12,10 @@ type Refusals = BTreeMap<String, BTreeSet<String>>;
 fn template(workload: &Value) -> (&'static str, &Value) {
     match text(&workload["kind"]) {
         "Pod" => ("", workload),
-        "CronJob" => ("spec.jobTemplate.spec.template.", &workload["spec"]["jobTemplate"]["spec"]["template"]),
+        "CronJob" => (
+            "spec.jobTemplate.spec.template.",
+            &workload["spec"]["jobTemplate"]["spec"]["template"],
+        ),
         _ => ("spec.template.", &workload["spec"]["template"]),
     }
 }
@@ -21,7 +24,8 @@ fn volume(workload: &Value, index: usize) -> String {
     let (root, pod) = template(workload);
     let claims = elements(&workload["spec"]["volumeClaimTemplates"]);
     let written = elements(&pod["spec"]["volumes"]).iter().enumerate();
-    let kept = written.filter(|(_, it)| !claims.iter().any(|claim| claim["metadata"]["name"] == it["name"]));
+    let kept = written
+        .filter(|(_, it)| !claims.iter().any(|claim| claim["metadata"]["name"] == it["name"]));
     let mut all = (0..claims.len())
         .map(|index| format!("spec.volumeClaimTemplates[{index}]"))
         .chain(kept.map(|(index, _)| format!("{root}spec.volumes[{index}]")));
@@ -36,17 +40,23 @@ fn seccomp(pod: &Value, key: &str) -> String {
         return annotation(key);
     }
     for list in ["initContainers", "containers"].into_iter().filter(|_| key != OF_POD) {
-        let is_it = |it: &Value| key.ends_with(&format!("/{}", text(&it["name"]))) && has_profile(it);
+        let is_it =
+            |it: &Value| key.ends_with(&format!("/{}", text(&it["name"]))) && has_profile(it);
         if let Some(index) = elements(&pod["spec"][list]).iter().position(is_it) {
             return format!("spec.{list}[{index}].securityContext.seccompProfile");
         }
     }
-    if has_profile(&pod["spec"]) { "spec.securityContext.seccompProfile".into() } else { annotation(OF_POD) }
+    if has_profile(&pod["spec"]) {
+        "spec.securityContext.seccompProfile".into()
+    } else {
+        annotation(OF_POD)
+    }
 }
 
 fn translate(workload: &Value, recorded: &str) -> String {
-    static PATH: std::sync::LazyLock<Regex> =
-        std::sync::LazyLock::new(|| Regex::new(r"^(?:pod)?\.?(?:spec\.(?:securityContext\.)?)?(\w+)\[(\d+)\]\.?(.*)$").unwrap());
+    static PATH: std::sync::LazyLock<Regex> = std::sync::LazyLock::new(|| {
+        Regex::new(r"^(?:pod)?\.?(?:spec\.(?:securityContext\.)?)?(\w+)\[(\d+)\]\.?(.*)$").unwrap()
+    });
     let (root, pod) = template(workload);
     let last = recorded.rsplit('.').next().unwrap();
     let below = if let Some(key) = recorded.strip_prefix("pod.metadata.annotations[") {
@@ -61,7 +71,9 @@ fn translate(workload: &Value, recorded: &str) -> String {
             "volumes" => return format!("{}.flexVolume.driver", volume(workload, index)),
             "sysctls" => format!("spec.securityContext.sysctls[{index}]"),
             _ if last == "hostPort" => format!("spec.{rest}"),
-            _ if pod["spec"][list][index]["securityContext"][key].is_null() => format!("spec.securityContext.{rest}"),
+            _ if pod["spec"][list][index]["securityContext"][key].is_null() => {
+                format!("spec.securityContext.{rest}")
+            }
             _ => format!("spec.{list}[{index}].securityContext.{rest}"),
         }
     } else {
@@ -95,15 +107,24 @@ pub fn joined(names: &Value) -> String {
 
 #[test]
 fn every_recorded_verdict_matches() {
-    let cases: Vec<Value> = include_str!("cases.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    let cases: Vec<Value> =
+        include_str!("cases.jsonl").lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!(cases.len(), 282);
     let differ = |case: &Value| {
-        let objects = [&[case["namespace"].clone(), case["workload"].clone()], elements(&case["extraSccs"])].concat();
-        let flags = format!("--openshift-version {} --scc {}", text(&case["sccSet"]), joined(&case["usable"]));
+        let objects =
+            [&[case["namespace"].clone(), case["workload"].clone()], elements(&case["extraSccs"])]
+                .concat();
+        let flags = format!(
+            "--openshift-version {} --scc {}",
+            text(&case["sccSet"]),
+            joined(&case["usable"])
+        );
         let report = judge(&objects, &flags);
-        let lets_in = case["expect"]["admittedBy"].is_string() || case["expect"]["exempt"].is_string();
+        let lets_in =
+            case["expect"]["admittedBy"].is_string() || case["expect"]["exempt"].is_string();
         assert_eq!(report["ok"], lets_in, "{}", case["id"]);
-        difference(&case["workload"], &report["workloads"][0], &case["expect"]).map(|how| format!("{}\n{how}", case["id"]))
+        difference(&case["workload"], &report["workloads"][0], &case["expect"])
+            .map(|how| format!("{}\n{how}", case["id"]))
     };
     let differences: Vec<String> = cases.iter().filter_map(differ).collect();
     assert!(differences.is_empty(), "{}", differences.join("\n\n"));

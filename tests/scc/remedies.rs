@@ -36,30 +36,43 @@ fn a_need_gets_the_narrowest_stock_scc_bound_to_its_account_and_pinned() {
         let fixed = fix(&[deployment("web", container, pod)], &format!("{flags} --strict"));
         assert_eq!(fixed[0]["kind"], "RoleBinding");
         assert_eq!(fixed[0]["roleRef"]["name"], format!("system:openshift:scc:{scc}"));
-        assert_eq!(fixed[0]["subjects"], json!([{"kind": "ServiceAccount", "name": "web", "namespace": "shop"}]));
-        let pin = fixed.get(1).map(|it| text(&it["spec"]["template"]["metadata"]["annotations"][PIN]));
+        assert_eq!(
+            fixed[0]["subjects"],
+            json!([{"kind": "ServiceAccount", "name": "web", "namespace": "shop"}])
+        );
+        let pin =
+            fixed.get(1).map(|it| text(&it["spec"]["template"]["metadata"]["annotations"][PIN]));
         assert_eq!(pin, (!flags.contains("4.10")).then_some(scc));
     }
 }
 
 #[test]
 fn an_scc_without_a_cluster_role_gets_a_role() {
-    let fixed = fix(&[deployment("web", json!({"runAsUser": 0}), host_path())], "--openshift-version 4.14");
+    let fixed =
+        fix(&[deployment("web", json!({"runAsUser": 0}), host_path())], "--openshift-version 4.14");
     assert_eq!(kinds(&fixed), ["Role", "RoleBinding", "Deployment"]);
 }
 
 #[test]
 fn where_only_privileged_would_do_an_scc_is_tailored() {
-    let container = json!({"runAsUser": 65534, "capabilities": {"add": ["SYS_TIME"], "drop": ["ALL"]}});
+    let container =
+        json!({"runAsUser": 65534, "capabilities": {"add": ["SYS_TIME"], "drop": ["ALL"]}});
     let objects = [namespace(None), deployment("exporter", container, host_path())];
     insta::assert_snapshot!(run_text(&yaml(&objects), "").expect_code(1).stdout);
-    assert_eq!(kinds(&fix(&objects, "--strict")), ["SecurityContextConstraints", "Role", "RoleBinding", "Deployment"]);
+    assert_eq!(
+        kinds(&fix(&objects, "--strict")),
+        ["SecurityContextConstraints", "Role", "RoleBinding", "Deployment"]
+    );
     assert_eq!(run(&objects, "--fix workload -o yaml").expect_code(1).stdout, "");
 }
 
 #[test]
 fn dropping_an_id_is_preferred_to_dropping_seccomp() {
-    let web = deployment("web", json!({"runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}), json!({}));
+    let web = deployment(
+        "web",
+        json!({"runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}),
+        json!({}),
+    );
     let fixed = fix(&[web, binding("web", "anyuid")], "");
     let context = &fixed[0]["spec"]["template"]["spec"]["containers"][0]["securityContext"];
     assert_eq!(*context, json!({"runAsUser": null, "seccompProfile": {"type": "RuntimeDefault"}}));
@@ -68,7 +81,8 @@ fn dropping_an_id_is_preferred_to_dropping_seccomp() {
 #[test]
 fn a_grant_to_a_shared_account_is_a_warning() {
     let other = deployment("cart", json!({}), json!({"serviceAccountName": "web"}));
-    let report = judge(&[deployment("web", json!({"runAsUser": 0}), json!({})), other], "deploy/web");
+    let report =
+        judge(&[deployment("web", json!({"runAsUser": 0}), json!({})), other], "deploy/web");
     assert_eq!(findings(&report), ["error scc-refused", "warning scc-account-shared"]);
     assert!(text(&report["findings"][1]["message"]).contains("Deployment cart"));
 }

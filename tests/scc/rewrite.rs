@@ -21,7 +21,9 @@ fn chart(context: &str) -> String {
 
 #[test]
 fn the_output_passes_and_other_documents_keep_their_text() {
-    for (name, context) in [("edit", "{runAsUser: 1000, runAsNonRoot: true}"), ("grant", "{runAsUser: 0}")] {
+    for (name, context) in
+        [("edit", "{runAsUser: 1000, runAsNonRoot: true}"), ("grant", "{runAsUser: 0}")]
+    {
         let output = run_text(&chart(context), "--rewrite").expect_code(0).stdout;
         assert!(output.starts_with(UNTOUCHED), "{output}");
         insta::assert_snapshot!(name, output);
@@ -45,7 +47,11 @@ fn input_without_a_workload_passes_through() {
 
 #[test]
 fn a_list_comes_out_whole() {
-    let objects = [namespace(Some("baseline")), deployment("agent", json!({}), json!({"hostPID": true})), with_fixed_ids("web")];
+    let objects = [
+        namespace(Some("baseline")),
+        deployment("agent", json!({}), json!({"hostPID": true})),
+        with_fixed_ids("web"),
+    ];
     let output = documents(&run(&objects, "--rewrite").expect_code(0).stdout);
     assert_eq!(kinds(&output), ["Namespace", "Deployment", "Deployment", "RoleBinding"]);
     run(&output, "--strict").expect_code(0);

@@ -12,10 +12,15 @@ fn every_way_to_grant_an_scc_counts_and_no_other() {
         let metadata = json!({"name": "own", "namespace": "shop"});
         let mut bound = binding("web", "own");
         bound["roleRef"] = json!({"kind": "Role", "name": "own"});
-        vec![json!({"apiVersion": bound["apiVersion"], "kind": "Role", "metadata": metadata, "rules": [rule]}), bound]
+        vec![
+            json!({"apiVersion": bound["apiVersion"], "kind": "Role", "metadata": metadata, "rules": [rule]}),
+            bound,
+        ]
     };
     let rule = |verb, name| json!({"apiGroups": ["security.openshift.io"], "resources": ["securitycontextconstraints"], "resourceNames": [name], "verbs": [verb]});
-    let own = |key: &str, holder: &str| scc("own", json!({"runAsUser": {"type": "RunAsAny"}, key: [holder]}));
+    let own = |key: &str, holder: &str| {
+        scc("own", json!({"runAsUser": {"type": "RunAsAny"}, key: [holder]}))
+    };
     let mut elsewhere = binding("web", "anyuid");
     elsewhere["metadata"]["namespace"] = json!("other");
     let table = [
@@ -24,17 +29,29 @@ fn every_way_to_grant_an_scc_counts_and_no_other() {
         (vec![elsewhere], "", Value::Null),
         (role(rule("use", "anyuid")), "", json!("anyuid")),
         (role(rule("get", "anyuid")), "", Value::Null),
-        (role(json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]})), "", json!("anyuid")),
+        (
+            role(json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]})),
+            "",
+            json!("anyuid"),
+        ),
         (vec![own("users", "system:serviceaccount:shop:web")], "", json!("own")),
         (vec![own("groups", "system:serviceaccounts:shop")], "", json!("own")),
         (vec![own("groups", "system:serviceaccounts:other")], "", Value::Null),
         // These ClusterRoles do not exist.
         (vec![own("users", "nobody"), binding("web", "own")], "", Value::Null),
         (vec![binding("web", "hostmount-anyuid")], "--openshift-version 4.14", Value::Null),
-        (vec![binding("web", "hostmount-anyuid")], "--openshift-version 4.15", json!("hostmount-anyuid")),
+        (
+            vec![binding("web", "hostmount-anyuid")],
+            "--openshift-version 4.15",
+            json!("hostmount-anyuid"),
+        ),
     ];
     for (objects, flags, winner) in table {
-        assert_eq!(admitted_by(&[&objects[..], &[as_root()]].concat(), flags), winner, "{objects:?}");
+        assert_eq!(
+            admitted_by(&[&objects[..], &[as_root()]].concat(), flags),
+            winner,
+            "{objects:?}"
+        );
     }
 }
 
@@ -84,36 +101,57 @@ fn a_uid_of_the_namespaces_range_is_a_warning_or_unknown() {
     assert_eq!(findings(&judge(&web, "--uid-range 1000690000/10000")), ["error scc-refused"]);
     let report = judge(&web, "--uid-range 1000680000/10000");
     assert_eq!(findings(&report), ["warning scc-pinned-ids"]);
-    assert!(report["assumptions"].to_string().contains("SELinux level of namespace shop is assumed"));
+    assert!(
+        report["assumptions"].to_string().contains("SELinux level of namespace shop is assumed")
+    );
 }
 
 #[test]
 fn pod_security_judges_the_pod_as_its_scc_leaves_it() {
     let objects = [deployment("web", json!({}), json!({})), namespace(Some("restricted"))];
     let report = judge(&objects, "--strict");
-    assert_eq!((&report["ok"], &report["workloads"][0]["podSecurityLevel"]), (&json!(true), &json!("baseline")));
+    assert_eq!(
+        (&report["ok"], &report["workloads"][0]["podSecurityLevel"]),
+        (&json!(true), &json!("baseline"))
+    );
     assert_eq!(findings(&judge(&objects, "--scc restricted")), ["error pod-security-refused"]);
 }
 
 #[test]
 fn an_incomplete_scc_or_namespace_fails_every_pod_in_one_finding() {
-    let pods = [deployment("web", json!({}), json!({})), pinned(deployment("cart", json!({}), json!({})), "restricted-v2")];
-    let report = judge(&[&pods[..], &[scc("half", json!({"runAsUser": {"type": "MustRunAs"}}))]].concat(), "");
+    let pods = [
+        deployment("web", json!({}), json!({})),
+        pinned(deployment("cart", json!({}), json!({})), "restricted-v2"),
+    ];
+    let report = judge(
+        &[&pods[..], &[scc("half", json!({"runAsUser": {"type": "MustRunAs"}}))]].concat(),
+        "",
+    );
     assert_eq!(findings(&report), ["error scc-broken"]);
     assert!(text(&report["findings"][0]["message"]).starts_with("runAsUser.uid is missing"));
-    assert_eq!([0, 1].map(|index| report["workloads"][index]["admittedBy"].clone()), [Value::Null, json!("restricted-v2")]);
+    assert_eq!(
+        [0, 1].map(|index| report["workloads"][index]["admittedBy"].clone()),
+        [Value::Null, json!("restricted-v2")]
+    );
 
     let mut namespace = namespace(None);
     namespace["metadata"]["annotations"]["openshift.io/sa.scc.mcs"] = Value::Null;
-    assert_eq!(findings(&judge(&[&pods[..], &[namespace]].concat(), "")), ["error scc-namespace-broken"]);
+    assert_eq!(
+        findings(&judge(&[&pods[..], &[namespace]].concat(), "")),
+        ["error scc-namespace-broken"]
+    );
 }
 
 #[test]
 fn several_versions_give_a_table() {
-    let seccomp = deployment("cart", json!({"seccompProfile": {"type": "RuntimeDefault"}}), json!({}));
+    let seccomp =
+        deployment("cart", json!({"seccompProfile": {"type": "RuntimeDefault"}}), json!({}));
     let objects = [seccomp, deployment("web", json!({}), json!({})), namespace(None)];
     let flags = "--openshift-version 4.20,4.9,4.10";
     insta::assert_snapshot!(run(&objects, flags).expect_code(1).stdout);
     let cart = &judge(&objects, flags)["workloads"][0];
-    assert_eq!((&cart["admittedBy"], &cart["byVersion"]["4.20"]["admittedBy"]), (&Value::Null, &json!("restricted-v2")));
+    assert_eq!(
+        (&cart["admittedBy"], &cart["byVersion"]["4.20"]["admittedBy"]),
+        (&Value::Null, &json!("restricted-v2"))
+    );
 }

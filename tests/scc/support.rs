@@ -43,7 +43,10 @@ pub fn elements(value: &Value) -> &[Value] {
 
 /// Each as `SEVERITY ID`.
 pub fn findings(report: &Value) -> Vec<String> {
-    elements(&report["findings"]).iter().map(|it| format!("{} {}", text(&it["severity"]), text(&it["id"]))).collect()
+    elements(&report["findings"])
+        .iter()
+        .map(|it| format!("{} {}", text(&it["severity"]), text(&it["id"])))
+        .collect()
 }
 
 pub fn kinds(objects: &[Value]) -> Vec<&str> {
@@ -52,7 +55,8 @@ pub fn kinds(objects: &[Value]) -> Vec<&str> {
 
 /// In namespace `shop`, under an account of its own name. `container` and `pod` are merged in.
 pub fn deployment(name: &str, container: Value, pod: Value) -> Value {
-    let mut spec = json!({"serviceAccountName": name, "containers": [{"name": "app", "image": "app:1"}]});
+    let mut spec =
+        json!({"serviceAccountName": name, "containers": [{"name": "app", "image": "app:1"}]});
     if container != json!({}) {
         spec["containers"][0]["securityContext"] = container;
     }
@@ -68,7 +72,8 @@ pub fn deployment(name: &str, container: Value, pod: Value) -> Value {
 
 /// As KEDA 2.7.0 was.
 pub fn with_fixed_ids(name: &str) -> Value {
-    let ids = json!({"securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "fsGroup": 1000}});
+    let ids =
+        json!({"securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "fsGroup": 1000}});
     deployment(name, json!({"allowPrivilegeEscalation": false}), ids)
 }
 

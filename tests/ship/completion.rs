@@ -56,7 +56,7 @@ fn names_come_from_the_context_and_namespace_on_the_line() {
         (format!("drain --context lab -n {namespace}"), format!("{namespace} :4")),
         (
             format!("can-i-profile --context lab --serviceaccount {namespace}"),
-            format!("{namespace}: :6"),
+            format!("{namespace}:default {namespace}:robot :4"),
         ),
         (
             format!("can-i-profile --context lab --serviceaccount {namespace}:r"),

@@ -121,17 +121,29 @@ pub fn workloads() -> ArgValueCompleter {
                 let spelled = typed.as_ref().unwrap_or(&singular);
                 [&*singular, &kind.plural, short].contains(&spelled.as_str()).then_some(())?;
                 let objects = list(source, kind, Query::namespace(namespace)).await?;
-                let objects = objects.filter(|object| typed.is_some() || object.controller().is_none());
+                let objects =
+                    objects.filter(|object| typed.is_some() || object.controller().is_none());
                 Some(objects.map(|object| format!("{spelled}/{}", object.name)).collect::<Vec<_>>())
             };
-            Some(join_all(scc::KINDS.iter().map(names)).await.into_iter().flatten().flatten().collect())
+            Some(
+                join_all(scc::KINDS.iter().map(names))
+                    .await
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .collect(),
+            )
         })
     })
 }
 
 /// In the namespace of `-n`, or else in all.
 pub fn autoscalers() -> ArgValueCompleter {
-    completer(|_| from_cluster(async |source, options| capi::names(source, options.namespace.as_deref()).await.ok()))
+    completer(|_| {
+        from_cluster(async |source, options| {
+            capi::names(source, options.namespace.as_deref()).await.ok()
+        })
+    })
 }
 
 pub fn releases() -> ArgValueCompleter {

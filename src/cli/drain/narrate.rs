@@ -51,6 +51,8 @@ impl<'a> Narrator<'a> {
             (Event::AlreadyCordoned(node), _) => format!("node/{node} already cordoned"),
             (Event::Surging(pod), _) => format!("surging pod {pod}"),
             (Event::Evicting(pod), Removal::Evict) => format!("evicting pod {pod}"),
+            // kubectl announces only evictions.
+            (Event::Evicting(_), Removal::Delete) if self.dry_run.suffix().is_empty() => return,
             (Event::Evicting(pod), Removal::Delete) => format!("deleting pod {pod}"),
             (Event::Removed(pod), Removal::Evict) => format!("pod/{pod} evicted"),
             (Event::Removed(pod), Removal::Delete) => format!("pod/{pod} deleted"),

@@ -242,12 +242,7 @@ impl Files {
     }
 
     /// Hands over the JSON of each object, with the namespace that a server would store.
-    pub fn each(
-        &self,
-        kind: &Kind,
-        query: &Query,
-        take: Take<'_>,
-    ) -> Result<(), InputError> {
+    pub fn each(&self, kind: &Kind, query: &Query, take: Take<'_>) -> Result<(), InputError> {
         let Some(objects) = self.of(kind) else { return Ok(()) };
         let namespace = query.namespace.as_ref().filter(|_| kind.scope == Scope::Namespaced);
         let mut if_selected = |json: &[u8]| {

@@ -124,8 +124,13 @@ impl<'a> Budgets<'a> {
                 let down = down.entry(budget).or_default();
                 *down += 1;
                 let standing = self.standing(budget);
+                // A pod that already waits for a node has no more room than these.
+                let waiting =
+                    standing.pods.iter().filter(|it| it.is_active() && it.node.is_empty());
+                let attainable =
+                    (standing.attainable - waiting.count() as i64).max(standing.healthy);
                 match &standing.terms {
-                    Ok(terms) if standing.attainable - *down < terms.desired => return Err(budget),
+                    Ok(terms) if attainable - *down < terms.desired => return Err(budget),
                     Err(standing::Trouble::Failing(_)) => return Err(budget),
                     _ => {}
                 }

@@ -104,10 +104,11 @@ impl Run<'_, '_> {
         if task.wave > open {
             return Err(Wait::EarlierWave);
         }
-        if pod.is_ready() && !self.is_best_effort() {
-            if let Some(record) = self.protect(pod, family)? {
-                return Ok(Move::Detach(record));
-            }
+        if pod.is_ready()
+            && !self.is_best_effort()
+            && let Some(record) = self.protect(pod, family)?
+        {
+            return Ok(Move::Detach(record));
         }
         if self.is_gated(task) { Err(Wait::Budget) } else { Ok(Move::Evict) }
     }

@@ -27,7 +27,7 @@ impl Run<'_, '_> {
     pub fn hear(&mut self, reply: Reply, now: Instant) {
         self.now = now;
         match reply {
-            Reply::News(news) => self.world.learn(news, now),
+            Reply::News(news) => self.world.learn(*news, now),
             Reply::Cordon { index, outcome } => self.hear_of_cordon(index, outcome),
             Reply::Node { index, node } => self.hear_of_node(index, node),
             Reply::Pods { index, pods } => self.hear_of_pods(index, pods),

@@ -33,7 +33,7 @@ pub enum Request {
 }
 
 pub enum Reply {
-    News(News),
+    News(Box<News>),
     Cordon {
         index: usize,
         outcome: Result<Cordoned, cordon::Error>,
@@ -114,15 +114,17 @@ impl Courier<'_> {
             Request::FollowPods(reach) => {
                 let interner = RefCell::new(Interner::default());
                 let read = |json: &[u8]| Sighting::read(json, &mut interner.borrow_mut());
-                let report = |update| self.reply(Reply::News(News::Pods(reach.clone(), update)));
+                let report =
+                    |update| self.reply(Reply::News(News::Pods(reach.clone(), update).into()));
                 return server.follow(&Kind::POD, &within(&reach), &read, report).await;
             }
             Request::FollowBudgets(reach) => {
-                let report = |update| self.reply(Reply::News(News::Budgets(reach.clone(), update)));
+                let report =
+                    |update| self.reply(Reply::News(News::Budgets(reach.clone(), update).into()));
                 return server.follow(&Kind::BUDGET, &within(&reach), &decode, report).await;
             }
             Request::FollowAttachments => {
-                let report = |update| self.reply(Reply::News(News::Attachments(update)));
+                let report = |update| self.reply(Reply::News(News::Attachments(update).into()));
                 return server
                     .follow(&Kind::VOLUME_ATTACHMENT, &Query::all(), &decode, report)
                     .await;

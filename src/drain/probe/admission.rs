@@ -80,6 +80,9 @@ pub(super) async fn ask(
 /// The pod as its controller would send it.
 fn replacement(template: &Value, maker: &Workload, old: &Pod) -> Value {
     let kind = maker.controller.kind();
+    // A workload from a file has no UID yet, and a reference needs one.
+    let uid =
+        if maker.uid.is_empty() { "00000000-0000-0000-0000-000000000000" } else { &maker.uid };
     let mut pod = json!({
         "apiVersion": "v1",
         "kind": "Pod",
@@ -89,7 +92,7 @@ fn replacement(template: &Value, maker: &Workload, old: &Pod) -> Value {
             "labels": *maker.template_labels,
             "annotations": template["metadata"]["annotations"],
             // Setting blockOwnerDeletion can need a right of its own.
-            "ownerReferences": [{"apiVersion": kind.api_version(), "kind": kind.name, "name": maker.name, "uid": maker.uid, "controller": true}],
+            "ownerReferences": [{"apiVersion": kind.api_version(), "kind": kind.name, "name": maker.name, "uid": uid, "controller": true}],
         },
         "spec": template["spec"].as_object().cloned().unwrap_or_default(),
     });

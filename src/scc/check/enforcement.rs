@@ -29,25 +29,44 @@ struct Breach {
 
 impl<'a> Ledger<'a> {
     /// Whether the pod gets past. One that its SCCs refuse is judged with `remedy` applied.
-    pub(super) fn judge(&mut self, court: &Court<'_>, case: &Case<'a>, remedy: Option<&Remedy<'_>>) -> bool {
+    pub(super) fn judge(
+        &mut self,
+        court: &Court<'_>,
+        case: &Case<'a>,
+        remedy: Option<&Remedy<'_>>,
+    ) -> bool {
         let namespace = &case.project.metadata;
         if !namespace.labels.contains(ENFORCE) {
             return true;
         }
         let draft = remedy.map_or_else(|| Draft::of(case.workload), |remedy| remedy.draft.clone());
-        let seats: Vec<Seat<'_>> = case.seats.iter().map(|seat| remedy.map_or_else(|| seat.clone(), |it| it.seat(seat))).collect();
+        let seats: Vec<Seat<'_>> = case
+            .seats
+            .iter()
+            .map(|seat| remedy.map_or_else(|| seat.clone(), |it| it.seat(seat)))
+            .collect();
         let breaches = |pod: &Pod| breaches(court, namespace, &seats, pod);
         let found = breaches(&draft.pod);
-        let Some(Breach { standard, violations, met }) = found.into_iter().min_by_key(|breach| breach.met) else {
+        let Some(Breach { standard, violations, met }) =
+            found.into_iter().min_by_key(|breach| breach.met)
+        else {
             return true;
         };
 
-        let when = if remedy.is_some() { "Once an SCC admits its pods, Pod Security" } else { "Pod Security" };
+        let when = if remedy.is_some() {
+            "Once an SCC admits its pods, Pod Security"
+        } else {
+            "Pod Security"
+        };
         let (level, lines) = (standard.level, court.lines(case.workload, &violations));
-        let message = format!("{when} level {level}, which namespace {} enforces, refuses:{lines}", namespace.name);
+        let message = format!(
+            "{when} level {level}, which namespace {} enforces, refuses:{lines}",
+            namespace.name
+        );
         let finding = case.finding(ids::POD_SECURITY, Severity::Error, message);
         let hardened = harden(&draft, violations).filter(|hardened| {
-            breaches(&hardened.pod).is_empty() && seats.iter().all(|seat| seat.admit(&hardened.pod).lets_in())
+            breaches(&hardened.pod).is_empty()
+                && seats.iter().all(|seat| seat.admit(&hardened.pod).lets_in())
         });
         self.findings.push(match hardened {
             Some(hardened) => {
@@ -73,7 +92,10 @@ impl<'a> Ledger<'a> {
         self.findings.into_iter().map(move |(finding, namespace)| {
             let label = namespace.and_then(|namespace| {
                 let level = self.lowered.get(&namespace.name)?.to_string();
-                Some(Change::new(&Kind::NAMESPACE, namespace).set(Path::of("metadata.labels").key(ENFORCE), level))
+                Some(
+                    Change::new(&Kind::NAMESPACE, namespace)
+                        .set(Path::of("metadata.labels").key(ENFORCE), level),
+                )
             });
             finding.fix(label.map(Fix::Change))
         })
@@ -87,7 +109,11 @@ fn breaches(court: &Court<'_>, namespace: &Meta, seats: &[Seat<'_>], pod: &Pod) 
     let judge = |(pod, edition): (Pod, _)| {
         let standard = Standard::enforced(&namespace.labels, edition);
         let violations = standard.violations(&pod);
-        (!violations.is_empty()).then(|| Breach { standard, violations, met: Level::met_by(&pod, standard.edition) })
+        (!violations.is_empty()).then(|| Breach {
+            standard,
+            violations,
+            met: Level::met_by(&pod, standard.edition),
+        })
     };
     filled.chain(unfilled).filter_map(judge).collect()
 }
@@ -99,13 +125,17 @@ fn harden<'a>(draft: &Draft<'a>, violations: Vec<Refusal>) -> Option<Draft<'a>> 
         let Field::Context(scope, key) = field else { return None };
         let context = pod.context(scope);
         Some(match key {
-            "runAsNonRoot" if context.run_as_non_root.is_none() => {
-                Amendment::new(field, true, pod.uids().any(|uid| uid.is_none()).then_some(Caveat::NonRoot))
-            }
+            "runAsNonRoot" if context.run_as_non_root.is_none() => Amendment::new(
+                field,
+                true,
+                pod.uids().any(|uid| uid.is_none()).then_some(Caveat::NonRoot),
+            ),
             "seccompProfile" if context.seccomp_profile.is_none() => {
                 Amendment::new(field, serde_json::json!({"type": "RuntimeDefault"}), None)
             }
-            "allowPrivilegeEscalation" if !context.always_escalates() => Amendment::new(field, false, Caveat::NoEscalation),
+            "allowPrivilegeEscalation" if !context.always_escalates() => {
+                Amendment::new(field, false, Caveat::NoEscalation)
+            }
             "capabilities.drop" => Amendment::new(field, ["ALL"], Caveat::NoCapabilities),
             _ => return None,
         })

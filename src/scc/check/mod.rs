@@ -45,7 +45,8 @@ pub fn judge(survey: &Survey, request: &Request, files: Option<&Files>) -> Repor
         by_account.entry(workload.account()).or_default().push(workload);
     }
     // A grant cannot change the outcome of `--scc`.
-    let preference = if request.only.is_empty() { request.preference } else { Some(Preference::Workload) };
+    let preference =
+        if request.only.is_empty() { request.preference } else { Some(Preference::Workload) };
     let court = Court { survey, preference, files, by_account };
 
     let mut findings = setting::findings(survey);
@@ -53,7 +54,8 @@ pub fn judge(survey: &Survey, request: &Request, files: Option<&Files>) -> Repor
     let mut view = view::View::new(survey, request);
     for workload in &survey.census.judged {
         let Some(project) = survey.projects.get(&workload.metadata.namespace) else { continue };
-        let seats: Vec<_> = survey.platforms.iter().map(|it| Seat::new(it, project, workload)).collect();
+        let seats: Vec<_> =
+            survey.platforms.iter().map(|it| Seat::new(it, project, workload)).collect();
         let admissions = seats.iter().map(|seat| seat.admit(&workload.pod)).collect();
         let case = Case { workload, project, seats, admissions };
 
@@ -85,8 +87,13 @@ impl Court<'_> {
         let Workload { kind, metadata, .. } = workload;
         let line = |Refusal { field, message }: &Refusal| {
             let path = workload.path(field);
-            let place = self.files.and_then(|files| files.locate(kind, &metadata.namespace, &metadata.name, &path));
-            format!("\n- {path} {message}{}", place.map(|place| format!(" ({place})")).unwrap_or_default())
+            let place = self
+                .files
+                .and_then(|files| files.locate(kind, &metadata.namespace, &metadata.name, &path));
+            format!(
+                "\n- {path} {message}{}",
+                place.map(|place| format!(" ({place})")).unwrap_or_default()
+            )
         };
         refusals.iter().map(line).collect()
     }

@@ -10,39 +10,60 @@ use crate::scc::release::Release;
 use crate::scc::remedy::{Grant, Remedy};
 use crate::scc::{ids, repair};
 
-pub(super) fn findings(court: &Court<'_>, case: &Case<'_>, remedy: Option<&Remedy<'_>>) -> Vec<Finding> {
+pub(super) fn findings(
+    court: &Court<'_>,
+    case: &Case<'_>,
+    remedy: Option<&Remedy<'_>>,
+) -> Vec<Finding> {
     let pod = &case.workload.pod;
     let refusing = || case.each().filter(|(_, admission)| admission.refuses());
     let is_doubtful = |seat: &Seat<'_>| {
-        court.survey.unread_sccs.is_some() || seat.granting(seat.doubtful.iter().copied()).admit(pod).lets_in()
+        court.survey.unread_sccs.is_some()
+            || seat.granting(seat.doubtful.iter().copied()).admit(pod).lets_in()
     };
     let mut message = explain(court, case);
-    let (id, severity) = if refusing().all(|(seat, admission)| depends_on_range(seat, admission, pod)) {
-        message.push_str("\nThe namespace's own values are not known, so they may or may not be these.");
-        (ids::RANGE_UNKNOWN, Severity::Unknown)
-    } else {
-        let mispinned = refusing().all(|(_, it)| matches!(it.outcome, Outcome::Mispinned(_)));
-        let is_doubtful = refusing().all(|(seat, _)| is_doubtful(seat));
-        if is_doubtful {
-            message.push_str("\nAn SCC or a grant that you cannot read may still admit them.");
-        }
-        (if mispinned { ids::MISPINNED } else { ids::REFUSED }, if is_doubtful { Severity::Warning } else { Severity::Error })
-    };
+    let (id, severity) =
+        if refusing().all(|(seat, admission)| depends_on_range(seat, admission, pod)) {
+            message.push_str(
+                "\nThe namespace's own values are not known, so they may or may not be these.",
+            );
+            (ids::RANGE_UNKNOWN, Severity::Unknown)
+        } else {
+            let mispinned = refusing().all(|(_, it)| matches!(it.outcome, Outcome::Mispinned(_)));
+            let is_doubtful = refusing().all(|(seat, _)| is_doubtful(seat));
+            if is_doubtful {
+                message.push_str("\nAn SCC or a grant that you cannot read may still admit them.");
+            }
+            (
+                if mispinned { ids::MISPINNED } else { ids::REFUSED },
+                if is_doubtful { Severity::Warning } else { Severity::Error },
+            )
+        };
 
-    let mut hint = remedy.map_or_else(|| vec![without_remedy(court)], |remedy| advice(case, remedy));
+    let mut hint =
+        remedy.map_or_else(|| vec![without_remedy(court)], |remedy| advice(case, remedy));
     if id == ids::RANGE_UNKNOWN {
-        hint.push("To check them as they are, add the Namespace to the input or give --uid-range.".into());
+        hint.push(
+            "To check them as they are, add the Namespace to the input or give --uid-range.".into(),
+        );
     }
     if case.workload.kind == Kind::POD || case.workload.is_custom() {
-        hint.push("Whoever creates the pod lends it their own SCCs, which were not counted.".into());
+        hint.push(
+            "Whoever creates the pod lends it their own SCCs, which were not counted.".into(),
+        );
     }
     let fixes = remedy.map(|remedy| remedy.fixes(&case.seats)).unwrap_or_default();
     let refusal = case.finding(id, severity, message).hint(hint.join(" ")).fix(fixes);
-    [refusal].into_iter().chain(remedy.and_then(|it| shared_account(court, case, it.grant.as_ref()?))).collect()
+    [refusal]
+        .into_iter()
+        .chain(remedy.and_then(|it| shared_account(court, case, it.grant.as_ref()?)))
+        .collect()
 }
 
 fn depends_on_range(seat: &Seat<'_>, admission: &Admission<'_>, pod: &Pod) -> bool {
-    (admission.trials.iter()).any(|(scc, refusals)| refusals.iter().all(|it| seat.trial(scc).might_accept(pod, &it.field)))
+    (admission.trials.iter()).any(|(scc, refusals)| {
+        refusals.iter().all(|it| seat.trial(scc).might_accept(pod, &it.field))
+    })
 }
 
 /// One paragraph for the releases that refuse alike.
@@ -59,10 +80,13 @@ fn explain(court: &Court<'_>, case: &Case<'_>) -> String {
             }
             (_, None) => format!("Service account {account} may use no SCC."),
             (_, Some(nearest)) => {
-                let (scc, lines) = (&nearest.scc.name, court.lines(case.workload, &nearest.refusals));
+                let (scc, lines) =
+                    (&nearest.scc.name, court.lines(case.workload, &nearest.refusals));
                 match seat.pin(&case.workload.pod) {
                     Some(_) => format!("Its pods require SCC {scc}, which refuses:{lines}"),
-                    None => format!("No SCC of service account {account} admits its pods. The nearest, {scc}, refuses:{lines}"),
+                    None => format!(
+                        "No SCC of service account {account} admits its pods. The nearest, {scc}, refuses:{lines}"
+                    ),
                 }
             }
         };
@@ -91,11 +115,17 @@ fn without_remedy(court: &Court<'_>) -> String {
 fn advice(case: &Case<'_>, remedy: &Remedy<'_>) -> Vec<String> {
     let (workload, pod) = (case.workload, &remedy.draft.pod);
     let account = workload.pod.service_account();
-    let seat = case.each().find(|(_, admission)| admission.refuses()).map(|(seat, _)| remedy.seat(seat));
+    let seat =
+        case.each().find(|(_, admission)| admission.refuses()).map(|(seat, _)| remedy.seat(seat));
     let trial = seat.as_ref().and_then(|seat| Some(seat.trial(seat.admit(pod).winner()?)));
     let mut sentences = vec![match &remedy.grant {
-        None => format!("With this change {} admits them, and nothing is granted.", trial.map_or("OpenShift", |it| &it.scc.name)),
-        Some(Grant::Stock(scc)) => format!("Let service account {account} use {scc}, the narrowest stock SCC that admits them."),
+        None => format!(
+            "With this change {} admits them, and nothing is granted.",
+            trial.map_or("OpenShift", |it| &it.scc.name)
+        ),
+        Some(Grant::Stock(scc)) => format!(
+            "Let service account {account} use {scc}, the narrowest stock SCC that admits them."
+        ),
         Some(Grant::Custom(..)) => format!(
             "No stock SCC short of privileged admits them. This one allows just what they use, to service account {account} alone."
         ),
@@ -104,13 +134,20 @@ fn advice(case: &Case<'_>, remedy: &Remedy<'_>) -> Vec<String> {
     if remedy.grant.is_none() {
         return sentences;
     }
-    let gets_uid = trial.is_some_and(|it| it.uids().is_some()) && pod.uids().any(|uid| uid.is_none());
+    let gets_uid =
+        trial.is_some_and(|it| it.uids().is_some()) && pod.uids().any(|uid| uid.is_none());
     if gets_uid && !remedy.draft.caveats.contains(&Caveat::AnyUid) {
-        sentences.push("The SCC assigns a UID. If the image needs root, set runAsUser to 0 and check again.".into());
+        sentences.push(
+            "The SCC assigns a UID. If the image needs root, set runAsUser to 0 and check again."
+                .into(),
+        );
     }
     let hooks = workload.metadata.annotations.get("helm.sh/hook");
     if hooks.is_some_and(|hooks| hooks.contains("pre-")) {
-        sentences.push("This hook runs before the release's other objects exist, so apply the grant first.".into());
+        sentences.push(
+            "This hook runs before the release's other objects exist, so apply the grant first."
+                .into(),
+        );
     }
     sentences
 }
@@ -122,9 +159,15 @@ fn shared_account(court: &Court<'_>, case: &Case<'_>, grant: &Grant) -> Option<F
     let others = words::list(others.map(|it| format!("{} {}", it.kind.name, it.metadata.name)));
     let (scc, account) = (grant.name(), &key.1);
     let message = match others.is_empty() {
-        false => format!("The grant of {scc} also reaches {others}, as service account {account} is shared."),
-        true if account == "default" => format!("The grant of {scc} reaches every pod that names no service account."),
+        false => format!(
+            "The grant of {scc} also reaches {others}, as service account {account} is shared."
+        ),
+        true if account == "default" => {
+            format!("The grant of {scc} reaches every pod that names no service account.")
+        }
         true => return None,
     };
-    Some(case.finding(ids::SHARED_ACCOUNT, Severity::Warning, message).hint(ids::SHARED_ACCOUNT.fix))
+    Some(
+        case.finding(ids::SHARED_ACCOUNT, Severity::Warning, message).hint(ids::SHARED_ACCOUNT.fix),
+    )
 }

@@ -13,30 +13,41 @@ pub(super) fn findings(survey: &Survey) -> Vec<Finding> {
     let unchecked = |message: String| Finding::new(ids::UNCHECKED, Severity::Unknown, message);
     if let Some(platform) = survey.platforms.first() {
         for (name, defect) in &platform.broken {
-            let message = format!("{defect}, so admission fails every pod that requires no other SCC.");
-            let finding = Finding::new(ids::BROKEN_SCC, Severity::Error, message).hint(ids::BROKEN_SCC.fix);
+            let message =
+                format!("{defect}, so admission fails every pod that requires no other SCC.");
+            let finding =
+                Finding::new(ids::BROKEN_SCC, Severity::Error, message).hint(ids::BROKEN_SCC.fix);
             findings.push(finding.on(ObjectRef::of(&Kind::SCC, "", name)));
         }
         for (name, project) in survey.projects.iter().filter(|(_, project)| !project.exempt) {
             let Some(defect) = &project.defect else { continue };
             let message = format!("{defect}, so admission fails every pod in the namespace.");
             let finding = Finding::new(ids::BROKEN_NAMESPACE, Severity::Error, message);
-            findings.push(finding.hint(ids::BROKEN_NAMESPACE.fix).on(ObjectRef::of(&Kind::NAMESPACE, "", name)));
+            findings.push(finding.hint(ids::BROKEN_NAMESPACE.fix).on(ObjectRef::of(
+                &Kind::NAMESPACE,
+                "",
+                name,
+            )));
         }
     } else if survey.setting == Setting::Kubernetes && !survey.census.judged.is_empty() {
-        findings.push(Finding::new(ids::NO_SCCS, Severity::Info, ids::NO_SCCS.meaning).hint(ids::NO_SCCS.fix));
+        findings.push(
+            Finding::new(ids::NO_SCCS, Severity::Info, ids::NO_SCCS.meaning).hint(ids::NO_SCCS.fix),
+        );
     }
     if let Some(gap) = &survey.unread_sccs {
         findings.push(unchecked(format!(
             "The stock SCCs stand in for the cluster's own, because {gap}. An SCC that was changed or added may give another answer."
         )));
     }
-    let doubts: BTreeSet<&String> = survey.platforms.iter().flat_map(|platform| &platform.doubts).collect();
+    let doubts: BTreeSet<&String> =
+        survey.platforms.iter().flat_map(|platform| &platform.doubts).collect();
     for doubt in doubts {
         findings.push(unchecked(format!("Grants of SCCs may be missing here, because {doubt}.")));
     }
     for (name, gap) in &survey.unread_namespaces {
-        let finding = unchecked(format!("Its ID ranges and its Pod Security level are not known, because {gap}."));
+        let finding = unchecked(format!(
+            "Its ID ranges and its Pod Security level are not known, because {gap}."
+        ));
         findings.push(finding.on(ObjectRef::of(&Kind::NAMESPACE, "", name)));
     }
     for gap in &survey.census.gaps {
@@ -56,18 +67,30 @@ pub(super) fn assumptions(survey: &Survey, request: &Request) -> Vec<String> {
     }
     let mut sentences = Vec::new();
     if !request.only.is_empty() {
-        sentences.push(format!("Judged as if every account may use just {}.", words::list(&request.only)));
+        sentences.push(format!(
+            "Judged as if every account may use just {}.",
+            words::list(&request.only)
+        ));
     } else if survey.setting == Setting::Offline {
-        sentences.push("Judged by the stock SCCs and grants of a new cluster, plus those in the input.".into());
+        sentences.push(
+            "Judged by the stock SCCs and grants of a new cluster, plus those in the input.".into(),
+        );
     } else if !request.releases.is_empty() {
-        sentences.push("Judged by the stock SCCs and grants of a new cluster, plus those in this one.".into());
+        sentences.push(
+            "Judged by the stock SCCs and grants of a new cluster, plus those in this one.".into(),
+        );
     }
-    let is_unplaced = survey.census.judged.iter().any(|workload| workload.origin == Origin::Unplaced);
+    let is_unplaced =
+        survey.census.judged.iter().any(|workload| workload.origin == Origin::Unplaced);
     if is_unplaced {
-        sentences.push("A workload that names no namespace is taken to go into an ordinary one; -n names it.".into());
+        sentences.push(
+            "A workload that names no namespace is taken to go into an ordinary one; -n names it."
+                .into(),
+        );
     }
     let assumed = |what: fn(&crate::scc::project::Assumed) -> bool| {
-        let projects = survey.projects.iter().filter(|(_, it)| !it.exempt && what(&it.allotment.assumed));
+        let projects =
+            survey.projects.iter().filter(|(_, it)| !it.exempt && what(&it.allotment.assumed));
         Some(words::list(projects.map(|(name, _)| name))).filter(|names| !names.is_empty())
     };
     if let Some(names) = assumed(|it| it.ids) {

@@ -13,18 +13,27 @@ pub(super) fn findings(court: &Court<'_>, case: &Case<'_>) -> Vec<Finding> {
     if case.workload.kind == Kind::POD && !case.workload.metadata.uid.is_empty() {
         return Vec::new();
     }
-    [captured(case), pinned_ids(court, case), only_exempt(court, case)].into_iter().flatten().collect()
+    [captured(case), pinned_ids(court, case), only_exempt(court, case)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn captured(case: &Case<'_>) -> Option<Finding> {
     let pod = &case.workload.pod;
-    let (seat, winner, narrower) = case.each().filter_map(|(seat, admission)| {
-        let winner = admission.winner()?;
-        let accepting = admission.trials.iter().filter(|(_, refusals)| refusals.is_empty());
-        let narrower = accepting.map(|(scc, _)| *scc).min_by_key(|scc| scc.breadth())?;
-        (narrower.breadth() < winner.breadth()).then_some((seat, winner, narrower))
-    }).last()?;
-    let mut message = format!("Its pods fit {}, but {} takes them, by its priority of {}.", narrower.name, winner.name, winner.priority);
+    let (seat, winner, narrower) = case
+        .each()
+        .filter_map(|(seat, admission)| {
+            let winner = admission.winner()?;
+            let accepting = admission.trials.iter().filter(|(_, refusals)| refusals.is_empty());
+            let narrower = accepting.map(|(scc, _)| *scc).min_by_key(|scc| scc.breadth())?;
+            (narrower.breadth() < winner.breadth()).then_some((seat, winner, narrower))
+        })
+        .last()?;
+    let mut message = format!(
+        "Its pods fit {}, but {} takes them, by its priority of {}.",
+        narrower.name, winner.name, winner.priority
+    );
     if seat.trial(winner).uids().is_none() && pod.uids().any(|uid| uid.is_none()) {
         message.push_str(" It assigns no UID, so they run as the image's user, which may be root.");
     }
@@ -48,12 +57,15 @@ fn captured(case: &Case<'_>) -> Option<Finding> {
 fn pinned_ids(court: &Court<'_>, case: &Case<'_>) -> Option<Finding> {
     let (pod, elsewhere) = (&case.workload.pod, Allotment::elsewhere());
     let names_ids = pod.contexts().any(|(_, it)| {
-        it.run_as_user.or(it.fs_group).is_some() || it.se_linux_options.is_some() || !it.supplemental_groups.is_empty()
+        it.run_as_user.or(it.fs_group).is_some()
+            || it.se_linux_options.is_some()
+            || !it.supplemental_groups.is_empty()
     });
     if !names_ids {
         return None;
     }
-    let moved: Vec<Seat<'_>> = case.seats.iter().map(|seat| Seat { allotment: &elsewhere, ..seat.clone() }).collect();
+    let moved: Vec<Seat<'_>> =
+        case.seats.iter().map(|seat| Seat { allotment: &elsewhere, ..seat.clone() }).collect();
     let (seat, winner) = moved.iter().zip(&case.admissions).find_map(|(seat, admission)| {
         Some((seat, admission.winner()?)).filter(|_| seat.admit(pod).refuses())
     })?;
@@ -69,17 +81,21 @@ fn pinned_ids(court: &Court<'_>, case: &Case<'_>) -> Option<Finding> {
     let finding = case.finding(ids::PINNED_IDS, Severity::Warning, message);
     let dropped = remedy::edited(&moved, Draft::of(case.workload)).map(|remedy| remedy.draft);
     Some(match dropped.filter(|it| case.seats.iter().all(|seat| seat.admit(&it.pod).lets_in())) {
-        Some(draft) => finding.hint([vec![ids::PINNED_IDS.fix.into()], draft.advice()].concat().join(" ")).fix(draft.fix()),
+        Some(draft) => finding
+            .hint([vec![ids::PINNED_IDS.fix.into()], draft.advice()].concat().join(" "))
+            .fix(draft.fix()),
         None => finding.hint(ids::PINNED_IDS.fix),
     })
 }
 
 /// Manifests land in `default` by accident. The other exempt namespaces are chosen.
 fn only_exempt(court: &Court<'_>, case: &Case<'_>) -> Option<Finding> {
-    let (seat, admission) = case.each().last().filter(|_| case.workload.metadata.namespace == "default")?;
+    let (seat, admission) =
+        case.each().last().filter(|_| case.workload.metadata.namespace == "default")?;
     let Outcome::Exempt(Exemption::Namespace) = admission.outcome else { return None };
     let seat = Seat { in_exempt_namespace: false, ..seat.clone() };
-    let nearest = repair::nearest(&seat, &Draft::of(case.workload)).filter(|_| seat.admit(&case.workload.pod).refuses())?;
+    let nearest = repair::nearest(&seat, &Draft::of(case.workload))
+        .filter(|_| seat.admit(&case.workload.pod).refuses())?;
     let message = format!(
         "SCC admission skips namespace default. In any other, {} would refuse:{}",
         nearest.scc.name,

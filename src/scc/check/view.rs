@@ -1,5 +1,7 @@
 //! The verdict, the table of workloads, and their entries in the JSON report.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value, json};
 
 use super::{Case, Court, setting};
@@ -9,6 +11,7 @@ use crate::scc::admission::{Admission, Outcome};
 use crate::scc::field::Refusal;
 use crate::scc::gather::Survey;
 use crate::scc::pod_security::Level;
+use crate::scc::release::Release;
 use crate::scc::workload::Workload;
 
 pub(super) struct View<'a> {
@@ -18,6 +21,8 @@ pub(super) struct View<'a> {
     entries: Vec<Value>,
     refused: usize,
     in_doubt: usize,
+    /// The releases on which some workload stays out.
+    refusing: BTreeSet<Release>,
 }
 
 impl<'a> View<'a> {
@@ -28,11 +33,25 @@ impl<'a> View<'a> {
         });
         let header = ["NAMESPACE".into(), "WORKLOAD".into()].into_iter().chain(releases);
         let table = Table::new(header.chain(["POD SECURITY".into()]));
-        Self { survey, request, table, entries: Vec::new(), refused: 0, in_doubt: 0 }
+        Self {
+            survey,
+            request,
+            table,
+            entries: Vec::new(),
+            refused: 0,
+            in_doubt: 0,
+            refusing: BTreeSet::new(),
+        }
     }
 
     /// `is_certain` tells whether a refusal by the SCCs is beyond doubt.
-    pub(super) fn add(&mut self, court: &Court<'_>, case: &Case<'_>, is_certain: bool, meets_enforced: bool) {
+    pub(super) fn add(
+        &mut self,
+        court: &Court<'_>,
+        case: &Case<'_>,
+        is_certain: bool,
+        meets_enforced: bool,
+    ) {
         let Workload { kind, metadata, pod, .. } = case.workload;
         let is_blocked = case.admissions.iter().any(|it| matches!(it.outcome, Outcome::Blocked));
         if is_certain || is_blocked || !meets_enforced {
@@ -40,6 +59,10 @@ impl<'a> View<'a> {
         } else if case.admissions.iter().any(Admission::refuses) {
             self.in_doubt += 1;
         }
+
+        let refusing =
+            case.each().filter(|(_, admission)| !(admission.lets_in() && meets_enforced));
+        self.refusing.extend(refusing.map(|(seat, _)| seat.platform.release));
 
         let level = Level::met_by(pod, court.edition(case.seats.last()));
         if self.request.wants_json {
@@ -64,7 +87,10 @@ impl<'a> View<'a> {
         let judge = match (self.survey.platforms.is_empty(), self.survey.edition) {
             (true, _) => "Pod Security".into(),
             (false, Some(_)) => "OpenShift".into(),
-            (false, None) => format!("OpenShift {}", words::list(releases())),
+            (false, None) if self.refusing.is_empty() => {
+                format!("OpenShift {}", words::list(releases()))
+            }
+            (false, None) => format!("OpenShift {}", words::list(&self.refusing)),
         };
         let share = |some: usize| match total {
             1 => "the workload".into(),
@@ -74,7 +100,9 @@ impl<'a> View<'a> {
         let is_unchecked = findings.iter().any(|it| it.severity == Severity::Unknown);
         let verdict = match (total, self.refused, self.in_doubt) {
             (0, ..) => "No workload to judge.".into(),
-            (_, 0, 0) if is_unchecked => format!("As far as could be checked, {judge} would admit {}.", share(total)),
+            (_, 0, 0) if is_unchecked => {
+                format!("As far as could be checked, {judge} would admit {}.", share(total))
+            }
             (_, 0, 0) => format!("{judge} would admit {}.", share(total)),
             (_, 0, in_doubt) => format!("{judge} may refuse {}.", share(in_doubt)),
             (_, refused, _) => format!("{judge} would refuse {}.", share(refused)),
@@ -114,7 +142,9 @@ fn entry(case: &Case<'_>, level: Level) -> Value {
         ("podSecurityLevel".into(), json!(level)),
     ]);
     if case.seats.len() > 1 {
-        let each = case.each().map(|(seat, it)| (seat.platform.release.to_string(), outcome(case.workload, Some(it))));
+        let each = case.each().map(|(seat, it)| {
+            (seat.platform.release.to_string(), outcome(case.workload, Some(it)))
+        });
         entry.insert("byVersion".into(), each.collect());
     }
     entry.into()
@@ -122,8 +152,13 @@ fn entry(case: &Case<'_>, level: Level) -> Value {
 
 fn outcome(workload: &Workload, admission: Option<&Admission<'_>>) -> Map<String, Value> {
     let refusal = |it: &Refusal| json!({"field": workload.path(&it.field).to_string(), "message": it.message});
-    let trials = admission.into_iter().flat_map(|it| &it.trials).filter(|(_, refusals)| !refusals.is_empty());
-    let refusals = trials.map(|(scc, refusals)| (scc.name.to_string(), refusals.iter().map(refusal).collect::<Value>()));
+    let trials = admission
+        .into_iter()
+        .flat_map(|it| &it.trials)
+        .filter(|(_, refusals)| !refusals.is_empty());
+    let refusals = trials.map(|(scc, refusals)| {
+        (scc.name.to_string(), refusals.iter().map(refusal).collect::<Value>())
+    });
     let exemption = admission.and_then(|admission| match admission.outcome {
         Outcome::Exempt(exemption) => Some(exemption),
         _ => None,

@@ -245,7 +245,10 @@ impl<'lab> Scope<'lab> {
                 let pods = self.lab.list("Pod", &self.namespace, &selector);
                 pods.iter().filter(|pod| is_ready(pod)).count() as u64 == count("/spec/parallelism")
             }
-            "PodDisruptionBudget" => observed,
+            // A controller that fails on a budget says so, and does not count it as observed.
+            "PodDisruptionBudget" => {
+                observed || condition(live, "DisruptionAllowed")["reason"] == "SyncFailed"
+            }
             "Service" => {
                 let selector = format!("kubernetes.io/service-name={}", name_of(live));
                 !self.lab.list("EndpointSlice", &self.namespace, &selector).is_empty()

@@ -1,0 +1,112 @@
+//! Real drains beside `kubectl drain`, with pods that take a second to start and a second to stop.
+
+use std::path::Path;
+use std::time::Duration;
+
+use safeops_lab::{Behaviour, Lab, Options, Scope, Value, is_ready, json, name_of, wait_until};
+
+use crate::table::{Figures, Table, Target};
+
+/// What is drained, and the flags that only the plugin gets.
+struct Work {
+    title: &'static str,
+    /// Runs the workloads, and returns them with the arguments that name the nodes.
+    set_up: fn(&Scope<'_>) -> (Vec<Value>, String),
+    flags: &'static str,
+    targets: &'static [Target],
+}
+
+const FOUR_TIMES: &[Target] = &[Target::TimesFaster(4.0), Target::MibUnder(30.0)];
+
+const WORK: [Work; 4] = [
+    Work { title: "110 pods, 22 Deployments", set_up: full_node, flags: "", targets: FOUR_TIMES },
+    Work {
+        title: "10 replicas, `maxUnavailable: 1`",
+        set_up: paced,
+        flags: "",
+        targets: FOUR_TIMES,
+    },
+    Work { title: "10 nodes, one at a time", set_up: pool, flags: "", targets: &[] },
+    Work {
+        title: "10 nodes, `--max-unavailable 5 --surge`",
+        set_up: pool,
+        flags: "--max-unavailable 5 --surge",
+        targets: &[],
+    },
+];
+
+pub fn run(plugin: &Path) {
+    let table = Table::start_with(
+        "Drain",
+        "kubectl drain",
+        &["Unavailable: safeops", "Unavailable: kubectl"],
+    );
+    for work in &WORK {
+        let (ours, our_downtime) = measure(work, Some(plugin));
+        let (theirs, their_downtime) = measure(work, None);
+        table.row_with(
+            work.title,
+            ours,
+            Some(theirs),
+            work.targets,
+            &[our_downtime, their_downtime],
+        );
+    }
+}
+
+/// The figures of the plugin, or else of kubectl, and the median of the seconds that workloads
+/// spent with no ready pod, summed over the workloads.
+fn measure(work: &Work, plugin: Option<&Path>) -> (Figures, String) {
+    let mut downtimes = Vec::new();
+    let figures = Figures::of_runs(3, || {
+        let lab = Lab::start(Options::default());
+        let scope = lab.exact_scope("shop");
+        let (workloads, nodes) = (work.set_up)(&scope);
+        let second = Duration::from_secs(1);
+        scope.behave(Behaviour::delays(second, second));
+        let (before, pods) = (scope.list("Pod").len(), scope.record("Pod"));
+
+        let command = plugin.map_or_else(|| lab.kubectl(), |plugin| lab.cmd(plugin));
+        let flags = plugin.map_or("", |_| work.flags);
+        let measured = command.args(format!("drain {nodes} {flags}").split_whitespace()).measure();
+        assert_eq!(measured.output.code, 0, "{}", measured.output);
+        wait_until("every pod is back", || {
+            scope.list("Pod").iter().filter(|pod| is_ready(pod)).count() == before
+        });
+        downtimes.push(workloads.iter().map(|it| pods.downtime(name_of(it))).sum::<Duration>());
+        measured
+    });
+    downtimes.sort();
+    (figures, format!("{:.1} s", downtimes[downtimes.len() / 2].as_secs_f64()))
+}
+
+fn full_node(scope: &Scope<'_>) -> (Vec<Value>, String) {
+    let [a, ..] = scope.nodes(["a", "b", "c"]);
+    let workloads = (0..22).map(|number| scope.deployment(&format!("app{number}"), 5));
+    (scope.run_all_on(workloads.collect(), &a), a)
+}
+
+fn paced(scope: &Scope<'_>) -> (Vec<Value>, String) {
+    let [a, ..] = scope.nodes(["a", "b", "c"]);
+    let web = scope.run_on(scope.deployment("web", 10), &a);
+    scope.run(scope.pdb("web", json!({"maxUnavailable": 1})));
+    (vec![web], a)
+}
+
+/// Ten old nodes with 100 pods, ten of them single replicas, and three new nodes.
+fn pool(scope: &Scope<'_>) -> (Vec<Value>, String) {
+    for number in 0..10 {
+        let mut node = scope.node(&format!("old{number}"));
+        node["metadata"]["labels"]["pool"] = json!("old");
+        scope.run(node);
+    }
+    let replicated = (0..18).map(|number| scope.deployment(&format!("app{number}"), 5));
+    let single = (0..10).map(|number| scope.deployment(&format!("single{number}"), 1));
+    let created: Vec<Value> = replicated.chain(single).map(|it| scope.create(it)).collect();
+    let workloads = created.iter().map(|it| scope.settle(it)).collect();
+    for number in 0..18 {
+        scope.run(scope.pdb(&format!("app{number}"), json!({"maxUnavailable": 1})));
+    }
+    scope.nodes(["new0", "new1", "new2"]);
+    (workloads, "-l pool=old".into())
+}
