@@ -7,7 +7,7 @@
 mod autoscaler;
 mod case;
 mod check;
-mod discovery;
+pub mod discovery;
 mod gather;
 mod generate;
 mod group;

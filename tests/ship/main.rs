@@ -4,6 +4,7 @@ mod cargo;
 mod completion;
 mod findings;
 mod krew;
+mod manual;
 mod shells;
 
 use std::ffi::OsString;
