@@ -104,9 +104,28 @@ fn descend<'a>(value: &'a mut Value, step: &Step) -> Option<&'a mut Value> {
     }
 }
 
+/// A copy of just the fields that the paths lead through. A list or a selector is copied whole, as
+/// it may have to be printed so.
+fn along(value: &Value, paths: &[&[Step]]) -> Value {
+    let Some(fields) = value.as_object().filter(|_| !paths.iter().any(|path| path.is_empty()))
+    else {
+        return value.clone();
+    };
+    let copy = |(key, field): (&String, &Value)| {
+        let below = paths.iter().filter_map(|path| match path {
+            [Step::Key(first), rest @ ..] if first == key => {
+                Some(if key == "selector" { &[] } else { rest })
+            }
+            _ => None,
+        });
+        let below: Vec<&[Step]> = below.collect();
+        (!below.is_empty()).then(|| (key.clone(), along(field, &below)))
+    };
+    fields.iter().filter_map(copy).collect()
+}
+
 /// The object as a user would write it: without status and what the server adds to its metadata.
-pub fn as_written(object: &Value) -> Value {
-    let mut object = object.clone();
+pub fn as_written(mut object: Value) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.shift_remove("status");
     }
@@ -142,7 +161,15 @@ impl Original {
     }
 
     fn edited(&self, kind: &Kind, edits: &[Edit], keep: Keep<'_>) -> Value {
-        let before = as_written(&self.object);
+        let before = match keep {
+            Keep::Nothing => {
+                let identity = ["apiVersion", "metadata"].map(|key| [Step::Key(key.into())]);
+                let paths = edits.iter().map(|edit| &edit.path.0[..]);
+                along(&self.object, &Vec::from_iter(paths.chain(identity.iter().map(|it| &it[..]))))
+            }
+            _ => self.object.clone(),
+        };
+        let before = as_written(before);
         let mut after = before.clone();
         edit(&mut after, edits);
 

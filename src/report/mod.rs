@@ -4,11 +4,12 @@ mod body;
 pub mod correct;
 mod finding;
 mod fix;
+mod json;
 mod manager;
 mod remedy;
 pub mod words;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 pub use body::{Block, Cell, Table, Tone, Tree};
 pub(crate) use finding::findings;
@@ -89,27 +90,6 @@ impl Report {
         } else {
             Exit::Ok
         }
-    }
-
-    /// The report of `-o json`.
-    pub fn to_json(&self, exit: Exit, remediation: &Remediation) -> Value {
-        let findings = self.findings.iter().map(|finding| {
-            let objects = remediation.of(finding).into_iter().filter_map(Remedy::object);
-            json!({
-                "id": finding.id.name,
-                "severity": finding.severity,
-                "object": finding.object,
-                "message": finding.message,
-                "hint": finding.hint,
-                "remediation": objects.collect::<Vec<_>>(),
-            })
-        });
-        let mut json = json!({"schemaVersion": 1, "command": self.command, "ok": exit == Exit::Ok});
-        json["findings"] = findings.collect();
-        for (key, value) in &self.json {
-            json[key] = value.clone();
-        }
-        json
     }
 }
 

@@ -1,5 +1,7 @@
 //! The fixes of a whole report, as one object each.
 
+use std::cell::OnceCell;
+
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
@@ -29,7 +31,8 @@ pub enum Action {
     Change {
         change: Change,
         original: Original,
-        corrected: Value,
+        /// Worked out when it is first printed.
+        corrected: OnceCell<Value>,
     },
     /// The object was not read. Applying a part of it could prune the rest, so none is offered.
     Unread {
@@ -85,6 +88,10 @@ impl Remediation {
     /// What `-o yaml` prints.
     pub fn objects(&self) -> Vec<&Value> {
         self.in_order().into_iter().filter_map(Remedy::object).collect()
+    }
+
+    pub fn has_objects(&self) -> bool {
+        self.remedies.iter().any(|remedy| remedy.unread().is_none())
     }
 
     pub fn of_fix(&self, fix: &Fix) -> Option<&Remedy> {
@@ -151,10 +158,7 @@ impl Remedy {
     pub fn resolve(&mut self, original: Result<Original, String>) {
         let Some(change) = self.unread().cloned() else { return };
         self.action = match original {
-            Ok(original) => {
-                let corrected = original.corrected(&change.kind, &change.edits);
-                Action::Change { change, original, corrected }
-            }
+            Ok(original) => Action::Change { change, original, corrected: OnceCell::new() },
             Err(reason) => Action::Unread { change, reason },
         };
     }
@@ -169,7 +173,10 @@ impl Remedy {
     /// The object for `kubectl apply`.
     pub fn object(&self) -> Option<&Value> {
         match &self.action {
-            Action::Create(object) | Action::Change { corrected: object, .. } => Some(object),
+            Action::Create(object) => Some(object),
+            Action::Change { change, original, corrected } => {
+                Some(corrected.get_or_init(|| original.corrected(&change.kind, &change.edits)))
+            }
             Action::Unread { .. } => None,
         }
     }

@@ -8,6 +8,7 @@ use super::draft::{Amendment, Caveat, Draft};
 use super::field::{Field, Refusal};
 use super::pod::{Pod, SeLinux, UNCONFINED, is_runtime_default};
 use super::trial::Trial;
+use super::workload::Workload;
 
 /// Removing a container's value can uncover the pod's, and that an annotation. Nothing lies deeper.
 const ROUNDS: usize = 4;
@@ -19,8 +20,7 @@ pub struct Nearest<'a> {
     pub repaired: Option<Draft<'a>>,
 }
 
-/// The candidate that asks least of the pod. A user namespace is the largest change, though it is
-/// one field, and a loss of hardening the next.
+/// The candidate that asks least of the pod: first no loss of hardening, then the fewest fields.
 pub fn nearest<'a>(seat: &Seat<'a>, draft: &Draft<'a>) -> Option<Nearest<'a>> {
     let weigh = |(scc, refusals): (&'a Scc, Vec<Refusal>)| {
         // Another SCC may take the edited pod. It must not leave a pod without its UID to run as
@@ -36,12 +36,26 @@ pub fn nearest<'a>(seat: &Seat<'a>, draft: &Draft<'a>) -> Option<Nearest<'a>> {
         };
         Nearest { scc, refusals, repaired: repair(seat.trial(scc), draft).filter(is_sound) }
     };
-    seat.admit(&draft.pod).trials.into_iter().map(weigh).min_by_key(|it| {
-        let needs_user_namespace =
-            it.refusals.iter().any(|it| it.field == Field::Spec("hostUsers"));
+    candidates(seat, &draft.pod).into_iter().map(weigh).min_by_key(|it| {
         let softens = it.repaired.as_ref().map(|it| it.caveats.contains(&Caveat::NoSeccomp));
-        (needs_user_namespace, softens.is_none(), softens, it.refusals.len(), it.scc.breadth())
+        (softens.is_none(), softens, it.refusals.len(), it.scc.breadth())
     })
+}
+
+/// The SCC of [`nearest`] and what it refuses. With one candidate there is nothing to weigh.
+pub fn obstacles<'a>(seat: &Seat<'a>, workload: &'a Workload) -> Option<(&'a Scc, Vec<Refusal>)> {
+    let mut candidates = candidates(seat, &workload.pod);
+    if candidates.len() > 1 {
+        return nearest(seat, &Draft::of(workload)).map(|it| (it.scc, it.refusals));
+    }
+    candidates.pop()
+}
+
+/// A user namespace is the largest change, though it is one field.
+fn candidates<'a>(seat: &Seat<'a>, pod: &Pod) -> Vec<(&'a Scc, Vec<Refusal>)> {
+    let (last_resorts, others): (Vec<_>, Vec<_>) = (seat.admit(pod).trials.into_iter())
+        .partition(|(_, refusals)| refusals.iter().any(|it| it.field == Field::Spec("hostUsers")));
+    if others.is_empty() { last_resorts } else { others }
 }
 
 pub fn repair<'a>(trial: Trial<'_>, draft: &Draft<'a>) -> Option<Draft<'a>> {

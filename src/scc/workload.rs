@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::field::{Field, Root};
 use super::pod::{Name, Pod};
-use crate::api::{Kind, Meta, Scope, Str};
+use crate::api::{Kind, Meta, Scope, Str, drop_nulls};
 use crate::cluster::{DecodeError, decode};
 use crate::report::correct::existing;
 use crate::report::{ObjectRef, Path};
@@ -188,8 +188,21 @@ impl Workload {
     pub fn pod_after(&self, change: impl FnOnce(&mut Value)) -> Option<Pod> {
         let mut object = serde_json::from_slice(&self.json).ok()?;
         change(&mut object);
-        let Pod { metadata, spec, .. } = read_pod(&self.root, &object).ok()?;
-        Some(Pod { metadata, spec, ..self.pod.clone() })
+        drop_nulls(&mut object);
+        let at = |path: &Path| path.0.iter().try_fold(&object, existing);
+        let (metadata, spec) = match &self.root {
+            Root::Template(path) => {
+                Pod::deserialize(at(path)?).map(|pod| (pod.metadata, pod.spec)).ok()?
+            }
+            Root::Spec(path) => (Default::default(), Deserialize::deserialize(at(path)?).ok()?),
+        };
+        let Pod { claims, account_withholds_token, .. } = &self.pod;
+        Some(Pod {
+            metadata,
+            spec,
+            claims: claims.clone(),
+            account_withholds_token: *account_withholds_token,
+        })
     }
 }
 

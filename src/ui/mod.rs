@@ -64,7 +64,9 @@ fn is_active(character: char) -> bool {
 /// Spells out every active character that `spared` does not list.
 fn inert<'a>(text: &'a str, spared: &[char]) -> Cow<'a, str> {
     let active = |character: char| is_active(character) && !spared.contains(&character);
-    if !text.contains(active) {
+    // Reports run to many megabytes, nearly all of them plain ASCII.
+    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) || spared.contains(&byte.into());
+    if text.bytes().all(is_plain) || !text.contains(active) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len() + 8);
@@ -170,9 +172,9 @@ impl Ui {
     }
 
     /// One JSON value, on stdout.
-    pub fn json(&self, value: &Value) {
+    pub fn json(&self, value: &impl serde::Serialize) {
         // An active character can only be inside a string, where its spelled form is an escape.
-        self.result(&format!("{value:#}"));
+        self.result(&serde_json::to_string_pretty(value).unwrap_or_default());
     }
 
     /// Kubernetes objects as a YAML stream, on stdout.

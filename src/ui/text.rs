@@ -39,7 +39,7 @@ pub(super) fn render(
             page.labelled("  ", ("note:", Tone::Plain), &caveat);
         }
     }
-    if fixes == Fixes::Shown && !remediation.objects().is_empty() {
+    if fixes == Fixes::Shown && remediation.has_objects() {
         page.gap();
         let advice = "Each fix shows just its change. -o yaml prints them for kubectl apply -f -.";
         page.cells("", "", &[Tone::Dim.cell(advice)]);

@@ -14,8 +14,36 @@ use kubectl_safeops::rbac::log::Log;
 use kubectl_safeops::scc::range::IdRange;
 
 const SPLINTERS: [&str; 30] = [
-    "", " ", "\n", "\0", "é", "𝒳", "\u{1b}[", "-", "+", ".", ",", "=", "!", "/", ":", "(", ")", "\"", "\\", "\\u00", "{", "}",
-    "0", "e", "e-99", "E99", "4294967296", "9223372036854775807", "99999999999999999999999999999999999999999", "null",
+    "",
+    " ",
+    "\n",
+    "\0",
+    "é",
+    "𝒳",
+    "\u{1b}[",
+    "-",
+    "+",
+    ".",
+    ",",
+    "=",
+    "!",
+    "/",
+    ":",
+    "(",
+    ")",
+    "\"",
+    "\\",
+    "\\u00",
+    "{",
+    "}",
+    "0",
+    "e",
+    "e-99",
+    "E99",
+    "4294967296",
+    "9223372036854775807",
+    "99999999999999999999999999999999999999999",
+    "null",
 ];
 
 fn mutate(rng: &mut Rng, samples: &[&str]) -> String {
@@ -47,8 +75,14 @@ fn fuzz(samples: &[&str], check: impl Fn(&str) -> bool) {
     assert!((1..rounds).contains(&accepted), "{accepted} of {rounds} were accepted");
 }
 
-fn round_trip<T: Debug + PartialEq>(samples: &[&str], read: impl Fn(&str) -> Option<T>, write: impl Fn(&T) -> String) {
-    fuzz(samples, |text| read(text).inspect(|value| assert_eq!(read(&write(value)).as_ref(), Some(value))).is_some());
+fn round_trip<T: Debug + PartialEq>(
+    samples: &[&str],
+    read: impl Fn(&str) -> Option<T>,
+    write: impl Fn(&T) -> String,
+) {
+    fuzz(samples, |text| {
+        read(text).inspect(|value| assert_eq!(read(&write(value)).as_ref(), Some(value))).is_some()
+    });
 }
 
 #[test]
@@ -61,19 +95,30 @@ fn quantities() {
 fn durations() {
     // Messages round a duration, so only their form is checked.
     fuzz(&["1h30m", "0", "2.5s", "300ms", "10µs", "2562047h"], |text| {
-        duration::parse(text).inspect(|&it| assert!(duration::parse(&duration::format(it)).is_ok())).is_ok()
+        duration::parse(text)
+            .inspect(|&it| assert!(duration::parse(&duration::format(it)).is_ok()))
+            .is_ok()
     });
 }
 
 #[test]
 fn selectors() {
-    let samples = ["app=web,tier!=db", "zone in (a, b),!spot", "example.com/pool notin (old),gpu", "size>3,a==b"];
+    let samples = [
+        "app=web,tier!=db",
+        "zone in (a, b),!spot",
+        "example.com/pool notin (old),gpu",
+        "size>3,a==b",
+    ];
     round_trip(&samples, |text| text.parse::<Selector>().ok(), Selector::to_string);
 }
 
 #[test]
 fn discovery_specs() {
-    let samples = ["clusterapi:namespace=fleet,clusterName=blue", "clusterapi:", "clusterapi:example.com/team=a,tier=b"];
+    let samples = [
+        "clusterapi:namespace=fleet,clusterName=blue",
+        "clusterapi:",
+        "clusterapi:example.com/team=a,tier=b",
+    ];
     let read = |text: &str| {
         Spec::salvage(text);
         Spec::parse(text).ok()
@@ -83,8 +128,11 @@ fn discovery_specs() {
 
 #[test]
 fn id_ranges() {
-    let read = |text: &str| text.parse::<IdRange>().ok().inspect(|range| drop(range.customary_level()));
-    round_trip(&["1000680000/10000", "0-65534", "4294967295/1"], read, |range| format!("{}-{}", range.min, range.max));
+    let read =
+        |text: &str| text.parse::<IdRange>().ok().inspect(|range| drop(range.customary_level()));
+    round_trip(&["1000680000/10000", "0-65534", "4294967295/1"], read, |range| {
+        format!("{}-{}", range.min, range.max)
+    });
 }
 
 #[test]
@@ -94,7 +142,10 @@ fn stored_records() {
         r#"{"version":1,"cordon":"found","run":"a","awaited":[{"kind":"Deployment","namespace":"shop","name":"web","ready":3,"goal":2}],"volumes":["pv"]}"#,
     ];
     let read = |text: &str| {
-        let node = Meta { annotations: [(record::ON_NODE, text)].into_iter().collect(), ..Meta::default() };
+        let node = Meta {
+            annotations: [(record::ON_NODE, text)].into_iter().collect(),
+            ..Meta::default()
+        };
         NodeRecord::on(&node).ok().flatten()
     };
     round_trip(&samples, read, record::write);

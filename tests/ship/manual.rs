@@ -13,7 +13,9 @@ const DENIAL: &str = r#"pods is forbidden: User "system:serviceaccount:keda:keda
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.filter(|path| path.extension().is_some_and(|it| it == "md")).chain([repository("README.md")]);
+    let pages = docs
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .chain([repository("README.md")]);
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
@@ -46,7 +48,8 @@ fn stage(lab: &Lab) -> tempfile::TempDir {
     let operator = keda.deployment("keda-operator", 0);
     let mut autoscaler = keda.deployment("cluster-autoscaler", 0);
     autoscaler["metadata"]["namespace"] = json!("kube-system");
-    pod_spec(&mut autoscaler)["containers"][0]["command"] = json!(["/cluster-autoscaler", "--cloud-provider=clusterapi"]);
+    pod_spec(&mut autoscaler)["containers"][0]["command"] =
+        json!(["/cluster-autoscaler", "--cloud-provider=clusterapi"]);
     lab.create(operator.clone());
     lab.create(autoscaler);
 
@@ -83,8 +86,12 @@ fn every_command_runs() {
             _ => "cat operator.log ",
         });
         // There is no terminal to confirm on, and the plugin's own folder is the build's.
-        let line = line.replace("--apply", "--apply --yes").replace("--yes --yes", "--yes").replace("--install", "--install .");
-        let shell = lab.cmd("bash").env("PATH", path_with(folder.path())).current_dir(folder.path());
+        let line = line
+            .replace("--apply", "--apply --yes")
+            .replace("--yes --yes", "--yes")
+            .replace("--install", "--install .");
+        let shell =
+            lab.cmd("bash").env("PATH", path_with(folder.path())).current_dir(folder.path());
         let output = shell.args(["-o", "pipefail", "-c", &line]).run();
         assert!(output.code <= 1, "{command}\n{output}");
     }
@@ -94,15 +101,27 @@ fn every_command_runs() {
 fn every_link_leads_somewhere() {
     let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]+))?\)").unwrap();
     let anchor = |heading: &str| {
-        let kept = heading.trim_start_matches('#').trim().chars().filter(|c| c.is_alphanumeric() || " -".contains(*c));
+        let kept = heading
+            .trim_start_matches('#')
+            .trim()
+            .chars()
+            .filter(|c| c.is_alphanumeric() || " -".contains(*c));
         kept.collect::<String>().to_lowercase().replace(' ', "-")
     };
     for (path, page) in pages() {
         for found in link.captures_iter(&page) {
-            let target = if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
-            let text = fs::read_to_string(&target).unwrap_or_else(|_| panic!("{path:?}: {}", &found[0]));
-            let has = |wanted: &str| text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted);
-            assert!(found.get(2).is_none_or(|wanted| has(wanted.as_str())), "{path:?}: {}", &found[0]);
+            let target =
+                if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
+            let text =
+                fs::read_to_string(&target).unwrap_or_else(|_| panic!("{path:?}: {}", &found[0]));
+            let has = |wanted: &str| {
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted)
+            };
+            assert!(
+                found.get(2).is_none_or(|wanted| has(wanted.as_str())),
+                "{path:?}: {}",
+                &found[0]
+            );
         }
     }
 }

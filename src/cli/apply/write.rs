@@ -74,7 +74,7 @@ impl Write {
         };
         let Some(live) = write.live.clone() else { return Ok(Some(write)) };
 
-        write.wanted = as_written(&live);
+        write.wanted = as_written(live.clone());
         if let Action::Change { change, original, .. } = &remedy.action {
             write.check_is_as_judged(change, original, &live)?;
             correct::edit(&mut write.wanted, &change.edits);
@@ -84,7 +84,7 @@ impl Write {
             json_patch::merge(&mut write.wanted, printed);
         }
         drop_nulls(&mut write.wanted);
-        Ok((write.wanted != without_nulls(as_written(&live))).then_some(write))
+        Ok((write.wanted != without_nulls(as_written(live.clone()))).then_some(write))
     }
 
     fn check_is_as_judged(
@@ -139,7 +139,7 @@ impl Write {
     }
 
     fn before(&self) -> Option<Value> {
-        self.live.as_ref().map(|live| without_nulls(as_written(live)))
+        self.live.as_ref().map(|live| without_nulls(as_written(live.clone())))
     }
 
     pub(super) fn diff(&self) -> String {
@@ -207,7 +207,7 @@ impl Write {
 
     fn is_unchanged(&self, now: Option<&Value>) -> bool {
         let essence = |object: &Value| {
-            let written = as_written(object);
+            let written = as_written(object.clone());
             let content = written.as_object().into_iter().flatten();
             // An item of a list has no apiVersion and kind.
             let content = content.filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind"));

@@ -4,7 +4,7 @@ use super::{Case, Court};
 use crate::api::Kind;
 use crate::report::{Finding, Severity, words};
 use crate::scc::admission::{Admission, Outcome, Seat};
-use crate::scc::draft::{Caveat, Draft};
+use crate::scc::draft::Caveat;
 use crate::scc::pod::Pod;
 use crate::scc::release::Release;
 use crate::scc::remedy::{Grant, Remedy};
@@ -71,7 +71,7 @@ fn explain(court: &Court<'_>, case: &Case<'_>) -> String {
     let account = case.workload.pod.service_account();
     let mut paragraphs: Vec<(String, Vec<Release>)> = Vec::new();
     for (seat, admission) in case.each().filter(|(_, admission)| admission.refuses()) {
-        let text = match (&admission.outcome, repair::nearest(seat, &Draft::of(case.workload))) {
+        let text = match (&admission.outcome, repair::obstacles(seat, case.workload)) {
             (Outcome::Mispinned(pin), _) if seat.platform.scc(pin).is_none() => {
                 format!("Its pods require SCC {pin}, which does not exist.")
             }
@@ -79,9 +79,8 @@ fn explain(court: &Court<'_>, case: &Case<'_>) -> String {
                 format!("Its pods require SCC {pin}, which service account {account} may not use.")
             }
             (_, None) => format!("Service account {account} may use no SCC."),
-            (_, Some(nearest)) => {
-                let (scc, lines) =
-                    (&nearest.scc.name, court.lines(case.workload, &nearest.refusals));
+            (_, Some((scc, refusals))) => {
+                let (scc, lines) = (&scc.name, court.lines(case.workload, &refusals));
                 match seat.pin(&case.workload.pod) {
                     Some(_) => format!("Its pods require SCC {scc}, which refuses:{lines}"),
                     None => format!(

@@ -94,12 +94,12 @@ fn only_exempt(court: &Court<'_>, case: &Case<'_>) -> Option<Finding> {
         case.each().last().filter(|_| case.workload.metadata.namespace == "default")?;
     let Outcome::Exempt(Exemption::Namespace) = admission.outcome else { return None };
     let seat = Seat { in_exempt_namespace: false, ..seat.clone() };
-    let nearest = repair::nearest(&seat, &Draft::of(case.workload))
+    let (scc, refusals) = repair::obstacles(&seat, case.workload)
         .filter(|_| seat.admit(&case.workload.pod).refuses())?;
     let message = format!(
         "SCC admission skips namespace default. In any other, {} would refuse:{}",
-        nearest.scc.name,
-        court.lines(case.workload, &nearest.refusals)
+        scc.name,
+        court.lines(case.workload, &refusals)
     );
     Some(case.finding(ids::EXEMPT, Severity::Warning, message).hint(ids::EXEMPT.fix))
 }
