@@ -151,7 +151,7 @@ fn a_denying_webhook_is_named() {
 fn an_uncordon_meanwhile_stops_the_drain() {
     let (scope, a) = spent("uncordoned");
     let mut running = drain(&scope, &a).spawn();
-    running.wait_for_output("cordoned");
+    running.wait_for_output(&format!("{a} cordoned"));
     scope.set_cordon(&a, false);
     assert!(running.wait().expect_code(1).stdout.contains("Someone uncordoned it"));
 }

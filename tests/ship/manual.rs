@@ -5,9 +5,13 @@ use std::fs;
 use std::path::PathBuf;
 
 use regex::Regex;
-use safeops_lab::{Cmd, Lab, Options, json, pod_spec};
+use safeops_lab::{Cmd, Lab, Options, json, pod_spec, wait_until};
 
 use crate::{PLUGIN, linked, path_with, repository};
+
+#[allow(dead_code, reason = "other tests use the rest")]
+#[path = "../capi/build.rs"]
+mod capi;
 
 const DENIAL: &str = r#"pods is forbidden: User "system:serviceaccount:keda:keda-operator" cannot list resource "pods" in API group "" in the namespace "keda""#;
 
@@ -39,12 +43,19 @@ fn stage(lab: &Lab) -> tempfile::TempDir {
     for namespace in ["fleet", "garden", "shoot--foo--bar"] {
         lab.exact_scope(namespace);
     }
+    capi::definitions("v1beta1").into_iter().for_each(|definition| drop(lab.create(definition)));
+    wait_until("Cluster API to be served", || {
+        let served = lab.request("GET", "/apis/cluster.x-k8s.io/v1beta1", None).body;
+        served["resources"].as_array().is_some_and(|resources| resources.len() == 5)
+    });
+    lab.create(capi::cluster("fleet", "blue"));
     let keda = lab.exact_scope("keda");
-    for name in ["node-a", "node-1", "old"] {
+    for name in ["node-a", "node-1", "old", "spare"] {
         let mut node = keda.node(name);
         node["metadata"]["labels"]["pool"] = json!(name);
         keda.run(node);
     }
+    keda.run_on(keda.deployment("web", 2), "node-a");
     let operator = keda.deployment("keda-operator", 0);
     let mut autoscaler = keda.deployment("cluster-autoscaler", 0);
     autoscaler["metadata"]["namespace"] = json!("kube-system");

@@ -50,10 +50,9 @@ impl<'a> Narrator<'a> {
             (Event::Cordoned(node), _) => format!("node/{node} cordoned"),
             (Event::AlreadyCordoned(node), _) => format!("node/{node} already cordoned"),
             (Event::Surging(pod), _) => format!("surging pod {pod}"),
-            (Event::Evicting(pod), Removal::Evict) => format!("evicting pod {pod}"),
-            // kubectl announces only evictions.
+            // kubectl announces a deletion only in a dry run, and as an eviction.
             (Event::Evicting(_), Removal::Delete) if self.dry_run.suffix().is_empty() => return,
-            (Event::Evicting(pod), Removal::Delete) => format!("deleting pod {pod}"),
+            (Event::Evicting(pod), _) => format!("evicting pod {pod}"),
             (Event::Removed(pod), Removal::Evict) => format!("pod/{pod} evicted"),
             (Event::Removed(pod), Removal::Delete) => format!("pod/{pod} deleted"),
             (Event::Drained(node), _) => format!("node/{node} drained"),

@@ -120,7 +120,7 @@ fn advice(case: &Case<'_>, remedy: &Remedy<'_>) -> Vec<String> {
     let mut sentences = vec![match &remedy.grant {
         None => format!(
             "With this change {} admits them, and nothing is granted.",
-            trial.map_or("OpenShift", |it| &it.scc.name)
+            trial.filter(|_| case.seats.len() == 1).map_or("each version", |it| &it.scc.name)
         ),
         Some(Grant::Stock(scc)) => format!(
             "Let service account {account} use {scc}, the narrowest stock SCC that admits them."
