@@ -1,6 +1,6 @@
 //! Draws the transcript on stdin as a terminal, in SVG. It makes the README's picture:
 //!
-//! `cargo run -q --example demo 2>&1 | cargo run -q --example picture > docs/drain.svg`
+//! `cargo run -q --example demo -- blocked 2>&1 | cargo run -q --example picture > docs/drain.svg`
 
 use std::io;
 

@@ -286,9 +286,20 @@ impl<'a> Case<'a> {
     /// Whether, left as it is, it is sure to keep to its own cluster once it runs.
     pub fn is_harmless(&self) -> bool {
         let Some(own) = self.own.cluster().filter(|_| self.is_legible()) else { return false };
+        if self.may_have_stray_pods() {
+            return false;
+        }
         let is_own = |found: &Match<'_>| found.group.cluster == *own || !found.group.is_annotated();
         self.autoscaler.discovery.is_confined_to(own)
             || (self.inventory.is_complete() && self.matches.iter().all(is_own))
+    }
+
+    /// Whether pods of an older template, whose flags are not known, have another cluster to harm.
+    pub fn may_have_stray_pods(&self) -> bool {
+        let is_foreign =
+            |group: &Scalable| group.is_annotated() && self.own.cluster() != Some(&group.cluster);
+        self.autoscaler.workload.old_pods > 0
+            && (!self.inventory.is_complete() || self.inventory.groups.iter().any(is_foreign))
     }
 
     /// The namespaces that its flags name besides the one that is listed.

@@ -9,6 +9,10 @@ crate::report::findings! {
         meaning: "Machines of another cluster, within an autoscaler's reach, already carry the delete-machine annotation.",
         fix: "Stop the autoscaler, correct its scope, remove the annotations and restore the replicas.",
     }
+    OLD_PODS = "autoscaler-old-pods" {
+        meaning: "An autoscaler's rollout has not finished, and there are other clusters that its older pods may reach. No grant is printed meanwhile.",
+        fix: "Finish the rollout, or remove the old pods.",
+    }
     UNSCOPED = "unscoped-discovery" {
         meaning: "Discovery does not name one cluster. That is harmless until another cluster has a node group that matches.",
         fix: "Add namespace= and clusterName= to --node-group-auto-discovery.",

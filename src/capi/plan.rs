@@ -148,7 +148,8 @@ fn complete(case: &Case<'_>, mut plan: Plan, evaluator: &Evaluator) -> Plan {
     let discovery = plan.discovery.as_ref().unwrap_or(&autoscaler.discovery);
     // A pod whose Secret is yet to be copied does not start, and the old one goes on running.
     let awaits_secret = plan.remount.is_some() && target.namespace != *autoscaler.namespace();
-    plan.makes_harmless = discovery.is_confined_to(target) && !awaits_secret;
+    plan.makes_harmless =
+        discovery.is_confined_to(target) && !awaits_secret && !autoscaler.workload.holds_rollout;
 
     let status = plan.lease.as_ref().map(|lease| format!("{lease}-status"));
     plan.flags.extend(plan.discovery.iter().map(|own| (Flag::Discovery, own.flags())));

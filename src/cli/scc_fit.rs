@@ -14,7 +14,7 @@ use crate::scc::{self, Preference, Request, Target};
 const EXAMPLES: &str = "\
 Examples:
   # Test a chart for OpenShift, with no cluster
-  helm template ... | kubectl safeops scc-fit -f - --openshift-version 4.14,4.20
+  helm template ./chart -n shop | kubectl safeops scc-fit -f - --openshift-version 4.14,4.20
 
   # Find out why a Deployment has no pods, and fix it
   kubectl safeops scc-fit deployment/keda-operator -n keda --apply

@@ -66,7 +66,7 @@ crate::report::findings! {
         fix: "Run a second backend on another node, or pass --surge.",
     }
     STATEFULSET_STALLED = "statefulset-stalled" {
-        meaning: "A StatefulSet creates pods in order, and an earlier pod is not ready, so an evicted later one would not come back.",
+        meaning: "A StatefulSet creates pods in order, and an earlier pod is not ready or will have no room, so an evicted later one would not come back.",
         fix: "Repair the earlier pod first.",
     }
     JOB_FAILS = "job-fails" {
@@ -98,7 +98,7 @@ crate::report::findings! {
         fix: "Add the kind to the dump, or get the right: kubectl safeops can-i-profile safeops-drain --include-optional prints the grant.",
     }
     LAST_REPLICA = "last-replica" {
-        meaning: "The drain held a workload's last ready replica, and no replacement became ready within --ready-timeout.",
+        meaning: "The drain holds a workload's last ready replica, and no replacement can start meanwhile, or none became ready within --ready-timeout.",
         fix: "Repair the replacement and run the drain again. When allowed, the replica is evicted and the workload goes down.",
     }
     REPLACEMENT_NOT_READY = "replacement-not-ready" {

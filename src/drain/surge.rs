@@ -41,8 +41,10 @@ pub(super) fn decide<'a>(
         let verdict = match objection(planner.cluster, group) {
             Err(gap) => Surge::Unfit(format!("it is not known to be safe, as {gap}")),
             Ok(Some(reason)) => Surge::Unfit(reason),
-            // It has no room either way, which is a finding of its own.
-            Ok(None) if group.moves.iter().any(|step| step.lacks_room()) => Surge::Needless,
+            // That is a finding of its own. Only a spread constraint can find room by the old pod.
+            Ok(None) if lacks_room(group) && !(planner.wants_surge() && spreads(group)) => {
+                Surge::Needless
+            }
             Ok(None) => match (
                 quota::against_surge(planner.cluster, plan, group, probes),
                 probes.detach_refusal(&group.family),
@@ -65,12 +67,24 @@ pub(super) fn decide<'a>(
         })
     };
     if plan.groups.iter().any(|group| possible(group) && notices(group)) {
-        for (position, _, placement) in planner.place(plan, possible) {
-            if let Placement::NoRoom(why) = placement
-                && possible(&plan.groups[position])
-            {
-                let reason = format!("its replacement has no room while the old pod runs: {why}");
-                plan.groups[position].surge = Surge::Blocked(reason, None);
+        let mut gained = Vec::new();
+        for (position, index, placement) in planner.place(plan, possible) {
+            let group = &mut plan.groups[position];
+            match placement {
+                _ if !possible(group) => {}
+                Placement::NoRoom(_) if lacks_room(group) => group.surge = Surge::Needless,
+                Placement::NoRoom(why) => {
+                    let reason =
+                        format!("its replacement has no room while the old pod runs: {why}");
+                    group.surge = Surge::Blocked(reason, None);
+                }
+                room => gained.push((position, index, room)),
+            }
+        }
+        for (position, index, room) in gained {
+            let group = &mut plan.groups[position];
+            if possible(group) && group.moves[index].lacks_room() {
+                group.moves[index].placement = Some(room);
             }
         }
     }
@@ -87,6 +101,14 @@ pub(super) fn decide<'a>(
             _ => {}
         }
     }
+}
+
+fn lacks_room(group: &Group<'_>) -> bool {
+    group.moves.iter().any(|step| step.lacks_room())
+}
+
+fn spreads(group: &Group<'_>) -> bool {
+    group.successors().any(|(_, it)| !it.spec.topology_spread_constraints.is_empty())
 }
 
 /// Why two copies must not run, or why removing the hash label would change more than the owner.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::target::Target;
 use super::workload::{KINDS, Origin, Unreadable, Workload};
@@ -70,7 +70,7 @@ impl Census {
                 owner.name.clone(),
             ))
         });
-        !(is_owned || workload.is_idle)
+        !workload.is_idle && (!is_owned || workload.is_waiting_job)
     }
 
     fn read(
@@ -121,7 +121,24 @@ impl Census {
             };
             files.each(&kind, &Query::all(), &mut take).map_err(crate::cluster::Error::from)?;
         }
+        self.mark_twins();
         Ok(())
+    }
+
+    fn mark_twins(&mut self) {
+        let mut namesakes: FxHashMap<_, Vec<&mut Workload>> = FxHashMap::default();
+        for workload in &mut self.judged {
+            namesakes
+                .entry((workload.kind.group.clone(), workload.object_ref()))
+                .or_default()
+                .push(workload);
+        }
+        for all in namesakes
+            .into_values()
+            .filter(|all| !all.is_sorted_by(|a, b| a.is_in_same_object_as(b)))
+        {
+            all.into_iter().for_each(|workload| workload.has_twin = true);
+        }
     }
 
     async fn read_target(

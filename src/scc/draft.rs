@@ -105,10 +105,19 @@ impl<'a> Draft<'a> {
             };
             let edits: Vec<String> = self.edits.iter().map(describe).collect();
             let kind = &self.workload.kind.name;
-            sentences.push(format!(
-                "A {kind} cannot be edited. In its manifest, {}; then create it again.",
-                edits.join(", ")
-            ));
+            let edits = edits.join(", ");
+            sentences.push(match self.workload.metadata.controller() {
+                _ if self.workload.has_twin => {
+                    format!("Several objects have this generateName, so edit it by hand: {edits}.")
+                }
+                Some(owner) => format!(
+                    "A {kind} cannot be edited. Delete it once {} {} has this change: {edits}.",
+                    owner.kind, owner.name
+                ),
+                None => format!(
+                    "A {kind} cannot be edited. In its manifest, {edits}; then create it again."
+                ),
+            });
         }
         sentences
     }

@@ -48,6 +48,10 @@ pub struct Workload {
     pub origin: Origin,
     /// It will never make a pod again, or the kubelet makes it.
     pub is_idle: bool,
+    /// A Job with no pod running. It keeps its template when its CronJob is corrected.
+    pub is_waiting_job: bool,
+    /// Another object in the files has the same `generateName`, so no fix can name this one.
+    pub has_twin: bool,
     json: Rc<[u8]>,
 }
 
@@ -85,6 +89,8 @@ struct Claim {
 #[serde(default)]
 struct Status {
     phase: Str,
+    /// A number on a Job, and a list on a CronJob.
+    active: Value,
     conditions: Vec<Condition>,
 }
 
@@ -125,7 +131,19 @@ impl Workload {
             || matches!(&*status.phase, "Succeeded" | "Failed")
             || metadata.annotations.contains("kubernetes.io/config.mirror");
         let metadata = named(metadata, json)?;
-        Ok(Self { kind: kind.clone(), metadata, root, pod, origin, is_idle, json: json.into() })
+        let is_waiting_job = *kind == Kind::JOB && status.active.as_u64().unwrap_or(0) == 0;
+        let (kind, json) = (kind.clone(), json.into());
+        Ok(Self {
+            kind,
+            metadata,
+            root,
+            pod,
+            origin,
+            is_idle,
+            is_waiting_job,
+            has_twin: false,
+            json,
+        })
     }
 
     /// The pod templates in an object of any other kind. One that does not read as a pod is an
@@ -136,7 +154,7 @@ impl Workload {
         origin: Origin,
     ) -> Result<Vec<Result<Self, Box<Unreadable>>>, DecodeError> {
         let is_policy = POLICY_GROUPS.iter().any(|group| kind.group.ends_with(group));
-        if is_policy || memchr::memmem::find(json, b"\"containers\"").is_none() {
+        if is_policy || memchr::memmem::find(json, b"ontainers\"").is_none() {
             return Ok(Vec::new());
         }
         let object: Value = decode(json)?;
@@ -152,7 +170,17 @@ impl Workload {
         let workload = |root: Root| match read_pod(&root, &object) {
             Ok(pod) => {
                 let (kind, metadata, json) = (kind.clone(), metadata.clone(), json.clone());
-                Ok(Self { kind, metadata, root, pod, origin, is_idle: false, json })
+                Ok(Self {
+                    kind,
+                    metadata,
+                    root,
+                    pod,
+                    origin,
+                    is_idle: false,
+                    is_waiting_job: false,
+                    has_twin: false,
+                    json,
+                })
             }
             Err(cause) => {
                 let object = ObjectRef::of(kind, &metadata.namespace, &metadata.name);
@@ -179,9 +207,15 @@ impl Workload {
         !KINDS.iter().any(|(kind, _)| kind.name == self.kind.name && kind.group == self.kind.group)
     }
 
-    /// The API refuses a change to the template of a Job or to a Pod.
+    /// Whether its edits cannot be printed as an object. The API refuses a change to the template of
+    /// a Job or to a Pod.
     pub fn is_immutable(&self) -> bool {
-        self.origin == Origin::Server && [Kind::JOB, Kind::POD].contains(&self.kind)
+        self.has_twin
+            || (self.origin == Origin::Server && [Kind::JOB, Kind::POD].contains(&self.kind))
+    }
+
+    pub fn is_in_same_object_as(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.json, &other.json)
     }
 
     /// Its pod once `change` has edited the whole object.
@@ -222,8 +256,19 @@ fn named(mut metadata: Meta, json: &[u8]) -> Result<Meta, DecodeError> {
     Ok(metadata)
 }
 
+/// An operator may supply the image, and let the user's template give only the rest.
 fn is_pod_spec(value: &Value) -> bool {
-    value["containers"].as_array().is_some_and(|all| all.iter().any(|it| it["image"].is_string()))
+    let has_any = |it: &Value, keys: &[&str]| keys.iter().any(|key| !it[key].is_null());
+    let sets_pod_fields =
+        has_any(value, &["securityContext", "volumes", "hostNetwork", "hostPID", "hostIPC"]);
+    let mut containers = ["containers", "initContainers"]
+        .into_iter()
+        .filter_map(|key| value[key].as_array())
+        .flatten();
+    containers.any(|it| {
+        it["image"].is_string()
+            || (it["name"].is_string() && (sets_pod_fields || has_any(it, &["securityContext"])))
+    })
 }
 
 fn find_pods(value: &Value, path: &Path, found: &mut Vec<Root>) {

@@ -359,3 +359,25 @@ fn the_charts_values_carry_the_fix_as_far_as_its_version_can() {
     );
     assert_eq!(values("another-chart-9.48.0"), Value::Null);
 }
+
+#[test]
+fn no_grant_is_printed_while_an_old_pod_may_linger() {
+    let without_rights = |number: &str| {
+        let mut objects = scenario(number).objects;
+        objects.retain(|own| own["kind"] != "ClusterRoleBinding");
+        assert!(kinds(&fix(&objects)).contains(&"RoleBinding"));
+        objects
+    };
+    let mut paused = without_rights("01");
+    first(&mut paused, "Deployment")["spec"]["paused"] = json!(true);
+    assert_eq!(kinds(&fix(&paused)), ["Deployment"]);
+
+    let mut stalled = scenario("01").objects;
+    stalled.extend(fix(&stalled));
+    let deployment = stalled.iter_mut().rfind(|own| own["kind"] == "Deployment").unwrap();
+    deployment["status"] = json!({"observedGeneration": 2, "replicas": 2, "updatedReplicas": 1});
+    finding(&judge(&stalled), "autoscaler-old-pods");
+    stalled.retain(|own| own["kind"] != "ClusterRoleBinding");
+    finding(&judge(&stalled), "autoscaler-permission-missing");
+    assert_eq!(kinds(&fix(&stalled)), [""; 0]);
+}

@@ -151,6 +151,10 @@ fn a_pod_that_would_come_straight_back() {
     pod_spec(&mut web)["nodeName"] = json!(a);
     let web = scope.run(web);
     assert_refused(&scope, &a, "pod-returns");
+    let mut corrected = web.clone();
+    pod_spec(&mut corrected)["nodeName"] = Value::Null;
+    let corrected = scope.lab().file("web.json", &corrected.to_string());
+    assert_eq!(check(&scope, &format!("{a} --live -f {}", corrected.display()))["ok"], true);
 
     scope.lab().kubectl_apply(&drain(&scope, &format!("{a} -o yaml")).run().stdout);
     scope.settle(&web);

@@ -45,7 +45,11 @@ fn it_picks_the_pods_that_kubectl_picks() {
         with_empty_dir(child("cache", scope.stateful_set("cache", 1)), ""),
         with_empty_dir(child("shm", scope.stateful_set("shm", 1)), "Memory"),
         owned_by(scope.pod("orphan", &a), "apps/v1"),
-        owned_by(scope.pod("kruise", &a), "apps.kruise.io/v1alpha1"),
+        // Older releases of kubectl take any DaemonSet for the built-in one.
+        owned_by(
+            scope.pod("kruise", &a),
+            if lab.minor_version() < 34 { "apps/v1" } else { "apps.kruise.io/v1alpha1" },
+        ),
         scope.pod("bare", &a),
         with_empty_dir(scope.pod("bare-done", &a), ""),
         with_empty_dir(scope.mirror_pod("mirror", &a), ""),

@@ -3,6 +3,7 @@
 mod bad_input;
 mod budgets;
 mod checks;
+mod comeback;
 mod dump;
 mod evicting;
 mod faults;

@@ -135,3 +135,23 @@ fn the_detach_gets_a_dry_run() {
     let report = assert_refused(&scope, &format!("{a} --surge"), "surge-blocked");
     assert!(text(&finding(&report, "surge-blocked")["message"]).contains("labels are frozen"));
 }
+
+#[test]
+fn a_spread_that_only_the_old_pod_satisfies_is_surged() {
+    let scope = Lab::shared().scope("zones");
+    let [a, b] = [("a", "z1"), ("b", "z2")].map(|(name, zone)| {
+        let mut node = scope.node(name);
+        node["metadata"]["labels"]["zone"] = json!(zone);
+        name_of(&scope.run(node)).to_owned()
+    });
+    let mut web = scope.deployment("web", 2);
+    pod_spec(&mut web)["topologySpreadConstraints"] = json!([{
+        "maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": "web"}},
+    }]);
+    scope.run_across(web, &[&a, &b]);
+    budget(&scope, "web", json!({"maxUnavailable": 0}));
+    assert_refused(&scope, &a, "no-room");
+    let pods = scope.record("Pod");
+    assert_drains(&scope, &a, "--surge");
+    assert_eq!(pods.least_ready("web"), 2);
+}

@@ -94,6 +94,13 @@ fn streams_are_split_and_refused_as_by_kubectl() {
         ("metadata: {name: a}\n".into(), None),
     ] {
         let theirs = by_kubectl(&text);
+        // Older releases of kubectl refuse a separator after JSON.
+        if theirs.is_none()
+            && text.contains("}\n---")
+            && safeops_lab::Lab::shared().minor_version() < 34
+        {
+            continue;
+        }
         assert_eq!(theirs.as_ref().map(Vec::len), objects, "{text}");
         assert_eq!(by_us(&text), theirs, "{text}");
     }

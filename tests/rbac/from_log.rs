@@ -67,6 +67,15 @@ fn a_dangerous_grant_is_withheld_until_it_is_allowed() {
 }
 
 #[test]
+fn a_grant_to_run_pods_under_any_account_is_a_warning() {
+    for (namespace, warns) in [("", true), ("kube-system", true), ("shop", false)] {
+        let (report, fix) = judge(&denial(APP, "create", "pods", "", namespace), &[], "");
+        assert_eq!(findings(&report).contains(&"warning dangerous-grant".into()), warns);
+        assert!(fix.contains("pods"));
+    }
+}
+
+#[test]
 fn a_wildcard_is_never_granted() {
     let log = denial(APP, "*", "*.*", "", "") + &denial(APP, "get", "pods", "", "shop");
     for flags in ["", "--allow dangerous-grant"] {

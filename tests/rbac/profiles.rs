@@ -166,3 +166,10 @@ fn a_damaged_profile_is_refused_or_has_needs() {
     }
     assert!(refused > 100, "{refused}");
 }
+
+#[test]
+fn a_profile_with_no_need_that_applies_is_no_pass() {
+    let profile = "schemaVersion: 1\nname: idle\nneeds:\n- {resources: [pods], verbs: [get], optional: true, step: a, scope: target, consequence: b}\n";
+    let output = offline("idle.yaml --serviceaccount ops:app --strict", &[("idle.yaml", profile)]);
+    assert!(output.expect_code(1).stdout.contains("--include-optional"));
+}

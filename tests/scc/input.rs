@@ -105,3 +105,35 @@ fn bad_input_names_its_cause() {
         assert!(output.stderr.contains(cause) && output.stdout.is_empty(), "{output}");
     }
 }
+
+#[test]
+fn a_template_whose_operator_supplies_the_image_is_judged() {
+    let spec =
+        json!({"initContainers": [{"name": "sysctl", "securityContext": {"privileged": true}}]});
+    run(&[object("example.com/v1", "Search", json!({"podTemplate": {"spec": spec}}))], "")
+        .expect_code(1);
+    let usage = json!({"containers": [{"name": "app", "usage": {"cpu": "1m"}}]});
+    run(&[object("example.com/v1", "Usage", usage)], "").expect_code(2);
+}
+
+#[test]
+fn a_job_that_has_no_pod_is_judged_though_its_cron_job_is_corrected() {
+    let corrected = deployment("web", json!({}), json!({}))["spec"].clone();
+    let cron_job = object("batch/v1", "CronJob", json!({"jobTemplate": {"spec": corrected}}));
+    let mut job = object("batch/v1", "Job", with_fixed_ids("web")["spec"].clone());
+    job["metadata"]["ownerReferences"] =
+        json!([{"kind": "CronJob", "name": "web", "controller": true}]);
+    run(&[cron_job.clone(), job.clone()], "").expect_code(1);
+    job["status"] = json!({"active": 1});
+    run(&[cron_job, job], "").expect_code(0);
+}
+
+#[test]
+fn of_two_objects_with_one_generate_name_neither_gets_the_others_fix() {
+    let jobs = [with_fixed_ids("web"), deployment("web", json!({}), json!({}))].map(|it| {
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"generateName": "migrate-"}, "spec": it["spec"]})
+    });
+    let finding = &judge(&jobs, "")["findings"][0];
+    assert!(text(&finding["hint"]).contains("remove spec.template.spec.securityContext.runAsUser"));
+    assert_eq!(finding["remediation"], json!([]));
+}

@@ -19,7 +19,11 @@ fn random_pods_get_the_servers_verdict_at_each_level() {
         lab.patch("Namespace", "", scope.namespace(), json!({"metadata": {"labels": labels}}));
         let pod =
             |seed: u64| scope.object("v1", "Pod", &format!("p{seed}"), random::pod_spec(seed));
-        let pods: Vec<Value> = (0..300).map(pod).collect();
+        // A server drops a field that it does not know.
+        let knows_app_armor = lab.minor_version() >= 30;
+        let is_known =
+            |pod: &Value| knows_app_armor || !pod.to_string().contains("appArmorProfile");
+        let pods: Vec<Value> = (0..300).map(pod).filter(is_known).collect();
         let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", scope.namespace());
         let is_refused = |pod: &Value| {
             let reply = lab.request("POST", &path, Some(pod));

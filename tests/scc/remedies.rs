@@ -108,3 +108,20 @@ fn a_grant_that_pod_security_would_defeat_comes_with_the_label() {
     let namespace = fixed.iter().find(|it| it["kind"] == "Namespace").unwrap();
     assert_eq!(namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"], "privileged");
 }
+
+#[test]
+fn a_grant_does_not_take_over_the_accounts_other_workloads() {
+    let shared =
+        |name, container| deployment(name, container, json!({"serviceAccountName": "web"}));
+    let objects = [
+        shared("a", json!({"runAsUser": 1000})),
+        shared("b", json!({"runAsUser": 0})),
+        shared("c", json!({})),
+    ];
+    let report = judge(&[&objects[..], &fix(&objects, "--strict")].concat(), "");
+    let winners: Vec<_> =
+        elements(&report["workloads"]).iter().map(|it| text(&it["admittedBy"])).collect();
+    assert_eq!(winners.iter().filter(|it| **it == "anyuid").count(), 1, "{winners:?}");
+    let unpinnable = run(&objects, "--openshift-version 4.12").stdout;
+    assert!(unpinnable.contains("would take over Deployment a and Deployment c"), "{unpinnable}");
+}

@@ -63,6 +63,7 @@ fn names_come_from_the_context_and_namespace_on_the_line() {
             format!("{namespace}:robot :4"),
         ),
         (format!("scc-fit --context lab -n {namespace} deployment/w"), "deployment/web :4".into()),
+        (format!("scc-fit --context lab -n{namespace} deploy/w"), "deploy/web :4".into()),
         (format!("capi-scope --context lab -n {namespace} "), "scaler :4".into()),
     ] {
         assert_eq!(

@@ -14,6 +14,10 @@ pub struct Workload {
     pub replicas: Option<i64>,
     pub pod_meta: Meta,
     pub pod: PodSpec,
+    /// Pods that still run an older template.
+    pub old_pods: u64,
+    /// It is paused, or replaces a pod only when someone deletes it.
+    pub holds_rollout: bool,
 }
 
 /// A Deployment, StatefulSet or DaemonSet.
@@ -22,11 +26,30 @@ pub struct Workload {
 pub struct Controller {
     metadata: Meta,
     spec: ControllerSpec,
+    status: Rollout,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Rollout {
+    #[serde(alias = "currentNumberScheduled")]
+    replicas: u64,
+    #[serde(alias = "updatedNumberScheduled")]
+    updated_replicas: u64,
+    observed_generation: i64,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
+struct Strategy {
+    r#type: Str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct ControllerSpec {
+    paused: bool,
+    update_strategy: Strategy,
     replicas: Option<i64>,
     template: Pod,
 }
@@ -158,16 +181,37 @@ pub struct MountedSecret {
 
 impl Controller {
     pub fn into_workload(self, kind: &Kind) -> Workload {
-        let ControllerSpec { replicas, template } = self.spec;
+        let ControllerSpec { replicas, template, paused, update_strategy } = self.spec;
+        // A status that no controller wrote says nothing about templates.
+        let Rollout { replicas: pods, updated_replicas, observed_generation } = self.status;
+        let old_pods =
+            if observed_generation > 0 { pods.saturating_sub(updated_replicas) } else { 0 };
+        let holds_rollout = paused || update_strategy.r#type == "OnDelete";
         let (pod_meta, pod) = (template.metadata, template.spec);
-        Workload { kind: kind.clone(), meta: self.metadata, replicas, pod_meta, pod }
+        Workload {
+            kind: kind.clone(),
+            meta: self.metadata,
+            replicas,
+            pod_meta,
+            pod,
+            old_pods,
+            holds_rollout,
+        }
     }
 }
 
 impl Pod {
     pub fn into_workload(self) -> Workload {
         let meta = self.metadata;
-        Workload { kind: Kind::POD, pod_meta: meta.clone(), meta, replicas: None, pod: self.spec }
+        Workload {
+            kind: Kind::POD,
+            pod_meta: meta.clone(),
+            meta,
+            replicas: None,
+            pod: self.spec,
+            old_pods: 0,
+            holds_rollout: false,
+        }
     }
 }
 

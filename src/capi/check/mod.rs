@@ -19,6 +19,7 @@ pub fn all(fleet: &Fleet<'_>) -> Vec<Finding> {
     for case in fleet.picked() {
         let start = findings.len();
         findings.extend(setup::unknowns(case));
+        findings.extend(stray_pods(case));
         if case.is_legible() {
             findings.extend(damage::check(fleet, case));
             findings.extend(setup::faults(fleet, case));
@@ -38,6 +39,16 @@ pub fn all(fleet: &Fleet<'_>) -> Vec<Finding> {
     findings.extend(groups::check(fleet));
     findings.extend(unread(fleet));
     findings
+}
+
+fn stray_pods(case: &Case<'_>) -> Option<Finding> {
+    let pods = words::count(case.autoscaler.workload.old_pods as usize, "pod");
+    let message = format!(
+        "It still has {pods} of an older template, which may reach other clusters. Only the current template was judged."
+    );
+    let hint = "Finish the rollout, or remove the old pods, and check again.";
+    case.may_have_stray_pods()
+        .then(|| about(case, ids::OLD_PODS, Severity::Warning, message).hint(hint))
 }
 
 fn unread(fleet: &Fleet<'_>) -> impl Iterator<Item = Finding> {
@@ -70,6 +81,9 @@ fn corrected<'a>(fleet: &Fleet<'a>, case: &Case<'a>, mut finding: Finding) -> Fi
             cluster.namespace,
             autoscaler.namespace()
         ));
+    }
+    if plan.change.is_some() && autoscaler.workload.holds_rollout {
+        lines.push("It is paused or updates only on delete, so its pods keep their flags until you replace them.".into());
     }
     if plan.change.is_none() && !plan.flags.is_empty() {
         let place = match autoscaler.workload.kind == Kind::POD {

@@ -43,7 +43,10 @@ fn typed() -> Options {
     words.pop();
     // A flag that still lacks its value would end the parse early.
     words.pop_if(|last| {
-        last.to_str().is_some_and(|last| last.starts_with('-') && !last.contains('='))
+        last.to_str().is_some_and(|last| {
+            last.starts_with('-')
+                && (last.len() == 2 || (last.starts_with("--") && !last.contains('=')))
+        })
     });
     let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).ok();
     let global = matches.and_then(|matches| Global::from_arg_matches(&matches).ok());

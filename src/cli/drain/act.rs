@@ -193,7 +193,15 @@ impl Drain<'_> {
             let counts = |finding: &_| {
                 planner.options.manner != Manner::BestEffort || !session.policy.fails(finding)
             };
-            report.findings.extend(checked.findings.into_iter().filter(counts));
+            let mut earlier = checked.findings;
+            earlier.retain(|it| {
+                counts(it)
+                    && !report
+                        .findings
+                        .iter()
+                        .any(|own| (own.id, &own.object) == (it.id, &it.object))
+            });
+            report.findings.extend(earlier);
             report.json.extend(checked.json);
             session.show(source, report).await?
         } else if report.unfinished || !report.findings.is_empty() {

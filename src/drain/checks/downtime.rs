@@ -1,14 +1,14 @@
-//! Workloads that go down for a while, or for good, although their replacements have room.
+//! Workloads that go down for a while although their replacements have room.
 
 use serde_json::{Value, json};
 
 use super::{Review, change};
 use crate::api::{Kind, Operator, Selector};
-use crate::drain::family::{Family, Head};
+use crate::drain::family::Head;
 use crate::drain::ids;
-use crate::drain::model::{Cluster, Controller, Detail, Workload};
+use crate::drain::model::{Cluster, Controller, Workload};
+use crate::drain::options::Manner;
 use crate::drain::plan::Group;
-use crate::drain::successor::ordinal;
 use crate::drain::surge::Surge;
 use crate::report::{Finding, Fix, Path, Severity, words};
 
@@ -18,8 +18,6 @@ pub(super) fn check(review: &mut Review<'_, '_>) {
             single_replica(group),
             not_surged(group).filter(|_| review.planner.wants_surge()),
             all_replicas(review, group),
-            stalled(review.cluster, group),
-            job_fails(group),
         ];
         review.findings.extend(
             findings.into_iter().flatten().map(|finding| finding.on(group.family.object())),
@@ -86,6 +84,7 @@ fn all_replicas(review: &Review<'_, '_>, group: &Group<'_>) -> Option<Finding> {
     Some(match group.family.head {
         _ if guarded => finding(Severity::Info, "Its budget paces the drain, but a failure of the node would take them all."),
         Head::Custom(_) => finding(Severity::Warning, "They leave together.").hint("A PodDisruptionBudget would pace them."),
+        _ if review.planner.options.manner == Manner::BestEffort => finding(Severity::Warning, "They leave together."),
         _ => finding(Severity::Warning, "This drain holds the last until a replacement is ready; a failure of the node, or another tool, would take them all.")
             .hint("A budget and a spread constraint prevent that. Changing the template rolls the workload.")
             .fix(group.workload.into_iter().flat_map(|workload| safeguards(review.cluster, workload))),
@@ -141,38 +140,4 @@ fn selector_json(selector: &Selector) -> Value {
         json["matchExpressions"] = expressions.into();
     }
     json
-}
-
-fn stalled(cluster: &Cluster, group: &Group<'_>) -> Option<Finding> {
-    let set = group
-        .workload
-        .filter(|set| matches!(set.detail, Detail::StatefulSet { ordered: true, .. }))?;
-    if group.ready >= set.replicas as usize {
-        return None;
-    }
-    let last = group.pods().filter(|pod| pod.is_ready()).max_by_key(|pod| ordinal(pod))?;
-    let earlier = cluster.pods.within(&set.namespace).iter().find(|pod| {
-        pod.name.starts_with(set.name.as_str())
-            && pod.is_active()
-            && !pod.is_ready()
-            && ordinal(pod) < ordinal(last)
-            && Family::of(pod, &cluster.workloads) == group.family
-    })?;
-    let message = format!(
-        "It creates pods in order, so {} does not come back until {} is ready.",
-        last.name, earlier.name
-    );
-    Some(
-        Finding::new(ids::STATEFULSET_STALLED, Severity::Warning, message)
-            .hint(format!("Repair {} first.", earlier.key())),
-    )
-}
-
-fn job_fails(group: &Group<'_>) -> Option<Finding> {
-    let Detail::Job { retries_left: Some(retries) } = group.workload?.detail else { return None };
-    let evictions = group.pods().filter(|pod| pod.is_active()).count();
-    (evictions > retries as usize).then(|| {
-        let message = "An eviction counts as a failed attempt, and its backoffLimit has too few left: the Job fails for good.";
-        Finding::new(ids::JOB_FAILS, Severity::Warning, message).hint("Wait for it to finish, or run it again afterwards.")
-    })
 }

@@ -1,6 +1,7 @@
 //! The checks on a plan, one file a subject. Each is a pure function that adds findings to a [`Review`].
 
 mod admission;
+mod comeback;
 mod downtime;
 mod nodes;
 mod pods;
@@ -22,7 +23,7 @@ use crate::report::{Change, Finding, Id, ObjectRef, Sequence, Severity, words};
 pub use pods::objection;
 pub use webhooks::Backends;
 
-const CHECKS: [fn(&mut Review<'_, '_>); 8] = [
+const CHECKS: [fn(&mut Review<'_, '_>); 9] = [
     nodes::check,
     pods::check,
     references::check,
@@ -31,6 +32,7 @@ const CHECKS: [fn(&mut Review<'_, '_>); 8] = [
     room::check,
     webhooks::check,
     downtime::check,
+    comeback::check,
 ];
 
 struct Review<'r, 'a> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Review, on_pods};
 use crate::drain::classify::{Class, DO_NOT_DISRUPT, Objection, SAFE_TO_EVICT};
-use crate::drain::family::Head;
+use crate::drain::family::{Family, Head};
 use crate::drain::ids;
 use crate::drain::model::{Controller, Lookup, Pod, PodVolume};
 use crate::report::{Finding, Severity, words};
@@ -15,6 +15,7 @@ pub(super) fn check(review: &mut Review<'_, '_>) {
     objections(review);
     losses(review);
     local_data(review);
+    endless(review);
     let marked: Vec<&Pod> = (review.plan.moves().map(|step| step.pod))
         .filter(|pod| pod.is_active() && pod.annotations.get(SAFE_TO_EVICT) == Some("false"))
         .collect();
@@ -107,6 +108,20 @@ fn losses(review: &mut Review<'_, '_>) {
                 Some(group.family.namespace.clone()),
             );
         }
+    }
+}
+
+/// The pods of these controllers are restarted whenever they end.
+fn endless(review: &mut Review<'_, '_>) {
+    let waited_for =
+        review.plan.pods.iter().filter(|(_, class)| *class == Class::Wait).map(|(pod, _)| *pod);
+    let pods: Vec<&Pod> = waited_for
+        .filter(|pod| Family::of(pod, &review.cluster.workloads).replicator().is_some())
+        .collect();
+    if !pods.is_empty() {
+        let cause = "Marked to finish first, but they never finish unless something deletes them";
+        let hint = "Remove the marker, or leave them out with --pod-selector.";
+        review.findings.push(on_pods(ids::POD_STUCK, Severity::Warning, &pods, cause).hint(hint));
     }
 }
 

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::{Review, change};
 use crate::drain::ids;
-use crate::drain::model::{Cluster, Controller, Pod, PodSpec, Taint, Toleration, Workload};
+use crate::drain::model::{
+    Cluster, Controller, Detail, Pod, PodSpec, Rollout, Taint, Toleration, Workload,
+};
 use crate::drain::options::Removal;
 use crate::drain::placement::Placement;
 use crate::drain::plan::Group;
@@ -124,6 +126,20 @@ fn returns(cluster: &Cluster, group: &Group<'_>) -> Option<Finding> {
             ),
         )
     };
+    // A ReplicaSet keeps its template when its Deployment is corrected.
+    if let Some(Workload { template, detail: Detail::Deployment(rollout), .. }) = group.workload
+        && template.node_name.is_empty()
+        && !template.tolerates(&Taint::CORDON)
+    {
+        let (severity, hint) = match rollout {
+            Rollout::Paused => (severity, "It is paused. Resume it with kubectl rollout resume."),
+            _ => (Severity::Warning, "Let its rollout finish first."),
+        };
+        let message = format!(
+            "Its template is corrected, but its pods are of an older one that can come back to {node}."
+        );
+        return Some(Finding::new(ids::POD_RETURNS, severity, message).hint(hint));
+    }
     let editable = group.workload.filter(|workload| workload.controller != Controller::Job);
     let hint =
         "--pod-selector can leave it out. With --allow pod-returns, a pod that returns stays.";

@@ -105,6 +105,7 @@ struct WireSpec {
     volume_claim_templates: Vec<Named>,
     pod_management_policy: Str,
     backoff_limit: Option<u32>,
+    backoff_limit_per_index: Option<u32>,
     pod_failure_policy: Option<serde_json::Value>,
 }
 
@@ -207,24 +208,25 @@ impl WireWorkload {
                 ordered: spec.pod_management_policy != "Parallel",
                 partition: spec.strategy.rolling_update.partition,
             },
-            Controller::Job => {
-                let mut rules = spec
-                    .pod_failure_policy
-                    .iter()
-                    .filter_map(|policy| policy["rules"].as_array())
-                    .flatten();
-                let ignored = rules.any(|rule| {
-                    let mut conditions = rule["onPodConditions"].as_array().into_iter().flatten();
-                    rule["action"] == "Ignore"
-                        && conditions.any(|condition| condition["type"] == "DisruptionTarget")
-                });
-                let failed = self.status.as_ref().map_or(0, |status| status.failed);
-                Detail::Job {
-                    retries_left: (!ignored)
-                        .then(|| spec.backoff_limit.unwrap_or(6).saturating_sub(failed)),
-                }
-            }
+            Controller::Job => Detail::Job { retries_left: self.retries_left() },
             _ => Detail::None,
+        }
+    }
+
+    /// How many evictions a Job survives; None for any number.
+    fn retries_left(&self) -> Option<u32> {
+        let spec = &self.spec;
+        let rules = spec.pod_failure_policy.iter().filter_map(|policy| policy["rules"].as_array());
+        let on_eviction = rules.flatten().find(|rule| {
+            let mut conditions = rule["onPodConditions"].as_array().into_iter().flatten();
+            conditions.any(|condition| condition["type"] == "DisruptionTarget")
+        });
+        let failed = self.status.as_ref().map_or(0, |status| status.failed);
+        match (on_eviction.and_then(|rule| rule["action"].as_str()), spec.backoff_limit_per_index) {
+            (Some("Ignore"), _) => None,
+            (Some("FailJob" | "FailIndex"), _) | (_, Some(0)) => Some(0),
+            (_, Some(_)) => spec.backoff_limit.map(|limit| limit.saturating_sub(failed)),
+            (_, None) => Some(spec.backoff_limit.unwrap_or(6).saturating_sub(failed)),
         }
     }
 

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::api::Str;
 use crate::drain::classify::Class;
 use crate::drain::model::Pod;
+use crate::drain::options::{Manner, Removal};
 use crate::drain::plan::{Group, Move, Plan, Planner, Restraint};
 use crate::report::{Finding, Id, Severity, words};
 
@@ -92,10 +93,11 @@ fn manner(planner: &Planner<'_>, group: &Group<'_>, step: &Move<'_>) -> String {
         _ if step.successor.is_none() => "not replaced".into(),
         _ if step.lacks_room() => "its replacement has no room".into(),
         _ if group.has_gap() => "down until replaced".into(),
-        Some(budget) if planner.options.removal == crate::drain::options::Removal::Evict => {
+        Some(budget) if planner.options.removal == Removal::Evict => {
             format!("paced by budget {}", budget.metadata.name)
         }
         _ if group.family.replicator().is_some()
+            && planner.options.manner != Manner::BestEffort
             && group.ready > 1
             && group.ready_elsewhere() == 0 =>
         {

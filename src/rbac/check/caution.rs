@@ -103,6 +103,17 @@ fn power(permission: &Permission) -> Option<(Severity, &'static str)> {
         ("security.openshift.io", "securitycontextconstraints") if writes || verb == "use" => {
             (false, "it can admit pods that take over their node")
         }
+        ("", "pods")
+        | ("apps", "daemonsets" | "deployments" | "statefulsets" | "replicasets")
+        | ("batch", "jobs" | "cronjobs")
+            if writes && on.namespace.as_deref().is_none_or(|it| it == "kube-system") =>
+        {
+            (false, "it runs pods under the cluster's most powerful service accounts")
+        }
+        ("", "persistentvolumes") if verb == "create" => (false, "it can mount any path of a node"),
+        ("", "namespaces") if verb.starts_with("delete") && on.name.is_none() => {
+            (false, "it deletes any namespace, with all in it")
+        }
         _ => return None,
     };
     Some((if withheld { Severity::Error } else { Severity::Warning }, power))

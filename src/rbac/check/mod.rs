@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::log::Log;
 use super::{Permission, Subject, Target};
 use crate::cluster::{self, Source};
-use crate::report::{Finding, ObjectRef, Policy, Report, words};
+use crate::report::{Finding, ObjectRef, Policy, Report, Severity, words};
 use gather::{Answered, Facts};
 use needs::Question;
 pub use needs::{Input, Selection, log_findings};
@@ -57,6 +57,18 @@ impl Check<'_> {
         }
         findings.extend(standing::of_the_run(&facts));
 
+        let is_empty = facts.answered.iter().all(|answered| answered.verdicts.is_empty());
+        if is_empty && self.log.is_none() && findings.iter().all(|it| it.severity == Severity::Info)
+        {
+            let finding = Finding::new(
+                ids::UNKNOWN,
+                Severity::Unknown,
+                "The profile has no need that applies.",
+            );
+            findings.push(
+                finding.hint("Optional needs take --include-optional, and separate steps --step."),
+            );
+        }
         let mut report = headline(&facts.answered);
         report.findings = findings;
         report.body = facts.answered.iter().flat_map(matrix::blocks).collect();

@@ -3,10 +3,11 @@
 mod enforcement;
 mod refusal;
 mod setting;
+mod sharing;
 mod surprise;
 mod view;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::admission::{Admission, Seat};
 use super::field::Refusal;
@@ -51,6 +52,7 @@ pub fn judge(survey: &Survey, request: &Request, files: Option<&Files>) -> Repor
 
     let mut findings = setting::findings(survey);
     let mut enforcement = enforcement::Ledger::default();
+    let mut grants = FxHashSet::default();
     let mut view = view::View::new(survey, request);
     for workload in &survey.census.judged {
         let Some(project) = survey.projects.get(&workload.metadata.namespace) else { continue };
@@ -63,7 +65,13 @@ pub fn judge(survey: &Survey, request: &Request, files: Option<&Files>) -> Repor
         let mut fix: Option<Remedy<'_>> = None;
         if case.admissions.iter().any(Admission::refuses) {
             fix = remedy::find(workload, &case.seats, preference);
-            findings.extend(refusal::findings(&court, &case, fix.as_ref()));
+            findings.push(refusal::finding(&court, &case, fix.as_ref()));
+            if let Some(fix) = &fix
+                && let Some(grant) = &fix.grant
+                && grants.insert((workload.account(), grant.name().to_owned()))
+            {
+                findings.extend(sharing::finding(&court, &case, fix));
+            }
         } else {
             findings.extend(surprise::findings(&court, &case));
         }
@@ -89,6 +97,7 @@ impl Court<'_> {
             let path = workload.path(field);
             let place = self
                 .files
+                .filter(|_| !workload.has_twin)
                 .and_then(|files| files.locate(kind, &metadata.namespace, &metadata.name, &path));
             format!(
                 "\n- {path} {message}{}",

@@ -1,4 +1,4 @@
-//! Findings for a workload that some release refuses.
+//! The finding for a workload that some release refuses.
 
 use super::{Case, Court};
 use crate::api::Kind;
@@ -10,11 +10,7 @@ use crate::scc::release::Release;
 use crate::scc::remedy::{Grant, Remedy};
 use crate::scc::{ids, repair};
 
-pub(super) fn findings(
-    court: &Court<'_>,
-    case: &Case<'_>,
-    remedy: Option<&Remedy<'_>>,
-) -> Vec<Finding> {
+pub(super) fn finding(court: &Court<'_>, case: &Case<'_>, remedy: Option<&Remedy<'_>>) -> Finding {
     let pod = &case.workload.pod;
     let refusing = || case.each().filter(|(_, admission)| admission.refuses());
     let is_doubtful = |seat: &Seat<'_>| {
@@ -53,11 +49,7 @@ pub(super) fn findings(
         );
     }
     let fixes = remedy.map(|remedy| remedy.fixes(&case.seats)).unwrap_or_default();
-    let refusal = case.finding(id, severity, message).hint(hint.join(" ")).fix(fixes);
-    [refusal]
-        .into_iter()
-        .chain(remedy.and_then(|it| shared_account(court, case, it.grant.as_ref()?)))
-        .collect()
+    case.finding(id, severity, message).hint(hint.join(" ")).fix(fixes)
 }
 
 fn depends_on_range(seat: &Seat<'_>, admission: &Admission<'_>, pod: &Pod) -> bool {
@@ -149,24 +141,4 @@ fn advice(case: &Case<'_>, remedy: &Remedy<'_>) -> Vec<String> {
         );
     }
     sentences
-}
-
-fn shared_account(court: &Court<'_>, case: &Case<'_>, grant: &Grant) -> Option<Finding> {
-    let (own, key) = (case.workload.object_ref(), case.workload.account());
-    let users = court.by_account.get(&key).into_iter().flatten();
-    let others = users.filter(|it| it.metadata.name != own.name || it.kind.name != own.kind);
-    let others = words::list(others.map(|it| format!("{} {}", it.kind.name, it.metadata.name)));
-    let (scc, account) = (grant.name(), &key.1);
-    let message = match others.is_empty() {
-        false => format!(
-            "The grant of {scc} also reaches {others}, as service account {account} is shared."
-        ),
-        true if account == "default" => {
-            format!("The grant of {scc} reaches every pod that names no service account.")
-        }
-        true => return None,
-    };
-    Some(
-        case.finding(ids::SHARED_ACCOUNT, Severity::Warning, message).hint(ids::SHARED_ACCOUNT.fix),
-    )
 }

@@ -1,0 +1,84 @@
+//! Pods that have room, and still would not come back.
+
+use crate::support::*;
+
+#[test]
+fn a_job_that_an_eviction_would_fail() {
+    let on_eviction = |action| json!({"rules": [{"action": action, "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]});
+    for (spec, fails) in [
+        (json!({"backoffLimit": 0}), true),
+        (json!({"podFailurePolicy": on_eviction("FailJob")}), true),
+        (json!({"completionMode": "Indexed", "completions": 1, "backoffLimitPerIndex": 0}), true),
+        (json!({"backoffLimit": 0, "podFailurePolicy": on_eviction("Ignore")}), false),
+        (json!({"completionMode": "Indexed", "completions": 1, "backoffLimitPerIndex": 1}), false),
+    ] {
+        let (scope, a, _) = two_nodes("job");
+        let mut job = scope.job("report");
+        json_patch::merge(&mut job["spec"], &spec);
+        scope.run_on(job, &a);
+        assert_eq!(
+            findings(&check(&scope, &a)),
+            Vec::from_iter(fails.then_some("warning job-fails")),
+            "{spec}"
+        );
+    }
+}
+
+#[test]
+fn the_last_replica_of_a_stalled_stateful_set_stays() {
+    let (scope, a, b) = two_nodes("stalled");
+    scope.run_across(scope.stateful_set("db", 2), &[&a, &b]);
+    scope.set_ready("db-0", false);
+    assert_refused(&scope, &b, "statefulset-stalled");
+}
+
+#[test]
+fn a_pool_that_would_stall_a_stateful_set_itself() {
+    let scope = Lab::shared().scope("stalling");
+    let [a, b, c, d] = scope.nodes(["a", "b", "c", "d"]);
+    let mut db = scope.stateful_set("db", 3);
+    let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "db"}}}]);
+    pod_spec(&mut db)["affinity"] =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}});
+    let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));
+    let claim = json!({"accessModes": modes, "resources": {"requests": size}});
+    db["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim}]);
+    for (ordinal, reach) in [vec![&a], vec![&b, &d], vec![&c]].into_iter().enumerate() {
+        let hosts = json!([{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": reach}]}]);
+        let volume = json!({
+            "accessModes": modes, "capacity": size, "local": {"path": "/data"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": hosts}},
+            "claimRef": {"namespace": scope.namespace(), "name": format!("data-db-{ordinal}")},
+        });
+        scope.create(scope.object(
+            "v1",
+            "PersistentVolume",
+            &format!("{}-{ordinal}", scope.namespace()),
+            volume,
+        ));
+    }
+    scope.run_across(db, &[&a, &b, &c]);
+    assert_refused(&scope, &format!("{a} {b}"), "statefulset-stalled");
+    assert_eq!(findings(&check(&scope, &b)), [""; 0]);
+}
+
+#[test]
+fn replicas_that_must_share_a_node_move_only_together() {
+    let (scope, a, _) = two_nodes("together");
+    let mut web = scope.deployment("web", 2);
+    let beside = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}}]);
+    pod_spec(&mut web)["affinity"] =
+        json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": beside}});
+    scope.run_on(web, &a);
+    assert_refused(&scope, &a, "last-replica");
+    assert_drains(&scope, &a, "--allow last-replica");
+}
+
+#[test]
+fn a_replica_that_is_marked_to_finish_never_will() {
+    let (scope, a, _) = two_nodes("endless");
+    let mut web = scope.deployment("web", 1);
+    annotate_pods(&mut web, "cluster-autoscaler.kubernetes.io/safe-to-evict", "on-completion");
+    scope.run_on(web, &a);
+    assert_eq!(findings(&check(&scope, &a)), ["warning pod-stuck"]);
+}
