@@ -1,7 +1,7 @@
 //! Our own parsers on mutated input. None may panic, and what one accepts must survive being written
 //! and read again. For a long run:
 //!
-//! `SAFEOPS_FUZZ_ROUNDS=2000000 cargo test --test fuzz`
+//! `SAFEOPS_FUZZ_ROUNDS=200000 cargo test --test fuzz`
 
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
