@@ -94,9 +94,9 @@ fn streams_are_split_and_refused_as_by_kubectl() {
         ("metadata: {name: a}\n".into(), None),
     ] {
         let theirs = by_kubectl(&text);
-        // Older releases of kubectl refuse a separator after JSON.
+        // Older releases of kubectl read what starts with a brace only as JSON.
         if theirs.is_none()
-            && text.contains("}\n---")
+            && text.starts_with('{')
             && safeops_lab::Lab::shared().minor_version() < 34
         {
             continue;
