@@ -178,3 +178,16 @@ fn best_effort_evicts_what_can_go_and_keeps_the_cordon() {
     drain(&scope, &format!("{a} --undo")).run().expect_code(0);
     assert_in_service(&scope, &a);
 }
+
+#[test]
+fn best_effort_reports_each_cause_once_and_promises_to_hold_nothing() {
+    let (scope, a, _) = two_nodes("frank");
+    scope.run_on(scope.deployment("web", 2), &a);
+    scope.run(scope.pod("bare", &a));
+    let output = drain(&scope, &format!("{a} --best-effort -o json")).run().expect_code(1);
+    assert_eq!(
+        findings(&output.json()).iter().filter(|it| it.ends_with("unmanaged-pods")).count(),
+        1
+    );
+    assert!(!output.stdout.contains("held") && !output.stdout.contains("holds"), "{output}");
+}

@@ -52,3 +52,15 @@ fn a_claim_that_is_being_deleted_would_go_with_the_pod() {
     scope.delete("PersistentVolumeClaim", "data");
     assert_refused(&scope, &a, "missing-reference");
 }
+
+#[test]
+fn replicas_that_share_a_single_node_claim_are_a_warning() {
+    let (scope, a) = attached("shared");
+    let mut web = scope.deployment("web", 2);
+    pod_spec(&mut web)["volumes"] =
+        json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    scope.run_on(web, &a);
+    let report = check(&scope, &a);
+    let held = finding(&report, "last-replica");
+    assert_eq!((&held["severity"], &held["object"]["name"]), (&json!("warning"), &json!("web")));
+}
