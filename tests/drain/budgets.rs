@@ -108,3 +108,61 @@ fn after_a_fix_the_users_own_apply_succeeds_and_resets_nothing() {
     scope.lab().kubectl_apply(&web.to_string());
     assert_eq!(scope.get("Deployment", "web")["spec"]["replicas"], 3);
 }
+
+/// Ready pods of `app` that no controller replaces, one on each of the nodes.
+fn bare_pods(scope: &Scope, app: &str, nodes: &[&str]) {
+    for (number, node) in nodes.iter().enumerate() {
+        let mut pod = scope.pod(app, node);
+        pod["metadata"]["name"] = json!(format!("{app}-{number}"));
+        scope.run(pod);
+    }
+}
+
+#[test]
+fn a_budget_that_runs_out_partway() {
+    let (scope, a, _) = two_nodes("runs-out");
+    bare_pods(&scope, "web", &[&a, &a]);
+    budget(&scope, "web", json!({"minAvailable": 1}));
+    let line = format!("{a} --force");
+    assert_refused(&scope, &line, "budget-runs-out");
+    let fix = drain(&scope, &format!("{line} -o yaml")).run().stdout;
+
+    drain(&scope, &format!("{line} --allow budget-runs-out --timeout 5s")).run().expect_code(1);
+    assert_eq!(ready(&scope, "web"), 1, "the server holds the second pod");
+    scope.lab().kubectl_apply(&fix);
+    wait_until("the check passes", || check(&scope, &line)["ok"] == true);
+    assert_drains(&scope, &a, "--force");
+}
+
+#[test]
+fn a_budget_whose_status_is_stale_holds_the_drain_until_it_is_current() {
+    // With no controller, the test writes the status.
+    let lab = Lab::start(Options::api_server_only());
+    let scope = lab.scope("stale");
+    let [a, b] = scope.nodes(["a", "b"]);
+    bare_pods(&scope, "web", &[&a, &b]);
+    scope.create(scope.pdb("web", json!({"minAvailable": 1})));
+    finding(&check(&scope, &format!("{a} --force")), "budget-stale");
+    drain(&scope, &format!("{a} --force --timeout 2s")).run().expect_code(1);
+    assert_eq!(ready(&scope, "web"), 2);
+
+    let current = json!({"observedGeneration": 1, "currentHealthy": 2, "desiredHealthy": 1, "expectedPods": 2, "disruptionsAllowed": 1});
+    scope.patch_status("PodDisruptionBudget", "web", current);
+    assert_drains(&scope, &a, "--force");
+}
+
+#[test]
+fn a_budget_that_its_operator_will_remove_is_awaited() {
+    let (scope, a, _) = two_nodes("held");
+    let mut manager = scope.pod("manager", &a);
+    manager["metadata"]["labels"]["longhorn.io/component"] = json!("instance-manager");
+    scope.run(manager);
+    budget(&scope, "manager", json!({"minAvailable": 1}));
+    let report = check(&scope, &format!("{a} --force"));
+    assert_eq!(finding(&report, "budget-handover")["severity"], "info");
+
+    let mut running = drain(&scope, &format!("{a} --force")).spawn();
+    running.wait_for_output("budget manager needs");
+    scope.delete("PodDisruptionBudget", "manager");
+    running.wait().expect_code(0);
+}
