@@ -1,4 +1,4 @@
-use safeops_lab::{json, wait_until};
+use safeops_lab::json;
 
 use crate::stage::Stage;
 
@@ -9,13 +9,7 @@ mod build;
 pub fn play(stage: &Stage) {
     let lab = &stage.lab;
     let scope = lab.exact_scope("fleet");
-    for definition in build::definitions("v1beta1") {
-        lab.create(definition);
-    }
-    wait_until("Cluster API to be served", || {
-        let served = lab.request("GET", "/apis/cluster.x-k8s.io/v1beta1", None).body;
-        served["resources"].as_array().is_some_and(|resources| resources.len() == 5)
-    });
+    lab.install(build::definitions("v1beta1"));
     for (cluster, machines) in [("staging", 2), ("production", 12)] {
         lab.create(build::cluster("fleet", cluster));
         // The MachineDeployment alone: the garbage collector would take what has a made-up owner.

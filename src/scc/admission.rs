@@ -7,7 +7,7 @@ use super::pod::{ADMITTED_BY, Pod, REQUIRED_SCC};
 use super::project::{Allotment, Project};
 use super::trial::Trial;
 use super::workload::{Origin, Workload};
-use crate::api::{Kind, Str};
+use crate::api::Str;
 
 /// A workload's namespace and account on one release.
 #[derive(Clone)]
@@ -47,11 +47,15 @@ pub enum Exemption {
     Windows,
 }
 
+pub fn all_let_in(seats: &[Seat<'_>], pod: &Pod) -> bool {
+    seats.iter().all(|seat| seat.admit(pod).lets_in())
+}
+
 impl<'a> Seat<'a> {
     pub fn new(platform: &'a Platform, project: &'a Project, workload: &Workload) -> Self {
         // A pod that exists was let in with its creator's rights too, which left this trace.
-        let exists = workload.kind == Kind::POD && !workload.metadata.uid.is_empty();
-        let admitted_by = workload.pod.annotation(ADMITTED_BY).filter(|_| exists);
+        let admitted_by =
+            workload.pod.annotation(ADMITTED_BY).filter(|_| workload.is_existing_pod());
         let (mut usable, mut doubtful) = (Vec::new(), Vec::new());
         for (scc, access) in platform.sccs.iter().zip(platform.access(&workload.account())) {
             match access {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::target::Target;
-use super::workload::{KINDS, Origin, Unreadable, Workload};
+use super::workload::{KINDS, Origin, Unreadable, Workload, has_known_shape};
 use super::{Error, Request};
 use crate::api::{Kind, Scope, Str};
 use crate::cluster::files::Files;
@@ -79,7 +79,7 @@ impl Census {
         json: &[u8],
         origin: Origin,
     ) -> Result<Vec<Workload>, DecodeError> {
-        if KINDS.iter().any(|(known, _)| known == kind) {
+        if has_known_shape(&kind.group, &kind.name) {
             return Ok(vec![Workload::built_in(kind, json, origin)?]);
         }
         let templates = Workload::custom(kind, json, origin)?.into_iter();
@@ -88,8 +88,7 @@ impl Census {
 
     fn read_files(&mut self, files: &Files, request: &Request, live: bool) -> Result<(), Error> {
         let is_known = |group: &str, name: &str| {
-            Kind::built_in(group, name).is_some()
-                || KINDS.iter().any(|(kind, _)| kind.group == group && kind.name == name)
+            Kind::built_in(group, name).is_some() || has_known_shape(group, name)
         };
         let custom =
             files.kinds().filter(|(group, name)| !is_known(group, name)).map(|(group, name)| {

@@ -32,9 +32,7 @@ pub fn find<'a>(
 ) -> Option<Remedy<'a>> {
     let original = Draft::of(workload);
     let unpinned = || {
-        original
-            .with([Amendment::pin(None)])
-            .filter(|_| workload.pod.annotation(REQUIRED_SCC).is_some())
+        workload.pod.annotation(REQUIRED_SCC).and_then(|_| original.with([Amendment::pin(None)]))
     };
     let edit = || edited(seats, original.clone()).or_else(|| edited(seats, unpinned()?));
     match preference {

@@ -203,8 +203,12 @@ impl Workload {
         field.path(&self.root, &self.pod)
     }
 
+    pub fn is_existing_pod(&self) -> bool {
+        self.kind == Kind::POD && !self.metadata.uid.is_empty()
+    }
+
     pub fn is_custom(&self) -> bool {
-        !KINDS.iter().any(|(kind, _)| kind.name == self.kind.name && kind.group == self.kind.group)
+        !has_known_shape(&self.kind.group, &self.kind.name)
     }
 
     /// Whether its edits cannot be printed as an object. The API refuses a change to the template of
@@ -246,6 +250,10 @@ pub struct Unreadable {
     pub object: ObjectRef,
     pub path: Path,
     pub cause: DecodeError,
+}
+
+pub fn has_known_shape(group: &str, kind: &str) -> bool {
+    KINDS.iter().any(|(known, _)| known.group == group && known.name == kind)
 }
 
 fn named(mut metadata: Meta, json: &[u8]) -> Result<Meta, DecodeError> {

@@ -7,19 +7,7 @@ use crate::build;
 use crate::support::*;
 
 pub fn install(lab: &Lab, definitions: Vec<Value>) {
-    let all = [definitions, read(data("stubs.yaml"))].concat();
-    all.iter().for_each(|definition| drop(lab.apply(definition.clone())));
-    for spec in all.iter().map(|definition| &definition["spec"]) {
-        let [group, version, plural] =
-            [&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]]
-                .map(|part| part.as_str().unwrap());
-        let listed = |path: &str, name: &str| {
-            lab.request("GET", path, None).body.to_string().contains(&format!("\"{name}\""))
-        };
-        wait_until(plural, || {
-            listed(&format!("/apis/{group}/{version}"), plural) && listed("/apis", group)
-        });
-    }
+    lab.install([definitions, read(data("stubs.yaml"))].concat());
 }
 
 /// Without controllers, which would collect the scenarios' objects for their placeholder owners.

@@ -18,21 +18,10 @@ fn definition(group: &str, kind: &str, plural: &str, scope: &str) -> Value {
     })
 }
 
-fn install(lab: &Lab, definition: Value) {
-    let spec = lab.create(definition)["spec"].clone();
-    let listed = |path: &str, name: &Value| {
-        lab.request("GET", path, None).body.to_string().contains(&name.to_string())
-    };
-    let path = format!("/apis/{}/v1", text(&spec["group"]));
-    wait_until("the resource is served", || {
-        listed(&path, &spec["names"]["plural"]) && listed("/apis", &spec["group"])
-    });
-}
-
 /// Each SCC gets its ClusterRole, and everyone may use `restricted-v2`.
 pub fn openshift(definition: Value, sccs: Vec<Value>) -> Lab {
     let lab = Lab::start(Options::api_server_only());
-    install(&lab, definition);
+    lab.install([definition]);
     for scc in sccs {
         let name = lab.create(scc)["metadata"]["name"].clone();
         lab.create(json!({
@@ -151,7 +140,7 @@ fn a_user_who_cannot_read_sccs_is_told_what_was_assumed() {
 #[test]
 fn targets_files_and_custom_resources() {
     let lab = small_openshift();
-    install(&lab, definition("example.com", "Runner", "runners", "Namespaced"));
+    lab.install([definition("example.com", "Runner", "runners", "Namespaced")]);
     let template = with_fixed_ids("ci")["spec"]["template"].clone();
     let metadata = json!({"name": "ci", "namespace": "shop"});
     lab.create(json!({"apiVersion": "example.com/v1", "kind": "Runner", "metadata": metadata, "spec": {"pod": template}}));

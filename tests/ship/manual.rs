@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use regex::Regex;
-use safeops_lab::{Cmd, Lab, Options, json, pod_spec, wait_until};
+use safeops_lab::{Cmd, Lab, Options, json, pod_spec};
 
 use crate::{PLUGIN, linked, path_with, repository};
 
@@ -43,11 +43,7 @@ fn stage(lab: &Lab) -> tempfile::TempDir {
     for namespace in ["fleet", "garden", "shoot--foo--bar"] {
         lab.exact_scope(namespace);
     }
-    capi::definitions("v1beta1").into_iter().for_each(|definition| drop(lab.create(definition)));
-    wait_until("Cluster API to be served", || {
-        let served = lab.request("GET", "/apis/cluster.x-k8s.io/v1beta1", None).body;
-        served["resources"].as_array().is_some_and(|resources| resources.len() == 5)
-    });
+    lab.install(capi::definitions("v1beta1"));
     lab.create(capi::cluster("fleet", "blue"));
     let keda = lab.exact_scope("keda");
     for name in ["node-a", "node-1", "old", "spare"] {

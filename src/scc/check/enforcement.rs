@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Case, Court};
 use crate::api::{Kind, Meta, Str};
 use crate::report::{Change, Finding, Fix, Path, Severity};
-use crate::scc::admission::Seat;
+use crate::scc::admission::{Seat, all_let_in};
 use crate::scc::draft::{Amendment, Caveat, Draft};
 use crate::scc::field::{Field, Refusal};
 use crate::scc::pod::Pod;
@@ -65,8 +65,7 @@ impl<'a> Ledger<'a> {
         );
         let finding = case.finding(ids::POD_SECURITY, Severity::Error, message);
         let hardened = harden(&draft, violations).filter(|hardened| {
-            breaches(&hardened.pod).is_empty()
-                && seats.iter().all(|seat| seat.admit(&hardened.pod).lets_in())
+            breaches(&hardened.pod).is_empty() && all_let_in(&seats, &hardened.pod)
         });
         self.findings.push(match hardened {
             Some(hardened) => {

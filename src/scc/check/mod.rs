@@ -56,8 +56,7 @@ pub fn judge(survey: &Survey, request: &Request, files: Option<&Files>) -> Repor
     let mut view = view::View::new(survey, request);
     for workload in &survey.census.judged {
         let Some(project) = survey.projects.get(&workload.metadata.namespace) else { continue };
-        let seats: Vec<_> =
-            survey.platforms.iter().map(|it| Seat::new(it, project, workload)).collect();
+        let seats = court.seats(project, workload);
         let admissions = seats.iter().map(|seat| seat.admit(&workload.pod)).collect();
         let case = Case { workload, project, seats, admissions };
 
@@ -83,7 +82,11 @@ pub fn judge(survey: &Survey, request: &Request, files: Option<&Files>) -> Repor
     view.report(findings)
 }
 
-impl Court<'_> {
+impl<'a> Court<'a> {
+    fn seats(&self, project: &'a Project, workload: &Workload) -> Vec<Seat<'a>> {
+        self.survey.platforms.iter().map(|it| Seat::new(it, project, workload)).collect()
+    }
+
     /// The edition of Pod Security on a seat's release or, without one, on the server.
     fn edition(&self, seat: Option<&Seat<'_>>) -> Edition {
         let of_release = seat.map(|seat| seat.platform.release.kubernetes());

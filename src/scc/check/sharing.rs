@@ -2,7 +2,7 @@
 
 use super::{Case, Court};
 use crate::report::{Finding, Fix, Severity, words};
-use crate::scc::admission::Seat;
+use crate::scc::admission::all_let_in;
 use crate::scc::draft::{Amendment, Draft};
 use crate::scc::ids;
 use crate::scc::remedy::{self, Remedy};
@@ -50,8 +50,7 @@ fn capture(
     grant: &Remedy<'_>,
     other: &Workload,
 ) -> Option<Option<Fix>> {
-    let seats: Vec<_> =
-        court.survey.platforms.iter().map(|it| Seat::new(it, case.project, other)).collect();
+    let seats = court.seats(case.project, other);
     let draft = match seats.iter().any(|seat| seat.admit(&other.pod).refuses()) {
         true => {
             remedy::find(other, &seats, court.preference).filter(|own| own.grant.is_none())?.draft
@@ -66,7 +65,6 @@ fn capture(
     let is_judged = court.survey.census.judged.as_ptr_range().contains(&std::ptr::from_ref(other));
     let can_pin = is_judged && draft.can_pin() && seat.platform.release.honours_required_scc();
     let pin = || [Amendment::pin(Some(&home.name))];
-    let holds =
-        draft.with(pin()).is_some_and(|it| seats.iter().all(|seat| seat.admit(&it.pod).lets_in()));
+    let holds = draft.with(pin()).is_some_and(|it| all_let_in(&seats, &it.pod));
     Some(Draft::of(other).with(pin()).filter(|_| can_pin && holds).and_then(|it| it.fix()))
 }

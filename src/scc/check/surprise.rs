@@ -1,16 +1,15 @@
 //! Warnings for a workload that is admitted, but not as its author would expect.
 
 use super::{Case, Court};
-use crate::api::Kind;
 use crate::report::{Finding, Severity};
-use crate::scc::admission::{Exemption, Outcome, Seat};
+use crate::scc::admission::{Exemption, Outcome, Seat, all_let_in};
 use crate::scc::draft::{Amendment, Draft};
 use crate::scc::project::Allotment;
 use crate::scc::{ids, remedy, repair};
 
 pub(super) fn findings(court: &Court<'_>, case: &Case<'_>) -> Vec<Finding> {
     // What admission filled into a pod that exists is not its author's doing.
-    if case.workload.kind == Kind::POD && !case.workload.metadata.uid.is_empty() {
+    if case.workload.is_existing_pod() {
         return Vec::new();
     }
     [captured(case), pinned_ids(court, case), only_exempt(court, case)]
@@ -42,7 +41,7 @@ fn captured(case: &Case<'_>) -> Option<Finding> {
     let pinned = (seat.platform.release.honours_required_scc() && original.can_pin())
         .then(|| original.with([Amendment::pin(Some(&narrower.name))]))
         .flatten()
-        .filter(|pinned| case.seats.iter().all(|seat| seat.admit(&pinned.pod).lets_in()));
+        .filter(|pinned| all_let_in(&case.seats, &pinned.pod));
     Some(match pinned {
         Some(pinned) => finding
             .hint(format!("Unless the image needs what {} allows, require {}.", winner.name, narrower.name))
@@ -55,7 +54,7 @@ fn captured(case: &Case<'_>) -> Option<Finding> {
 }
 
 fn pinned_ids(court: &Court<'_>, case: &Case<'_>) -> Option<Finding> {
-    let (pod, elsewhere) = (&case.workload.pod, Allotment::elsewhere());
+    let pod = &case.workload.pod;
     let names_ids = pod.contexts().any(|(_, it)| {
         it.run_as_user.or(it.fs_group).is_some()
             || it.se_linux_options.is_some()
@@ -64,6 +63,7 @@ fn pinned_ids(court: &Court<'_>, case: &Case<'_>) -> Option<Finding> {
     if !names_ids {
         return None;
     }
+    let elsewhere = Allotment::elsewhere();
     let moved: Vec<Seat<'_>> =
         case.seats.iter().map(|seat| Seat { allotment: &elsewhere, ..seat.clone() }).collect();
     let (seat, winner) = moved.iter().zip(&case.admissions).find_map(|(seat, admission)| {
@@ -80,7 +80,7 @@ fn pinned_ids(court: &Court<'_>, case: &Case<'_>) -> Option<Finding> {
     );
     let finding = case.finding(ids::PINNED_IDS, Severity::Warning, message);
     let dropped = remedy::edited(&moved, Draft::of(case.workload)).map(|remedy| remedy.draft);
-    Some(match dropped.filter(|it| case.seats.iter().all(|seat| seat.admit(&it.pod).lets_in())) {
+    Some(match dropped.filter(|it| all_let_in(&case.seats, &it.pod)) {
         Some(draft) => finding
             .hint([vec![ids::PINNED_IDS.fix.into()], draft.advice()].concat().join(" "))
             .fix(draft.fix()),

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::json;
 
+use serde_json::Value;
+
 use crate::builders::{node_readiness, now};
 use crate::kubelet::{Kubelet, Target, retainted};
 use crate::plane::{Plane, USERS};
@@ -23,6 +25,22 @@ pub struct Lab {
 }
 
 impl Lab {
+    /// Applies CustomResourceDefinitions, and waits until discovery lists each.
+    pub fn install(&self, definitions: impl IntoIterator<Item = Value>) {
+        let applied: Vec<Value> = definitions.into_iter().map(|it| self.apply(it)).collect();
+        let lists = |path: &str, name: &str| {
+            self.request("GET", path, None).body.to_string().contains(&format!("\"{name}\""))
+        };
+        for spec in applied.iter().map(|definition| &definition["spec"]) {
+            let [group, version, plural] =
+                [&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]]
+                    .map(|part| part.as_str().expect("a whole definition"));
+            crate::wait_until(plural, || {
+                lists(&format!("/apis/{group}/{version}"), plural) && lists("/apis", group)
+            });
+        }
+    }
+
     /// The minor version of the lab's Kubernetes, and of its kubectl.
     pub fn minor_version(&self) -> u32 {
         let version = self.request("GET", "/version", None).body;
