@@ -3,8 +3,8 @@
 use futures::FutureExt;
 use serde_json::{Value, json};
 
-use super::snapshot::Snapshot;
 use super::snapshot::gather::{Targets, gather};
+use super::snapshot::{NotReady, Pod, Snapshot};
 use crate::cluster::Source;
 use crate::manifest::Manifests;
 
@@ -50,6 +50,12 @@ pub fn pod(name: &str, node: &str, spec: Value) -> Value {
         "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
     });
     with(object("v1", "Pod", name, spec), patch)
+}
+
+/// `pod` once a drain has taken it out of its Services.
+pub fn withdrawn(pod: Pod) -> Pod {
+    let not_ready = NotReady { failure: None, since: None, is_withdrawn: true };
+    Pod { ready_since: None, not_ready: Some(not_ready.into()), ..pod }
 }
 
 pub fn replica_set(app: &str, replicas: usize) -> Value {

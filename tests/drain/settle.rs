@@ -66,17 +66,81 @@ fn a_rerun_counts_the_replica_that_ctrl_c_left_out_of_its_service() {
         let status_period = Some(Duration::from_secs(600));
         scope.behave(Behaviour { status_period, ..Behaviour::delays(SETTLE, SETTLE) });
         let (user, pods) = (scope.lab().admin(), scope.record("Pod"));
+        let before = findings(&check(&scope, &a));
         let mut run = drain_as(&user, &format!("{a} --settle 8s")).spawn();
         wait_until("a pod is not ready", || ready(&scope, "app") == 1);
         run.signal(Signal::SIGINT);
         run.wait().expect_code(130);
         assert_in_service(&scope, &a);
 
+        assert_eq!(findings(&check(&scope, &a)), before);
         let output = drain_as(&user, &format!("{a} --settle 1s")).run().expect_code(0);
 
-        assert!(!output.to_string().contains("warning:"), "{output}");
         assert_eq!((pods.least_ready("app"), ready(&scope, "app")), (1, 2), "{output}");
     }
+}
+
+/// Marks the node's one pod as a drain does, for longer than any test lasts. Returns its name.
+fn withdraw_pod_on(scope: &Scope, node: &str) -> String {
+    let status_period = Some(Duration::from_secs(600));
+    scope.behave(Behaviour { status_period, ..Behaviour::delays(SETTLE, SETTLE) });
+    let mut pod = scope.pods_on(node).remove(0);
+    let mut conditions = pod["status"]["conditions"].as_array_mut().unwrap().iter_mut();
+    *conditions.find(|it| it["type"] == "Ready").unwrap() =
+        json!({"type": "Ready", "status": "False", "reason": "SafeopsDrain"});
+    let name = name_of(&pod).to_owned();
+    let status = format!("/api/v1/namespaces/{}/pods/{name}/status", scope.namespace());
+    assert!(scope.lab().request("PUT", &status, Some(&pod)).is_success());
+    name
+}
+
+#[test]
+fn the_last_replica_is_held_while_another_drain_has_withdrawn_the_other() {
+    for make in [Scope::stateful_set, Scope::deployment] {
+        let (scope, a, b) = two_nodes("withdrawn-elsewhere");
+        scope.run_across(make(&scope, "app", 2), &[&a, &b]);
+        serve(&scope, "app", 2);
+        let (user, other) = (scope.lab().admin(), withdraw_pod_on(&scope, &a));
+
+        let output = drain_as(&user, &format!("{b} --ready-timeout 2s")).run().expect_code(1);
+
+        assert!(output.to_string().contains("last-replica"), "{output}");
+        assert_eq!((removals(&user).len(), ready(&scope, "app")), (0, 1));
+        scope.set_ready(&other, true);
+        drain_as(&user, &b).run().expect_code(0);
+    }
+}
+
+#[test]
+fn a_plain_drain_takes_a_withdrawn_replica_within_its_budget() {
+    let (scope, a, b) = two_nodes("withdrawn-plain");
+    scope.run_across(scope.deployment("app", 2), &[&a, &b]);
+    serve(&scope, "app", 2);
+    budget(&scope, "app", json!({"maxUnavailable": 1}));
+    withdraw_pod_on(&scope, &a);
+
+    let output = drain(&scope, &a).run().expect_code(0);
+
+    assert!(!output.to_string().contains("warning:"), "{output}");
+    assert_eq!(ready(&scope, "app"), 2, "{output}");
+}
+
+#[test]
+fn a_withdrawn_single_replica_is_warned_of_and_surged() {
+    let (scope, a, _) = two_nodes("withdrawn-single");
+    scope.run_on(scope.deployment("app", 1), &a);
+    serve(&scope, "app", 1);
+    let (user, old) = (scope.lab().admin(), withdraw_pod_on(&scope, &a));
+    assert_eq!(finding(&check(&scope, &a), "single-replica")["severity"], "warning");
+
+    let run = drain_as(&user, &format!("{a} --surge --settle 1s")).spawn();
+    wait_until("the node is cordoned", || is_cordoned(&scope, &a));
+    std::thread::sleep(SETTLE * 2);
+    scope.set_ready(&old, true);
+    let pods = scope.record("Pod");
+
+    run.wait().expect_code(0);
+    assert_eq!(pods.least_ready("app"), 1);
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn stalled(
     if workload_plan.ready >= set.replicas as usize {
         return None;
     }
-    let unready = pods_of(cluster, set).filter(|pod| !pod.is_ready() && !pod.is_withdrawn());
+    let unready = pods_of(cluster, set).filter(|pod| !pod.is_ready());
     let earlier = unready.min_by_key(|pod| ordinal(pod)).filter(|pod| !after(pod).is_empty())?;
     // A resumed drain still holds the last of the replicas that it began with.
     let severity = if after(earlier).len() >= workload_plan.once_ready {

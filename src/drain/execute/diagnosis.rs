@@ -65,7 +65,8 @@ pub fn obstacle(state: &RunState<'_, '_>, eviction: &PodEviction) -> Option<Obst
 /// What has become of the workload's replacements.
 pub fn replacements(state: &RunState<'_, '_>, workload: &WorkloadRef) -> String {
     let pods = || state.cache.replicas(workload).map(|(seen, _)| seen);
-    let unready = pods().filter(|it| it.pod.is_active() && !it.pod.is_ready() && !it.is_withdrawn);
+    let unready =
+        pods().filter(|it| it.pod.is_active() && !it.pod.is_ready() && !it.pod.is_withdrawn());
     let Some(seen) = unready.max_by_key(|it| (it.pod.started, &it.pod.name)) else {
         let counts = state.counts(workload);
         let is_surging = pods().any(|it| it.pod.detached().is_some());

@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::watches::Watch;
 use crate::drain::snapshot::record::NodeRecord;
 use crate::drain::snapshot::{Attachment, Interner, Node, Pdb, Pod};
-use crate::drain::writes::pod::is_withdrawn;
 use crate::k8s::{DecodeError, Str, decode};
 
 #[derive(Clone, Debug)]
@@ -33,8 +32,6 @@ pub struct ObservedPod {
     pub pod: Pod,
     /// Why it is not ready, in the words of the scheduler or the kubelet.
     pub reason: Option<String>,
-    /// A drain has marked it not ready, and the kubelet has not yet undone that.
-    pub is_withdrawn: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -85,8 +82,7 @@ impl Object {
                 } else {
                     Value::Null
                 };
-                let is_withdrawn = is_withdrawn(&status);
-                Self::Pod(ObservedPod { pod, reason: reason(&status), is_withdrawn }.into())
+                Self::Pod(ObservedPod { pod, reason: reason(&status) }.into())
             }
             Watch::Pdbs(_) => Self::Pdb(decode(json)?),
             Watch::VolumeAttachments => Self::VolumeAttachment(decode(json)?),

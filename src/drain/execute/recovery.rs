@@ -93,7 +93,7 @@ impl Recovery {
         self.0.get_mut(workload).map(change);
     }
 
-    /// These pods are not ready, as they are withdrawn or their node is down, and are still awaited.
+    /// These pods are not ready, as their node is down, and are awaited all the same.
     pub fn await_unready(&mut self, workload: &WorkloadRef, pods: usize) {
         self.update(workload, |it| (it.baseline, it.peak) = (it.baseline + pods, it.peak + pods));
     }

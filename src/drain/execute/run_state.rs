@@ -75,7 +75,7 @@ impl<'r> RunState<'r, '_> {
             }
             if !(pod.is_ready() && seen.pod.is_ready()) {
                 counts.starting +=
-                    usize::from(!seen.is_withdrawn && policy::is_starting(&seen.pod, clock));
+                    usize::from(!seen.pod.is_withdrawn() && policy::is_starting(&seen.pod, clock));
                 continue;
             }
             // It turned ready only after its eviction was sent.

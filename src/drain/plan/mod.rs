@@ -224,12 +224,6 @@ impl<'a> WorkloadPlan<'a> {
 }
 
 impl PodPlan<'_> {
-    /// A drain that was stopped left it out of its Services. It counts among the ready replicas
-    /// that its workload must get back.
-    pub fn is_withdrawn_replica(&self) -> bool {
-        self.pod.is_withdrawn() && self.pod.detached().is_none() && self.is_replaced()
-    }
-
     pub fn lacks_room(&self) -> bool {
         matches!(self.placement, Some(Placement::NoRoom(_)))
     }

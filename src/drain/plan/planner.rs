@@ -213,12 +213,11 @@ impl<'a> Planner<'a> {
             let once_ready = recorded.get(&workload_ref).map_or(0, |once| desired.min(*once));
             let members = workload.map_or(counts.active, |it| it.replicas) as usize;
             let quorum_members = if has_quorum(&workload_ref, &pods) { members } else { 0 };
-            let withdrawn = pods.iter().filter(|it| it.is_withdrawn_replica()).count();
             WorkloadPlan {
                 workload_ref,
                 workload,
                 ready,
-                once_ready: once_ready.max(desired.min(ready + withdrawn)).max(ready),
+                once_ready: once_ready.max(ready),
                 starting: counts.starting as usize,
                 quorum_members,
                 // Fewer than three can spare none, so holding one would only hang the drain.

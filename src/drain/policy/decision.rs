@@ -205,7 +205,10 @@ fn protect_replicas(pod: &PodState, replicas: &Replicas, queue: &Queue) -> Optio
         SurgeRule::IfSingle => replicas.expected <= 1 && pod.is_replaced,
         SurgeRule::Always => true,
     };
-    if surges && pod.progress == Progress::Queued {
+    if surges && pod.progress == Progress::Withdrawn {
+        // It is detached once the kubelet has put it back into its Services.
+        wait(WaitReason::Surge)
+    } else if surges {
         let is_free = !queue.surging.contains(&pod.workload);
         if is_free { Some(Decision::Detach) } else { wait(WaitReason::OneAtATime) }
     } else if others + replicas.in_other_drains < replicas.min_ready {

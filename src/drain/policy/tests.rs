@@ -144,6 +144,12 @@ fn each_rule_holds_the_pods_that_it_should() {
             vec![Evict, Withdraw, Wait(Pdb)],
         ),
         (
+            "a withdrawn pod is not evicted in place of its surge",
+            vec![withdrawn.clone()],
+            vec![surged(SurgeRule::Always, 1)],
+            vec![Wait(Surge)],
+        ),
+        (
             "a withdrawn pod stays if the others have failed meanwhile",
             vec![withdrawn],
             vec![Replicas { ready: 0, ..replicas(2) }],

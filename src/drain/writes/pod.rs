@@ -53,10 +53,3 @@ pub fn withdraw(pod: &Pod) -> Request {
     });
     patch(pod, "/status", json!({"status": {"conditions": [not_ready]}}))
 }
-
-/// Whether a pod's `status` has the mark of [`withdraw`], which the kubelet has not yet undone.
-pub fn is_withdrawn(status: &Value) -> bool {
-    let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    conditions
-        .any(|it| it["type"] == "Ready" && it["status"] == "False" && it["reason"] == WITHDRAWN)
-}

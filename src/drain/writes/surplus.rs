@@ -23,7 +23,6 @@ const SERVICE_NAME: &str = "kubernetes.io/service-name";
 
 struct Replica {
     pod: Pod,
-    is_withdrawn: bool,
     /// The Services that send it requests.
     serves: BTreeSet<Str>,
 }
@@ -94,18 +93,19 @@ pub async fn withdraw(
 impl Observation {
     fn next_step(&self) -> Step<'_> {
         let all = || self.attached.iter().chain([&self.detached]);
-        let has_failed_pod = all().any(|it| !it.pod.is_ready() && !it.is_withdrawn);
+        let has_failed_pod = all().any(|it| !it.pod.is_ready() && !it.pod.is_withdrawn());
         if self.services.is_empty() || self.attached.len() < self.desired || has_failed_pod {
             return Step::Restore;
         }
         // The detached pod is itself the surplus where a rollout has emptied its ReplicaSet.
-        let surplus = self.attached.iter().max_by_key(|it| (it.is_withdrawn, it.pod.ready_since));
+        let surplus =
+            self.attached.iter().max_by_key(|it| (it.pod.is_withdrawn(), it.pod.ready_since));
         let surplus = surplus.unwrap_or(&self.detached);
         let others = || all().filter(|it| it.pod.uid != surplus.pod.uid);
         let is_spare = |service| others().any(|it| it.serves.contains(service));
-        if others().any(|it| it.is_withdrawn) {
+        if others().any(|it| it.pod.is_withdrawn()) {
             Step::Wait
-        } else if surplus.is_withdrawn {
+        } else if surplus.pod.is_withdrawn() {
             if surplus.serves.is_empty() { Step::Settle(&surplus.pod) } else { Step::Wait }
         } else if self.attached.is_empty() {
             Step::Restore
@@ -180,9 +180,8 @@ fn labelled(namespace: &str, key: &str, values: impl IntoIterator<Item = Str>) -
 async fn replicas(client: &Client, options: &ListOptions) -> Result<Vec<Replica>, ApiError> {
     let (mut replicas, mut interner) = (Vec::new(), Interner::default());
     let mut keep = |json: &[u8]| {
-        let is_withdrawn = pod::is_withdrawn(&decode::<Value>(json)?["status"]);
         let pod = interner.pod(decode(json)?);
-        replicas.push(Replica { pod, is_withdrawn, serves: BTreeSet::new() });
+        replicas.push(Replica { pod, serves: BTreeSet::new() });
         Ok(())
     };
     client.list(&Kind::POD, options, &mut keep).await?;
@@ -220,9 +219,9 @@ mod tests {
         let cluster = sample::cluster([node("a"), pod(&position.to_string(), "a", json!({}))]);
         let since = jiff::Timestamp::from_second(position as i64).ok();
         let ready_since = since.filter(|_| "sj".contains(state));
+        let pod = Pod { ready_since, ..cluster.pods.all()[0].clone() };
         Replica {
-            pod: Pod { ready_since, ..cluster.pods.all()[0].clone() },
-            is_withdrawn: "lw".contains(state),
+            pod: if "lw".contains(state) { sample::withdrawn(pod) } else { pod },
             serves: BTreeSet::from_iter("sl".contains(state).then(|| "web".into())),
         }
     }

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use crate::drain::events::Event;
 use crate::drain::execute::cache::Cache;
 use crate::drain::execute::messages::PodWrite;
+use crate::drain::execute::nodes::NodeHealth;
 use crate::drain::execute::objects::ObservedPod;
 use crate::drain::execute::pdb_gates::GateKey;
 use crate::drain::policy::filters::{Blocker, FilterResult};
@@ -75,9 +76,9 @@ pub enum Refusal {
 pub struct Observation<'o> {
     /// `None` once it is gone.
     pub seen: Option<(&'o ObservedPod, FilterResult)>,
-    pub is_node_deleted: bool,
-    /// `None` where pods are not taken out of their Services.
-    pub is_in_endpoints: Option<bool>,
+    pub node: NodeHealth,
+    /// Whether a withdrawn pod has yet to leave a Service, where the drain waits for that.
+    pub is_in_endpoints: bool,
 }
 
 impl PodEviction {
@@ -188,8 +189,9 @@ impl PodEviction {
             self.state = EvictionState::Gone;
             return self.is_requested.then(|| Event::Removed(self.pod.name.clone()));
         };
-        let (pod, is_withdrawn) =
-            (&seen.pod, seen.is_withdrawn && observation.is_in_endpoints.is_some());
+        let (pod, is_node_deleted) = (&seen.pod, observation.node == NodeHealth::Deleted);
+        // Whichever run marked it, it is a healthy replica for as long as a kubelet can set it back.
+        let is_withdrawn = pod.is_withdrawn() && observation.node != NodeHealth::KubeletSilent;
         self.state = match std::mem::replace(&mut self.state, EvictionState::Queued) {
             EvictionState::Patched(write, version) if version == pod.resource_version => {
                 EvictionState::Patched(write, version)
@@ -197,7 +199,7 @@ impl PodEviction {
             state @ (EvictionState::Evicted | EvictionState::Abandoned(_)) => state,
             _ if self.in_doubt && pod.deletion.is_some() => EvictionState::Evicted,
             _ if !is_withdrawn => EvictionState::Queued,
-            _ if observation.is_in_endpoints == Some(true) => EvictionState::Settling(None),
+            _ if observation.is_in_endpoints => EvictionState::Settling(None),
             EvictionState::Settling(Some(since)) => EvictionState::Settling(Some(since)),
             _ => EvictionState::Settling(Some(now)),
         };
@@ -208,11 +210,9 @@ impl PodEviction {
         // What a deleted node leaves behind is the garbage collector's, but a surge is finished.
         let is_surging = !self.is_evicted()
             && (pod.detached().is_some() || matches!(self.state, EvictionState::Patched(..)));
-        if observation.is_node_deleted && self.is_evicted() {
+        if is_node_deleted && self.is_evicted() {
             self.state = EvictionState::Gone;
-        } else if matches!(filter, FilterResult::Skip(_))
-            || (observation.is_node_deleted && !is_surging)
-        {
+        } else if matches!(filter, FilterResult::Skip(_)) || (is_node_deleted && !is_surging) {
             self.state = EvictionState::Spared;
         }
         match self.state {

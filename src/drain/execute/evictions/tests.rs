@@ -2,11 +2,12 @@ use serde_json::json;
 
 use super::*;
 use crate::cluster::Status;
+use crate::drain::execute::nodes::NodeHealth;
 use crate::drain::execute::objects::ObservedPod;
-use crate::drain::policy::Progress;
 use crate::drain::policy::filters::FilterResult;
+use crate::drain::policy::{Health, Progress};
 use crate::drain::sample::{self, node, pod};
-use crate::drain::snapshot::Pod;
+use crate::drain::snapshot::{Pod, WorkloadRef};
 
 const UID: &str = "shop/web-0";
 const EVICT: PodWrite = PodWrite::Evict { is_withdrawn: false };
@@ -58,11 +59,29 @@ fn a_withdrawal_whose_reply_was_lost_counts_once_the_watch_shows_it() {
     let lost = EvictionResponse::Busy(ApiError::Refused(lost));
     let mut evictions = answered(&PodWrite::Withdraw, lost, now);
     let it = evictions.pods.get_mut(UID).unwrap();
-    let seen = ObservedPod { pod: it.pod.clone(), reason: None, is_withdrawn: true };
+    let seen = ObservedPod { pod: sample::withdrawn(it.pod.clone()), reason: None };
     for _ in 0..2 {
         let seen = Some((&seen, FilterResult::Evict(vec![])));
-        it.observe(Observation { seen, is_node_deleted: false, is_in_endpoints: Some(false) }, now);
+        it.observe(Observation { seen, node: NodeHealth::Ready, is_in_endpoints: false }, now);
         assert_eq!((it.withdrawals, it.progress(Duration::ZERO, now)), (1, Progress::Withdrawn));
+    }
+}
+
+#[test]
+fn a_pod_that_another_run_withdrew_is_guarded_as_a_ready_one_while_its_kubelet_lives() {
+    let now = Instant::now();
+    for (node, expected) in [
+        (NodeHealth::Ready, (Health::Ready, Progress::Withdrawn)),
+        (NodeHealth::KubeletSilent, (Health::NotReady, Progress::Queued)),
+    ] {
+        let pod =
+            sample::cluster([self::node("a"), pod("web-0", "a", json!({}))]).pods.all()[0].clone();
+        let seen = ObservedPod { pod: sample::withdrawn(pod.clone()), reason: None };
+        let (workload, evict) =
+            (WorkloadRef::of(&pod, &Default::default()), FilterResult::Evict(vec![]));
+        let mut it = PodEviction::new(pod, 0, workload, evict.clone(), true, None);
+        it.observe(Observation { seen: Some((&seen, evict)), node, is_in_endpoints: false }, now);
+        assert_eq!((it.health, it.progress(Duration::ZERO, now)), expected);
     }
 }
 
@@ -78,14 +97,12 @@ fn a_pod_settles_from_when_its_endpoints_are_gone_and_anew_if_the_kubelet_puts_i
         (7, true, false, Progress::Withdrawn),
         (8, false, true, Progress::Queued),
     ] {
-        let (seen, now) = (
-            ObservedPod { pod: pod.clone(), reason: None, is_withdrawn },
-            start + second * seconds,
-        );
+        let pod = if is_withdrawn { sample::withdrawn(pod.clone()) } else { pod.clone() };
+        let (seen, now) = (ObservedPod { pod, reason: None }, start + second * seconds);
         let observe = |_: &PodEviction| Observation {
             seen: Some((&seen, FilterResult::Evict(vec![]))),
-            is_node_deleted: false,
-            is_in_endpoints: Some(is_in_endpoints),
+            node: NodeHealth::Ready,
+            is_in_endpoints,
         };
         evictions.sync(0, observe, now);
         assert_eq!(evictions.pods[UID].progress(second * 3, now), expected, "after {seconds} s");

@@ -39,7 +39,7 @@ impl Executor<'_, '_> {
 
     pub(super) fn sync_pods(&mut self, node: usize) {
         let it = &self.nodes.all()[node];
-        let is_node_deleted = it.health == NodeHealth::Deleted;
+        let (health, is_node_deleted) = (it.health, it.health == NodeHealth::Deleted);
         let is_new = |pod: &&Pod| {
             self.evictions.get(&pod.uid).is_none_or(|it| it.state == EvictionState::Spared)
         };
@@ -57,7 +57,7 @@ impl Executor<'_, '_> {
         let observe = |eviction: &PodEviction| {
             let (pod, seen) = (&eviction.pod, seen.get(&eviction.pod.uid).copied());
             let is_in_endpoints = || {
-                let services = if seen.is_some_and(|it| it.is_withdrawn) {
+                let services = if seen.is_some_and(|it| it.pod.is_withdrawn()) {
                     planner.services.heeding_readiness(pod)
                 } else {
                     Vec::new()
@@ -70,8 +70,8 @@ impl Executor<'_, '_> {
             };
             Observation {
                 seen: seen.map(|it| (it, filter(planner, &it.pod, planned.contains_key(&pod.uid)))),
-                is_node_deleted,
-                is_in_endpoints: (!planner.guards.settle.is_zero()).then(is_in_endpoints),
+                node: health,
+                is_in_endpoints: !planner.guards.settle.is_zero() && is_in_endpoints(),
             }
         };
         let events = self.evictions.sync(node, observe, self.now);

@@ -43,12 +43,10 @@ impl<'r, 'a> Executor<'r, 'a> {
             findings,
         };
         plan.workloads.iter().for_each(|it| executor.recovery.adopt(it, &planner.guards));
-        for workload in &plan.workloads {
-            let unready = match planner.options.out_of_service {
-                true => returning(workload),
-                false => workload.pods.iter().filter(|it| it.is_withdrawn_replica()).count(),
-            };
-            executor.recovery.await_unready(&workload.workload_ref, unready);
+        if planner.options.out_of_service {
+            plan.workloads
+                .iter()
+                .for_each(|it| executor.recovery.await_unready(&it.workload_ref, returning(it)));
         }
         let mut by_node: FxHashMap<&Str, Vec<_>> = FxHashMap::default();
         plan.pods.iter().for_each(|it| by_node.entry(&it.0.node).or_default().push(it));
@@ -73,8 +71,7 @@ impl<'r, 'a> Executor<'r, 'a> {
         };
         let mut volumes = volumes_of(&leaving);
         let serving = leaving.iter().filter(|(pod, filter)| {
-            (pod.is_ready() || pod.is_withdrawn() || options.out_of_service)
-                && *filter != FilterResult::Wait
+            (pod.is_ready() || options.out_of_service) && *filter != FilterResult::Wait
         });
         let mut awaited: BTreeSet<_> =
             serving.map(|(pod, _)| WorkloadRef::of(pod, &cluster.workloads)).collect();

@@ -12,6 +12,7 @@ use crate::drain::execute::objects::{
     CordonedNode, EndpointSlice, Object, ObservedPod, ObservedWorkload,
 };
 use crate::drain::execute::watches::Watch;
+use crate::drain::sample;
 use crate::drain::snapshot::record::{self, HASH, NodeRecord};
 use crate::drain::snapshot::{Pdb, Phase, Pod, ReportedStatus, Snapshot};
 use crate::drain::writes::eviction::EvictionResponse;
@@ -37,7 +38,6 @@ pub struct FakeCluster {
 pub struct FakePod {
     pub app: usize,
     pub pod: Pod,
-    is_withdrawn: bool,
 }
 
 /// What a kubelet does after a while.
@@ -51,9 +51,11 @@ impl FakeCluster {
         let app_of = |pod: &Pod| {
             scenario.apps.iter().position(|app| pod.labels.get("app") == Some(&app.name)).unwrap()
         };
-        let pods = snapshot.pods.all().iter().map(|pod| {
-            (pod.uid.clone(), FakePod { app: app_of(pod), pod: pod.clone(), is_withdrawn: false })
-        });
+        let pods = snapshot
+            .pods
+            .all()
+            .iter()
+            .map(|pod| (pod.uid.clone(), FakePod { app: app_of(pod), pod: pod.clone() }));
         let template =
             |app| snapshot.pods.all().iter().find(|pod| app_of(pod) == app).unwrap().clone();
         let pdbs = snapshot.pdbs.within("shop").unwrap().cloned();
@@ -191,7 +193,7 @@ impl FakeCluster {
                 ready_since: None,
                 ..self.templates[app].clone()
             };
-            self.pods.insert(uid, FakePod { app, pod, is_withdrawn: false });
+            self.pods.insert(uid, FakePod { app, pod });
         }
         None
     }
@@ -207,8 +209,8 @@ impl FakeCluster {
     pub fn kubelet(&mut self, step: KubeletStep) {
         match step {
             KubeletStep::Start(uid) => self.edit(&uid, |it| {
-                (it.pod.phase, it.pod.ready_since, it.is_withdrawn) =
-                    (Phase::Running, Some(Timestamp::now()), false);
+                (it.pod.phase, it.pod.ready_since, it.pod.not_ready) =
+                    (Phase::Running, Some(Timestamp::now()), None);
             }),
             KubeletStep::Stop(uid) => drop(self.pods.remove(&uid)),
         }
@@ -216,8 +218,12 @@ impl FakeCluster {
 
     /// The kubelets' status pass.
     pub fn restore_readiness(&mut self) {
-        let withdrawn: Vec<Str> =
-            self.pods.values().filter(|it| it.is_withdrawn).map(|it| it.pod.uid.clone()).collect();
+        let withdrawn: Vec<Str> = self
+            .pods
+            .values()
+            .filter(|it| it.pod.is_withdrawn())
+            .map(|it| it.pod.uid.clone())
+            .collect();
         withdrawn.into_iter().for_each(|uid| self.kubelet(KubeletStep::Start(uid)));
     }
 
@@ -258,7 +264,7 @@ impl FakeCluster {
                     .insert(record::ON_POD, record::write(detached));
                 it.pod.controller = None;
             }),
-            _ => self.edit(&sent.uid, |it| (it.pod.ready_since, it.is_withdrawn) = (None, true)),
+            _ => self.edit(&sent.uid, |it| it.pod = sample::withdrawn(it.pod.clone())),
         }
         (EvictionResponse::Accepted, None)
     }
@@ -266,11 +272,7 @@ impl FakeCluster {
     /// The objects of a watch by key, each with what tells its versions apart.
     pub fn list(&self, watch: &Watch) -> BTreeMap<Str, (String, Object)> {
         let pods = |keep: &dyn Fn(&Pod) -> bool| -> Vec<_> {
-            let observed = |it: &FakePod| ObservedPod {
-                pod: it.pod.clone(),
-                reason: None,
-                is_withdrawn: it.is_withdrawn,
-            };
+            let observed = |it: &FakePod| ObservedPod { pod: it.pod.clone(), reason: None };
             let kept = self.pods.values().filter(|it| keep(&it.pod));
             kept.map(|it| (it.pod.resource_version.to_string(), Object::Pod(observed(it).into())))
                 .collect()

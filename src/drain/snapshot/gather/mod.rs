@@ -73,7 +73,8 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
     let interner = RefCell::default();
     let (nodes, pods) =
         futures::join!(nodes::read(source, targets), pods::read(source, targets, &interner));
-    let ((nodes, other_nodes), mut pods) = (nodes?, Pods::new(pods?));
+    let (nodes, other_nodes) = nodes?;
+    let mut pods = Pods::new(pods::without_withdrawals(pods?, &nodes));
     let picked = nodes::pick(&nodes, targets)?;
     let reader = Reader::of(source, picked.iter().flat_map(|node| pods.on(node)));
     let (pdbs, namespaces, webhooks, node_autoscaler) = try_join!(

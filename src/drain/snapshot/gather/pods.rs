@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::reader::Reader;
 use super::{Error, Targets};
 use crate::cluster::Source;
-use crate::drain::snapshot::{IntOrPercent, Interner, Listing, Pdb, Phase, Pod, WirePod};
+use crate::drain::snapshot::{IntOrPercent, Interner, Listing, Node, Pdb, Phase, Pod, WirePod};
 use crate::k8s::{Kind, ListOptions, Str, decode};
 
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -56,6 +56,16 @@ pub async fn read(
     pods.retain(|pod| !uids.contains(&pod.uid));
     pods.extend(finished);
     Ok(pods)
+}
+
+/// A pod that a drain has marked not ready is judged as it was just before: its kubelet is about to
+/// set it back. On a node that is down the mark stays.
+pub fn without_withdrawals(mut pods: Vec<Pod>, nodes: &[Node]) -> Vec<Pod> {
+    let is_down = |name: &Str| nodes.iter().any(|it| it.metadata.name == *name && !it.is_ready());
+    for pod in pods.iter_mut().filter(|pod| pod.is_withdrawn() && !is_down(&pod.node)) {
+        pod.ready_since = pod.not_ready.take().map(|it| it.since.unwrap_or_default());
+    }
+    pods
 }
 
 /// A PodDisruptionBudget that counts replicas also counts the owners of its finished pods. Of
