@@ -126,6 +126,25 @@ fn a_plain_drain_takes_a_withdrawn_replica_within_its_budget() {
 }
 
 #[test]
+fn a_refused_eviction_of_a_withdrawn_replica_is_not_sent_again_at_once() {
+    let (scope, a, b) = two_nodes("withdrawn-refused");
+    scope.run_across(scope.deployment("app", 3), &[&a, &b, &b]);
+    budget(&scope, "app", json!({"maxUnavailable": 1}));
+    withdraw_pod_on(&scope, &a);
+    scope.set_ready(name_of(&scope.pods_on(&b)[0]), false);
+    let pdb = format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets/app", scope.namespace());
+    wait_until("the budget misses both", || {
+        scope.lab().request("GET", &pdb, None).body["status"]["currentHealthy"] == 1
+    });
+    let proxy = scope.lab().admin().proxy(|_| Action::Pass);
+
+    let output = drain_through(&proxy, &format!("{a} --timeout 4s")).run().expect_code(1);
+
+    let evictions = proxy.requests().iter().filter(|it| it.is_eviction()).count();
+    assert!((1..=5).contains(&evictions), "{evictions} evictions: {output}");
+}
+
+#[test]
 fn a_withdrawn_single_replica_is_warned_of_and_surged() {
     let (scope, a, _) = two_nodes("withdrawn-single");
     scope.run_on(scope.deployment("app", 1), &a);

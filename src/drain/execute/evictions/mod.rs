@@ -192,7 +192,9 @@ impl Evictions {
                 let again = if context.pdb.is_some() { now + RETRY } else { soon };
                 let key = it.gate.get_or_insert_with(|| GateKey::Workload(it.workload.clone()));
                 let refusals = self.gates.refuse(key, &cause, gate.is_some().then_some(again));
-                (it.in_doubt, it.not_before) = (false, gate.is_none().then_some(soon));
+                // No gate holds a pod that is not ready, so it must pause by itself.
+                let is_gated = gate.is_some() && !it.pod.is_withdrawn();
+                (it.in_doubt, it.not_before) = (false, (!is_gated).then_some(soon));
                 // A pod that finishes passes even a PDB that cannot be computed.
                 let is_final = refusals > 1 && !crate::drain::operators::runs_once(&it.pod);
                 match context.pdb.and_then(Pdb::sync_failure).filter(|_| is_final) {
