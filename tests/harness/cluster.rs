@@ -108,3 +108,20 @@ fn a_service_account_has_a_working_token() {
     let output = account.kubectl().args(["auth", "whoami", "-o", "json"]).run();
     assert_eq!(output.json()["status"]["userInfo"]["username"], account.name);
 }
+
+#[test]
+fn the_taint_of_a_cordon_does_not_come_back_after_the_uncordon() {
+    let scope = Lab::shared().scope("cordon");
+    let [a] = scope.nodes(["a"]);
+    let nodes = scope.lab().record("Node", "");
+
+    for cordoned in [true, false].repeat(100) {
+        scope.set_cordon(&a, cordoned);
+    }
+
+    let events = nodes.events();
+    let specs = events.iter().filter(|it| name_of(&it.object) == a).map(|it| &it.object["spec"]);
+    let mut tainted = Vec::from_iter(specs.map(|spec| spec["taints"][0].is_object()));
+    tainted.dedup();
+    assert_eq!(tainted.iter().filter(|&&it| it).count(), 100);
+}

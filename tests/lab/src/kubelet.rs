@@ -1,6 +1,6 @@
 //! The stand-in for the kubelets: it reports pods as started and stopped, and runs nothing.
 //!
-//! It also keeps a node's taints in step, as the node lifecycle controller would.
+//! It also keeps a node's taints in step, where the node lifecycle controller does not run.
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::api::{JSON, MERGE, STRATEGIC};
 use crate::builders::{condition, now};
+use crate::plane::Taints;
 use crate::wait::lock;
 use crate::watch::{Watch, WatchEvent, by_uid, uid_of, version_of, watch};
 use crate::{Api, name_of};
@@ -73,7 +74,6 @@ pub(crate) struct Kubelet {
     _watches: [Watch; 2],
 }
 
-#[derive(Default)]
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
@@ -88,6 +88,7 @@ struct State {
     /// The version of each object that a write was sent for. Its outcome arrives by the watch.
     written: HashMap<String, u64>,
     behaviours: HashMap<Target, Behaviour>,
+    taints: Taints,
     addresses: u32,
     stopped: bool,
 }
@@ -114,8 +115,9 @@ struct Write {
 }
 
 impl Kubelet {
-    pub fn start(api: &Api) -> Self {
-        let shared = Arc::new(Shared::default());
+    pub fn start(api: &Api, taints: Taints) -> Self {
+        let state = Mutex::new(State { taints, ..State::default() });
+        let shared = Arc::new(Shared { state, changed: Condvar::new() });
         for _ in 0..WORKERS {
             let (api, shared) = (api.clone(), shared.clone());
             thread::spawn(move || shared.work(&api));
@@ -235,7 +237,9 @@ impl State {
     fn take_due(&mut self) -> Result<Write, Duration> {
         let fresh = |object: &Value| self.written.get(&uid_of(object)) != Some(&version_of(object));
         let retaint = |node| Some((version_of(node), retaint(node)?));
-        let (version, write) = match self.nodes.values().filter(|n| fresh(n)).find_map(retaint) {
+        let mut nodes =
+            self.nodes.values().filter(|n| self.taints == Taints::ByStandIn && fresh(n));
+        let (version, write) = match nodes.find_map(retaint) {
             Some(due) => due,
             None => {
                 let pods = self.pods.values().filter(|pod| fresh(&pod.object));

@@ -50,7 +50,7 @@ impl Lab {
         let plane = Plane::start(&options);
         let kubeconfig = plane.kubeconfig(plane.api.url(), &plane.token("admin-0"));
         Self {
-            kubelet: Kubelet::start(&plane.api),
+            kubelet: Kubelet::start(&plane.api, plane.taints),
             _machines: machine::start(&plane.api),
             kubeconfig: plane.write("kubeconfig", &kubeconfig.to_string()),
             plane,

@@ -54,9 +54,19 @@ impl Options {
     }
 }
 
+/// What keeps a node's taints in step with its cordon and readiness. Were both to write, the slower
+/// would put back a taint that the other had taken off.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Taints {
+    #[default]
+    ByStandIn,
+    ByNodeLifecycleController,
+}
+
 pub(crate) struct Plane {
     pub api: Api,
     pub authority: Authority,
+    pub taints: Taints,
     secret: String,
     api_server_flags: Vec<String>,
     servers: Mutex<BTreeMap<&'static str, Child>>,
@@ -74,9 +84,10 @@ impl Plane {
         source.fill(&mut random).expect("random bytes");
         let secret = BASE64_URL_SAFE.encode(random);
         let url = format!("https://127.0.0.1:{port}");
-        let plane = Self {
+        let mut plane = Self {
             api: Api::new(url, &authority.pem(), &format!("{LAB_USER}-{secret}")),
             authority,
+            taints: Taints::default(),
             secret,
             api_server_flags: api_server_flags(port, &etcd),
             servers: Mutex::default(),
@@ -111,6 +122,7 @@ impl Plane {
                 (true, 30..) => ",taint-eviction-controller",
                 // It finds a node's pods by an index that only the node lifecycle controller adds.
                 (true, _) => {
+                    plane.taints = Taints::ByNodeLifecycleController;
                     ",taint-eviction-controller,nodelifecycle --node-monitor-period=100h \
                      --node-monitor-grace-period=1000h --node-startup-grace-period=1000h"
                 }
