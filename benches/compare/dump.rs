@@ -18,6 +18,7 @@ pub enum Spreading {
     None,
     AntiAffinity,
     OverZones,
+    OverHosts,
 }
 
 pub struct Deployment {
@@ -144,9 +145,13 @@ fn pod_spec(number: usize, spreading: Spreading, selector: &Value) -> Value {
         let term = json!({"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"});
         spec["affinity"] =
             json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
-    } else if spreading == Spreading::OverZones {
+    } else if spreading != Spreading::None {
+        let key = match spreading {
+            Spreading::OverHosts => "kubernetes.io/hostname",
+            _ => "topology.kubernetes.io/zone",
+        };
         spec["topologySpreadConstraints"] = json!([{
-            "labelSelector": selector, "maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone",
+            "labelSelector": selector, "maxSkew": 1, "topologyKey": key,
             "whenUnsatisfiable": "DoNotSchedule",
         }]);
     }

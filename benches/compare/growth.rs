@@ -1,4 +1,4 @@
-//! How the drain's checks grow with the cluster, in the two shapes that give them the most to compare.
+//! How the drain's checks grow with the cluster, in the shapes that give them the most to compare.
 
 use std::path::Path;
 
@@ -13,9 +13,10 @@ const PODS_A_NODE: usize = 10;
 /// A title, the objects for a number of nodes, and the arguments.
 type Shape = (&'static str, fn(usize) -> Vec<Value>, &'static [&'static str]);
 
-const SHAPES: [Shape; 2] = [
+const SHAPES: [Shape; 3] = [
     ("`-l` of a pool", pool, &["-l", "pool=old"]),
     ("`--all --surge`", single_replicas, &["--all", "--surge"]),
+    ("`--all`, spread over hosts", spread_over_hosts, &["--all"]),
 ];
 
 pub fn run(plugin: &Path) {
@@ -67,4 +68,16 @@ fn single_replicas(nodes: usize) -> Vec<Value> {
         deployment.objects(nodes).into_iter().chain([service, policy])
     });
     (0..nodes).map(node).chain(workloads).collect()
+}
+
+/// One Deployment has two replicas on every node, and a spread constraint that leaves them no other.
+fn spread_over_hosts(nodes: usize) -> Vec<Value> {
+    let deployment = Deployment {
+        number: 0,
+        namespace: NAMESPACE.into(),
+        replicas: 2 * nodes,
+        spreading: Spreading::OverHosts,
+        budget: json!({"maxUnavailable": 2}),
+    };
+    (0..nodes).map(node).chain(deployment.objects(nodes)).collect()
 }

@@ -15,7 +15,9 @@ pub struct Options {
     pub force: bool,
     pub ignore_daemonsets: bool,
     pub delete_emptydir_data: bool,
+    pub consent: FlagConsent,
     pub pod_selector: Selector,
+    pub completion: Completion,
     /// Pods whose grace period ended this long ago are left alone.
     pub skip_terminating_after: Option<Duration>,
     pub removal: Removal,
@@ -40,6 +42,29 @@ pub struct Options {
     /// The nodes are deleted afterwards, and new ones take their place.
     pub replaces_nodes: bool,
     pub policy: FailurePolicy,
+}
+
+/// Whether anyone has accepted the losses that `force` and `delete_emptydir_data` permit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlagConsent {
+    /// The user passed the flags, so those losses are no warning.
+    Given,
+    /// An audit takes the flags for granted, as other drainers do.
+    Assumed,
+}
+
+/// The flag that sets [`Options::completion`].
+pub const WAIT_FLAG: &str = "--wait-for-completion";
+
+/// The pods that are awaited in place of being evicted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// Only those with a label or an annotation that asks for it. `--ready-timeout` bounds the wait.
+    Marked,
+    /// Also those that run once.
+    RunOnce,
+    /// Also those with these labels.
+    Matching(Selector),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +137,9 @@ impl Default for Options {
             force: false,
             ignore_daemonsets: false,
             delete_emptydir_data: false,
+            consent: FlagConsent::Given,
             pod_selector: Selector::default(),
+            completion: Completion::Marked,
             skip_terminating_after: None,
             removal: Removal::Evict,
             grace_period: None,

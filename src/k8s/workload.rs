@@ -98,7 +98,15 @@ pub struct WorkloadStatus {
     pub update_revision: Str,
     /// Of a Job, the pods that have failed.
     pub failed: u32,
+    pub uncounted_terminated_pods: UncountedPods,
     pub conditions: Vec<WorkloadCondition>,
+}
+
+/// The UIDs of a Job's pods that have ended, and that its counts do not include yet.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct UncountedPods {
+    pub failed: Vec<Str>,
 }
 
 /// Of a Deployment, StatefulSet or DaemonSet.

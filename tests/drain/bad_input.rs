@@ -14,6 +14,8 @@ fn bad_input_names_its_cause_and_changes_nothing() {
         (format!("{a} --timeout 5"), "--timeout".into()),
         (format!("{a} --max-unavailable 0"), "--max-unavailable".into()),
         (format!("{a} --pod-selector a=(b"), "--pod-selector".into()),
+        (format!("{a} --wait-for-completion="), "every pod".into()),
+        (format!("{a} --wait-for-completion --best-effort"), "cannot be used with".into()),
         (format!("{a} --allow no-rom"), "did you mean no-room".into()),
         (format!("{a} --dry-run=maybe"), "client".into()),
         (format!("{a} --undo -o yaml"), "--undo".into()),

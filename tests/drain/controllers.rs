@@ -18,7 +18,7 @@ fn a_job_that_an_eviction_would_fail() {
         scope.run_on(job, &a);
         assert_eq!(
             findings(&check(&scope, &a)),
-            Vec::from_iter(fails.then_some("warning job-fails")),
+            Vec::from_iter(fails.then_some("error job-fails")),
             "{spec}"
         );
     }

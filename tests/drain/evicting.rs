@@ -110,7 +110,7 @@ fn a_pod_that_needs_a_flag_stops_the_run_before_any_write() {
             .run()
             .expect_code(0)
             .json();
-    assert_eq!(findings(&report), ["warning unmanaged-pods", "warning local-data"]);
+    assert_eq!(findings(&report), [""; 0]);
     assert_eq!((scope.pods_on(&a).len(), &report["nodes"][0]["state"]), (1, &json!("drained")));
 }
 
@@ -136,11 +136,33 @@ fn a_pod_marked_to_finish_first_is_awaited() {
     scope.run_on(job, &a);
     let user = scope.lab().admin();
     assert_eq!(check(&scope, &a)["pods"][0]["action"], "wait");
-    drain_as(&user, &format!("{a} --ready-timeout 1s")).run().expect_code(1);
+    let output = drain_as(&user, &format!("{a} --ready-timeout 1s")).run().expect_code(1);
+    assert!(output.stdout.contains("Raise --ready-timeout"), "{output}");
 
     let mut running = drain_as(&user, &a).spawn();
-    running.wait_for_output("marked to finish first, and still running");
+    running.wait_for_output("awaited until it finishes, and still running");
     assert!(removals(&user).is_empty());
+    scope.finish(name_of(&scope.pods("report")[0]), "Succeeded");
+    running.wait().expect_code(0);
+}
+
+#[test]
+fn a_job_with_no_retry_is_awaited_on_request_for_as_long_as_the_timeout_allows() {
+    let (scope, a, _) = two_nodes("last-try");
+    let mut job = scope.job("report");
+    job["spec"]["backoffLimit"] = json!(0);
+    scope.run_on(job, &a);
+    assert_refused(&scope, &a, "job-fails");
+    let user = scope.lab().admin();
+    let line = format!("{a} --wait-for-completion --ready-timeout 1ms");
+
+    let output = drain_as(&user, &format!("{line} --timeout 1s")).run().expect_code(1);
+    assert!(output.stdout.contains("raise --timeout"), "{output}");
+    assert!(!output.stdout.contains("aise --ready-timeout"), "{output}");
+
+    let mut running = drain_as(&user, &line).spawn();
+    running.wait_for_output("awaited until it finishes");
+    assert!(is_cordoned(&scope, &a) && removals(&user).is_empty());
     scope.finish(name_of(&scope.pods("report")[0]), "Succeeded");
     running.wait().expect_code(0);
 }

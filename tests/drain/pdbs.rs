@@ -186,7 +186,9 @@ fn a_budget_that_its_operator_will_remove_is_awaited() {
         json!({"spec": {"selector": selector}}),
     ));
     let report = check(&scope, &format!("{a} --force"));
-    assert_eq!(finding(&report, "budget-handover")["severity"], "info");
+    assert_eq!(finding(&report, "budget-handover")["severity"], "unknown");
+    let output = drain(&scope, &format!("{a} --force --ready-timeout 1s")).run().expect_code(1);
+    assert!(output.stdout.contains("did not release its pod within 1s"), "{output}");
 
     let mut running = drain(&scope, &format!("{a} --force")).spawn();
     running.wait_for_output("PDB manager needs");

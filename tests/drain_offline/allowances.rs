@@ -25,12 +25,14 @@ fn an_annotation_hides_no_finding_that_its_own_stood_for() {
 
 #[test]
 fn local_data_is_allowed_workload_by_workload() {
-    let cache = json!({"volumes": [{"name": "cache", "emptyDir": {}}]});
+    let cache = json!({
+        "volumes": [{"name": "cache", "hostPath": {"path": "/srv/cache"}}],
+        "containers": [{"name": "main", "image": "app:1", "volumeMounts": [{"name": "cache"}]}],
+    });
     let both = dump("replacement-preempts-a-service")
-        .pod_spec("", resources(json!({})))
         .pod_spec("", cache)
         .patch("Pod/billing-gmnd-a", on_node("node-a"));
-    let line = "node-a --delete-emptydir-data --strict --allow=drain-unchecked,single-replica";
+    let line = "node-a --strict --allow=drain-unchecked,single-replica";
     both.drain(line).finds(&["warning local-data"]);
     let one = format!("{line},local-data=shop/cart");
     let verdict =

@@ -113,3 +113,47 @@ fn a_full_quota_takes_a_replacement_but_no_surge() {
     hard(1).drain("node-a --surge").finds(&["error surge-blocked cart"]).says("would be 2 of 1");
     hard(2).drain("node-a --surge").finds(&[]);
 }
+
+#[test]
+fn a_pull_secret_may_come_through_the_service_account() {
+    let gone = ["warning missing-reference registry-login"];
+    let account = json!({
+        "apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": "shop"},
+        "imagePullSecrets": [{"name": "registry-login"}],
+    });
+    let naming =
+        |secrets| dump("pull-secret-is-gone").pod_spec("", json!({"imagePullSecrets": secrets}));
+    naming(Value::Null).finds(&[]);
+    naming(Value::Null).add(account.clone()).finds(&gone);
+    naming(json!([{"name": "cart-tls"}])).add(account).finds(&[]);
+
+    // With no ServiceAccount to read, the running pod shows what it gave.
+    let given = json!({"spec": {"imagePullSecrets": [{"name": "registry-login"}]}});
+    naming(Value::Null).patch("Pod/cart-cdvh-a", given).finds(&gone);
+}
+
+#[test]
+fn a_key_that_has_gone_from_a_config_map_is_missed() {
+    let settings = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings", "namespace": "shop"},
+        "data": {"host": "not-for-a-report"}, "binaryData": {"logo": ""},
+    });
+    let cart =
+        dump("pull-secret-is-gone").pod_spec("", json!({"imagePullSecrets": null})).add(settings);
+    let variable = |key: &str, optional: bool| {
+        let from =
+            json!({"configMapKeyRef": {"name": "settings", "key": key, "optional": optional}});
+        json!({"containers": [{"name": "main", "env": [{"name": "A", "valueFrom": from}]}]})
+    };
+    let source = |key: &str| json!({"name": "settings", "items": [{"key": key, "path": "a"}]});
+    let file = |key: &str| json!({"volumes": [{"name": "a", "configMap": source(key)}]});
+    let projected = json!({"volumes": [{"name": "a", "projected": {"sources": [{"configMap": source("port")}]}}]});
+
+    for spec in [variable("port", false), file("port"), projected] {
+        let verdict = cart.clone().pod_spec("", spec).finds(&["error missing-reference settings"]);
+        assert!(!verdict.says("lacks the key port").0.to_string().contains("not-for-a-report"));
+    }
+    for spec in [variable("host", false), variable("port", true), file("logo")] {
+        cart.clone().pod_spec("", spec).finds(&[]);
+    }
+}

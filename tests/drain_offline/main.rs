@@ -3,11 +3,14 @@
 
 mod allowances;
 mod creation;
+mod noise;
 mod operators;
 mod preemption;
 mod quorums;
 mod scheduler;
+mod servers;
 mod support;
 mod traffic;
 mod waits;
 mod webhooks;
+mod work;

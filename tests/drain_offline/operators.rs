@@ -92,7 +92,13 @@ fn eck_spares_a_pod_while_the_cluster_is_green() {
 
 #[test]
 fn a_pod_that_belongs_to_its_node_or_to_another_pod_needs_no_room() {
-    dump("longhorn-instance-manager").finds(&[]).acts("instance-manager-pjbf", "wait");
+    let longhorn = dump("longhorn-last-replica").and("longhorn-replica-elsewhere");
+    let labels = json!({"longhorn.io/component": "backing-image-manager"});
+    longhorn
+        .copy("Pod/instance-manager-node-a", "images", json!({"metadata": {"labels": labels}}))
+        .finds(&[])
+        .acts("instance-manager-node-a", "wait")
+        .acts("images", "skip");
     (dump("kubevirt-hotplug-pod").finds(&[]))
         .acts("hp-volume-nqgh", "skip")
         .acts("virt-launcher-win-k2", "evict");
@@ -167,4 +173,79 @@ fn a_virtual_machine_migrates_or_is_shut_down_or_holds_the_drain() {
         .says("DisksNotLiveMigratable");
     machine(Some("LiveMigrateIfPossible"), "False").finds(&[]).says("shut down");
     machine(None, "True").finds(&[]).says("shut down");
+}
+
+const LAST_REPLICA: &[&str] = &["error budget-never-allows instance-manager-node-a"];
+
+#[test]
+fn longhorn_keeps_a_node_that_has_the_last_replica_of_a_volume() {
+    dump("longhorn-last-replica").finds(LAST_REPLICA).says("cart-volume").prints_no_fix();
+    let unused = json!({"spec": {"healthyAt": ""}});
+    dump("longhorn-last-replica").patch("Replica/cart-volume-r-1", unused).finds(&[]);
+
+    let pair = || {
+        dump("longhorn-last-replica").and("longhorn-replica-elsewhere").node("node-c", json!({}))
+    };
+    pair().finds(&[]);
+    pair()
+        .patch("Replica/cart-volume-r-2", json!({"spec": {"failedAt": LONG_AGO}}))
+        .finds(LAST_REPLICA);
+    pair().patch("Node/node-b", cordoned()).finds(LAST_REPLICA);
+    pair().drain("node-a node-b").acts("instance-manager-node-a", "blocked");
+
+    dump("longhorn-instance-manager")
+        .finds(&["unknown budget-handover instance-manager-pjbf"])
+        .acts("instance-manager-pjbf", "wait")
+        .says("the input holds no Replica");
+}
+
+#[test]
+fn longhorns_drain_policy_says_which_replicas_hold_a_node() {
+    let rebuilds = &["warning budget-handover instance-manager-node-a"][..];
+    let stopped =
+        json!({"spec": {"desireState": "stopped"}, "status": {"currentState": "stopped"}});
+    for (policy, if_last, if_last_and_stopped, if_not_last) in [
+        ("block-if-contains-last-replica", LAST_REPLICA, LAST_REPLICA, &[][..]),
+        ("allow-if-replica-is-stopped", LAST_REPLICA, &[], &[]),
+        ("block-for-eviction-if-contains-last-replica", rebuilds, rebuilds, &[]),
+        ("block-for-eviction", rebuilds, rebuilds, rebuilds),
+        ("always-allow", &[], &[], &[]),
+    ] {
+        let last = dump("longhorn-last-replica")
+            .patch("Setting/node-drain-policy", json!({"value": policy}));
+        last.finds(if_last);
+        last.clone().patch("Replica/cart-volume-r-1", stopped.clone()).finds(if_last_and_stopped);
+        last.and("longhorn-replica-elsewhere").finds(if_not_last);
+    }
+}
+
+#[test]
+fn rooks_managers_and_metadata_servers_stand_in_for_each_other() {
+    for app in ["rook-ceph-mgr", "rook-ceph-mds"] {
+        let labelled = json!({"metadata": {"labels": {"app": app, "rook_file_system": "files"}}});
+        let alone = dump("replacement-preempts-a-service")
+            .pod_spec("", resources(json!({})))
+            .patch("Pod/billing-gmnd-a", labelled.clone());
+        assert_eq!(alone.drain("node-b").warnings(), ["single-replica"]);
+        let cart = alone.drain("node-a").0["pods"][0]["name"].clone();
+        let pair = alone.patch(&format!("Pod/{}", text(&cart)), labelled);
+        assert_eq!(pair.drain("node-b").warnings(), [""; 0], "{app}");
+    }
+}
+
+#[test]
+fn a_zalando_cluster_may_have_its_own_cluster_label() {
+    let own = json!({"cluster-name": null, "version": "acid"});
+    let selects = json!({"spec": {"selector": {"matchLabels": own}}});
+    let lone = dump("zalando-single-instance")
+        .patch("Pod/acid-0", json!({"metadata": {"labels": own}}))
+        .patch("PodDisruptionBudget/postgres-acid-pdb", selects.clone())
+        .patch("PodDisruptionBudget/postgres-acid-critical-op-pdb", selects);
+    lone.finds(&[]).acts("acid-0", "wait");
+    let standby =
+        json!({"metadata": {"labels": {"spilo-role": "replica"}}, "spec": {"nodeName": "node-b"}});
+    lone.patch("StatefulSet/acid", json!({"spec": {"replicas": 2}}))
+        .copy("Pod/acid-0", "acid-1", standby)
+        .finds(&[])
+        .says("switches to another primary");
 }

@@ -131,10 +131,10 @@ fn the_last_replica_keeps_an_attached_claim_only_while_it_is_held() {
         .patch("ReplicaSet/web-zffw", two)
         .copy("Pod/web-zffw-a", "web-zffw-b", json!({}));
     let together = "warning all-replicas-on-node web";
-    pair.finds(&[together, "warning last-replica web"]);
+    pair.finds(&["warning last-replica web"]);
     let drivers =
         json!({"spec": {"drivers": [{"name": "ebs.csi.aws.com", "allocatable": {"count": 9}}]}});
     let attached = pair.patch("CSINode/node-a", drivers);
-    attached.finds(&["error last-replica web", together]);
+    attached.finds(&["error last-replica web"]);
     attached.drain("node-a --allow=last-replica").finds(&[together]);
 }

@@ -92,13 +92,17 @@ impl Dump {
 
     /// `line` is the rest of the command, split at spaces.
     pub fn drain(&self, line: &str) -> Verdict {
+        Verdict(serde_json::from_str(&self.text(&format!("{line} -o json"))).unwrap())
+    }
+
+    /// What the same prints.
+    pub fn text(&self, line: &str) -> String {
         let input = json!({"apiVersion": "v1", "kind": "List", "items": self.0}).to_string();
         let command = Cmd::new(env!("CARGO_BIN_EXE_kubectl-safeops")).arg("drain");
-        let command =
-            command.args(line.split(' ')).args(["-f", &path("none"), "-f", "-", "-o", "json"]);
+        let command = command.args(line.split(' ')).args(["-f", &path("none"), "-f", "-"]);
         let output = command.stdin(&input).run();
         assert!(output.code < 2, "{output}");
-        Verdict(output.json())
+        output.stdout
     }
 
     /// Draining `node-a` gives just these findings.
@@ -133,6 +137,12 @@ impl Verdict {
             |it: &Value| [&it["message"], &it["hint"]].iter().any(|it| text(it).contains(words));
         assert!(self.findings().any(says), "no finding says {words:?}: {:#}", self.0);
         self
+    }
+
+    /// The ids of its warnings.
+    pub fn warnings(&self) -> Vec<&str> {
+        let warnings = self.findings().filter(|finding| finding["severity"] == "warning");
+        warnings.map(|finding| text(&finding["id"])).collect()
     }
 
     #[track_caller]

@@ -102,3 +102,28 @@ fn each_of_several_pods_can_be_allowed_by_name_under_strict() {
     assert_eq!(steps.drain(one).0["ok"], false);
     assert_eq!(steps.drain(&format!("{one},work-lost=ml/train-test")).0["ok"], true);
 }
+
+#[test]
+fn the_waits_of_pods_that_move_in_turn_add_up() {
+    let (halfway, late) =
+        (["error timeout-too-short broker"], ["warning timeout-too-short broker"]);
+    let paced = || dump("paced-drain-outlasts-timeout");
+    paced().drain("node-a --timeout=2m").finds(&halfway).says("at least 2m40s").says("4 rounds");
+    paced().drain("node-a --timeout=150s").finds(&late);
+    paced().drain("node-a --timeout=3m").finds(&[]);
+    paced().drain("node-a --ready-timeout=30s").finds(&late).says("Raise --ready-timeout");
+
+    let at_once =
+        || paced().patch("PodDisruptionBudget/broker", json!({"spec": {"maxUnavailable": 4}}));
+    at_once().drain("node-a --timeout=1m").finds(&[]);
+    at_once()
+        .patch("StatefulSet/broker", json!({"spec": {"podManagementPolicy": null}}))
+        .drain("node-a --timeout=1m")
+        .finds(&late);
+
+    let sleeps = json!({"name": "main", "image": "app:1", "lifecycle": {"preStop": {"sleep": {"seconds": 20}}}});
+    paced()
+        .pod_spec("", json!({"containers": [sleeps]}))
+        .drain("node-a --timeout=1m")
+        .finds(&halfway);
+}

@@ -53,9 +53,11 @@ pub struct Args {
     pub undo: bool,
     /// For a node that is going away regardless: evict what can go, and await no replacement
     #[arg(long, conflicts_with = "surge", help_heading = OURS)]
+    #[arg(conflicts_with = "wait_for_completion")]
     best_effort: bool,
     /// The node is unreachable and its machine is off: taint it, so that its pods and volumes move
     #[arg(long, conflicts_with_all = ["all", "surge", "best_effort", "pod_selector"], help_heading = OURS)]
+    #[arg(conflicts_with = "wait_for_completion")]
     out_of_service: bool,
     /// With --dry-run or -f: judge every node, or those of -l, each as if drained alone
     #[arg(long, conflicts_with = "nodes", help_heading = OURS)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ValueEnum};
 
-use crate::drain::options::{DryRun, Mode, NodeAutoscaler, Options, Removal};
+use crate::drain::options::{Completion, DryRun, Mode, NodeAutoscaler, Options, Removal};
 use crate::drain::snapshot::gather::Targets;
 use crate::k8s::{Selector, Str, duration};
 use crate::report::FailurePolicy;
@@ -55,7 +55,11 @@ pub struct Flags {
     /// Take each pod out of its Services this long before evicting it [default: 3s with --surge, else 0]
     #[arg(long, value_name = "DURATION", value_parser = settle_time, help_heading = OURS)]
     settle: Option<Duration>,
-    /// The limit on each wait for a replacement, a volume or a pod that must finish first
+    /// Await the pods that run once, or those with these labels, in place of evicting them
+    #[arg(long, value_name = "SELECTOR", value_parser = completion, help_heading = OURS)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    wait_for_completion: Option<Completion>,
+    /// The limit on each wait for a replacement, a volume, an operator or a pod marked to finish first
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "10m", help_heading = OURS)]
     ready_timeout: Duration,
     /// Never remove a cordon on failure
@@ -113,6 +117,20 @@ fn settle_time(text: &str) -> Result<Duration, String> {
             "the kubelet marks a pod ready again within 10s, so the most is {}; for longer, give the pods a preStop sleep",
             duration::format(LONGEST)
         )),
+    }
+}
+
+/// An unset variable in `--wait-for-completion="$PODS"` must not mean every pod.
+fn completion(text: &str) -> Result<Completion, String> {
+    match text {
+        "true" => Ok(Completion::RunOnce),
+        "false" => Ok(Completion::Marked),
+        _ => match text.parse::<Selector>().map_err(|error| error.to_string())? {
+            selector if selector.is_empty() => {
+                Err("an empty selector would match every pod".into())
+            }
+            selector => Ok(Completion::Matching(selector)),
+        },
     }
 }
 
@@ -177,6 +195,7 @@ impl Flags {
             ignore_daemonsets: self.ignore_daemonsets,
             delete_emptydir_data: self.delete_emptydir_data,
             pod_selector: self.pod_selector.clone().unwrap_or_default(),
+            completion: self.wait_for_completion.clone().unwrap_or(Completion::Marked),
             skip_terminating_after: limit(Duration::from_secs(self.skip_wait_for_delete_timeout)),
             removal: if self.disable_eviction { Removal::Delete } else { Removal::Evict },
             grace_period: self.grace_period.try_into().ok(),

@@ -18,7 +18,6 @@ pub(super) fn check(context: &mut CheckContext<'_, '_>) {
         let findings = [
             stalled(context.cluster, context.plan, workload_plan),
             blocked_by_last_replica(context, workload_plan),
-            job_fails(workload_plan),
         ];
         context.findings.extend(
             findings
@@ -161,15 +160,4 @@ fn blocked_by_last_replica(
     let finding =
         Finding::new(ids::LAST_REPLICA, severity, message).on(workload_plan.workload_ref.object());
     Some(finding.hint("To move them together, with downtime:").offer_allow())
-}
-
-fn job_fails(workload_plan: &WorkloadPlan<'_>) -> Option<Finding> {
-    let Detail::Job { retries_left: Some(retries) } = workload_plan.workload?.detail else {
-        return None;
-    };
-    let evictions = workload_plan.pods().filter(|pod| pod.is_active()).count();
-    (evictions > retries as usize).then(|| {
-        let message = "The Job fails for good: an eviction counts against its backoffLimit, and it has too few retries left.";
-        Finding::new(ids::JOB_FAILS, Severity::Warning, message).hint("Wait for it to finish, or run it again afterwards.")
-    })
 }

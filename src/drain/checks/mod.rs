@@ -13,15 +13,19 @@ mod preemption;
 mod quorum;
 mod quota;
 mod references;
+mod repeats;
+mod servers;
 mod startup;
 pub mod templates;
 mod termination;
 mod tied_to_node;
+mod timeout;
 mod traffic;
 mod unreachable_nodes;
 mod virtual_machines;
 mod webhook_backends;
 mod webhooks;
+mod work;
 
 use std::collections::BTreeMap;
 
@@ -50,11 +54,15 @@ const CHECKS: &[fn(&mut CheckContext<'_, '_>)] = &[
     startup::check,
     webhook_backends::check,
     downtime::check,
+    servers::check,
     virtual_machines::check,
     traffic::check,
     controllers::check,
     quorum::check,
     termination::check,
+    timeout::check,
+    work::check,
+    repeats::fold,
 ];
 
 struct CheckContext<'r, 'a> {

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::{CheckContext, on_pods};
 use crate::drain::ids;
+use crate::drain::options::FlagConsent;
 use crate::drain::policy::filters::{Blocker, FilterResult, SAFE_TO_EVICT};
 use crate::drain::snapshot::{Controller, Lookup, OwnerKind, Pod, PodVolume, WorkloadRef};
 use crate::report::{Finding, Severity};
@@ -87,11 +88,14 @@ fn losses(context: &mut CheckContext<'_, '_>) {
             _ => {}
         }
     }
+    let options = context.planner.options;
+    let is_accepted = options.force && options.consent == FlagConsent::Given;
+    let severity = if is_accepted { Severity::Info } else { Severity::Warning };
     for (blocker, pods, cause) in [
         (Blocker::Unmanaged, unmanaged, "Evicted for good, as no controller replaces them"),
         (Blocker::Orphan, orphaned, "Evicted for good, as their controller is gone"),
     ] {
-        warn(context, blocker, pods, |pods| on_pods(blocker.id(), Severity::Warning, pods, cause));
+        warn(context, blocker, pods, |pods| on_pods(blocker.id(), severity, pods, cause));
     }
     for workload_plan in context
         .plan
@@ -124,19 +128,22 @@ fn endless(context: &mut CheckContext<'_, '_>) {
         })
         .collect();
     if !pods.is_empty() {
-        let cause = "Marked to finish first, but they never finish unless something deletes them";
-        let hint = "Remove the marker, or leave them out with --pod-selector.";
+        let cause =
+            "The drain would await these pods, but they never finish unless something deletes them";
+        let hint = "Remove their marker, narrow --wait-for-completion, or leave them out with --pod-selector.";
         context.warn_of_pods(ids::POD_STUCK, &pods, cause, Some(hint));
     }
 }
 
 fn local_data(context: &mut CheckContext<'_, '_>) {
+    let consent = context.planner.options.consent;
     let mut losses = Vec::new();
     let evicted = context.plan.pods.iter().filter(|(_, it)| matches!(it, FilterResult::Evict(_)));
     let evicted: FxHashSet<_> = evicted.map(|(pod, _)| &pod.uid).collect();
     for workload_plan in &context.plan.workloads {
         let mut pods = workload_plan.pods().filter(|pod| pod.is_active());
-        if let Some((pod, volumes)) = pods.find_map(|pod| Some((pod, valued_volumes(pod)?)))
+        if let Some((pod, volumes)) =
+            pods.find_map(|pod| Some((pod, valued_volumes(pod, consent)?)))
             && evicted.contains(&pod.uid)
         {
             losses.push((workload_plan.workload_ref.object(), volumes));
@@ -156,8 +163,9 @@ fn local_data(context: &mut CheckContext<'_, '_>) {
     }
 }
 
-/// The volumes on the node's disk that the pod writes to and has not declared disposable.
-fn valued_volumes(pod: &Pod) -> Option<String> {
+/// The volumes on the node's disk that the pod writes to and has not declared disposable. A pod with
+/// an `emptyDir` leaves only once the user has accepted that loss.
+fn valued_volumes(pod: &Pod, consent: FlagConsent) -> Option<String> {
     if pod.annotations.get(SAFE_TO_EVICT) == Some("true") {
         return None;
     }
@@ -169,7 +177,7 @@ fn valued_volumes(pod: &Pod) -> Option<String> {
             .any(|mount| mount.name == volume.name)
     };
     let describe = |volume: &PodVolume| match (&volume.empty_dir, &volume.host_path) {
-        (Some(empty_dir), _) if empty_dir.medium.is_empty() => {
+        (Some(empty_dir), _) if empty_dir.medium.is_empty() && consent == FlagConsent::Assumed => {
             Some(format!("emptyDir {}", volume.name))
         }
         (_, Some(host))

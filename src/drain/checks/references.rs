@@ -10,7 +10,7 @@ use crate::drain::ids;
 use crate::drain::plan::WorkloadPlan;
 use crate::drain::plan::replacement::own_claims;
 use crate::drain::snapshot::{Pod, PodSpec, Replacement, Snapshot, Volume};
-use crate::k8s::{Kind, ObjectRef, Scope};
+use crate::k8s::{Kind, ObjectRef, Scope, Str};
 use crate::report::{Finding, Fix, Severity};
 use crate::words;
 
@@ -23,9 +23,11 @@ const SELF_HEALING: [(&str, &str); 4] = [
     ("PriorityClass", "system-node-critical"),
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Absence {
     Gone,
+    /// The ConfigMap exists, without these keys.
+    KeysGone(Vec<Str>),
     /// Kept only while a pod uses it.
     Deleting,
     /// The kubelet goes on without it.
@@ -43,6 +45,7 @@ pub(super) fn check(context: &mut CheckContext<'_, '_>) {
     for workload_plan in &context.plan.workloads {
         for (pod, replacement) in workload_plan.replacements() {
             let all = named(cluster, pod, &replacement.spec)
+                .chain(keys(cluster, pod, &replacement.spec))
                 .chain(claims(cluster, pod, replacement))
                 .chain(storage_classes(cluster, &replacement.spec));
             for lack in all {
@@ -75,10 +78,15 @@ fn finding(object: ObjectRef, absence: Absence, users: &[(&WorkloadPlan<'_>, &Po
         .min()
         .unwrap_or(Severity::Error);
     let workloads = words::list(workload_plans().map(|workload_plan| &workload_plan.workload_ref));
-    let message = match absence {
+    let message = match &absence {
         Absence::Gone => {
             format!("No new pod of {workloads} can start, because this does not exist.")
         }
+        Absence::KeysGone(keys) => format!(
+            "No new pod of {workloads} can start, because this lacks the {} {}.",
+            if keys.len() == 1 { "key" } else { "keys" },
+            words::list(keys)
+        ),
         Absence::Deleting => format!(
             "It is being deleted, and goes with its data as soon as {workloads} lets go of it."
         ),
@@ -95,6 +103,9 @@ fn finding(object: ObjectRef, absence: Absence, users: &[(&WorkloadPlan<'_>, &Po
     let hint = match fix {
         Some(_) => {
             "If you have the original manifest, apply that: the fix knows only what the running pod shows."
+        }
+        None if absence == Absence::PullSecretGone => {
+            "Restore it, or remove the reference from the workload or its ServiceAccount."
         }
         None => "Restore it, or remove the reference from the workload.",
     };
@@ -115,7 +126,8 @@ fn named<'a>(
         (Kind::PRIORITY_CLASS, &spec.priority_class_name),
         (Kind::RUNTIME_CLASS, &spec.runtime_class_name),
     ];
-    let pull_secrets = spec.image_pull_secrets.iter().map(|it| (Kind::SECRET, &it.name));
+    let pull_secrets =
+        cluster.pull_secrets(pod, spec).iter().map(|secret| (Kind::SECRET, &secret.name));
     (spec.required_config_maps().into_iter().map(|name| (Kind::CONFIG_MAP, name)))
         .chain(spec.required_secrets().into_iter().map(|name| (Kind::SECRET, name)))
         .chain(single)
@@ -126,6 +138,9 @@ fn named<'a>(
             let namespace = if kind.scope == Scope::Cluster { "" } else { &pod.namespace };
             let exists = match cluster.names.get(&kind) {
                 Some(names) => names.get(namespace, name)?.is_some(),
+                None if kind == Kind::SERVICE_ACCOUNT => {
+                    cluster.service_accounts.get(namespace, name)?.is_some()
+                }
                 None if kind == Kind::PRIORITY_CLASS => {
                     cluster.priority_classes.get("", name)?.is_some()
                 }
@@ -133,6 +148,27 @@ fn named<'a>(
             };
             Ok((!exists).then(|| (ObjectRef::of(&kind, namespace, name), absence)))
         })
+}
+
+/// The keys that have gone from ConfigMaps that still exist. Those of a Secret are not read, since
+/// its values would come with them.
+fn keys<'a>(cluster: &'a Snapshot, pod: &Pod, spec: &PodSpec) -> Vec<Lack<'a>> {
+    let mut lacks = Vec::new();
+    let mut gone: BTreeMap<&Str, Vec<Str>> = BTreeMap::new();
+    for (name, key) in spec.required_config_map_keys() {
+        match cluster.config_map_keys.get(&pod.namespace, name) {
+            Ok(Some(keys)) if !keys.contains(key) => {
+                gone.entry(name).or_default().push(key.clone())
+            }
+            Ok(_) => {}
+            Err(gap) => lacks.push(Err(gap)),
+        }
+    }
+    for (name, keys) in gone {
+        let object = ObjectRef::of(&Kind::CONFIG_MAP, &pod.namespace, name);
+        lacks.push(Ok(Some((object, Absence::KeysGone(keys)))));
+    }
+    lacks
 }
 
 fn claims<'a>(

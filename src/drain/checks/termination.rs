@@ -1,12 +1,12 @@
-//! Pods that do not go in time, or whose work is lost when they do.
+//! Pods that do not go in time.
 
 use std::time::Duration;
 
 use super::CheckContext;
+use crate::drain::ids;
 use crate::drain::options::Options;
 use crate::drain::plan::WorkloadPlan;
-use crate::drain::snapshot::{OwnerKind, Pod, Snapshot};
-use crate::drain::{ids, operators};
+use crate::drain::snapshot::{Pod, Snapshot};
 use crate::k8s::duration;
 use crate::report::{Command, Finding, Severity};
 use crate::words;
@@ -18,20 +18,6 @@ pub(super) fn check(context: &mut CheckContext<'_, '_>) {
     let (plan, options) = (context.plan, context.planner.options);
     context.findings.extend(plan.leaving().filter_map(|it| stuck(context.cluster, it.pod)));
     context.findings.extend(plan.workloads.iter().filter_map(|it| outlasts_timeout(it, options)));
-    let custom = plan
-        .workloads
-        .iter()
-        .filter(|it| matches!(it.workload_ref.owner_kind, OwnerKind::Custom(_)));
-    let is_shielded = |pod: &Pod| context.pdb_effects.contains_key(&pod.uid);
-    let pods =
-        custom.flat_map(WorkloadPlan::pods).filter(|pod| pod.is_active() && !is_shielded(pod));
-    let pods: Vec<&Pod> = pods.filter(|pod| operators::runs_once(pod)).collect();
-    if !pods.is_empty() {
-        let cause = "These pods run once, so evicting them loses the work that they have done";
-        let hint = "Wait for them to finish. The drain does so for a pod labelled \
-                    cluster.x-k8s.io/drain=wait-completed.";
-        context.warn_of_pods(ids::WORK_LOST, &pods, cause, Some(hint));
-    }
 }
 
 fn stuck(cluster: &Snapshot, pod: &Pod) -> Option<Finding> {
@@ -55,15 +41,22 @@ fn stuck(cluster: &Snapshot, pod: &Pod) -> Option<Finding> {
     )
 }
 
+fn grace_period(pod: &Pod, options: &Options) -> Duration {
+    let seconds = options.grace_period.or(pod.spec.termination_grace_period_seconds);
+    seconds.map_or(DEFAULT_GRACE, Duration::from_secs)
+}
+
+/// The time that the pod is sure to take to stop.
+pub(super) fn pre_stop_sleep(pod: &Pod, options: &Options) -> Duration {
+    Duration::from_secs(pod.spec.pre_stop_seconds()).min(grace_period(pod, options))
+}
+
 fn outlasts_timeout(workload_plan: &WorkloadPlan<'_>, options: &Options) -> Option<Finding> {
     let timeout = options.timeout?;
-    let grace = |pod: &Pod| {
-        let seconds = options.grace_period.or(pod.spec.termination_grace_period_seconds);
-        seconds.map_or(DEFAULT_GRACE, Duration::from_secs)
-    };
+    let grace = |pod: &Pod| grace_period(pod, options);
     let running = workload_plan.pods().filter(|pod| pod.is_active() && pod.failure().is_none());
     let pod = running.max_by_key(|pod| grace(pod))?;
-    let sleep = Duration::from_secs(pod.spec.pre_stop_seconds()).min(grace(pod));
+    let sleep = pre_stop_sleep(pod, options);
     let (severity, takes) = if sleep >= timeout {
         (Severity::Error, format!("sleeps {} in its preStop hook", duration::format(sleep)))
     } else if grace(pod) > timeout.max(DEFAULT_GRACE) {

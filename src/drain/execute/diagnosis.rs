@@ -48,7 +48,7 @@ pub fn obstacle(state: &RunState<'_, '_>, eviction: &PodEviction) -> Option<Obst
         }
         (EvictionState::Evicted, ..) => stuck("still stopping".into()),
         (_, Some(WaitReason::Completion), _) => {
-            stuck("marked to finish first, and still running".into())
+            stuck("awaited until it finishes, and still running".into())
         }
         (_, _, Some(Refusal::ForGood(cause))) => refused(cause.clone()),
         (_, Some(wait), _) if wait != WaitReason::Pdb => None,
@@ -167,6 +167,12 @@ fn shortfall(state: &RunState<'_, '_>, node: usize, workload: &WorkloadRef) -> F
     let after =
         waited.filter(|it| it.as_secs() > 0).map(|it| format!(" after {}", duration::format(it)));
     let after = after.unwrap_or_default();
+    // Where another limit or a signal ended the wait, a longer --ready-timeout would not help.
+    let repair = if waited.is_some_and(|time| time >= state.planner.options.ready_timeout) {
+        "Repair the replacement, or raise --ready-timeout."
+    } else {
+        "Repair the replacement, or give it more time."
+    };
     let evict_anyway = "To evict it all the same, and take the workload down:";
     let counts = state.counts(workload);
     let held = state.held(node, workload).map(|it| (it.wait, &it.pod.name));
@@ -174,7 +180,7 @@ fn shortfall(state: &RunState<'_, '_>, node: usize, workload: &WorkloadRef) -> F
         Some((Some(WaitReason::Surge), pod)) => (
             ids::REPLACEMENT_NOT_READY,
             format!("Its replacement is not ready{after}: {why}. {pod} keeps serving."),
-            "Repair the replacement, or raise --ready-timeout.".into(),
+            repair.into(),
         ),
         Some((Some(WaitReason::OtherDrain), pod)) => (
             ids::LAST_REPLICA,
@@ -200,7 +206,7 @@ fn shortfall(state: &RunState<'_, '_>, node: usize, workload: &WorkloadRef) -> F
                 counts.ready,
                 state.goal(workload, &counts)
             ),
-            "Repair the replacement, or raise --ready-timeout. To go on without it:".into(),
+            format!("{repair} To go on without it:"),
         ),
     };
     let finding = Finding::new(id, Severity::Error, message).on(workload.object()).hint(hint);

@@ -35,6 +35,8 @@ pub struct NodeDrain {
     pub volumes: BTreeSet<Str>,
     /// Since when no pod has been left to evict.
     pub emptied: Option<Instant>,
+    /// How many pods wait for their operators to release them, and since when that many have.
+    handovers: Option<(usize, Instant)>,
     cordon: Option<(Cordoned, Instant)>,
     /// The watch has shown our cordon, and so all that other drains had recorded by then.
     is_confirmed: bool,
@@ -133,6 +135,7 @@ impl Nodes {
             awaited,
             volumes,
             emptied: None,
+            handovers: None,
             cordon: None,
             is_confirmed: false,
             read: Poll::Due,
@@ -236,6 +239,17 @@ impl Nodes {
 
     pub fn await_workload(&mut self, index: usize, workload: &WorkloadRef) {
         self.all[index].awaited.insert(workload.clone());
+    }
+
+    /// Notes how many pods wait for their operators, and returns the time since that last changed.
+    pub fn time_handovers(&mut self, index: usize, pods: usize, now: Instant) -> Duration {
+        let node = &mut self.all[index];
+        let since = match node.handovers {
+            Some((before, since)) if before == pods && pods > 0 => since,
+            _ => now,
+        };
+        node.handovers = Some((pods, since));
+        now - since
     }
 
     pub fn set_empty(&mut self, index: usize, is_empty: bool, now: Instant) {

@@ -18,7 +18,7 @@ crate::report::findings! {
     }
     UNMANAGED_PODS = "unmanaged-pods" {
         meaning: "A pod has no controller, so nothing replaces it.",
-        fix: "Save its manifest if it is still needed, then pass --force.",
+        fix: "Save its manifest if it is still needed, then pass --force. If it will end by itself, pass --wait-for-completion.",
     }
     DO_NOT_DISRUPT = "do-not-disrupt" {
         meaning: "A pod's owner has protected it with the annotation karpenter.sh/do-not-disrupt.",
@@ -29,7 +29,7 @@ crate::report::findings! {
         fix: "Check with its owner, or leave it out with --pod-selector.",
     }
     LOCAL_DATA = "local-data" {
-        meaning: "A pod writes to the node's own disk, through emptyDir or hostPath. Its replacement starts without that data.",
+        meaning: "A pod writes to the node's own disk, through hostPath or emptyDir. Its replacement starts without that data. A drain leaves out emptyDir, whose loss --delete-emptydir-data accepts.",
         fix: "Copy out what matters. Name disposable volumes in the pod annotation cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes.",
     }
     EVICTS_ITSELF = "evicts-itself" {
@@ -65,7 +65,7 @@ crate::report::findings! {
         fix: "Apply the raised quota, or free some of it.",
     }
     MISSING_REFERENCE = "missing-reference" {
-        meaning: "A ConfigMap, Secret, claim, service account or class that a replacement requires is gone. The running pod needed it only when it started. For an image pull secret it is a warning.",
+        meaning: "A ConfigMap or one of its keys, or a Secret, claim, service account or class that a replacement requires is gone. The running pod needed it only when it started. For an image pull secret it is a warning.",
         fix: "Restore the object, or remove the reference from the workload.",
     }
     SINGLE_REPLICA = "single-replica" {
@@ -97,12 +97,16 @@ crate::report::findings! {
         fix: "Repair the earlier pod first.",
     }
     JOB_FAILS = "job-fails" {
-        meaning: "An eviction counts as a failed attempt, and this Job has none left.",
-        fix: "Wait for the Job. Next time give it a podFailurePolicy that ignores DisruptionTarget.",
+        meaning: "A Job would fail for good. An eviction counts as a failed attempt, and its backoffLimit, backoffLimitPerIndex or podFailurePolicy leaves no retry.",
+        fix: "Pass --wait-for-completion. Next time give the Job a podFailurePolicy that ignores DisruptionTarget.",
     }
     WORK_LOST = "work-lost" {
-        meaning: "A pod runs once, as a workflow's step or a CI job does. Nothing resumes it after an eviction.",
-        fix: "Wait for it, or label it cluster.x-k8s.io/drain=wait-completed so that the drain does.",
+        meaning: "A pod runs once, as a Job's, a workflow's step or a CI job does, so an eviction loses the work that it has done. It is a warning once the pod has run for 15 minutes.",
+        fix: "Pass --wait-for-completion, or label the pod cluster.x-k8s.io/drain=wait-completed.",
+    }
+    TIMEOUT_TOO_SHORT = "timeout-too-short" {
+        meaning: "The waits for pods that move in turn are sure to add up to more than --timeout, or a replacement cannot be ready within --ready-timeout. It is an error where pods would be left on the node.",
+        fix: "Raise the limit that the finding names.",
     }
     QUORUM_LOST = "quorum-lost" {
         meaning: "The drain would leave half or fewer of a quorum's members ready, and moving them in turn does not help.",

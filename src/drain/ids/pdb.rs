@@ -44,7 +44,8 @@ crate::report::findings! {
     HANDOVER = "budget-handover" {
         meaning: "An operator holds a pod with a PodDisruptionBudget, and releases it once it has \
             moved the pod's work off the cordoned node. The drain waits for that. It is a \
-            warning where the operator also waits for its data to be healthy.",
+            warning where the operator also waits for its data to be healthy, and unknown where \
+            what decides the release cannot be read.",
         fix: "Nothing. If the wait does not end, read the operator's log.",
     }
     SHIELDS_WORK = "budget-shields-work" {

@@ -3,7 +3,7 @@
 mod operator;
 mod table;
 
-use super::snapshot::{Pdb, Pod};
+use super::snapshot::{Controller, DAEMONSET_POD, Pdb, Pod, Snapshot, Software, Workloads};
 pub use operator::{Operator, Peers, Release, Role, has_label};
 use table::OPERATORS;
 
@@ -23,7 +23,14 @@ pub fn of_pdb(pdb: &Pdb, pod: &Pod) -> Option<&'static Operator> {
 }
 
 pub fn role(pod: &Pod) -> Role {
-    of(pod).map_or(Role::Replica, |operator| operator.role)
+    let is_built_in = || pod.controller.as_deref().and_then(Controller::of).is_some();
+    match of(pod) {
+        Some(operator) => operator.role,
+        None if pod.annotations.get(DAEMONSET_POD) == Some("true") && !is_built_in() => {
+            Role::NodeHelper
+        }
+        None => Role::Replica,
+    }
 }
 
 /// Whether an operator gives the pod's work to a standby before it lets the pod go.
@@ -42,7 +49,33 @@ pub fn denies_for_good(pod: &Pod, denial: &str) -> bool {
     of(pod).and_then(|it| it.final_denial).is_some_and(|words| denial.contains(words))
 }
 
-/// Whether the pod does one piece of work and ends. An operator's may not restart, and yet serve.
+/// Whether the pod's operator lifts its PDB within minutes, if it ever does. One that waits for its
+/// data to be rebuilt, or for a virtual machine to migrate, may take hours.
+pub fn releases_promptly(pod: &Pod, cluster: &Snapshot) -> bool {
+    match of(pod).map(|operator| operator.release) {
+        Some(Release::ByReplicas) => match cluster.longhorn.get(&pod.namespace) {
+            Some(Ok(longhorn)) => !longhorn.rebuilds_replicas(),
+            _ => true,
+        },
+        Some(Release::Switchover { .. }) => is_primary(pod),
+        Some(Release::OnEviction { webhook, .. }) => webhook.is_some(),
+        _ => false,
+    }
+}
+
+/// Whether the pod does one piece of work and ends, as far as the pod alone tells. An operator's pod
+/// or a mount helper may not restart, and yet serve.
 pub fn runs_once(pod: &Pod) -> bool {
-    ["Never", "OnFailure"].contains(&pod.spec.restart_policy.as_str()) && of(pod).is_none()
+    pod.can_finish() && of(pod).is_none() && role(pod) == Role::Replica
+}
+
+/// [`runs_once`], for a pod on the nodes to drain, whose Services are known.
+pub fn will_finish(pod: &Pod, workloads: &Workloads) -> bool {
+    let is_of_job = pod.controller.as_deref().and_then(Controller::of) == Some(Controller::Job);
+    is_of_job || (runs_once(pod) && !is_server(pod, workloads))
+}
+
+/// Whether the pod serves a volume to other pods, or is a server that its operator restarts.
+pub fn is_server(pod: &Pod, workloads: &Workloads) -> bool {
+    pod.spec.software == Some(Software::NfsServer) || workloads.servers.contains(&pod.uid)
 }

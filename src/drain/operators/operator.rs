@@ -34,27 +34,32 @@ pub enum Role {
     Replica,
     /// It belongs to its node. It is evicted, and nothing replaces it elsewhere.
     OfNode,
+    /// It belongs to its node, and its operator puts it straight back in spite of a cordon.
+    PutBack,
+    /// It serves the other pods of its node, as the holder of their mounts does. It goes after them,
+    /// and nothing replaces it elsewhere.
+    NodeHelper,
     /// It belongs to another pod and goes with that one. Evicting it first does harm.
     OfPod,
 }
 
-/// Pods that stand in for each other: those with the same value of this label.
+/// Pods that stand in for each other.
 #[derive(Clone, Copy)]
 pub enum Peers {
+    /// Those with the same value of this label.
     By(&'static str),
+    /// Those with the same controller.
+    ByController,
     /// Each has a Deployment of its own, so only together do they have replicas.
-    Deployments {
-        by: &'static str,
-        has_quorum: bool,
-    },
+    Deployments { by: &'static str, has_quorum: bool },
 }
 
 /// When the operator lets a pod go that its PDB holds.
 #[derive(Clone, Copy)]
 pub enum Release {
     Never,
-    /// After the cordon, once it has done this.
-    AfterCordon(&'static str),
+    /// After the cordon, once Longhorn's drain policy lets the node's replicas stop.
+    ByReplicas,
     /// It does this when the eviction is requested, if it has a webhook of this name.
     OnEviction {
         how: &'static str,
@@ -108,7 +113,9 @@ impl Operator {
 
     /// What the pod's peers have in common.
     pub fn peers_name<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
-        let (Peers::By(key) | Peers::Deployments { by: key, .. }) = self.peers?;
-        pod.labels.get(key)
+        match self.peers? {
+            Peers::By(key) | Peers::Deployments { by: key, .. } => pod.labels.get(key),
+            Peers::ByController => Some(&pod.controller.as_deref()?.name),
+        }
     }
 }

@@ -20,6 +20,8 @@ const PLAIN: Operator = Operator {
 
 const STRIMZI_SETTING: &str = "template.podDisruptionBudget in the Strimzi resource";
 const ROOK_SETTING: &str = "spec.disruptionManagement.managePodBudgets in the CephCluster";
+const LONGHORN_SETTING: &str = "the setting node-drain-policy";
+const MOUNT_POD_SETTING: &str = "the driver's settings for mount pods";
 
 pub static OPERATORS: &[Operator] = &[
     Operator {
@@ -44,8 +46,9 @@ pub static OPERATORS: &[Operator] = &[
     Operator {
         name: "the Zalando Postgres operator",
         labels: &[("spilo-role", ANY), ("connection-pooler", ABSENT)],
-        pdb_marks: &[Selects(&["spilo-role"]), Selects(&["cluster-name", "critical-operation"])],
-        peers: Some(Peers::By("cluster-name")),
+        pdb_marks: &[Selects(&["spilo-role"]), Selects(&["critical-operation"])],
+        // The name of the label that holds a cluster's name can be configured.
+        peers: Some(Peers::ByController),
         release: Release::Switchover {
             primary: &[("spilo-role", &["master", "primary"])],
             deletes_pods: true,
@@ -95,6 +98,22 @@ pub static OPERATORS: &[Operator] = &[
     },
     Operator {
         name: "Rook",
+        labels: &[("app", &["rook-ceph-mgr"])],
+        pdb_marks: &[Named("rook-ceph-mgr-pdb")],
+        peers: Some(Peers::Deployments { by: "app", has_quorum: false }),
+        setting: ROOK_SETTING,
+        ..PLAIN
+    },
+    Operator {
+        name: "Rook",
+        labels: &[("app", &["rook-ceph-mds"])],
+        pdb_marks: &[Selects(&["rook_file_system"])],
+        peers: Some(Peers::Deployments { by: "rook_file_system", has_quorum: false }),
+        setting: ROOK_SETTING,
+        ..PLAIN
+    },
+    Operator {
+        name: "Rook",
         labels: &[("app", &["rook-ceph-crashcollector", "rook-ceph-exporter"])],
         role: Role::OfNode,
         setting: ROOK_SETTING,
@@ -120,8 +139,35 @@ pub static OPERATORS: &[Operator] = &[
         labels: &[("longhorn.io/component", &["instance-manager"])],
         pdb_marks: &[Selects(&["longhorn.io/component"])],
         role: Role::OfNode,
-        release: Release::AfterCordon("removes the PDB once the node's volumes are safe"),
-        setting: "the setting node-drain-policy",
+        release: Release::ByReplicas,
+        setting: LONGHORN_SETTING,
+        ..PLAIN
+    },
+    Operator {
+        name: "Longhorn",
+        labels: &[("longhorn.io/component", &["backing-image-manager"])],
+        role: Role::PutBack,
+        setting: LONGHORN_SETTING,
+        ..PLAIN
+    },
+    Operator {
+        name: "Longhorn",
+        labels: &[("longhorn.io/component", &["share-manager"])],
+        setting: LONGHORN_SETTING,
+        ..PLAIN
+    },
+    Operator {
+        name: "the Mountpoint for Amazon S3 CSI driver",
+        labels: &[("s3.csi.aws.com/mountpoint-version", ANY)],
+        role: Role::NodeHelper,
+        setting: MOUNT_POD_SETTING,
+        ..PLAIN
+    },
+    Operator {
+        name: "the JuiceFS CSI driver",
+        labels: &[("app.kubernetes.io/name", &["juicefs-mount"])],
+        role: Role::NodeHelper,
+        setting: MOUNT_POD_SETTING,
         ..PLAIN
     },
     Operator {

@@ -1,12 +1,16 @@
 //! What becomes of a PDB that, as it stands, never lets a pod go: an operator may change it, or the
 //! pods may finish.
 
+use rustc_hash::FxHashSet;
+
 use super::peers::{PeerGroup, PeerGroups};
 use super::replacement::pods_of;
 use crate::drain::operators::{self, Operator, Release, has_label};
 use crate::drain::options::Cordoning;
 use crate::drain::pdb::Pdbs;
-use crate::drain::snapshot::{Backends, Pdb, Pod, Snapshot, WorkloadRef};
+use crate::drain::snapshot::{Backends, Longhorn, Pdb, Pod, Snapshot, WorkloadRef};
+use crate::k8s::Str;
+use crate::words;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hold {
@@ -14,6 +18,8 @@ pub enum Hold {
     Clears(String),
     /// The operator ends it on this condition, which cannot be seen from here.
     Until(String),
+    /// What decides whether the operator ends it cannot be read, for this reason.
+    Unknown(String),
     /// It has only pods that run once, and a finished pod passes any PDB.
     UntilFinished,
     /// The operator would end it, but for this.
@@ -26,12 +32,14 @@ pub struct Holds<'p, 'a> {
     pub backends: &'p Backends<'a>,
     pub peers: &'p PeerGroups<'a>,
     pub cordoning: Cordoning,
+    /// The names of the nodes to drain.
+    pub drained: FxHashSet<&'a Str>,
 }
 
 impl<'a> Holds<'_, 'a> {
     /// For a PDB and the leaving pods that it holds.
     pub fn of(&self, pdb: &'a Pdb, held: &[&'a Pod]) -> Option<Hold> {
-        if held.iter().all(|pod| operators::runs_once(pod)) {
+        if held.iter().all(|pod| operators::will_finish(pod, &self.cluster.workloads)) {
             let status = self.pdbs.status(pdb);
             let mut active = status.pods.iter().filter(|pod| pod.is_active());
             return active.all(|pod| operators::runs_once(pod)).then_some(Hold::UntilFinished);
@@ -41,7 +49,7 @@ impl<'a> Holds<'_, 'a> {
         let (name, peers) = (operator.name, self.peers.of(pod));
         match operator.release {
             Release::Never => None,
-            Release::AfterCordon(how) => Some(Hold::Clears(format!("{name} {how}"))),
+            Release::ByReplicas => Some(self.by_replicas(name, pod)),
             Release::OnEviction { how, webhook } => self.on_eviction(name, how, webhook, peers),
             Release::Switchover { deletes_pods, .. } => {
                 let primary = held.iter().find(|pod| operator.is_primary(pod))?;
@@ -64,6 +72,38 @@ impl<'a> Holds<'_, 'a> {
             Release::ByFailureDomain { domains, .. } => {
                 Some(by_failure_domain(name, domains, held))
             }
+        }
+    }
+
+    /// Longhorn counts a volume's other replicas only on nodes that are up and not cordoned.
+    fn by_replicas(&self, name: &str, manager: &Pod) -> Hold {
+        let clears =
+            Hold::Clears(format!("{name} removes the PDB once the node's volumes have detached"));
+        let longhorn = match self.cluster.longhorn.get(&manager.namespace) {
+            Some(Ok(longhorn)) if Longhorn::runs_replicas(manager) => longhorn,
+            Some(Err(gap)) if Longhorn::runs_replicas(manager) => {
+                return Hold::Unknown(format!(
+                    "{name} keeps a node that has a volume's last replica, and {gap}"
+                ));
+            }
+            _ => return clears,
+        };
+        let stays = |name: &Str| match self.cluster.node(name) {
+            Some(node) => {
+                !self.drained.contains(name) && !node.spec.unschedulable && node.is_ready()
+            }
+            None => self.cluster.other_nodes.is_err(),
+        };
+        let holding = longhorn.holding(&manager.node, stays);
+        let volumes = words::list(holding.iter().map(|replica| replica.volume()));
+        if holding.is_empty() {
+            clears
+        } else if longhorn.rebuilds_replicas() {
+            Hold::Until(format!("{name} has rebuilt the replicas of {volumes} on other nodes"))
+        } else {
+            Hold::Stays(format!(
+                "no node that stays in service has a healthy {name} replica of {volumes}"
+            ))
         }
     }
 

@@ -100,6 +100,9 @@ impl<'a> InitialState<'a> {
         for pdb in short_of_room {
             // A pod that already waits for a node has no more room than these replacements.
             let counts = &mut initial.pdbs[pdb];
+            if counts.starting == 0 {
+                continue;
+            }
             let status = pdbs.status(counts.outcome.pdb);
             let unscheduled =
                 status.pods.iter().filter(|pod| pod.is_active() && pod.node.is_empty());

@@ -74,12 +74,17 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Those with the fewest pods first, as their pods may move twice, and with primaries last.
+    /// Those with the fewest pods first, as their pods may move twice. Those with a pod that must finish
+    /// come after the idle ones, and those with primaries last.
     pub fn rolling_order(&self, targets: &[Str]) -> Vec<Str> {
         let mut nodes = Vec::from_iter(targets.iter().filter_map(|name| self.cluster.node(name)));
         if self.options.nodes_at_once.get() > 1 {
             nodes.sort_by_cached_key(|node| self.cluster.pods.on(&node.metadata.name).count());
         }
+        nodes.sort_by_cached_key(|node| {
+            let mut pods = self.classified(std::iter::once(&node.metadata.name));
+            pods.any(|(_, filter)| filter == FilterResult::Wait)
+        });
         self.peers.put_primaries_last(self.cluster, &mut nodes);
         nodes.into_iter().map(|node| node.metadata.name.clone()).collect()
     }
@@ -145,8 +150,9 @@ impl<'a> Planner<'a> {
         };
         plan.peers = self.peers.groups(plan.leaving().map(peer));
         let Self { cluster, pdbs, backends, options, .. } = self;
-        let holds =
-            Holds { cluster, pdbs, backends, peers: &plan.peers, cordoning: options.cordoning };
+        let drained = plan.nodes.iter().map(|node| &node.metadata.name).collect();
+        let cordoning = options.cordoning;
+        let holds = Holds { cluster, pdbs, backends, peers: &plan.peers, cordoning, drained };
         let stuck = plan.simulation.stuck.iter().filter(|(_, reason)| *reason == WaitReason::Pdb);
         let stuck: FxHashSet<&Str> = stuck.map(|(pod, _)| &pod.uid).collect();
         for outcome in &mut plan.simulation.pdbs {

@@ -52,7 +52,10 @@ impl<'a> Replacements<'a> {
         };
         let owner = match self.cluster.workloads.get(&pod.namespace, reference) {
             Lookup::Gone => return None,
-            Lookup::Custom if pod.spec.names_node_by_field() || operators::runs_once(pod) => {
+            Lookup::Custom
+                if pod.spec.names_node_by_field()
+                    || operators::will_finish(pod, &self.cluster.workloads) =>
+            {
                 return None;
             }
             Lookup::Custom | Lookup::Unknown(_) => return Some(like(pod)),
@@ -199,7 +202,7 @@ fn take_identity(replacement: &mut Replacement<'_>, set: &Workload) {
     for (name, claim) in own_claims(set, old) {
         let volumes = &mut Arc::make_mut(&mut replacement.spec).volumes;
         volumes.retain(|volume| volume.name != *name);
-        let persistent_volume_claim = Some(Reference { name: claim, optional: false });
+        let persistent_volume_claim = Some(Reference { name: claim, ..Reference::default() });
         volumes.push(PodVolume {
             name: name.clone(),
             persistent_volume_claim,

@@ -143,7 +143,7 @@ fn open_wave(state: &DrainState, queue: &Queue, turn: usize, guards: &Guards) ->
         _ => !queue.must_go_later(pod, turn),
     };
     let pods = state.nodes[turn].iter().map(|id| &state.pods[*id]);
-    pods.filter(holds_back).map(|pod| pod.wave).min().unwrap_or(Wave::Infrastructure)
+    pods.filter(holds_back).map(|pod| pod.wave).min().unwrap_or(Wave::NodeHelpers)
 }
 
 fn decide(

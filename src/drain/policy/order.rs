@@ -1,6 +1,6 @@
 //! The order in which the pods of one node leave.
 
-use crate::drain::operators;
+use crate::drain::operators::{self, Role};
 use crate::drain::snapshot::{Backends, Pod, PodSpec, PodTerm, Snapshot};
 use crate::k8s::Str;
 
@@ -12,6 +12,8 @@ pub enum Wave {
     Unreplaced,
     /// Other pods may need them in order to move.
     Infrastructure,
+    /// They serve the other pods of their node for as long as those run.
+    NodeHelpers,
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +30,8 @@ const CRITICAL: i32 = 2_000_000_000;
 /// The wave of each of a node's leaving pods.
 pub fn waves(pods: &[LeavingPod<'_>], cluster: &Snapshot, backends: &Backends<'_>) -> Vec<Wave> {
     let own_wave = |it: &LeavingPod<'_>| match it.lacks_room {
-        _ if is_infrastructure(it.pod, backends) => Wave::Infrastructure,
+        _ if is_last(it.pod) => Wave::NodeHelpers,
+        _ if is_infrastructure(it.pod, cluster, backends) => Wave::Infrastructure,
         true => Wave::Unreplaced,
         false => Wave::Ordinary,
     };
@@ -63,12 +66,19 @@ pub fn eviction_order(pod: &Pod, wave: Wave, has_replica_elsewhere: bool) -> imp
     )
 }
 
-fn is_infrastructure(pod: &Pod, backends: &Backends<'_>) -> bool {
+/// A helper with a claim of its own cannot outlast the storage behind that claim.
+fn is_last(pod: &Pod) -> bool {
+    operators::role(pod) == Role::NodeHelper && pod.spec.claims().next().is_none()
+}
+
+fn is_infrastructure(pod: &Pod, cluster: &Snapshot, backends: &Backends<'_>) -> bool {
     let is_storage = pod.spec.all_containers().any(|it| it.name.starts_with("csi-"))
         || pod.labels.contains("longhorn.io/component")
         || pod.labels.contains("ceph_daemon_type");
     // A primary is let go only once its standbys are off the node.
     is_storage
+        || operators::role(pod) == Role::NodeHelper
+        || operators::is_server(pod, &cluster.workloads)
         || operators::is_primary(pod)
         || pod.spec.priority.is_some_and(|priority| priority >= CRITICAL)
         || backends.include(pod)

@@ -9,7 +9,8 @@ use super::node_info::{NodeId, pods_on};
 use super::pending_pod::PendingPod;
 use super::rule::{Counted, Rule, Test, matches_all};
 use super::topology::{
-    Counts, Domain, Matcher, SpreadScope, Topology, anti_affinity, cached, own_values,
+    Counts, Domain, InitialCounts, Matcher, SpreadScope, Topology, anti_affinity, cached,
+    own_values,
 };
 use super::{Departure, Scheduler};
 use crate::cluster::Gap;
@@ -192,7 +193,7 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
         test: Test,
         counted: Counted<'a>,
         topology: Rc<Topology>,
-        before: Rc<Counts>,
+        before: Rc<InitialCounts>,
     ) -> usize {
         let key = (test, counted, Rc::as_ptr(&topology));
         *self.positions.entry(key).or_insert_with_key(|(_, counted, _)| {

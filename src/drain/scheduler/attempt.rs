@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::feasible_nodes::FeasibleNodes;
 use super::filter_failure::{FilterFailure, FilterFailures};
+use super::full_domains::FullDomains;
 use super::node_info::{NodeId, demand, host_ports};
 use super::pending_pod::PendingPod;
 use super::problem::Problem;
@@ -76,8 +77,24 @@ impl<'a, 's> Attempt<'a, 's> {
     /// The nodes that would take the pod now.
     pub fn open_to(&self, index: usize) -> impl Iterator<Item = NodeId> {
         let (pod, bounds) = (&self.problem.pods[index], self.bounds(index));
+        let most = if self.full_domains(pod, &bounds).is_some() { 0 } else { usize::MAX };
         self.with_room(&pod.feasible)
+            .take(most)
             .filter(move |node| self.failure(pod, &bounds, *node).is_none())
+    }
+
+    /// A rule of the pod that is known to leave it no node.
+    fn full_domains(&self, pod: &PendingPod<'_>, bounds: &[i32]) -> Option<FullDomains<'a>> {
+        let problem = self.problem;
+        pod.bound_by.iter().zip(bounds).find_map(|(&rule, &bound)| {
+            FullDomains::of(
+                problem,
+                &pod.feasible,
+                &problem.rules[rule],
+                &self.changes[rule],
+                bound,
+            )
+        })
     }
 
     /// The feasible nodes that remain, and that the attempt has not filled.
@@ -113,6 +130,10 @@ impl<'a, 's> Attempt<'a, 's> {
         let Problem { scheduler, drained, pods, .. } = self.problem;
         let (pod, bounds) = (&pods[index], self.bounds(index));
         let mut failures = pod.feasible.failures(&scheduler.nodes, drained);
+        if let Some(full) = self.full_domains(pod, &bounds) {
+            full.add_failures(self.problem, &pod.feasible, &mut failures);
+            return failures;
+        }
         let feasible = (0..).map_while(|position| pod.feasible.nth(&scheduler.nodes, position));
         for node in feasible.filter(|node| self.problem.remains(*node)) {
             let failure = pod.feasible.needs.shortfall(|name| self.free(node, name));

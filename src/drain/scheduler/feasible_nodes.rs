@@ -193,7 +193,8 @@ impl FeasibleNodes {
         self.needs.shortfall(|name| free.get(name)).map(FilterFailure::Lacks)
     }
 
-    fn failure(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
+    /// Why the node is not feasible.
+    pub fn failure(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
         self.mismatch(info).or_else(|| self.lack(info))
     }
 

@@ -54,7 +54,13 @@ impl FilterFailure {
 
 impl FilterFailures {
     pub fn add(&mut self, failure: FilterFailure) {
-        *self.0.entry(failure).or_default() += 1;
+        self.add_for(1, failure);
+    }
+
+    pub fn add_for(&mut self, nodes: usize, failure: FilterFailure) {
+        if nodes > 0 {
+            *self.0.entry(failure).or_default() += nodes;
+        }
     }
 
     pub fn remove(&mut self, failure: &FilterFailure) {

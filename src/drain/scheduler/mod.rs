@@ -9,6 +9,7 @@ mod affinity;
 mod attempt;
 mod feasible_nodes;
 mod filter_failure;
+mod full_domains;
 mod kubelet;
 mod node_autoscaler;
 mod node_info;
@@ -31,6 +32,7 @@ use crate::k8s::Str;
 use attempt::Attempt;
 use feasible_nodes::FeasibleNodesCache;
 use filter_failure::FilterFailures;
+use full_domains::NodesByCountCache;
 use node_autoscaler::NodeAutoscaler;
 use node_info::NodeInfos;
 use preemption::Preemptions;
@@ -41,8 +43,11 @@ use topology::TopologyCounts;
 pub struct Scheduler<'a> {
     cluster: &'a Snapshot,
     nodes: NodeInfos<'a>,
+    /// Of the pods on any node.
+    lowest_priority: Option<i32>,
     feasible_nodes: FeasibleNodesCache<'a>,
     topology_counts: TopologyCounts<'a>,
+    nodes_by_count: NodesByCountCache,
     node_autoscaler: Option<NodeAutoscaler<'a>>,
 }
 
@@ -92,8 +97,10 @@ impl<'a> Scheduler<'a> {
         Self {
             cluster,
             topology_counts: TopologyCounts::new(cluster, &nodes),
+            lowest_priority: nodes.all().iter().map(|info| info.lowest_priority).min(),
             nodes,
             feasible_nodes: FeasibleNodesCache::new(cluster),
+            nodes_by_count: NodesByCountCache::default(),
             node_autoscaler: NodeAutoscaler::new(cluster),
         }
     }

@@ -83,7 +83,9 @@ impl<'a> Preemptions<'a> {
         index: usize,
         no_room: String,
     ) -> Option<Preemption> {
-        if attempt.problem.pods[index].replacement.spec.preemption_policy == "Never" {
+        let pod = &attempt.problem.pods[index];
+        let outranks_none = attempt.problem.scheduler.lowest_priority? >= pod.priority;
+        if outranks_none || pod.replacement.spec.preemption_policy == "Never" {
             return None;
         }
         let candidates = self.candidates(attempt, index);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::filter_failure::FilterFailure;
 use super::node_info::NodeId;
-use super::topology::{Counts, Domain, Matcher, Topology, anti_affinity};
+use super::topology::{Counts, Domain, InitialCounts, Matcher, Topology, anti_affinity};
 use crate::drain::snapshot::{Pod, PodTerm, Snapshot};
 use crate::k8s::{Str, StringMap};
 
@@ -13,7 +13,7 @@ pub struct Rule<'a> {
     pub test: Test,
     pub counted: Counted<'a>,
     pub topology: Rc<Topology>,
-    pub before: Rc<Counts>,
+    pub before: Rc<InitialCounts>,
     /// What the pods that leave change in `before`.
     pub departed: Counts,
     /// How many replacements count once they are placed.
@@ -73,16 +73,28 @@ impl Rule<'_> {
         !matches!(self.test, Test::Affinity { .. })
     }
 
-    fn count(&self, change: &Counts, domain: Domain) -> i32 {
-        self.before.get(&domain).unwrap_or(&0) + change.get(&domain).unwrap_or(&0)
+    pub fn count(&self, change: &Counts, domain: Domain) -> i32 {
+        self.before.by_domain.get(&domain).unwrap_or(&0) + change.get(&domain).unwrap_or(&0)
     }
 
-    /// How many domains hold a pod, and the fewest pods that one of them holds.
+    /// How many domains hold a pod, and the fewest pods that one of them holds. The time that this
+    /// takes depends on the changed domains alone.
     fn occupied(&self, change: &Counts) -> (usize, i32) {
-        let new = change.keys().filter(|domain| !self.before.contains_key(domain));
-        let counts = self.before.keys().chain(new).map(|domain| self.count(change, *domain));
-        let counts = counts.filter(|count| *count > 0);
-        counts.fold((0, i32::MAX), |(domains, least), count| (domains + 1, least.min(count)))
+        let ascending = &self.before.ascending;
+        let unchanged = ascending.iter().find(|(_, domain)| !change.contains_key(domain));
+        let mut least = unchanged.map_or(i32::MAX, |(count, _)| *count);
+        let mut domains = ascending.len();
+        for domain in change.keys() {
+            if self.before.by_domain.contains_key(domain) {
+                domains -= 1;
+            }
+            let count = self.count(change, *domain);
+            if count > 0 {
+                domains += 1;
+                least = least.min(count);
+            }
+        }
+        (domains, least)
     }
 
     /// The count that a domain may have at most, or for affinity must have at least.

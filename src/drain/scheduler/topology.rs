@@ -18,6 +18,14 @@ use crate::k8s::{Operator, Requirement, Selector, Str, StringMap};
 pub type Domain = u32;
 pub type Counts = FxHashMap<Domain, i32>;
 
+/// How many pods of some sort each domain holds before the drain.
+#[derive(Default)]
+pub struct InitialCounts {
+    pub by_domain: Counts,
+    /// The domains that hold a pod, the one with the fewest first.
+    pub ascending: Vec<(i32, Domain)>,
+}
+
 /// The nodes that count, divided by their value of a label.
 pub struct Topology {
     pub key: Str,
@@ -39,7 +47,7 @@ pub struct ExistingAntiAffinity<'a> {
     pub namespace: &'a Str,
     pub term: &'a PodTerm,
     pub topology: Rc<Topology>,
-    pub counts: Rc<Counts>,
+    pub counts: Rc<InitialCounts>,
 }
 
 /// All that decides which nodes a spread constraint counts.
@@ -51,13 +59,13 @@ pub struct SpreadScope {
     pub tolerations: Option<Vec<Toleration>>,
 }
 
-type Cache<K, V> = RefCell<FxHashMap<K, Rc<V>>>;
+pub type Cache<K, V> = RefCell<FxHashMap<K, Rc<V>>>;
 
 pub struct TopologyCounts<'a> {
     index: PodIndex<'a>,
     by_key: Cache<Str, Topology>,
     pub spread_over: Cache<SpreadScope, Topology>,
-    counts: Cache<(Vec<Matcher>, *const Topology), Counts>,
+    counts: Cache<(Vec<Matcher>, *const Topology), InitialCounts>,
     anti_affinities: Vec<ExistingAntiAffinity<'a>>,
     anti_affinities_by_label: NamespacedIndex<'a, usize>,
 }
@@ -90,12 +98,14 @@ impl Topology {
         self.domain_of[node]
     }
 
-    fn count(&self, nodes: impl Iterator<Item = NodeId>) -> Counts {
+    fn count(&self, nodes: impl Iterator<Item = NodeId>) -> InitialCounts {
         let mut counts = Counts::default();
         for domain in nodes.filter_map(|node| self.domain(node)) {
             *counts.entry(domain).or_default() += 1;
         }
-        counts
+        let mut ascending = Vec::from_iter(counts.iter().map(|(domain, count)| (*count, *domain)));
+        ascending.sort_unstable();
+        InitialCounts { by_domain: counts, ascending }
     }
 }
 
@@ -198,10 +208,10 @@ impl<'a> TopologyCounts<'a> {
         matchers: &[Matcher],
         topology: &Rc<Topology>,
         sees: impl Fn(&Pod) -> bool,
-    ) -> Rc<Counts> {
+    ) -> Rc<InitialCounts> {
         cached(&self.counts, (matchers.to_vec(), Rc::as_ptr(topology)), |_| {
             let Some((Matcher { namespaces, selector }, others)) = matchers.split_first() else {
-                return Counts::default();
+                return InitialCounts::default();
             };
             let pods: Vec<&Pod> = match namespaces {
                 Some(some) => {

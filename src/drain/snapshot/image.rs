@@ -11,13 +11,15 @@ pub enum Software {
     Etcd,
     ZooKeeper,
     NodeAutoscaler,
+    NfsServer,
 }
 
-/// How each is recognised: by the end of its image's repository, or by all of its peer ports.
-const SOFTWARE: [(Software, &[&str], &[i32]); 3] = [
+/// How each is recognised: by the end of its image's repository, or by all of these ports.
+const SOFTWARE: [(Software, &[&str], &[i32]); 4] = [
     (Software::Etcd, &["etcd"], &[2380]),
     (Software::ZooKeeper, &["zookeeper"], &[2888, 3888]),
     (Software::NodeAutoscaler, &["cluster-autoscaler", "karpenter/controller", "karpenter"], &[]),
+    (Software::NfsServer, &["nfs-server"], &[2049]),
 ];
 
 /// The images that a node says it has, as hashes of their names.

@@ -17,8 +17,10 @@ pub mod gather;
 mod hpa;
 mod image;
 mod index;
+mod job;
 mod limit_range;
 mod listing;
+mod longhorn;
 mod match_condition;
 mod network_policy;
 mod node;
@@ -29,6 +31,7 @@ mod quota;
 pub mod record;
 mod replacement;
 mod service;
+mod service_account;
 mod spec;
 mod spec_references;
 mod spec_resources;
@@ -52,8 +55,10 @@ pub use dry_runs::*;
 pub use hpa::*;
 pub use image::*;
 pub use index::*;
+pub use job::*;
 pub use limit_range::*;
 pub use listing::*;
+pub use longhorn::*;
 pub use match_condition::*;
 pub use network_policy::*;
 pub use node::*;
@@ -63,6 +68,7 @@ pub use pod_status::*;
 pub use quota::*;
 pub use replacement::*;
 pub use service::*;
+pub use service_account::*;
 pub use spec::*;
 pub use storage::*;
 pub use template::*;
@@ -98,8 +104,13 @@ pub struct Snapshot {
     /// The extended resources that dynamic resource allocation provides. No node lists them.
     pub dra_resources: BTreeSet<Str>,
     pub webhooks: Known<Vec<WebhookConfiguration>>,
-    /// Which ConfigMaps, Secrets and service accounts exist.
+    /// Which ConfigMaps and Secrets exist.
     pub names: BTreeMap<Kind, Listing<()>>,
+    /// The keys of each ConfigMap, in the namespaces where a pod asks for one by name.
+    pub config_map_keys: Listing<BTreeSet<Str>>,
+    pub service_accounts: Listing<ServiceAccount>,
+    /// By the namespace of an instance manager that leaves.
+    pub longhorn: BTreeMap<Str, Known<Longhorn>>,
     /// What adds nodes when pods do not fit, such as "Karpenter".
     pub node_autoscaler: Option<&'static str>,
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
-use super::{NotReady, PodSpec, Spec, WirePodStatus};
+use super::{INDEX_FAILURES, NotReady, PodSpec, Spec, WirePodStatus};
 use crate::k8s::{Meta, ObjectRef, OwnerReference, Str, StringMap};
 
 #[derive(Clone, Debug)]
@@ -79,8 +79,13 @@ pub struct Pods {
 /// Marks a pod to which a LimitRange gave a request or a limit.
 pub const LIMIT_RANGER: &str = "kubernetes.io/limit-ranger";
 
-const KEPT_ANNOTATIONS: [&str; 7] = [
+/// Marks a pod that serves only its own node, although no DaemonSet controls it.
+pub const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+
+const KEPT_ANNOTATIONS: [&str; 9] = [
     LIMIT_RANGER,
+    INDEX_FAILURES,
+    DAEMONSET_POD,
     "kubernetes.io/config.mirror",
     "karpenter.sh/do-not-",
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
@@ -102,6 +107,11 @@ impl Pod {
     /// Active and Ready.
     pub fn is_ready(&self) -> bool {
         self.is_active() && self.ready_since.is_some()
+    }
+
+    /// Whether its containers stay down once they have ended well.
+    pub fn can_finish(&self) -> bool {
+        ["Never", "OnFailure"].contains(&self.spec.restart_policy.as_str())
     }
 
     pub fn object(&self) -> ObjectRef {

@@ -140,6 +140,14 @@ impl Snapshot {
         (age >= LONG).then(|| Duration::from_secs(age.as_secs() / unit * unit))
     }
 
+    /// How long the pod has run, if that is long.
+    pub fn long_run(&self, pod: &Pod) -> Option<Duration> {
+        if pod.phase == Phase::Pending {
+            return None;
+        }
+        self.long_ago(pod.started?)
+    }
+
     pub fn is_long_unready(&self, pod: &Pod) -> bool {
         pod.not_ready.as_ref().and_then(|it| self.long_ago(it.since?)).is_some()
     }

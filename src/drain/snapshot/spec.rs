@@ -58,8 +58,8 @@ parts! {
         image: Str,
         image_pull_policy: Str,
         lifecycle: Option<Box<Lifecycle>>,
-        readiness_probe: Option<Present>,
-        startup_probe: Option<Present>,
+        readiness_probe: Option<Probe>,
+        startup_probe: Option<Probe>,
         pub resources: Resources,
         /// `Always` makes an init container a sidecar.
         pub restart_policy: Str,
@@ -70,6 +70,10 @@ parts! {
         pub env_from: Vec<Variables>,
         /// Only writable ones.
         pub volume_mounts: Vec<Mount>,
+    }
+
+    struct Probe {
+        initial_delay_seconds: u32,
     }
 
     struct Lifecycle {
@@ -120,6 +124,15 @@ parts! {
         #[serde(alias = "secretName", alias = "claimName")]
         pub name: Str,
         pub optional: bool,
+        /// The one key that a variable takes.
+        pub key: Str,
+        /// The keys that a volume takes, unless it takes all.
+        pub items: Box<[Item]>,
+    }
+
+    /// A key of a ConfigMap or a Secret that becomes a file.
+    pub struct Item {
+        pub key: Str,
     }
 
     pub struct Mount {
@@ -319,6 +332,19 @@ impl PodSpec {
     /// Whether a probe must pass before the pod is ready.
     pub fn has_probe(&self) -> bool {
         self.all_containers().any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some())
+    }
+
+    /// Whether each container has a readiness probe. That of a sidecar alone says nothing of the pod.
+    pub fn is_probed_throughout(&self) -> bool {
+        self.containers.iter().all(|container| container.readiness_probe.is_some())
+    }
+
+    /// The time that its probes are sure to keep a new pod from being ready.
+    pub fn startup_seconds(&self) -> u64 {
+        let probes = self
+            .all_containers()
+            .flat_map(|container| container.readiness_probe.iter().chain(&container.startup_probe));
+        probes.map(|probe| u64::from(probe.initial_delay_seconds)).max().unwrap_or(0)
     }
 
     /// Generic ephemeral volumes, with their names.

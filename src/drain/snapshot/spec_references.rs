@@ -8,6 +8,27 @@ use crate::k8s::Str;
 impl PodSpec {
     /// The ConfigMaps without which a container cannot start.
     pub fn required_config_maps(&self) -> BTreeSet<&Str> {
+        self.config_map_references().map(|reference| &reference.name).collect()
+    }
+
+    /// The keys without which a container cannot start, each after the name of its ConfigMap.
+    pub fn required_config_map_keys(&self) -> BTreeSet<(&Str, &Str)> {
+        let mut required = BTreeSet::new();
+        for reference in self.config_map_references() {
+            let keys = reference.items.iter().map(|item| &item.key).chain([&reference.key]);
+            required.extend(keys.filter(|key| !key.is_empty()).map(|key| (&reference.name, key)));
+        }
+        required
+    }
+
+    /// The Secrets without which a container cannot start.
+    pub fn required_secrets(&self) -> BTreeSet<&Str> {
+        let references =
+            self.required(|v| &v.secret, |p| &p.secret, |e| &e.secret_key_ref, |e| &e.secret_ref);
+        references.map(|reference| &reference.name).collect()
+    }
+
+    fn config_map_references(&self) -> impl Iterator<Item = &Reference> {
         self.required(
             |v| &v.config_map,
             |p| &p.config_map,
@@ -16,18 +37,13 @@ impl PodSpec {
         )
     }
 
-    /// The Secrets without which a container cannot start.
-    pub fn required_secrets(&self) -> BTreeSet<&Str> {
-        self.required(|v| &v.secret, |p| &p.secret, |e| &e.secret_key_ref, |e| &e.secret_ref)
-    }
-
     fn required(
         &self,
         volume: fn(&PodVolume) -> &Option<Reference>,
         projection: fn(&Projection) -> &Option<Reference>,
         variable: fn(&VariableSource) -> &Option<Reference>,
         variables: fn(&Variables) -> &Option<Reference>,
-    ) -> BTreeSet<&Str> {
+    ) -> impl Iterator<Item = &Reference> {
         let projections =
             self.volumes.iter().flat_map(|volume| &volume.projected).flat_map(|all| &all.sources);
         let env = self
@@ -40,7 +56,5 @@ impl PodSpec {
             .chain(self.all_containers().flat_map(|container| &container.env_from).map(variables))
             .flatten()
             .filter(|reference| !reference.optional && !reference.name.is_empty())
-            .map(|reference| &reference.name)
-            .collect()
     }
 }

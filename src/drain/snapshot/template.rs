@@ -163,6 +163,9 @@ fn empty() -> Snapshot {
         dra_resources: Default::default(),
         webhooks: Ok(Vec::new()),
         names: BTreeMap::new(),
+        config_map_keys: none(),
+        service_accounts: none(),
+        longhorn: BTreeMap::new(),
         node_autoscaler: None,
     }
 }

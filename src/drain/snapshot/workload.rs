@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
-use super::{IntOrPercent, Interner, Listing, PodSpec, Spec};
+use super::{IntOrPercent, Interner, Listing, PodSpec, Retries, Spec};
 use crate::cluster::{Gap, Known};
 use crate::k8s::{self, Kind, ObjectRef, OwnerReference, RolloutState, Selector, Str, StringMap};
 
@@ -44,15 +44,8 @@ pub struct Workload {
 #[derive(Clone, Debug)]
 pub enum Detail {
     Deployment(Rollout),
-    StatefulSet {
-        claim_templates: Vec<Str>,
-        ordered: bool,
-        revisions: Box<Revisions>,
-    },
-    /// How many more pods may fail before the Job does; `None` where an eviction is no failure.
-    Job {
-        retries_left: Option<u32>,
-    },
+    StatefulSet { claim_templates: Vec<Str>, ordered: bool, revisions: Box<Revisions> },
+    Job(Retries),
     None,
 }
 
@@ -83,6 +76,8 @@ pub struct Workloads {
     pub custom_scales: FxHashMap<Str, Known<Option<u32>>>,
     /// Whole templates for the dry runs, kept from the lists that spare a request for each.
     pub templates: FxHashMap<(Controller, Str, Str), Value>,
+    /// The UIDs of the leaving pods that never restart and yet are servers: an operator replaces them.
+    pub servers: FxHashSet<Str>,
 }
 
 /// What became of the controller that a reference names.
@@ -171,7 +166,7 @@ impl WireWorkload {
                 ordered: spec.pod_management_policy != "Parallel",
                 revisions: Box::new(self.revisions()),
             },
-            Controller::Job => Detail::Job { retries_left: self.retries_left() },
+            Controller::Job => Detail::Job(Retries::of(self)),
             _ => Detail::None,
         }
     }
@@ -188,23 +183,6 @@ impl WireWorkload {
             current: status.current_revision.clone(),
             update: status.update_revision.clone(),
             first_updated: self.spec.ordinals.start.saturating_add(kept),
-        }
-    }
-
-    /// How many evictions a Job survives; None for any number.
-    fn retries_left(&self) -> Option<u32> {
-        let spec = &self.spec;
-        let rules = spec.pod_failure_policy.iter().filter_map(|policy| policy["rules"].as_array());
-        let on_eviction = rules.flatten().find(|rule| {
-            let mut conditions = rule["onPodConditions"].as_array().into_iter().flatten();
-            conditions.any(|condition| condition["type"] == "DisruptionTarget")
-        });
-        let failed = self.status.as_ref().map_or(0, |status| status.failed);
-        match (on_eviction.and_then(|rule| rule["action"].as_str()), spec.backoff_limit_per_index) {
-            (Some("Ignore"), _) => None,
-            (Some("FailJob" | "FailIndex"), _) | (_, Some(0)) => Some(0),
-            (_, Some(_)) => spec.backoff_limit.map(|limit| limit.saturating_sub(failed)),
-            (_, None) => Some(spec.backoff_limit.unwrap_or(6).saturating_sub(failed)),
         }
     }
 

@@ -27,6 +27,24 @@ pub struct PodAction<'a> {
     pub reason: Str,
 }
 
+/// How the reasons start that go on with a name or a list, and what a table says in their place.
+const PACED: (&str, &str) = ("paced by PDB ", "paced by its PDB");
+const NEEDS: (&str, &str) = ("needs ", "needs a flag");
+
+/// The room that a table has for a reason.
+const WIDEST_SUMMARY: usize = 21;
+
+impl PodAction<'_> {
+    /// Its reason, or fewer words where that would not fit a table.
+    pub fn summary(&self) -> &str {
+        let shorter = [PACED, NEEDS].into_iter().find(|(start, _)| self.reason.starts_with(start));
+        match shorter {
+            Some((_, summary)) if self.reason.len() > WIDEST_SUMMARY => summary,
+            _ => &self.reason,
+        }
+    }
+}
+
 impl Action {
     pub fn name(self) -> &'static str {
         match self {
@@ -64,14 +82,12 @@ pub fn pod_actions<'a>(
                     (Action::Blocked, id.name.into())
                 }
                 (_, Some(id)) => (Action::Blocked, id.name.into()),
-                _ if workload.surges(it.pod) => {
-                    (Action::Surge, Str::new_static("its replacement starts first"))
-                }
+                _ if workload.surges(it.pod) => (Action::Surge, Str::new_static("replaced first")),
                 (Some(PdbEffect::Blocked(id) | PdbEffect::Delayed(id)), _) => {
                     (Action::Wait, id.name.into())
                 }
                 (None, None) if holds_last && workload.quorum > 1 && it.pod.is_ready() => {
-                    (Action::Wait, Str::new_static("paced to keep its quorum"))
+                    (Action::Wait, Str::new_static("paced for its quorum"))
                 }
                 (None, None) => (Action::Evict, how_evicted(planner, it, has_gap, holds_last)),
             };
@@ -81,10 +97,10 @@ pub fn pod_actions<'a>(
     let action = |(pod, filter): &(&'a Pod, FilterResult)| {
         let (action, reason) = match filter {
             FilterResult::Skip(reason) => (Action::Skip, Str::new_static(reason.reason())),
-            FilterResult::Wait => (Action::Wait, "marked to finish first".into()),
+            FilterResult::Wait => (Action::Wait, "finishes first".into()),
             FilterResult::Blocked(blockers) => (
                 Action::Blocked,
-                format!("needs {}", words::list(blockers.iter().map(|it| it.flag()))).into(),
+                format!("{}{}", NEEDS.0, words::list(blockers.iter().map(|it| it.flag()))).into(),
             ),
             FilterResult::Evict(_) => {
                 leaving.remove(&pod.uid).unwrap_or((Action::Evict, Str::default()))
@@ -101,10 +117,10 @@ fn how_evicted(planner: &Planner<'_>, it: &PodPlan<'_>, has_gap: bool, holds_las
         _ if planner.options.leaves_to_taint(it.pod) => "deleted by the taint",
         _ if it.pod.deletion.is_some() => "already terminating",
         _ if it.replacement.is_none() => "not replaced",
-        _ if it.lacks_room() => "its replacement has no room",
+        _ if it.lacks_room() => "no room elsewhere",
         _ if has_gap => "down until replaced",
         Some(pdb) if planner.options.heeds_pdbs(it.pod) => {
-            return format!("paced by PDB {}", pdb.metadata.name).into();
+            return format!("{}{}", PACED.0, pdb.metadata.name).into();
         }
         _ if holds_last => "last replica held",
         _ => "replaced elsewhere",

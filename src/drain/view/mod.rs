@@ -2,6 +2,7 @@
 
 mod action;
 pub mod all_nodes;
+pub mod missing_flags;
 pub mod node_findings;
 pub mod outcome;
 pub mod plan;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::COMMAND;
 use super::action::{Action, PodAction, pod_actions, pod_json};
+use super::{COMMAND, missing_flags};
 use crate::drain::checks::Checked;
 use crate::drain::events::Event;
 use crate::drain::options::{Cordoning, Options};
@@ -33,7 +33,8 @@ pub fn report<'a>(planner: &Planner<'a>, plan: &Plan<'a>, checked: Checked) -> R
     detail.json.insert("workloads".into(), plan.workloads.iter().map(workload_json).collect());
     let nodes = plan.nodes.iter().map(|node| node.object());
     let subjects = nodes.chain(plan.workloads.iter().map(|it| it.workload_ref.object())).collect();
-    Report { findings: checked.findings, subjects, ..Report::new(COMMAND, ok, failed) }
+    let epilogue = Vec::from_iter(missing_flags::advice(&checked.findings, planner.options));
+    Report { findings: checked.findings, subjects, epilogue, ..Report::new(COMMAND, ok, failed) }
         .with_detail(detail)
 }
 
@@ -81,6 +82,7 @@ fn workload_json(workload: &WorkloadPlan<'_>) -> Value {
     json!({"kind": it.kind(), "namespace": it.namespace, "name": it.name, "ready": workload.ready, "fewestReady": workload.fewest_ready})
 }
 
+/// It fits 80 columns where no `NS/NAME` is longer than 30 characters.
 fn workloads(planner: &Planner<'_>, plan: &Plan<'_>, actions: &[PodAction<'_>]) -> Option<Table> {
     let mut by_workload: BTreeMap<WorkloadRef, Vec<&PodAction<'_>>> = BTreeMap::new();
     for it in actions.iter().filter(|it| it.action != Action::Skip) {
@@ -89,7 +91,7 @@ fn workloads(planner: &Planner<'_>, plan: &Plan<'_>, actions: &[PodAction<'_>]) 
             .or_default()
             .push(it);
     }
-    let mut table = Table::new(["WORKLOAD", "PODS", "READY", "MIN-READY", "ACTION", "WHY"]);
+    let mut table = Table::new(["WORKLOAD", "PODS", "READY", "MIN", "ACTION", "WHY"]);
     for (workload_ref, actions) in by_workload {
         let worst = actions.iter().max_by_key(|it| it.action)?;
         let planned =
@@ -104,12 +106,12 @@ fn workloads(planner: &Planner<'_>, plan: &Plan<'_>, actions: &[PodAction<'_>]) 
             _ => Tone::Plain,
         };
         table.rows.push(vec![
-            Tone::Plain.cell(workload_ref.to_string()),
+            Tone::Plain.cell(workload_ref.key()),
             Tone::Plain.cell(actions.len().to_string()),
             Tone::Plain.cell(ready.unwrap_or("-".into())),
             Tone::Plain.cell(fewest.unwrap_or("-".into())),
             tone.cell(worst.action.name()),
-            Tone::Dim.cell(worst.reason.as_str()),
+            Tone::Dim.cell(worst.summary()),
         ]);
     }
     (!table.rows.is_empty()).then_some(table)

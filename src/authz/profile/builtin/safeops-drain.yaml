@@ -161,6 +161,13 @@ needs:
     verbs: [list]
     scope: target
     consequence: cannot tell whether a virtual machine can migrate
+  - step: longhorn
+    optional: true
+    apiGroups: [longhorn.io]
+    resources: [replicas, settings]
+    verbs: [list]
+    scope: target
+    consequence: cannot tell whether Longhorn keeps a node for a volume's last replica
   - step: references
     optional: true
     resources: [configmaps, secrets, serviceaccounts]

@@ -115,6 +115,14 @@ impl<'c, 'a> Evictions<'c, 'a> {
             Hold::Until(condition) => {
                 (ids::HANDOVER, Severity::Warning, format!("until {condition}"))
             }
+            Hold::Unknown(cause) => {
+                let message = format!(
+                    "Could not tell whether this PDB will let {} go: {cause}.",
+                    names(pods)
+                );
+                let finding = self.finding(ids::HANDOVER, Severity::Unknown, message);
+                return finding.hint("--ready-timeout bounds the wait.");
+            }
             Hold::Stays(cause) => (
                 ids::NEVER_ALLOWS,
                 Severity::Error,
@@ -127,7 +135,10 @@ impl<'c, 'a> Evictions<'c, 'a> {
             ),
         };
         let finding = self.finding(id, severity, format!("This PDB holds {} {rest}.", names(pods)));
-        if severity == Severity::Warning {
+        let is_prompt = pods.iter().all(|pod| operators::releases_promptly(pod, self.cluster));
+        if severity == Severity::Warning && is_prompt {
+            finding.hint("--ready-timeout bounds the wait.")
+        } else if severity == Severity::Warning {
             finding.hint("--timeout bounds the wait.")
         } else {
             finding

@@ -140,7 +140,7 @@ fn names(pods: &[&Pod]) -> String {
 }
 
 fn report(context: &mut CheckContext<'_, '_>, (finding, pods): Verdict<'_>) {
-    for pod in pods.iter().filter(|_| finding.severity != Severity::Unknown) {
+    for pod in pods.iter().filter(|_| finding.id != ids::pdb::UNKNOWN) {
         let effect =
             context.pdb_effects.entry(pod.uid.clone()).or_insert(PdbEffect::Delayed(finding.id));
         if finding.severity == Severity::Error && matches!(effect, PdbEffect::Delayed(_)) {

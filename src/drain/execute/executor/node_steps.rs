@@ -9,11 +9,13 @@ use super::Executor;
 use crate::cluster::ApiError;
 use crate::drain::events::Event;
 use crate::drain::execute::cache::Listed;
-use crate::drain::execute::evictions::EvictionState;
+use crate::drain::execute::evictions::{EvictionState, PodEviction};
 use crate::drain::execute::messages::Output;
 use crate::drain::execute::nodes::{CordonState, NodeHealth, Stage, Turn, Verification};
 use crate::drain::execute::watches::Watch;
 use crate::drain::execute::{OUTAGE, WARM_UP};
+use crate::drain::operators;
+use crate::drain::options::{Completion, WAIT_FLAG};
 use crate::drain::policy::WaitReason;
 use crate::drain::snapshot::{Controller, Pod, WorkloadRef};
 use crate::k8s::{Str, duration};
@@ -78,7 +80,8 @@ impl Executor<'_, '_> {
                 duration::format(limit),
                 cause.unwrap_or_default()
             );
-            self.stop(node, message, None);
+            let flag = if options.timeout.is_some() { "--timeout" } else { "--ready-timeout" };
+            self.stop(node, message, Some(format!("To wait longer, raise {flag}.")));
         } else if let Some((lasted, cause)) = outage
             && lasted >= if cause.is_transient() { OUTAGE } else { WARM_UP }
         {
@@ -154,18 +157,42 @@ impl Executor<'_, '_> {
         let limit = self.planner.options.ready_timeout;
         for &node in nodes {
             let Stage::Draining { since } = self.nodes.all()[node].stage else { continue };
+            let handovers = self.evictions.on(node).filter(|pod| self.awaits_operator(pod)).count();
+            let handover_time = self.nodes.time_handovers(node, handovers, self.now);
             let state = self.state();
             let is_unfinished = self.evictions.on(node).any(|it| {
                 it.state == EvictionState::Queued && it.wait == Some(WaitReason::Completion)
             });
-            if overdue.iter().any(|it| state.lacks_replacement(node, it))
-                || (is_unfinished && self.now - since >= limit)
-            {
+            let is_bounded = self.planner.options.completion == Completion::Marked;
+            let waited = duration::format(limit);
+            if overdue.iter().any(|it| state.lacks_replacement(node, it)) {
                 self.fail(node);
+            } else if is_unfinished && is_bounded && self.now - since >= limit {
+                let message = format!("Its pods did not finish within {waited}.");
+                let hint =
+                    format!("Raise --ready-timeout, or pass {WAIT_FLAG}, which it does not bound.");
+                self.stop(node, message, Some(hint));
+            } else if handovers > 0 && handover_time >= limit {
+                let message = format!("An operator did not release its pod within {waited}.");
+                let hint = "Read the operator's log. To wait longer, raise --ready-timeout.";
+                self.stop(node, message, Some(hint.into()));
             } else {
                 self.conclude(node);
             }
         }
+    }
+
+    /// Whether a PDB holds the pod, and its operator should soon release it.
+    fn awaits_operator(&self, eviction: &PodEviction) -> bool {
+        let is_held = match eviction.wait {
+            Some(reason) => reason == WaitReason::Pdb,
+            None => eviction.refusal.is_some(),
+        };
+        is_held
+            && eviction.gate.is_some()
+            && !eviction.is_evicted()
+            && !eviction.is_over()
+            && operators::releases_promptly(&eviction.pod, self.planner.cluster)
     }
 
     /// Returns the workloads that have been without a new ready pod for too long.

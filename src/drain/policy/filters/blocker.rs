@@ -1,8 +1,9 @@
 //! Why a pod cannot go without a flag, and the finding that says so.
 
 use crate::drain::findings::on_pods;
-use crate::drain::ids;
+use crate::drain::options::WAIT_FLAG;
 use crate::drain::snapshot::Pod;
+use crate::drain::{ids, operators};
 use crate::report::{Command, Finding, FindingId, Severity};
 
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
@@ -45,7 +46,11 @@ impl Blocker {
             ),
             Self::Unmanaged => (
                 "No controller would replace these pods".into(),
-                format!("{flag} evicts them for good."),
+                if pods.iter().any(|pod| operators::runs_once(pod)) {
+                    format!("{flag} evicts them for good. {WAIT_FLAG} awaits those that run once.")
+                } else {
+                    format!("{flag} evicts them for good. {WAIT_FLAG}=SELECTOR awaits their end.")
+                },
             ),
             Self::Protected => (
                 format!("Protected by {DO_NOT_DISRUPT}"),

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::scope::Scope;
 use crate::drain::operators::{self, Role};
-use crate::drain::options::Options;
+use crate::drain::options::{Completion, Options};
 use crate::drain::snapshot::{Controller, Lookup, Pod, Taint, WorkloadRef, Workloads};
 use crate::k8s::{ObjectRef, Selector, duration};
 pub use blocker::{Blocker, DO_NOT_DISRUPT};
@@ -23,7 +23,7 @@ const CLUSTER_API: &str = "cluster.x-k8s.io/drain";
 pub enum FilterResult {
     /// With the objections that `--allow` overruled.
     Evict(Vec<Blocker>),
-    /// Marked to finish first.
+    /// It is to finish first.
     Wait,
     Skip(SkipReason),
     Blocked(Vec<Blocker>),
@@ -48,6 +48,7 @@ pub struct PodFilters {
     delete_emptydir_data: bool,
     out_of_service: bool,
     selector: Selector,
+    completion: Completion,
     skip_terminating_after: Option<Duration>,
     /// Where each blocker stands, in the order of the enum.
     blockers: [Scope; 5],
@@ -62,9 +63,19 @@ impl PodFilters {
             ignore_daemonsets: options.ignore_daemonsets,
             delete_emptydir_data: options.delete_emptydir_data,
             selector: options.pod_selector.clone(),
+            completion: options.completion.clone(),
             skip_terminating_after: options.skip_terminating_after,
             blockers: [DaemonSet, Orphan, EmptyDir, Unmanaged, Protected]
                 .map(|blocker| Scope::unless_allowed(blocker.id(), &options.policy)),
+        }
+    }
+
+    /// Whether `--wait-for-completion` asks to await the pod.
+    fn awaits(&self, pod: &Pod, workloads: &Workloads) -> bool {
+        match &self.completion {
+            Completion::Marked => false,
+            Completion::RunOnce => operators::will_finish(pod, workloads),
+            Completion::Matching(selector) => selector.matches(&pod.labels),
         }
     }
 
@@ -133,7 +144,8 @@ pub fn classify(
         return FilterResult::Skip(SkipReason::Marked);
     }
     let finishes_first = marker == Some("wait-completed")
-        || pod.annotations.get(SAFE_TO_EVICT) == Some("on-completion");
+        || pod.annotations.get(SAFE_TO_EVICT) == Some("on-completion")
+        || filters.awaits(pod, workloads);
     if may_stay && finishes_first && pod.is_active() {
         return FilterResult::Wait;
     }
@@ -159,6 +171,9 @@ pub fn classify(
 
 /// A controller such as OpenKruise's DaemonSet puts its pod straight back on a cordoned node.
 fn is_put_back(pod: &Pod) -> bool {
+    if operators::role(pod) == Role::PutBack {
+        return true;
+    }
     pod.controller.as_deref().is_some_and(|owner| Controller::of(owner).is_none())
         && pod.spec.names_node_by_field()
         && pod.spec.tolerates(&Taint::CORDON)

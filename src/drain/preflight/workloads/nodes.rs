@@ -43,6 +43,7 @@ impl Nodes<'_> {
             force: true,
             ignore_daemonsets: true,
             delete_emptydir_data: true,
+            consent: options::FlagConsent::Assumed,
             policy: policy.clone(),
             ..options::Options::default()
         };

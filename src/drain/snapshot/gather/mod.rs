@@ -1,6 +1,7 @@
 //! Reads the objects that the rules need, from a server or from files. A kind is read only where
 //! a pod on the nodes gives a reason to.
 
+mod longhorn;
 mod node_autoscaler;
 mod nodes;
 mod pods;
@@ -116,7 +117,8 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
         },
         async {
             try_join!(
-                references.names(),
+                references.named(),
+                longhorn::read(source, &replaced),
                 references.storage(&pods),
                 references.dra_resources(),
                 prioritised.whole(Kind::PRIORITY_CLASS, |it: &PriorityClass| &it.metadata),
@@ -126,8 +128,10 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
     )?;
     let (services, network_policies, quotas, limit_ranges, hpas, virtual_machines, custom_scales) =
         policies;
-    let (names, storage, mut dra_resources, priority_classes, runtime_classes) = referenced;
+    let (named, longhorn, storage, mut dra_resources, priority_classes, runtime_classes) =
+        referenced;
     workloads.custom_scales.extend(custom_scales);
+    workloads.servers.extend(servers(&replaced, &services));
     dra_resources.append(&mut interner.borrow_mut().dra_resources);
     let now = Timestamp::now();
     let snapshot = Snapshot {
@@ -153,7 +157,10 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
         runtime_classes,
         dra_resources,
         webhooks,
-        names,
+        names: named.names,
+        config_map_keys: named.config_map_keys,
+        service_accounts: named.service_accounts,
+        longhorn,
         node_autoscaler,
     };
     Ok((snapshot, picked))
@@ -177,6 +184,19 @@ fn may_be_replaced(pod: &Pod) -> bool {
     let stays = |owner| Controller::of(owner) == Some(Controller::DaemonSet);
     let owner = pod.controller.as_deref();
     !pod.is_finished() && !owner.is_some_and(|owner| stays(owner) || owner.kind == Kind::NODE.name)
+}
+
+/// The UIDs of the pods that could finish, but have readiness probes and are behind a Service. The
+/// pods of a Job may be too, in order to find each other.
+fn servers(pods: &[&Pod], services: &Listing<Service>) -> Vec<Str> {
+    let is_server = |pod: &Pod| {
+        let mut services = services.within(&pod.namespace).into_iter().flatten();
+        pod.can_finish()
+            && pod.controller.as_deref().and_then(Controller::of).is_none()
+            && pod.spec.is_probed_throughout()
+            && services.any(|service| service.selects(&pod.labels))
+    };
+    pods.iter().filter(|pod| is_server(pod)).map(|pod| pod.uid.clone()).collect()
 }
 
 /// Kubelets report every five minutes, so this is about when a dump was made.

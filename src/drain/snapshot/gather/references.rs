@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
 use futures::try_join;
+use serde::de::IgnoredAny;
 
 use super::reader::Reader;
 use crate::cluster::{self, Source};
 use crate::drain::snapshot::{
-    CsiNode, Listing, Pod, PodSpec, Pods, Pvc, StorageClass, Volume, Workloads,
+    CsiNode, Listing, Pod, PodSpec, Pods, Pvc, ServiceAccount, StorageClass, Volume, Workloads,
 };
-use crate::k8s::{Kind, Meta, Scope, Str};
+use crate::k8s::{Kind, ListOptions, Meta, Scope, Str, decode};
 
 /// The specs that replacements may come from, each with its namespace.
 pub struct References<'a> {
@@ -25,7 +25,20 @@ pub struct Storage {
     pub classes: Listing<StorageClass>,
 }
 
+/// The objects that a spec names, as the fields of the snapshot with the same names hold them.
+pub struct Named {
+    pub names: BTreeMap<Kind, Listing<()>>,
+    pub config_map_keys: Listing<BTreeSet<Str>>,
+    pub service_accounts: Listing<ServiceAccount>,
+}
+
 objects! {
+    struct ConfigMap {
+        metadata: Meta,
+        data: BTreeMap<Str, IgnoredAny>,
+        binary_data: BTreeMap<Str, IgnoredAny>,
+    }
+
     struct DeviceClass {
         metadata: Meta,
         spec: DeviceClassSpec,
@@ -60,20 +73,41 @@ impl<'a> References<'a> {
         Reader { source: self.source, namespaces: referring.map(|(it, _)| *it).collect() }
     }
 
-    /// Which ConfigMaps, Secrets and service accounts exist.
-    pub async fn names(&self) -> Result<BTreeMap<Kind, Listing<()>>, cluster::Error> {
-        type Refers = fn(&PodSpec) -> bool;
-        let kinds: [(Kind, Refers); 3] = [
-            (Kind::CONFIG_MAP, |it| !it.required_config_maps().is_empty()),
-            (Kind::SECRET, |it| {
-                !(it.required_secrets().is_empty() && it.image_pull_secrets.is_empty())
-            }),
-            (Kind::SERVICE_ACCOUNT, |it| !["", "default"].contains(&&*it.service_account_name)),
-        ];
-        let read = kinds.into_iter().map(async |(kind, refers)| {
-            Ok((kind.clone(), self.reader(refers).metadata(kind, drop).await?))
+    /// Which ConfigMaps, Secrets and service accounts exist. Of a Secret only the metadata is read.
+    pub async fn named(&self) -> Result<Named, cluster::Error> {
+        let mounting = self.reader(|spec| !spec.required_config_maps().is_empty());
+        let picking = self.reader(|spec| !spec.required_config_map_keys().is_empty());
+        let keys = |json: &[u8]| {
+            let ConfigMap { metadata, data, binary_data } = decode(json)?;
+            let keys = data.into_keys().chain(binary_data.into_keys());
+            Ok((metadata.namespace, metadata.name, keys.collect()))
+        };
+        let (config_maps, config_map_keys, (service_accounts, secrets)) = try_join!(
+            mounting.metadata(Kind::CONFIG_MAP, drop),
+            picking.read(Kind::CONFIG_MAP, ListOptions::all(), keys),
+            self.accounts_and_secrets(),
+        )?;
+        let names = [(Kind::CONFIG_MAP, config_maps), (Kind::SECRET, secrets)].into();
+        Ok(Named { names, config_map_keys, service_accounts })
+    }
+
+    async fn accounts_and_secrets(
+        &self,
+    ) -> Result<(Listing<ServiceAccount>, Listing<()>), cluster::Error> {
+        let all = self.reader(|_| true);
+        let accounts =
+            all.whole(Kind::SERVICE_ACCOUNT, |account: &ServiceAccount| &account.metadata).await?;
+        let mut reader = self.reader(|spec| {
+            !spec.required_secrets().is_empty() || !spec.image_pull_secrets.is_empty()
         });
-        try_join_all(read).await.map(BTreeMap::from_iter)
+        for (namespace, spec) in &self.specs {
+            if let Ok(Some(account)) = accounts.get(namespace, spec.account_name())
+                && !account.image_pull_secrets.is_empty()
+            {
+                reader.namespaces.insert(namespace);
+            }
+        }
+        Ok((accounts, reader.metadata(Kind::SECRET, drop).await?))
     }
 
     pub async fn storage(&self, pods: &'a Pods) -> Result<Storage, cluster::Error> {

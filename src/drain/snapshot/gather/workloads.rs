@@ -47,8 +47,8 @@ pub async fn read(
     let listings = try_join_all(Controller::ALL.map(|it| reader.listing(it))).await?;
     Ok(Workloads {
         built_in: Controller::ALL.into_iter().zip(listings).collect(),
-        custom_scales: FxHashMap::default(),
         templates: reader.templates.take(),
+        ..Workloads::default()
     })
 }
 

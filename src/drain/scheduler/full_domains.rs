@@ -1,0 +1,113 @@
+//! Tells that a rule leaves a pod no node, without trying each node.
+//!
+//! A workload with pods on every node asks that question for the drain of every node, so trying each
+//! would take time in proportion to the square of the cluster.
+
+use std::rc::Rc;
+
+use super::feasible_nodes::FeasibleNodes;
+use super::filter_failure::{FilterFailure, FilterFailures};
+use super::node_info::{NodeId, NodeInfos};
+use super::problem::Problem;
+use super::rule::{Rule, Test};
+use super::topology::{Cache, Counts, InitialCounts, cached};
+
+/// A pod's feasible nodes, by the count that one rule has for their domains before the drain.
+#[derive(Default)]
+pub struct NodesByCount {
+    /// The lowest count first.
+    ascending: Vec<(i32, NodeId)>,
+    /// The nodes that are in no domain of the rule.
+    unlabelled: Vec<NodeId>,
+}
+
+/// [`NodesByCount`] for each kind of pod, and each rule that counts pods on many nodes.
+pub type NodesByCountCache = Cache<(*const FeasibleNodes, *const InitialCounts), NodesByCount>;
+
+/// A rule that refuses a pod on each of its feasible nodes that remain.
+pub struct FullDomains<'a> {
+    rule: &'a Rule<'a>,
+    nodes: Rc<NodesByCount>,
+}
+
+/// Sorting the nodes costs no more than reading the pods did, if a rule counts a pod for so many.
+const NODES_PER_OCCUPIED_DOMAIN: usize = 4;
+
+impl NodesByCount {
+    fn new(nodes: &NodeInfos<'_>, feasible: &FeasibleNodes, rule: &Rule<'_>) -> Self {
+        let mut sorted = Self::default();
+        let no_change = Counts::default();
+        for node in (0..).map_while(|position| feasible.nth(nodes, position)) {
+            match rule.topology.domain(node) {
+                Some(domain) => sorted.ascending.push((rule.count(&no_change, domain), node)),
+                None => sorted.unlabelled.push(node),
+            }
+        }
+        sorted.ascending.sort_unstable();
+        sorted
+    }
+}
+
+impl<'a> FullDomains<'a> {
+    /// `None` where the rule may leave a node, so that each must be tried.
+    pub fn of(
+        problem: &Problem<'_, '_>,
+        feasible: &FeasibleNodes,
+        rule: &'a Rule<'a>,
+        change: &Counts,
+        bound: i32,
+    ) -> Option<Self> {
+        let all = &problem.scheduler.nodes;
+        let occupied = rule.before.ascending.len();
+        if !rule.is_upper_bound() || occupied * NODES_PER_OCCUPIED_DOMAIN < all.all().len() {
+            return None;
+        }
+        // Only a leaving pod lowers a count. A domain of one node is then itself drained.
+        for &domain in rule.departed.keys() {
+            if rule.topology.sizes[domain as usize] > 1 && rule.count(change, domain) <= bound {
+                return None;
+            }
+        }
+        let key = (std::ptr::from_ref(feasible), Rc::as_ptr(&rule.before));
+        let nodes = cached(&problem.scheduler.nodes_by_count, key, |_| {
+            NodesByCount::new(all, feasible, rule)
+        });
+        let is_open =
+            |node: NodeId| problem.remains(node) && rule.failure(change, bound, node).is_none();
+        let mut within_bound = nodes.ascending.iter().take_while(|(count, _)| *count <= bound);
+        if within_bound.any(|(_, node)| is_open(*node)) {
+            return None;
+        }
+        // A spread constraint refuses a node without its label, and an anti-affinity does not.
+        if rule.test == Test::AntiAffinity && nodes.unlabelled.iter().any(|node| is_open(*node)) {
+            return None;
+        }
+        Some(Self { rule, nodes })
+    }
+
+    /// Counts the rule's failure for each feasible node that remains.
+    pub fn add_failures(
+        &self,
+        problem: &Problem<'_, '_>,
+        feasible: &FeasibleNodes,
+        failures: &mut FilterFailures,
+    ) {
+        let mut labelled = self.nodes.ascending.len();
+        let mut unlabelled = self.nodes.unlabelled.len();
+        for &node in &problem.drained {
+            if feasible.failure(&problem.scheduler.nodes[node]).is_none() {
+                match self.rule.topology.domain(node) {
+                    Some(_) => labelled -= 1,
+                    None => unlabelled -= 1,
+                }
+            }
+        }
+        let key = &self.rule.topology.key;
+        let over_bound = match self.rule.test {
+            Test::AntiAffinity => FilterFailure::AntiAffinity(key.clone()),
+            _ => FilterFailure::Skew(key.clone()),
+        };
+        failures.add_for(labelled, over_bound);
+        failures.add_for(unlabelled, FilterFailure::NoLabel(key.clone()));
+    }
+}
