@@ -12,27 +12,39 @@ struct Work {
     title: &'static str,
     /// Runs the workloads, and returns them with the arguments that name the nodes.
     set_up: fn(&Scope<'_>) -> (Vec<Value>, String),
+    /// Whether each workload has a Service, and so settles.
+    has_services: bool,
     flags: &'static str,
     targets: &'static [Target],
 }
 
-const FOUR_TIMES: &[Target] = &[Target::TimesFaster(4.0), Target::MibUnder(30.0)];
+const FULL_NODE: Work = Work {
+    title: "110 pods, 22 Deployments",
+    set_up: full_node,
+    has_services: false,
+    flags: "",
+    targets: &[Target::TimesFaster(4.0), Target::LessMemory],
+};
+const PACED: Work = Work { title: "10 replicas, `maxUnavailable: 1`", set_up: paced, ..FULL_NODE };
+const POOL: Work = Work {
+    title: "10 nodes, one at a time",
+    set_up: pool,
+    has_services: true,
+    flags: "",
+    targets: &[],
+};
 
-const WORK: [Work; 4] = [
-    Work { title: "110 pods, 22 Deployments", set_up: full_node, flags: "", targets: FOUR_TIMES },
+const WORK: [Work; 6] = [
     Work {
-        title: "10 replicas, `maxUnavailable: 1`",
-        set_up: paced,
-        flags: "",
-        targets: FOUR_TIMES,
+        has_services: true,
+        targets: &[Target::TimesFaster(2.0), Target::LessMemory],
+        ..FULL_NODE
     },
-    Work { title: "10 nodes, one at a time", set_up: pool, flags: "", targets: &[] },
-    Work {
-        title: "10 nodes, `--max-unavailable 5 --surge`",
-        set_up: pool,
-        flags: "--max-unavailable 5 --surge",
-        targets: &[],
-    },
+    FULL_NODE,
+    Work { has_services: true, targets: &[], ..PACED },
+    PACED,
+    POOL,
+    Work { title: "10 nodes, `--max-unavailable 5`", flags: "--max-unavailable 5", ..POOL },
 ];
 
 pub fn run(plugin: &Path) {
@@ -45,7 +57,11 @@ pub fn run(plugin: &Path) {
         let (ours, our_downtime) = measure(work, Some(plugin));
         let (theirs, their_downtime) = measure(work, None);
         table.row_with(
-            work.title,
+            &format!(
+                "{}, {}",
+                work.title,
+                if work.has_services { "with Services" } else { "no Service" }
+            ),
             ours,
             Some(theirs),
             work.targets,
@@ -62,6 +78,11 @@ fn measure(work: &Work, plugin: Option<&Path>) -> (Figures, String) {
         let lab = Lab::start(Options::default());
         let scope = lab.exact_scope("shop");
         let (workloads, nodes) = (work.set_up)(&scope);
+        if work.has_services {
+            for workload in &workloads {
+                scope.run(scope.service(name_of(workload)));
+            }
+        }
         let second = Duration::from_secs(1);
         scope.behave(Behaviour::delays(second, second));
         let (before, pods) = (scope.list("Pod").len(), scope.record("Pod"));

@@ -20,6 +20,8 @@ pub enum Target {
     TimesFaster(f64),
     Within(Duration),
     MibUnder(f64),
+    /// The peer's peak memory is higher.
+    LessMemory,
 }
 
 pub struct Table {
@@ -86,7 +88,7 @@ impl Table {
         ];
         cells.extend_from_slice(extra);
         println!("| {} |", cells.join(" | "));
-        for target in targets.iter().filter(|target| !target.is_met(ours, speed_up)) {
+        for target in targets.iter().filter(|target| !target.is_met(ours, peer)) {
             MISSED.store(true, Ordering::Relaxed);
             eprintln!("That row misses its target: {target:?}");
         }
@@ -94,9 +96,12 @@ impl Table {
 }
 
 impl Target {
-    fn is_met(self, ours: Figures, speed_up: Option<f64>) -> bool {
+    fn is_met(self, ours: Figures, peer: Option<Figures>) -> bool {
         match self {
-            Self::TimesFaster(times) => speed_up.is_some_and(|measured| measured >= times),
+            Self::TimesFaster(times) => {
+                peer.is_some_and(|peer| peer.wall.div_duration_f64(ours.wall) >= times)
+            }
+            Self::LessMemory => peer.is_some_and(|peer| ours.peak_mib < peer.peak_mib),
             Self::Within(limit) => ours.wall <= limit,
             Self::MibUnder(limit) => ours.peak_mib < limit,
         }

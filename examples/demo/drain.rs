@@ -39,7 +39,7 @@ pub fn blocked(stage: &Stage) {
 pub fn surge(stage: &Stage) {
     let shop = stage.lab.exact_scope("shop");
     let [a, _] = shop.nodes(["node-a", "node-b"]);
-    shop.run_on(shop.deployment("checkout", 1), &a);
+    shop.run_on(shop::probed(shop.deployment("checkout", 1)), &a);
     shop.run(shop.service("checkout"));
     shop.run(shop.pdb("checkout", json!({"maxUnavailable": 0})));
     shop::take_time(&shop);

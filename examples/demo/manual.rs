@@ -71,7 +71,7 @@ fn comparable(transcript: &str) -> Vec<String> {
     let varies = Regex::new(&varies.join("|")).expect("a pattern");
     let text = varies.replace_all(transcript, "*");
     let is_progress =
-        |line: &&str| ["* ", "pod/", "evicting "].iter().any(|it| line.starts_with(it));
+        |line: &&str| ["* ", "pod/", "evicting ", "taking "].iter().any(|it| line.starts_with(it));
     let (mut progress, rest): (Vec<_>, Vec<_>) = text.lines().partition(is_progress);
     progress.sort_unstable();
     rest.into_iter().chain(progress).flat_map(str::split_whitespace).map(String::from).collect()

@@ -27,6 +27,8 @@ pub struct Options {
     pub timeout: Option<Duration>,
     pub ready_timeout: Duration,
     pub mode: Mode,
+    /// `--surge` or `--surge=false`, if one was given.
+    pub surge: Option<bool>,
     /// `--settle`, if it was given.
     pub settle: Option<Duration>,
     pub node_autoscaler: NodeAutoscaler,
@@ -77,8 +79,17 @@ pub enum Removal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Ordinary,
-    Surge,
     BestEffort,
+}
+
+/// Which Deployments get their replacement before they lose a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Surging {
+    Off,
+    /// Those that would have no ready pod, where the surge overrules none of their own settings.
+    ByDefault,
+    /// Those that would have no ready pod, and those whose PDB allows no eviction.
+    Asked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,8 +114,10 @@ pub enum NodeAutoscaler {
     Absent,
 }
 
-/// kube-proxy rewrites its rules at most once a second, and is slower in a large cluster.
-const SETTLE_WITH_SURGE: Duration = Duration::from_secs(3);
+/// What the default settle time allows for a change to reach each proxy and take effect there.
+const PROPAGATION: Duration = Duration::from_secs(3);
+/// kube-proxy's default `minSyncPeriod`, which [`PROPAGATION`] already covers.
+const DEFAULT_SYNC_PERIOD: Duration = Duration::from_secs(1);
 
 impl Options {
     /// Whether the out-of-service taint deletes the pod, so that the drain sends no request for it.
@@ -118,14 +131,34 @@ impl Options {
         self.removal == Removal::Evict && !self.leaves_to_taint(pod)
     }
 
-    /// How long a pod is out of its Services before its eviction. Zero means no such step.
-    pub fn settle(&self) -> Duration {
-        self.settle.or((self.mode == Mode::Surge).then_some(SETTLE_WITH_SURGE)).unwrap_or_default()
+    pub fn surging(&self) -> Surging {
+        // A check of each node alone says what any drainer would meet.
+        let has_no_default =
+            self.targets.is_each() || self.out_of_service || self.mode == Mode::BestEffort;
+        match self.surge {
+            Some(true) => Surging::Asked,
+            None if !has_no_default => Surging::ByDefault,
+            Some(false) | None => Surging::Off,
+        }
     }
 
-    /// The same for the replacement of a surge that is rolled back, by whichever run.
-    pub fn settle_in_rollback(&self) -> Duration {
-        self.settle.unwrap_or(SETTLE_WITH_SURGE)
+    /// Whether a flag asks for pods to settle, which they otherwise do only where nothing is risked.
+    pub fn asks_to_settle(&self) -> bool {
+        self.settle.is_some() || self.surge == Some(true)
+    }
+
+    /// How long a pod is out of its Services before its eviction, given kube-proxy's
+    /// `minSyncPeriod`. Zero means no such step.
+    pub fn settle(&self, proxy_sync_period: Duration) -> Duration {
+        if let Some(given) = self.settle {
+            given
+        } else if self.targets.is_each() && !self.asks_to_settle() {
+            Duration::ZERO
+        } else if proxy_sync_period > DEFAULT_SYNC_PERIOD {
+            proxy_sync_period.saturating_add(PROPAGATION)
+        } else {
+            PROPAGATION
+        }
     }
 }
 
@@ -146,6 +179,7 @@ impl Default for Options {
             timeout: None,
             ready_timeout: Duration::from_secs(600),
             mode: Mode::Ordinary,
+            surge: None,
             settle: None,
             node_autoscaler: NodeAutoscaler::Detect,
             nodes_at_once: NonZeroUsize::MIN,
@@ -156,6 +190,30 @@ impl Default for Options {
             own_pod: None,
             replaces_nodes: false,
             policy: FailurePolicy::default(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn surge_and_settle_are_on_unless_a_flag_or_a_check_of_every_node_says_otherwise() {
+        let drain = Options { targets: Targets::Named(vec!["a".into()]), ..Options::default() };
+        let seconds = Duration::from_secs;
+        for (options, sync_period, surging, settle) in [
+            (drain.clone(), 0, Surging::ByDefault, 3),
+            (drain.clone(), 1, Surging::ByDefault, 3),
+            (drain.clone(), 10, Surging::ByDefault, 13),
+            (Options { surge: Some(false), ..drain.clone() }, 0, Surging::Off, 3),
+            (Options { settle: Some(seconds(0)), ..drain.clone() }, 10, Surging::ByDefault, 0),
+            (Options { mode: Mode::BestEffort, ..drain }, 0, Surging::Off, 3),
+            (Options::default(), 0, Surging::Off, 0),
+            (Options { surge: Some(true), ..Options::default() }, 0, Surging::Asked, 3),
+        ] {
+            let found = (options.surging(), options.settle(seconds(sync_period)));
+            assert_eq!(found, (surging, seconds(settle)), "{options:?}");
         }
     }
 }

@@ -60,7 +60,8 @@ pub enum Ending {
     Executed {
         check: Report,
         outcome: Outcome,
-        mode: Mode,
+        /// The value of `--surge`, which the user may have chosen at the prompt.
+        surge: Option<bool>,
     },
 }
 
@@ -95,6 +96,7 @@ pub async fn drain<P: Prompt>(
         let is_blocked = !is_best_effort && check.exit(&options.policy) != Exit::Ok;
         let offers_surge = asks
             && !options.out_of_service
+            && options.surge.is_none()
             && plan.surge_would_help()
             && passes_with_surge(source, &cluster, &options, &nodes).await?;
         if is_blocked && !offers_surge {
@@ -112,7 +114,7 @@ pub async fn drain<P: Prompt>(
                     .await;
             // Under --best-effort nothing that the checks found decides the exit status.
             check.findings.retain(|it| !is_best_effort || !options.policy.fails(it));
-            return Ok(Ending::Executed { check, outcome, mode: options.mode });
+            return Ok(Ending::Executed { check, outcome, surge: options.surge });
         }
         let question = match (is_blocked, offers_surge) {
             (true, _) => Question::Surge,
@@ -124,10 +126,11 @@ pub async fn drain<P: Prompt>(
         drop((plan, preflight));
         match consent {
             Consent::AsPlanned => {}
-            Consent::WithSurge => options.mode = Mode::Surge,
+            Consent::WithSurge => options.surge = Some(true),
             Consent::Withheld => return Ok(Ending::Declined(check)),
         }
-        (accepted, options.targets) = (Some(warnings), Targets::Named(nodes));
+        accepted.get_or_insert_default().extend(warnings);
+        options.targets = Targets::Named(nodes);
     }
 }
 
@@ -164,7 +167,7 @@ async fn passes_with_surge(
     options: &Options,
     nodes: &[Str],
 ) -> Result<bool, Error> {
-    let options = Options { mode: Mode::Surge, ..options.clone() };
+    let options = Options { surge: Some(true), ..options.clone() };
     let (_, report) = Preflight::new(source, cluster, &options, nodes).await?.plan(nodes).await?;
     Ok(report.exit(&options.policy) == Exit::Ok)
 }

@@ -3,8 +3,26 @@
 use rustc_hash::FxHashMap;
 
 use super::snapshot::{Pod, PodIndex, Service, Snapshot};
-use crate::k8s::Selector;
+use crate::k8s::{Selector, Str};
 
+/// The readiness gates that a balancer puts on pods to which it sends directly. Such a balancer
+/// keeps a pod that is marked not ready until the pod terminates.
+const DIRECT_BALANCER_GATES: [&str; 3] = [
+    "target-health.elbv2.k8s.aws/",
+    "target-health.alb.ingress.k8s.aws/",
+    "cloud.google.com/load-balancer-neg-ready",
+];
+
+/// The annotations that show such a balancer on a Service, each with a part of its value. GKE puts
+/// `cloud.google.com/neg: {"ingress": true}` on Services that no balancer uses, so that is no sign.
+const DIRECT_BALANCER_ANNOTATIONS: [(&str, &str); 4] = [
+    ("service.beta.kubernetes.io/aws-load-balancer-nlb-target-type", "ip"),
+    ("service.beta.kubernetes.io/aws-load-balancer-type", "nlb-ip"),
+    ("cloud.google.com/neg-status", ""),
+    ("cloud.google.com/neg", "exposed_ports"),
+];
+
+/// The cluster's Services, indexed by the pods that they select.
 pub struct Services<'a> {
     /// By namespace, and by the least crowded label of their selector.
     by_label: FxHashMap<(&'a str, &'a str, &'a str), Vec<&'a Service>>,
@@ -44,9 +62,40 @@ impl<'a> Services<'a> {
         services
     }
 
-    pub fn ready_endpoints(&self, service: &Service) -> usize {
+    /// How many of the pod's Services are behind a balancer that sends straight to the pod.
+    pub fn direct_balancers(&self, pod: &Pod) -> usize {
+        let is_direct = |service: &&Service| {
+            DIRECT_BALANCER_ANNOTATIONS.iter().any(|(key, part)| {
+                service.metadata.annotations.get(key).is_some_and(|value| value.contains(part))
+            })
+        };
+        let has_gate = pod.spec.readiness_gates.iter().any(|gate| {
+            DIRECT_BALANCER_GATES.iter().any(|prefix| gate.condition_type.starts_with(prefix))
+        });
+        self.selecting(pod).into_iter().filter(is_direct).count().max(has_gate.into())
+    }
+
+    /// The Service's ready pods on this node, or with `None`, on any.
+    pub fn ready_endpoints(&self, service: &Service, node: Option<&Str>) -> usize {
         let selector = Selector::from(&service.spec.selector);
         let pods = self.pods.matching(Some(&service.metadata.namespace), &selector);
-        pods.iter().filter(|pod| pod.is_ready()).count()
+        let is_counted = |pod: &Pod| pod.is_ready() && node.is_none_or(|node| pod.node == *node);
+        pods.iter().filter(|pod| is_counted(pod)).count()
     }
+}
+
+/// The sets of endpoints that must each keep a ready one while a pod is withdrawn: all those of each
+/// of its Services, and for a `Local` Service also those on the pod's node.
+pub fn endpoint_sets<'s, 'p>(
+    services: Vec<&'s Service>,
+    pod: &'p Pod,
+) -> Vec<(&'s Service, Option<&'p Str>)> {
+    let mut sets = Vec::new();
+    for service in services {
+        sets.push((service, None));
+        if service.is_local() {
+            sets.push((service, Some(&pod.node)));
+        }
+    }
+    sets
 }

@@ -1,6 +1,7 @@
 //! `--undo`: takes back what drains left on nodes and pods.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -14,8 +15,8 @@ use super::options::{DryRun, Options};
 use super::snapshot::record::Detached;
 use super::snapshot::{Pod, gather};
 use super::view::COMMAND;
-use super::writes::cordon;
 use super::writes::restore::restore_all;
+use super::writes::{cordon, reservation};
 use crate::cluster::{Client, Source};
 use crate::k8s::{Kind, ListOptions, ObjectRef, Str};
 use crate::report::{Finding, PlainDetail, Report, Severity};
@@ -27,6 +28,9 @@ struct UndoPlan {
     node: Str,
     state: cordon::State,
     detached: Vec<Pod>,
+    /// The pods that a PDB lists as disrupted although they stay, each with the name of that PDB.
+    reserved: Vec<(Pod, Str)>,
+    proxy_sync_period: Duration,
 }
 
 /// Nothing is written unless the records on all the nodes can be read.
@@ -68,17 +72,42 @@ pub async fn restore_pods(
     Ok(findings)
 }
 
+/// A caller who may not list a namespace's PDBs has reserved no place there.
+async fn with_reserved_place(client: &Client, pods: &[Pod]) -> Vec<(Pod, Str)> {
+    let namespaces: BTreeSet<&Str> = pods.iter().map(|pod| &pod.namespace).collect();
+    let mut reserved = Vec::new();
+    for namespace in namespaces {
+        let pdbs = reservation::pdbs(client, &ListOptions::namespace(namespace)).await;
+        for pdb in pdbs.iter().flatten() {
+            let listed = pods.iter().filter(|pod| pdb.covers(pod) && pdb.lists_as_disrupted(pod));
+            reserved.extend(listed.map(|pod| (pod.clone(), pdb.metadata.name.clone())));
+        }
+    }
+    reserved
+}
+
 impl UndoPlan {
     async fn read(source: &Source, client: &Client, node: &Str) -> Result<Self, Error> {
         let state = cordon::read(client, node).await?.unwrap_or_default();
         let on_node =
             ListOptions { fields: Some(format!("spec.nodeName={node}")), ..ListOptions::all() };
+        let pods = gather::pods(source, &on_node, &RefCell::default()).await?;
         let mut detached = Vec::new();
-        for pod in gather::pods(source, &on_node, &RefCell::default()).await?.all() {
-            detached
-                .extend(Detached::on(pod)?.filter(|_| pod.deletion.is_none()).map(|_| pod.clone()));
+        for pod in pods.all() {
+            if Detached::on(pod)?.is_some() && pod.deletion.is_none() {
+                detached.push(pod.clone());
+            }
         }
-        Ok(Self { node: node.clone(), state, detached })
+        let mut proxy_sync_period = Duration::ZERO;
+        if !detached.is_empty() {
+            let period = gather::kube_proxy::sync_period(source, pods.all()).await;
+            proxy_sync_period = period.map_err(gather::Error::from)?;
+        }
+        let mut reserved = Vec::new();
+        if state.record.is_some() {
+            reserved = with_reserved_place(client, pods.all()).await;
+        }
+        Ok(Self { node: node.clone(), state, detached, reserved, proxy_sync_period })
     }
 
     /// Returns the pods that were restored, as `NS/NAME`.
@@ -91,7 +120,11 @@ impl UndoPlan {
     ) -> Vec<String> {
         let mut restored = Vec::new();
         let results = if options.dry_run == DryRun::None {
-            let settle = options.settle_in_rollback();
+            for (pod, pdb) in &self.reserved {
+                // A place that cannot be given back expires within two minutes.
+                let _ = reservation::release(client, pod, pdb).await;
+            }
+            let settle = options.settle(self.proxy_sync_period);
             restore_all(client, &self.detached, settle, PATIENCE, observer).await
         } else {
             self.detached.iter().for_each(|pod| observer.event(&Event::Restored(pod.name.clone())));

@@ -70,6 +70,8 @@ pub struct Strategy {
 pub struct RollingUpdate {
     /// A number or a percentage.
     pub max_surge: Option<Value>,
+    /// A number or a percentage.
+    pub max_unavailable: Option<Value>,
     pub partition: u32,
 }
 

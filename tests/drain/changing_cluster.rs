@@ -35,6 +35,29 @@ fn a_deployment_that_rolls_out_before_its_turn_is_still_surged() {
 }
 
 #[test]
+fn a_jobs_pod_that_arrives_after_the_check_is_awaited() {
+    let scope = Lab::shared().scope("late-job");
+    let [a, b, _] = scope.nodes(["a", "b", "c"]);
+    let mut slow = scope.job("slow");
+    annotate_pods(&mut slow, "cluster-autoscaler.kubernetes.io/safe-to-evict", "on-completion");
+    scope.run_on(slow, &a);
+    let user = scope.lab().admin();
+    let mut running = drain_as(&user, &format!("{a} {b} --cordon each")).spawn();
+    running.wait_for_output("cordoned");
+    let mut late = scope.job("late");
+    late["spec"]["backoffLimit"] = json!(0);
+    scope.run_on(late, &b);
+    let late = name_of(&scope.pods("late")[0]).to_owned();
+
+    scope.finish(name_of(&scope.pods("slow")[0]), "Succeeded");
+
+    running.wait_for_output("/late: awaited until it finishes");
+    assert!(!removals(&user).contains(&late));
+    scope.finish(&late, "Succeeded");
+    running.wait().expect_code(0);
+}
+
+#[test]
 fn two_runs_on_different_nodes_never_take_the_last_two_replicas() {
     let scope = Lab::shared().scope("two-runs");
     let [a, b, _] = scope.nodes(["a", "b", "c"]);

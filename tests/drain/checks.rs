@@ -180,7 +180,7 @@ fn a_webhook_whose_only_backend_is_on_the_node() {
         {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}]),
     );
 
-    let report = drain_as(&user, &format!("{a} -o json")).run().expect_code(1).json();
+    let report = drain_as(&user, &format!("{a} --surge=false -o json")).run().expect_code(1).json();
 
     assert_eq!(finding(&report, "webhook-backend")["severity"], "error");
     assert!(text(&finding(&report, "webhook-backend")["hint"]).contains("--surge"));
@@ -216,8 +216,9 @@ fn downtime_is_a_warning_which_strict_makes_an_error() {
     let (scope, a, _) = two_nodes("downtime");
     scope.run_all_on(vec![scope.deployment("cart", 1), scope.deployment("web", 2)], &a);
 
-    let report = check(&scope, &a);
+    let report = check(&scope, &format!("{a} --surge=false"));
 
+    assert_eq!(findings(&check(&scope, &a)), ["warning all-replicas-on-node"]);
     assert_eq!(findings(&report), ["warning single-replica", "warning all-replicas-on-node"]);
     assert!(text(&finding(&report, "single-replica")["hint"]).starts_with("--surge starts"));
     drain(&scope, &format!("{a} --strict")).run().expect_code(1);

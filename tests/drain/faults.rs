@@ -1,8 +1,8 @@
 //! One fault at a time, through the lab's proxy.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::support::*;
@@ -14,6 +14,8 @@ pub struct Shop<'lab> {
     pub user: User<'lab>,
     movable: BTreeSet<String>,
     pods: Recorder,
+    /// The pods that another client has evicted.
+    taken_by_rival: Mutex<BTreeSet<String>>,
 }
 
 impl<'lab> Shop<'lab> {
@@ -28,11 +30,49 @@ impl<'lab> Shop<'lab> {
         scope.run(scope.daemon_set("logs"));
         scope.run(scope.mirror_pod("etcd", &node));
         pace(&scope, 200);
-        Self { pods: scope.record("Pod"), user: lab.admin(), scope, node, movable }
+        Self {
+            pods: scope.record("Pod"),
+            user: lab.admin(),
+            scope,
+            node,
+            movable,
+            taken_by_rival: Mutex::default(),
+        }
     }
 
     pub fn line(&self) -> String {
         format!("{} --ignore-daemonsets {SURGE}", self.node)
+    }
+
+    /// Runs the command while another client takes each place that `web`'s PDB gives it, up to three.
+    pub fn run_beside_rival(&self, command: Cmd) -> Output {
+        let is_over = AtomicBool::new(false);
+        let rival = || {
+            let mut taken = self.taken_by_rival.lock().unwrap();
+            while !is_over.load(SeqCst) && taken.len() < 3 {
+                std::thread::sleep(Duration::from_millis(20));
+                let pods = self.scope.pods("web");
+                let has_begun = is_cordoned(&self.scope, &self.node);
+                let is_elsewhere =
+                    |pod: &&Value| is_ready(pod) && pod["spec"]["nodeName"] != self.node;
+                let (Some(pod), true) = (pods.iter().find(is_elsewhere), has_begun) else {
+                    continue;
+                };
+                let name = name_of(pod);
+                let path =
+                    format!("/api/v1/namespaces/{}/pods/{name}/eviction", self.scope.namespace());
+                let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+                if self.scope.lab().request("POST", &path, Some(&eviction)).is_success() {
+                    taken.insert(name.to_owned());
+                }
+            }
+        };
+        std::thread::scope(|threads| {
+            threads.spawn(rival);
+            let output = command.run();
+            is_over.store(true, SeqCst);
+            output
+        })
     }
 
     pub fn least_ready(&self, app: &str) -> usize {
@@ -42,6 +82,10 @@ impl<'lab> Shop<'lab> {
     /// What holds however a run ended.
     #[track_caller]
     pub fn assert_unharmed(&self, output: &Output) {
+        let taken_by_rival = self.taken_by_rival.lock().unwrap();
+        if !taken_by_rival.is_empty() {
+            wait_until("the rival's evictions are made good", || ready(&self.scope, "web") >= 3);
+        }
         let least = ["cart", "web", "db"].map(|app| self.least_ready(app));
         assert!(least[0] >= 1 && least[1] >= 2 && least[2] >= 1, "{least:?}\n{output}");
         assert!(removals(&self.user).is_subset(&self.movable), "{output}");
@@ -54,7 +98,9 @@ impl<'lab> Shop<'lab> {
             let evicted =
                 event.object["status"]["conditions"].to_string().contains("EvictionByEvictionAPI");
             assert!(
-                !evicted || event.object["spec"]["nodeName"] == self.node,
+                !evicted
+                    || event.object["spec"]["nodeName"] == self.node
+                    || taken_by_rival.contains(name_of(&event.object)),
                 "{} was evicted\n{output}",
                 name_of(&event.object)
             );
@@ -73,6 +119,7 @@ impl<'lab> Shop<'lab> {
     pub fn assert_finishes(&self, command: Cmd) {
         self.assert_unharmed(&command.run().expect_code(0));
         assert_tidy(&self.scope, "cart", 1);
+        assert_tidy(&self.scope, "web", 3);
     }
 }
 

@@ -154,3 +154,59 @@ fn a_reader_can_ask_which_nodes_could_be_drained() {
     assert!(report.to_string().contains("you may not dry-run an eviction"), "{report:#}");
     drain_as(&user, &a).run().expect_code(1);
 }
+
+/// Applies the grant of the note on missing rights, and waits until the drain has no such note.
+#[track_caller]
+fn apply_note(scope: &Scope, user: &User, node: &str) {
+    let report =
+        || drain_as(user, &format!("{node} --dry-run -o json")).run().expect_code(0).json();
+    for object in finding(&report(), "settle-forbidden")["remediation"].as_array().unwrap() {
+        scope.lab().kubectl_apply(&object.to_string());
+    }
+    wait_until("the grant holds", || !report().to_string().contains("settle-forbidden"));
+}
+
+#[test]
+fn one_note_has_every_right_that_surge_and_settling_need() {
+    let (scope, a, _) = two_nodes("optional");
+    scope.run_on(scope.deployment("cart", 1), &a);
+    scope.run(scope.service("cart"));
+    budget(&scope, "cart", json!({"maxUnavailable": 1}));
+    let user = scope.lab().user();
+    grant_reading_and_cordoning(&user);
+    grant_evicting(&user, &scope);
+    let pods = scope.record("Pod");
+
+    apply_note(&scope, &user, &a);
+    let output = drain_as(&user, &a).run().expect_code(0);
+
+    assert!(output.stdout.contains("out of its Services"), "{output}");
+    assert_eq!(pods.least_ready("cart"), 1);
+}
+
+#[test]
+fn where_owner_references_are_guarded_a_surge_needs_the_right_to_delete() {
+    let lab = Lab::start(Options { guard_owner_references: true, ..Options::default() });
+    let scope = lab.scope("guarded");
+    let [a, _] = scope.nodes(["a", "b"]);
+    scope.run_on(scope.deployment("cart", 1), &a);
+    let user = lab.user();
+    user.grant(
+        "",
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "patch"]}]),
+    );
+    grant_evicting(&user, &scope);
+    let pods = scope.record("Pod");
+
+    let asked = drain_as(&user, &format!("{a} --surge -o json")).run().expect_code(1).json();
+    assert_eq!(
+        finding(&asked, "drain-forbidden")["remediation"][0]["rules"][0]["verbs"],
+        json!(["delete"])
+    );
+    let unasked = drain_as(&user, &format!("{a} --dry-run -o json")).run().expect_code(0).json();
+    assert_eq!(finding(&unasked, "single-replica")["severity"], "warning");
+
+    apply_note(&scope, &user, &a);
+    drain_as(&user, &a).run().expect_code(0);
+    assert_eq!(pods.least_ready("cart"), 1);
+}

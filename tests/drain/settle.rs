@@ -1,5 +1,6 @@
 //! Pods leave their Services before they stop.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,10 @@ const SETTLE: Duration = Duration::from_secs(1);
 const LAG: Duration = Duration::from_millis(400);
 
 fn withdrawals(user: &User) -> Vec<AuditEvent> {
-    user.writes().into_iter().filter(|write| write.subresource == "status").collect()
+    user.writes()
+        .into_iter()
+        .filter(|write| write.resource == "pods" && write.subresource == "status")
+        .collect()
 }
 
 fn serve(scope: &Scope, app: &str, endpoints: usize) {
@@ -27,7 +31,7 @@ fn serve(scope: &Scope, app: &str, endpoints: usize) {
 #[track_caller]
 fn settled_deletions(pods: &Recorder) -> usize {
     let mut unready_since = std::collections::BTreeMap::<String, Instant>::new();
-    let mut deleted = std::collections::BTreeSet::new();
+    let mut deleted = BTreeSet::new();
     for event in pods.events() {
         let name = name_of(&event.object).to_owned();
         if event.object["metadata"]["deletionTimestamp"].is_string() {
@@ -119,7 +123,7 @@ fn a_plain_drain_takes_a_withdrawn_replica_within_its_budget() {
     budget(&scope, "app", json!({"maxUnavailable": 1}));
     withdraw_pod_on(&scope, &a);
 
-    let output = drain(&scope, &a).run().expect_code(0);
+    let output = drain(&scope, &format!("{a} --settle 0s")).run().expect_code(0);
 
     assert!(!output.to_string().contains("warning:"), "{output}");
     assert_eq!(ready(&scope, "app"), 2, "{output}");
@@ -150,7 +154,10 @@ fn a_withdrawn_single_replica_is_warned_of_and_surged() {
     scope.run_on(scope.deployment("app", 1), &a);
     serve(&scope, "app", 1);
     let (user, old) = (scope.lab().admin(), withdraw_pod_on(&scope, &a));
-    assert_eq!(finding(&check(&scope, &a), "single-replica")["severity"], "warning");
+    assert_eq!(
+        finding(&check(&scope, &format!("{a} --surge=false")), "single-replica")["severity"],
+        "warning"
+    );
 
     let run = drain_as(&user, &format!("{a} --surge --settle 1s")).spawn();
     wait_until("the node is cordoned", || is_cordoned(&scope, &a));
@@ -164,7 +171,7 @@ fn a_withdrawn_single_replica_is_warned_of_and_surged() {
 
 #[test]
 fn a_plain_drain_and_a_last_endpoint_get_no_such_step() {
-    for (replicas, flags) in [(2, ""), (1, "--settle 1s")] {
+    for (replicas, flags) in [(2, "--settle 0s"), (1, "--surge=false")] {
         let (scope, a, _) = two_nodes("unsettled");
         scope.run_on(scope.deployment("web", replicas), &a);
         serve(&scope, "web", replicas as usize);
@@ -274,7 +281,131 @@ fn without_the_right_it_promises_nothing_and_prints_the_grant() {
 }
 
 #[test]
-fn a_time_that_outlasts_the_kubelets_status_pass_is_refused() {
-    let output = Cmd::new(PLUGIN).args(["drain", "a", "--settle", "10s"]).run().expect_code(2);
-    assert!(output.stderr.contains("the most is 8s"), "{output}");
+fn a_pod_stays_out_across_the_kubelets_status_pass_for_a_slow_kube_proxy() {
+    let lab = Lab::start(Options::default());
+    let scope = lab.scope("slow-proxy");
+    let [a, b] = scope.nodes(["a", "b"]);
+    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    serve(&scope, "web", 2);
+    budget(&scope, "web", json!({"maxUnavailable": 1}));
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "kube-proxy", "namespace": "kube-system"},
+        "data": {"config.conf": "iptables:\n  minSyncPeriod: 8s\n"},
+    });
+    lab.kubectl_apply(&config.to_string());
+    let user = lab.admin();
+    let old = name_of(&scope.pods_on(&a)[0]).to_owned();
+    let pods = scope.record("Pod");
+
+    let output = drain_as(&user, &a).run().expect_code(0);
+
+    assert!(output.to_string().contains("Pods settle for 11s"), "{output}");
+    let events = pods.events();
+    let of_old = || events.iter().filter(|event| name_of(&event.object) == old);
+    let withdrawn = of_old().find(|event| !is_ready(&event.object)).unwrap();
+    let deleted = of_old().find(|event| event.object["metadata"]["deletionTimestamp"].is_string());
+    assert!(withdrawn.at + SETTLE * 11 <= deleted.unwrap().at + LAG);
+    assert!(withdrawals(&user).len() >= 2);
+    assert_eq!(settled_deletions(&pods), 1);
+}
+
+fn disrupted_pods(scope: &Scope, pdb: &str) -> Vec<String> {
+    let pods = scope.get("PodDisruptionBudget", pdb)["status"]["disruptedPods"].take();
+    pods.as_object().into_iter().flat_map(|pods| pods.keys().cloned()).collect()
+}
+
+#[test]
+fn a_settling_pod_keeps_its_place_from_a_rival_and_no_ending_leaves_it_behind() {
+    for sequel in ["", "--undo", "--settle 1s", "--settle 0s"] {
+        let (scope, a, b) = two_nodes("reserved");
+        scope.run_across(scope.stateful_set("db", 3), &[&a, &b, &b]);
+        serve(&scope, "db", 3);
+        budget(&scope, "db", json!({"maxUnavailable": 1}));
+        let mut running = drain(&scope, &format!("{a} --settle 1m")).spawn();
+        running.wait_for_output("out of its Services");
+        running.signal(Signal::SIGSTOP);
+        scope.set_ready("db-0", true);
+
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "db-1"}});
+        let path = format!("/api/v1/namespaces/{}/pods/db-1/eviction", scope.namespace());
+        let refusal = scope.lab().request("POST", &path, Some(&eviction));
+        assert_eq!(refusal.body["code"], 429);
+        assert_eq!(disrupted_pods(&scope, "db"), ["db-0"]);
+
+        if sequel.is_empty() {
+            running.signal(Signal::SIGINT);
+            running.signal(Signal::SIGCONT);
+            running.wait().expect_code(130);
+        } else {
+            running.signal(Signal::SIGKILL);
+            running.wait();
+            let output = drain(&scope, &format!("{a} {sequel} --timeout 40s")).run().expect_code(0);
+            assert!(!output.to_string().contains("warning:"), "{output}");
+        }
+        assert_eq!(disrupted_pods(&scope, "db"), [""; 0], "after {sequel:?}");
+    }
+}
+
+#[test]
+fn without_the_right_to_reserve_a_pod_under_a_pdb_settles_only_on_request() {
+    let (scope, a, b) = two_nodes("unreserved");
+    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    serve(&scope, "web", 2);
+    budget(&scope, "web", json!({"maxUnavailable": 1}));
+    let user = scope.lab().user();
+    let rules = json!([
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": [""], "resources": ["nodes", "pods", "pods/status"], "verbs": ["patch"]},
+        {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]},
+    ]);
+    user.grant("", rules);
+
+    let unasked = drain_as(&user, &format!("{a} --dry-run")).run().expect_code(0).to_string();
+    assert!(!unasked.contains("out of its Services (dry run)"), "{unasked}");
+    assert!(unasked.contains("- poddisruptionbudgets/status"), "{unasked}");
+
+    let pods = scope.record("Pod");
+    drain_as(&user, &format!("{a} --settle 1s")).run().expect_code(0);
+    assert_eq!(settled_deletions(&pods), 1);
+}
+
+#[test]
+fn a_nodes_last_pod_of_a_local_service_is_evicted_as_it_is() {
+    let (scope, a, b) = two_nodes("local");
+    scope.run_across(scope.deployment("edge", 3), &[&a, &a, &b]);
+    let mut service = scope.service("edge");
+    service["spec"]["type"] = json!("NodePort");
+    service["spec"]["externalTrafficPolicy"] = json!("Local");
+    scope.create(service);
+    wait_until("the Service has endpoints", || !scope.list("EndpointSlice").is_empty());
+    let user = scope.lab().admin();
+
+    let output = drain_as(&user, &format!("{a} --settle 1s -o json")).run().expect_code(0);
+
+    let withdrawn: BTreeSet<String> =
+        withdrawals(&user).into_iter().map(|write| write.name).collect();
+    assert_eq!((withdrawn.len(), removals(&user).len()), (1, 2));
+    assert_eq!(finding(&output.json(), "no-prestop-hook")["severity"], "info");
+}
+
+#[test]
+fn a_replacement_starts_while_its_pod_settles_unless_surges_are_off() {
+    for (flags, most_pods) in [("", 3), ("--surge=false", 2)] {
+        let (scope, a, b) = two_nodes("overlap");
+        scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+        serve(&scope, "web", 2);
+        budget(&scope, "web", json!({"maxUnavailable": 1}));
+        let pods = scope.record("Pod");
+
+        drain(&scope, &format!("{a} --settle 2s {flags}")).run().expect_code(0);
+
+        assert_tidy(&scope, "web", 2);
+        let is_active = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_null();
+        let active = pods.series(|pods| pods.iter().filter(|pod| is_active(pod)).count());
+        assert_eq!(active.into_iter().map(|(_, count)| count).max(), Some(most_pods));
+        assert_eq!(settled_deletions(&pods), 1);
+    }
 }

@@ -36,9 +36,12 @@ fn one_replica_under_a_zero_budget_moves_with_no_gap() {
         scope.get("Deployment", "cart")["metadata"]["generation"],
         before["metadata"]["generation"]
     );
-    assert!(user.writes().iter().all(
-        |write| ["nodes", "pods"].contains(&write.resource.as_str()) && write.verb != "delete"
-    ));
+    for write in user.writes() {
+        let is_reservation =
+            write.resource == "poddisruptionbudgets" && write.subresource == "status";
+        assert!(is_reservation || ["nodes", "pods"].contains(&write.resource.as_str()));
+        assert_ne!(write.verb, "delete");
+    }
     assert!(scope.pods_on(&a).is_empty());
     assert_tidy(&scope, "cart", 1);
 }

@@ -29,9 +29,12 @@ fn a_warning_is_confirmed_and_the_board_shows_what_is_awaited() {
 
 #[test]
 #[ignore = "needs tmux"]
-fn the_confirmation_offers_a_surge() {
+fn the_confirmation_offers_a_surge_and_is_asked_once() {
     let (scope, a, _) = two_nodes("offer");
-    scope.run_on(scope.deployment("cart", 1), &a);
+    let mut cart = scope.deployment("cart", 1);
+    cart["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 1}});
+    // The answer covers this one too, which no surge can help.
+    scope.run_all_on(vec![cart, scope.stateful_set("db", 1)], &a);
     let pods = scope.record("Pod");
     let (terminal, screen) = start(&scope, &a, "Yes, with the downtime");
     println!("{screen}");

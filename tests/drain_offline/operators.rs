@@ -226,10 +226,10 @@ fn rooks_managers_and_metadata_servers_stand_in_for_each_other() {
         let alone = dump("replacement-preempts-a-service")
             .pod_spec("", resources(json!({})))
             .patch("Pod/billing-gmnd-a", labelled.clone());
-        assert_eq!(alone.drain("node-b").warnings(), ["single-replica"]);
+        assert_eq!(alone.drain("node-b --surge=false").warnings(), ["single-replica"]);
         let cart = alone.drain("node-a").0["pods"][0]["name"].clone();
         let pair = alone.patch(&format!("Pod/{}", text(&cart)), labelled);
-        assert_eq!(pair.drain("node-b").warnings(), [""; 0], "{app}");
+        assert_eq!(pair.drain("node-b --surge=false").warnings(), [""; 0], "{app}");
     }
 }
 

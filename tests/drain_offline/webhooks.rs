@@ -9,6 +9,11 @@ fn with_webhook(dump: Dump, name: &str, patch: Value) -> Dump {
     dump.add(configuration)
 }
 
+/// A drain that evicts a webhook's only backend, which by default is surged.
+fn evicting(dump: Dump) -> Verdict {
+    dump.drain("node-a --surge=false")
+}
+
 fn rule(operation: &str, resource: &str) -> Value {
     json!({"rules": [{"apiGroups": [""], "operations": [operation], "resources": [resource]}]})
 }
@@ -40,22 +45,22 @@ fn a_webhook_that_is_down_refuses_what_its_rules_match() {
 fn a_webhook_that_checks_its_own_replacement_never_comes_back() {
     let (error, warning) = (["error webhook-backend guard"], ["warning webhook-backend guard"]);
     let own = || dump("webhook-condition-spares-others");
-    dump("webhook-rule-with-subresources").finds(&error);
-    own().finds(&error);
-    own().and("webhook-condition-spares-itself").finds(&warning);
+    evicting(dump("webhook-rule-with-subresources")).finds(&error);
+    evicting(own()).finds(&error);
+    evicting(own().and("webhook-condition-spares-itself")).finds(&warning);
     let by_user = json!({"matchConditions": [{"expression": "request.userInfo.username != 'x'"}]});
-    (with_webhook(own(), "guard", by_user).finds(&["unknown webhook-backend guard"]))
+    (evicting(with_webhook(own(), "guard", by_user)).finds(&["unknown webhook-backend guard"]))
         .says("matchConditions");
-    own().drain("node-a --surge").finds(&[]);
+    own().finds(&[]);
 }
 
 #[test]
 fn webhooks_that_need_each_other_are_one_finding() {
     let both = || dump("webhooks-need-each-other");
-    both().finds(&["error webhook-backend injector"]).says("guard.example.com");
+    evicting(both()).finds(&["error webhook-backend injector"]).says("guard.example.com");
     let apart = both().patch("Pod/guard-whxv-a", json!({"spec": {"nodeName": "node-b"}}));
-    apart.finds(&["warning webhook-backend injector"]);
-    assert_eq!(both().and("webhooks-need-one-way").drain("node-a").0["ok"], true);
+    evicting(apart).finds(&["warning webhook-backend injector"]);
+    assert_eq!(evicting(both().and("webhooks-need-one-way")).0["ok"], true);
 }
 
 #[test]

@@ -33,7 +33,7 @@ const DRAIN_ROWS: &[&str] = &[
     "ids events",
     "snapshot",
     "options sample findings operators",
-    "pdb quota limit_range scheduler services",
+    "pdb quota limit_range scheduler services settle_timer",
     "policy writes",
     "error",
     "plan",

@@ -1,13 +1,13 @@
 #!/usr/bin/env python3
 """Drains a node of ./real-cluster under traffic, and counts the requests that are lost. Needs Python 3.11.
 
-  short      one drain with --surge of a single replica and a spread pair
+  short      one drain with no flag of a single replica and a spread pair
   shapes     --surge on several Services for one pod, selectors on other labels, and replicas under a budget
   interrupt  SIGKILL and SIGINT at each step of --surge, each followed by a rerun or by --undo
   roll       a roll of all three nodes with --surge
   compare    the table of docs/benchmarks.md
 
-It exits 1 if --surge loses a request to a workload that can run a second pod.
+It exits 1 if the plugin loses a request to a workload that can run a second pod.
 """
 import argparse
 import asyncio
@@ -131,7 +131,7 @@ def main() -> int:
     cluster, plain = Cluster(), [str(options.plugin.resolve()), "drain", NODE]
     surge = [*plain, "--surge"]
     if options.test == "compare":
-        commands = {"kubectl drain": ["kubectl", "drain", NODE], "drain": plain, "drain --surge": surge}
+        commands = {"kubectl drain": ["kubectl", "drain", NODE], "kubectl safeops drain": plain}
         results = compare(cluster, commands, options.rounds)
     elif options.test == "interrupt":
         results = interruptions(cluster, surge, [*plain, "--undo"])
@@ -141,7 +141,8 @@ def main() -> int:
         results = [measure(cluster, "roll --surge", workloads, partial(run, roll)) for _ in range(options.rounds)]
     else:
         rounds = [SHAPES] * options.rounds if options.test == "shapes" else [[SINGLE, SPREAD]]
-        results = [measure(cluster, "drain --surge", workloads, partial(drain, cluster, surge)) for workloads in rounds]
+        command = surge if options.test == "shapes" else plain
+        results = [measure(cluster, " ".join(command[1:]), workloads, partial(drain, cluster, command)) for workloads in rounds]
     return 0 if all(it.is_lossless for it in results) else 1
 
 

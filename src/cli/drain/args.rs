@@ -16,8 +16,8 @@ Examples:
   # Would it finish, and would everything come back?
   kubectl safeops drain node-1 --ignore-daemonsets --dry-run
 
-  # Drain it, starting each single replica's replacement first
-  kubectl safeops drain node-1 --ignore-daemonsets --surge
+  # Drain it. Each single replica's replacement starts first
+  kubectl safeops drain node-1 --ignore-daemonsets
 
   # Drain a pool, two nodes at a time
   kubectl safeops drain -l pool=old --ignore-daemonsets --max-unavailable 2
@@ -52,11 +52,11 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["all", "best_effort"], help_heading = OURS)]
     pub undo: bool,
     /// For a node that is going away regardless: evict what can go, and await no replacement
-    #[arg(long, conflicts_with = "surge", help_heading = OURS)]
+    #[arg(long, help_heading = OURS)]
     #[arg(conflicts_with = "wait_for_completion")]
     best_effort: bool,
     /// The node is unreachable and its machine is off: taint it, so that its pods and volumes move
-    #[arg(long, conflicts_with_all = ["all", "surge", "best_effort", "pod_selector"], help_heading = OURS)]
+    #[arg(long, conflicts_with_all = ["all", "best_effort", "pod_selector"], help_heading = OURS)]
     #[arg(conflicts_with = "wait_for_completion")]
     out_of_service: bool,
     /// With --dry-run or -f: judge every node, or those of -l, each as if drained alone

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ValueEnum};
 
-use crate::drain::options::{Completion, DryRun, Mode, NodeAutoscaler, Options, Removal};
+use crate::drain::options::{Completion, DryRun, NodeAutoscaler, Options, Removal};
 use crate::drain::snapshot::gather::Targets;
 use crate::k8s::{Selector, Str, duration};
 use crate::report::FailurePolicy;
@@ -49,11 +49,13 @@ pub struct Flags {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "client")]
     dry_run: DryRunArg,
 
-    /// Start the replacement first where eviction would leave a gap or a PodDisruptionBudget forbids it
-    #[arg(long, help_heading = OURS)]
-    surge: bool,
-    /// Take each pod out of its Services this long before evicting it [default: 3s with --surge, else 0]
-    #[arg(long, value_name = "DURATION", value_parser = settle_time, help_heading = OURS)]
+    /// Also start a replacement first to get past a PodDisruptionBudget. With =false, never start one first [default: for single replicas]
+    #[arg(long, value_name = "BOOL", value_parser = BoolishValueParser::new(), help_heading = OURS)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(hide_possible_values = true)]
+    surge: Option<bool>,
+    /// Take each pod out of its Services this long before evicting it [default: 3s, or more for a slow kube-proxy]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = OURS)]
     settle: Option<Duration>,
     /// Await the pods that run once, or those with these labels, in place of evicting them
     #[arg(long, value_name = "SELECTOR", value_parser = completion, help_heading = OURS)]
@@ -105,18 +107,6 @@ fn timeout(text: &str) -> Result<Duration, duration::DurationError> {
     match text.strip_prefix('-') {
         Some(negated) => duration::parse(negated).map(|_| Duration::ZERO),
         None => duration::parse(text),
-    }
-}
-
-/// The kubelet sets a pod's `Ready` back every 10 s, and the EndpointSlices need some of that.
-fn settle_time(text: &str) -> Result<Duration, String> {
-    const LONGEST: Duration = Duration::from_secs(8);
-    match duration::parse(text).map_err(|error| error.to_string())? {
-        time if time <= LONGEST => Ok(time),
-        _ => Err(format!(
-            "the kubelet marks a pod ready again within 10s, so the most is {}; for longer, give the pods a preStop sleep",
-            duration::format(LONGEST)
-        )),
     }
 }
 
@@ -201,7 +191,7 @@ impl Flags {
             grace_period: self.grace_period.try_into().ok(),
             timeout: limit(self.timeout),
             ready_timeout: limit(self.ready_timeout).unwrap_or(Duration::MAX),
-            mode: if self.surge { Mode::Surge } else { Mode::Ordinary },
+            surge: self.surge,
             keep_cordon: self.keep_cordon,
             reason: self.reason.clone().filter(|it| !it.is_empty()),
             policy: policy.clone(),

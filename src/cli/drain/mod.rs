@@ -12,7 +12,7 @@ use super::global::Output;
 use super::{Error, Session};
 use crate::cluster::{Client, Source};
 use crate::drain::events::Observer;
-use crate::drain::options::{DryRun, Options};
+use crate::drain::options::{DryRun, Mode, Options};
 use crate::drain::run::{self, Ending};
 use crate::drain::snapshot::gather;
 use crate::drain::view::outcome::{self, NextCommands};
@@ -30,6 +30,12 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         return Err(
             Error::new("--all only judges nodes, and never drains them").hint("Add --dry-run.")
         );
+    }
+    if options.surge == Some(true) && (options.out_of_service || options.mode == Mode::BestEffort) {
+        let error = Error::new(
+            "--surge waits for replacements, so it does not go with --best-effort or --out-of-service",
+        );
+        return Err(error.hint("Leave one of them out."));
     }
     let writes = use_case == UseCase::Act;
     if options.out_of_service && writes && !global.yes && !session.ui.is_interactive() {
@@ -74,9 +80,9 @@ async fn drain(
     let (prompt, mut printer) =
         (TerminalPrompt { session, source }, EventPrinter::new(session, options));
     let is_for_program = session.global.output != Output::Text;
-    let (check, outcome, mode) =
+    let (check, outcome, surge) =
         match run::drain(source, client, options, &prompt, &mut printer).await? {
-            Ending::Executed { check, outcome, mode } => (check, outcome, mode),
+            Ending::Executed { check, outcome, surge } => (check, outcome, surge),
             Ending::Refused(report) => return session.show(source, report).await,
             Ending::Declined(report) => {
                 session.ui.status("Nothing was changed.");
@@ -90,7 +96,7 @@ async fn drain(
         };
     let interrupted = outcome.interrupted;
     let next_commands = NextCommands {
-        resume: Command::rerun((mode != options.mode).then_some("--surge")),
+        resume: Command::rerun((surge != options.surge).then_some("--surge")),
         undo: Command::safeops(["drain"]).args(options.targets.words()).arg("--undo"),
     };
     let report = outcome::report(outcome, next_commands);

@@ -3,19 +3,28 @@
 use serde_json::{Value, json};
 
 use super::{CheckContext, change};
+use crate::drain::options::Surging;
 use crate::drain::plan::Surge;
 use crate::drain::plan::WorkloadPlan;
-use crate::drain::snapshot::{Controller, OwnerKind, Snapshot, Workload};
+use crate::drain::snapshot::{Controller, Detail, OwnerKind, Rollout, Snapshot, Workload};
 use crate::drain::{ids, operators};
 use crate::k8s::{FieldPath, Kind, Operator, Selector};
 use crate::report::{Finding, Fix, Severity};
 
 pub(super) fn check(context: &mut CheckContext<'_, '_>) {
     for workload_plan in &context.plan.workloads {
+        let mut gap = None;
+        if !has_peers(context, workload_plan) {
+            gap = single_replica(context, workload_plan);
+        }
+        let mut surge = None;
+        if context.planner.is_surge_asked() {
+            surge = not_surged(workload_plan);
+        }
         let findings = [
-            single_replica(workload_plan).filter(|_| !has_peers(context, workload_plan)),
+            gap,
             lone_primary(context, workload_plan),
-            not_surged(workload_plan).filter(|_| context.planner.wants_surge()),
+            surge,
             all_replicas(context, workload_plan),
         ];
         context.findings.extend(
@@ -33,7 +42,10 @@ fn has_peers<'a>(context: &CheckContext<'_, 'a>, workload_plan: &WorkloadPlan<'a
     peers.any(|it| it.operator.has_deployment_per_pod() && it.ready > it.leaving.len())
 }
 
-fn single_replica(workload_plan: &WorkloadPlan<'_>) -> Option<Finding> {
+fn single_replica(
+    context: &CheckContext<'_, '_>,
+    workload_plan: &WorkloadPlan<'_>,
+) -> Option<Finding> {
     if !workload_plan.has_gap()
         || workload_plan.surge == Surge::Planned
         || workload_plan.pods.iter().any(|pod_plan| pod_plan.lacks_room())
@@ -44,13 +56,25 @@ fn single_replica(workload_plan: &WorkloadPlan<'_>) -> Option<Finding> {
         Surge::Unfit(reason) | Surge::Blocked(reason, _) => {
             format!("--surge cannot help: {reason}.")
         }
+        _ if stops_first(context, workload_plan) => {
+            "Its own rollouts may stop the old pod first. If the new one can be ready beside it, \
+             --surge starts the replacement first."
+                .into()
+        }
         _ => "--surge starts the replacement first.".into(),
     };
     let message = "It is down until the replacement is ready, as it has one ready replica.";
     Some(Finding::new(ids::SINGLE_REPLICA, Severity::Warning, message).hint(hint))
 }
 
-/// The same for a database whose operator is itself the controller of its pods.
+/// Whether the Deployment's `maxUnavailable` is why a drain with no flag does not surge it.
+fn stops_first(context: &CheckContext<'_, '_>, workload_plan: &WorkloadPlan<'_>) -> bool {
+    let detail = workload_plan.workload.map(|workload| &workload.detail);
+    context.planner.guards.surging == Surging::ByDefault
+        && matches!(detail, Some(Detail::Deployment(Rollout::StopsFirst)))
+}
+
+/// [`single_replica`] for a database whose operator is itself the controller of its pods.
 fn lone_primary<'a>(
     context: &CheckContext<'_, 'a>,
     workload_plan: &WorkloadPlan<'a>,
@@ -69,7 +93,7 @@ fn not_surged(workload_plan: &WorkloadPlan<'_>) -> Option<Finding> {
         Surge::Unfit(reason) => Some(Finding::new(
             ids::NOT_SURGED,
             Severity::Warning,
-            format!("It is not surged: {reason}. Its pods are evicted as without --surge."),
+            format!("It is not surged: {reason}. Its pods are evicted before they are replaced."),
         )),
         Surge::Blocked(reason, fix) => {
             let finding = Finding::new(
@@ -80,7 +104,7 @@ fn not_surged(workload_plan: &WorkloadPlan<'_>) -> Option<Finding> {
             Some(
                 finding
                     .on(workload_plan.workload_ref.object())
-                    .hint("To evict it as without --surge:")
+                    .hint("To evict it before it is replaced:")
                     .offer_allow()
                     .fix(fix.clone()),
             )

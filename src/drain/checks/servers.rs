@@ -18,7 +18,7 @@ pub(super) fn check(context: &mut CheckContext<'_, '_>) {
         });
         let alone = pods.find_map(|pod| {
             let mut own = services.selecting(pod).into_iter();
-            Some((pod, own.find(|service| services.ready_endpoints(service) == 1)?))
+            Some((pod, own.find(|service| services.ready_endpoints(service, None) == 1)?))
         });
         let Some((pod, service)) = alone else { continue };
         let message = format!(

@@ -55,7 +55,7 @@ pub fn obstacle(state: &RunState<'_, '_>, eviction: &PodEviction) -> Option<Obst
         (_, _, Some(Refusal::Pdb(cause))) => by_pdb(cause),
         (_, _, Some(Refusal::ForNow(cause))) => refused(cause.clone()),
         (_, Some(_), None) => by_pdb(state.evictions.gates().refusal(eviction.gate.as_ref()?)?),
-        (EvictionState::Settling(None), None, None) => {
+        (EvictionState::Settling, None, None) if !eviction.timer.is_running() => {
             stuck("marked not ready, but still in an EndpointSlice".into())
         }
         (_, None, None) => None,
@@ -180,7 +180,7 @@ fn shortfall(state: &RunState<'_, '_>, node: usize, workload: &WorkloadRef) -> F
         Some((Some(WaitReason::Surge), pod)) => (
             ids::REPLACEMENT_NOT_READY,
             format!("Its replacement is not ready{after}: {why}. {pod} keeps serving."),
-            repair.into(),
+            format!("{repair} If it cannot be ready beside the old pod, pass --surge=false."),
         ),
         Some((Some(WaitReason::OtherDrain), pod)) => (
             ids::LAST_REPLICA,

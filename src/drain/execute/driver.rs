@@ -24,10 +24,10 @@ use crate::drain::options::{Mode, Options};
 use crate::drain::plan::{Plan, Planner};
 use crate::drain::snapshot::{Interner, Node, Pod};
 use crate::drain::writes::cordon::{self, Intent, Placed};
-use crate::drain::writes::eviction::{self, EvictionResponse};
+use crate::drain::writes::eviction::EvictionResponse;
 use crate::drain::writes::node_event::{self, NodeEvent};
-use crate::drain::writes::pod;
 use crate::drain::writes::restore::restore_all;
+use crate::drain::writes::{pod, reservation};
 use crate::k8s::{Kind, ObjectRef, Str, decode};
 use crate::report::{Finding, Severity};
 
@@ -41,6 +41,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 struct Driver<'d> {
     client: &'d Client,
     options: &'d Options,
+    settle: Duration,
     run: Str,
     inputs: UnboundedSender<Input>,
     watches: RefCell<BTreeMap<Watch, AbortHandle>>,
@@ -57,8 +58,15 @@ pub async fn execute<'a>(
 ) -> Outcome {
     let (inputs, mut inbox) = unbounded_channel();
     let (watches, found) = Default::default();
-    let driver =
-        Driver { client, options: planner.options, run: new_run(), inputs, watches, found };
+    let driver = Driver {
+        client,
+        options: planner.options,
+        settle: planner.guards.settle,
+        run: new_run(),
+        inputs,
+        watches,
+        found,
+    };
     let mut executor = Executor::new(driver.run.clone(), planner, plan, Instant::now());
     let mut in_flight = FuturesUnordered::new();
     let (mut interrupt, mut interrupted, mut shown) = (pin!(interrupt), false, Instant::now());
@@ -216,25 +224,10 @@ impl Driver<'_> {
     }
 
     async fn write(&self, pod: &Pod, write: &PodWrite) -> EvictionResponse {
-        let send =
-            async |request: Request| EvictionResponse::from(self.client.send(&request).await);
         match write {
-            PodWrite::Detach(record) => send(pod::detach(pod, record)).await,
-            PodWrite::Evict { is_withdrawn } => {
-                send(eviction::request(pod, *is_withdrawn, self.options)).await
-            }
-            // The patch takes the pod's place in its PDB unchecked.
-            PodWrite::Withdraw => {
-                match send(eviction::request(pod, false, self.options).dry_run()).await {
-                    EvictionResponse::Accepted => send(pod::withdraw(pod)).await,
-                    EvictionResponse::Pdb { .. }
-                        if eviction::is_granted(self.client, pod).await =>
-                    {
-                        send(pod::withdraw(pod)).await
-                    }
-                    refusal => refusal,
-                }
-            }
+            PodWrite::Detach(record) => self.client.send(&pod::detach(pod, record)).await.into(),
+            PodWrite::Withdraw(withdrawal) => withdrawal.send(self.client, pod, self.options).await,
+            PodWrite::Evict(removal) => removal.send(self.client, pod, self.options).await,
         }
     }
 
@@ -243,8 +236,11 @@ impl Driver<'_> {
         closing: Closing,
         observer: &mut impl Observer,
     ) -> (Vec<NodeOutcome>, Vec<Finding>) {
-        let Closing { surged, nodes, mut findings } = closing;
-        let settle = self.options.settle_in_rollback();
+        let Closing { reserved, surged, nodes, mut findings } = closing;
+        // A place that cannot be given back expires within two minutes.
+        join_all(reserved.iter().map(|(pod, pdb)| reservation::release(self.client, pod, pdb)))
+            .await;
+        let settle = self.settle;
         for (pod, restored) in restore_all(self.client, &surged, settle, PATIENCE, observer).await {
             findings.extend(restored.err().map(|error| not_put_back(pod.object(), &error)));
         }

@@ -7,7 +7,8 @@ use crate::drain::events::Event;
 use crate::drain::snapshot::Pod;
 use crate::drain::snapshot::record::{Acknowledged, Detached};
 use crate::drain::writes::cordon::{self, Intent, Placed};
-use crate::drain::writes::eviction::EvictionResponse;
+use crate::drain::writes::eviction::{EvictionResponse, PodRemoval};
+use crate::drain::writes::withdrawal::Withdrawal;
 use crate::k8s::Str;
 
 pub enum Output {
@@ -40,11 +41,8 @@ pub enum Output {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PodWrite {
     Detach(Detached),
-    /// A dry run of the eviction and, if that passes, the patch that marks the pod not ready.
-    Withdraw,
-    Evict {
-        is_withdrawn: bool,
-    },
+    Withdraw(Withdrawal),
+    Evict(PodRemoval),
 }
 
 pub enum Input {

@@ -78,7 +78,7 @@ fn activity(
             words::list(state.other_drains.nodes_of(workload))
         )),
         (_, Some(_)) => waiting("last replica held"),
-        _ if any(|it| matches!(it.state, EvictionState::Settling(Some(_)))) => {
+        _ if any(|it| it.state == EvictionState::Settling && it.timer.is_running()) => {
             Activity::Moving("out of its Services, settling".into())
         }
         (Some(obstacle), None) => Activity::Waiting(obstacle.cause),

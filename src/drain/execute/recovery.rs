@@ -128,6 +128,10 @@ impl Recovery {
         });
     }
 
+    pub fn forbid_surge(&mut self, workload: &WorkloadRef) {
+        self.update(workload, |recovery| recovery.surge = SurgeRule::Never);
+    }
+
     /// `desired` is from a watch of the workload. Without one, more ready replicas than it wanted
     /// mean that it may have been scaled; returns whether that is so.
     pub fn observe(

@@ -8,15 +8,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::Instant;
 
 use super::cache::{Cache, Listed};
-use super::evictions::{EvictionState, Evictions, PodEviction};
-use super::nodes::{NodeHealth, Nodes};
+use super::evictions::{EvictionState, Evictions, PodEviction, Reservation};
+use super::nodes::{NodeHealth, Nodes, Stage};
 use super::other_drains::OtherDrains;
 use super::pdb_gates::GateKey;
 use super::recovery::Recovery;
 use crate::drain::plan::Planner;
 use crate::drain::policy::{
-    self, DrainState, Health, PdbState, PodState, Progress, Replicas, ServiceState, WaitReason,
+    self, DrainState, Health, PdbState, PodState, Progress, Replicas, ServiceState, SurgeRule,
+    WaitReason,
 };
+use crate::drain::services::endpoint_sets;
 use crate::drain::snapshot::{Pod, Service, WorkloadRef};
 use crate::k8s::Str;
 
@@ -149,7 +151,7 @@ impl<'r> RunState<'r, '_> {
         use WaitReason::{MinReady, OtherDrain, Surge};
         self.evictions.of(workload).find(|it| {
             it.node == node
-                && matches!(it.state, EvictionState::Queued | EvictionState::Settling(_))
+                && matches!(it.state, EvictionState::Queued | EvictionState::Settling)
                 && matches!(it.wait, Some(Surge | MinReady | OtherDrain))
         })
     }
@@ -166,8 +168,15 @@ impl<'r> RunState<'r, '_> {
         let mut evictions = Vec::new();
         let mut workloads: FxHashMap<&WorkloadRef, usize> = FxHashMap::default();
         let mut gates: FxHashMap<&GateKey, usize> = FxHashMap::default();
-        let mut services: FxHashMap<*const Service, usize> = FxHashMap::default();
-        for (node, _) in self.nodes.draining() {
+        let mut services: FxHashMap<(*const Service, Option<&Str>), usize> = FxHashMap::default();
+        let settle = self.planner.guards.settle;
+        for (node, drain) in self.nodes.draining() {
+            let time_left = match (drain.stage, self.planner.options.timeout) {
+                (Stage::Draining { since }, Some(limit)) => {
+                    Some(limit.saturating_sub(self.now - since))
+                }
+                _ => None,
+            };
             let mut ids = Vec::new();
             for it in self.evictions.on(node).filter(|it| it.state != EvictionState::Spared) {
                 let workload = *workloads
@@ -185,7 +194,7 @@ impl<'r> RunState<'r, '_> {
                     state.pdbs[pdb].disruptions_allowed = 0;
                 }
                 let own = self.services_to_leave(it);
-                let mut progress = it.progress(self.planner.guards.settle, self.now);
+                let mut progress = it.progress(settle, self.now);
                 if own.is_none() || !nodes.contains(&node) {
                     progress = match progress {
                         Progress::Queued => Progress::BackingOff,
@@ -193,20 +202,32 @@ impl<'r> RunState<'r, '_> {
                         progress => progress,
                     };
                 }
-                let own = own.into_iter().flatten().map(|service| {
+                let own = endpoint_sets(own.unwrap_or_default(), &it.pod);
+                let own = own.into_iter().map(|(service, node)| {
                     *services
-                        .entry(service)
-                        .or_insert_with(|| push(&mut state.services, self.service(service)))
+                        .entry((service, node))
+                        .or_insert_with(|| push(&mut state.services, self.service(service, node)))
                 });
+                // A pod that was detached only to save time does not await its replacement.
+                let replicas = &state.workloads[workload];
+                let is_surge = !it.is_replaced_while_settling
+                    || replicas.expected <= 1
+                    || replicas.surge == SurgeRule::Always;
+                let detached = if is_surge { it.pod.detached() } else { None };
+                // Pods of two workloads may share a PDB that only a refusal has shown.
+                let has_unknown_pdb = matches!(it.gate, Some(GateKey::Workload(_)));
                 let pod = PodState {
                     workload,
                     pdb,
+                    has_pdb_place: it.reservation == Reservation::Held,
                     services: own.collect(),
+                    may_settle: it.may_be_withdrawn(settle) && !has_unknown_pdb,
+                    time_left,
                     filter: it.filter.clone(),
                     wave: it.wave,
                     health: it.health,
                     is_replaced: it.is_replaced,
-                    detached: it.pod.detached().map(|record| record.ready),
+                    detached: detached.map(|record| record.ready),
                     progress,
                     in_doubt: it.in_doubt,
                 };
@@ -241,14 +262,10 @@ impl<'r> RunState<'r, '_> {
         }
     }
 
-    /// The Services that the pod is to leave before its eviction; `None` until that is known.
+    /// The Services that send the pod requests, where the drain settles pods; `None` until that is known.
     fn services_to_leave(&self, eviction: &PodEviction) -> Option<Vec<&Service>> {
-        let is_due = !eviction.is_evicted()
-            && eviction.health == Health::Ready
-            && eviction.may_be_withdrawn();
-        // Pods of two workloads may share a PDB that cannot be read, and both would count against it.
-        let has_unknown_pdb = matches!(eviction.gate, Some(GateKey::Workload(_)));
-        if self.planner.guards.settle.is_zero() || !is_due || has_unknown_pdb {
+        let is_due = !eviction.is_evicted() && eviction.health == Health::Ready;
+        if self.planner.guards.settle.is_zero() || !is_due {
             return Some(Vec::new());
         }
         let mut services = Vec::new();
@@ -262,7 +279,8 @@ impl<'r> RunState<'r, '_> {
         Some(services)
     }
 
-    fn service(&self, service: &Service) -> ServiceState {
+    /// The Service's endpoints on this node, or with `None`, on any.
+    fn service(&self, service: &Service, node: Option<&Str>) -> ServiceState {
         let Listed::Yes(Some(mut ready)) = self.endpoints(service) else {
             return ServiceState::default();
         };
@@ -293,7 +311,11 @@ impl<'r> RunState<'r, '_> {
                 ready.remove(&it.pod.uid);
             }
         }
-        ServiceState { ready: ready.len(), joining }
+        let Some(node) = node else {
+            return ServiceState { is_of_node: false, ready: ready.len(), joining };
+        };
+        let on_node = self.cache.pods_on(node).filter(|seen| ready.contains(&seen.pod.uid));
+        ServiceState { is_of_node: true, ready: on_node.count(), joining: 0 }
     }
 }
 

@@ -70,7 +70,7 @@ crate::report::findings! {
     }
     SINGLE_REPLICA = "single-replica" {
         meaning: "A workload has one ready replica, so it is down from the eviction until its replacement is ready.",
-        fix: "Pass --surge to start the replacement first, or run a second replica.",
+        fix: "Run a second replica. The hint says whether --surge can start the replacement first.",
     }
     ALL_REPLICAS_ON_NODE = "all-replicas-on-node" {
         meaning: "Every ready replica of a workload is on the nodes to drain. This drain holds the last one until a replacement is ready, but a node failure or another tool would take them all.",
@@ -129,12 +129,12 @@ crate::report::findings! {
         fix: "Power the machine off first. Once it is back and Ready, run the drain with --undo.",
     }
     NOT_SURGED = "not-surged" {
-        meaning: "--surge was given, but this workload must not run an extra pod. It is evicted as without --surge.",
+        meaning: "--surge was given, but this workload must not run an extra pod. Its pods are evicted before they are replaced.",
         fix: "Remove the reason that the finding gives, or accept the gap.",
     }
     SURGE_BLOCKED = "surge-blocked" {
         meaning: "A workload needs a surge, but a quota, a scheduling rule or the server prevents the extra pod.",
-        fix: "Remove the obstacle. When allowed, the workload is evicted as without --surge.",
+        fix: "Remove the obstacle. When allowed, the workload's pods are evicted before they are replaced.",
     }
     DRAIN_FORBIDDEN = "drain-forbidden" {
         meaning: "You lack a permission that this drain needs, so it would stop halfway.",

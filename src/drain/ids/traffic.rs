@@ -1,13 +1,13 @@
-//! The findings on requests that are lost in spite of `--settle`.
+//! The findings on requests that are lost although pods settle.
 
 crate::report::findings! {
     SETTLE_FORBIDDEN = "settle-forbidden" {
-        meaning: "You may not patch pods/status or list EndpointSlices, so pods are evicted while their Services still send them requests.",
+        meaning: "You lack a right that a surge or the settle step needs, so pods are evicted as kubectl evicts them, and requests are lost.",
         fix: "Have an administrator apply the role and binding, or give the pods a preStop sleep.",
     }
     LAST_ENDPOINT = "last-endpoint" {
         meaning: "A pod is the last ready endpoint of a Service when it is evicted, so requests fail until another pod is ready.",
-        fix: "Run a second replica, or pass --surge if the workload can run two.",
+        fix: "Run a second replica that the Service selects.",
     }
     NOT_READY_ADDRESSES = "not-ready-addresses" {
         meaning: "A Service has publishNotReadyAddresses, so it sends requests to a pod that is starting or stopping.",
@@ -18,7 +18,15 @@ crate::report::findings! {
         fix: "Give the container that serves a readinessProbe.",
     }
     NO_PRE_STOP_HOOK = "no-prestop-hook" {
-        meaning: "A pod behind a Service of type LoadBalancer has no preStop hook. A load balancer can take longer than --settle to drop it.",
+        meaning: "A pod has no preStop hook, and its load balancer drops it only after its eviction: the balancer sends straight to pods, or the pod is its node's last of a Service with externalTrafficPolicy: Local.",
         fix: "Give the container a preStop sleep that outlasts the load balancer's health checks, within the pod's grace period.",
+    }
+    LOCAL_CLIENTS = "local-clients" {
+        meaning: "A Service has internalTrafficPolicy: Local, and its last pod on the node leaves. Clients that stay on the node can no longer reach it.",
+        fix: "Run the server as a DaemonSet, or use the policy Cluster.",
+    }
+    NO_TIME_TO_SETTLE = "no-time-to-settle" {
+        meaning: "Taking each pod out of its Services first would use more than half of --timeout, so some are evicted while they get requests.",
+        fix: "Raise --timeout, or give --settle, which is then always kept.",
     }
 }

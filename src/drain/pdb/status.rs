@@ -67,8 +67,7 @@ impl Pdb {
     }
 
     pub fn counts_as_healthy(&self, pod: &Pod) -> bool {
-        let charged = |status: &ReportedStatus| status.disrupted_pods.contains_key(&pod.name);
-        pod.is_ready() && !self.status.as_ref().is_some_and(charged)
+        pod.is_ready() && !self.lists_as_disrupted(pod)
     }
 }
 

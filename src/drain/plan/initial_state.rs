@@ -10,8 +10,9 @@ use crate::drain::policy::filters::FilterResult;
 use crate::drain::policy::{
     DrainState, Guards, Health, PdbState, PodId, PodState, Progress, ServiceState,
 };
-use crate::drain::services::Services;
+use crate::drain::services::{Services, endpoint_sets};
 use crate::drain::snapshot::{Detail, Pdb, Pod, Service};
+use crate::k8s::Str;
 
 /// The policy's state, and what the simulation needs besides in order to play the controllers.
 #[derive(Default)]
@@ -44,6 +45,7 @@ impl<'a> InitialState<'a> {
         guards: &Guards,
         pdbs: &Pdbs<'a>,
         services: &Services<'a>,
+        may_settle: impl Fn(&Pod) -> bool,
     ) -> Self {
         let mut initial = Self { nodes: vec![Vec::new(); plan.nodes.len()], ..Self::default() };
         initial.state.workloads = plan.workloads.iter().map(|it| it.replicas(guards)).collect();
@@ -51,7 +53,8 @@ impl<'a> InitialState<'a> {
         initial.starting =
             plan.workloads.iter().map(|it| it.starting.max(it.once_ready - it.ready)).collect();
         let mut pdb_ids: FxHashMap<*const Pdb, usize> = FxHashMap::default();
-        let mut service_ids: FxHashMap<*const Service, usize> = FxHashMap::default();
+        let mut service_ids: FxHashMap<(*const Service, Option<&Str>), usize> =
+            FxHashMap::default();
         let mut short_of_room = Vec::new();
         for &(workload, pod) in order {
             let (owner, it) =
@@ -67,17 +70,22 @@ impl<'a> InitialState<'a> {
             }
             let is_withdrawn = !guards.settle.is_zero() && it.pod.is_ready();
             let own = if is_withdrawn { services.heeding_readiness(it.pod) } else { Vec::new() };
-            let own = own.into_iter().map(|service| {
-                *service_ids.entry(service).or_insert_with(|| {
-                    let ready = services.ready_endpoints(service);
-                    initial.state.services.push(ServiceState { ready, joining: 0 });
+            let may_settle = !own.is_empty() && may_settle(it.pod);
+            let own = endpoint_sets(own, it.pod).into_iter().map(|(service, node)| {
+                *service_ids.entry((service, node)).or_insert_with(|| {
+                    let ready = services.ready_endpoints(service, node);
+                    let is_of_node = node.is_some();
+                    initial.state.services.push(ServiceState { is_of_node, ready, joining: 0 });
                     initial.state.services.len() - 1
                 })
             });
             let pod = PodState {
                 workload,
                 pdb,
+                has_pdb_place: false,
                 services: own.collect(),
+                may_settle,
+                time_left: options.timeout,
                 // What needs a flag is a finding of its own, and is played as if it had the flag.
                 filter: FilterResult::Evict(Vec::new()),
                 wave: it.wave,
@@ -150,6 +158,11 @@ impl<'a> PdbCounts<'a> {
             self.outcome.pods.push(pod);
             let loss = if it.lacks_room() { Loss::NoRoom } else { Loss::NoReplacement };
             self.outcome.lost.extend((!is_replaced).then_some((pod, loss)));
+        }
+        // A killed run has left this pod a place, which the drain uses or gives back.
+        if pod.is_ready() && self.outcome.pdb.lists_as_disrupted(pod) && self.starting > 0 {
+            self.starting -= 1;
+            self.current_healthy += 1;
         }
         if !pod.is_ready() && self.starting > 0 {
             self.starting -= 1;

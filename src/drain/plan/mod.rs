@@ -7,6 +7,7 @@ mod node_loss;
 mod peers;
 mod planner;
 pub mod replacement;
+mod settle;
 mod simulation;
 pub mod surge;
 
@@ -14,11 +15,12 @@ use super::policy::filters::FilterResult;
 use super::policy::{self, Decision, Guards, Replicas, SurgeRule, WaitReason, Wave};
 use super::quota;
 use super::scheduler::Placement;
-use super::snapshot::{Node, Pdb, Pod, Replacement, Workload, WorkloadRef};
+use super::snapshot::{ForbiddenWrites, Node, Pdb, Pod, Replacement, Workload, WorkloadRef};
 use crate::report::{Fix, Severity};
 pub use hold::Hold;
 pub use peers::{PeerGroup, PeerGroups};
 pub use planner::Planner;
+pub use settle::NotSettled;
 
 pub struct Plan<'a> {
     /// In the order in which they are drained.
@@ -29,6 +31,7 @@ pub struct Plan<'a> {
     pub workloads: Vec<WorkloadPlan<'a>>,
     pub peers: PeerGroups<'a>,
     pub simulation: Simulation<'a>,
+    pub forbidden: ForbiddenWrites,
 }
 
 /// The leaving pods of one workload.
@@ -66,7 +69,7 @@ pub struct PodPlan<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Surge {
     Needless,
-    /// It would help and would work, but was not asked for.
+    /// It would help and could work, but only `--surge` makes it.
     Possible,
     Planned,
     /// The workload must not run an extra pod, for this reason.

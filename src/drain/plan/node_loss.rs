@@ -36,7 +36,8 @@ impl<'a> Planner<'a> {
         }
 
         let (peers, simulation) = (PeerGroups::default(), Simulation::default());
-        let mut plan = Plan { nodes, pods, workloads, peers, simulation };
+        let mut plan =
+            Plan { nodes, pods, workloads, peers, simulation, forbidden: Default::default() };
         let peer =
             |it: &PodPlan<'a>| LeavingPeer { pod: it.pod, turn: 0, is_replaced: it.is_replaced() };
         plan.peers = self.peers.groups(plan.leaving().map(peer));

@@ -12,7 +12,7 @@ use super::replacement::Replacements;
 use super::simulation::simulate;
 use super::surge::{self, SurgeRules};
 use super::{Plan, PodPlan, Position, Simulation, Surge, WorkloadPlan, majority};
-use crate::drain::options::{Mode, Options};
+use crate::drain::options::{Options, Surging};
 use crate::drain::pdb::Pdbs;
 use crate::drain::policy::filters::{Blocker, FilterResult, classify};
 use crate::drain::policy::{self, Guards, LeavingPod, WaitReason, Wave};
@@ -62,7 +62,7 @@ impl<'a> Planner<'a> {
         Self {
             cluster,
             options,
-            guards: Guards::new(options),
+            guards: Guards::new(options, cluster.proxy_sync_period),
             pdbs: Pdbs::new(cluster),
             services: Services::new(cluster),
             backends: Backends::new(cluster),
@@ -115,7 +115,8 @@ impl<'a> Planner<'a> {
         let pods: Vec<_> = self.classified(nodes.iter().map(|node| &node.metadata.name)).collect();
         let workloads = self.workloads(&nodes, &pods, dry_runs);
         let (peers, simulation) = (PeerGroups::default(), Simulation::default());
-        let mut plan = Plan { nodes, pods, workloads, peers, simulation };
+        let forbidden = dry_runs.forbidden.clone();
+        let mut plan = Plan { nodes, pods, workloads, peers, simulation, forbidden };
         self.assign_waves(&mut plan);
         for ((workload, pod), placement) in self.place(&plan, |_| false) {
             plan.workloads[workload].pods[pod].placement = Some(placement);
@@ -137,8 +138,9 @@ impl<'a> Planner<'a> {
             self.assign_waves(plan);
         }
         let order = eviction_order(plan);
-        let initial =
-            InitialState::new(plan, &order, self.options, &self.guards, &self.pdbs, &self.services);
+        let may_settle = |pod: &Pod| self.why_not_settled(pod, &plan.forbidden).is_none();
+        let Self { options, guards, pdbs, services, .. } = self;
+        let initial = InitialState::new(plan, &order, options, guards, pdbs, services, may_settle);
         plan.simulation = simulate(initial, &self.guards);
     }
 
@@ -173,8 +175,8 @@ impl<'a> Planner<'a> {
         owners.into_values().collect()
     }
 
-    pub fn wants_surge(&self) -> bool {
-        self.options.mode == Mode::Surge
+    pub fn is_surge_asked(&self) -> bool {
+        self.guards.surging == Surging::Asked
     }
 
     pub(super) fn classified<'n>(

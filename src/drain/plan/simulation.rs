@@ -116,7 +116,10 @@ impl Simulator<'_> {
             return;
         }
         (replicas.ready, replicas.available) = (replicas.ready + 1, replicas.available + 1);
-        pod.services.iter().for_each(|service| state.services[*service].ready += 1);
+        for &service in &pod.services {
+            let endpoints = &mut state.services[service];
+            endpoints.ready += usize::from(!endpoints.is_of_node);
+        }
         if let Some(pdb) = pod.pdb {
             self.count_healthy(pdb, 1);
         }

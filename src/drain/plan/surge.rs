@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Plan, Position, Surge, WorkloadPlan};
 use crate::cluster::Gap;
-use crate::drain::options::Mode;
-use crate::drain::policy::Guards;
+use crate::drain::options::Surging;
+use crate::drain::policy::{Guards, WaitReason};
 use crate::drain::quota;
 use crate::drain::scheduler::Placement;
 use crate::drain::snapshot::record::{Detached, HASH, Identity};
@@ -30,7 +30,7 @@ pub(super) fn decide<'a>(
     dry_runs: &DryRuns,
     place: impl Fn(&Plan<'a>) -> Vec<(Position, Placement)>,
 ) {
-    let wanted = guards.mode == Mode::Surge;
+    let wanted = guards.surging == Surging::Asked;
     let verdicts = verdicts(plan, rules, wanted, dry_runs);
     plan.workloads.iter_mut().zip(verdicts).for_each(|(workload, surge)| workload.surge = surge);
 
@@ -40,12 +40,20 @@ pub(super) fn decide<'a>(
     };
     if plan.workloads.iter().any(|it| it.surge == Surge::Possible && notices(it)) {
         let placements = place(plan);
-        heed_placements(plan, placements);
+        heed_placements(plan, placements, wanted);
     }
-    for workload in plan.workloads.iter_mut().filter(|_| wanted) {
+    let stuck = plan.simulation.stuck.iter().filter(|(_, reason)| *reason == WaitReason::Pdb);
+    let held_by_pdb: FxHashSet<&Str> = stuck.map(|(pod, _)| &pod.uid).collect();
+    for workload in &mut plan.workloads {
+        let reference = &workload.workload_ref;
+        // A PDB that allows no eviction may mean that its owner wants to be asked.
+        let is_default = guards.may_surge(reference)
+            && workload.has_gap()
+            && rules.suits_unasked_surge(reference)
+            && !workload.pods().any(|pod| held_by_pdb.contains(&pod.uid));
         match &workload.surge {
-            Surge::Possible => workload.surge = Surge::Planned,
-            Surge::Blocked(reason, _) if !guards.requires_surge(&workload.workload_ref) => {
+            Surge::Possible if wanted || is_default => workload.surge = Surge::Planned,
+            Surge::Blocked(reason, _) if wanted && !guards.requires_surge(reference) => {
                 workload.surge = Surge::Unfit(reason.clone());
             }
             _ => {}
@@ -94,16 +102,22 @@ fn verdicts<'a>(
     verdicts
 }
 
-fn heed_placements(plan: &mut Plan<'_>, placements: Vec<(Position, Placement)>) {
+fn heed_placements(plan: &mut Plan<'_>, placements: Vec<(Position, Placement)>, wanted: bool) {
     let mut gained = Vec::new();
     for ((position, pod), placement) in placements {
         let workload = &mut plan.workloads[position];
+        let is_sure_after_eviction =
+            matches!(workload.pods[pod].placement, Some(Placement::Fits(_)));
         match placement {
             _ if workload.surge != Surge::Possible => {}
             Placement::NoRoom(_) if lacks_room(workload) => workload.surge = Surge::Needless,
             Placement::NoRoom(why) => {
                 let reason = format!("its replacement has no room while the old pod runs: {why}");
                 workload.surge = Surge::Blocked(reason, None);
+            }
+            room if !wanted && is_sure_after_eviction && room.is_uncertain() => {
+                let reason = "its replacement may have no room while the old pod runs";
+                workload.surge = Surge::Blocked(reason.into(), None);
             }
             room => gained.push((position, pod, room)),
         }
@@ -155,6 +169,28 @@ impl<'a> SurgeRules<'a> {
             .unwrap_or_else(|gap| Some(format!("it is not known to be safe, as {gap}")))
     }
 
+    /// Whether it is for lack of a right that the workload is not known to be safe to surge.
+    pub fn lacks_right_to_judge(&self, workload: &WorkloadPlan<'_>) -> bool {
+        let pods = workload.replacements().map(|(pod, replacement)| (pod, &*replacement.spec));
+        match self.known_obstacle(&workload.workload_ref, pods) {
+            Ok(Some(_)) => false,
+            Ok(None) => self.may_hide_quota(&workload.workload_ref),
+            Err(gap) => matches!(gap, Gap::Forbidden { .. }),
+        }
+    }
+
+    /// Whether a surge that nobody asked for would finish. Where a Deployment's own rollouts may stop
+    /// its pod first, the new pod may become ready only once the old one has given up a lock.
+    pub fn suits_unasked_surge(&self, workload: &WorkloadRef) -> bool {
+        let detail = workload.workload(&self.cluster.workloads).found().map(|found| &found.detail);
+        matches!(detail, Some(Detail::Deployment(Rollout::Settled)))
+            && !self.may_hide_quota(workload)
+    }
+
+    fn may_hide_quota(&self, workload: &WorkloadRef) -> bool {
+        matches!(self.cluster.quotas.within(&workload.namespace), Err(Gap::Forbidden { .. }))
+    }
+
     /// Why two copies must not run, or why removing the hash label would change more than the owner.
     fn known_obstacle<'p>(
         &self,
@@ -171,7 +207,7 @@ impl<'a> SurgeRules<'a> {
             }
         };
         let reason = match rollout {
-            Rollout::Settled => None,
+            Rollout::Settled | Rollout::StopsFirst => None,
             Rollout::Recreate => Some("its strategy is Recreate, so it must never run two copies"),
             Rollout::NoSurge => Some("its maxSurge is 0, so it must never run an extra pod"),
             Rollout::Paused => Some("it is paused"),

@@ -83,6 +83,8 @@ struct Queue {
     first_of_pdb: FxHashMap<usize, usize>,
     /// The workloads with a surge under way.
     surging: FxHashSet<usize>,
+    /// For each PDB, how many of its ready pods are still to go.
+    ready_under_pdb: FxHashMap<usize, u32>,
 }
 
 impl Queue {
@@ -102,6 +104,9 @@ impl Queue {
                 }
                 if pod.is_replaced && pod.health == Health::Ready {
                     queue.first_of_workload.entry(pod.workload).or_insert(turn);
+                }
+                if let (Some(pdb), Health::Ready) = (pod.pdb, pod.health) {
+                    *queue.ready_under_pdb.entry(pdb).or_default() += 1;
                 }
                 let needs_pdb = pod.health == Health::NotReady
                     || (pod.health == Health::Ready && pod.is_replaced);
@@ -169,7 +174,8 @@ fn decide(
     }
     // A withdrawn pod has taken its place in the PDB already.
     let is_withdrawn = pod.progress == Progress::Withdrawn;
-    if !is_withdrawn && pod.pdb.is_some_and(|pdb| !state.pdbs[pdb].allows(pod.health)) {
+    let has_place = is_withdrawn || pod.has_pdb_place;
+    if !has_place && pod.pdb.is_some_and(|pdb| !state.pdbs[pdb].allows(pod.health)) {
         return Decision::Wait(WaitReason::Pdb);
     }
     if pod.health != Health::Ready || pod.services.is_empty() || guards.settle.is_zero() {
@@ -177,11 +183,14 @@ fn decide(
     }
     let services = pod.services.iter().map(|id| state.services[*id]);
     let served_alone = services.filter(|it| it.ready <= usize::from(pod.is_counted()));
+    let in_turn = pod.pdb.and_then(|pdb| queue.ready_under_pdb.get(&pdb).copied()).unwrap_or(1);
+    let settles = pod.may_settle && guards.has_time_to_settle(pod.time_left, in_turn);
     match served_alone.map(|it| it.joining).max() {
-        None if is_withdrawn => Decision::Evict,
-        None => Decision::Withdraw,
+        None if settles && !is_withdrawn => Decision::Withdraw,
+        None => Decision::Evict,
         Some(1..) => Decision::Wait(WaitReason::Endpoints),
-        // Withdrawing a Service's last endpoint would only lengthen its outage.
+        // Withdrawing a last endpoint drops requests at once, while kube-proxy goes on using a
+        // terminating one.
         Some(0) => Decision::Evict,
     }
 }

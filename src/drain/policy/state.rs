@@ -1,5 +1,7 @@
 //! All that the policy decides from, as plain numbers. Its parts refer to each other by position.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::filters::FilterResult;
@@ -23,8 +25,14 @@ pub struct DrainState {
 pub struct PodState {
     pub workload: usize,
     pub pdb: Option<usize>,
-    /// The Services that it is to leave before its eviction.
+    /// It has been given a place in its PDB already, and needs no other.
+    pub has_pdb_place: bool,
+    /// The sets of endpoints that it is in, where the drain settles pods.
     pub services: Vec<usize>,
+    /// Whether to take it out of its Services first, as long as others serve.
+    pub may_settle: bool,
+    /// What is left of its node's `--timeout`.
+    pub time_left: Option<Duration>,
     pub filter: FilterResult,
     pub wave: Wave,
     /// As it was before the drain marked it not ready.
@@ -103,8 +111,11 @@ pub struct PdbState {
     pub allows_unready: bool,
 }
 
+/// The endpoints of a Service, or for a `Local` one, also those of a single node.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ServiceState {
+    /// These are the endpoints of a drained node, which no replacement joins.
+    pub is_of_node: bool,
     /// Ready endpoints that no request of this drain can take.
     pub ready: usize,
     /// Pods that have just become ready, and are not yet in its EndpointSlices.

@@ -3,6 +3,7 @@ use std::time::Duration;
 use super::filters::FilterResult;
 use super::*;
 use crate::drain::options::{Mode, Options};
+use crate::drain::snapshot::gather::Targets;
 use Decision::{Detach, Evict, Wait, Withdraw};
 use WaitReason::*;
 
@@ -10,7 +11,10 @@ fn pod(workload: usize) -> PodState {
     PodState {
         workload,
         pdb: None,
+        has_pdb_place: false,
         services: Vec::new(),
+        may_settle: true,
+        time_left: None,
         filter: FilterResult::Evict(Vec::new()),
         wave: Wave::Ordinary,
         health: Health::Ready,
@@ -40,13 +44,16 @@ fn node(pods: Vec<PodState>, workloads: Vec<Replicas>) -> DrainState {
         pods,
         workloads,
         pdbs: vec![PdbState::new(3, 2, false)],
-        services: vec![ServiceState { ready: 2, joining: 0 }],
+        services: vec![ServiceState { ready: 2, ..ServiceState::default() }],
     }
 }
 
 fn decide(mut state: DrainState, mode: Mode) -> Vec<Decision> {
-    let options = Options { mode, settle: Some(Duration::from_secs(3)), ..Options::default() };
-    next_steps(&mut state, &Guards::new(&options)).into_iter().map(|(_, it)| it).collect()
+    let options = Options { mode, targets: Targets::Named(Vec::new()), ..Options::default() };
+    next_steps(&mut state, &Guards::new(&options, Duration::ZERO))
+        .into_iter()
+        .map(|(_, it)| it)
+        .collect()
 }
 
 #[test]
@@ -144,6 +151,18 @@ fn each_rule_holds_the_pods_that_it_should() {
             vec![Evict, Withdraw, Wait(Pdb)],
         ),
         (
+            "a pod that the kubelet has put back keeps its place, and another pod gets none",
+            vec![under_pdb(served(0)), PodState { has_pdb_place: true, ..under_pdb(pod(0)) }],
+            vec![replicas(4)],
+            vec![Withdraw, Evict],
+        ),
+        (
+            "a pod that gains nothing by settling",
+            vec![PodState { may_settle: false, ..served(0) }],
+            vec![replicas(2)],
+            vec![Evict],
+        ),
+        (
             "a withdrawn pod is not evicted in place of its surge",
             vec![withdrawn.clone()],
             vec![surged(SurgeRule::Always, 1)],
@@ -164,8 +183,29 @@ fn each_rule_holds_the_pods_that_it_should() {
 #[test]
 fn a_pod_waits_for_the_endpoint_that_takes_over() {
     let mut state = node(vec![PodState { services: vec![0], ..pod(0) }], vec![replicas(2)]);
-    state.services[0] = ServiceState { ready: 1, joining: 1 };
+    state.services[0] = ServiceState { is_of_node: false, ready: 1, joining: 1 };
     assert_eq!(decide(state, Mode::Ordinary), [Wait(Endpoints)]);
+}
+
+#[test]
+fn a_nodes_last_endpoint_of_a_local_service_is_evicted_as_it_is() {
+    let pods = vec![PodState { services: vec![0, 1], ..pod(0) }; 2];
+    let mut state = node(pods, vec![replicas(4)]);
+    state.services[0].ready = 4;
+    state.services.push(ServiceState { is_of_node: true, ready: 2, joining: 0 });
+    assert_eq!(decide(state, Mode::Ordinary), [Withdraw, Evict]);
+}
+
+#[test]
+fn settling_by_default_takes_at_most_half_of_the_time_left() {
+    for (seconds, in_turn, expected) in
+        [(6, 1, Withdraw), (5, 1, Evict), (17, 3, Evict), (18, 3, Withdraw)]
+    {
+        let time_left = Some(Duration::from_secs(seconds));
+        let pods = vec![PodState { pdb: Some(0), services: vec![0], time_left, ..pod(0) }; in_turn];
+        let first = decide(node(pods, vec![replicas(5)]), Mode::Ordinary)[0];
+        assert_eq!(first, expected, "{in_turn} pods in {seconds} s");
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Everything that comes before the first write: gather, ask the server, plan and check.
 
 mod admission;
+mod optional_rights;
 mod permissions;
 mod server_dry_run;
 pub mod together;
@@ -14,10 +15,12 @@ use super::plan::{Plan, Planner};
 use super::snapshot::record::{Detached, NodeRecord};
 use super::snapshot::{DryRuns, Snapshot, gather};
 use super::view::{self, all_nodes::AllNodes};
-use crate::cluster::{ApiError, Gap, Source};
+use crate::cluster::{ApiError, Client, Gap, Source};
 use crate::k8s::Str;
 use crate::report::{Report, Severity};
+use optional_rights::OptionalRights;
 use permissions::Steps;
+use server_dry_run::DetachRefusal;
 
 pub enum Gathered {
     /// The cluster, and the nodes to drain.
@@ -31,6 +34,7 @@ pub struct Preflight<'a> {
     pub planner: Planner<'a>,
     source: &'a Source,
     dry_runs: DryRuns,
+    optional_rights: OptionalRights,
 }
 
 /// Judges the drain that the options describe. Nothing is written.
@@ -90,22 +94,22 @@ impl<'a> Preflight<'a> {
         let dry_runs =
             admission::gather(source, source.server.as_ref(), cluster, &planner.owners(nodes))
                 .await?;
-        Ok(Self { planner, source, dry_runs })
+        Ok(Self { planner, source, dry_runs, optional_rights: OptionalRights::default() })
     }
 
     /// These nodes in one drain, by this caller.
     pub async fn plan(&mut self, nodes: &[Str]) -> Result<(Plan<'a>, Report), Error> {
-        let (mut plan, mut checked) = self.plan_and_check(nodes).await?;
+        let (plan, mut checked) = self.plan_and_check(nodes).await?;
         let planner = &self.planner;
         if let Some(client) = &self.source.server {
-            let steps = Steps::of(planner, &plan);
+            let steps = Steps::of(planner, &plan, &self.dry_runs);
             let (rights, evictions) = futures::join!(
                 permissions::check(client, &steps),
                 server_dry_run::evictions(client, planner, &plan)
             );
             checked.findings.splice(..0, rights?);
             checked.findings.extend(evictions.findings);
-            checked.findings.extend(permissions::check_withdrawals(client, &mut plan).await?);
+            checked.findings.extend(self.optional_rights.note(client).await?);
             let passes = !checked.findings.iter().any(|it| planner.options.policy.fails(it));
             if passes && planner.options.dry_run == DryRun::Server {
                 checked.findings.extend(server_dry_run::cordons(client, &plan).await);
@@ -128,18 +132,49 @@ impl<'a> Preflight<'a> {
         Ok(all.report())
     }
 
-    /// The plan and the findings on the cluster. The only requests are dry runs of surges.
+    /// The plan and the findings on the cluster. The only requests are about surge and settling.
     pub async fn plan_and_check(&mut self, nodes: &[Str]) -> Result<(Plan<'a>, Checked), ApiError> {
         let mut plan = self.planner.plan(nodes, &self.dry_runs);
-        if let Some(client) = &self.source.server {
-            let refusals = server_dry_run::detaches(client, &self.planner, &plan).await?;
-            if !refusals.is_empty() {
-                self.dry_runs.detach_refusals.extend(refusals);
-                plan = self.planner.plan(nodes, &self.dry_runs);
-            }
+        if let Some(client) = &self.source.server
+            && self.ask_about_writes(client, &plan).await?
+        {
+            plan = self.planner.plan(nodes, &self.dry_runs);
         }
         let checked = checks::run(&self.planner, &plan, &self.dry_runs);
         Ok((plan, checked))
+    }
+
+    /// Learns which of the plan's detaches and withdrawals the server would refuse. Returns whether
+    /// the plan must be made again.
+    async fn ask_about_writes(
+        &mut self,
+        client: &Client,
+        plan: &Plan<'a>,
+    ) -> Result<bool, ApiError> {
+        let Self { planner, dry_runs, optional_rights, .. } = self;
+        let mut is_refused = false;
+        for (workload, refusal) in server_dry_run::detaches(client, planner, plan).await? {
+            dry_runs.guards_owner_references |= matches!(refusal, DetachRefusal::OwnerReferences);
+            let reason = match refusal {
+                DetachRefusal::Denied(message) => message,
+                // A right that `--surge` lacks is an error of its own, with the grant.
+                _ if planner.is_surge_asked() => continue,
+                DetachRefusal::Forbidden | DetachRefusal::OwnerReferences => {
+                    let namespace = &workload.namespace;
+                    for step in permissions::detach_steps(planner.cluster, dry_runs, namespace) {
+                        optional_rights.want(step, namespace);
+                    }
+                    "you lack the right".into()
+                }
+            };
+            dry_runs.detach_refusals.insert(workload, reason);
+            is_refused = true;
+        }
+        if !planner.options.targets.is_each() {
+            optional_rights.want_for(planner, plan);
+            optional_rights.review(client, &mut dry_runs.forbidden).await?;
+        }
+        Ok(is_refused || dry_runs.forbidden != plan.forbidden)
     }
 }
 

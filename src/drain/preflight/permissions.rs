@@ -8,9 +8,8 @@ use crate::drain::findings::Unchecked;
 use crate::drain::ids;
 use crate::drain::options::{Mode, Options, Removal};
 use crate::drain::plan::{Plan, Planner};
-use crate::drain::policy::Decision;
 use crate::drain::policy::filters::FilterResult;
-use crate::drain::snapshot::{Controller, Lookup, Pod, WorkloadRef};
+use crate::drain::snapshot::{Controller, DryRuns, Lookup, Pod, Snapshot, WorkloadRef};
 use crate::k8s::Str;
 use crate::report::{Finding, Severity};
 use crate::words;
@@ -25,15 +24,20 @@ impl Steps {
         if options.targets.is_each() {
             return Self([("read", BTreeSet::new())].into());
         }
-        let surge = (options.mode == Mode::Surge).then_some("surge");
+        let surge = (options.surge == Some(true)).then_some("surge");
         let steps = ["read", "cordon", removal(options), "daemonsets"].into_iter().chain(surge);
         Self(steps.map(|step| (step, BTreeSet::new())).collect())
     }
 
-    pub fn of(planner: &Planner<'_>, plan: &Plan<'_>) -> Self {
+    pub fn of(planner: &Planner<'_>, plan: &Plan<'_>, dry_runs: &DryRuns) -> Self {
         let mut steps = Self::default();
-        steps.add(planner, plan);
+        steps.add(planner, plan, dry_runs);
         steps
+    }
+
+    /// Adds a step in one namespace. Returns whether it is new.
+    pub fn insert(&mut self, step: &'static str, namespace: &Str) -> bool {
+        self.0.entry(step).or_default().insert(namespace.clone())
     }
 
     /// A roll patches each node, cordoned or not.
@@ -41,7 +45,7 @@ impl Steps {
         Self([("cordon", BTreeSet::new())].into())
     }
 
-    pub fn add(&mut self, planner: &Planner<'_>, plan: &Plan<'_>) {
+    pub fn add(&mut self, planner: &Planner<'_>, plan: &Plan<'_>, dry_runs: &DryRuns) {
         let (cluster, options) = (planner.cluster, planner.options);
         self.0.entry("read").or_default();
         if plan.nodes.iter().any(|node| !node.spec.unschedulable || options.out_of_service) {
@@ -66,8 +70,11 @@ impl Steps {
                 if !options.leaves_to_taint(pod) {
                     take(removal(options), pod);
                 }
-                if workload_plan.surges(pod) && pod.detached().is_none() {
-                    take("surge", pod);
+                if planner.is_surge_asked() && workload_plan.surges(pod) && pod.detached().is_none()
+                {
+                    for step in detach_steps(cluster, dry_runs, &pod.namespace) {
+                        take(step, pod);
+                    }
                 }
                 if pod.spec.claims().next().is_some() && options.mode != Mode::BestEffort {
                     take("volumes", pod);
@@ -76,7 +83,7 @@ impl Steps {
         }
     }
 
-    fn needs(&self) -> Vec<Need> {
+    pub fn needs(&self) -> Vec<Need> {
         let profile = Profile::builtin("safeops-drain");
         let needs = |(step, namespaces): (&&str, &BTreeSet<Str>)| {
             let install = Install {
@@ -86,6 +93,18 @@ impl Steps {
             profile.iter().flat_map(|profile| profile.step(step, &install)).collect::<Vec<_>>()
         };
         self.0.iter().flat_map(needs).collect()
+    }
+}
+
+/// The steps that detaching a pod takes. Only OpenShift gives a namespace a range of UIDs.
+pub fn detach_steps(cluster: &Snapshot, dry_runs: &DryRuns, namespace: &str) -> Vec<&'static str> {
+    let namespace = cluster.namespace(namespace).ok().flatten();
+    let is_openshift =
+        namespace.is_some_and(|meta| meta.annotations.contains("openshift.io/sa.scc.uid-range"));
+    if is_openshift || dry_runs.guards_owner_references {
+        vec!["surge", "surge-openshift"]
+    } else {
+        vec!["surge"]
     }
 }
 
@@ -140,52 +159,25 @@ pub async fn check(server: &Client, steps: &Steps) -> Result<Vec<Finding>, ApiEr
     Ok(findings)
 }
 
-/// Where the caller may not take pods out of their Services, the drain evicts them as they are.
-/// Takes those steps out of the plan, and says so.
-pub async fn check_withdrawals(
-    server: &Client,
-    plan: &mut Plan<'_>,
-) -> Result<Option<Finding>, ApiError> {
-    let steps = &mut plan.simulation.steps;
-    let withdrawals = steps.iter().filter(|(_, step)| *step == Decision::Withdraw);
-    let namespaces: BTreeSet<Str> = withdrawals.map(|(pod, _)| pod.namespace.clone()).collect();
-    if namespaces.is_empty() {
-        return Ok(None);
-    }
-    let needs = Steps([("settle", namespaces)].into()).needs();
-    let answers =
-        Reviewer::for_caller(server).ask(needs.iter().map(|need| &need.permission)).await?;
-    let (mut missing, mut explicit_denials) = (Vec::new(), BTreeSet::new());
-    for need in &needs {
-        match answers.get(&need.permission) {
-            Some(Verdict::Denied) => {}
-            Some(Verdict::ExplicitDeny(reason)) => drop(explicit_denials.insert(reason.as_str())),
-            Some(Verdict::Allowed | Verdict::Unknown(_)) | None => continue,
-        }
-        missing.push(need);
-    }
-    if missing.is_empty() {
-        return Ok(None);
-    }
-    let refused: BTreeSet<&str> = missing.iter().flat_map(|it| it.permission.namespace()).collect();
-    steps.retain(|(pod, step)| *step != Decision::Withdraw || !refused.contains(&*pod.namespace));
-    let finding = forbidden(server, &missing, &explicit_denials).await?;
-    Ok(Some(Finding { id: ids::traffic::SETTLE_FORBIDDEN, severity: Severity::Info, ..finding }))
-}
-
-async fn forbidden(
+/// The error on needs that the caller lacks, with the grant.
+pub async fn forbidden(
     server: &Client,
     missing: &[&Need],
     explicit_denials: &BTreeSet<&str>,
 ) -> Result<Finding, ApiError> {
-    let mut lacks: BTreeMap<(String, &str), BTreeSet<&str>> = BTreeMap::new();
+    let mut lacks: BTreeMap<(&str, String), BTreeSet<&str>> = BTreeMap::new();
     for need in missing {
         lacks
-            .entry((action(&need.permission), &need.purpose.consequence))
+            .entry((&need.purpose.consequence, action(&need.permission)))
             .or_default()
             .extend(need.permission.namespace());
     }
-    let lines = lacks.into_iter().map(|((action, consequence), namespaces)| {
+    let mut by_consequence: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    for ((consequence, action), namespaces) in lacks {
+        by_consequence.entry((consequence, namespaces)).or_default().push(action);
+    }
+    let lines = by_consequence.into_iter().map(|((consequence, namespaces), actions)| {
+        let action = words::list(actions);
         let place = if namespaces.is_empty() {
             "cluster-wide".into()
         } else {

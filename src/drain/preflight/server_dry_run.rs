@@ -11,13 +11,15 @@ use crate::drain::operators;
 use crate::drain::options::DryRun;
 use crate::drain::plan::{Plan, Planner, Surge, WorkloadPlan, surge};
 use crate::drain::snapshot::{OnEviction, OwnerKind, Pod, PodRequest, WorkloadRef};
-use crate::drain::writes::eviction::{self, EvictionResponse};
+use crate::drain::writes::eviction::{self, EvictionResponse, Precondition};
 use crate::drain::writes::pod;
 use crate::k8s::Kind;
 use crate::report::{Finding, Severity};
 
 /// With `--all`, as each dry run goes through the cluster's webhooks.
 const MOST_DRY_RUNS: usize = 500;
+/// How the admission plugin OwnerReferencesPermissionEnforcement refuses.
+const OWNER_REFERENCE_GUARD: &str = "cannot set an ownerRef on a resource you can't delete";
 const WHAT: &str = "that admission lets the evictions through";
 
 #[derive(Default)]
@@ -47,12 +49,22 @@ pub async fn cordons(client: &Client, plan: &Plan<'_>) -> Vec<Finding> {
     join_all(cordons).await.into_iter().flatten().collect()
 }
 
+/// Why the server would not let a pod be detached.
+pub enum DetachRefusal {
+    /// The caller may not patch it.
+    Forbidden,
+    /// The caller may not delete it, and so may not change its owner references.
+    OwnerReferences,
+    /// In the words of admission.
+    Denied(String),
+}
+
 /// The planned surges whose detach the server refuses, and why.
 pub async fn detaches(
     client: &Client,
     planner: &Planner<'_>,
     plan: &Plan<'_>,
-) -> Result<Vec<(WorkloadRef, String)>, ApiError> {
+) -> Result<Vec<(WorkloadRef, DetachRefusal)>, ApiError> {
     let planned = plan.workloads.iter().filter(|it| it.surge == Surge::Planned);
     let attempts = planned.map(async |workload| {
         let detach = |it| {
@@ -62,16 +74,19 @@ pub async fn detaches(
             ))
         };
         let Some(request) = workload.pods().find_map(detach) else { return Ok(None) };
-        match client.read(&request.dry_run()).await {
-            // A missing right has its own finding, and a pod that has changed is read again.
-            Err(error) if is_rbac_denial(&error) || matches!(error.code(), Some(404 | 409)) => {
-                Ok(None)
+        let refusal = match client.read(&request.dry_run()).await {
+            // A pod that has changed is read again.
+            Err(error) if matches!(error.code(), Some(404 | 409)) => return Ok(None),
+            Err(error) if is_rbac_denial(&error) => DetachRefusal::Forbidden,
+            Err(ApiError::Refused(status)) if status.message.contains(OWNER_REFERENCE_GUARD) => {
+                DetachRefusal::OwnerReferences
             }
             Err(ApiError::Refused(status)) if status.code != 401 => {
-                Ok(Some((workload.workload_ref.clone(), status.message)))
+                DetachRefusal::Denied(status.message)
             }
-            answer => answer.map(|_| None),
-        }
+            answer => return answer.map(|_| None),
+        };
+        Ok(Some((workload.workload_ref.clone(), refusal)))
     });
     Ok(try_join_all(attempts).await?.into_iter().flatten().collect())
 }
@@ -87,7 +102,7 @@ pub async fn evictions(client: &Client, planner: &Planner<'_>, plan: &Plan<'_>) 
         let active =
             workload.pods().filter(|pod| pod.is_active() && !planner.options.leaves_to_taint(pod));
         for pod in active.take(if each_pod { usize::MAX } else { 1 }) {
-            let request = eviction::request(pod, false, planner.options).dry_run();
+            let request = eviction::request(pod, Precondition::Uid, planner.options).dry_run();
             responses.push((pod, EvictionResponse::from(client.send(&request).await)));
         }
         (workload, responses)
@@ -154,6 +169,7 @@ fn refusal(
         EvictionResponse::Accepted
         | EvictionResponse::Gone
         | EvictionResponse::Changed
+        | EvictionResponse::OnlyWhileReady
         | EvictionResponse::NamespaceTerminating => return None,
         // The checks have judged the PDBs, or have said that they could not.
         EvictionResponse::Pdb { cause, .. } => {

@@ -103,7 +103,7 @@ impl Preflight<'_> {
         for node in nodes.chunks(1) {
             let (plan, mut checked) = self.plan_and_check(node).await?;
             if let Some(client) = server {
-                steps.add(&self.planner, &plan);
+                steps.add(&self.planner, &plan, &self.dry_runs);
                 checked.findings.extend(evictions.check(client, &self.planner, &plan).await);
                 if self.planner.options.dry_run == DryRun::Server {
                     checked.findings.extend(server_dry_run::cordons(client, &plan).await);
@@ -112,10 +112,11 @@ impl Preflight<'_> {
             disruptions.push(Disruption::of(&self.planner, &plan, &checked.findings));
             all.add(&self.planner, &plan, checked);
         }
-        let rights = match server {
-            Some(client) => permissions::check(client, &steps).await?,
-            None => Vec::new(),
-        };
+        let mut rights = Vec::new();
+        if let Some(client) = server {
+            rights = permissions::check(client, &steps).await?;
+            rights.extend(self.optional_rights.note(client).await?);
+        }
         Ok(EachAlone { rights, findings: all.report().findings, disruptions })
     }
 }

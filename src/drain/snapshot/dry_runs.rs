@@ -1,5 +1,6 @@
-//! What the server answered to dry runs, as plain data.
+//! What the server answered to dry runs and access reviews, as plain data.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -13,6 +14,18 @@ pub struct DryRuns {
     admissions: FxHashMap<(Controller, Str, Str), Admission>,
     /// Why the server refuses to detach a pod of this Deployment.
     pub detach_refusals: FxHashMap<WorkloadRef, String>,
+    /// Only those who may delete a pod may change its owner references, as on OpenShift.
+    pub guards_owner_references: bool,
+    pub forbidden: ForbiddenWrites,
+}
+
+/// The namespaces in which the caller may not make a write that settling needs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ForbiddenWrites {
+    /// Marking a pod not ready.
+    pub withdrawal: BTreeSet<Str>,
+    /// Taking a place in a PDB's status, and giving it back.
+    pub reservation: BTreeSet<Str>,
 }
 
 /// The answer to the creation of a replacement.

@@ -44,6 +44,7 @@ mod workload;
 mod workload_ref;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -113,6 +114,8 @@ pub struct Snapshot {
     pub longhorn: BTreeMap<Str, Known<Longhorn>>,
     /// What adds nodes when pods do not fit, such as "Karpenter".
     pub node_autoscaler: Option<&'static str>,
+    /// The longest `minSyncPeriod` of any kube-proxy, or zero where none shows one.
+    pub proxy_sync_period: Duration,
 }
 
 impl Snapshot {

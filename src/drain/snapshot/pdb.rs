@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::{Condition, Pod};
 use crate::k8s::{Meta, ObjectRef, Selector, Str};
@@ -35,7 +35,8 @@ pub struct ReportedStatus {
     pub current_healthy: i32,
     pub desired_healthy: i32,
     pub expected_pods: i32,
-    pub disrupted_pods: BTreeMap<Str, IgnoredAny>,
+    /// The pods that have been given a place, and when. None of them counts as healthy.
+    pub disrupted_pods: BTreeMap<Str, Option<Timestamp>>,
     pub conditions: Vec<Condition>,
 }
 
@@ -63,6 +64,11 @@ impl Pdb {
     pub fn covers(&self, pod: &Pod) -> bool {
         self.metadata.namespace == pod.namespace
             && self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+    }
+
+    /// Whether the pod has been given a place in this PDB.
+    pub fn lists_as_disrupted(&self, pod: &Pod) -> bool {
+        self.status.as_ref().is_some_and(|status| status.disrupted_pods.contains_key(&pod.name))
     }
 
     /// Why the controller cannot compute this budget, if it says so.

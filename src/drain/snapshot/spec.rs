@@ -45,6 +45,7 @@ parts! {
         #[serde(skip)]
         pub software: Option<Software>,
         pub host_network: bool,
+        pub readiness_gates: Vec<ReadinessGate>,
         pub containers: Vec<Container>,
         pub init_containers: Vec<Container>,
         pub resources: Resources,
@@ -74,6 +75,11 @@ parts! {
 
     struct Probe {
         initial_delay_seconds: u32,
+    }
+
+    /// A condition that must be true before the pod is ready.
+    pub struct ReadinessGate {
+        pub condition_type: Str,
     }
 
     struct Lifecycle {
@@ -322,6 +328,14 @@ impl PodSpec {
     pub fn pre_stop_seconds(&self) -> u64 {
         let hooks = self.containers.iter().flat_map(|container| &container.lifecycle);
         hooks.map(|lifecycle| lifecycle.pre_stop.sleep.seconds).max().unwrap_or(0)
+    }
+
+    /// How long every container is sure to go on serving after the pod's deletion.
+    pub fn shortest_pre_stop_seconds(&self) -> u64 {
+        let sleep = |container: &Container| {
+            container.lifecycle.as_ref().map_or(0, |lifecycle| lifecycle.pre_stop.sleep.seconds)
+        };
+        self.containers.iter().map(sleep).min().unwrap_or(0)
     }
 
     pub fn has_pre_stop_hook(&self) -> bool {

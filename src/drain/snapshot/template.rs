@@ -167,5 +167,6 @@ fn empty() -> Snapshot {
         service_accounts: none(),
         longhorn: BTreeMap::new(),
         node_autoscaler: None,
+        proxy_sync_period: Default::default(),
     }
 }

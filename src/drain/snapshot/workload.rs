@@ -63,6 +63,8 @@ pub struct Revisions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rollout {
     Settled,
+    /// Settled, but its `maxUnavailable` lets a rollout stop every old pod before a new one is ready.
+    StopsFirst,
     Recreate,
     NoSurge,
     Paused,
@@ -194,7 +196,21 @@ impl WireWorkload {
             Some(IntOrPercent::Count(0) | IntOrPercent::Percent(0)) => Rollout::NoSurge,
             _ if self.spec.paused => Rollout::Paused,
             _ if self.rollout() != RolloutState::Complete => Rollout::InProgress,
+            _ if self.max_unavailable() >= self.spec.replicas.unwrap_or(1) => Rollout::StopsFirst,
             _ => Rollout::Settled,
+        }
+    }
+
+    /// How many pods a Deployment's rollout may have unavailable. A percentage rounds down.
+    fn max_unavailable(&self) -> u32 {
+        let rolling_update = self.spec.strategy.rolling_update.as_ref();
+        let given = rolling_update.and_then(|update| update.max_unavailable.clone());
+        let given = given.and_then(|value| IntOrPercent::try_from(value).ok());
+        match given.unwrap_or(IntOrPercent::Percent(25)) {
+            IntOrPercent::Count(count) => count,
+            IntOrPercent::Percent(percent) => {
+                percent.saturating_mul(self.spec.replicas.unwrap_or(1)) / 100
+            }
         }
     }
 }

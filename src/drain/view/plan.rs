@@ -1,6 +1,7 @@
 //! A checked plan: the verdict, then each workload and what happens to it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use crate::drain::plan::{Plan, Planner, WorkloadPlan};
 use crate::drain::policy::Decision;
 use crate::drain::policy::filters::FilterResult;
 use crate::drain::snapshot::{Node, WorkloadRef};
-use crate::k8s::Str;
+use crate::k8s::{Str, duration};
 use crate::report::{Block, Finding, PlainDetail, Report, Table, Tone};
 use crate::words;
 
@@ -29,6 +30,7 @@ pub fn report<'a>(planner: &Planner<'a>, plan: &Plan<'a>, checked: Checked) -> R
     let mut detail = PlainDetail::default();
     detail.body.extend(workloads(planner, plan, &actions).map(Block::Table));
     detail.body.extend(staying(&actions).map(Block::Paragraph));
+    detail.body.extend(slow_proxy(planner, plan).map(Block::Paragraph));
     detail.json.insert("pods".into(), pods.collect());
     detail.json.insert("workloads".into(), plan.workloads.iter().map(workload_json).collect());
     let nodes = plan.nodes.iter().map(|node| node.object());
@@ -75,6 +77,20 @@ pub fn events(plan: &Plan<'_>, options: &Options) -> Vec<Event> {
         events.push(Event::Drained(node.metadata.name.clone()));
     }
     events
+}
+
+/// Says why the pods settle for longer than usual.
+fn slow_proxy(planner: &Planner<'_>, plan: &Plan<'_>) -> Option<String> {
+    let settle = planner.guards.settle;
+    let is_longer = settle > planner.options.settle(Duration::ZERO);
+    let settles = plan.simulation.steps.iter().any(|(_, step)| *step == Decision::Withdraw);
+    (is_longer && settles).then(|| {
+        let period = duration::format(planner.cluster.proxy_sync_period);
+        format!(
+            "Pods settle for {}, as kube-proxy waits {period} between syncs.",
+            duration::format(settle)
+        )
+    })
 }
 
 fn workload_json(workload: &WorkloadPlan<'_>) -> Value {

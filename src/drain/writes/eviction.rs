@@ -6,11 +6,37 @@ use k8s_openapi::api::policy::v1::Eviction;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
 use serde_json::json;
 
+use super::{pod, reservation};
 use crate::cluster::{ApiError, Client, Request};
 use crate::drain::options::{Options, Removal};
-use crate::drain::snapshot::{Pdb, Pod};
-use crate::k8s::{Kind, ListOptions, decode};
+use crate::drain::snapshot::Pod;
+use crate::k8s::{Kind, Str};
 
+/// The requests that remove one pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PodRemoval {
+    /// The pod is out of its Services, and so has taken its place in its PDB.
+    pub is_withdrawn: bool,
+    pub precondition: Precondition,
+    /// The PDB in which the pod has a place to give back first. The server counts that place against
+    /// the eviction of a ready pod.
+    pub release_from: Option<Str>,
+}
+
+/// What must be unchanged for a pod to be removed. A detached or withdrawn pod goes only as it was
+/// last seen: another run may have rolled its surge back, or the kubelet may have put it back into
+/// its Services.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precondition {
+    #[default]
+    Uid,
+    /// The server charges the PDB before it tests this, so a failure leaves a place to give back.
+    Version,
+    /// The version is compared by a read just before, for a caller who could not give a place back.
+    VersionByRead,
+}
+
+/// The server's answer to a write that removes, detaches or withdraws a pod.
 #[derive(Debug)]
 pub enum EvictionResponse {
     Accepted,
@@ -22,6 +48,8 @@ pub enum EvictionResponse {
         cause: String,
         retry_after: Option<Duration>,
     },
+    /// Its PDB would not let the pod go once it is withdrawn.
+    OnlyWhileReady,
     /// The namespace's deletion will take the pod.
     NamespaceTerminating,
     /// Admission refuses. An operator does so while it moves the pod itself.
@@ -34,10 +62,26 @@ pub enum EvictionResponse {
     Failed(ApiError),
 }
 
-/// A detached or withdrawn pod is evicted only as it was last seen: another run may have rolled its
-/// surge back, or the kubelet may have put it back into its Services.
-pub fn request(pod: &Pod, is_withdrawn: bool, options: &Options) -> Request {
-    let is_pinned = is_withdrawn || pod.detached().is_some();
+impl PodRemoval {
+    pub async fn send(&self, client: &Client, pod: &Pod, options: &Options) -> EvictionResponse {
+        if let Some(pdb) = &self.release_from
+            && let Err(error) = reservation::release(client, pod, pdb).await
+            && error.code() != Some(403)
+        {
+            return EvictionResponse::Busy(error);
+        }
+        if self.precondition == Precondition::VersionByRead
+            && let Ok(Some(current)) = pod::read_again(client, pod).await
+            && current.resource_version != pod.resource_version
+        {
+            return EvictionResponse::Changed;
+        }
+        client.send(&request(pod, self.precondition, options)).await.into()
+    }
+}
+
+pub fn request(pod: &Pod, precondition: Precondition, options: &Options) -> Request {
+    let is_pinned = precondition == Precondition::Version;
     let delete = DeleteOptions {
         preconditions: Some(Preconditions {
             uid: Some(pod.uid.to_string()),
@@ -56,22 +100,6 @@ pub fn request(pod: &Pod, is_withdrawn: bool, options: &Options) -> Request {
             Request::post(&format!("{path}/eviction"), &json!(eviction))
         }
     }
-}
-
-/// Whether the pod's PDB has already given it a place, and holds without it. The server charges a PDB
-/// before it tests an eviction's preconditions, and then refuses that same pod for two minutes.
-pub async fn is_granted(client: &Client, pod: &Pod) -> bool {
-    let mut pdbs: Vec<Pdb> = Vec::new();
-    let mut keep = |json: &[u8]| decode(json).map(|pdb| pdbs.push(pdb));
-    let listed = client.list(&Kind::PDB, &ListOptions::namespace(&pod.namespace), &mut keep).await;
-    let grants = |pdb: &Pdb| {
-        pdb.status.as_ref().is_some_and(|status| {
-            status.disrupted_pods.contains_key(&pod.name)
-                && status.observed_generation >= pdb.metadata.generation
-                && status.current_healthy >= status.desired_healthy
-        })
-    };
-    listed.is_ok() && pdbs.iter().any(|pdb| pdb.covers(pod) && grants(pdb))
 }
 
 impl<T> From<Result<T, ApiError>> for EvictionResponse {

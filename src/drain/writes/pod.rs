@@ -1,11 +1,12 @@
 //! The patches by which a drain detaches a pod, restores it, and takes it out of its Services.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::MANAGER;
-use crate::cluster::Request;
-use crate::drain::snapshot::Pod;
+use crate::cluster::{ApiError, Client, Request};
 use crate::drain::snapshot::record::{self, Detached, HASH, Identity, WITHDRAWN};
+use crate::drain::snapshot::{Interner, Pod, WirePod};
 use crate::k8s::Kind;
 
 /// Holds only if the pod is still as it was seen.
@@ -49,7 +50,22 @@ pub fn withdraw(pod: &Pod) -> Request {
         "status": "False",
         "reason": WITHDRAWN,
         "message": "Taken out of its Services ahead of its eviction",
-        "lastTransitionTime": jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+        "lastTransitionTime": api_time(Timestamp::now()),
     });
     patch(pod, "/status", json!({"status": {"conditions": [not_ready]}}))
+}
+
+/// A time as the API stores it, in whole seconds.
+pub(super) fn api_time(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
+/// The pod as the server has it now, unless it is terminating or gone.
+pub(super) async fn read_again(client: &Client, pod: &Pod) -> Result<Option<Pod>, ApiError> {
+    let get = Request::get(&Kind::POD.object_path(&pod.namespace, &pod.name));
+    let current = match client.read_as::<WirePod>(&get).await {
+        Err(error) if error.code() == Some(404) => return Ok(None),
+        read => Interner::default().pod(read?),
+    };
+    Ok((current.uid == pod.uid && current.deletion.is_none()).then_some(current))
 }

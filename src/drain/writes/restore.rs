@@ -8,10 +8,9 @@ use futures::future::join_all;
 
 use super::retry::until_it_holds;
 use super::{pod, surplus};
-use crate::cluster::{ApiError, Client, Request};
+use crate::cluster::{ApiError, Client};
 use crate::drain::events::{Event, Observer};
-use crate::drain::snapshot::{Interner, Pod, WirePod};
-use crate::k8s::Kind;
+use crate::drain::snapshot::Pod;
 
 /// Gives detached pods back to their ReplicaSets, each once its replacement has been out of its
 /// Services for `settle`. Returns for each whether there was one to give back.
@@ -50,15 +49,10 @@ pub async fn restore_all<'p>(
 }
 
 async fn restore(client: &Client, pod: &Pod, patience: Duration) -> Result<bool, ApiError> {
-    let get = Request::get(&Kind::POD.object_path(&pod.namespace, &pod.name));
     let mut tried = false;
     let attempt = async || {
-        let now = match client.read_as::<WirePod>(&get).await {
-            Err(error) if error.code() == Some(404) => return Ok(false),
-            read => Interner::default().pod(read?),
-        };
-        let is_same = now.uid == pod.uid && now.deletion.is_none();
-        let Some(record) = now.detached().filter(|_| is_same) else { return Ok(tried) };
+        let Some(now) = pod::read_again(client, pod).await? else { return Ok(false) };
+        let Some(record) = now.detached() else { return Ok(tried) };
         tried = true;
         client.send(&pod::restore(&now, &record)).await.map(|_| true)
     };

@@ -8,11 +8,12 @@ use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::pod;
+use super::{pod, reservation};
 use crate::cluster::{ApiError, Client, Request};
 use crate::drain::events::Event;
+use crate::drain::settle_timer::SettleTimer;
 use crate::drain::snapshot::record::{Detached, HASH};
-use crate::drain::snapshot::{Interner, Pod};
+use crate::drain::snapshot::{Interner, Pod, Service};
 use crate::k8s::{Kind, ListOptions, Operator, Requirement, Selector, Str, decode};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -53,19 +54,26 @@ pub async fn withdraw(
     patience: Duration,
     tell: &impl Fn(Event),
 ) {
-    let deadline = Instant::now() + STATUS_PASSES + settle;
-    let (mut services, mut told) = (BTreeSet::new(), None);
-    let mut settling: Option<(Str, Instant)> = None;
-    while !settle.is_zero() && Instant::now() < deadline {
+    if settle.is_zero() {
+        return;
+    }
+    let started = Instant::now();
+    let local = timeout(patience, local_services(client, detached)).await.unwrap_or_default();
+    let mut services = BTreeSet::new();
+    let mut timer = SettleTimer::default();
+    let mut told = None;
+    let mut version = None;
+    while started.elapsed() < STATUS_PASSES.saturating_add(settle) {
         let Ok(Ok(Some(seen))) = timeout(patience, observe(client, detached, &services)).await
         else {
             return;
         };
-        let earlier = settling.take();
-        match seen.next_step() {
+        match seen.next_step(&local) {
             Step::Restore => return,
-            Step::Wait => {}
+            Step::Wait => timer.note_back(Instant::now()),
             Step::Withdraw(surplus) => {
+                timer.note_back(Instant::now());
+                let _ = timeout(patience, reserve(client, surplus)).await;
                 match timeout(patience, client.send(&pod::withdraw(surplus))).await {
                     Ok(Ok(_)) if told.replace(surplus.key()) != Some(surplus.key()) => {
                         tell(Event::Withdrawing(surplus.key()));
@@ -76,13 +84,16 @@ pub async fn withdraw(
                 }
             }
             Step::Settle(surplus) => {
-                // The kubelet and another run could each have written since.
-                let earlier = earlier.filter(|(version, _)| *version == surplus.resource_version);
-                let since = earlier.map_or_else(Instant::now, |(_, since)| since);
-                if since.elapsed() >= settle {
+                let now = Instant::now();
+                // The kubelet and another run could each have written since the last look.
+                let earlier = version.replace(surplus.resource_version.clone());
+                if earlier.as_ref() != Some(&surplus.resource_version) {
+                    timer.note_back(now);
+                }
+                timer.note_out(now);
+                if timer.has_settled(settle, now) {
                     return;
                 }
-                settling = Some((surplus.resource_version.clone(), since));
             }
         }
         services = seen.services;
@@ -90,8 +101,31 @@ pub async fn withdraw(
     }
 }
 
+/// Keeps other evictors from the place that the surplus pod makes in its PDB, where that can be done.
+async fn reserve(client: &Client, surplus: &Pod) {
+    let pdbs = reservation::pdbs(client, &ListOptions::namespace(&surplus.namespace)).await;
+    if let Some(pdb) = pdbs.iter().flatten().find(|pdb| pdb.covers(surplus)) {
+        let _ = reservation::reserve(client, surplus, &pdb.metadata.name).await;
+    }
+}
+
+/// The `Local` Services of the pod's namespace, as far as they can be read.
+async fn local_services(client: &Client, pod: &Pod) -> BTreeSet<Str> {
+    let mut names = BTreeSet::new();
+    let mut keep = |json: &[u8]| {
+        let service: Service = decode(json)?;
+        if service.is_local() {
+            names.insert(service.metadata.name);
+        }
+        Ok(())
+    };
+    let _ = client.list(&Kind::SERVICE, &ListOptions::namespace(&pod.namespace), &mut keep).await;
+    names
+}
+
 impl Observation {
-    fn next_step(&self) -> Step<'_> {
+    /// `local` are the Services that need an endpoint on each node that gets their requests.
+    fn next_step(&self, local: &BTreeSet<Str>) -> Step<'_> {
         let all = || self.attached.iter().chain([&self.detached]);
         let has_failed_pod = all().any(|it| !it.pod.is_ready() && !it.pod.is_withdrawn());
         if self.services.is_empty() || self.attached.len() < self.desired || has_failed_pod {
@@ -103,16 +137,22 @@ impl Observation {
         let surplus = surplus.unwrap_or(&self.detached);
         let others = || all().filter(|it| it.pod.uid != surplus.pod.uid);
         let is_spare = |service| others().any(|it| it.serves.contains(service));
+        let is_spare_on_node = |service| {
+            others()
+                .any(|other| other.pod.node == surplus.pod.node && other.serves.contains(service))
+        };
         if others().any(|it| it.pod.is_withdrawn()) {
             Step::Wait
         } else if surplus.pod.is_withdrawn() {
             if surplus.serves.is_empty() { Step::Settle(&surplus.pod) } else { Step::Wait }
         } else if self.attached.is_empty() {
             Step::Restore
-        } else if surplus.serves.iter().all(is_spare) {
+        } else if !surplus.serves.iter().all(is_spare) {
+            Step::Wait
+        } else if surplus.serves.intersection(local).all(is_spare_on_node) {
             Step::Withdraw(&surplus.pod)
         } else {
-            Step::Wait
+            Step::Restore
         }
     }
 }
@@ -227,6 +267,22 @@ mod tests {
     }
 
     #[test]
+    fn a_nodes_last_endpoint_of_a_local_service_is_not_withdrawn() {
+        let services = BTreeSet::from([Str::from("web")]);
+        for (node, is_withdrawn) in [("a", true), ("b", false)] {
+            let mut replacement = replica(1, 's');
+            replacement.pod.node = node.into();
+            let seen = Observation {
+                detached: replica(0, 's'),
+                attached: vec![replacement],
+                desired: 1,
+                services: services.clone(),
+            };
+            assert_eq!(matches!(seen.next_step(&services), Step::Withdraw(_)), is_withdrawn);
+        }
+    }
+
+    #[test]
     fn the_newest_replica_is_withdrawn_only_while_the_others_serve() {
         // The detached pod comes first.
         for (pods, desired, expected) in [
@@ -248,7 +304,7 @@ mod tests {
             let mut replicas = pods.chars().enumerate().map(|(at, state)| replica(at, state));
             let (detached, attached) = (replicas.next().unwrap(), replicas.collect());
             let seen = Observation { detached, attached, desired, services: ["web".into()].into() };
-            let step = match seen.next_step() {
+            let step = match seen.next_step(&BTreeSet::new()) {
                 Step::Restore => "restore".into(),
                 Step::Wait => "wait".into(),
                 Step::Withdraw(pod) => format!("withdraw {}", pod.name),

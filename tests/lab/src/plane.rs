@@ -39,11 +39,18 @@ pub struct Options {
     /// Whether a NoExecute taint deletes the pods that do not tolerate it.
     pub taint_eviction: bool,
     pub scheduler: bool,
+    /// Whether changing a pod's owner references takes the right to delete it, as on OpenShift.
+    pub guard_owner_references: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { controller_manager: true, taint_eviction: true, scheduler: true }
+        Self {
+            controller_manager: true,
+            taint_eviction: true,
+            scheduler: true,
+            guard_owner_references: false,
+        }
     }
 }
 
@@ -89,7 +96,7 @@ impl Plane {
             authority,
             taints: Taints::default(),
             secret,
-            api_server_flags: api_server_flags(port, &etcd),
+            api_server_flags: api_server_flags(port, &etcd, options),
             servers: Mutex::default(),
             supervisor: Supervisor::new().expect("a shell and a temporary folder for the lab"),
         };
@@ -240,8 +247,8 @@ fn kill(mut child: Child) {
     let _ = child.wait();
 }
 
-fn api_server_flags(port: u16, etcd: &str) -> Vec<String> {
-    words(&format!(
+fn api_server_flags(port: u16, etcd: &str, options: &Options) -> Vec<String> {
+    let mut flags = words(&format!(
         "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} \
          --endpoint-reconciler-type=none --etcd-servers={etcd} --cert-dir=. \
          --tls-cert-file=serving.crt --tls-private-key-file=serving.key --client-ca-file=ca.crt \
@@ -251,7 +258,11 @@ fn api_server_flags(port: u16, etcd: &str) -> Vec<String> {
          --service-cluster-ip-range=10.96.0.0/16 --profiling=false \
          --disable-admission-plugins=TaintNodesByCondition \
          --audit-policy-file=audit-policy.json --audit-log-path=audit.log --audit-log-maxsize=10000"
-    ))
+    ));
+    if options.guard_owner_references {
+        flags.push("--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into());
+    }
+    flags
 }
 
 fn words(text: &str) -> Vec<String> {

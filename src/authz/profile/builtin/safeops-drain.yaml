@@ -41,16 +41,63 @@ needs:
     verbs: [get, delete]
     scope: target
     consequence: cannot drain with --disable-eviction
+  - step: reason
+    optional: true
+    resources: [events]
+    verbs: [create]
+    scope: cluster
+    consequence: leaves no Event that says who cordoned a node, and why
+
+  # Without these the drain evicts as kubectl does, and a note has the grant.
   - step: surge
     optional: true
     resources: [pods]
     verbs: [patch]
     scope: target
-    consequence: cannot start a replacement first with --surge
+    consequence: cannot start a replacement first
+  - step: surge-openshift
+    optional: true
+    resources: [pods]
+    verbs: [delete]
+    scope: target
+    consequence: cannot start a replacement first on OpenShift, which guards owner references
+  - step: surge-check
+    optional: true
+    apiGroups: [apps]
+    resources: [deployments, replicasets]
+    verbs: [get, list]
+    scope: target
+    consequence: cannot tell whether it is safe to start a replacement first
+  - step: surge-check
+    optional: true
+    resources: [services, resourcequotas]
+    verbs: [list]
+    scope: target
+    consequence: cannot tell whether it is safe to start a replacement first
+  - step: surge-check
+    optional: true
+    apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+    scope: target
+    consequence: cannot tell whether it is safe to start a replacement first
+  - step: surge-check
+    optional: true
+    apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
+    scope: target
+    consequence: cannot tell whether it is safe to start a replacement first
   - step: settle
     optional: true
     resources: [pods/status]
     verbs: [patch]
+    scope: target
+    consequence: evicts pods that still get requests, and some are lost
+  - step: settle
+    optional: true
+    resources: [services]
+    verbs: [list]
     scope: target
     consequence: evicts pods that still get requests, and some are lost
   - step: settle
@@ -60,12 +107,20 @@ needs:
     verbs: [list]
     scope: target
     consequence: evicts pods that still get requests, and some are lost
-  - step: reason
+  - step: reserve
     optional: true
-    resources: [events]
-    verbs: [create]
-    scope: cluster
-    consequence: leaves no Event that says who cordoned a node, and why
+    apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+    scope: target
+    consequence: cannot keep a pod's place in its PodDisruptionBudget while the pod leaves its Services
+  - step: reserve
+    optional: true
+    apiGroups: [policy]
+    resources: [poddisruptionbudgets/status]
+    verbs: [patch]
+    scope: target
+    consequence: cannot keep a pod's place in its PodDisruptionBudget while the pod leaves its Services
 
   # Without these the drain goes on, and reports the check as unknown.
   - step: watch
@@ -234,3 +289,16 @@ needs:
     verbs: [get]
     namespace: kube-system
     consequence: cannot tell whether an autoscaler will add nodes
+  - step: kube-proxy
+    optional: true
+    resources: [pods]
+    verbs: [get]
+    namespace: kube-system
+    consequence: cannot tell that a slow kube-proxy needs a longer settle time
+  - step: kube-proxy
+    optional: true
+    resources: [configmaps]
+    resourceNames: [kube-proxy, kube-proxy-config]
+    verbs: [get]
+    namespace: kube-system
+    consequence: cannot tell that a slow kube-proxy needs a longer settle time

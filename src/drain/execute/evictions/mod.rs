@@ -17,10 +17,9 @@ use crate::drain::events::Event;
 use crate::drain::policy::filters::Blocker;
 use crate::drain::policy::{WaitReason, Wave};
 use crate::drain::snapshot::{Pdb, WorkloadRef};
-use crate::drain::writes::eviction::EvictionResponse;
+use crate::drain::writes::eviction::{EvictionResponse, PodRemoval, Precondition};
 use crate::k8s::Str;
-use pod::MOST_WITHDRAWALS;
-pub use pod::{EvictionState, Observation, PodEviction, Refusal};
+pub use pod::{EvictionState, Observation, PodEviction, Refusal, Reservation};
 
 /// Fewer than the connections there are, so that reads get through.
 const WRITES_AT_ONCE: usize = 12;
@@ -131,7 +130,10 @@ impl Evictions {
         (eviction.state, eviction.wait) = (EvictionState::Requested(write.clone()), None);
         self.in_flight += 1;
         if let Some(key) = eviction.charged_gate()
-            && matches!(write, PodWrite::Withdraw | PodWrite::Evict { is_withdrawn: false })
+            && matches!(
+                write,
+                PodWrite::Withdraw(_) | PodWrite::Evict(PodRemoval { is_withdrawn: false, .. })
+            )
         {
             self.gates.ask(key, pdb);
         }
@@ -140,10 +142,27 @@ impl Evictions {
             PodWrite::Detach(_) => {
                 is_first(&mut eviction.is_surged).then(|| Event::Surging(eviction.pod.key()))
             }
-            PodWrite::Evict { .. } => {
+            PodWrite::Evict(_) => {
                 is_first(&mut eviction.is_requested).then(|| Event::Evicting(eviction.pod.key()))
             }
-            PodWrite::Withdraw => None,
+            PodWrite::Withdraw(withdrawal) => {
+                if withdrawal.reserve_in.is_some() {
+                    eviction.reservation = Reservation::Held;
+                }
+                if withdrawal.detach.is_some() {
+                    eviction.is_surged = true;
+                    eviction.is_replaced_while_settling = true;
+                }
+                None
+            }
+        }
+    }
+
+    /// Queues the pod again after a write that was refused, and that its removal can do without.
+    pub fn give_up_write(&mut self, uid: &str) {
+        if let Some(eviction) = self.pods.get_mut(uid) {
+            eviction.state = EvictionState::Queued;
+            self.in_flight -= 1;
         }
     }
 
@@ -158,29 +177,31 @@ impl Evictions {
         let it = self.pods.get_mut(uid)?;
         let EvictionState::Requested(write) = it.state.clone() else { return None };
         (it.state, self.in_flight) = (EvictionState::Queued, self.in_flight - 1);
-        let evicts = matches!(write, PodWrite::Evict { .. });
-        it.is_withdrawal_in_doubt =
-            write == PodWrite::Withdraw && matches!(response, EvictionResponse::Busy(_));
-        // Its PDB may have been charged, and then lets it go only once it is withdrawn again.
-        if write == (PodWrite::Evict { is_withdrawn: true })
-            && matches!(response, EvictionResponse::Changed)
-            && it.failures < MOST_WITHDRAWALS
-        {
-            it.withdrawals = 1;
+        let evicts = matches!(write, PodWrite::Evict(_));
+        let withdraws = matches!(write, PodWrite::Withdraw(_));
+        let evicts_withdrawn = matches!(&write, PodWrite::Evict(removal) if removal.is_withdrawn);
+        it.is_withdrawal_in_doubt = withdraws && matches!(response, EvictionResponse::Busy(_));
+        if it.reservation != Reservation::Unavailable {
+            it.reservation = reservation_after(&write, &response).unwrap_or(it.reservation);
         }
         let gate = it.charged_gate().filter(|_| !matches!(write, PodWrite::Detach(_))).cloned();
         match response {
             EvictionResponse::Accepted | EvictionResponse::NamespaceTerminating if evicts => {
                 (it.state, it.refusal) = (EvictionState::Evicted, None);
-                gate.filter(|_| write == PodWrite::Evict { is_withdrawn: false })
-                    .inspect(|key| self.gates.accept(key));
+                if let (Some(key), false) = (&gate, evicts_withdrawn) {
+                    self.gates.accept(key);
+                }
             }
-            EvictionResponse::Accepted if write == PodWrite::Withdraw => {
+            EvictionResponse::Accepted if withdraws => {
                 (it.state, it.refusal) =
                     (EvictionState::Patched(write, it.pod.resource_version.clone()), None);
                 it.withdrawals += 1;
-                gate.inspect(|key| self.gates.accept(key))
-                    .inspect(|key| self.gates.pause(key, now));
+                if let Some(key) = &gate {
+                    self.gates.accept(key);
+                    if it.settles_unreserved() {
+                        self.gates.pause(key, now);
+                    }
+                }
                 return (it.withdrawals == 1).then(|| Event::Withdrawing(it.pod.key()));
             }
             EvictionResponse::Accepted | EvictionResponse::Changed if !evicts => {
@@ -209,9 +230,10 @@ impl Evictions {
             EvictionResponse::Denied { .. }
             | EvictionResponse::Failed(_)
             | EvictionResponse::NamespaceTerminating
-                if write == PodWrite::Withdraw =>
+            | EvictionResponse::OnlyWhileReady
+                if withdraws =>
             {
-                it.withdrawals = MOST_WITHDRAWALS;
+                it.may_settle = false;
             }
             EvictionResponse::Denied { cause, .. } if !evicts => {
                 it.abandon(Refusal::ForGood(cause))
@@ -233,8 +255,9 @@ impl Evictions {
                 self.retry_after =
                     self.retry_after.max((error.code() == Some(429)).then_some(now + pause));
                 it.in_doubt |= !matches!(write, PodWrite::Detach(_));
-                gate.filter(|_| write == PodWrite::Withdraw)
-                    .inspect(|key| self.gates.pause(key, now));
+                if let (Some(key), true) = (&gate, withdraws && it.settles_unreserved()) {
+                    self.gates.pause(key, now);
+                }
                 it.back_off(error.to_string(), pause, now);
             }
             // The watch is about to show it gone or changed.
@@ -245,5 +268,25 @@ impl Evictions {
             }
         }
         None
+    }
+}
+
+/// What an answer tells of the pod's place in its PDB, if it tells anything.
+fn reservation_after(write: &PodWrite, response: &EvictionResponse) -> Option<Reservation> {
+    match (write, response) {
+        (
+            PodWrite::Withdraw(_),
+            EvictionResponse::Pdb { .. } | EvictionResponse::OnlyWhileReady,
+        ) => Some(Reservation::NotHeld),
+        (PodWrite::Evict(removal), EvictionResponse::Pdb { .. }) if !removal.is_withdrawn => {
+            Some(Reservation::NotHeld)
+        }
+        // The server charges the PDB before it tests the version, and the answer may have been lost.
+        (PodWrite::Evict(removal), EvictionResponse::Changed | EvictionResponse::Busy(_))
+            if removal.precondition == Precondition::Version =>
+        {
+            Some(Reservation::Held)
+        }
+        _ => None,
     }
 }

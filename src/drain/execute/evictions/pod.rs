@@ -12,12 +12,24 @@ use crate::drain::execute::objects::ObservedPod;
 use crate::drain::execute::pdb_gates::GateKey;
 use crate::drain::policy::filters::{Blocker, FilterResult};
 use crate::drain::policy::{Health, Progress, WaitReason, Wave};
+use crate::drain::settle_timer::{SettleTimer, most_withdrawals};
+use crate::drain::snapshot::record::Detached;
 use crate::drain::snapshot::{Pdb, Pod, WorkloadRef};
+use crate::drain::writes::eviction::{PodRemoval, Precondition};
+use crate::drain::writes::withdrawal::Withdrawal;
 use crate::k8s::Str;
 
-/// A pod that the kubelet keeps putting back into its Services is then evicted as it is.
-pub(super) const MOST_WITHDRAWALS: u32 = 3;
+/// What this drain has of a place in the status of a pod's PDB.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reservation {
+    /// No known PDB has a say in the pod's removal, or the caller may not write its status.
+    Unavailable,
+    NotHeld,
+    /// The PDB lists the pod as disrupted, or may.
+    Held,
+}
 
+/// One pod that must leave its node, and what the drain has done about that.
 pub struct PodEviction {
     /// As last seen.
     pub pod: Pod,
@@ -42,7 +54,13 @@ pub struct PodEviction {
     pub in_doubt: bool,
     /// It is detached, or may be.
     pub is_surged: bool,
-    pub(super) withdrawals: u32,
+    /// It was detached only so that its replacement starts while it settles.
+    pub is_replaced_while_settling: bool,
+    /// Nothing in the plan, and no answer of the server, speaks against withdrawing it.
+    pub may_settle: bool,
+    pub reservation: Reservation,
+    pub timer: SettleTimer,
+    pub(super) withdrawals: u64,
     /// The last withdrawal got no clear answer, so only the watch can show that it held.
     pub(super) is_withdrawal_in_doubt: bool,
     pub(super) failures: u32,
@@ -55,8 +73,8 @@ pub enum EvictionState {
     Requested(PodWrite),
     /// The watch has yet to show the outcome of this write, made to this version of the pod.
     Patched(PodWrite, Str),
-    /// It is marked not ready. The time is since when no EndpointSlice has had it.
-    Settling(Option<Instant>),
+    /// It is marked not ready.
+    Settling,
     Evicted,
     Gone,
     /// It no longer has to leave.
@@ -106,6 +124,10 @@ impl PodEviction {
             is_late: false,
             is_requested: false,
             in_doubt: false,
+            is_replaced_while_settling: false,
+            may_settle: true,
+            reservation: Reservation::Unavailable,
+            timer: SettleTimer::default(),
             withdrawals: 0,
             is_withdrawal_in_doubt: false,
             failures: 0,
@@ -127,15 +149,58 @@ impl PodEviction {
             EvictionState::Requested(write) | EvictionState::Patched(write, _) => {
                 !matches!(write, PodWrite::Detach(_))
             }
-            EvictionState::Settling(_) | EvictionState::Evicted | EvictionState::Gone => true,
+            EvictionState::Settling | EvictionState::Evicted | EvictionState::Gone => true,
             EvictionState::Queued | EvictionState::Spared | EvictionState::Abandoned(_) => {
                 self.in_doubt
             }
         }
     }
 
-    pub fn may_be_withdrawn(&self) -> bool {
-        self.withdrawals < MOST_WITHDRAWALS || matches!(self.state, EvictionState::Settling(_))
+    pub fn may_be_withdrawn(&self, settle: Duration) -> bool {
+        self.may_settle && self.withdrawals < most_withdrawals(settle)
+    }
+
+    /// The name of the PDB in which the drain may write a place for the pod.
+    fn reservable_pdb(&self) -> Option<&Str> {
+        match (&self.gate, self.reservation) {
+            (Some(GateKey::Pdb { name, .. }), Reservation::NotHeld | Reservation::Held) => {
+                Some(name)
+            }
+            _ => None,
+        }
+    }
+
+    /// The name of the PDB in which the pod has a place, or may have one.
+    pub fn reserved_in(&self) -> Option<&Str> {
+        if self.reservation == Reservation::Held { self.reservable_pdb() } else { None }
+    }
+
+    /// Whether withdrawing the pod takes a place in a PDB that the PDB's status does not show at once.
+    pub fn settles_unreserved(&self) -> bool {
+        self.gate.is_some() && self.reservation == Reservation::Unavailable
+    }
+
+    pub fn withdrawal(&self, detach: Option<Detached>) -> Withdrawal {
+        Withdrawal {
+            // A pod that the kubelet has put back gets requests until it is withdrawn again.
+            dry_runs_eviction: self.withdrawals == 0 || self.settles_unreserved(),
+            reserve_in: self.reservable_pdb().cloned(),
+            detach,
+        }
+    }
+
+    pub fn removal(&self, settle: Duration) -> PodRemoval {
+        let is_withdrawn = self.state == EvictionState::Settling;
+        let needs_version = (is_withdrawn && !settle.is_zero()) || self.pod.detached().is_some();
+        let precondition = if !needs_version {
+            Precondition::Uid
+        } else if self.settles_unreserved() {
+            Precondition::VersionByRead
+        } else {
+            Precondition::Version
+        };
+        let release_from = if is_withdrawn { None } else { self.reserved_in().cloned() };
+        PodRemoval { is_withdrawn, precondition, release_from }
     }
 
     /// The Eviction API charges a PDB only for a ready pod.
@@ -152,13 +217,14 @@ impl PodEviction {
 
     /// Whether it keeps other pods from asking its PDB.
     pub fn occupies_gate(&self) -> bool {
-        self.may_be_going()
-            && matches!(
-                self.state,
-                EvictionState::Requested(_)
-                    | EvictionState::Patched(..)
-                    | EvictionState::Settling(_)
-            )
+        match &self.state {
+            EvictionState::Requested(_) => self.may_be_going(),
+            // The PDB's own status keeps other pods from a place that is reserved.
+            EvictionState::Patched(..) | EvictionState::Settling => {
+                self.may_be_going() && self.reservation != Reservation::Held
+            }
+            _ => false,
+        }
     }
 
     pub fn progress(&self, settle: Duration, now: Instant) -> Progress {
@@ -168,13 +234,13 @@ impl PodEviction {
             EvictionState::Queued => Progress::BackingOff,
             EvictionState::Requested(write) | EvictionState::Patched(write, _) => match write {
                 PodWrite::Detach(_) => Progress::Detaching,
-                PodWrite::Withdraw => Progress::Withdrawing,
-                PodWrite::Evict { .. } => Progress::Evicting,
+                PodWrite::Withdraw(_) => Progress::Withdrawing,
+                PodWrite::Evict(_) => Progress::Evicting,
             },
-            EvictionState::Settling(Some(since)) if is_due && *since + settle <= now => {
+            EvictionState::Settling if is_due && self.timer.has_settled(settle, now) => {
                 Progress::Withdrawn
             }
-            EvictionState::Settling(_) => Progress::Withdrawing,
+            EvictionState::Settling => Progress::Withdrawing,
             EvictionState::Evicted => Progress::Evicting,
             EvictionState::Gone | EvictionState::Spared => Progress::Gone,
             EvictionState::Abandoned(_) => Progress::Abandoned,
@@ -199,10 +265,13 @@ impl PodEviction {
             state @ (EvictionState::Evicted | EvictionState::Abandoned(_)) => state,
             _ if self.in_doubt && pod.deletion.is_some() => EvictionState::Evicted,
             _ if !is_withdrawn => EvictionState::Queued,
-            _ if observation.is_in_endpoints => EvictionState::Settling(None),
-            EvictionState::Settling(Some(since)) => EvictionState::Settling(Some(since)),
-            _ => EvictionState::Settling(Some(now)),
+            _ => EvictionState::Settling,
         };
+        if self.state == EvictionState::Settling && !observation.is_in_endpoints {
+            self.timer.note_out(now);
+        } else {
+            self.timer.note_back(now);
+        }
         if is_withdrawn && std::mem::take(&mut self.is_withdrawal_in_doubt) {
             // Backing off would only give the kubelet time to put it back.
             (self.withdrawals, self.not_before) = (self.withdrawals + 1, None);
@@ -217,7 +286,7 @@ impl PodEviction {
         }
         match self.state {
             EvictionState::Queued => self.health = Health::of(pod),
-            EvictionState::Settling(_) => self.health = Health::Ready,
+            EvictionState::Settling => self.health = Health::Ready,
             _ => {}
         }
         self.is_surged |= pod.detached().is_some();

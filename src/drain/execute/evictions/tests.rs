@@ -8,9 +8,16 @@ use crate::drain::policy::filters::FilterResult;
 use crate::drain::policy::{Health, Progress};
 use crate::drain::sample::{self, node, pod};
 use crate::drain::snapshot::{Pod, WorkloadRef};
+use crate::drain::writes::withdrawal::Withdrawal;
 
 const UID: &str = "shop/web-0";
-const EVICT: PodWrite = PodWrite::Evict { is_withdrawn: false };
+const EVICT: PodWrite = PodWrite::Evict(PodRemoval {
+    is_withdrawn: false,
+    precondition: Precondition::Uid,
+    release_from: None,
+});
+const WITHDRAW: PodWrite =
+    PodWrite::Withdraw(Withdrawal { dry_runs_eviction: true, reserve_in: None, detach: None });
 
 fn answered(write: &PodWrite, response: EvictionResponse, now: Instant) -> Evictions {
     let cluster = sample::cluster([node("a"), pod("web-0", "a", json!({}))]);
@@ -37,9 +44,9 @@ fn each_answer_leaves_the_pod_in_its_state() {
         (EVICT, Busy(refused(503)), Progress::BackingOff, true),
         (EVICT, denied(), Progress::BackingOff, true),
         (EVICT, Failed(refused(403)), Progress::Abandoned, false),
-        (PodWrite::Withdraw, Accepted, Progress::Withdrawing, true),
-        (PodWrite::Withdraw, denied(), Progress::Queued, false),
-        (PodWrite::Withdraw, Failed(refused(403)), Progress::Queued, false),
+        (WITHDRAW, Accepted, Progress::Withdrawing, true),
+        (WITHDRAW, denied(), Progress::Queued, false),
+        (WITHDRAW, Failed(refused(403)), Progress::Queued, false),
     ] {
         let name = format!("{write:?} {response:?}");
         let evictions = answered(&write, response, now);
@@ -57,7 +64,7 @@ fn each_answer_leaves_the_pod_in_its_state() {
 fn a_withdrawal_whose_reply_was_lost_counts_once_the_watch_shows_it() {
     let (now, lost) = (Instant::now(), Status { code: 504, ..Status::default() });
     let lost = EvictionResponse::Busy(ApiError::Refused(lost));
-    let mut evictions = answered(&PodWrite::Withdraw, lost, now);
+    let mut evictions = answered(&WITHDRAW, lost, now);
     let it = evictions.pods.get_mut(UID).unwrap();
     let seen = ObservedPod { pod: sample::withdrawn(it.pod.clone()), reason: None };
     for _ in 0..2 {
@@ -88,7 +95,7 @@ fn a_pod_that_another_run_withdrew_is_guarded_as_a_ready_one_while_its_kubelet_l
 #[test]
 fn a_pod_settles_from_when_its_endpoints_are_gone_and_anew_if_the_kubelet_puts_it_back() {
     let (start, second) = (Instant::now(), Duration::from_secs(1));
-    let mut evictions = answered(&PodWrite::Withdraw, EvictionResponse::Accepted, start);
+    let mut evictions = answered(&WITHDRAW, EvictionResponse::Accepted, start);
     let pod = Pod { resource_version: "2".into(), ..evictions.pods[UID].pod.clone() };
     for (seconds, is_withdrawn, is_in_endpoints, expected) in [
         (0, true, true, Progress::Withdrawing),
@@ -106,5 +113,27 @@ fn a_pod_settles_from_when_its_endpoints_are_gone_and_anew_if_the_kubelet_puts_i
         };
         evictions.sync(0, observe, now);
         assert_eq!(evictions.pods[UID].progress(second * 3, now), expected, "after {seconds} s");
+    }
+}
+
+#[test]
+fn an_eviction_is_pinned_only_where_a_failure_cannot_leave_the_pod_stuck_in_its_pdb() {
+    use EvictionState::{Queued, Settling};
+    use Precondition::{Uid, Version, VersionByRead};
+    let mut evictions = answered(&WITHDRAW, EvictionResponse::Accepted, Instant::now());
+    let eviction = evictions.pods.get_mut(UID).unwrap();
+    eviction.gate = Some(GateKey::Pdb { namespace: "shop".into(), name: "web".into() });
+    for (state, reservation, settle, precondition, releases) in [
+        (Settling, Reservation::Held, 3, Version, false),
+        (Settling, Reservation::Unavailable, 3, VersionByRead, false),
+        (Settling, Reservation::NotHeld, 0, Uid, false),
+        (Queued, Reservation::Held, 3, Uid, true),
+        (Queued, Reservation::NotHeld, 3, Uid, false),
+    ] {
+        eviction.state = state;
+        eviction.reservation = reservation;
+        let removal = eviction.removal(Duration::from_secs(settle));
+        let found = (removal.precondition, removal.release_from.is_some());
+        assert_eq!(found, (precondition, releases), "{:?} {reservation:?}", eviction.state);
     }
 }

@@ -8,6 +8,8 @@ use crate::k8s::Str;
 use crate::report::Finding;
 
 pub struct Closing {
+    /// The pods that stay and may have a place in a PDB, each with the name of that PDB.
+    pub reserved: Vec<(Pod, Str)>,
     /// The pods that may be detached, and have not been evicted.
     pub surged: Vec<Pod>,
     pub nodes: Vec<NodeClosing>,
@@ -43,12 +45,21 @@ impl Executor<'_, '_> {
         let keeps_cordon = self.planner.options.keep_cordon
             || self.planner.options.out_of_service
             || self.is_best_effort();
-        let mut closing =
-            Closing { surged: Vec::new(), nodes: Vec::new(), findings: self.findings };
+        let mut closing = Closing {
+            reserved: Vec::new(),
+            surged: Vec::new(),
+            nodes: Vec::new(),
+            findings: self.findings,
+        };
         for (index, node) in self.nodes.all().iter().enumerate() {
             let pods = self.evictions.on(index);
             let surged = pods.clone().filter(|it| it.is_surged && !it.is_evicted());
             closing.surged.extend(surged.map(|it| it.pod.clone()));
+            for eviction in pods.clone().filter(|eviction| !eviction.is_evicted()) {
+                if let Some(pdb) = eviction.reserved_in() {
+                    closing.reserved.push((eviction.pod.clone(), pdb.clone()));
+                }
+            }
             let has_lost_pods = pods.clone().any(|it| it.is_requested && it.may_be_going());
             let names = |moved: bool| {
                 let leaving = pods.clone().filter(|it| it.state != EvictionState::Spared);

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::cache::Cache;
 use super::evictions::{EvictionState, Evictions, ResponseContext};
-use super::messages::{Input, Output, Presence};
+use super::messages::{Input, Output, PodWrite, Presence};
 use super::nodes::{Nodes, Stage};
 use super::other_drains::OtherDrains;
 use super::recovery::Recovery;
@@ -22,8 +22,8 @@ use super::{WARM_UP, diagnosis};
 use crate::drain::events::Event;
 use crate::drain::ids;
 use crate::drain::options::Mode;
-use crate::drain::plan::Planner;
-use crate::drain::snapshot::{PodSpec, WorkloadRef};
+use crate::drain::plan::{Planner, Surge};
+use crate::drain::snapshot::{ForbiddenWrites, PodSpec, WorkloadRef};
 use crate::drain::writes::cordon::Placed;
 use crate::drain::writes::eviction::EvictionResponse;
 use crate::k8s::{Kind, ObjectRef, Str};
@@ -37,8 +37,11 @@ pub struct Executor<'r, 'a> {
     planned: FxHashMap<Str, PlannedPod>,
     /// Whether a replacement may ignore the cordon, and so land on a node that is drained.
     may_return: bool,
-    /// The workloads that the check said would not be surged.
-    unfit_for_surge: FxHashSet<WorkloadRef>,
+    /// What the check found for each workload that it saw.
+    surges: FxHashMap<WorkloadRef, Surge>,
+    /// The workloads whose replacements start while their pods settle.
+    replaced_while_settling: FxHashSet<WorkloadRef>,
+    forbidden: ForbiddenWrites,
     /// Pods that came back and were allowed to.
     tolerated: FxHashSet<Str>,
     cache: Cache<'a>,
@@ -154,6 +157,16 @@ impl<'r, 'a> Executor<'r, 'a> {
             gives_up_on_pdb: is_best_effort
                 && self.planned.get(uid).is_some_and(|it| it.is_held_for_good),
         };
+        // Nobody asked for a surge that the check did not plan, so its refusal stops nothing.
+        let is_unplanned_surge = !self.planner.is_surge_asked()
+            && matches!(eviction.state, EvictionState::Requested(PodWrite::Detach(_)))
+            && self.surges.get(&eviction.workload) != Some(&Surge::Planned);
+        if is_unplanned_surge
+            && matches!(response, EvictionResponse::Denied { .. } | EvictionResponse::Failed(_))
+        {
+            self.recovery.forbid_surge(&eviction.workload);
+            return self.evictions.give_up_write(uid);
+        }
         let event = self.evictions.on_response(uid, response, &context, self.now);
         self.outputs.extend(event.map(Output::Tell));
         let is_abandoned = self

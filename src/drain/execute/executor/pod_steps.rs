@@ -5,16 +5,17 @@ use rustc_hash::FxHashMap;
 
 use super::Executor;
 use crate::drain::execute::cache::Listed;
-use crate::drain::execute::evictions::{EvictionState, Observation, PodEviction};
+use crate::drain::execute::evictions::{EvictionState, Observation, PodEviction, Reservation};
 use crate::drain::execute::messages::{Output, PodWrite};
 use crate::drain::execute::nodes::NodeHealth;
 use crate::drain::execute::pdb_gates::GateKey;
 use crate::drain::execute::watches::Watch;
 use crate::drain::ids;
-use crate::drain::plan::{Planner, surge};
+use crate::drain::plan::{Planner, Surge, surge};
 use crate::drain::policy::filters::{FilterResult, SkipReason, classify};
 use crate::drain::policy::{self, Decision, Health, LeavingPod, WaitReason};
-use crate::drain::snapshot::{Controller, Pod, Taint, WorkloadRef};
+use crate::drain::snapshot::record::Detached;
+use crate::drain::snapshot::{Controller, Detail, Pod, Taint, WorkloadRef};
 use crate::k8s::Str;
 use crate::report::{Finding, Severity};
 
@@ -24,7 +25,24 @@ fn filter(planner: &Planner<'_>, pod: &Pod, is_planned: bool) -> FilterResult {
     if !is_planned && WorkloadRef::of(pod, workloads).is(Controller::DaemonSet) {
         return FilterResult::Skip(SkipReason::DaemonSet);
     }
-    classify(pod, workloads, &planner.guards.filters, Timestamp::now())
+    match classify(pod, workloads, &planner.guards.filters, Timestamp::now()) {
+        FilterResult::Evict(_) if !is_planned && may_fail_job(planner, pod) => FilterResult::Wait,
+        result => result,
+    }
+}
+
+/// Whether evicting a pod that the check has not seen may fail its Job for good. The pod may itself be
+/// a retry that the Job's status did not count yet, so the Job must be known to spare two.
+fn may_fail_job(planner: &Planner<'_>, pod: &Pod) -> bool {
+    let workloads = &planner.cluster.workloads;
+    let job = WorkloadRef::of(pod, workloads);
+    if !job.is(Controller::Job) || !pod.is_active() || !planner.guards.protects_job(&job) {
+        return false;
+    }
+    match job.workload(workloads).found().map(|found| &found.detail) {
+        Some(Detail::Job(retries)) => retries.after_evicting(&[pod, pod]).is_some(),
+        _ => true,
+    }
 }
 
 impl Executor<'_, '_> {
@@ -94,7 +112,7 @@ impl Executor<'_, '_> {
         if workload.replica_controller().is_some() && !self.cache.is_watching(&workload) {
             self.watch_replicas(std::slice::from_ref(&workload));
         }
-        let surges = self.planner.wants_surge() && !self.unfit_for_surge.contains(&workload);
+        let surges = self.surges_if_single(&workload);
         if surges && surge_rules.obstacle(&workload, [(&pod, &*pod.spec)].into_iter()).is_none() {
             self.recovery.allow_surge(&workload);
         }
@@ -106,10 +124,52 @@ impl Executor<'_, '_> {
             self.planned.get(&pod.uid).map_or(pod.controller.is_some(), |it| it.is_replaced);
         let (filter, gate) = (self.filter(&pod), self.gate_of(&pod, &workload));
         let mut eviction = PodEviction::new(pod, node, workload, filter, is_replaced, gate);
+        eviction.may_settle =
+            self.planner.why_not_settled(&eviction.pod, &self.forbidden).is_none();
+        eviction.reservation = self.reservation_of(&eviction.pod);
         if self.planner.options.leaves_to_taint(&eviction.pod) {
             (eviction.state, eviction.is_requested) = (EvictionState::Evicted, true);
         }
         self.evictions.add(eviction);
+    }
+
+    /// Whether the workload is surged, should it come down to one replica in the course of the drain.
+    fn surges_if_single(&self, workload: &WorkloadRef) -> bool {
+        let Planner { guards, surge_rules, cluster, .. } = self.planner;
+        match self.surges.get(workload) {
+            Some(Surge::Unfit(_) | Surge::Blocked(..) | Surge::Possible) => false,
+            _ if self.planner.is_surge_asked() => true,
+            // The check has not asked whether a quota has room for the extra pod.
+            _ => {
+                let quotas = cluster.quotas.within(&workload.namespace);
+                guards.may_surge(workload)
+                    && surge_rules.suits_unasked_surge(workload)
+                    && quotas.is_ok_and(|mut quotas| quotas.next().is_none())
+            }
+        }
+    }
+
+    fn reservation_of(&self, pod: &Pod) -> Reservation {
+        let is_writable = self.planner.options.heeds_pdbs(pod)
+            && !self.forbidden.reservation.contains(&pod.namespace);
+        match self.planner.pdbs.most_specific(pod) {
+            // A run that was killed has left the place.
+            Some(pdb) if is_writable && pdb.lists_as_disrupted(pod) => Reservation::Held,
+            Some(_) if is_writable => Reservation::NotHeld,
+            _ => Reservation::Unavailable,
+        }
+    }
+
+    /// The record with which to detach a pod as it is withdrawn, where that is to be done.
+    fn detach_while_settling(&self, eviction: &PodEviction) -> Option<Detached> {
+        // Without a reserved place, a PDB counts the pod and its replacement whenever both are ready.
+        if !self.replaced_while_settling.contains(&eviction.workload)
+            || eviction.settles_unreserved()
+        {
+            return None;
+        }
+        let ready = self.recovery.get(&eviction.workload)?.goal(0);
+        surge::record_for(&eviction.pod, &self.planner.cluster.workloads, ready.max(1))
     }
 
     /// A pod that was bound just before the cordon took hold is evicted like the rest.
@@ -214,10 +274,10 @@ impl Executor<'_, '_> {
                 // A surge never turns into a plain eviction.
                 None => return self.evictions.set_wait(uid, Some(WaitReason::Surge)),
             },
-            Decision::Withdraw => PodWrite::Withdraw,
-            _ => PodWrite::Evict {
-                is_withdrawn: matches!(eviction.state, EvictionState::Settling(_)),
-            },
+            Decision::Withdraw => {
+                PodWrite::Withdraw(eviction.withdrawal(self.detach_while_settling(eviction)))
+            }
+            _ => PodWrite::Evict(eviction.removal(self.planner.guards.settle)),
         };
         if eviction.health == Health::Ready && self.planner.guards.awaits_replacements(&workload) {
             self.nodes.await_workload(eviction.node, &workload);

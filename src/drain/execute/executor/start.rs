@@ -10,7 +10,7 @@ use crate::drain::execute::cache::Cache;
 use crate::drain::execute::nodes::{Nodes, Stage};
 use crate::drain::execute::other_drains::OtherDrains;
 use crate::drain::execute::watches::{self, Watch};
-use crate::drain::plan::{Hold, Plan, Planner, Surge, WorkloadPlan};
+use crate::drain::plan::{Hold, Plan, Planner, WorkloadPlan};
 use crate::drain::policy::WaitReason;
 use crate::drain::policy::filters::FilterResult;
 use crate::drain::scheduler::Placement;
@@ -26,10 +26,14 @@ impl<'r, 'a> Executor<'r, 'a> {
         let mut executor = Self {
             other_drains: OtherDrains::new(run.clone()),
             may_return: planned.values().any(|it| it.returns),
-            unfit_for_surge: (plan.workloads.iter())
-                .filter(|it| matches!(it.surge, Surge::Unfit(_) | Surge::Blocked(..)))
-                .map(|it| it.workload_ref.clone())
+            surges: (plan.workloads.iter())
+                .map(|workload| (workload.workload_ref.clone(), workload.surge.clone()))
                 .collect(),
+            replaced_while_settling: (plan.workloads.iter())
+                .filter(|workload| planner.replaces_while_settling(workload))
+                .map(|workload| workload.workload_ref.clone())
+                .collect(),
+            forbidden: plan.forbidden.clone(),
             cache: Cache::new(&planner.cluster.workloads),
             nodes: Nodes::new(planner.options),
             run,

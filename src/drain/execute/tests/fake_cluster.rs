@@ -13,9 +13,11 @@ use crate::drain::execute::objects::{
 };
 use crate::drain::execute::watches::Watch;
 use crate::drain::sample;
-use crate::drain::snapshot::record::{self, HASH, NodeRecord};
+use crate::drain::snapshot::record::{self, Detached, HASH, NodeRecord};
 use crate::drain::snapshot::{Pdb, Phase, Pod, ReportedStatus, Snapshot};
-use crate::drain::writes::eviction::EvictionResponse;
+use crate::drain::writes::eviction::{EvictionResponse, PodRemoval, Precondition};
+use crate::drain::writes::reservation::Place;
+use crate::drain::writes::withdrawal::Withdrawal;
 use crate::k8s::Str;
 
 pub struct FakeCluster {
@@ -28,6 +30,8 @@ pub struct FakeCluster {
     pub records: BTreeMap<Str, NodeRecord>,
     /// The pods that got SIGTERM while their Service still had them.
     pub cut_off: Vec<Pod>,
+    pub has_rival: bool,
+    targets: Vec<Str>,
     capacities: Vec<usize>,
     templates: Vec<Pod>,
     /// As the disruption controller last wrote them.
@@ -65,6 +69,8 @@ impl FakeCluster {
             pods: pods.collect(),
             records: BTreeMap::new(),
             cut_off: Vec::new(),
+            has_rival: scenario.has_rival,
+            targets: scenario.targets.clone(),
             capacities: scenario.capacities.clone(),
             templates: (0..scenario.apps.len()).map(template).collect(),
             pdbs: scenario.pdbs.iter().copied().zip(pdbs).collect(),
@@ -106,28 +112,58 @@ impl FakeCluster {
         self.pdbs.iter().enumerate().map(counts).collect()
     }
 
+    /// The disruption controller. Here an entry never expires, so one that is left stalls the drain.
     fn sync_pdbs(&mut self) {
-        for (number, (healthy, desired)) in self.pdb_counts().into_iter().enumerate() {
-            let (current_healthy, desired_healthy) = (healthy as i32, desired as i32);
-            let disruptions_allowed = (current_healthy - desired_healthy).max(0);
-            let is_current = |it: &ReportedStatus| {
-                (it.current_healthy, it.disruptions_allowed)
-                    == (current_healthy, disruptions_allowed)
+        let counts = |status: &ReportedStatus| {
+            (status.current_healthy, status.disruptions_allowed, status.disrupted_pods.len())
+        };
+        for (number, (_, desired)) in self.pdb_counts().into_iter().enumerate() {
+            let old = self.pdbs[number].1.status.clone().unwrap_or_default();
+            let selected =
+                self.pods.values().filter(|fake| self.apps[fake.app].pdb == Some(number));
+            let active: Vec<&Pod> =
+                selected.map(|fake| &fake.pod).filter(|pod| pod.is_active()).collect();
+            let mut disrupted_pods = old.disrupted_pods.clone();
+            disrupted_pods.retain(|name, _| active.iter().any(|pod| pod.name == *name));
+            let is_healthy = |pod: &Pod| pod.is_ready() && !disrupted_pods.contains_key(&pod.name);
+            let current_healthy = active.iter().filter(|pod| is_healthy(pod)).count() as i32;
+            let status = ReportedStatus {
+                current_healthy,
+                desired_healthy: desired as i32,
+                disruptions_allowed: (current_healthy - desired as i32).max(0),
+                disrupted_pods,
+                ..Default::default()
             };
-            if !self.pdbs[number].1.status.as_ref().is_some_and(is_current) {
-                self.pdbs[number].1.metadata.resource_version = self.next_version();
-                self.pdbs[number].1.status = Some(ReportedStatus {
-                    current_healthy,
-                    desired_healthy,
-                    disruptions_allowed,
-                    ..Default::default()
-                });
+            if self.pdbs[number].1.status.is_none() || counts(&status) != counts(&old) {
+                self.edit_status(number, |old| *old = status);
             }
+        }
+    }
+
+    fn edit_status(&mut self, pdb: usize, change: impl FnOnce(&mut ReportedStatus)) {
+        self.pdbs[pdb].1.metadata.resource_version = self.next_version();
+        change(self.pdbs[pdb].1.status.get_or_insert_default());
+    }
+
+    fn take_place(&mut self, pdb: usize, pod: &Pod, left: i32) {
+        self.edit_status(pdb, |status| {
+            status.disruptions_allowed = left;
+            status.disrupted_pods.insert(pod.name.clone(), Some(Timestamp::now()));
+        });
+    }
+
+    fn give_place_back(&mut self, pdb: usize, pod: &Pod) {
+        if pod.is_active() && self.pdbs[pdb].1.lists_as_disrupted(pod) {
+            self.edit_status(pdb, |status| {
+                status.disrupted_pods.remove(&pod.name);
+            });
         }
     }
 
     /// One pass of the controllers and the scheduler.
     pub fn reconcile(&mut self, rng: &mut Rng) -> Vec<KubeletStep> {
+        // A StatefulSet's new pod must not inherit the entry of the old one.
+        self.sync_pdbs();
         let mut steps: Vec<_> =
             (0..self.apps.len()).flat_map(|app| self.sync_replicas(app)).collect();
         let mut pending: Vec<Str> = self
@@ -232,41 +268,111 @@ impl FakeCluster {
         sent: &Pod,
         write: &PodWrite,
     ) -> (EvictionResponse, Option<KubeletStep>) {
-        let Some(FakePod { app, pod, .. }) = self.pods.get(&sent.uid) else {
+        let Some(FakePod { app, pod }) = self.pods.get(&sent.uid) else {
             return (EvictionResponse::Gone, None);
         };
-        let is_guarded =
-            pod.is_active() && pod.phase != Phase::Pending && !matches!(write, PodWrite::Detach(_));
+        let pdb = self.apps[*app].pdb;
+        let pod = pod.clone();
         let has_changed = pod.resource_version != sent.resource_version;
-        let status = self.apps[*app]
-            .pdb
-            .filter(|_| is_guarded)
-            .and_then(|pdb| self.pdbs[pdb].1.status.as_mut());
-        let is_free = |it: &ReportedStatus| {
-            !pod.is_ready() && it.current_healthy >= it.desired_healthy && it.desired_healthy > 0
+        let outcome = match write {
+            PodWrite::Detach(_) if has_changed => Err(EvictionResponse::Changed),
+            PodWrite::Detach(record) => {
+                self.detach(&pod, record);
+                Ok(None)
+            }
+            PodWrite::Withdraw(withdrawal) => {
+                self.withdraw(&pod, pdb, withdrawal, has_changed).map(|()| None)
+            }
+            PodWrite::Evict(removal) => self.evict(&pod, pdb, removal, has_changed).map(Some),
         };
-        if let Some(status) = status.filter(|it| !is_free(it)) {
-            if status.disruptions_allowed == 0 {
-                return (EvictionResponse::Pdb { cause: "no".into(), retry_after: None }, None);
-            }
-            status.disruptions_allowed -= i32::from(*write != PodWrite::Withdraw);
+        match outcome {
+            Ok(step) => (EvictionResponse::Accepted, step),
+            Err(refusal) => (refusal, None),
         }
-        match write {
-            PodWrite::Evict { is_withdrawn }
-                if !(has_changed && (*is_withdrawn || sent.detached().is_some())) =>
-            {
-                return (EvictionResponse::Accepted, Some(self.delete(&sent.uid)));
-            }
-            _ if has_changed => return (EvictionResponse::Changed, None),
-            PodWrite::Detach(detached) => self.edit(&sent.uid, |it| {
-                Arc::make_mut(&mut it.pod.labels).remove(HASH);
-                Arc::make_mut(&mut it.pod.annotations)
-                    .insert(record::ON_POD, record::write(detached));
-                it.pod.controller = None;
-            }),
-            _ => self.edit(&sent.uid, |it| it.pod = sample::withdrawn(it.pod.clone())),
+    }
+
+    pub fn rival_eviction(&mut self, rng: &mut Rng) -> Option<KubeletStep> {
+        let is_replaced = |app: &App| app.kind != AppKind::BarePods && app.pdb.is_some();
+        let candidates = self.pods.values().filter(|fake| {
+            fake.pod.is_ready()
+                && is_replaced(&self.apps[fake.app])
+                && !self.targets.contains(&fake.pod.node)
+        });
+        let pod = rng.choice(candidates.collect::<Vec<_>>())?.pod.clone();
+        self.write(&pod, &PodWrite::Evict(PodRemoval::default())).1
+    }
+
+    /// What the pod's PDB has left after its eviction, if the Eviction API charges it at all.
+    fn charge(&self, pod: &Pod, pdb: Option<usize>) -> Result<Option<i32>, EvictionResponse> {
+        let Some(status) = pdb.and_then(|pdb| self.pdbs[pdb].1.status.as_ref()) else {
+            return Ok(None);
+        };
+        let spares_unready = status.current_healthy >= status.desired_healthy.max(1);
+        if !pod.is_active() || pod.phase == Phase::Pending || (!pod.is_ready() && spares_unready) {
+            Ok(None)
+        } else if status.disruptions_allowed == 0 {
+            Err(EvictionResponse::Pdb { cause: "no".into(), retry_after: None })
+        } else {
+            Ok(Some(status.disruptions_allowed - 1))
         }
-        (EvictionResponse::Accepted, None)
+    }
+
+    fn evict(
+        &mut self,
+        pod: &Pod,
+        pdb: Option<usize>,
+        removal: &PodRemoval,
+        has_changed: bool,
+    ) -> Result<KubeletStep, EvictionResponse> {
+        if let (Some(pdb), Some(_)) = (pdb, &removal.release_from) {
+            self.give_place_back(pdb, pod);
+        }
+        if let (Some(pdb), Some(left)) = (pdb, self.charge(pod, pdb)?) {
+            self.take_place(pdb, pod, left);
+        }
+        if has_changed && removal.precondition != Precondition::Uid {
+            return Err(EvictionResponse::Changed);
+        }
+        Ok(self.delete(&pod.uid))
+    }
+
+    fn withdraw(
+        &mut self,
+        pod: &Pod,
+        pdb: Option<usize>,
+        withdrawal: &Withdrawal,
+        has_changed: bool,
+    ) -> Result<(), EvictionResponse> {
+        if let (Some(pdb), Some(_)) = (pdb, &withdrawal.reserve_in) {
+            match Place::of(pod, &self.pdbs[pdb].1, Timestamp::now()) {
+                Place::Held => {}
+                Place::Free { left } => self.take_place(pdb, pod, left),
+                Place::Refused(cause) => {
+                    self.give_place_back(pdb, pod);
+                    return Err(EvictionResponse::Pdb { cause, retry_after: None });
+                }
+                Place::OnlyWhileReady => return Err(EvictionResponse::OnlyWhileReady),
+            }
+        } else if withdrawal.dry_runs_eviction {
+            self.charge(pod, pdb)?;
+        }
+        if has_changed {
+            return Err(EvictionResponse::Changed);
+        }
+        self.edit(&pod.uid, |fake| fake.pod = sample::withdrawn(fake.pod.clone()));
+        if let Some(record) = &withdrawal.detach {
+            self.detach(pod, record);
+        }
+        Ok(())
+    }
+
+    fn detach(&mut self, pod: &Pod, detached: &Detached) {
+        self.edit(&pod.uid, |fake| {
+            Arc::make_mut(&mut fake.pod.labels).remove(HASH);
+            Arc::make_mut(&mut fake.pod.annotations)
+                .insert(record::ON_POD, record::write(detached));
+            fake.pod.controller = None;
+        });
     }
 
     /// The objects of a watch by key, each with what tells its versions apart.

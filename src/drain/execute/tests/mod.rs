@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::executor::{Executor, NodeCleanup};
 use crate::drain::events::Event;
-use crate::drain::options::{Mode, Options};
+use crate::drain::options::Options;
 use crate::drain::plan::{Plan, Planner};
 use crate::drain::snapshot::DryRuns;
 use crate::drain::snapshot::record::{Awaited, Cordon, NodeRecord};
@@ -85,7 +85,8 @@ fn drain(
         assert!(is_drained && messages.is_empty(), "{messages:?} after {events:?} in {scenario:?}");
     }
     assert!(cluster.pods.values().all(|it| !runs.concat().contains(&it.pod.node)));
-    for workload in plans[0].workloads.iter().filter(|_| runs.len() == 1) {
+    let is_alone = runs.len() == 1 && !scenario.has_rival;
+    for workload in if is_alone { plans[0].workloads.as_slice() } else { &[] } {
         if let Some(app) =
             scenario.apps.iter().position(|app| app.name == workload.workload_ref.name)
         {
@@ -111,7 +112,12 @@ fn a_plan_that_passes_its_check_finishes_breaks_no_pdb_and_keeps_the_pods_that_i
     let failed = std::sync::Mutex::new(Vec::new());
     let passes = |seed: &u64| {
         let mut rng = Rng::with_seed(*seed);
-        let scenario = Scenario::random(&mut rng);
+        let mut scenario = Scenario::random(&mut rng);
+        // A rival's replacements must not take the room that the plan counts on.
+        if seed.is_multiple_of(3) && !scenario.apps.iter().any(|app| app.one_per_node) {
+            scenario.capacities.fill(30);
+            scenario.has_rival = true;
+        }
         let drained = std::panic::catch_unwind(|| {
             drain(&scenario, std::slice::from_ref(&scenario.targets), rng, |_| {}).is_some()
         });
@@ -139,7 +145,7 @@ fn seeds(count: u64) -> impl Iterator<Item = Rng> {
 }
 
 fn surge() -> Options {
-    Options { mode: Mode::Surge, ..Options::default() }
+    Options { surge: Some(true), ..Options::default() }
 }
 
 #[test]
@@ -185,8 +191,9 @@ fn the_last_ready_replica_stays_while_the_others_start() {
 
 #[test]
 fn a_scale_down_in_mid_run_leads_to_a_surge() {
-    let scenario = Scenario::of(2, vec![App::deployment("web", &[0, 0])], surge());
-    for rng in seeds(20) {
+    for (seed, rng) in seeds(40).enumerate() {
+        let options = if seed % 2 == 0 { surge() } else { Options::default() };
+        let scenario = Scenario::of(2, vec![App::deployment("web", &[0, 0])], options);
         let scale_down = |cluster: &mut FakeCluster| {
             if cluster.ready(0) == 1 {
                 cluster.replicas[0] = 1;
@@ -199,19 +206,23 @@ fn a_scale_down_in_mid_run_leads_to_a_surge() {
 }
 
 #[test]
-fn with_surge_no_pod_stops_while_its_service_has_it_and_the_dry_run_has_the_order() {
+fn with_no_flag_no_pod_stops_while_its_service_has_it_and_the_dry_run_has_the_order() {
     for places in [&[0][..], &[0, 0], &[0, 1]] {
         let web = App { has_service: true, ..App::deployment("web", places) };
         let dns = App { is_critical: true, has_service: true, ..App::deployment("a-dns", &[0, 1]) };
-        let scenario = Scenario::of(2, vec![web, dns], surge());
+        let scenario = Scenario::of(2, vec![web, dns], Options::default());
         for rng in seeds(30) {
-            let Drained { cluster, mut events, foretold, .. } =
+            let Drained { cluster, events, foretold, .. } =
                 drain(&scenario, &[vec![node_name(0)]], rng, |_| {}).unwrap();
             assert!(cluster.cut_off.is_empty(), "{events:?}");
-            // A withdrawal whose reply is lost goes untold.
-            let is_sure = |it: &Event| !matches!(it, Event::Removed(_) | Event::Withdrawing(_));
-            events.retain(is_sure);
-            assert_eq!(events, Vec::from_iter(foretold.into_iter().filter(is_sure)));
+            // A lost reply leaves a withdrawal untold, or lets the next replica go first.
+            let order = |events: &[Event]| -> Vec<String> {
+                let sure = events
+                    .iter()
+                    .filter(|event| !matches!(event, Event::Removed(_) | Event::Withdrawing(_)));
+                sure.map(|event| format!("{event:?}").replace("web-1", "web-0")).collect()
+            };
+            assert_eq!(order(&events), order(&foretold));
         }
     }
 }

@@ -21,6 +21,8 @@ use crate::k8s::Str;
 
 const TICK: Duration = Duration::from_secs(1);
 const STATUS_PASS: Duration = Duration::from_secs(10);
+/// The rival gives up after this long, and the drain has the PDBs to itself.
+const RIVALRY: Duration = Duration::from_secs(40);
 const LIMIT: Duration = Duration::from_secs(900);
 
 enum ScheduledEvent {
@@ -30,6 +32,7 @@ enum ScheduledEvent {
     Reconcile,
     Kubelet(KubeletStep),
     StatusPass,
+    RivalEviction,
 }
 
 /// What a watch has been sent, and when the last of that arrives.
@@ -84,6 +87,9 @@ impl<'r, 'a> Network<'r, 'a> {
         }
         self.at(Duration::ZERO, ScheduledEvent::Tick);
         self.after(10_000, ScheduledEvent::StatusPass);
+        if self.cluster.has_rival {
+            self.after(2000, ScheduledEvent::RivalEviction);
+        }
         while !self.runs.iter().all(Executor::is_over) && self.elapsed < LIMIT {
             let ((time, _), scheduled) = self.queue.pop_first().unwrap();
             self.elapsed = time;
@@ -136,6 +142,14 @@ impl<'r, 'a> Network<'r, 'a> {
             ScheduledEvent::StatusPass => {
                 self.cluster.restore_readiness();
                 self.at(self.elapsed + STATUS_PASS, ScheduledEvent::StatusPass);
+            }
+            ScheduledEvent::RivalEviction => {
+                if let Some(step) = self.cluster.rival_eviction(&mut self.rng) {
+                    self.after(8000, ScheduledEvent::Kubelet(step));
+                }
+                if self.elapsed < RIVALRY {
+                    self.after(2000, ScheduledEvent::RivalEviction);
+                }
             }
             ScheduledEvent::Reply(..) | ScheduledEvent::Tick => {}
         }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::drain::options::{Cordoning, Mode, Options};
+use crate::drain::options::{Cordoning, Options};
 use crate::drain::sample::{self, object, with};
+use crate::drain::snapshot::gather::Targets;
 use crate::k8s::Str;
 
 #[derive(Clone, Debug)]
@@ -17,6 +18,8 @@ pub struct Scenario {
     pub pdbs: Vec<PdbSpec>,
     pub targets: Vec<Str>,
     pub options: Options,
+    /// Another client evicts pods from the nodes that are not drained, as fast as their PDBs allow.
+    pub has_rival: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -166,7 +169,8 @@ impl Scenario {
             apps,
             pdbs: Vec::new(),
             targets: vec![node_name(0)],
-            options,
+            options: Options { targets: Targets::Named(Vec::new()), ..options },
+            has_rival: false,
         }
     }
 
@@ -194,13 +198,14 @@ impl Scenario {
         rng.shuffle(&mut targets);
         let options = Options {
             force: true,
-            mode: if rng.bool() { Mode::Surge } else { Mode::Ordinary },
-            settle: rng.choice([None, None, Some(Duration::from_secs(2))]).unwrap(),
+            targets: Targets::Named(targets.clone()),
+            surge: rng.choice([None, None, Some(true), Some(true), Some(false)]).unwrap(),
+            settle: rng.choice([None, None, Some(0), Some(13)]).unwrap().map(Duration::from_secs),
             nodes_at_once: rng.usize(1..4).try_into().unwrap(),
             cordoning: if rng.u8(..4) == 0 { Cordoning::EachInTurn } else { Cordoning::AllFirst },
             ..Options::default()
         };
-        Self { capacities, apps, pdbs, targets, options }
+        Self { capacities, apps, pdbs, targets, options, has_rival: false }
     }
 
     pub fn objects(&self) -> Vec<Value> {
@@ -223,6 +228,7 @@ impl Scenario {
         // A dump that lacks a kind says nothing about it.
         let kinds = [
             ("v1", "Service"),
+            ("v1", "ResourceQuota"),
             ("policy/v1", "PodDisruptionBudget"),
             ("networking.k8s.io/v1", "NetworkPolicy"),
         ];

@@ -1,6 +1,7 @@
 //! Reads the objects that the rules need, from a server or from files. A kind is read only where
 //! a pod on the nodes gives a reason to.
 
+pub mod kube_proxy;
 mod longhorn;
 mod node_autoscaler;
 mod nodes;
@@ -133,6 +134,11 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
     workloads.custom_scales.extend(custom_scales);
     workloads.servers.extend(servers(&replaced, &services));
     dra_resources.append(&mut interner.borrow_mut().dra_resources);
+    let proxy_sync_period = if targets.is_each() || services.seen().next().is_none() {
+        Duration::ZERO
+    } else {
+        kube_proxy::sync_period(source, pods.all()).await?
+    };
     let now = Timestamp::now();
     let snapshot = Snapshot {
         now,
@@ -162,6 +168,7 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
         service_accounts: named.service_accounts,
         longhorn,
         node_autoscaler,
+        proxy_sync_period,
     };
     Ok((snapshot, picked))
 }

@@ -1,0 +1,57 @@
+//! The requests that take a pod out of its Services ahead of its eviction.
+
+use super::eviction::{self, EvictionResponse, Precondition};
+use super::pod;
+use super::reservation::{self, Place};
+use crate::cluster::{ApiError, Client, Status};
+use crate::drain::options::Options;
+use crate::drain::snapshot::Pod;
+use crate::drain::snapshot::record::Detached;
+use crate::k8s::{PartialObjectMeta, Str, decode};
+
+/// What goes with marking a pod not ready, in the order of the requests.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Withdrawal {
+    /// Whether to dry-run the eviction, so that admission and the pod's PDB can refuse.
+    pub dry_runs_eviction: bool,
+    /// The PDB in which to reserve the pod's place.
+    pub reserve_in: Option<Str>,
+    /// The record with which to detach the pod, so that its replacement starts while it settles.
+    pub detach: Option<Detached>,
+}
+
+impl Withdrawal {
+    pub async fn send(&self, client: &Client, pod: &Pod, options: &Options) -> EvictionResponse {
+        if self.dry_runs_eviction {
+            let request = eviction::request(pod, Precondition::Uid, options).dry_run();
+            match EvictionResponse::from(client.send(&request).await) {
+                EvictionResponse::Accepted => {}
+                // The place that the PDB lacks may be the pod's own.
+                EvictionResponse::Pdb { .. } if self.reserve_in.is_some() => {}
+                refusal => return refusal,
+            }
+        }
+        if let Some(pdb) = &self.reserve_in {
+            match reservation::reserve(client, pod, pdb).await {
+                Ok(Place::Held | Place::Free { .. }) => {}
+                Ok(Place::Refused(cause)) => {
+                    return EvictionResponse::Pdb { cause, retry_after: None };
+                }
+                Ok(Place::OnlyWhileReady) => return EvictionResponse::OnlyWhileReady,
+                Err(error @ ApiError::Refused(Status { code: 400 | 403 | 422, .. })) => {
+                    return EvictionResponse::Failed(error);
+                }
+                Err(error) => return EvictionResponse::Busy(error),
+            }
+        }
+        let reply = client.send(&pod::withdraw(pod)).await;
+        if let (Some(record), Ok(json)) = (&self.detach, &reply)
+            && let Ok(PartialObjectMeta { metadata }) = decode(json)
+        {
+            let withdrawn = Pod { resource_version: metadata.resource_version, ..pod.clone() };
+            // Should this fail, the replacement starts after the eviction, as it otherwise does.
+            let _ = client.send(&pod::detach(&withdrawn, record)).await;
+        }
+        EvictionResponse::from(reply)
+    }
+}
