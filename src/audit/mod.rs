@@ -60,7 +60,7 @@ where
         };
         let done = tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from);
         done.unwrap_or_else(|error| Err(error.into()))
-            .unwrap_or_else(|error| failure(context, &error, &options))
+            .unwrap_or_else(|error| failure(context, &error))
     };
     let parts = futures::stream::iter(contexts).map(of_context).buffer_unordered(CONTEXTS_AT_ONCE);
     let mut parts: Vec<Part> = parts.collect().await;
@@ -80,7 +80,7 @@ async fn part(source: &Source, context: Option<&Str>, options: &Options) -> Resu
     let mut report = collect(&mut runs, context);
     fix::accept_annotated(source, &mut report, &options.policy).await;
     let in_use = source.server.as_ref().and_then(Client::context);
-    let known = options.baseline.remove_from(&mut report, in_use);
+    let known = options.baseline.remove_from(&mut report, in_use, &options.policy);
     let audited = Audited { context: context.cloned(), runs, known, is_reached: true };
     let (policy, connection) = (options.policy.clone(), options.connection.clone());
     let ResolvedReport { report, remediation, .. } =
@@ -88,17 +88,21 @@ async fn part(source: &Source, context: Option<&Str>, options: &Options) -> Resu
     Ok(Part { audited, findings: report.findings, subjects: report.subjects, remediation })
 }
 
-fn failure(context: &Str, error: &Error, options: &Options) -> Part {
+/// No baseline hides this finding, as nothing is known of the cluster.
+fn failure(context: &Str, error: &Error) -> Part {
     let message = format!("It could not be audited: {error}");
-    let finding = Finding::new(ids::CONTEXT_UNREACHABLE, Severity::Error, message);
+    let mut finding = Finding::new(ids::CONTEXT_UNREACHABLE, Severity::Error, message);
+    finding.hint = error.hint();
+    finding.context = Some(context.clone());
     let runs = Check::ALL.map(|check| Run::skipped(check, "The context could not be audited."));
-    let mut report = Report::new(COMMAND, "", "");
-    report.findings.push(Finding { hint: error.hint(), context: Some(context.clone()), ..finding });
-    let known = options.baseline.remove_from(&mut report, None);
     let audited =
-        Audited { context: Some(context.clone()), runs: runs.into(), known, is_reached: false };
-    let (findings, subjects) = (report.findings, Vec::new());
-    Part { audited, findings, subjects, remediation: Remediation::default() }
+        Audited { context: Some(context.clone()), runs: runs.into(), known: 0, is_reached: false };
+    Part {
+        audited,
+        findings: vec![finding],
+        subjects: Vec::new(),
+        remediation: Remediation::default(),
+    }
 }
 
 fn collect(runs: &mut [Run], context: Option<&Str>) -> Report {

@@ -266,6 +266,21 @@ impl Evaluator {
             .collect()
     }
 
+    /// The bindings that name the subject itself, and not just one of its groups.
+    pub fn bindings_naming(&self, subject: &Subject) -> impl Iterator<Item = &Binding> + use<'_> {
+        let held = self.held.get(&BindingSubject::User(subject.user.clone()));
+        held.into_iter().flat_map(BTreeMap::values).flatten().map(Arc::as_ref)
+    }
+
+    /// The roles that no binding refers to, in order.
+    pub fn unbound_roles(&self) -> BTreeSet<&RoleId> {
+        let mut roles = BTreeSet::from_iter(self.roles.keys());
+        for binding in self.bindings.values() {
+            roles.remove(&binding.role);
+        }
+        roles
+    }
+
     /// Every user and service account that a binding names, in no order.
     pub fn users(&self) -> impl Iterator<Item = &str> {
         self.held.keys().filter_map(|bound| match bound {

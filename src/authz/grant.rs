@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::objects::RoleId;
 use super::permission::Permission;
 use super::rule::PolicyRule;
 use super::subject::{Subject, is_catch_all};
@@ -108,27 +109,52 @@ pub fn generated_name(stem: &str, content: &Value) -> String {
     ["safeops"].into_iter().chain(words).chain([digest.as_str()]).collect::<Vec<_>>().join("-")
 }
 
+/// A binding of the subject to a role that exists, in a namespace or, given none, cluster-wide.
+pub fn binding_to(
+    role: &RoleId,
+    subject: &Subject,
+    namespace: Option<&str>,
+) -> Result<Value, GrantError> {
+    let role = role.object();
+    let name = generated_name(&role.name, &json!([subject.user, role, namespace]));
+    Ok(binding(namespace, &name, (&role.kind, &role.name), &grantee(subject)?))
+}
+
+/// That of an object which this program makes.
+pub(super) fn metadata(namespace: Option<&str>, name: &str) -> Value {
+    let mut metadata = json!({"name": name});
+    if let Some(namespace) = namespace {
+        metadata["namespace"] = namespace.into();
+    }
+    metadata["labels"] = json!({"app.kubernetes.io/managed-by": "kubectl-safeops"});
+    metadata
+}
+
 fn role_and_binding(
     namespace: Option<&str>,
     name: &str,
     rules: Value,
     grantee: &Value,
 ) -> [Value; 2] {
-    let api_version = format!("{GROUP}/v1");
     let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
-    let mut metadata = json!({"name": name});
-    if let Some(namespace) = namespace {
-        metadata["namespace"] = namespace.into();
-    }
-    metadata["labels"] = json!({"app.kubernetes.io/managed-by": "kubectl-safeops"});
+    let metadata = metadata(namespace, name);
     [
-        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules}),
-        json!({
-            "apiVersion": api_version,
-            "kind": format!("{kind}Binding"),
-            "metadata": metadata,
-            "roleRef": {"apiGroup": GROUP, "kind": kind, "name": name},
-            "subjects": [grantee],
-        }),
+        json!({"apiVersion": format!("{GROUP}/v1"), "kind": kind, "metadata": metadata, "rules": rules}),
+        binding(namespace, name, (kind, name), grantee),
     ]
+}
+
+fn binding(
+    namespace: Option<&str>,
+    name: &str,
+    (role_kind, role_name): (&str, &str),
+    grantee: &Value,
+) -> Value {
+    json!({
+        "apiVersion": format!("{GROUP}/v1"),
+        "kind": if namespace.is_some() { "RoleBinding" } else { "ClusterRoleBinding" },
+        "metadata": metadata(namespace, name),
+        "roleRef": {"apiGroup": GROUP, "kind": role_kind, "name": role_name},
+        "subjects": [grantee],
+    })
 }

@@ -30,10 +30,13 @@
 //! # }
 //! ```
 
+mod accounts;
 mod bootstrap;
+mod broken_binding;
 mod evaluator;
 mod grant;
 mod identity;
+pub mod ids;
 mod near_miss;
 mod objects;
 mod permission;
@@ -42,9 +45,11 @@ mod review;
 mod rule;
 mod subject;
 
+pub use accounts::{AccountUser, Accounts, OwnAccount};
 pub use bootstrap::scc_role;
+pub use broken_binding::role_missing;
 pub use evaluator::Evaluator;
-pub use grant::{Grant, GrantError, generated_name};
+pub use grant::{Grant, GrantError, binding_to, generated_name};
 pub use identity::{caller, impersonating};
 pub use near_miss::NearMiss;
 pub use objects::{Binding, BindingSubject, RoleId};

@@ -135,6 +135,12 @@ impl BindingSubject {
 }
 
 impl Binding {
+    /// Whether it names the subject itself, and not just one of its groups.
+    pub fn names(&self, subject: &Subject) -> bool {
+        let is_subject = |bound: &BindingSubject| matches!(bound, BindingSubject::User(user) if *user == subject.user);
+        self.subjects.iter().any(is_subject)
+    }
+
     pub fn object(&self) -> ObjectRef {
         match &self.namespace {
             Some(namespace) => ObjectRef::new("RoleBinding", namespace, &self.name),

@@ -68,6 +68,11 @@ impl Subject {
         self.user.strip_prefix("system:node:")
     }
 
+    /// Whether it is the account of every pod in its namespace that names none.
+    pub fn is_default_account(&self) -> bool {
+        self.as_service_account().is_some_and(|(_, name)| name == "default")
+    }
+
     pub fn is_anonymous(&self) -> bool {
         self.user == ANONYMOUS
     }

@@ -25,6 +25,7 @@ mod options;
 mod permissions;
 mod reader;
 mod release;
+mod shared_account;
 mod snapshot;
 mod topology;
 mod version;
@@ -44,5 +45,7 @@ pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> 
     let namespace = options.namespace.as_deref().unwrap_or(source.default_namespace());
     let snapshot = snapshot::gather(source, namespace, options.api_group()).await?;
     let assessments = Assessments::new(&snapshot, options)?;
-    Ok(view::report(&assessments, check::all(&assessments)))
+    let mut findings = check::all(&assessments);
+    shared_account::withhold(source, &snapshot, &mut findings).await?;
+    Ok(view::report(&assessments, findings))
 }

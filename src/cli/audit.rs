@@ -1,6 +1,7 @@
 //! `audit`: every check, on some manifests, a cluster or a fleet.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use regex::Regex;
@@ -16,6 +17,9 @@ use crate::k8s::Str;
 use crate::manifest::{self, Manifests};
 use crate::report::{Command, Exit};
 use crate::scc::release::Release;
+
+const UNATTENDED_LOGIN: Duration = Duration::from_secs(30);
+const LOGIN_BY_HAND: Duration = Duration::from_secs(120);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -114,8 +118,13 @@ async fn fleet(globs: &[String], options: Options, session: &Session) -> Result<
     let contexts = matching(globs, &connection)?;
     let paths = manifest::expand(&global.files, global.recursive)?;
     let files = (!paths.is_empty()).then(|| Manifests::read(&paths, "default")).transpose()?;
+    let login_timeout = login_timeout(connection.request_timeout, session.ui.is_interactive());
     let opener = |context: &Str| {
-        let options = connect::Options { context: Some(context.to_string()), ..connection.clone() };
+        let options = connect::Options {
+            context: Some(context.to_string()),
+            login_timeout,
+            ..connection.clone()
+        };
         let (files, ui) = (files.clone(), session.ui.clone());
         async move || {
             let server = session::connect(&ui, &options).await?;
@@ -124,6 +133,15 @@ async fn fleet(globs: &[String], options: Options, session: &Session) -> Result<
         }
     };
     Ok(session.print(&audit::fleet(&contexts, opener, options.into()).await))
+}
+
+/// A credential plugin that hangs must not hold up the report on the other contexts.
+fn login_timeout(request_timeout: Option<Duration>, is_interactive: bool) -> Option<Duration> {
+    match request_timeout {
+        Some(Duration::ZERO) => None,
+        _ if is_interactive => Some(request_timeout.unwrap_or_default().max(LOGIN_BY_HAND)),
+        _ => Some(request_timeout.unwrap_or(UNATTENDED_LOGIN)),
+    }
 }
 
 /// A glob that matches nothing is most likely a slip, which must not leave a cluster out.

@@ -9,6 +9,7 @@ pub const CATALOG: &[(&str, &[&FindingId])] = &[
     ("drain", crate::drain::ids::traffic::ALL),
     ("roll", crate::roll::ids::ALL),
     ("can-i-profile", crate::rbac::ids::ALL),
+    ("can-i-profile", crate::authz::ids::ALL),
     ("capi-scope", crate::capi::ids::ALL),
     ("scc-fit", crate::scc::ids::ALL),
     ("audit", crate::audit::ids::ALL),

@@ -18,6 +18,9 @@ pub struct ConnectionFlags {
     /// The kubeconfig file to use
     #[arg(long, value_name = "PATH", global = true)]
     pub kubeconfig: Option<PathBuf>,
+    /// The kuberc file, which may restrict credential plugins
+    #[arg(long, value_name = "PATH", global = true)]
+    pub kuberc: Option<PathBuf>,
     /// The kubeconfig context to use
     #[arg(long, value_name = "NAME", global = true)]
     pub context: Option<String>,
@@ -92,8 +95,6 @@ pub struct IgnoredFlags {
     #[arg(long, global = true, hide = true)]
     cache_dir: Option<String>,
     #[arg(long, global = true, hide = true)]
-    kuberc: Option<String>,
-    #[arg(long, global = true, hide = true)]
     log_flush_frequency: Option<String>,
     #[arg(long, global = true, hide = true)]
     profile_output: Option<String>,
@@ -114,6 +115,7 @@ impl ConnectionFlags {
         Options {
             namespace,
             kubeconfig: flags.kubeconfig,
+            kuberc: flags.kuberc,
             context: flags.context,
             cluster: flags.cluster,
             user: flags.user,
@@ -132,6 +134,7 @@ impl ConnectionFlags {
             insecure_skip_tls_verify: flags.insecure_skip_tls_verify,
             disable_compression: flags.disable_compression,
             request_timeout: flags.request_timeout,
+            login_timeout: None,
         }
     }
 }

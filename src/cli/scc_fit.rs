@@ -88,6 +88,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
             Fix::Workload => Preference::Workload,
             Fix::Grant => Preference::Grant,
         }),
+        policy: session.policy.clone(),
     };
     match &source.files {
         Some(files) if args.rewrite => filter(session, &source, files, &options).await,

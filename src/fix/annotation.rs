@@ -68,6 +68,7 @@ fn accept(finding: &mut Finding, command: &str) {
     finding.is_accepted = true;
     // What is meant to be so is not corrected.
     finding.fixes.clear();
+    finding.risky_fix = None;
     finding.message += &format!("\nIts annotation {KEY} accepts this.");
     if finding.severity == Severity::Error && command == "drain" {
         finding.message += " A real drain still needs --allow.";

@@ -106,7 +106,7 @@ impl Original {
     }
 
     /// [`Self::object`], which is not kept if it had to be decoded.
-    fn to_object(&self) -> Cow<'_, Value> {
+    pub(super) fn to_object(&self) -> Cow<'_, Value> {
         self.object.get().map_or_else(|| Cow::Owned(self.decoded()), Cow::Borrowed)
     }
 

@@ -3,7 +3,9 @@
 
 mod annotation;
 pub mod apply;
+mod conceal;
 mod correct;
+mod diff;
 mod locate;
 mod manager;
 mod observer;

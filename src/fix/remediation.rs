@@ -6,6 +6,7 @@ use std::cell::OnceCell;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
+use super::conceal::{conceal, is_sensitive};
 use super::correct::{Origin, Original};
 use super::manager::Manager;
 use crate::k8s::{ObjectRef, Str, group_of};
@@ -61,6 +62,13 @@ fn identity(finding: &Finding, fix: &Fix) -> Identity {
             (context, kind.group.clone(), ObjectRef::of(kind, namespace, name))
         }
     }
+}
+
+fn concealed(mut corrected: Value, original: &Original) -> Value {
+    if is_sensitive(&mut corrected) {
+        conceal(&mut corrected, &original.to_object());
+    }
+    corrected
 }
 
 impl Remediation {
@@ -195,11 +203,13 @@ impl ObjectFix {
         }
     }
 
-    /// [`Self::object`], for one who reads each of many once: it is not kept.
-    pub fn to_object(&self) -> Option<Cow<'_, Value>> {
+    /// [`Self::object`] for a report, which shows no `env` value that the fix does not change. It is
+    /// not kept, as a report reads each of many once.
+    pub fn to_concealed_object(&self) -> Option<Cow<'_, Value>> {
         match &self.action {
             Action::Change { change, original, .. } => {
-                Some(Cow::Owned(original.corrected(&change.kind, &change.edits)))
+                let corrected = original.corrected(&change.kind, &change.edits);
+                Some(Cow::Owned(concealed(corrected, original)))
             }
             _ => self.object().map(Cow::Borrowed),
         }
@@ -220,7 +230,7 @@ impl ObjectFix {
         match (fix, &self.action) {
             (Fix::Create(object), _) => object.clone(),
             (Fix::Change(own), Action::Change { original, .. }) => {
-                original.change(&own.kind, &own.edits)
+                concealed(original.change(&own.kind, &own.edits), original)
             }
             (Fix::Change(own), _) => {
                 let ObjectRef { namespace, name, .. } = &self.target;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 use super::correct::Origin;
-use super::{Action, ObjectFix, Observer, ResolvedReport};
+use super::{Action, ObjectFix, Observer, ResolvedReport, diff};
 use crate::cluster::Source;
 use crate::k8s::{Kind, ObjectRef, decode, group_of};
 use crate::manifest::edit::{File, ObjectEdit, Refusal};
@@ -21,6 +21,25 @@ struct FileFix<'a> {
     original: Option<Value>,
 }
 
+/// A file with its fixes made, and not yet saved.
+struct Draft<'a> {
+    path: &'a Path,
+    file: File,
+    fixes: Vec<FileFix<'a>>,
+}
+
+/// Works out which fixes can be written. Half of a finding's fix may be worse than none, such as a
+/// pod that requires an SCC without the grant of it, so a finding is fixed whole or not at all.
+struct Drafter<'a, Ui> {
+    resolved: &'a ResolvedReport,
+    files: &'a Manifests,
+    ui: &'a Ui,
+    /// The findings that are still to be fixed.
+    findings: Vec<&'a Finding>,
+    /// The objects that are left as they are.
+    refused: FxHashSet<&'a ObjectRef>,
+}
+
 /// Returns the report on the files as they then are.
 pub async fn run<E: From<InputError>>(
     source: &Source,
@@ -30,15 +49,9 @@ pub async fn run<E: From<InputError>>(
 ) -> Result<ResolvedReport, E> {
     let resolved = check(source).await?;
     let mut written = Vec::new();
-    for (path, fixes) in by_file(&resolved, files, ui) {
-        for (fix, outcome) in fixes.iter().zip(write(path, &fixes, files, ui)) {
-            match outcome {
-                Ok(()) => written.extend(fix.object_fix.object().cloned()),
-                Err(refusal) => {
-                    let (target, path) = (&fix.object_fix.target, path.display());
-                    ui.warning(&format!("{target} was not written to {path}: {refusal}"));
-                }
-            }
+    for draft in Drafter::new(&resolved, files, ui).drafts() {
+        if save(&draft, ui) {
+            written.extend(draft.fixes.iter().filter_map(|fix| fix.object_fix.object().cloned()));
         }
     }
     if written.is_empty() {
@@ -50,32 +63,116 @@ pub async fn run<E: From<InputError>>(
     check(&Source { files: Some(files), server: source.server.clone() }).await
 }
 
-/// What the user has allowed is left as it is.
-fn by_file<'a>(
-    resolved: &'a ResolvedReport,
-    files: &'a Manifests,
-    ui: &impl Observer,
-) -> BTreeMap<&'a Path, Vec<FileFix<'a>>> {
-    let (mut by_file, mut seen) = (BTreeMap::<_, Vec<_>>::new(), FxHashSet::default());
-    let findings = resolved.report.findings.iter();
-    for finding in findings.filter(|finding| !resolved.policy.accepts(finding)) {
-        let object_fixes = resolved.remediation.of(finding).into_iter();
-        for object_fix in object_fixes.filter(|it| seen.insert(&it.target)) {
-            match place(object_fix, finding, files) {
-                Some(_) if empties_pdb(object_fix) => ui.warning(&format!(
-                    "{} would be left with no pod, so delete it from its file",
-                    object_fix.target
-                )),
-                Some((path, fix)) => by_file.entry(path).or_default().push(fix),
-                None => ui.warning(&format!(
-                    "{} was not written: it belongs to no file that can be edited, as when it \
-                     comes from stdin or the cluster. -o yaml prints its fix",
-                    object_fix.target
-                )),
-            }
+/// Returns whether the file was changed.
+fn save(draft: &Draft<'_>, ui: &impl Observer) -> bool {
+    let changes = draft.file.changes();
+    if changes.is_empty() {
+        return false;
+    }
+    let name = draft.path.display();
+    if let Err(refusal) = draft.file.save(draft.path) {
+        ui.warning(&format!("{name} was not written: {refusal}"));
+        return false;
+    }
+    let hunks = String::from_iter(changes.iter().map(diff::of_document));
+    ui.diff(&format!("--- {name}\n+++ {name}\n{hunks}"));
+    ui.step(&format!("{name} written"));
+    true
+}
+
+impl<'a, Ui: Observer> Drafter<'a, Ui> {
+    /// What the user has allowed is left as it is.
+    fn new(resolved: &'a ResolvedReport, files: &'a Manifests, ui: &'a Ui) -> Self {
+        let findings = resolved.report.findings.iter();
+        let findings = findings.filter(|finding| !resolved.policy.accepts(finding)).collect();
+        Self { resolved, files, ui, findings, refused: FxHashSet::default() }
+    }
+
+    fn drafts(mut self) -> Vec<Draft<'a>> {
+        let mut drafts = self.draft_all();
+        while self.drop_refused_findings() {
+            drafts = self.draft_all();
+        }
+        drafts
+    }
+
+    fn refuse(&mut self, object: &'a ObjectRef, why: &str) {
+        if self.refused.insert(object) {
+            self.ui.warning(&format!("{object} {why}"));
         }
     }
-    by_file
+
+    /// Drops each finding that has a refused fix. Returns whether the drafts must be made again.
+    fn drop_refused_findings(&mut self) -> bool {
+        let refused_before = self.refused.len();
+        for finding in std::mem::take(&mut self.findings) {
+            let object_fixes = self.resolved.remediation.of(finding);
+            let targets = Vec::from_iter(object_fixes.iter().map(|object_fix| &object_fix.target));
+            let Some(cause) = targets.iter().find(|target| self.refused.contains(**target)) else {
+                self.findings.push(finding);
+                continue;
+            };
+            for target in &targets {
+                self.refuse(target, &format!("was not written: its fix needs that of {cause}"));
+            }
+        }
+        self.refused.len() > refused_before
+    }
+
+    fn draft_all(&mut self) -> Vec<Draft<'a>> {
+        let mut drafts = Vec::new();
+        for (path, fixes) in self.by_file() {
+            let outcomes = match File::open(path) {
+                Ok(file) => {
+                    let mut draft = Draft { path, file, fixes };
+                    let outcomes = draft.make_fixes(self.files);
+                    drafts.push(draft);
+                    outcomes
+                }
+                Err(refusal) => {
+                    fixes.iter().map(|fix| (fix.object_fix, Err(refusal.clone()))).collect()
+                }
+            };
+            for (object_fix, outcome) in outcomes {
+                if let Err(refusal) = outcome {
+                    let why = format!("was not written to {}: {refusal}", path.display());
+                    self.refuse(&object_fix.target, &why);
+                }
+            }
+        }
+        for draft in &mut drafts {
+            draft.fixes.retain(|fix| !self.refused.contains(&fix.object_fix.target));
+        }
+        drafts
+    }
+
+    fn by_file(&mut self) -> BTreeMap<&'a Path, Vec<FileFix<'a>>> {
+        let mut by_file = BTreeMap::<_, Vec<_>>::new();
+        let mut seen = self.refused.clone();
+        for finding in self.findings.clone() {
+            for object_fix in self.resolved.remediation.of(finding) {
+                let target = &object_fix.target;
+                if !seen.insert(target) {
+                    continue;
+                }
+                match place(object_fix, finding, self.files) {
+                    Some(_) if empties_pdb(object_fix) => {
+                        self.refuse(
+                            target,
+                            "would be left with no pod, so delete it from its file",
+                        );
+                    }
+                    Some((path, fix)) => by_file.entry(path).or_default().push(fix),
+                    None => self.refuse(
+                        target,
+                        "was not written: it belongs to no file that can be edited, as when it \
+                         comes from stdin or the cluster. -o yaml prints its fix",
+                    ),
+                }
+            }
+        }
+        by_file
+    }
 }
 
 /// `kubectl apply` cannot delete an object, so the fix for a PDB that is not needed takes its selector.
@@ -115,32 +212,17 @@ fn in_files(object: &Value, target: &ObjectRef, files: &Manifests) -> Option<Val
     found
 }
 
-/// The outcome of each fix, in their order.
-fn write(
-    path: &Path,
-    fixes: &[FileFix<'_>],
-    files: &Manifests,
-    ui: &impl Observer,
-) -> Vec<Result<(), Refusal>> {
-    let attempt = || {
-        let mut file = File::open(path)?;
-        let before = file.text();
-        let edits = Vec::from_iter(fixes.iter().filter_map(|fix| fix.edit(files)));
-        let mut edited = file.edit(&edits).into_iter();
-        let outcomes = Vec::from_iter(fixes.iter().map(|fix| match fix.object_fix.object() {
-            Some(object) if fix.original.is_none() => file.append(object),
-            _ => edited.next().unwrap_or(Err(Refusal::Changed)),
-        }));
-        let (after, name) = (file.text(), path.display().to_string());
-        if after != before {
-            file.save(path)?;
-            let diff = similar::TextDiff::from_lines(&before, &after);
-            ui.diff(&diff.unified_diff().header(&name, &name).to_string());
-            ui.step(&format!("{name} written"));
-        }
-        Ok(outcomes)
-    };
-    attempt().unwrap_or_else(|refusal| vec![Err(refusal); fixes.len()])
+impl<'a> Draft<'a> {
+    /// Returns the outcome of each fix.
+    fn make_fixes(&mut self, files: &Manifests) -> Vec<(&'a ObjectFix, Result<(), Refusal>)> {
+        let (edited, added): (Vec<_>, Vec<_>) =
+            self.fixes.iter().partition(|fix| fix.original.is_some());
+        let edits = Vec::from_iter(edited.iter().filter_map(|fix| fix.edit(files)));
+        let of_edits = edited.iter().map(|fix| fix.object_fix).zip(self.file.edit(&edits));
+        let objects = Vec::from_iter(added.iter().filter_map(|fix| fix.object_fix.object()));
+        let appended = self.file.append(&objects);
+        of_edits.chain(added.iter().map(|fix| (fix.object_fix, appended.clone()))).collect()
+    }
 }
 
 impl FileFix<'_> {

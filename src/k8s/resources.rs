@@ -50,6 +50,13 @@ pub fn built_in_scope(group: &str, resource: &str) -> Option<Scope> {
     (holds(namespaced) || holds(cluster)).then(|| Scope::of(holds(namespaced)))
 }
 
+/// Whether it is certain that the API group has no such resource. A custom group has a dot in it.
+pub fn group_lacks(group: &str, resource: &str) -> bool {
+    let is_built_in = BUILT_IN.iter().any(|(own, ..)| *own == group);
+    let is_no_custom_group = is_built_in || !group.contains('.') || group.contains('/');
+    is_no_custom_group && group != "*" && built_in_scope(group, resource).is_none()
+}
+
 /// The first group that has a built-in resource of this name.
 pub fn built_in_group(resource: &str) -> Option<&'static str> {
     BUILT_IN

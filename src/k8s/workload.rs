@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{FieldPath, Kind, Meta, PartialObjectMeta, Selector, Str};
+use super::{FieldPath, Kind, Meta, OwnerReference, PartialObjectMeta, Selector, Str};
 
 /// A kind whose shape is known.
 #[derive(Debug)]
@@ -143,6 +143,11 @@ impl WorkloadKind {
 
     pub fn of(kind: &Kind) -> Option<&'static Self> {
         Self::ALL.iter().find(|own| own.kind.group == kind.group && own.kind.name == kind.name)
+    }
+
+    /// Whether the owner is of one of these kinds. Any other owner of a workload is an operator.
+    pub fn is_owner(owner: &OwnerReference) -> bool {
+        Self::ALL.iter().any(|own| own.kind.group == owner.group() && own.kind.name == owner.kind)
     }
 
     /// Where the pod's `metadata` and `spec` are.

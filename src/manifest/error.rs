@@ -57,6 +57,8 @@ pub enum Problem {
 pub enum Limit {
     File,
     YamlDocument,
+    Line,
+    Documents,
     Object,
     Aliases,
     Depth,
@@ -70,12 +72,13 @@ pub(super) struct Fault {
 }
 
 impl Limit {
-    /// In bytes, or for [`Limit::Depth`] in levels.
+    /// In bytes, but [`Limit::Depth`] is in levels and [`Limit::Documents`] is a count.
     pub const fn value(self) -> usize {
         match self {
             Self::File => 4000 << 20,
             Self::YamlDocument => 1024 << 20,
-            Self::Object => 64 << 20,
+            Self::Line | Self::Object => 64 << 20,
+            Self::Documents => 2_000_000,
             Self::Aliases => 16 << 20,
             Self::Depth => 128,
         }
@@ -87,6 +90,8 @@ impl fmt::Display for Limit {
         let what = match self {
             Self::File => "a file",
             Self::YamlDocument => "a YAML document",
+            Self::Line => "a line of YAML",
+            Self::Documents => return write!(f, "{} documents or objects in a file", self.value()),
             Self::Object => "an object",
             Self::Aliases => "what a document's anchors and aliases repeat",
             Self::Depth => return write!(f, "{} levels of nesting", self.value()),
@@ -116,7 +121,9 @@ impl InputError {
                     "-f takes manifests, or what kubectl get prints with -o yaml or -o json. \
                      Render a chart with helm template first."
                 }
-                Problem::TooLarge(Limit::YamlDocument) => "Make the dump with -o json.",
+                Problem::TooLarge(Limit::YamlDocument | Limit::Line) => {
+                    "Make the dump with -o json."
+                }
                 _ => return None,
             },
             _ => return None,

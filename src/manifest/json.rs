@@ -124,6 +124,9 @@ impl<'a, R: Read> Splitter<'a, R> {
         while !ended {
             match self.object(depth + 1)? {
                 Some(item) if list.kind.is_empty() || list.api_version.is_empty() => {
+                    if waiting.len() == Limit::Documents.value() {
+                        return Err(self.window.fault(Problem::TooLarge(Limit::Documents)));
+                    }
                     waiting.push(item);
                 }
                 Some(item) => self.adopt(list, item)?,

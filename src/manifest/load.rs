@@ -1,11 +1,12 @@
 //! Reads one file's documents into [`Manifests`].
 
+use std::borrow::Cow;
 use std::io::Read;
 
-use super::error::{Fault, InputError, Problem};
+use super::error::{Fault, InputError, Limit, Problem};
 use super::json::{Head, Progress, Sink, Splitter};
 use super::window::Window;
-use super::{Entry, Manifests, Record, template, yaml};
+use super::{BlockStore, Entry, Manifests, Record, Slot, template, yaml};
 use crate::k8s::{Kind, Location, Scope, Str, group_of};
 
 pub(super) struct Loader<'a> {
@@ -13,6 +14,39 @@ pub(super) struct Loader<'a> {
     file: u32,
     /// How many documents, not counting empty ones, have been read to their end.
     documents: usize,
+    objects: usize,
+}
+
+/// The start of a long YAML document. It is kept compressed until its end is in sight, so that input
+/// without an end takes little memory on its way to the limit.
+#[derive(Default)]
+struct LongText {
+    store: BlockStore,
+    pieces: Vec<Slot>,
+    length: usize,
+}
+
+impl LongText {
+    fn push(&mut self, piece: &[u8]) -> Result<(), Problem> {
+        self.length += piece.len();
+        if self.length > Limit::YamlDocument.value() {
+            return Err(Problem::TooLarge(Limit::YamlDocument));
+        }
+        self.pieces.push(self.store.put(piece));
+        Ok(())
+    }
+
+    fn followed_by(self, rest: &[u8]) -> Cow<'_, [u8]> {
+        if self.pieces.is_empty() {
+            return rest.into();
+        }
+        let mut text = Vec::with_capacity(self.length + rest.len());
+        for piece in self.pieces {
+            self.store.with(piece, |piece| text.extend_from_slice(piece));
+        }
+        text.extend_from_slice(rest);
+        text.into()
+    }
 }
 
 impl Manifests {
@@ -47,7 +81,7 @@ impl<'a> Loader<'a> {
     fn new(files: &'a mut Manifests, name: Str) -> Self {
         let file = files.file_names.len() as u32;
         files.file_names.push(name);
-        Self { files, file, documents: 0 }
+        Self { files, file, documents: 0, objects: 0 }
     }
 
     /// Like kubectl, takes what starts with a brace for JSON, and turns to YAML if one of the
@@ -75,24 +109,30 @@ impl<'a> Loader<'a> {
     }
 
     fn yaml_stream(&mut self, window: &mut Window<impl Read>) -> Result<(), Fault> {
-        loop {
+        for _ in 0..=Limit::Documents.value() {
             let first = window.mark();
+            let mut head = LongText::default();
             let separator = loop {
                 let line = window.next_line()?;
                 if line.is_empty() || is_separator(line) {
                     break line.len();
                 }
+                if window.marked().len() >= super::STEP {
+                    head.push(window.marked()).map_err(|problem| problem.on(first))?;
+                    window.mark();
+                }
             };
             let marked = window.marked();
-            let text = &marked[..marked.len() - separator];
-            self.yaml_document(text, first).map_err(|fault| {
+            let text = head.followed_by(&marked[..marked.len() - separator]);
+            self.yaml_document(&text, first).map_err(|fault| {
                 let file = &self.files.file_names[self.file as usize];
-                template::explain(fault, file, &String::from_utf8_lossy(text), first)
+                template::explain(fault, file, &String::from_utf8_lossy(&text), first)
             })?;
             if separator == 0 {
                 return Ok(());
             }
         }
+        Err(window.fault(Problem::TooLarge(Limit::Documents)))
     }
 
     fn yaml_document(&mut self, text: &[u8], line: usize) -> Result<(), Fault> {
@@ -116,6 +156,10 @@ impl<'a> Loader<'a> {
 
 impl Sink for Loader<'_> {
     fn object(&mut self, head: Head, json: &[u8], line: usize) -> Result<(), Problem> {
+        self.objects += 1;
+        if self.objects > Limit::Documents.value() {
+            return Err(Problem::TooLarge(Limit::Documents));
+        }
         let Head { api_version, kind, names } = head;
         if api_version.is_empty() {
             return Err(Problem::Missing("apiVersion"));

@@ -29,6 +29,16 @@ pub fn text(path: &Path) -> io::Result<impl Read + use<>> {
         .build_with_buffer(bytes, vec![0; 64 << 10])
 }
 
+/// All of [`text`], for a small file such as a kubeconfig or a profile.
+pub fn whole_text(path: &Path) -> io::Result<String> {
+    let limit = Limit::Object.value();
+    let whole = io::read_to_string(text(path)?.take(limit as u64 + 1))?;
+    if whole.len() > limit {
+        return Err(io::Error::other(Problem::TooLarge(Limit::Object)));
+    }
+    Ok(whole)
+}
+
 /// Whether it is neither stdin nor a pipe.
 pub(super) fn is_file(path: &Path) -> bool {
     path != STDIN && path.is_file()

@@ -209,3 +209,23 @@ fn errors_name_the_file_line_document_and_field() {
     shown.push(decoded.unwrap_err().to_string());
     insta::assert_snapshot!("errors", shown.join("\n"));
 }
+
+#[test]
+fn a_yaml_document_of_many_pieces_keeps_its_content_and_its_lines() {
+    let padding = format!("# {}\n", "x".repeat(1000)).repeat(2500);
+    let node =
+        |name: &str| format!("apiVersion: v1\n{padding}kind: Node\nmetadata: {{name: {name}}}\n");
+    let files =
+        Manifests::from_text("long.yaml", &format!("{}---\n{}", node("a"), node("b")), "default")
+            .unwrap();
+    assert_eq!(files.documents()[0].text, node("a"));
+    let second = crate::k8s::ObjectRef::new("Node", "", "b");
+    assert_eq!(files.locate(&second, &Default::default()).unwrap().line, 2505);
+}
+
+#[test]
+fn a_line_without_an_end_is_refused_at_its_limit() {
+    let error =
+        Manifests::default().load("endless".into(), std::io::repeat(b'y'), STEP).unwrap_err();
+    assert!(error.to_string().contains("64 MiB for a line of YAML"), "{error}");
+}

@@ -136,7 +136,7 @@ impl<R: Read> Window<R> {
             if let Some(end) = memchr::memchr(b'\n', &self.bytes[self.position..]) {
                 break end + 1;
             }
-            if !self.slide(Limit::YamlDocument)? {
+            if !self.slide(Limit::Line)? {
                 break self.bytes.len() - self.position;
             }
         };

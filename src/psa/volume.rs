@@ -16,7 +16,15 @@ pub struct Volume {
     pub driver: Option<Str>,
     /// Whether it projects nothing but what the service account's token volume does.
     pub is_token: bool,
+    /// A key that is no type of volume. The server refuses it or drops it, so no policy sees it.
+    pub unknown_key: Option<Str>,
 }
+
+/// The types of volume in Kubernetes 1.34.
+const SOURCES: &str = "awsElasticBlockStore azureDisk azureFile cephfs cinder configMap csi \
+    downwardAPI emptyDir ephemeral fc flexVolume flocker gcePersistentDisk gitRepo glusterfs \
+    hostPath image iscsi nfs persistentVolumeClaim photonPersistentDisk portworxVolume projected \
+    quobyte rbd scaleIO secret storageos vsphereVolume";
 
 /// What a StatefulSet makes of a claim template.
 pub static CLAIM: Volume = Volume::of("persistentVolumeClaim", false);
@@ -74,7 +82,13 @@ struct FieldRef {
 
 impl Volume {
     const fn of(source: &'static str, is_token: bool) -> Self {
-        Self { name: Str::new_static(""), source: Str::new_static(source), driver: None, is_token }
+        Self {
+            name: Str::new_static(""),
+            source: Str::new_static(source),
+            driver: None,
+            is_token,
+            unknown_key: None,
+        }
     }
 
     /// The source as SCCs spell it.
@@ -114,7 +128,6 @@ impl<'de> Deserialize<'de> for Volume {
     }
 }
 
-/// Any key but `name` is the source, so a type newer than this code is still judged.
 struct Fields;
 
 impl<'de> Visitor<'de> for Fields {
@@ -138,7 +151,11 @@ impl<'de> Visitor<'de> for Fields {
                     volume.is_token = sources.iter().all(Projection::belongs_to_token_volume);
                 }
                 _ if fields.next_value::<Option<IgnoredAny>>()?.is_none() => continue,
-                _ => {}
+                _ if SOURCES.split_ascii_whitespace().any(|source| key == source) => {}
+                _ => {
+                    volume.unknown_key = Some(key);
+                    continue;
+                }
             }
             volume.source = key;
         }

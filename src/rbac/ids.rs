@@ -26,7 +26,7 @@ crate::report::findings! {
         fix: "Name the resources that the component uses in a profile, or write the wildcard rule yourself.",
     }
     DANGEROUS = "dangerous-grant" {
-        meaning: "A log asks for a permission that leads to control of the cluster or a namespace. Anyone who can write to the log could have put it there.",
+        meaning: "A log, or the name of an image, asks for a permission that leads to control of the cluster or a namespace. Anyone who can write to the log, or name an image, could have caused that.",
         fix: "Confirm that the component needs it. As an error, the grant is withheld until you pass --allow dangerous-grant.",
     }
     CAPI_LIST = "autoscaler-lists-cluster-wide" {
@@ -37,13 +37,9 @@ crate::report::findings! {
         meaning: "The refused request deletes or evicts a DaemonSet's pod, which comes straight back. A drain should skip it.",
         fix: "Make the client skip DaemonSet pods. --allow delete-of-daemonset-pod prints the grant instead.",
     }
-    ROLE_MISSING = "bound-role-missing" {
-        meaning: "A binding of the subject refers to a role that does not exist, so it grants nothing.",
-        fix: "Install the role, or delete the binding and create it with the right roleRef.",
-    }
-    WRONG_ACCOUNT = "wrong-service-account" {
-        meaning: "A binding gives the missing permissions to a service account that is easily confused with the subject.",
-        fix: "Correct the binding's subject, or the pod's serviceAccountName.",
+    OWN_IDENTITY = "control-plane-misconfigured" {
+        meaning: "One of Kubernetes' own identities was refused. Its default role has all that it needs, so the fault is in its flags, its version or that role, and a grant would only hide it.",
+        fix: "Correct what the finding names.",
     }
     NO_ACCOUNT = "subject-not-found" {
         meaning: "The service account does not exist. Access reviews pass all the same, but no pod can run as it.",

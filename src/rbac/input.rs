@@ -35,7 +35,7 @@ pub fn read_profile(path: &Path) -> Result<ProfileInput, Error> {
         let files = Manifests::read(&manifest::expand(&[path.into()], true)?, "default")?;
         return Ok(ProfileInput::Manifest { name, files });
     }
-    let text = match manifest::text(path).and_then(io::read_to_string) {
+    let text = match manifest::whole_text(path) {
         Ok(text) => text,
         Err(error) if error.kind() == ErrorKind::NotFound => {
             return Err(Error::NoSuchProfile(name));

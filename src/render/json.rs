@@ -94,7 +94,8 @@ fn finding<'a>(resolved: &'a ResolvedReport, finding: &'a Finding) -> JsonFindin
 }
 
 fn objects<S: Serializer>(object_fixes: &[&ObjectFix], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(object_fixes.iter().filter_map(|it| it.to_object()))
+    serializer
+        .collect_seq(object_fixes.iter().filter_map(|object_fix| object_fix.to_concealed_object()))
 }
 
 /// Any value, indented, with a final line feed.

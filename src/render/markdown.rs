@@ -29,7 +29,9 @@ pub fn report(resolved: &ResolvedReport) -> String {
         blocks.extend(cause(resolved, &paragraph));
         blocks.extend(paragraph.findings().flat_map(|it| fixes(resolved, it, &mut shown)));
     }
-    blocks.extend(report.epilogue.iter().flat_map(|it| prose(&it.lines(&resolved.connection))));
+    for advice in &report.epilogue {
+        blocks.extend(markup(prose::of_advice(advice, &resolved.connection)));
+    }
     blocks.join("\n\n") + "\n"
 }
 
@@ -43,7 +45,7 @@ fn cause(resolved: &ResolvedReport, paragraph: &Paragraph<'_>) -> Vec<String> {
     blocks.extend(prose(&finding.message));
     blocks
         .extend(paragraph.lists().iter().map(|(label, names)| escape(&format!("{label} {names}"))));
-    blocks.extend(paragraph.hint(&resolved.connection).iter().flat_map(|hint| prose(hint)));
+    blocks.extend(markup(prose::of_advice(&paragraph.advice(), &resolved.connection)));
     blocks
 }
 
@@ -66,11 +68,16 @@ fn fixes(
 }
 
 fn prose(text: &str) -> Vec<String> {
-    Vec::from_iter(prose::parse(text).into_iter().map(|part| match part {
+    markup(prose::parse(text))
+}
+
+fn markup(parts: Vec<Prose<'_>>) -> Vec<String> {
+    Vec::from_iter(parts.into_iter().map(|part| match part {
         Prose::Paragraph(text) => escape(text),
         Prose::List(items) => {
             Vec::from_iter(items.iter().map(|it| format!("- {}", escape(it)))).join("\n")
         }
+        Prose::Verbatim(lines) => fenced("text", &lines),
         Prose::Commands(lines) => fenced("sh", &lines),
     }))
 }
@@ -112,6 +119,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn only_a_command_is_shown_as_one() {
+        use crate::report::{Advice, Command, Connection};
+        let advice = Advice::new("The webhook says:\n  needs-team: add a label\nTo see them:")
+            .command(Command::kubectl(["get", "pods"]));
+        assert_eq!(
+            markup(prose::of_advice(&advice, &Connection::default())),
+            [
+                "The webhook says:",
+                "```text\nneeds-team: add a label\n```",
+                "To see them:",
+                "```sh\nkubectl get pods\n```",
+            ]
+        );
+    }
+
+    #[test]
     fn outside_text_is_no_markup() {
         let text = "# <b>*a*</b> [x](http://y) @team |\x1b\n- `b`\n- www.c\n  ```\n---";
         assert_eq!(
@@ -119,7 +142,7 @@ mod tests {
             [
                 r"\#&#8288; &lt;b&gt;\*a\*&lt;/b&gt; \[x\](http\://y) @&#8288;team \|\\u001b",
                 "- \\`b\\`\n- www\\.c",
-                "````sh\n```\n````",
+                "````text\n```\n````",
                 r"\---",
             ]
         );

@@ -42,13 +42,18 @@ impl<'a> Paragraph<'a> {
         [self.first].into_iter().chain(self.others.iter().copied())
     }
 
+    /// The hint, and the commands of all its findings.
+    pub fn advice(&self) -> Advice {
+        let mut seen = FxHashSet::default();
+        let commands = self.findings().flat_map(|finding| &finding.commands);
+        let commands = commands.filter(|command| seen.insert(*command));
+        let text = self.first.hint.clone().unwrap_or_default();
+        Advice { text, commands: commands.cloned().collect() }
+    }
+
     /// The hint, ending with the commands of all its findings.
     pub fn hint(&self, connection: &Connection) -> Option<String> {
-        let mut seen = FxHashSet::default();
-        let commands = self.findings().flat_map(|it| &it.commands).filter(|it| seen.insert(*it));
-        let text = self.first.hint.clone().unwrap_or_default();
-        let advice = Advice { text, commands: commands.cloned().collect() };
-        Some(advice.lines(connection)).filter(|lines| !lines.is_empty())
+        Some(self.advice().lines(connection)).filter(|lines| !lines.is_empty())
     }
 
     pub fn title(&self) -> String {

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Advice, Command, Connection, Fix};
 use crate::k8s::{FieldPath, Kind, Location, ObjectRef, Str};
 
 /// Ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Harm or failure will follow.
@@ -54,6 +54,8 @@ pub struct Finding {
     /// They follow the hint.
     pub commands: Vec<Command>,
     pub fixes: Vec<Fix>,
+    /// It takes the place of `fixes` where `--allow` names it.
+    pub risky_fix: Option<Box<RiskyFix>>,
     /// All else that it concerns. Only the message shortens a list.
     pub related: Vec<ObjectRef>,
     pub fields: Vec<FieldRef>,
@@ -69,6 +71,16 @@ pub struct Finding {
     pub is_final: bool,
     /// Findings that would only repeat this one. They are reported once it is accepted.
     pub consequences: Vec<Finding>,
+}
+
+/// A fix that gives a protection up. The report describes it, and makes it only under `--allow`.
+#[derive(Clone, Debug)]
+pub struct RiskyFix {
+    /// What `--allow` must name.
+    pub id: &'static FindingId,
+    /// What it does and what that costs. It reads after "a fix that".
+    pub effect: String,
+    pub fixes: Vec<Fix>,
 }
 
 /// A field that a finding is about.
@@ -128,6 +140,7 @@ impl Finding {
             hint: None,
             commands: Vec::new(),
             fixes: Vec::new(),
+            risky_fix: None,
             related: Vec::new(),
             fields: Vec::new(),
             location: None,
@@ -152,6 +165,30 @@ impl Finding {
     pub fn fix(mut self, fixes: impl IntoIterator<Item = Fix>) -> Self {
         self.fixes.extend(fixes);
         self
+    }
+
+    pub fn risky_fix(mut self, risky_fix: RiskyFix) -> Self {
+        self.risky_fix = Some(Box::new(risky_fix));
+        self
+    }
+
+    /// Makes the risky fix this finding's fix.
+    pub(super) fn take_risky_fix(&mut self, risky_fix: RiskyFix) {
+        self.fixes = risky_fix.fixes;
+        self.hint = Some(format!("As allowed, the fix {}.", risky_fix.effect));
+        self.commands.clear();
+    }
+
+    /// Says in the hint what the risky fix does, and how to get it.
+    pub(super) fn describe_risky_fix(&mut self, risky_fix: &RiskyFix) {
+        let offer =
+            format!("--allow {} prints a fix that {}.", risky_fix.id.name, risky_fix.effect);
+        self.hint = Some(match self.hint.take() {
+            None => offer,
+            Some(hint) if self.commands.is_empty() => format!("{hint}\n{offer}"),
+            // The hint's last words lead up to the commands.
+            Some(hint) => format!("{offer}\n{hint}"),
+        });
     }
 
     pub fn command(mut self, command: Command) -> Self {
@@ -187,10 +224,14 @@ impl Finding {
         Vec::from_iter(object.chain(context)).join(" ")
     }
 
+    /// The hint and the commands.
+    pub fn advice(&self) -> Advice {
+        Advice { text: self.hint.clone().unwrap_or_default(), commands: self.commands.clone() }
+    }
+
     /// The hint, ending with the commands.
     pub fn full_hint(&self, connection: &Connection) -> Option<String> {
-        let (text, commands) = (self.hint.clone().unwrap_or_default(), self.commands.clone());
-        Some(Advice { text, commands }.lines(connection)).filter(|lines| !lines.is_empty())
+        Some(self.advice().lines(connection)).filter(|lines| !lines.is_empty())
     }
 }
 

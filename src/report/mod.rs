@@ -13,7 +13,7 @@ pub use body::{Block, Cell, Table, Tone, Tree};
 pub use command::{Advice, Arg, Command, Connection};
 pub use detail::{Detail, PlainDetail};
 pub(crate) use finding::findings;
-pub use finding::{Allowance, FieldRef, FieldRole, Finding, FindingId, Severity};
+pub use finding::{Allowance, FieldRef, FieldRole, Finding, FindingId, RiskyFix, Severity};
 pub use fix::{Change, Edit, Fix, Sequence, edit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,11 +90,17 @@ impl Report {
         self.verdict = Verdict { ok: verdict.into(), failed: verdict.into() };
     }
 
-    /// Applies `--allow` and puts the worst findings first.
+    /// Applies `--allow` to severities and to risky fixes, and puts the worst findings first.
     pub fn apply_allowances(&mut self, policy: &FailurePolicy) {
         for finding in &mut self.findings {
             if finding.severity == Severity::Error && policy.accepts(finding) {
                 finding.severity = Severity::Warning;
+            }
+            let Some(risky_fix) = finding.risky_fix.take() else { continue };
+            if policy.allows(risky_fix.id, finding.object.as_ref()) {
+                finding.take_risky_fix(*risky_fix);
+            } else {
+                finding.describe_risky_fix(&risky_fix);
             }
         }
         self.findings.sort_by_key(|finding| finding.severity);

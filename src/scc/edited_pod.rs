@@ -88,7 +88,9 @@ impl<'a> EditedPod<'a> {
     }
 
     pub fn can_pin(&self) -> bool {
-        self.workload.root.has_metadata() && !self.workload.is_immutable()
+        self.workload.root.has_metadata()
+            && !self.workload.is_immutable()
+            && !self.workload.is_operated()
     }
 
     /// The edits, where the API would take them.

@@ -7,7 +7,7 @@ use super::chart_scc::ChartScc;
 use super::constraint::Scc;
 use super::workload::{Origin, Workload};
 use super::{bootstrap, platform};
-use crate::authz::Subject;
+use crate::authz::{OwnAccount, Subject};
 use crate::k8s::{Kind, Meta, Str};
 use crate::report::{Change, Fix};
 
@@ -40,8 +40,15 @@ impl Grant {
         !matches!(self, Self::Chart(chart) if !chart.needs_binding)
     }
 
-    pub fn fixes(&self, workload: &Workload, admissions: &[AdmissionContext<'_>]) -> Vec<Fix> {
-        let (mut objects, mut change) = (Vec::new(), None);
+    /// It goes to the workload's own new account if there is one, and else to its present one.
+    pub fn fixes(
+        &self,
+        workload: &Workload,
+        own_account: Option<&OwnAccount>,
+        admissions: &[AdmissionContext<'_>],
+    ) -> Vec<Fix> {
+        let mut objects = own_account.map(|account| account.objects.clone()).unwrap_or_default();
+        let mut change = None;
         match self {
             Self::Custom(object, _) => objects.push(object.clone()),
             Self::Chart(chart) if !chart.edits.is_empty() => {
@@ -53,7 +60,12 @@ impl Grant {
         }
         if self.needs_binding() {
             let has_role = admissions.iter().all(|it| it.platform.has_role(self.name()));
-            objects.extend(binding(workload, self.name(), has_role));
+            let account =
+                own_account.map_or(workload.pod.service_account(), |account| &account.name);
+            objects.extend(binding(workload, account, self.name(), has_role));
+        }
+        if workload.origin == Origin::FileWithoutNamespace {
+            objects.iter_mut().for_each(remove_namespaces);
         }
         if let Some(hook) = workload.hook().filter(|hook| hook.runs_without_release()) {
             objects.iter_mut().for_each(|object| hook.put_after(object));
@@ -63,15 +75,15 @@ impl Grant {
 }
 
 /// Lets the workload's account alone use the SCC, in its own namespace alone.
-fn binding(workload: &Workload, scc: &str, has_role: bool) -> Vec<Value> {
-    let (namespace, account) = workload.account();
-    let subject = Subject::service_account(&namespace, &account);
+fn binding(workload: &Workload, account: &str, scc: &str, has_role: bool) -> Vec<Value> {
+    let namespace = &workload.metadata.namespace;
+    let subject = Subject::service_account(namespace, account);
     let mut stem = format!("scc-{}", scc.trim_start_matches("safeops-"));
     // A hook's grant has its events and its weight, so it is shared with no other workload.
     if workload.hook().is_some_and(|hook| hook.runs_without_release()) {
         stem = format!("{}-{stem}", workload.metadata.name);
     }
-    let grant = crate::authz::Grant::new(&subject, [&platform::permission(scc, &namespace)], &stem)
+    let grant = crate::authz::Grant::new(&subject, [&platform::permission(scc, namespace)], &stem)
         .unwrap_or_default();
     let mut objects: Vec<Value> =
         grant.objects().filter(|it| !has_role || it["kind"] == "RoleBinding").cloned().collect();
@@ -80,15 +92,15 @@ fn binding(workload: &Workload, scc: &str, has_role: bool) -> Vec<Value> {
             object["roleRef"]["kind"] = json!("ClusterRole");
             object["roleRef"]["name"] = json!(bootstrap::role_name(scc));
         }
-        // Like the workload, it then goes wherever it is applied.
-        if workload.origin == Origin::FileWithoutNamespace {
-            for pointer in ["/metadata", "/subjects/0"] {
-                object
-                    .pointer_mut(pointer)
-                    .and_then(Value::as_object_mut)
-                    .map(|it| it.shift_remove("namespace"));
-            }
-        }
     }
     objects
+}
+
+/// Like a workload that names no namespace, the object then goes wherever it is applied.
+fn remove_namespaces(object: &mut Value) {
+    for pointer in ["/metadata", "/subjects/0"] {
+        if let Some(Value::Object(fields)) = object.pointer_mut(pointer) {
+            fields.shift_remove("namespace");
+        }
+    }
 }

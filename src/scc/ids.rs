@@ -21,6 +21,10 @@ crate::report::findings! {
         meaning: "An SCC takes pods from another that is narrower, or that would assign them a UID. They lose what that one would fill in, such as a UID other than root.",
         fix: "Require the narrower SCC with the openshift.io/required-scc annotation, or take the broader grant away.",
     }
+    UID_CHANGED = "scc-uid-changed" {
+        meaning: "A fix would restart running pods under another UID, with which they may not start. This id names a fix that is withheld, and no finding has it.",
+        fix: "Check that the image runs under any UID. --allow scc-uid-changed then prints the narrower SCC's annotation.",
+    }
     GRANTED_TO_ALL = "scc-granted-to-all" {
         meaning: "An SCC of the input is granted to every service account, by its groups or by a ClusterRoleBinding.",
         fix: "Grant it to the service accounts that need it, and not to system:authenticated or system:serviceaccounts.",
@@ -42,12 +46,20 @@ crate::report::findings! {
         fix: "Give its manifest the namespace that it will run in, and check again.",
     }
     SHARED_ACCOUNT = "scc-account-shared" {
-        meaning: "The printed grant goes to a service account that other workloads use too, so they gain the SCC as well.",
+        meaning: "A grant goes to a service account that other workloads use too, so they gain the SCC as well. Such a grant is printed only where --allow names this id.",
         fix: "Give the workload a service account of its own, and check again.",
     }
     POD_SECURITY = "pod-security-refused" {
         meaning: "The namespace enforces a Pod Security level that the pods do not meet, even with what their SCC fills in.",
         fix: "Harden the pods, or lower the namespace's pod-security.kubernetes.io/enforce label.",
+    }
+    POD_SECURITY_LOWERED = "pod-security-lowered" {
+        meaning: "A fix would lower the Pod Security level of a whole namespace. This id names a fix that is withheld, and no finding has it.",
+        fix: "Run the workload in a namespace of its own. --allow pod-security-lowered prints the lower label.",
+    }
+    REPORTED = "scc-refusal-reported" {
+        meaning: "An Event or an object's status says that no SCC admitted its pods, and no template explains that. An operator may create the pods itself, or a webhook may change them.",
+        fix: "Remove the fields that the server names, or grant the pods' account an SCC that allows them.",
     }
     RANGE_UNKNOWN = "scc-range-unknown" {
         meaning: "The workload names IDs or an SELinux level that only some namespace allows, and those of its own are not known.",

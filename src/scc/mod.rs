@@ -2,6 +2,7 @@
 
 mod admission;
 pub mod bootstrap;
+mod bundle;
 mod chart;
 mod chart_scc;
 mod check;
@@ -18,6 +19,7 @@ mod project;
 pub mod range;
 pub mod release;
 mod repair;
+mod reported;
 mod snapshot;
 mod target;
 mod templates;

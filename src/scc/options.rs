@@ -5,6 +5,7 @@ use super::release::Release;
 use super::target::Target;
 use crate::cluster::Source;
 use crate::k8s::Str;
+use crate::report::FailurePolicy;
 
 /// What the user asked about.
 #[derive(Debug, Default)]
@@ -20,6 +21,7 @@ pub struct Options {
     pub only: Vec<Str>,
     pub uid_range: Option<IdRange>,
     pub preference: Option<Preference>,
+    pub policy: FailurePolicy,
 }
 
 /// The one kind of fix that may be printed.

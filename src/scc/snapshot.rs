@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use serde::Deserialize;
 
 use super::bootstrap;
+use super::bundle;
 use super::chart::{self, Chart};
 use super::constraint::{Defect, DefectKind, Scc, SccObject};
 use super::error::Error;
@@ -15,7 +16,7 @@ use super::project::Project;
 use super::release::Release;
 use super::workload::Workload;
 use super::workloads::{self, Workloads};
-use crate::authz::Evaluator;
+use crate::authz::{Accounts, Evaluator};
 use crate::cluster::{self, Client, Gap, Request, Source};
 use crate::k8s::{Kind, ListOptions, Meta, ObjectRef, PartialObjectMeta, Str};
 use crate::psa::standards::Version;
@@ -34,6 +35,8 @@ pub struct Snapshot {
     /// Oldest first. Empty on a cluster without SCCs, unless a version was asked about.
     pub(super) platforms: Vec<Platform>,
     pub(super) chart: Chart,
+    pub(super) evaluator: Evaluator,
+    pub(super) accounts: Accounts,
     /// For each set of the chart's objects that some hook comes before, the platforms without them.
     before_chart: BTreeMap<Vec<usize>, Vec<Platform>>,
     pub(super) cluster_type: ClusterType,
@@ -63,6 +66,8 @@ pub async fn gather(source: &Source, options: &Options) -> Result<Snapshot, Erro
         projects: BTreeMap::new(),
         platforms: Vec::new(),
         chart: Chart::default(),
+        evaluator: Evaluator::default(),
+        accounts: Accounts::default(),
         before_chart: BTreeMap::new(),
         lists_built_in_kinds: source.files.is_none() && options.targets.is_empty(),
         cluster_type,
@@ -70,6 +75,9 @@ pub async fn gather(source: &Source, options: &Options) -> Result<Snapshot, Erro
         unread_sccs: None,
         unread_namespaces: Vec::new(),
     };
+    if cluster_type != ClusterType::Kubernetes {
+        snapshot.workloads.read_events(source, options).await?;
+    }
     if snapshot.workloads.is_empty() {
         return explain_absence(source, options, &snapshot.workloads).await.map(|()| snapshot);
     }
@@ -87,8 +95,11 @@ pub async fn gather(source: &Source, options: &Options) -> Result<Snapshot, Erro
             snapshot.chart =
                 Chart::read(files, &snapshot.workloads.judged).map_err(cluster::Error::from)?;
         }
-        snapshot.platforms = snapshot.read_platforms(source, options, &releases).await?;
+        (snapshot.platforms, snapshot.evaluator) =
+            snapshot.read_platforms(source, options, &releases).await?;
         snapshot.read_platforms_of_hooks(source, options, &releases).await?;
+        let namespaces = snapshot.projects.keys().map(Str::as_str).collect();
+        snapshot.accounts = Accounts::gather(source, &namespaces).await?;
     }
     Ok(snapshot)
 }
@@ -163,7 +174,7 @@ impl Snapshot {
         for later in sets.into_iter().filter(|later| !later.is_empty()) {
             let source =
                 Source { files: Some(self.chart.without(&later)), server: source.server.clone() };
-            let platforms = self.read_platforms(&source, options, releases).await?;
+            let (platforms, _) = self.read_platforms(&source, options, releases).await?;
             self.before_chart.insert(later, platforms);
         }
         Ok(())
@@ -204,7 +215,7 @@ impl Snapshot {
         source: &Source,
         options: &Options,
         releases: &[Release],
-    ) -> Result<Vec<Platform>, Error> {
+    ) -> Result<(Vec<Platform>, Evaluator), Error> {
         let mut objects: Vec<SccObject> = Vec::new();
         let listed = source.each(&Kind::SCC, &ListOptions::all(), |it| objects.push(it)).await?;
         self.unread_sccs = listed.err().filter(|_| self.cluster_type == ClusterType::OpenShift);
@@ -238,17 +249,21 @@ impl Snapshot {
         let accounts: BTreeSet<Account> =
             self.workloads.judged.iter().chain(others).map(Workload::account).collect();
         if !options.only.is_empty() {
-            return grant_exactly(&mut platforms, &options.only, &accounts).map(|()| platforms);
+            grant_exactly(&mut platforms, &options.only, &accounts)?;
+            return Ok((platforms, Evaluator::default()));
         }
         let namespaces: Vec<&str> = self.projects.keys().map(Str::as_str).collect();
-        let evaluator = Evaluator::gather(source, &namespaces).await?;
+        let mut evaluator = Evaluator::gather(source, &namespaces).await?;
+        if let Some(files) = &source.files {
+            evaluator.extend(&bundle::grants(files).map_err(cluster::Error::from)?);
+        }
         for platform in &mut platforms {
             platform
                 .grant(source, evaluator.clone(), &accounts, &self.chart.implied_namespaces)
                 .await
                 .map_err(cluster::Error::from)?;
         }
-        Ok(platforms)
+        Ok((platforms, evaluator))
     }
 
     /// An account that withholds its token matters only to an SCC that refuses the token's volume.

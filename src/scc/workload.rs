@@ -185,6 +185,11 @@ impl Workload {
         self.kind == Kind::POD && !self.metadata.uid.is_empty()
     }
 
+    /// Whether an operator owns it, and would undo an edit.
+    pub fn is_operated(&self) -> bool {
+        self.metadata.controller().is_some_and(|owner| !WorkloadKind::is_owner(owner))
+    }
+
     pub fn is_custom(&self) -> bool {
         WorkloadKind::of(&self.kind).is_none()
     }

@@ -13,7 +13,6 @@ use super::{custom_scc, repair};
 use crate::k8s::decode;
 use crate::psa::field::{Field, Scope};
 use crate::psa::pod::{REQUIRED_SCC, SeLinux};
-use crate::report::Fix;
 
 pub struct WorkloadFix<'a> {
     pub edited: EditedPod<'a>,
@@ -35,6 +34,7 @@ pub fn find<'a>(
     match preference {
         Some(Preference::Workload) => edit(),
         Some(Preference::Grant) => grant(false),
+        None if workload.is_operated() => grant(false).or_else(edit),
         None => match edit() {
             // A seccomp profile is worth more than the letter of a chart's own SCC.
             Some(fix) if fix.edited.caveats.contains(&Caveat::NoSeccomp) => {
@@ -80,6 +80,17 @@ fn by_granting<'a>(
         !chart.needs_binding || ((is_unused || is_narrower) && !chart.exceeds(&original.pod))
     };
     by_chart_scc(admissions, original, is_fitting).or(other)
+}
+
+/// A grant that leaves the chart's own SCCs as they are.
+pub fn without_chart_scc<'a>(
+    workload: &'a Workload,
+    admissions: &[AdmissionContext<'a>],
+) -> Option<WorkloadFix<'a>> {
+    let admission = admissions.iter().find(|admission| admission.admit(&workload.pod).refuses())?;
+    let original = &without_empty_labels(&EditedPod::of(workload))?;
+    by_default_scc(admissions, admission, original, false)
+        .or_else(|| by_custom_scc(admissions, original))
 }
 
 /// An empty `seLinuxOptions` asks for nothing, and only keeps admission from filling in the label.
@@ -194,11 +205,5 @@ impl<'a> WorkloadFix<'a> {
         let runs =
             |it: AdmissionContext<'_>| !it.admit(pod).refuses() && it.unmapped_id(pod).is_none();
         admissions.iter().all(|admission| runs(self.admission(admission))).then_some(self)
-    }
-
-    /// The grant comes first, so that the pods of the changed workload find it.
-    pub fn fixes(&self, admissions: &[AdmissionContext<'_>]) -> Vec<Fix> {
-        let grant = self.grant.iter().flat_map(|it| it.fixes(self.edited.workload, admissions));
-        grant.chain(self.edited.fix()).collect()
     }
 }

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::error::Error;
 use super::options::Options;
+use super::reported::{self, ReportedRefusal};
 use super::target::Target;
 use super::workload::{Origin, Unjudged, Workload};
 use crate::cluster::{Gap, Source};
@@ -18,6 +19,7 @@ pub struct Workloads {
     /// In the same namespaces, and not asked about.
     pub others: Vec<Workload>,
     pub unjudged: Vec<Unjudged>,
+    pub reported: Vec<ReportedRefusal>,
     pub gaps: Vec<Gap>,
     /// The kind, namespace and name of every object that may own another.
     owners: FxHashSet<(Str, Str, Str)>,
@@ -48,7 +50,30 @@ pub async fn gather(source: &Source, options: &Options) -> Result<Workloads, Err
 impl Workloads {
     /// Whether nothing that may make pods was found.
     pub fn is_empty(&self) -> bool {
-        self.judged.is_empty() && self.unjudged.is_empty()
+        self.judged.is_empty() && self.unjudged.is_empty() && self.reported.is_empty()
+    }
+
+    /// Adds the refusals in Events, and keeps only those of the objects that were asked about.
+    pub async fn read_events(&mut self, source: &Source, options: &Options) -> Result<(), Error> {
+        let in_events = if source.server.is_none() || options.all_namespaces {
+            reported::in_events(source, ListOptions::all()).await?
+        } else if source.files.is_none() {
+            reported::in_events(source, ListOptions::namespace(options.namespace(source))).await?
+        } else {
+            // The question is what the files would do, and not what has been.
+            Vec::new()
+        };
+        let unjudged = self.unjudged.iter().map(|unjudged| unjudged.object.clone());
+        let asked =
+            FxHashSet::from_iter(self.judged.iter().map(Workload::object_ref).chain(unjudged));
+        let is_all_asked = options.targets.is_empty();
+        // A Deployment's status repeats that of its ReplicaSet.
+        self.reported.retain(|refusal| {
+            asked.contains(&refusal.object) || !refusal.is_of_built_in_workload()
+        });
+        self.reported.extend(in_events);
+        self.reported.retain(|refusal| is_all_asked || asked.contains(&refusal.object));
+        Ok(())
     }
 
     fn has(&self, target: &Target) -> bool {
@@ -86,6 +111,7 @@ impl Workloads {
         json: &[u8],
         origin: Origin,
     ) -> Result<Vec<Workload>, DecodeError> {
+        self.reported.extend(reported::in_status(kind, json));
         if let Some(known) = WorkloadKind::of(kind) {
             return Ok(vec![Workload::built_in(known, json, origin)?]);
         }
@@ -199,6 +225,7 @@ impl Workloads {
                 let mut take = |json: &[u8]| {
                     let workload = Workload::built_in(built_in, json, Origin::Server)?;
                     if self.counts(&workload) && !known.contains(&workload.object_ref()) {
+                        self.reported.extend(reported::in_status(&built_in.kind, json));
                         if judges_all { &mut self.judged } else { &mut self.others }.push(workload);
                     }
                     Ok(())

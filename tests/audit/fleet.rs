@@ -54,8 +54,8 @@ fn each_context_has_its_own_findings_and_fixes_and_one_that_hangs_stops_no_other
         ]
     );
     let of_web = elements(&report["findings"]).iter().filter(|it| it["object"]["name"] == "web");
-    let kept = of_web.filter_map(|it| it["remediation"][0]["spec"]["minAvailable"].as_u64());
-    assert_eq!(Vec::from_iter(kept), [0, 2]);
+    let specs = Vec::from_iter(of_web.map(|finding| &finding["remediation"][0]["spec"]));
+    assert_eq!([&specs[0]["replicas"], &specs[1]["minAvailable"]], [2, 2]);
     let drains = elements(&report["checks"]).iter().filter(|it| it["name"] == "drain");
     assert_eq!(
         Vec::from_iter(drains.map(|it| (text(&it["context"]), it["ran"] == true))),

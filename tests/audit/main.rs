@@ -1,8 +1,10 @@
 //! `audit` on manifests, on a cluster and on a fleet. `tests/oracle` has `--lose` beside the real
 //! scheduler.
 
+mod baseline;
 mod cluster;
 mod fleet;
+mod harmless;
 mod manifests;
 mod nodes;
 mod support;

@@ -46,10 +46,7 @@ fn a_budget_over_one_replica_fails_the_gate_at_its_line_until_that_line_is_writt
     );
 
     gate("--write").expect_code(0);
-    assert_eq!(
-        fs::read_to_string(&file).unwrap(),
-        WEB.replace("minAvailable: 1", "minAvailable: 0")
-    );
+    assert_eq!(fs::read_to_string(&file).unwrap(), WEB.replace("replicas: 1", "replicas: 2"));
     gate("").expect_code(0);
 }
 

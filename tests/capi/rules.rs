@@ -368,3 +368,26 @@ fn openshifts_machine_sets_are_its_own_and_scale_from_zero_by_its_annotations() 
     assert_eq!(judge_with("machine.openshift.io/memoryMb")["findings"], json!([]));
     assert_eq!(faults(&judge_with("memory")), ["cannot-scale-from-zero"]);
 }
+
+#[test]
+fn a_binding_to_a_role_that_is_gone_is_named() {
+    let mut objects = blue(&[BLUE]);
+    first(&mut objects, "ClusterRoleBinding")["roleRef"]["name"] = json!("scaling");
+    assert!(
+        text(&judge(&objects), "bound-role-missing", "message").contains("ClusterRole scaling")
+    );
+    assert_eq!(faults(&judge_fixed(&objects)), [""; 0]);
+}
+
+#[test]
+fn a_grant_that_another_workload_would_gain_is_withheld() {
+    let mut objects = blue(&[BLUE]);
+    first(&mut objects, "ClusterRoleBinding")["roleRef"]["name"] = json!("scaling");
+    let mut web = objects[0].clone();
+    web["metadata"]["name"] = json!("web");
+    *container(&mut web) = json!({"name": "web", "image": "web:1"});
+    objects.push(web);
+    assert_eq!(run(&objects, &["-o", "yaml"]).expect_code(1).stdout, "");
+    let allowed = run(&objects, &["-o", "yaml", "--allow", "account-shared"]).stdout;
+    assert!(allowed.contains("kind: RoleBinding"), "{allowed}");
+}

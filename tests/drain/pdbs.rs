@@ -146,7 +146,7 @@ fn a_budget_that_runs_out_partway() {
     budget(&scope, "web", json!({"minAvailable": 1}));
     let line = format!("{a} --force");
     assert_refused(&scope, &line, "budget-runs-out");
-    let fix = drain(&scope, &format!("{line} -o yaml")).run().stdout;
+    let fix = drain(&scope, &format!("{line} -o yaml --allow budget-weakened")).run().stdout;
 
     drain(&scope, &format!("{line} --allow budget-runs-out --timeout 5s")).run().expect_code(1);
     assert_eq!(ready(&scope, "web"), 1, "the server holds the second pod");

@@ -157,3 +157,13 @@ fn a_key_that_has_gone_from_a_config_map_is_missed() {
         cart.clone().pod_spec("", spec).finds(&[]);
     }
 }
+
+#[test]
+fn no_fix_moves_a_pinned_pod_away_from_its_files() {
+    let volumes = json!([{"name": "data", "hostPath": {"path": "/data"}}]);
+    let pinned = json!({"nodeName": "node-a", "volumes": volumes});
+    dump("served-by-one-replica")
+        .pod_spec("cart", pinned)
+        .finds(&["error pod-returns cart"])
+        .prints_no_fix();
+}

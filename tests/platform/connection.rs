@@ -196,3 +196,24 @@ fn each_failure_names_its_cause_and_no_credential() {
     ];
     insta::with_settings!({filters => filters}, { insta::assert_snapshot!(errors) });
 }
+
+#[test]
+fn the_kuberc_decides_whether_a_credential_plugin_runs() {
+    let probe = Probe::new();
+    let login = format!("echo '{}'", answer(json!({"token": probe.admin.token})));
+    let config = probe.config(plugin(&login));
+    let deny = probe.lab.file("kuberc", "credentialPluginPolicy: DenyAll");
+    let in_home = || {
+        let cmd = probe.with(&config);
+        fs::create_dir_all(cmd.home().join(".kube")).unwrap();
+        fs::copy(&deny, cmd.home().join(".kube/kuberc")).unwrap();
+        cmd
+    };
+    let by_flag = probe.with(&config).arg("--kuberc").arg(&deny);
+    for denied in [by_flag, probe.with(&config).env("KUBERC", &deny), in_home()] {
+        let stderr = denied.run().expect_code(2).stderr;
+        assert!(stderr.contains("does not allow the credential plugin"), "{stderr}");
+    }
+    assert!(probe.admin.requests().is_empty());
+    in_home().env("KUBERC", "off").run().expect_code(0);
+}

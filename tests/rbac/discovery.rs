@@ -127,7 +127,10 @@ fn the_version_the_flags_and_the_variables_pick_the_needs() {
     ] {
         let env = json!([{"name": "HERE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
             {"name": "KURED_DS_NAMESPACE", "value": "variable"}]);
-        let granted = granted(&check("", &[&with_env(deployment("ops", image, args), env)]));
+        let granted = granted(&check(
+            "--allow dangerous-grant",
+            &[&with_env(deployment("ops", image, args), env)],
+        ));
         assert_eq!(granted.contains(&need.into()), expected, "{image} {args}: {granted:?}");
     }
 }

@@ -110,10 +110,12 @@ fn the_report_gives_the_period_and_what_was_never_used() {
 }
 
 #[test]
-fn the_needs_of_the_account_s_component_are_kept() {
-    let report =
-        least(&lines(&[event("list", "pods", 200)]), &[&deployment("ops", "kured:1.17.1", "")]);
-    assert!(granted(&report).contains(&"create pods/eviction".into()));
+fn the_needs_of_the_account_s_component_are_kept_unless_they_are_a_dangerous_guess() {
+    let log = lines(&[event("list", "pods", 200)]);
+    let of_image =
+        |image: &str| granted(&least(&log, &[&deployment("ops", image, "--source=service")]));
+    assert!(of_image("external-dns:v0.19.0").contains(&"list services".into()));
+    assert_eq!(of_image("kured:1.17.1").len(), 1);
 }
 
 #[test]

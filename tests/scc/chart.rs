@@ -72,7 +72,8 @@ fn two_workloads_add_to_one_list_of_an_scc() {
     let workload =
         |name, source: &str| as_root(name, json!({"volumes": [{"name": "v", source: {}}]}));
     let scc = own_scc(json!({"groups": ["system:serviceaccounts:shop"]}));
-    assert_eq!(kinds(&fix(&[scc, workload("a", "secret"), workload("b", "nfs")], "")), [SCC]);
+    let objects = [scc, workload("a", "secret"), workload("b", "nfs")];
+    assert_eq!(kinds(&fix(&objects, "--allow scc-account-shared")), [SCC]);
 }
 
 #[test]

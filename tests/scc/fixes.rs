@@ -81,8 +81,10 @@ fn dropping_an_id_is_preferred_to_dropping_seccomp() {
 #[test]
 fn a_grant_to_a_shared_account_is_a_warning() {
     let other = deployment("cart", json!({}), json!({"serviceAccountName": "web"}));
-    let report =
-        judge(&[deployment("web", json!({"runAsUser": 0}), json!({})), other], "deploy/web");
+    let report = judge(
+        &[deployment("web", json!({"runAsUser": 0}), json!({})), other],
+        "deploy/web --allow scc-account-shared",
+    );
     assert_eq!(findings(&report), ["error scc-refused", "warning scc-account-shared"]);
     assert!(text(&report["findings"][1]["message"]).contains("Deployment cart"));
 }
@@ -98,13 +100,14 @@ fn a_pin_that_cannot_hold_goes_or_is_granted() {
 }
 
 #[test]
-fn a_grant_that_pod_security_would_defeat_comes_with_the_label() {
+fn a_grant_that_pod_security_would_defeat_comes_with_the_label_only_if_that_is_allowed() {
     let objects = [
         namespace(Some("restricted")),
         deployment("web", json!({"runAsUser": 0}), json!({})),
         deployment("agent", json!({}), json!({"hostNetwork": true})),
     ];
-    let fixed = fix(&objects, "");
+    assert!(!run(&objects, "-o yaml").stdout.contains("kind: Namespace"));
+    let fixed = fix(&objects, "--allow pod-security-lowered");
     let namespace = fixed.iter().find(|it| it["kind"] == "Namespace").unwrap();
     assert_eq!(namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"], "privileged");
 }
@@ -118,11 +121,12 @@ fn a_grant_does_not_take_over_the_accounts_other_workloads() {
         shared("b", json!({"runAsUser": 0})),
         shared("c", json!({})),
     ];
-    let report = judge(&[&objects[..], &fix(&objects, "--strict")].concat(), "");
+    let report =
+        judge(&[&objects[..], &fix(&objects, "--strict --allow scc-account-shared")].concat(), "");
     let winners: Vec<_> =
         elements(&report["workloads"]).iter().map(|it| text(&it["admittedBy"])).collect();
     assert_eq!(winners.iter().filter(|it| **it == "anyuid").count(), 1, "{winners:?}");
-    let unpinnable = run(&objects, "--openshift-version 4.12").stdout;
+    let unpinnable = run(&objects, "--openshift-version 4.12 --allow scc-account-shared").stdout;
     assert!(unpinnable.contains("would take over Deployment a and Deployment c"), "{unpinnable}");
 }
 

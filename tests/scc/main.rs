@@ -6,6 +6,7 @@ mod custom_resources;
 mod fixes;
 mod input;
 mod live;
+mod operators;
 mod pod_security;
 mod post_renderer;
 mod property;

@@ -24,7 +24,8 @@ fn every_refusal_gets_a_fix_that_is_admitted() {
         {
             let objects =
                 [workloads(round * 150..round * 150 + 150), vec![namespace(enforce)]].concat();
-            let flags = format!("--openshift-version {version} {preference}");
+            let flags =
+                format!("--openshift-version {version} {preference} --allow pod-security-lowered");
             let fixed = fix(&objects, &flags);
             for kind in ["Deployment", "RoleBinding", "SecurityContextConstraints"] {
                 assert!(

@@ -52,7 +52,8 @@ fn a_list_comes_out_whole() {
         deployment("agent", json!({}), json!({"hostPID": true})),
         with_fixed_ids("web"),
     ];
-    let output = documents(&run(&objects, "--rewrite").expect_code(0).stdout);
+    let output =
+        documents(&run(&objects, "--rewrite --allow pod-security-lowered").expect_code(0).stdout);
     assert_eq!(kinds(&output), ["Namespace", "Deployment", "Deployment", "RoleBinding"]);
     run(&output, "--strict").expect_code(0);
 }

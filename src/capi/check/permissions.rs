@@ -39,6 +39,8 @@ pub fn check<'a>(assessments: &Assessments<'a>, assessment: &Assessment<'a>) -> 
     }
     let mut findings: Vec<_> =
         findings.into_iter().map(|own| corrected(assessments, assessment, own)).collect();
+    let denied = Vec::from_iter(missing.iter().map(|need| &need.permission));
+    findings.extend(assessments.snapshot.evaluator.broken_bindings(&subject, &denied));
     if !assessment.permissions.doubts.is_empty() {
         let message = format!(
             "The permissions of {subject} are not certain: {}.",

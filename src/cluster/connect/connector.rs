@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError};
 
-use jiff::Timestamp;
 use rustc_hash::FxHashSet;
 use tokio::sync::Mutex;
 
 use super::address::without_userinfo;
-use super::credentials::{Credential, Renewal};
+use super::credential::Credential;
+use super::renewal::Renewal;
 use super::{ConnectError, Notice, Observer, TransportError};
 
 pub struct Connector {
@@ -27,10 +27,14 @@ pub struct Current {
 }
 
 impl Current {
-    async fn new(config: &kube::Config, renewal: Option<&Renewal>) -> Result<Self, ConnectError> {
+    async fn new(
+        config: &kube::Config,
+        renewal: Option<&Renewal>,
+        stale: Option<&Credential>,
+    ) -> Result<Self, ConnectError> {
         let (mut config, mut credential) = (config.clone(), None);
         if let Some(renewal) = renewal {
-            credential.insert(renewal.fetch().await?).put_in(&mut config.auth_info);
+            credential.insert(renewal.fetch(stale).await?).put_in(&mut config.auth_info);
         }
         Ok(Self { client: config.try_into()?, credential })
     }
@@ -53,7 +57,7 @@ impl Connector {
         observer: Observer,
     ) -> Result<Self, ConnectError> {
         prefer_x25519();
-        let current = Mutex::new(Arc::new(Current::new(&config, renewal.as_ref()).await?));
+        let current = Mutex::new(Arc::new(Current::new(&config, renewal.as_ref(), None).await?));
         let (answered, warned) = Default::default();
         Ok(Self { config, context, renewal, current, answered, observer, warned })
     }
@@ -74,8 +78,7 @@ impl Connector {
     /// A client whose credential has not expired.
     pub async fn current(&self) -> Result<Arc<Current>, ConnectError> {
         let current = self.current.lock().await.clone();
-        let expiry = current.credential.as_ref().and_then(Credential::expiry);
-        if expiry.is_some_and(|expiry| expiry <= Timestamp::now()) {
+        if current.credential.as_ref().is_some_and(Credential::has_expired) {
             return Ok(self.renew(&current).await?.unwrap_or(current));
         }
         Ok(current)
@@ -86,7 +89,10 @@ impl Connector {
     pub async fn renew(&self, stale: &Arc<Current>) -> Result<Option<Arc<Current>>, ConnectError> {
         let mut current = self.current.lock().await;
         if self.renewal.is_some() && Arc::ptr_eq(&current, stale) {
-            *current = Arc::new(Current::new(&self.config, self.renewal.as_ref()).await?);
+            *current = Arc::new(
+                Current::new(&self.config, self.renewal.as_ref(), stale.credential.as_ref())
+                    .await?,
+            );
         }
         Ok((current.credential != stale.credential).then(|| current.clone()))
     }

@@ -29,10 +29,14 @@ pub enum ConnectError {
     Proxy,
     #[error("cannot read the token file {file}: {source}")]
     TokenFile { file: String, source: io::Error },
-    #[error("cannot run the credential plugin {program}: {source}")]
-    PluginMissing { program: String, source: io::Error, install_hint: Option<String> },
+    #[error("cannot run the credential plugin {program}: {cause}")]
+    PluginMissing { program: String, cause: String, install_hint: Option<String> },
     #[error("the credential plugin {program} {how}")]
     Plugin { program: String, how: String },
+    #[error("the kuberc {file} does not allow the credential plugin {program}")]
+    PluginForbidden { program: String, file: String },
+    #[error("cannot use the kuberc {file}: {problem}")]
+    Kuberc { file: String, problem: String },
     #[error("the client certificate is X.509 version 1, which this program cannot use")]
     OldCertificate,
     #[error("cannot set up the connection: {0}")]
@@ -109,6 +113,11 @@ impl ConnectError {
             Self::PluginMissing { install_hint: Some(hint), .. } => hint.trim().into(),
             Self::PluginMissing { .. } => "Install it, or put it on PATH.".into(),
             Self::Plugin { .. } => "Log in again, and check that kubectl version works.".into(),
+            Self::PluginForbidden { .. } => {
+                "If you trust it, list it in credentialPluginAllowlist, under the policy Allowlist."
+                    .into()
+            }
+            Self::Kuberc { .. } => "No credential plugin runs until it is corrected.".into(),
             Self::OldCertificate => {
                 "Issue it again with an extension such as extendedKeyUsage=clientAuth, which makes \
                  it version 3, or use a token."

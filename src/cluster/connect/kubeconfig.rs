@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -49,8 +48,8 @@ pub fn load(options: &Options) -> Result<Kubeconfig, ConnectError> {
 
 impl Kubeconfig {
     fn add(&mut self, path: &Path) -> Result<(), ConnectError> {
-        let (file, mut text) = (path.display().to_string(), String::new());
-        (manifest::text(path).and_then(|mut reader| reader.read_to_string(&mut text)))
+        let file = path.display().to_string();
+        let text = manifest::whole_text(path)
             .map_err(|source| ConnectError::Unreadable { file: file.clone(), source })?;
         let mut config = manifest::first_document(&text)
             .map_err(|line| ConnectError::Invalid { file: file.clone(), line })?;

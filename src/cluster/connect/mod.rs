@@ -3,11 +3,14 @@
 mod address;
 mod connector;
 mod context;
-mod credentials;
+mod credential;
 mod error;
 pub mod kubeconfig;
+mod kuberc;
 mod options;
+mod plugin;
 mod proxy;
+mod renewal;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,9 +21,9 @@ use kube::config::{AuthInfo, Cluster, ExecAuthCluster};
 
 pub(super) use connector::Connector;
 use context::ResolvedContext;
-use credentials::Renewal;
 pub use error::{ConnectError, TransportError};
 pub use options::Options;
+use renewal::Renewal;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -59,7 +62,7 @@ pub(super) async fn open(
     if server.scheme() == Some(&Scheme::HTTP) && !address::is_loopback(&server) {
         user = without_credentials(user);
     }
-    let renewal = Renewal::take_from(&mut user, &cluster, terminal)?;
+    let renewal = Renewal::take_from(&mut user, &cluster, options, terminal)?;
 
     // kube's own way from a kubeconfig to this has other rules for NO_PROXY.
     let mut config = kube::Config::new(server.clone());

@@ -11,6 +11,7 @@ use super::address::without_userinfo;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub kubeconfig: Option<PathBuf>,
+    pub kuberc: Option<PathBuf>,
     pub context: Option<String>,
     pub cluster: Option<String>,
     pub user: Option<String>,
@@ -31,6 +32,8 @@ pub struct Options {
     pub disable_compression: bool,
     /// Zero is no limit.
     pub request_timeout: Option<Duration>,
+    /// How long a credential plugin may run. Without it, as in kubectl, there is no limit.
+    pub login_timeout: Option<Duration>,
 }
 
 impl Options {
@@ -43,6 +46,7 @@ impl Options {
         let extra = extra.map(|(key, value)| ("as-user-extra", Some(format!("{key}={value}"))));
         [
             ("kubeconfig", path(&self.kubeconfig)),
+            ("kuberc", path(&self.kuberc)),
             ("context", self.context.clone()),
             ("cluster", self.cluster.clone()),
             ("user", self.user.clone()),

@@ -167,6 +167,10 @@ fn heed_cordon(cluster: &Snapshot, workload: &Workload) -> Option<Fix> {
     let (template, path) = (&workload.template, FieldPath::of("spec.template.spec"));
     let mut change = change(workload);
     if !template.node_name.is_empty() {
+        // On another node, the pod would start without the files that it keeps on this one.
+        if template.volumes.iter().any(|volume| volume.host_path.is_some()) {
+            return None;
+        }
         change = change.remove(path.key("nodeName"));
     }
     if template.tolerates(&Taint::CORDON)

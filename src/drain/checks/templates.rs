@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
 
+use super::pdb::cure::{Covered, TooStrict};
 use super::pdb::overlap;
-use super::pdb::relax::{self, pods, relax, setting};
+use super::pdb::relax::{self, pods, setting};
 use crate::drain::pdb::{PdbStatus, Pdbs, StatusError};
 use crate::drain::snapshot::record::HASH;
 use crate::drain::snapshot::{IntOrPercent, Pdb, Pod, PodIndex, Pods, Scale, Template, Templates};
@@ -127,8 +128,11 @@ fn overlaps<'a>(templates: &Templates, pdbs: &Pdbs<'a>, pods: &[&'a Pod]) -> Vec
         }
     }
     let workload = |pod: &Pod| templates.behind(pod).map_or(pod.object(), |it| it.object.clone());
-    let verdicts =
-        overlaps.into_values().filter_map(|(all, pods)| overlap::verdict(pdbs, &all, pods));
+    let verdicts = overlaps.into_values().filter_map(|(all, pods)| {
+        let behind = pods.iter().filter_map(|pod| templates.behind(pod));
+        let covered = Vec::from_iter(behind.map(Covered::of_template));
+        overlap::verdict(pdbs, &all, pods, &covered)
+    });
     verdicts.map(|(finding, pods)| finding.related(pods.into_iter().map(workload))).collect()
 }
 
@@ -155,7 +159,6 @@ fn never_allows(pdb: &Pdb, status: &PdbStatus<'_>, workloads: &[&Template]) -> O
         Ok(terms) if terms.desired_healthy < attainable => return None,
         Ok(terms) => (at_count(pdb, terms.desired_healthy, attainable, workloads), Some(*terms)),
     };
-    let relaxed = relax(pdb, terms, attainable, attainable - 1);
     let finding = finding
         .on(pdb.object())
         .related(workloads.iter().map(|it| it.object.clone()))
@@ -163,10 +166,18 @@ fn never_allows(pdb: &Pdb, status: &PdbStatus<'_>, workloads: &[&Template]) -> O
     let counts = workloads.iter().filter_map(|it| it.replicas());
     let finding =
         counts.fold(finding, |it, count| it.field(count.object.clone(), count.field.clone()));
+    let covered = Vec::from_iter(workloads.iter().copied().map(Covered::of_template));
+    let too_strict = TooStrict { pdb, terms, attainable, keep: attainable - 1, covered: &covered };
+    let mut finding = too_strict.cure(finding);
     let more_replicas_help =
         terms.is_some() && matches!(pdb.spec.min_available, Some(IntOrPercent::Count(_)));
-    let instead = if more_replicas_help { " To keep it as it is, run more replicas." } else { "" };
-    Some(finding.hint(relaxed.effect + instead).fix([relaxed.fix]))
+    if let Some(hint) = &mut finding.hint
+        && more_replicas_help
+        && finding.risky_fix.is_none()
+    {
+        *hint += " To keep it as it is, run more replicas.";
+    }
+    Some(finding)
 }
 
 fn at_count(pdb: &Pdb, desired: i64, attainable: i64, workloads: &[&Template]) -> Finding {

@@ -36,6 +36,11 @@ crate::report::findings! {
             owner to have a scale, which DaemonSets, Jobs and bare pods lack.",
         fix: "Apply the corrected PDB, which states minAvailable as a number.",
     }
+    WEAKENED = "budget-weakened" {
+        meaning: "A fix would leave a PodDisruptionBudget that protects no pod, or that lets a \
+            quorum go. This id names a fix that is withheld, and no finding has it.",
+        fix: "Run more replicas. --allow budget-weakened prints the weaker PDB.",
+    }
     STALE = "budget-stale" {
         meaning: "The status of a PodDisruptionBudget is older than its spec. Evictions are refused \
             until the disruption controller catches up, which normally takes a moment.",

@@ -10,6 +10,7 @@ objects! {
 
     pub struct HpaSpec {
         pub min_replicas: Option<u32>,
+        pub max_replicas: u32,
         pub scale_target_ref: OwnerReference,
     }
 }

@@ -6,20 +6,37 @@ use rustc_hash::FxBuildHasher;
 use serde::Deserialize;
 
 /// Software whose pods a drain must treat with more care than their manifests ask for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Software {
     Etcd,
     ZooKeeper,
     NodeAutoscaler,
     NfsServer,
+    /// It elects by majority in most set-ups. Only a fix assumes that it does.
+    OtherQuorum,
 }
 
+const OTHER_QUORUMS: [&str; 11] = [
+    "vault",
+    "openbao",
+    "consul",
+    "rabbitmq",
+    "nats",
+    "mongo",
+    "mongodb",
+    "cockroach",
+    "kafka",
+    "elasticsearch",
+    "opensearch",
+];
+
 /// How each is recognised: by the end of its image's repository, or by all of these ports.
-const SOFTWARE: [(Software, &[&str], &[i32]); 4] = [
+const SOFTWARE: [(Software, &[&str], &[i32]); 5] = [
     (Software::Etcd, &["etcd"], &[2380]),
     (Software::ZooKeeper, &["zookeeper"], &[2888, 3888]),
     (Software::NodeAutoscaler, &["cluster-autoscaler", "karpenter/controller", "karpenter"], &[]),
     (Software::NfsServer, &["nfs-server"], &[2049]),
+    (Software::OtherQuorum, &OTHER_QUORUMS, &[8200, 8201]),
 ];
 
 /// The images that a node says it has, as hashes of their names.

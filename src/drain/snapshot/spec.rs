@@ -41,7 +41,7 @@ parts! {
         pub restart_policy: Str,
         pub os: Reference,
         pub image_pull_secrets: Vec<Reference>,
-        /// What its first well-known container runs.
+        /// What its containers run. Of several, it is the first in the order of [`Software`].
         #[serde(skip)]
         pub software: Option<Software>,
         pub host_network: bool,
@@ -260,9 +260,10 @@ impl From<PodSpec> for Spec {
         keep(&mut spec.volumes, |volume| {
             !(volume.projected.is_some() && volume.name.starts_with(TOKEN_VOLUME))
         });
-        spec.software = spec.containers.iter().find_map(|container| {
+        let software = spec.containers.iter().filter_map(|container| {
             Software::of(&container.image, container.ports.iter().map(|port| port.container_port))
         });
+        spec.software = software.min();
         for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
             if std::mem::take(&mut container.image_pull_policy) != "Never" {
                 container.image = Str::default();

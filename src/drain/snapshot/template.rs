@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Controller, Interner, Listing, Pdb, Pod, Pods, Snapshot, WirePod, WireWorkload, Workload,
-    Workloads,
+    Controller, Interner, Listing, Pdb, Pod, Pods, ReplicaField, Replication, Snapshot, WirePod,
+    WireWorkload, Workload, Workloads,
 };
 use crate::cluster::Gap;
 use crate::k8s::{FieldPath, ObjectRef, OwnerReference, Str, StringMap};
@@ -33,6 +33,7 @@ pub struct Template {
     /// Its own `spec.replicas`.
     pub stated: u32,
     pub scale: Scale,
+    pub replication: Replication,
 }
 
 pub enum Scale {
@@ -48,6 +49,8 @@ pub struct Replicas {
     pub object: ObjectRef,
     pub field: FieldPath,
     pub is_manifest: bool,
+    /// None where no fix may raise the count.
+    pub raisable: Option<Box<ReplicaField>>,
 }
 
 impl Template {

@@ -7,9 +7,8 @@ use super::Error;
 use super::managed_fields::{self, FIELD_MANAGER};
 use crate::cluster::{ApiError, Client, Request};
 use crate::fix::correct::{Origin, Original, as_written};
-use crate::fix::{Action, ObjectFix};
+use crate::fix::{Action, ObjectFix, diff};
 use crate::k8s::{Kind, Meta, ObjectRef, Segment, drop_nulls, group_of};
-use crate::manifest::print;
 use crate::report::{Change, Sequence};
 
 /// How often a patch is sent again because only the object's status had moved.
@@ -138,12 +137,9 @@ impl Write {
     }
 
     pub(super) fn diff(&self) -> String {
-        let before = self.before().as_ref().map(print::yaml).unwrap_or_default();
         let now = if self.live.is_some() { "on the server" } else { "absent" };
-        similar::TextDiff::from_lines(&before, &print::yaml(&self.wanted))
-            .unified_diff()
-            .header(&format!("{} ({now})", self.target), &format!("{} (fixed)", self.target))
-            .to_string()
+        let hunks = diff::of_objects(&self.before().unwrap_or_default(), &self.wanted);
+        format!("--- {0} ({now})\n+++ {0} (fixed)\n{hunks}", self.target)
     }
 
     fn request(&self, live: Option<&Value>) -> Request {

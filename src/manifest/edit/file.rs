@@ -8,8 +8,10 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::{Refusal, document, is_crlf, parse, served};
+use crate::k8s::{Kind, Scope, group_of};
 use crate::manifest::load::is_separator;
-use crate::manifest::{Format, print};
+use crate::manifest::window::lines_in;
+use crate::manifest::{Format, locate, print};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -18,10 +20,27 @@ pub struct File {
     parts: Vec<Part>,
 }
 
+#[derive(Default)]
 struct Part {
     text: String,
     /// Null for what is no document.
     value: Value,
+    /// What it was when the file was opened, if it has changed. That is empty for a new part.
+    before: Option<Box<Part>>,
+}
+
+/// A document that an edit has changed or added.
+pub struct ChangedDocument<'a> {
+    pub before: DocumentText<'a>,
+    pub after: DocumentText<'a>,
+    /// How many lines the file has above it, before and after.
+    pub lines_above: (usize, usize),
+}
+
+/// A document as it is written, and what it means.
+pub struct DocumentText<'a> {
+    pub text: &'a str,
+    pub value: &'a Value,
 }
 
 pub struct ObjectEdit<'a> {
@@ -33,7 +52,16 @@ pub struct ObjectEdit<'a> {
 
 impl Part {
     fn new(text: &str) -> Self {
-        Self { text: text.into(), value: parse(text).unwrap_or_default() }
+        Self { text: text.into(), value: parse(text).unwrap_or_default(), before: None }
+    }
+
+    /// Text that stands between documents.
+    fn filler(text: &str) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    fn as_document(&self) -> DocumentText<'_> {
+        DocumentText { text: &self.text, value: &self.value }
     }
 }
 
@@ -51,7 +79,7 @@ impl File {
             Some(parts) => (Format::Json, parts),
             None => (Format::Yaml, yaml_documents(body)),
         };
-        parts.insert(0, Part { text: text[..text.len() - body.len()].into(), value: Value::Null });
+        parts.insert(0, Part::filler(&text[..text.len() - body.len()]));
         Self { format, parts }
     }
 
@@ -61,18 +89,22 @@ impl File {
 
     /// The outcome of each edit. Those of one document succeed or fail together.
     pub fn edit(&mut self, edits: &[ObjectEdit<'_>]) -> Vec<Result<(), Refusal>> {
-        let mut by_name: FxHashMap<&Value, Vec<(usize, String)>> = FxHashMap::default();
+        // By the namespace and the name that an object's text gives.
+        let mut by_name: FxHashMap<_, Vec<(usize, String)>> = FxHashMap::default();
         for (position, part) in self.parts.iter().enumerate() {
             for (pointer, object) in objects(&part.value, "") {
-                by_name.entry(&object["metadata"]["name"]).or_default().push((position, pointer));
+                let key = (namespace_of(object), &object["metadata"]["name"]);
+                by_name.entry(key).or_default().push((position, pointer));
             }
         }
         let mut wanted: FxHashMap<usize, Value> = FxHashMap::default();
         let mut place = |edit: &ObjectEdit<'_>| {
+            let name = &edit.original["metadata"]["name"];
+            let namesakes = by_name.get(&(edit.written_namespace(), name))?;
             // Of two objects with one identity, the later one was judged.
-            let mut namesakes = by_name.get(&edit.original["metadata"]["name"])?.iter().rev();
-            let (position, pointer) = namesakes.find(|(position, pointer)| {
-                self.parts[*position].value.pointer(pointer).is_some_and(|it| edit.is_for(it))
+            let (position, pointer) = namesakes.iter().rev().find(|(position, pointer)| {
+                let written = self.parts[*position].value.pointer(pointer);
+                written.is_some_and(|written| edit.is_for(written))
             })?;
             let value =
                 wanted.entry(*position).or_insert_with(|| self.parts[*position].value.clone());
@@ -86,32 +118,74 @@ impl File {
         positions.into_iter().map(|it| outcome(it).unwrap_or(Err(Refusal::Changed))).collect()
     }
 
-    /// Adds an object: to the list that a JSON file holds, or else as a document of its own.
-    pub fn append(&mut self, object: &Value) -> Result<(), Refusal> {
-        let list = self.parts.iter().rposition(|part| part.value["kind"] == "List");
-        if let Some(position) = list.filter(|_| self.format == Format::Json) {
-            let mut list = self.parts[position].value.clone();
-            list["items"].as_array_mut().ok_or(Refusal::Syntax)?.push(object.clone());
-            return self.set(position, &list);
+    /// Adds objects as documents of their own. A file of one JSON value stays one value: a `List`.
+    pub fn append(&mut self, objects: &[&Value]) -> Result<(), Refusal> {
+        if objects.is_empty() {
+            return Ok(());
         }
         let text = self.text();
-        let (separator, added) = match self.format {
-            Format::Json => ("", format!("{object:#}\n")),
-            Format::Yaml if text.lines().last().is_some_and(|it| is_separator(it.as_bytes())) => {
-                ("", print::yaml(object))
-            }
-            Format::Yaml => ("---\n", print::yaml(object)),
-        };
-        let separator = format!("{}{separator}", if text.ends_with('\n') { "" } else { "\n" });
         let line_end = if is_crlf(&text) { "\r\n" } else { "\n" };
-        let [separator, added] = [separator, added].map(|text| text.replace('\n', line_end));
-        self.parts.extend([Part { text: separator, value: Value::Null }, Part::new(&added)]);
+        let added = |text: String| Part {
+            before: Some(Box::default()),
+            ..Part::filler(&text.replace('\n', line_end))
+        };
+        let mut new = String::from(if text.ends_with('\n') { "" } else { "\n" });
+        if self.format == Format::Yaml {
+            if !text.lines().next_back().is_some_and(|line| is_separator(line.as_bytes())) {
+                new += "---\n";
+            }
+            new += &Vec::from_iter(objects.iter().map(|object| print::yaml(object))).join("---\n");
+            self.parts.push(added(new));
+            return Ok(());
+        }
+        if let Some(position) = self.parts.iter().rposition(|part| part.value["kind"] == "List") {
+            let text = with_items(&self.parts[position].text, objects, line_end);
+            self.replace(position, &text.ok_or(Refusal::Syntax)?);
+            return Ok(());
+        }
+        let values =
+            (0..self.parts.len()).filter(|position| !self.parts[*position].value.is_null());
+        let [only] = Vec::from_iter(values)[..] else {
+            new.extend(objects.iter().map(|object| format!("{object:#}\n")));
+            self.parts.push(added(new));
+            return Ok(());
+        };
+        // Another program may read any other kind, such as an OpenShift Template, and take no List.
+        if built_in_kind(&self.parts[only].value).is_none() {
+            return Err(Refusal::OneValue);
+        }
+        let items = String::from_iter(objects.iter().map(|object| format!(",\n{object:#}")));
+        self.parts.insert(only + 1, added(items + "\n]}"));
+        let opening = "{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [\n";
+        self.parts.insert(only, added(opening.into()));
         Ok(())
     }
 
     fn set(&mut self, position: usize, value: &Value) -> Result<(), Refusal> {
-        self.parts[position] = Part::new(&document(&self.parts[position].text, value)?);
+        self.replace(position, &document(&self.parts[position].text, value)?);
         Ok(())
+    }
+
+    fn replace(&mut self, position: usize, text: &str) {
+        let part = &mut self.parts[position];
+        let mut old = std::mem::replace(part, Part::new(text));
+        part.before = Some(old.before.take().unwrap_or_else(|| Box::new(old)));
+    }
+
+    /// What differs from the file as it was opened, in order.
+    pub fn changes(&self) -> Vec<ChangedDocument<'_>> {
+        let mut changes = Vec::new();
+        let mut lines_above = (0, 0);
+        for part in &self.parts {
+            let before = part.before.as_deref().unwrap_or(part).as_document();
+            let old_lines = lines_in(before.text.as_bytes());
+            if before.text != part.text {
+                changes.push(ChangedDocument { before, after: part.as_document(), lines_above });
+            }
+            lines_above.0 += old_lines;
+            lines_above.1 += lines_in(part.text.as_bytes());
+        }
+        changes
     }
 
     /// Replaces the file in one step. A symbolic link stays one, and the permissions stay.
@@ -134,6 +208,10 @@ impl File {
 }
 
 impl ObjectEdit<'_> {
+    fn written_namespace(&self) -> Option<&str> {
+        if self.names_namespace { namespace_of(self.original) } else { None }
+    }
+
     fn is_for(&self, written: &Value) -> bool {
         let namespace = written["metadata"]["namespace"].as_str().filter(|it| !it.is_empty());
         let mut filled = written.clone();
@@ -148,6 +226,28 @@ impl ObjectEdit<'_> {
         namespace.is_some() == self.names_namespace
             && served(filled) == served(self.original.clone())
     }
+}
+
+/// The JSON text of a list with more items, each on a line of its own.
+fn with_items(list: &str, objects: &[&Value], line_end: &str) -> Option<String> {
+    let start = list.len() - list.trim_start().len();
+    let items = locate::nearest(&list.as_bytes()[start..], ["items"]);
+    let head = list[..start + items.end].strip_suffix(']')?.trim_end();
+    let comma = if head.ends_with('[') { "" } else { "," };
+    let added = Vec::from_iter(objects.iter().map(|object| format!("{line_end}{object}")));
+    Some(format!("{head}{comma}{}{}", added.join(","), &list[head.len()..]))
+}
+
+fn built_in_kind(object: &Value) -> Option<&'static Kind> {
+    Kind::built_in(group_of(object["apiVersion"].as_str()?), object["kind"].as_str()?)
+}
+
+/// Charts often put a namespace on an object that has none, such as a ClusterRole.
+fn namespace_of(object: &Value) -> Option<&str> {
+    if built_in_kind(object).is_some_and(|kind| kind.scope == Scope::Cluster) {
+        return None;
+    }
+    object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
 }
 
 /// The objects of a document, each with its JSON pointer.
@@ -168,10 +268,10 @@ fn json_values(text: &str) -> Option<Vec<Part>> {
     let (mut parts, mut start) = (Vec::new(), 0);
     while let Some(value) = values.next() {
         let (value, end) = (value.ok()?, values.byte_offset());
-        parts.push(Part { text: text[start..end].into(), value });
+        parts.push(Part { text: text[start..end].into(), value, before: None });
         start = end;
     }
-    parts.push(Part { text: text[start..].into(), value: Value::Null });
+    parts.push(Part::filler(&text[start..]));
     (start > 0).then_some(parts)
 }
 

@@ -9,7 +9,7 @@ mod tests;
 use serde_json::Value;
 
 use crate::k8s::as_served;
-pub use file::{File, ObjectEdit};
+pub use file::{ChangedDocument, File, ObjectEdit};
 
 /// Why a text was left as it is. Each completes "it was left, because".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,6 +22,8 @@ pub enum Refusal {
     Comment,
     #[error("its YAML is written in a way that cannot be edited")]
     Syntax,
+    #[error("the file is one JSON value, which has no place for another object")]
+    OneValue,
     #[error("the file has changed since it was checked")]
     Changed,
     #[error("the file is not in UTF-8")]

@@ -69,6 +69,19 @@ fn mapping(
 fn sequence(node: &Sequence, before: &[Value], after: &[Value]) -> Result<(), Refusal> {
     let texts = |list: &[Value]| Vec::from_iter(list.iter().map(Value::to_string));
     let element = |value| entry("_", &without_nulls(value), node.is_flow_style()).map(|it| it.1);
+    let same_object = |(old, new): (&Value, &Value)| {
+        old["metadata"].is_object() && old["metadata"]["name"] == new["metadata"]["name"]
+    };
+    // The items of a List keep their places. A search for them would take quadratic time.
+    if before.len() == after.len() && before.iter().zip(after).all(same_object) {
+        for ((child, old), new) in Vec::from_iter(node.values()).into_iter().zip(before).zip(after)
+        {
+            if old != new && !descend(&child, old, new)? {
+                return Err(Refusal::Syntax);
+            }
+        }
+        return Ok(());
+    }
     // From the end, so that each position still means what it meant.
     for change in capture_diff_slices(Algorithm::Myers, &texts(before), &texts(after)).iter().rev()
     {

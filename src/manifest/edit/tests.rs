@@ -128,7 +128,7 @@ fn an_edit_gives_the_wanted_object_and_keeps_all_else_or_changes_nothing() {
         assert_eq!(edited.matches("# note").count(), text.matches("# note").count(), "{context}");
 
         let added = object("c", random_map(random, 2));
-        file.append(&added).expect(&context);
+        file.append(&[&added]).expect(&context);
         assert_eq!(read(&file.text()), [neighbour, served(after), added], "{context}");
     }
     assert!(refusals.len() * 50 < runs as usize, "{} refusals: {refusals:?}", refusals.len());

@@ -1,20 +1,21 @@
 //! What is wrong around the permissions: the account, its bindings, the resources.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::gather::{AccessResult, Snapshot};
-use crate::authz::{Binding, BindingSubject, Evaluator, STANDARD_VERBS, Subject};
+use crate::authz::{Evaluator, STANDARD_VERBS, role_missing};
 use crate::cluster::Gap;
+use crate::k8s::ObjectRef;
 use crate::k8s::resources;
-use crate::k8s::{FieldPath, ObjectRef};
 use crate::rbac::ids;
 use crate::report::{Finding, Severity};
 use crate::words;
 
 pub fn findings(result: &AccessResult, snapshot: &Snapshot) -> Vec<Finding> {
     let mut findings = Vec::from_iter(account(result, snapshot.offline));
-    findings.extend(missing_roles(result, &snapshot.evaluator));
-    findings.extend(wrong_account(result, &snapshot.evaluator));
+    let denied = Vec::from_iter(result.denied());
+    findings.extend(snapshot.evaluator.broken_bindings(&result.subject, &denied));
+    findings.extend(roles_missing_by_the_log(result, &snapshot.evaluator));
     findings
 }
 
@@ -37,80 +38,27 @@ fn account(result: &AccessResult, offline: bool) -> Option<Finding> {
     Some(finding.on(result.subject.object()))
 }
 
-fn missing_roles(result: &AccessResult, evaluator: &Evaluator) -> Vec<Finding> {
+/// The log's word counts only where the bindings cannot be seen.
+fn roles_missing_by_the_log(result: &AccessResult, evaluator: &Evaluator) -> Vec<Finding> {
     let subject = &result.subject;
-    let namespaces: BTreeSet<_> = result.denied().map(|denied| denied.namespace()).collect();
-    let dangling: BTreeMap<_, _> = (namespaces.into_iter())
-        .flat_map(|namespace| evaluator.bindings_in(subject, namespace))
-        .filter(|binding| evaluator.lacks(&binding.role))
-        .map(|binding| (&binding.role, binding))
-        .collect();
-    let finding = |message: String| {
-        let hint = "Restore the role first: a grant would only hide that it is gone.";
-        Finding::new(ids::ROLE_MISSING, Severity::Warning, message).hint(hint)
-    };
-    let mut findings: Vec<Finding> = (dangling.iter())
-        .map(|(role, binding)| {
-            finding(format!("It binds {subject} to {role}, which does not exist."))
-                .on(binding.object())
-                .field(binding.object(), FieldPath::of("roleRef"))
-                .related([subject.object(), role.object()])
-        })
-        .collect();
-
-    // The log's word counts only where the bindings cannot be seen.
-    let is_bound = evaluator.bindings_of(subject).any(|binding| names(binding, subject));
-    if findings.is_empty() && !is_bound {
-        let unmet = result.needs.iter().filter(|need| {
-            result.verdicts.get(&need.permission).is_some_and(|verdict| !verdict.is_allowed())
-        });
-        let logged: BTreeSet<&String> = unmet
-            .filter_map(|need| need.origin.context())
-            .flat_map(|context| &context.missing_roles)
-            .collect();
-        findings.extend(logged.into_iter().map(|role| {
-            finding(format!("The log says that it is bound to {role}, which did not exist."))
-                .on(subject.object())
-        }));
+    let denied = Vec::from_iter(result.denied());
+    if evaluator.bindings_naming(subject).next().is_some()
+        || !evaluator.dangling_bindings(subject, &denied).is_empty()
+    {
+        return Vec::new();
     }
-    findings
-}
-
-fn names(binding: &Binding, subject: &Subject) -> bool {
-    binding.subjects.contains(&BindingSubject::User(subject.user.clone()))
-}
-
-/// Another account, easily confused with the subject, that is given what the subject lacks.
-fn wrong_account(result: &AccessResult, evaluator: &Evaluator) -> Option<Finding> {
-    let subject = &result.subject;
-    let (namespace, name) = subject.as_service_account()?;
-    let is_bound = evaluator.bindings_of(subject).any(|binding| names(binding, subject));
-    let is_confusable = |other: &Subject| match other.as_service_account() {
-        Some((own_namespace, own)) if own_namespace == namespace => {
-            own != name
-                && ([name, own].contains(&"default") || strsim::osa_distance(own, name) <= 2)
-        }
-        // Tenants' accounts share names too, but each has bindings of its own.
-        Some((_, own)) => own == name && name != "default" && !is_bound,
-        None => false,
+    let unmet = result.needs.iter().filter(|need| {
+        result.verdicts.get(&need.permission).is_some_and(|verdict| !verdict.is_allowed())
+    });
+    let logged: BTreeSet<&String> = unmet
+        .filter_map(|need| need.origin.context())
+        .flat_map(|context| &context.missing_roles)
+        .collect();
+    let finding = |role| {
+        role_missing(format!("The log says that it is bound to {role}, which did not exist."))
+            .on(subject.object())
     };
-    let others: BTreeSet<Subject> =
-        evaluator.users().map(Subject::user).filter(is_confusable).collect();
-    let (other, binding) = others.iter().find_map(|other| {
-        let mut bindings = result.denied().map(|denied| evaluator.granted_by(other, denied));
-        let first = bindings.next()??;
-        (names(first, other) && bindings.all(|binding| binding.is_some())).then_some((other, first))
-    })?;
-    let message = format!("It gives what is missing to {other}, not to {subject}.");
-    let hint = "If that is a slip, a grant is the wrong fix: correct the binding's subject, or the \
-                pod's serviceAccountName.";
-    Some(
-        Finding::new(ids::WRONG_ACCOUNT, Severity::Warning, message)
-            .on(binding.object())
-            .field(binding.object(), FieldPath::of("subjects"))
-            .related([subject.object(), other.object()])
-            .hint(hint),
-    )
+    logged.into_iter().map(finding).collect()
 }
 
 /// The findings that are about no one subject.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::gather::{AccessResult, Snapshot};
+use super::own_identity::{self, Fault};
 use super::query::{Origin, Requirement};
 use super::risk::{self, GrantRisk};
 use crate::authz::{Grant, GrantError, Permission, Verdict};
@@ -22,6 +23,8 @@ pub enum Cause<'a> {
     GrantRisk(GrantRisk),
     Wildcard,
     NoGrantee(GrantError),
+    /// It is one of Kubernetes' own identities, with this fault.
+    OwnIdentity(Fault),
     ExplicitDeny(&'a str),
     Unknown(&'a str),
 }
@@ -61,8 +64,11 @@ pub fn causes<'a>(
             (Some(Verdict::ExplicitDeny(why)), ..) => note(Cause::ExplicitDeny(why)),
             (_, Some(refusal), _) => note(Cause::NoGrantee(refusal.clone())),
             (Some(Verdict::Unknown(why)), ..) => note(Cause::Unknown(why)),
+            _ if let Some(fault) = own_identity::fault(subject, permission) => {
+                note(Cause::OwnIdentity(fault));
+            }
             (.., Some((.., unseen))) => note(Cause::MayNeed(unseen)),
-            _ if matches!(need.origin, Origin::Log(_) | Origin::Implied(_)) => {
+            _ if matches!(need.origin, Origin::Log(_) | Origin::Implied(_) | Origin::Meant(_)) => {
                 let risk = risk::about(subject, permission, snapshot);
                 let is_too_risky =
                     risk.as_ref().is_some_and(|risk| risk.withholds(subject, policy));

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use super::daemon_set::{DaemonSetOwner, removed_pod};
 use super::query::{AccessQuery, Requirement};
 use super::resolve::{Check, SubjectChoice};
-use crate::authz::{Answers, Evaluator, Permission, Reviewer, Subject, Verdict};
+use crate::authz::{Accounts, Answers, Evaluator, Permission, Reviewer, Subject, Verdict};
 use crate::cluster::{self, Known, ResourceScopes, Source};
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Str};
 use crate::rbac::log::Namespace;
@@ -19,6 +19,10 @@ pub struct Snapshot {
     pub results: Vec<AccessResult>,
     /// Empty where the server allowed everything, as nothing then needs explaining.
     pub evaluator: Evaluator,
+    /// Only those of the namespaces in which an account is denied something.
+    pub accounts: Accounts,
+    /// Whether nothing but their images says what the components are.
+    pub is_by_image: bool,
     pub served: ResourceScopes,
     pub absent_namespaces: BTreeSet<String>,
     /// By namespace and pod name.
@@ -81,12 +85,23 @@ impl Snapshot {
         }
         results.iter_mut().for_each(|one| one.complete(&evaluator, before.as_ref()));
 
-        let (absent_namespaces, daemon_set_pods) = futures::try_join!(
+        let (accounts, absent_namespaces, daemon_set_pods) = futures::try_join!(
+            accounts(source, &results, &evaluator),
             absent_namespaces(source, &results),
             daemon_set_pods(source, &results)
         )?;
         let offline = source.server.is_none();
-        Ok(Self { results, evaluator, served, absent_namespaces, daemon_set_pods, offline })
+        let is_by_image = check.inputs.is_empty();
+        Ok(Self {
+            results,
+            evaluator,
+            accounts,
+            is_by_image,
+            served,
+            absent_namespaces,
+            daemon_set_pods,
+            offline,
+        })
     }
 }
 
@@ -170,6 +185,26 @@ impl AccessResult {
             }
         }
     }
+}
+
+/// Who else a grant would reach, and whether an account that is confused with a subject is in use.
+async fn accounts(
+    source: &Source,
+    results: &[AccessResult],
+    evaluator: &Evaluator,
+) -> Result<Accounts, cluster::Error> {
+    let mut subjects = Vec::new();
+    for result in results {
+        let denied = Vec::from_iter(result.denied());
+        if !denied.is_empty() {
+            subjects.push(result.subject.clone());
+            subjects.extend(
+                evaluator.confused_account(&result.subject, &denied).map(|(other, _)| other),
+            );
+        }
+    }
+    let namespaces = subjects.iter().filter_map(|subject| Some(subject.as_service_account()?.0));
+    Accounts::gather_with_users(source, &namespaces.collect()).await
 }
 
 async fn absent_namespaces(

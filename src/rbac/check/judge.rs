@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cause::{Cause, causes};
+use super::cause::Cause;
 use super::gather::{AccessResult, Snapshot};
 use super::matrix::phrases;
 use super::query::{Origin, Requirement};
+use super::remedy::Remedy;
 use super::risk::GrantRisk;
-use crate::authz::{BUILTIN_PROFILES, Grant, GrantError, NearMiss, Permission, Profile, Subject};
+use crate::authz::{BUILTIN_PROFILES, GrantError, NearMiss, Permission, Profile, Subject};
 use crate::rbac::components::Component;
 use crate::rbac::ids;
 use crate::rbac::log::{Client, Namespace};
 use crate::rbac::options::Options;
-use crate::report::{Advice, Command, Finding, Fix, Severity};
+use crate::report::{Advice, Command, Finding, Severity};
 use crate::words;
 
 const MOST_NEAR_MISSES: usize = 3;
@@ -25,31 +26,33 @@ struct Unmet<'a> {
     permissions: BTreeSet<&'a Permission>,
 }
 
-pub fn findings(result: &AccessResult, snapshot: &Snapshot, options: &Options) -> Vec<Finding> {
-    let causes = causes(result, snapshot, &options.policy);
-    let all: Vec<Unmet<'_>> = (causes.iter())
-        .map(|(cause, needs)| Unmet {
-            result,
-            cause,
-            needs,
-            permissions: needs.iter().map(|need| &need.permission).collect(),
-        })
-        .collect();
-    // The least roles hold what is missing too.
+pub fn findings(
+    result: &AccessResult,
+    causes: &[(Cause<'_>, Vec<&Requirement>)],
+    remedy: &Remedy<'_>,
+    snapshot: &Snapshot,
+    options: &Options,
+) -> Vec<Finding> {
     let has_least = options.least.as_ref().is_some_and(|usage| usage.allowed > 0);
-    let granted: BTreeSet<Permission> =
-        all.iter().filter(|_| !has_least).flat_map(Unmet::granted).collect();
-    let grant = Grant::new(&result.subject, &granted, result.stem()).unwrap_or_default();
-    let finding = |unmet: &Unmet<'_>| {
-        let workloads: BTreeSet<_> = unmet.components().map(|it| it.workload.clone()).collect();
+    let mut findings = Vec::new();
+    for (cause, needs) in causes {
+        let permissions = needs.iter().map(|need| &need.permission).collect();
+        let unmet = Unmet { result, cause, needs, permissions };
+        let workloads =
+            BTreeSet::from_iter(unmet.components().map(|component| component.workload.clone()));
         let finding =
             unmet.finding(snapshot, options).on(result.subject.object()).related(workloads);
-        if has_least && unmet.granted().next().is_some() {
-            return finding.hint("The roles of the least-roles finding give it.");
-        }
-        finding.fix(fixes(&grant, &granted, unmet.granted()))
-    };
-    all.iter().map(finding).collect()
+        let wanted = Vec::from_iter(unmet.granted());
+        let is_audited = needs.iter().all(|need| matches!(need.origin, Origin::AuditLog));
+        findings.push(
+            if has_least && !wanted.is_empty() && (is_audited || remedy.is_for_subject()) {
+                finding.hint("The roles of the least-roles finding give it.")
+            } else {
+                remedy.add_to(finding, &wanted)
+            },
+        );
+    }
+    findings
 }
 
 impl Unmet<'_> {
@@ -82,6 +85,7 @@ impl Unmet<'_> {
                 GrantError::Node(_) => "Check that a pod on that node uses the object, and that the node's name is the one in the kubelet's certificate.",
                 _ => "Give the client credentials, and check the identity that it then has.",
             }),
+            Cause::OwnIdentity(fault) => error(ids::OWN_IDENTITY, fault.cause()).hint(fault.cure()),
             Cause::ExplicitDeny(why) => error(ids::EXPLICIT_DENY, &format!("An authorizer that no role overrides refuses it: {why}")),
             Cause::Unknown(why) => {
                 let count = words::count(self.permissions.len(), "permission");
@@ -100,9 +104,20 @@ impl Unmet<'_> {
             ),
             None => self.cannot(&self.what_the_log_shows()),
         };
-        let misses = near_misses(&self.result.subject, &self.permissions, snapshot);
+        let mut slips = BTreeSet::new();
+        let mut seen = BTreeSet::new();
+        for need in self.needs {
+            match &need.origin {
+                Origin::Meant(slip) => slips.insert(slip),
+                _ => seen.insert(&need.permission),
+            };
+        }
+        let misses = near_misses(&self.result.subject, &seen, snapshot);
         for miss in &misses {
             message += &format!("\n{miss}.");
+        }
+        for slip in slips {
+            message += &format!("\n{slip}");
         }
         let roles: BTreeSet<_> = misses.iter().map(|miss| miss.role().object()).collect();
         let fields: BTreeMap<_, _> = misses.iter().map(NearMiss::field).collect();
@@ -120,8 +135,10 @@ impl Unmet<'_> {
                 .any(|need| matches!(&need.origin, Origin::Implied(it) if it.client == client))
         };
         let is_refused = self.needs.iter().any(|need| matches!(need.origin, Origin::Log(_)));
+        let is_wider = self.needs.iter().any(|need| matches!(need.origin, Origin::Meant(_)));
         let sentences = [
-            (is_refused, "The log shows it refused, and it still would be."),
+            (is_refused && !is_wider, "The log shows it refused, and it still would be."),
+            (is_refused && is_wider, "The log shows a part of that refused."),
             (implied_by(Client::Reflector), "A controller watches what it has listed."),
             (
                 implied_by(Client::LeaderElection),
@@ -213,27 +230,6 @@ impl Unmet<'_> {
             Vec::from_iter(lines.into_iter().filter_map(|(holds, text)| holds.then_some(text)));
         Advice { text: lines.join("\n"), commands: Vec::from_iter(command) }
     }
-}
-
-/// The objects of the grant that give what is `wanted`.
-fn fixes(
-    grant: &Grant,
-    granted: &BTreeSet<Permission>,
-    wanted: impl Iterator<Item = Permission>,
-) -> Vec<Fix> {
-    let home = |permission: Permission| {
-        let everywhere =
-            permission.wider().any(|wider| wider.namespace().is_none() && granted.contains(&wider));
-        permission.namespace().filter(|_| !everywhere).map(str::to_owned)
-    };
-    let homes: BTreeSet<Option<String>> = wanted.map(home).collect();
-    (grant.objects())
-        .filter(|object| {
-            homes.contains(&object["metadata"]["namespace"].as_str().map(str::to_owned))
-        })
-        .cloned()
-        .map(Fix::Create)
-        .collect()
 }
 
 fn near_misses(

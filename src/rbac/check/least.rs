@@ -2,16 +2,23 @@
 
 use super::cause::grantable;
 use super::gather::AccessResult;
-use crate::authz::Grant;
+use super::query::Origin;
+use super::remedy::Remedy;
+use crate::authz::{Grant, Verdict};
 use crate::rbac::ids;
 use crate::rbac::log::Usage;
 use crate::report::{Finding, Severity};
 use crate::words;
 
 /// `holds_more` is whether the subject holds anything beyond them.
-pub fn findings(usage: &Usage, result: &AccessResult, holds_more: bool) -> Vec<Finding> {
+pub fn findings(
+    usage: &Usage,
+    result: &AccessResult,
+    remedy: &Remedy<'_>,
+    holds_more: bool,
+) -> Vec<Finding> {
     let subject = &result.subject;
-    let mut findings = vec![roles(usage, result, holds_more).on(subject.object())];
+    let mut findings = vec![roles(usage, result, remedy, holds_more).on(subject.object())];
     if usage.refused > 0 {
         let message = format!(
             "The roles leave out {} that the server refused.",
@@ -30,7 +37,7 @@ pub fn findings(usage: &Usage, result: &AccessResult, holds_more: bool) -> Vec<F
     findings
 }
 
-fn roles(usage: &Usage, result: &AccessResult, holds_more: bool) -> Finding {
+fn roles(usage: &Usage, result: &AccessResult, remedy: &Remedy<'_>, holds_more: bool) -> Finding {
     let period = match usage.period {
         Some((first, last)) => format!("The log covers {first:.0} to {last:.0}."),
         None => "The log has no times, so the period that it covers is not known.".into(),
@@ -41,7 +48,13 @@ fn roles(usage: &Usage, result: &AccessResult, holds_more: bool) -> Finding {
         let hint = "Check the subject's name, and that the audit policy logs its requests.";
         return Finding::new(ids::LEAST, Severity::Unknown, message).hint(hint);
     }
-    let needs = grantable(result);
+    let mut needs = grantable(result);
+    if !remedy.is_for_subject() {
+        needs.retain(|need| {
+            let is_held = result.verdicts.get(&need.permission).is_some_and(Verdict::is_allowed);
+            is_held || matches!(need.origin, Origin::AuditLog)
+        });
+    }
     let permissions = needs.iter().map(|need| &need.permission);
     let grant = match Grant::new(&result.subject, permissions, result.stem()) {
         Ok(grant) => grant,

@@ -6,14 +6,19 @@ mod daemon_set;
 mod excess;
 mod from_log;
 mod gather;
+mod grantee;
 mod judge;
 mod least;
 mod matrix;
 mod needs;
+mod own_identity;
 mod query;
+mod rebinding;
 mod release;
+mod remedy;
 mod resolve;
 mod risk;
+mod slips;
 mod view;
 
 use std::sync::Arc;
@@ -27,6 +32,7 @@ use crate::cluster::{ResourceScopes, Source};
 use crate::report::{Finding, Report, Severity};
 use gather::Snapshot;
 use query::AccessQuery;
+use remedy::Remedy;
 use resolve::Check;
 use view::View;
 
@@ -42,14 +48,17 @@ struct Plan<'a> {
 
 pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> {
     let Plan { check, placed, queries, served, mut findings } = plan(source, options).await?;
-    let snapshot =
+    let mut snapshot =
         Snapshot::gather(&check, placed.as_ref().unwrap_or(source), queries, served).await?;
+    slips::add_needs(&mut snapshot, options);
 
     // With no request to go by, everything would count as unused.
     let shrinks = options.least.as_ref().is_some_and(|usage| usage.allowed > 0);
     let mut excess = (options.excess || shrinks).then(Vec::new);
     for result in &snapshot.results {
-        findings.extend(judge::findings(result, &snapshot, options));
+        let causes = cause::causes(result, &snapshot, &options.policy);
+        let remedy = Remedy::new(result, &causes, &snapshot, &options.policy);
+        findings.extend(judge::findings(result, &causes, &remedy, &snapshot, options));
         findings.extend(bindings::findings(result, &snapshot));
         let mut holds_more = false;
         if let Some(entries) = &mut excess {
@@ -59,8 +68,9 @@ pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> 
             entries.extend(excess::json(&result.subject, &held));
             holds_more = !held.is_empty();
         }
-        findings
-            .extend(options.least.iter().flat_map(|it| least::findings(it, result, holds_more)));
+        if let Some(usage) = &options.least {
+            findings.extend(least::findings(usage, result, &remedy, holds_more));
+        }
     }
     findings.extend(bindings::of_the_run(&snapshot));
 

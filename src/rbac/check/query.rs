@@ -36,6 +36,8 @@ pub enum Origin {
     Log(Context),
     /// The next request of a client that the log shows refused.
     Implied(Context),
+    /// What the subject's roles were meant to give, by the slip that this sentence names.
+    Meant(String),
     AuditLog,
 }
 
@@ -71,7 +73,7 @@ impl Origin {
     pub fn consequence(&self) -> &str {
         match self {
             Self::Profile(purpose, _) | Self::Role(purpose) => &purpose.consequence,
-            Self::Log(_) | Self::Implied(_) => "is refused, as a log showed",
+            Self::Log(_) | Self::Implied(_) | Self::Meant(_) => "is refused, as a log showed",
             Self::AuditLog => "can no longer do what an audit log showed",
         }
     }

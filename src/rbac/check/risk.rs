@@ -27,6 +27,11 @@ pub fn about(subject: &Subject, permission: &Permission, snapshot: &Snapshot) ->
         .or_else(|| daemon(permission, snapshot))
 }
 
+/// Whether the request itself is the fault, so that nothing more is to be granted for its sake.
+pub fn is_wrong_fix(subject: &Subject, permission: &Permission, snapshot: &Snapshot) -> bool {
+    autoscaler(subject, permission).is_some() || daemon(permission, snapshot).is_some()
+}
+
 fn dangerous(permission: &Permission) -> Option<GrantRisk> {
     let (severity, risk) = risk_of(permission)?;
     Some(GrantRisk {
@@ -37,7 +42,8 @@ fn dangerous(permission: &Permission) -> Option<GrantRisk> {
     })
 }
 
-fn risk_of(permission: &Permission) -> Option<(Severity, &'static str)> {
+/// Why a permission is dangerous. With an error, a log alone does not get it granted.
+pub fn risk_of(permission: &Permission) -> Option<(Severity, &'static str)> {
     if permission.has_wildcard() {
         return Some((Severity::Error, "a wildcard also covers whatever is added later"));
     }

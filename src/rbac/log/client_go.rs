@@ -24,6 +24,13 @@ static REFLECTOR: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("failedtolist(?:{go_type}):?$")).expect("a valid pattern")
 });
 
+/// What the informers of other languages log: fabric8's and the official Java client's, kube-rs's,
+/// kopf's and .NET's. A list at version 0 fills a cache.
+static OTHER_INFORMER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("informer|reflector|listsyncandwatch|listandwatch|watcher|initialobjectlist|resourceversion=0")
+        .expect("a valid pattern")
+});
+
 /// It captures the lock's name, where the text has one.
 static LEADER_ELECTION: LazyLock<Regex> = LazyLock::new(|| {
     let phrase = "resourcelock|leaselock|leaderelectionrecord|failedtoupdate(?:lock|lease)(?:optimis?tically)?";
@@ -48,6 +55,11 @@ pub fn client(before: &mut Cursor<'_>, permission: &Permission) -> Client {
     user(before);
     before.eat_back("is forbidden:");
     let text = joined(before.0).to_lowercase();
+    // What stands before an earlier denial belongs to that one.
+    let since_last_denial = text.rsplit("cannot").next().unwrap_or_default();
+    if permission.verb == "list" && OTHER_INFORMER.is_match(since_last_denial) {
+        return Client::Reflector;
+    }
     let Some(lead) = without_object(&text, permission) else { return Client::Unknown };
     let is_same_lock = |lock: regex::Captures<'_>| {
         lock.get(1).zip(permission.name()).is_none_or(|(stated, own)| stated.as_str() == own)

@@ -63,7 +63,7 @@ pub enum Namespace {
     Unnamed,
 }
 
-/// The part of client-go that made the request, and so tells which come next.
+/// The part of a client library that made the request, and so tells which come next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Client {
     #[default]

@@ -2,7 +2,7 @@
 
 use super::element::{Element, element};
 use crate::render::prose::{self, Prose};
-use crate::report::{Block, Cell, Table, Tone, Tree};
+use crate::report::{Advice, Block, Cell, Connection, Table, Tone, Tree};
 
 pub(super) fn block(block: &Block) -> Vec<Element> {
     match block {
@@ -13,9 +13,18 @@ pub(super) fn block(block: &Block) -> Vec<Element> {
 }
 
 pub(super) fn prose(text: &str) -> Vec<Element> {
-    Vec::from_iter(prose::parse(text).into_iter().map(|part| match part {
+    markup(prose::parse(text))
+}
+
+pub(super) fn advice(advice: &Advice, connection: &Connection) -> Vec<Element> {
+    markup(prose::of_advice(advice, connection))
+}
+
+fn markup(parts: Vec<Prose<'_>>) -> Vec<Element> {
+    Vec::from_iter(parts.into_iter().map(|part| match part {
         Prose::Paragraph(text) => element("p").text(text),
         Prose::List(items) => element("ul").children(items.iter().map(|it| element("li").text(it))),
+        Prose::Verbatim(lines) => element("figure").child(element("pre").text(lines)),
         Prose::Commands(lines) => code("Shell", &lines),
     }))
 }

@@ -86,7 +86,7 @@ fn card(resolved: &ResolvedReport, position: usize, finding: &Finding) -> Elemen
     if resolved.report.findings.len() <= MOST_OPEN && finding.severity != Severity::Info {
         card = card.set("open", "");
     }
-    let mut steps = resolved.hint(finding).map(|hint| blocks::prose(&hint)).unwrap_or_default();
+    let mut steps = blocks::advice(&finding.advice(), &resolved.connection);
     steps.extend(fixes(resolved, finding));
     if steps.is_empty() {
         steps.push(element("p").text(finding.id.fix));

@@ -105,14 +105,15 @@ fn main(resolved: &ResolvedReport) -> Element {
         body.iter().partition(|block| is_pictured && matches!(block, Block::Table(_)));
     let tables = (!tables.is_empty())
         .then(|| blocks::folded("As tables", tables.into_iter().flat_map(blocks::block)));
-    let epilogue = report.epilogue.iter().map(|advice| advice.lines(&resolved.connection));
+    let epilogue =
+        report.epilogue.iter().flat_map(|advice| blocks::advice(advice, &resolved.connection));
     element("main")
         .children(grid)
         .children(map)
         .children(shown.into_iter().flat_map(blocks::block))
         .children(tables)
         .children(findings::section(resolved))
-        .children(epilogue.flat_map(|text| blocks::prose(&text)))
+        .children(epilogue)
 }
 
 /// The entries under a key of the JSON report. Subcommands give one key different shapes.

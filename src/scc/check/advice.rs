@@ -1,12 +1,12 @@
 //! The hint that goes with the fix of a refused workload.
 
 use super::context::{Assessment, CheckContext};
+use super::remedy::Remedy;
 use crate::psa::pod::Pod;
 use crate::scc::chart_scc::ChartScc;
 use crate::scc::edited_pod::Caveat;
 use crate::scc::grant::Grant;
 use crate::scc::options::Preference;
-use crate::scc::workload_fix::WorkloadFix;
 use crate::words;
 
 pub fn without_fix(context: &CheckContext<'_>) -> String {
@@ -19,9 +19,23 @@ pub fn without_fix(context: &CheckContext<'_>) -> String {
     .into()
 }
 
-pub fn of_fix(assessment: &Assessment<'_>, workload_fix: &WorkloadFix<'_>) -> Vec<String> {
-    let (workload, pod) = (assessment.workload, &workload_fix.edited.pod);
+pub fn withheld(context: &CheckContext<'_>, assessment: &Assessment<'_>) -> String {
+    let workload = assessment.workload;
     let account = workload.pod.service_account();
+    let others =
+        words::list(context.others_of_account(workload).map(|other| other.workload.object_ref()));
+    let reach = if others.is_empty() { "every pod that names no account" } else { &others };
+    format!(
+        "They need an SCC, and a grant to service account {account} would also reach {reach}. Give them an account of their own, and check again. To grant it to {account}:"
+    )
+}
+
+pub fn of_remedy(assessment: &Assessment<'_>, remedy: &Remedy<'_>) -> Vec<String> {
+    let workload = assessment.workload;
+    let workload_fix = &remedy.fix;
+    let pod = &workload_fix.edited.pod;
+    let present = workload.pod.service_account();
+    let account = remedy.own_account().map_or(present, |account| &account.name);
     let admission = assessment
         .each()
         .find(|(_, result)| result.refuses())
@@ -44,7 +58,23 @@ pub fn of_fix(assessment: &Assessment<'_>, workload_fix: &WorkloadFix<'_>) -> Ve
             "No default SCC short of privileged admits them. This one allows just what they use, to service account {account} alone."
         ),
     }];
+    if remedy.own_account().is_some() {
+        sentences.push(format!(
+            "That is a new account, so that no other pod gains the SCC. It has all that {present} has in the cluster."
+        ));
+    }
+    if let Some(owner) = workload.metadata.controller()
+        && workload.is_operated()
+        && workload_fix.grant.is_some()
+    {
+        sentences
+            .push(format!("{} {} would undo an edit of the workload.", owner.kind, owner.name));
+    }
     sentences.extend(workload_fix.edited.advice());
+    if validation.is_some_and(|validation| validation.uids().is_none()) {
+        let filled = validation.map(|validation| validation.fill(pod));
+        sentences.extend(filled.as_ref().and_then(user_of_image).map(String::from));
+    }
     if workload_fix.grant.is_none() {
         return sentences;
     }
@@ -63,6 +93,21 @@ pub fn of_fix(assessment: &Assessment<'_>, workload_fix: &WorkloadFix<'_>) -> Ve
         sentences.push("This hook runs without the release's ordinary objects, so its grant is a hook too, of a lower weight.".into());
     }
     sentences
+}
+
+/// What the image must bear, where neither the pod nor its SCC gives a container a UID.
+fn user_of_image(filled: &Pod) -> Option<&'static str> {
+    let scopes = filled.containers().map(|(scope, _)| scope);
+    let without_uid =
+        scopes.filter(|scope| filled.effective(*scope, |context| context.run_as_user).is_none());
+    let must_not_be_root = |scope| {
+        filled.effective(scope, |context| context.run_as_non_root).is_some_and(|(_, is_set)| is_set)
+    };
+    Some(if without_uid.map(must_not_be_root).max()? {
+        "That SCC assigns no UID, so they start only if the image names a numeric user other than root. If it does not, set runAsUser."
+    } else {
+        "That SCC assigns no UID, so they run as the image's user, which may be root."
+    })
 }
 
 fn of_chart_scc(chart: &ChartScc, account: &str) -> String {

@@ -7,7 +7,7 @@ use crate::report::{Finding, Severity};
 use crate::scc::ids;
 use crate::scc::options::Options;
 use crate::scc::snapshot::{ClusterType, Snapshot};
-use crate::scc::workload::{Origin, Unjudged};
+use crate::scc::workload::{Origin, Unjudged, Workload};
 use crate::words;
 
 pub(super) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
@@ -58,7 +58,21 @@ pub(super) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
         findings.push(unchecked(format!("Some workloads were not judged, because {gap}.")));
     }
     findings.extend(snapshot.workloads.unjudged.iter().map(unjudged));
+    findings.extend(snapshot.workloads.judged.iter().flat_map(unknown_volume_keys));
     findings
+}
+
+/// It may be a slip, or a type of volume that is newer than this program.
+fn unknown_volume_keys(workload: &Workload) -> impl Iterator<Item = Finding> {
+    workload.pod.volumes().filter_map(|(field, volume)| {
+        let path = workload.path(&field).key(volume.unknown_key.as_ref()?);
+        let message =
+            format!("{path} is no known type of volume, so the pods were judged without it.");
+        let finding = Finding::new(ids::UNCHECKED, Severity::Unknown, message)
+            .on(workload.object_ref())
+            .field(workload.object_ref(), path);
+        Some(finding.hint("Check its spelling and its indentation."))
+    })
 }
 
 fn unjudged(Unjudged { object, path, cause, .. }: &Unjudged) -> Finding {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::psa::field::FieldError;
 use crate::psa::standards::Version;
-use crate::report::{Finding, FindingId, Severity};
+use crate::report::{FailurePolicy, Finding, FindingId, Severity};
 use crate::scc::admission::{AdmissionContext, AdmissionResult};
 use crate::scc::options::{Options, Preference};
 use crate::scc::platform::Account;
@@ -17,6 +17,7 @@ pub struct CheckContext<'a> {
     pub snapshot: &'a Snapshot,
     /// None lets the rules choose.
     pub preference: Option<Preference>,
+    pub policy: FailurePolicy,
     pub by_account: FxHashMap<Account, Vec<AccountUser<'a>>>,
 }
 
@@ -51,7 +52,13 @@ impl<'a> CheckContext<'a> {
         // A grant cannot change the outcome of `--scc`.
         let preference =
             if options.only.is_empty() { options.preference } else { Some(Preference::Workload) };
-        Self { snapshot, preference, by_account }
+        Self { snapshot, preference, policy: options.policy.clone(), by_account }
+    }
+
+    /// The other workloads that run as this one's account.
+    pub fn others_of_account(&self, workload: &Workload) -> impl Iterator<Item = &AccountUser<'a>> {
+        let users = self.by_account.get(&workload.account()).into_iter().flatten();
+        users.filter(|user| !user.workload.is_in_same_object_as(workload))
     }
 
     pub fn assess(&self, project: &'a Project, workload: &'a Workload) -> Assessment<'a> {

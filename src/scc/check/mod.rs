@@ -8,6 +8,8 @@ mod detail;
 mod mutations;
 mod pod_security;
 mod rejected;
+mod remedy;
+mod reported;
 mod shared_account;
 mod verdict;
 
@@ -17,10 +19,10 @@ use super::admission::AdmissionResult;
 use super::options::Options;
 use super::snapshot::{ClusterType, Snapshot};
 use super::workload::Workload;
-use super::workload_fix;
 use crate::report::{Advice, Finding, Report, Severity};
 use context::CheckContext;
 use detail::{Entry, WorkloadDetail};
+use remedy::{Grantee, Remedies, Remedy};
 
 pub fn judge(snapshot: Snapshot, options: &Options) -> Report {
     let (findings, entries) = judge_workloads(&CheckContext::new(&snapshot, options));
@@ -56,29 +58,39 @@ fn judge_workloads(context: &CheckContext<'_>) -> (Vec<Finding>, Vec<Entry>) {
     let (mut findings, mut entries) = (cluster::findings(snapshot), Vec::new());
     findings.extend(chart::granted_to_all(snapshot));
     let mut pod_security = pod_security::PsaResults::default();
-    let mut grants = FxHashSet::default();
+    let mut remedies = Remedies::default();
+    let mut shared_grants = FxHashSet::default();
+    let mut refused = Vec::new();
     for workload in &snapshot.workloads.judged {
         let assessment = context.assess(&snapshot.projects[&workload.metadata.namespace], workload);
-        let (mut fix, mut is_certain) = (None, false);
+        let mut remedy = None;
+        let mut is_certain = false;
         if assessment.results.iter().any(AdmissionResult::refuses) {
-            let refusal = chart::created_after_hook(context, &assessment).unwrap_or_else(|| {
-                fix = workload_fix::find(workload, &assessment.admissions, context.preference);
-                rejected::finding(context, &assessment, fix.as_ref())
-            });
+            let mut refusal =
+                chart::created_after_hook(context, &assessment).unwrap_or_else(|| {
+                    remedy = remedies.find(context, &assessment);
+                    rejected::finding(context, &assessment, remedy.as_ref())
+                });
+            if let Some(Remedy { fix, grantee: Grantee::Shared }) = &remedy
+                && let Some(grant) = &fix.grant
+                && shared_grants.insert((workload.account(), grant.name().clone()))
+                && let Some(warning) = shared_account::finding(context, &assessment, fix)
+            {
+                // The warning is an allowed finding, whose own fixes `--write` would leave out.
+                refusal.fixes.extend(warning.fixes.iter().cloned());
+                findings.push(warning);
+            }
             is_certain = refusal.severity == Severity::Error;
             findings.push(refusal);
+            refused.push(workload);
         } else {
             findings.extend(mutations::findings(&assessment));
         }
-        if let Some(fix) = &fix
-            && let Some(grant) = fix.grant.as_ref().filter(|grant| grant.needs_binding())
-            && grants.insert((workload.account(), grant.name().to_owned()))
-        {
-            findings.extend(shared_account::finding(context, &assessment, fix));
-        }
-        let meets_enforced = pod_security.judge(context, &assessment, fix.as_ref());
+        let fix = remedy.as_ref().and_then(Remedy::offered);
+        let meets_enforced = pod_security.judge(context, &assessment, fix);
         entries.push(Entry::new(context, assessment, is_certain, meets_enforced));
     }
+    findings.extend(reported::findings(&snapshot.workloads.reported, &refused));
     findings.extend(pod_security.findings());
     chart::join_list_edits(&mut findings);
     (findings, entries)

@@ -2,7 +2,7 @@
 
 use super::context::Assessment;
 use crate::psa::field::Field;
-use crate::report::{Finding, Severity};
+use crate::report::{Finding, RiskyFix, Severity};
 use crate::scc::admission::{AdmissionContext, Exemption, Outcome, all_admit};
 use crate::scc::edited_pod::{EditedPod, PodEdit};
 use crate::scc::project::NamespaceRanges;
@@ -98,7 +98,18 @@ fn captured<'a>(assessment: &Assessment<'a>) -> Option<Finding> {
         .then(|| original.with([PodEdit::pin(Some(&narrower.name))]))
         .flatten()
         .filter(|pinned| all_admit(&assessment.admissions, &pinned.pod));
+    // Pods that run as the image's user today may not start, or read their files, as another.
+    let changes_uid = leaves_uid(admission, admitting) && !leaves_uid(admission, narrower);
+    let is_running = !assessment.workload.metadata.uid.is_empty();
     Some(match pinned {
+        Some(pinned) if changes_uid && is_running => finding.risky_fix(RiskyFix {
+            id: ids::UID_CHANGED,
+            effect: format!(
+                "requires {}, which restarts them under a UID that the image and its files must admit",
+                narrower.name
+            ),
+            fixes: Vec::from_iter(pinned.fix()),
+        }),
         Some(pinned) => finding
             .hint(format!("Unless the image needs what {} allows, require {}.", admitting.name, narrower.name))
             .fix(pinned.fix()),

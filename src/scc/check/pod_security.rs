@@ -7,7 +7,7 @@ use crate::k8s::{FieldPath, Kind, Meta, ObjectRef, Str};
 use crate::psa::field::{Field, FieldError};
 use crate::psa::pod::Pod;
 use crate::psa::standards::{ENFORCE, Level, LevelVersion};
-use crate::report::{Change, Finding, Fix, Severity};
+use crate::report::{Change, Finding, Fix, RiskyFix, Severity};
 use crate::scc::admission::{AdmissionContext, all_admit};
 use crate::scc::edited_pod::{Caveat, EditedPod, PodEdit};
 use crate::scc::ids;
@@ -80,17 +80,22 @@ impl<'a> PsaResults<'a> {
         });
         self.findings.push(match hardened {
             Some(hardened) => {
-                let hint = [vec![format!("With this change they meet {level}.")], hardened.advice()].concat();
+                let hint =
+                    [vec![format!("With this change they meet {level}.")], hardened.advice()]
+                        .concat();
                 (finding.hint(hint.join(" ")).fix(hardened.fix()), None)
             }
-            None if context.preference == Some(Preference::Workload) => {
-                (finding.hint(format!("Remove what it can do without, or run it in a namespace that enforces {met}.")), None)
-            }
+            None if context.preference == Some(Preference::Workload) => (
+                finding.hint(format!(
+                    "Remove what it can do without, or run it in a namespace that enforces {met}."
+                )),
+                None,
+            ),
             None => {
                 let lowered = self.lowered.entry(namespace.name.clone()).or_insert(met);
                 *lowered = met.min(*lowered);
                 let hint = format!(
-                    "They need level {met}. The label lowers it for every pod of the namespace, so a namespace of their own is safer."
+                    "They need level {met}. Run them in a namespace of their own that enforces it."
                 );
                 (finding.hint(hint), Some(namespace))
             }
@@ -100,14 +105,18 @@ impl<'a> PsaResults<'a> {
 
     pub(super) fn findings(self) -> impl Iterator<Item = Finding> {
         self.findings.into_iter().map(move |(finding, namespace)| {
-            let label = namespace.and_then(|namespace| {
-                let level = self.lowered.get(&namespace.name)?.to_string();
-                Some(
-                    Change::new(&Kind::NAMESPACE, namespace)
-                        .set(FieldPath::of("metadata.labels").key(ENFORCE), level),
-                )
-            });
-            finding.fix(label.map(Fix::Change))
+            let Some(namespace) = namespace else { return finding };
+            let Some(level) = self.lowered.get(&namespace.name) else { return finding };
+            let label = Change::new(&Kind::NAMESPACE, namespace)
+                .set(FieldPath::of("metadata.labels").key(ENFORCE), level.to_string());
+            finding.risky_fix(RiskyFix {
+                id: ids::POD_SECURITY_LOWERED,
+                effect: format!(
+                    "lowers the level to {level} for every pod of namespace {}",
+                    namespace.name
+                ),
+                fixes: vec![Fix::Change(label)],
+            })
         })
     }
 }

@@ -1,21 +1,21 @@
 //! The finding for a workload that some release refuses.
 
 use super::context::{Assessment, CheckContext};
+use super::remedy::Remedy;
 use super::{advice, chart};
 use crate::k8s::Kind;
 use crate::psa::field::FieldError;
 use crate::psa::pod::Pod;
-use crate::report::{Finding, Severity};
+use crate::report::{Command, Finding, Severity};
 use crate::scc::admission::{AdmissionContext, AdmissionResult, Outcome};
 use crate::scc::release::Release;
-use crate::scc::workload_fix::WorkloadFix;
 use crate::scc::{ids, repair};
 use crate::words;
 
 pub(super) fn finding(
     context: &CheckContext<'_>,
     assessment: &Assessment<'_>,
-    workload_fix: Option<&WorkloadFix<'_>>,
+    remedy: Option<&Remedy<'_>>,
 ) -> Finding {
     let pod = &assessment.workload.pod;
     let refusing = || assessment.each().filter(|(_, result)| result.refuses());
@@ -46,10 +46,12 @@ pub(super) fn finding(
             )
         };
 
-    let mut hint = workload_fix.map_or_else(
-        || vec![advice::without_fix(context)],
-        |workload_fix| advice::of_fix(assessment, workload_fix),
-    );
+    let is_withheld = remedy.is_some_and(|remedy| remedy.offered().is_none());
+    let mut hint = match remedy {
+        None => vec![advice::without_fix(context)],
+        Some(_) if is_withheld => Vec::new(),
+        Some(remedy) => advice::of_remedy(assessment, remedy),
+    };
     if id == ids::RANGE_UNKNOWN {
         hint.push(
             "To check them as they are, add the Namespace to the input or give --uid-range.".into(),
@@ -60,10 +62,12 @@ pub(super) fn finding(
             "Whoever creates the pod lends it their own SCCs, which were not counted.".into(),
         );
     }
-    let fixes = workload_fix
-        .map(|workload_fix| workload_fix.fixes(&assessment.admissions))
-        .unwrap_or_default();
-    let finding = assessment.finding(id, severity, message).related(related);
+    let fixes = remedy.map(|remedy| remedy.fixes(assessment)).unwrap_or_default();
+    let mut finding = assessment.finding(id, severity, message).related(related);
+    if is_withheld {
+        hint.push(advice::withheld(context, assessment));
+        finding.commands.push(Command::allow(&[ids::SHARED_ACCOUNT], finding.object.as_ref()));
+    }
     assessment.with_fields(finding, &errors).hint(hint.join(" ")).fix(fixes)
 }
 

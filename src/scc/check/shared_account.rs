@@ -14,9 +14,7 @@ pub(super) fn finding(
     workload_fix: &WorkloadFix<'_>,
 ) -> Option<Finding> {
     let (scc, key) = (workload_fix.grant.as_ref()?.name(), assessment.workload.account());
-    let users = context.by_account.get(&key).into_iter().flatten().copied();
-    let others: Vec<AccountUser<'_>> =
-        users.filter(|it| !it.workload.is_in_same_object_as(assessment.workload)).collect();
+    let others = Vec::from_iter(context.others_of_account(assessment.workload).copied());
     let name =
         |it: &AccountUser<'_>| format!("{} {}", it.workload.kind.name, it.workload.metadata.name);
     let account = &key.1;

@@ -2,6 +2,7 @@
 
 use super::detail::Entry;
 use crate::report::{Finding, Severity};
+use crate::scc::ids;
 use crate::scc::snapshot::Snapshot;
 use crate::words;
 
@@ -16,7 +17,9 @@ pub fn of(snapshot: &Snapshot, entries: &[Entry], findings: &[Finding]) -> Strin
     };
     let judge = admission_name(snapshot, entries);
     let has = |severity| findings.iter().any(|finding| finding.severity == severity);
+    let is_reported = findings.iter().any(|finding| finding.id == ids::REPORTED);
     match (total, refused, in_doubt) {
+        (_, 0, 0) if is_reported => "The server reports that it has refused pods.".into(),
         (0, ..) if has(Severity::Unknown) => "Unknown: no workload could be judged.".into(),
         (0, ..) => "No workload to judge.".into(),
         (_, 0, 0) if has(Severity::Error) => {

@@ -51,7 +51,7 @@ fn a_cell_of_the_grid_and_a_node_lead_to_their_finding() {
         let browser = Browser::open(&html, width);
         let assert_shows = |context: &str| {
             let [finding] = browser.texts(".finding:target").try_into().unwrap();
-            for part in [context, "cart", "  minAvailable: 0"] {
+            for part in [context, "cart", "  replicas: 2"] {
                 assert!(finding.contains(part), "{part} is not in {finding}");
             }
             let top =

@@ -39,6 +39,10 @@ pub fn leave_to_operator(
     };
     let object = finding.object.clone();
     let pdb = object.as_ref().and_then(|it| managed(it.namespace.as_deref()?, &it.name));
+    if pdb.is_some() && finding.risky_fix.take().is_some() {
+        finding.fixes.clear();
+        finding.hint = None;
+    }
     let fixes = std::mem::take(&mut finding.fixes);
     let is_undone =
         |fix: &&Fix| matches!(fix, Fix::Change(it) if managed(&it.namespace, &it.name).is_some());

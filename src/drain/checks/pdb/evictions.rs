@@ -1,11 +1,12 @@
 //! Explains what one PDB did to the simulated evictions.
 
-use super::relax::{self, pods, relax, setting};
+use super::cure::{Covered, TooStrict};
+use super::relax::{self, pods, setting};
 use super::spent;
 use super::{Verdict, names};
 use crate::drain::ids::pdb as ids;
 use crate::drain::operators;
-use crate::drain::pdb::{PdbStatus, StatusError, Terms};
+use crate::drain::pdb::{PdbStatus, Pdbs, StatusError, Terms};
 use crate::drain::plan::{Hold, PdbOutcome, Simulation};
 use crate::drain::policy::{Health, PdbState, WaitReason};
 use crate::drain::snapshot::{Pdb, Pod, Snapshot};
@@ -15,6 +16,7 @@ use crate::words;
 
 pub struct Evictions<'c, 'a> {
     cluster: &'a Snapshot,
+    pdbs: &'c Pdbs<'a>,
     pdb: &'a Pdb,
     status: &'c PdbStatus<'a>,
     outcome: &'c PdbOutcome<'a>,
@@ -27,6 +29,7 @@ pub struct Evictions<'c, 'a> {
 impl<'c, 'a> Evictions<'c, 'a> {
     pub fn new(
         cluster: &'a Snapshot,
+        pdbs: &'c Pdbs<'a>,
         status: &'c PdbStatus<'a>,
         outcome: &'c PdbOutcome<'a>,
         simulation: &'c Simulation<'a>,
@@ -35,7 +38,7 @@ impl<'c, 'a> Evictions<'c, 'a> {
         let (ready, mut unready): (Vec<&Pod>, Vec<&Pod>) =
             outcome.pods.iter().partition(|pod| pod.is_ready());
         unready.retain(|_| !pdb.always_allows_unready());
-        Self { cluster, pdb, status, outcome, simulation, ready, unready }
+        Self { cluster, pdbs, pdb, status, outcome, simulation, ready, unready }
     }
 
     pub fn verdicts(&self) -> Vec<Verdict<'a>> {
@@ -57,7 +60,9 @@ impl<'c, 'a> Evictions<'c, 'a> {
             }
         };
         let on_ready = self.on_ready_pods(terms);
-        let is_relaxed = on_ready.as_ref().is_some_and(|finding| !finding.fixes.is_empty());
+        let is_relaxed = on_ready
+            .as_ref()
+            .is_some_and(|finding| !finding.fixes.is_empty() || finding.risky_fix.is_some());
         let desired =
             self.outcome.most_desired.filter(|_| is_relaxed).unwrap_or(terms.desired_healthy);
         let on_ready = on_ready.map(|finding| (finding, self.ready.clone()));
@@ -98,9 +103,17 @@ impl<'c, 'a> Evictions<'c, 'a> {
             self.finding(ids::NEVER_ALLOWS, Severity::Error, message)
         };
         let passing = self.will_finish();
-        let relaxed =
-            relax(self.pdb, Some(terms), self.outcome.attainable - passing, most_desired - passing);
-        Some(finding.hint(relaxed.effect).fix([relaxed.fix]))
+        Some(self.cure(
+            finding,
+            Some(terms),
+            self.outcome.attainable - passing,
+            most_desired - passing,
+        ))
+    }
+
+    fn cure(&self, finding: Finding, terms: Option<Terms>, attainable: i64, keep: i64) -> Finding {
+        let covered = Covered::of_pods(self.cluster, self.pdbs, &self.status.pods);
+        TooStrict { pdb: self.pdb, terms, attainable, keep, covered: &covered }.cure(finding)
     }
 
     /// How many of its pods run once. A fix must still allow an eviction when they have finished.
@@ -191,9 +204,8 @@ impl<'c, 'a> Evictions<'c, 'a> {
         let meant = (spec.max_unavailable.map(|most| attainable - most.of(attainable)))
             .or(spec.min_available.map(|least| least.of(attainable)));
         let keep = most_desired.into_iter().chain(meant).fold(attainable, i64::min);
-        let relaxed = relax(self.pdb, None, attainable, keep);
         let finding = self.finding(ids::FAILING, Severity::Error, message);
-        let failing = (finding.hint(relaxed.effect).fix([relaxed.fix]), held.to_vec());
+        let failing = (self.cure(finding, None, attainable, keep), held.to_vec());
         [failing].into_iter().chain(self.on_unready_pods(keep)).collect()
     }
 

@@ -1,6 +1,7 @@
 //! Will the PodDisruptionBudgets let the evictions through? One that merely slows the drain has no finding.
 
 mod advice;
+pub(super) mod cure;
 mod evictions;
 pub(super) mod overlap;
 pub(super) mod relax;
@@ -20,6 +21,7 @@ use crate::k8s::FieldPath;
 use crate::report::{Finding, FindingId, Severity};
 use crate::words;
 use advice::{advise, leave_to_operator, name_hpa};
+use cure::Covered;
 use evictions::Evictions;
 
 /// What a pod's PDB does to its eviction beyond slowing it, with the finding that says so.
@@ -49,12 +51,15 @@ pub(super) fn check<'a>(context: &mut CheckContext<'_, 'a>) {
         }
     }
     for (all, pods) in overlaps.into_values() {
-        overlap::verdict(pdbs, &all, pods).into_iter().for_each(|it| report(context, it));
+        let covered = Covered::of_pods(context.cluster, pdbs, &pods);
+        if let Some(verdict) = overlap::verdict(pdbs, &all, pods, &covered) {
+            report(context, verdict);
+        }
     }
     for outcome in &plan.simulation.pdbs {
         let status = pdbs.status(outcome.pdb);
         for verdict in
-            Evictions::new(context.cluster, &status, outcome, &plan.simulation).verdicts()
+            Evictions::new(context.cluster, pdbs, &status, outcome, &plan.simulation).verdicts()
         {
             report_with_plan(context, outcome, verdict);
         }

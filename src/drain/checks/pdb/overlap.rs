@@ -4,16 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
+use super::cure::{Covered, loss};
 use super::{Verdict, relax};
 use crate::drain::ids;
 use crate::drain::pdb::Pdbs;
 use crate::drain::snapshot::{Pdb, Pod};
 use crate::k8s::{FieldPath, Operator, Requirement, Selector, Str};
-use crate::report::{Command, Finding, Fix, Severity};
+use crate::report::{Command, Finding, Fix, RiskyFix, Severity};
 use crate::words;
 
 /// `pdbs` are those that all select these pods.
-pub fn verdict<'a>(index: &Pdbs<'a>, pdbs: &[&'a Pdb], pods: Vec<&'a Pod>) -> Option<Verdict<'a>> {
+pub fn verdict<'a>(
+    index: &Pdbs<'a>,
+    pdbs: &[&'a Pdb],
+    pods: Vec<&'a Pod>,
+    covered: &[Covered],
+) -> Option<Verdict<'a>> {
     let most_specific = index.most_specific(pods.first()?)?;
     let message = format!(
         "The drain would fail. The PodDisruptionBudgets {} {} select {}, and the server evicts no pod that has more than one.",
@@ -44,6 +50,21 @@ pub fn verdict<'a>(index: &Pdbs<'a>, pdbs: &[&'a Pdb], pods: Vec<&'a Pod>) -> Op
     }
     let mut finding =
         Finding::new(ids::pdb::OVERLAP, Severity::Error, message).on(others.first()?.object());
+    finding = finding.related(pdbs.iter().map(|pdb| pdb.object()));
+    let loss_under = |pdb: &'a Pdb| {
+        let status = index.status(pdb);
+        loss(status.terms.as_ref().ok()?.desired_healthy, status.attainable, covered)
+    };
+    if let Some(loss) = loss_under(most_specific)
+        && let Some(stricter) = others.iter().find(|other| loss_under(other).is_none())
+    {
+        let kept = &most_specific.metadata.name;
+        let effect = format!("leaves these pods to {kept}, which {loss}");
+        let hint =
+            format!("Delete {kept}, or make it as strict as {} first.", stricter.metadata.name);
+        let risky_fix = RiskyFix { id: ids::pdb::WEAKENED, effect, fixes };
+        return Some((finding.hint(hint).risky_fix(risky_fix), pods));
+    }
     if !deletable.is_empty() {
         hint +=
             &format!("\nThen no pod is left to {}, which you can delete:", words::list(&deletable));
@@ -51,7 +72,7 @@ pub fn verdict<'a>(index: &Pdbs<'a>, pdbs: &[&'a Pdb], pods: Vec<&'a Pod>) -> Op
         finding =
             finding.command(delete.namespace(&most_specific.metadata.namespace).args(deletable));
     }
-    Some((finding.hint(hint).fix(fixes).related(pdbs.iter().map(|pdb| pdb.object())), pods))
+    Some((finding.hint(hint).fix(fixes), pods))
 }
 
 /// The budget's selector without every pod that another budget keeps; null if none is left.

@@ -8,10 +8,25 @@ use crate::k8s::{FieldPath, Kind};
 use crate::report::{Change, Fix};
 use crate::words;
 
+/// A PDB that requires fewer pods.
 pub struct Relaxed {
     pub fix: Fix,
+    /// Such as `minAvailable: 2`.
+    pub setting: String,
+    /// How many pods it still keeps ready.
+    pub kept: i64,
+}
+
+impl Relaxed {
     /// The new setting and the protection that remains, as a sentence.
-    pub effect: String,
+    pub fn effect(&self, attainable: i64) -> String {
+        format!(
+            "With {}, it still keeps {} of {} ready.",
+            self.setting,
+            self.kept,
+            pods(attainable)
+        )
+    }
 }
 
 const MIN: &str = "minAvailable";
@@ -47,14 +62,12 @@ pub fn relax(pdb: &Pdb, terms: Option<Terms>, attainable: i64, keep: i64) -> Rel
             (MIN, json!(keep), keep)
         }
     };
-    let setting = format!("With {field}: {}", plain(&value));
-    let effect = match kept {
-        0 => format!(
-            "{setting}, the fix switches this PDB off: its pods would go down during a drain."
-        ),
-        _ => format!("{setting}, it still keeps {kept} of {} ready.", pods(attainable)),
-    };
-    Relaxed { fix: Fix::Change(change.set(spec.key(field), value)), effect }
+    let setting = format!("{field}: {}", plain(&value));
+    Relaxed {
+        fix: Fix::Change(change.set(spec.key(field), value)),
+        setting,
+        kept: kept.min(attainable),
+    }
 }
 
 /// The field that holds its [`setting`].

@@ -49,7 +49,12 @@ fn ids(findings: &[Finding]) -> String {
 
 fn fixed(objects: &[Value], findings: &[Finding]) -> Vec<Value> {
     let mut objects = objects.to_vec();
-    for fix in findings.iter().flat_map(|finding| &finding.fixes) {
+    // As under --allow budget-weakened.
+    let fixes = findings.iter().flat_map(|finding| match &finding.risky_fix {
+        Some(risky_fix) => &risky_fix.fixes,
+        None => &finding.fixes,
+    });
+    for fix in fixes {
         let Fix::Change(change) = fix else { panic!("a budget is never created") };
         let named = |o: &&mut Value| {
             o["kind"] == "PodDisruptionBudget" && o["metadata"]["name"] == *change.name
@@ -107,6 +112,20 @@ fn a_finding_gives_the_numbers_and_what_protection_remains() {
          eviction of web-0."
     );
     assert_eq!(finding.hint.unwrap(), "With minAvailable: 66%, it still keeps 2 of 3 pods ready.");
+}
+
+#[test]
+fn a_fix_that_would_keep_no_pod_is_withheld() {
+    let lax = pdb("lax", json!({"minAvailable": 0}));
+    let broad = pdb("all", json!({"minAvailable": 2, "selector": {"matchLabels": null}}));
+    for objects in [
+        plus(web("a"), [pdb("web", json!({"minAvailable": "80%"}))]),
+        plus(unreplaced(web("aa")), [pdb("web", json!({"maxUnavailable": 1}))]),
+        plus(web("ab"), [pod("db-0", "b", json!({})), replica_set("db", 1), lax, broad]),
+    ] {
+        let finding = check(&objects).remove(0);
+        assert!(finding.fixes.is_empty() && finding.risky_fix.is_some(), "{finding:?}");
+    }
 }
 
 #[test]

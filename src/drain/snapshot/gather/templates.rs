@@ -11,7 +11,9 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::cluster::{self, Gap, Source};
-use crate::drain::snapshot::{Hpa, Pdb, Replicas, Scale, Template, Templates};
+use crate::drain::snapshot::{
+    Controller, Hpa, Interner, Pdb, Replicas, Replication, Scale, Template, Templates, Workload,
+};
 use crate::k8s::{
     self, FieldPath, Kind, ListOptions, Meta, ObjectRef, PartialObjectMeta, Scope, Str,
     WorkloadKind, decode,
@@ -42,7 +44,8 @@ pub async fn read(source: &Source, namespace: Option<&str>) -> Result<Templates,
             if workload.spec.replicas.is_none() && workload.metadata.uid.is_empty() {
                 uncounted.borrow_mut().push((kind.clone(), object(kind, &workload.metadata)));
             }
-            let template = built_in(kind, workload);
+            let mut template = built_in(kind, workload);
+            read_replication(kind, json, &mut template);
             found.borrow_mut().insert(template.object.clone(), template);
             Ok(())
         };
@@ -107,7 +110,7 @@ fn object(kind: &Kind, metadata: &Meta) -> ObjectRef {
 /// Only a server gives an object a UID.
 fn replicas(count: u32, kind: &Kind, metadata: &Meta, field: &str) -> Replicas {
     let (object, is_manifest) = (object(kind, metadata), metadata.uid.is_empty());
-    Replicas { count, object, field: FieldPath::of(field), is_manifest }
+    Replicas { count, object, field: FieldPath::of(field), is_manifest, raisable: None }
 }
 
 fn built_in(kind: &Kind, workload: k8s::Workload<IgnoredAny>) -> Template {
@@ -127,14 +130,32 @@ fn built_in(kind: &Kind, workload: k8s::Workload<IgnoredAny>) -> Template {
         is_manifest: metadata.uid.is_empty(),
         stated: count,
         scale,
+        replication: Replication::Unknown,
     }
 }
 
-fn of_hpa(Hpa { metadata, spec }: Hpa) -> (ObjectRef, Replicas) {
+/// A pod spec that does not read only costs the fix that would add a replica.
+fn read_replication(kind: &Kind, json: &[u8], template: &mut Template) {
+    let controllers = [Controller::Deployment, Controller::StatefulSet];
+    let Some(controller) = controllers.into_iter().find(|controller| controller.kind() == kind)
+    else {
+        return;
+    };
+    let Ok(wire) = decode(json) else { return };
+    let workload = Workload::new(controller, wire, &mut Interner::default());
+    template.replication = workload.replication();
+    if let Scale::Replicas(replicas) = &mut template.scale {
+        replicas.raisable = workload.replica_field();
+    }
+}
+
+fn of_hpa(hpa: Hpa) -> (ObjectRef, Replicas) {
+    let Hpa { metadata, spec } = &hpa;
     let target = &spec.scale_target_ref;
+    let least = replicas(spec.min_replicas.unwrap_or(1), &Kind::HPA, metadata, "spec.minReplicas");
     (
         ObjectRef::new(&target.kind, &metadata.namespace, &target.name),
-        replicas(spec.min_replicas.unwrap_or(1), &Kind::HPA, &metadata, "spec.minReplicas"),
+        Replicas { raisable: hpa.replica_field(), ..least },
     )
 }
 
@@ -187,6 +208,7 @@ fn read_custom(
                     is_manifest: metadata.uid.is_empty(),
                     stated: stated.unwrap_or(1),
                     scale: scale.map_or(Scale::Unknown, Scale::Replicas),
+                    replication: Replication::Unknown,
                 };
                 all.insert(template.object.clone(), template);
             } else if ["replicas", "instances", "size"].iter().any(|key| spec[key].is_u64()) {

@@ -1,0 +1,254 @@
+//! Service accounts, the workloads that run as them, and a new account for one that shares its own.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::evaluator::Evaluator;
+use super::grant::{binding_to, generated_name, metadata};
+use super::subject::{Subject, service_account_user};
+use crate::cluster::{self, Gap, Source};
+use crate::k8s::{
+    FieldPath, Kind, ListOptions, Meta, ObjectRef, PodTemplate, Str, Workload, WorkloadKind,
+};
+use crate::report::{Change, Fix};
+
+/// Up to this many namespaces are listed one by one.
+const FEW_NAMESPACES: usize = 3;
+
+/// The prefixes of annotations that only say how an account was installed. Any other may tie it to
+/// an identity outside the cluster, such as a cloud's role.
+const BOOKKEEPING: [&str; 6] = [
+    "kubectl.kubernetes.io/",
+    "kubectl-safeops/",
+    "meta.helm.sh/",
+    "helm.sh/",
+    "argocd.argoproj.io/",
+    "openshift.io/internal-registry-pull-secret-ref",
+];
+
+/// The service accounts of some namespaces, by user name, and who runs as each.
+#[derive(Debug, Default)]
+pub struct Accounts {
+    objects: FxHashMap<String, ServiceAccount>,
+    /// The namespaces whose accounts the server would not list.
+    unread: BTreeSet<Str>,
+    users: FxHashMap<String, Vec<AccountUser>>,
+}
+
+/// A workload that runs as a service account.
+#[derive(Debug)]
+pub struct AccountUser {
+    pub object: ObjectRef,
+    /// An empty change of it, and the path of its pod spec. None where no edit would last.
+    pod_spec: Option<(Change, FieldPath)>,
+}
+
+/// A new service account that has all that a workload has from its present one.
+pub struct OwnAccount {
+    pub name: String,
+    pub subject: Subject,
+    /// The account, then its bindings.
+    pub objects: Vec<Value>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ServiceAccount {
+    metadata: Meta,
+    image_pull_secrets: Vec<Value>,
+    automount_service_account_token: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodSpec {
+    service_account_name: Str,
+    service_account: Str,
+}
+
+impl Accounts {
+    /// Reads the accounts alone.
+    pub async fn gather(
+        source: &Source,
+        namespaces: &BTreeSet<&str>,
+    ) -> Result<Self, cluster::Error> {
+        let (accounts, unread) =
+            list::<ServiceAccount>(source, &Kind::SERVICE_ACCOUNT, namespaces).await?;
+        let mut objects = FxHashMap::default();
+        for account in accounts {
+            let user = service_account_user(&account.metadata.namespace, &account.metadata.name);
+            objects.insert(user, account);
+        }
+        Ok(Self { objects, unread, users: FxHashMap::default() })
+    }
+
+    /// Reads the accounts and their workloads, as far as those may be listed.
+    pub async fn gather_with_users(
+        source: &Source,
+        namespaces: &BTreeSet<&str>,
+    ) -> Result<Self, cluster::Error> {
+        let lists = WorkloadKind::ALL.iter().map(|kind| users_of_kind(source, kind, namespaces));
+        let (mut accounts, users) =
+            futures::try_join!(Self::gather(source, namespaces), try_join_all(lists))?;
+        for (account, user) in users.into_iter().flatten() {
+            let known = accounts.users.entry(account).or_default();
+            if !known.iter().any(|other| other.object == user.object) {
+                known.push(user);
+            }
+        }
+        Ok(accounts)
+    }
+
+    pub fn users(&self, account: &Subject) -> &[AccountUser] {
+        self.users.get(&account.user).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn exists(&self, account: &Subject) -> bool {
+        self.objects.contains_key(&account.user)
+    }
+
+    /// Whether it is certain that neither the account nor a workload of it is there.
+    pub fn is_absent(&self, account: &Subject) -> bool {
+        let is_read = account
+            .as_service_account()
+            .is_some_and(|(namespace, _)| !self.unread.contains(namespace));
+        is_read && !self.exists(account) && self.users(account).is_empty()
+    }
+
+    /// None where the workload might lose something by leaving the `shared` account.
+    pub fn own_account(
+        &self,
+        shared: &Subject,
+        workload: &ObjectRef,
+        evaluator: &Evaluator,
+    ) -> Option<OwnAccount> {
+        let (namespace, _) = shared.as_service_account()?;
+        if self.unread.contains(namespace) || evaluator.gaps().next().is_some() {
+            return None;
+        }
+        let name = generated_name(&workload.name, &json!([workload.kind, workload.name]));
+        let mut account = json!({
+            "apiVersion": "v1",
+            "kind": Kind::SERVICE_ACCOUNT.name,
+            "metadata": metadata(Some(namespace), &name),
+        });
+        if let Some(present) = self.objects.get(&shared.user) {
+            if present.may_have_outside_identity() {
+                return None;
+            }
+            present.copy_settings_to(&mut account);
+        }
+        let subject = Subject::service_account(namespace, &name);
+        let mut objects = vec![account];
+        let bindings = evaluator.bindings_naming(shared);
+        for (role, namespace) in
+            BTreeSet::from_iter(bindings.map(|binding| (&binding.role, &binding.namespace)))
+        {
+            objects.push(binding_to(role, &subject, namespace.as_deref()).ok()?);
+        }
+        Some(OwnAccount { name, subject, objects })
+    }
+}
+
+impl ServiceAccount {
+    fn may_have_outside_identity(&self) -> bool {
+        let mut keys = self.metadata.annotations.iter().map(|(key, _)| key);
+        keys.any(|key| !BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix)))
+    }
+
+    fn copy_settings_to(&self, account: &mut Value) {
+        // OpenShift makes such a Secret for each account.
+        let generated = format!("{}-dockercfg-", self.metadata.name);
+        let is_own = |secret: &&Value| {
+            !secret["name"].as_str().is_some_and(|name| name.starts_with(&generated))
+        };
+        let pull_secrets = Vec::from_iter(self.image_pull_secrets.iter().filter(is_own));
+        if !pull_secrets.is_empty() {
+            account["imagePullSecrets"] = json!(pull_secrets);
+        }
+        if let Some(mounts) = self.automount_service_account_token {
+            account["automountServiceAccountToken"] = mounts.into();
+        }
+    }
+}
+
+impl AccountUser {
+    /// The edit that makes it run as another account of its namespace.
+    pub fn run_as(&self, account: &str) -> Option<Fix> {
+        let (change, pod_spec) = self.pod_spec.as_ref()?;
+        Some(Fix::Change(change.clone().set(pod_spec.key("serviceAccountName"), account)))
+    }
+}
+
+/// Each workload of one kind that no other workload made, with the user name of its account.
+async fn users_of_kind(
+    source: &Source,
+    kind: &WorkloadKind,
+    namespaces: &BTreeSet<&str>,
+) -> Result<Vec<(String, AccountUser)>, cluster::Error> {
+    let specs: Vec<(Meta, PodSpec)> = if kind.kind == Kind::POD {
+        let (pods, _) = list::<PodTemplate<PodSpec>>(source, &kind.kind, namespaces).await?;
+        pods.into_iter().map(|pod| (pod.metadata, pod.spec)).collect()
+    } else {
+        let (workloads, _) = list::<Workload<PodSpec>>(source, &kind.kind, namespaces).await?;
+        workloads
+            .into_iter()
+            .map(|workload| (workload.metadata, workload.spec.into_template().spec))
+            .collect()
+    };
+    Ok(specs.iter().filter_map(|(metadata, spec)| user(kind, metadata, spec)).collect())
+}
+
+fn user(kind: &WorkloadKind, metadata: &Meta, spec: &PodSpec) -> Option<(String, AccountUser)> {
+    let is_disposable = [Kind::POD, Kind::JOB, Kind::REPLICA_SET].contains(&kind.kind);
+    let mut user = AccountUser {
+        object: ObjectRef::of(&kind.kind, &metadata.namespace, &metadata.name),
+        pod_spec: None,
+    };
+    match metadata.controller() {
+        // A static pod has no account, and a workload's own template stands for what it has made.
+        Some(owner) if owner.kind == Kind::NODE.name => return None,
+        Some(owner) if WorkloadKind::is_owner(owner) => return None,
+        Some(owner) if is_disposable => {
+            user.object = ObjectRef::new(&owner.kind, &metadata.namespace, &owner.name);
+        }
+        // An operator would undo the edit.
+        Some(_) => {}
+        None if is_disposable && !metadata.uid.is_empty() => {}
+        None => {
+            user.pod_spec =
+                Some((Change::new(&kind.kind, metadata), kind.template_path().key("spec")));
+        }
+    }
+    let names = [spec.service_account_name.as_str(), spec.service_account.as_str()];
+    let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or("default");
+    Some((service_account_user(&metadata.namespace, name), user))
+}
+
+/// The objects of these namespaces, perhaps with others', and the namespaces that were refused.
+async fn list<T: DeserializeOwned>(
+    source: &Source,
+    kind: &Kind,
+    namespaces: &BTreeSet<&str>,
+) -> Result<(Vec<T>, BTreeSet<Str>), cluster::Error> {
+    let mut objects = Vec::new();
+    let mut refused = BTreeSet::new();
+    if namespaces.len() > FEW_NAMESPACES {
+        match source.list(kind, &ListOptions::all()).await? {
+            Err(Gap::Forbidden { .. }) => {}
+            listed => return Ok((listed.unwrap_or_default(), refused)),
+        }
+    }
+    for namespace in namespaces {
+        match source.list(kind, &ListOptions::namespace(namespace)).await? {
+            Err(Gap::Forbidden { .. }) => refused.extend([Str::from(*namespace)]),
+            listed => objects.extend(listed.unwrap_or_default()),
+        }
+    }
+    Ok((objects, refused))
+}
