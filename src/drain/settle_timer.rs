@@ -12,7 +12,7 @@ use tokio::time::Instant;
 /// time for a withdrawal to reach the EndpointSlices.
 const LONGEST_UNBROKEN: Duration = Duration::from_secs(8);
 /// A pod that was back in its Services for longer than this settles from the start.
-const LONGEST_BREAK: Duration = Duration::from_secs(1);
+const LONGEST_BREAK: Duration = Duration::from_secs(2);
 /// How often a pod is withdrawn, beyond what the length of the settle time calls for.
 const TRIES: u64 = 3;
 
@@ -49,8 +49,13 @@ impl SettleTimer {
     }
 
     pub fn has_settled(self, settle: Duration, now: Instant) -> bool {
-        let Self::Out { first, latest } = self else { return false };
-        now - first >= settle && now - latest >= settle.min(LONGEST_UNBROKEN)
+        matches!(self, Self::Out { first, .. } if now - first >= settle)
+            && self.has_settled_since_break(settle, now)
+    }
+
+    /// Whether the pod has been out for as much of the settle time as fits between two breaks.
+    pub fn has_settled_since_break(self, settle: Duration, now: Instant) -> bool {
+        matches!(self, Self::Out { latest, .. } if now - latest >= settle.min(LONGEST_UNBROKEN))
     }
 }
 

@@ -71,7 +71,7 @@ fn a_rerun_counts_the_replica_that_ctrl_c_left_out_of_its_service() {
         scope.behave(Behaviour { status_period, ..Behaviour::delays(SETTLE, SETTLE) });
         let (user, pods) = (scope.lab().admin(), scope.record("Pod"));
         let before = findings(&check(&scope, &a));
-        let mut run = drain_as(&user, &format!("{a} --settle 8s")).spawn();
+        let mut run = drain_as(&user, &format!("{a} --surge=false --settle 8s")).spawn();
         wait_until("a pod is not ready", || ready(&scope, "app") == 1);
         run.signal(Signal::SIGINT);
         run.wait().expect_code(130);
@@ -408,4 +408,50 @@ fn a_replacement_starts_while_its_pod_settles_unless_surges_are_off() {
         assert_eq!(active.into_iter().map(|(_, count)| count).max(), Some(most_pods));
         assert_eq!(settled_deletions(&pods), 1);
     }
+}
+
+#[test]
+fn a_rollback_keeps_a_settling_pod_whose_replacement_is_not_ready() {
+    let (scope, a, b) = two_nodes("kept");
+    scope.run_across(scope.deployment("web", 3), &[&a, &a, &b]);
+    serve(&scope, "web", 3);
+    let old = names(&scope.pods("web"));
+    scope.behave(Behaviour { status_period: Some(SETTLE * 5), ..Behaviour::never_ready() });
+    let mut running = drain(&scope, &format!("{a} --settle 1m")).spawn();
+    let runs = |pod: &&Value| pod["status"]["phase"] == "Running";
+    wait_until("the replacements run", || scope.pods("web").iter().filter(runs).count() == 5);
+
+    running.signal(Signal::SIGINT);
+
+    running.wait().expect_code(130);
+    assert_tidy(&scope, "web", 3);
+    assert_eq!(names(&scope.pods("web")), old);
+}
+
+#[test]
+fn a_leader_that_shares_its_service_settles_and_awaits_no_replacement() {
+    let (scope, a, b) = two_nodes("leader");
+    let mut leader = scope.deployment("web", 1);
+    leader["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 1}});
+    scope.run_on(leader, &a);
+    let mut canary = scope.pod("canary", &b);
+    canary["metadata"]["labels"]["app"] = json!("web");
+    scope.run(canary);
+    serve(&scope, "web", 2);
+
+    let (user, old) = (scope.lab().admin(), names(&scope.pods_on(&a)));
+    drain_as(&user, &format!("{a} --settle 100ms")).run().expect_code(0);
+
+    assert!(!withdrawals(&user).is_empty() && removals(&user) == old);
+    assert!(
+        !user.writes().iter().any(|write| write.resource == "pods" && write.subresource.is_empty())
+    );
+}
+
+#[test]
+fn a_pod_that_is_selected_by_its_hash_leaves_although_a_surge_removes_that() {
+    let (scope, a, _) = two_nodes("by-hash");
+    scope.run_on(scope.deployment("web", 1), &a);
+    let hash = scope.pods("web")[0]["metadata"]["labels"]["pod-template-hash"].clone();
+    assert_drains(&scope, &a, &format!("--pod-selector pod-template-hash={}", text(&hash)));
 }

@@ -48,5 +48,7 @@ fn a_pod_with_a_readiness_probe_behind_a_service_is_a_server() {
 
     let runs_once = ["warning work-lost share-manager-uploads-volume"];
     unknown.clone().remove("Service/uploads-volume").finds(&runs_once);
+    let headless = json!({"spec": {"clusterIP": "None"}});
+    unknown.clone().patch("Service/uploads-volume", headless).finds(&runs_once);
     unknown.pod_spec("share-manager", resources(json!({}))).finds(&runs_once);
 }

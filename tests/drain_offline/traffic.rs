@@ -176,3 +176,37 @@ fn clients_on_the_node_lose_a_service_that_is_local_to_it() {
     assert!(!settles(&local, ""));
     assert_notes(local, "", &["local-clients"]).says("shop/cart");
 }
+
+#[test]
+fn a_pod_with_a_disk_or_a_device_that_one_node_holds_is_not_surged() {
+    let volume = |source: Value| {
+        let mut volume = json!({"name": "data"});
+        json_patch::merge(&mut volume, &source);
+        json!({"volumes": [volume]})
+    };
+    for (spec, action) in [
+        (volume(json!({"gcePersistentDisk": {"pdName": "data"}})), "evict"),
+        (volume(json!({"iscsi": {"lun": 0}})), "evict"),
+        (volume(json!({"iscsi": {"lun": 0, "readOnly": true}})), "surge"),
+        (volume(json!({"nfs": {"path": "/"}})), "surge"),
+        (json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "one"}]}), "evict"),
+        (json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "any"}]}), "surge"),
+    ] {
+        served().pod_spec("cart", spec).drain("node-a").acts("cart-cdvh-a", action);
+    }
+}
+
+#[test]
+fn surge_and_settling_fit_into_the_timeout_unless_they_were_asked_for() {
+    let probe = json!({"tcpSocket": {"port": 80}, "initialDelaySeconds": 40});
+    let hook = json!({"preStop": {"sleep": {"seconds": 25}}});
+    let slow =
+        served().pod_spec("cart", container(json!({"readinessProbe": probe, "lifecycle": hook})));
+    slow.drain("node-a --timeout=66s").acts("cart-cdvh-a", "surge").finds(&[]);
+    slow.drain("node-a --timeout=60s").acts("cart-cdvh-a", "evict").says("would outlast --timeout");
+    slow.drain("node-a --timeout=60s --surge").finds(&["warning timeout-too-short cart"]);
+    served().drain("node-a --timeout=10s --settle=20s").finds(&["error timeout-too-short cart"]);
+    let cautious = served().patch("Deployment/cart", json!({"spec": {"minReadySeconds": 900}}));
+    cautious.drain("node-a").acts("cart-cdvh-a", "surge").finds(&[]);
+    cautious.drain("node-a --surge").finds(&["warning timeout-too-short cart"]);
+}

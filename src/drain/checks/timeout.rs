@@ -1,18 +1,21 @@
 //! Waits that are sure to add up to more than their limit.
 //!
-//! Only what a manifest promises is counted: the initial delays of probes, and preStop sleeps.
+//! Only what a manifest promises is counted: the initial delays of probes, preStop sleeps and
+//! a surge's `minReadySeconds`. So is a settle time that a flag asks for, which is never cut short.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
+
+use rustc_hash::FxHashSet;
 
 use super::CheckContext;
 use super::termination::pre_stop_sleep;
 use crate::drain::ids;
 use crate::drain::options::{Mode, Options};
-use crate::drain::plan::{PodPlan, WorkloadPlan};
+use crate::drain::plan::{Planner, PodPlan, WorkloadPlan};
 use crate::drain::policy::Wave;
 use crate::drain::snapshot::{Controller, Detail};
-use crate::k8s::duration;
+use crate::k8s::{Str, duration};
 use crate::report::{Finding, Severity};
 use crate::words;
 
@@ -34,20 +37,39 @@ impl<'p, 'a> Pace<'p, 'a> {
     fn new(
         workload_plan: &'p WorkloadPlan<'a>,
         pods: &[&PodPlan<'a>],
-        options: &Options,
+        context: &CheckContext<'_, 'a>,
+        withdrawn: &FxHashSet<&Str>,
     ) -> Option<Self> {
+        let Planner { options, guards, .. } = context.planner;
         let replacements = pods.iter().filter_map(|pod_plan| pod_plan.replacement.as_ref());
         let seconds = replacements.map(|replacement| replacement.spec.startup_seconds()).min()?;
-        let startup = Duration::from_secs(seconds);
+        let mut startup = Duration::from_secs(seconds);
+        let is_surged = pods.iter().all(|pod_plan| workload_plan.surges(pod_plan.pod));
+        if let (true, Some(workload)) = (is_surged, workload_plan.workload) {
+            let asked = Duration::from_secs(workload.min_ready_seconds.into());
+            startup = startup.saturating_add(guards.min_ready_time(asked));
+        }
+        let settles = options.asks_to_settle()
+            && pods.iter().all(|pod_plan| withdrawn.contains(&pod_plan.pod.uid));
+        let settle = if settles { guards.settle } else { Duration::ZERO };
         let stop = pods.iter().map(|pod_plan| pre_stop_sleep(pod_plan.pod, options)).min()?;
         // A surge spares no pod, and takes one at a time.
         let spare = workload_plan.ready_replicas().saturating_sub(workload_plan.fewest_ready);
         let mut rounds = pods.len().div_ceil(spare.max(1)) as u32;
         // A StatefulSet creates a pod only once the old one of that name has gone.
         let is_named = workload_plan.workload_ref.is(Controller::StatefulSet);
-        let round = if is_named { startup.saturating_add(stop) } else { startup };
-        let until_last_eviction = round.saturating_mul(rounds - 1);
-        let mut total = until_last_eviction.saturating_add(round.max(stop));
+        let until_replaced = if is_named { startup.saturating_add(stop) } else { startup };
+        // A surge evicts a pod only once it is replaced. Otherwise a Deployment's replacement may start
+        // while its pod settles.
+        let (round, before_eviction, after_eviction) = if is_surged {
+            (startup.saturating_add(settle), startup.saturating_add(settle), stop)
+        } else if is_named {
+            (until_replaced.saturating_add(settle), settle, until_replaced)
+        } else {
+            (until_replaced, settle, until_replaced.saturating_sub(settle).max(stop))
+        };
+        let until_last_eviction = round.saturating_mul(rounds - 1).saturating_add(before_eviction);
+        let mut total = until_last_eviction.saturating_add(after_eviction);
         let detail = workload_plan.workload.map(|workload| &workload.detail);
         if matches!(detail, Some(Detail::StatefulSet { ordered: true, .. })) {
             rounds = pods.len() as u32;
@@ -63,6 +85,7 @@ pub(super) fn check(context: &mut CheckContext<'_, '_>) {
     if options.mode == Mode::BestEffort || options.out_of_service {
         return;
     }
+    let withdrawn = context.plan.simulation.withdrawn();
     // For each node, the slowest workload of each wave.
     let mut nodes: BTreeMap<usize, BTreeMap<Wave, Pace<'_, '_>>> = BTreeMap::new();
     for workload_plan in &context.plan.workloads {
@@ -77,7 +100,7 @@ pub(super) fn check(context: &mut CheckContext<'_, '_>) {
         }
         let mut slow_start = None;
         for ((turn, wave), pods) in batches {
-            let Some(pace) = Pace::new(workload_plan, &pods, options) else { continue };
+            let Some(pace) = Pace::new(workload_plan, &pods, context, &withdrawn) else { continue };
             slow_start = slow_start.or_else(|| outlasts_ready_timeout(&pace, options));
             let waves = nodes.entry(turn).or_default();
             if waves.get(&wave).is_none_or(|slowest| slowest.total < pace.total) {
@@ -100,7 +123,7 @@ fn outlasts_ready_timeout(pace: &Pace<'_, '_>, options: &Options) -> Option<Find
         return None;
     }
     let message = format!(
-        "Its probes keep a replacement from being ready for {}, and --ready-timeout is {}.",
+        "A replacement cannot be ready for {}, and --ready-timeout is {}.",
         duration::format(pace.startup),
         duration::format(options.ready_timeout)
     );

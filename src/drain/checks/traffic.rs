@@ -3,13 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashSet;
 use serde_json::json;
 
 use super::{CheckContext, change};
 use crate::drain::ids::traffic as ids;
 use crate::drain::plan::WorkloadPlan;
-use crate::drain::policy::Decision;
 use crate::drain::snapshot::{Pod, Service, Workload, WorkloadRef};
 use crate::k8s::{FieldPath, ObjectRef, Str, duration};
 use crate::report::{Finding, Fix, Severity};
@@ -44,8 +42,7 @@ pub(super) fn check(context: &mut CheckContext<'_, '_>) {
     if planner.guards.settle.is_zero() {
         return;
     }
-    let withdrawals = plan.simulation.steps.iter().filter(|(_, step)| *step == Decision::Withdraw);
-    let withdrawn: FxHashSet<&Str> = withdrawals.map(|(pod, _)| &pod.uid).collect();
+    let withdrawn = plan.simulation.withdrawn();
     let mut by_cause: BTreeMap<Cause, Affected<'_>> = BTreeMap::new();
     for workload in &plan.workloads {
         for pod in workload.pods().filter(|pod| pod.is_ready()) {

@@ -72,7 +72,7 @@ pub fn replacements(state: &RunState<'_, '_>, workload: &WorkloadRef) -> String 
         let is_surging = pods().any(|it| it.pod.detached().is_some());
         return match creation_failure(state, workload) {
             _ if is_surging && counts.ready > state.goal(workload, &counts) => {
-                "the replacement is not yet available in every Service".into()
+                "the replacement is not yet past minReadySeconds, or in every Service".into()
             }
             Some(failure) => format!("its controller reports: {failure}"),
             None => "no replacement has been created".into(),

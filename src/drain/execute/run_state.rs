@@ -63,6 +63,7 @@ impl<'r> RunState<'r, '_> {
         let own: Vec<&Str> = own.map(|(_, node)| &node.name).collect();
         let min_ready_time =
             self.recovery.get(workload).map_or(Duration::ZERO, |it| it.min_ready_time);
+        let min_ready_time = self.planner.guards.min_ready_time(min_ready_time);
         let is_surging = self.evictions.of(workload).any(|it| it.is_surged && !it.is_over());
         let deleted = self.nodes.all().iter().filter(|it| it.health == NodeHealth::Deleted);
         let deleted: Vec<&Str> = deleted.map(|it| &it.name).collect();
@@ -170,13 +171,7 @@ impl<'r> RunState<'r, '_> {
         let mut gates: FxHashMap<&GateKey, usize> = FxHashMap::default();
         let mut services: FxHashMap<(*const Service, Option<&Str>), usize> = FxHashMap::default();
         let settle = self.planner.guards.settle;
-        for (node, drain) in self.nodes.draining() {
-            let time_left = match (drain.stage, self.planner.options.timeout) {
-                (Stage::Draining { since }, Some(limit)) => {
-                    Some(limit.saturating_sub(self.now - since))
-                }
-                _ => None,
-            };
+        for (node, _) in self.nodes.draining() {
             let mut ids = Vec::new();
             for it in self.evictions.on(node).filter(|it| it.state != EvictionState::Spared) {
                 let workload = *workloads
@@ -211,8 +206,11 @@ impl<'r> RunState<'r, '_> {
                 // A pod that was detached only to save time does not await its replacement.
                 let replicas = &state.workloads[workload];
                 let is_surge = !it.is_replaced_while_settling
-                    || replicas.expected <= 1
-                    || replicas.surge == SurgeRule::Always;
+                    || match replicas.surge {
+                        SurgeRule::Never => false,
+                        SurgeRule::IfSingle => replicas.expected <= 1,
+                        SurgeRule::Always => true,
+                    };
                 let detached = if is_surge { it.pod.detached() } else { None };
                 // Pods of two workloads may share a PDB that only a refusal has shown.
                 let has_unknown_pdb = matches!(it.gate, Some(GateKey::Workload(_)));
@@ -222,7 +220,7 @@ impl<'r> RunState<'r, '_> {
                     has_pdb_place: it.reservation == Reservation::Held,
                     services: own.collect(),
                     may_settle: it.may_be_withdrawn(settle) && !has_unknown_pdb,
-                    time_left,
+                    time_left: self.time_left(it),
                     filter: it.filter.clone(),
                     wave: it.wave,
                     health: it.health,
@@ -237,6 +235,23 @@ impl<'r> RunState<'r, '_> {
             state.nodes.push(ids);
         }
         (state, evictions)
+    }
+
+    /// What is left of `--timeout` for the pod to settle in. That is nothing where the pods of its PDB
+    /// have so far moved at a pace at which the rest would not finish.
+    fn time_left(&self, eviction: &PodEviction) -> Option<Duration> {
+        let limit = self.planner.options.timeout?;
+        let Stage::Draining { since } = self.nodes.all()[eviction.node].stage else { return None };
+        let elapsed = self.now - since;
+        let left = limit.saturating_sub(elapsed);
+        if eviction.gate.is_none() || eviction.reservation == Reservation::Held {
+            return Some(left);
+        }
+        let in_turn = self.evictions.on(eviction.node).filter(|other| other.gate == eviction.gate);
+        let begun = in_turn.clone().filter(|other| other.may_be_going()).count() as u32;
+        let waiting = in_turn.count() as u32 - begun;
+        let needed = elapsed.checked_div(begun).unwrap_or_default().saturating_mul(waiting);
+        Some(if needed > left { Duration::ZERO } else { left })
     }
 
     fn replicas(&self, workload: &WorkloadRef) -> Replicas {

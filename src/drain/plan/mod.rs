@@ -11,11 +11,14 @@ mod settle;
 mod simulation;
 pub mod surge;
 
+use rustc_hash::FxHashSet;
+
 use super::policy::filters::FilterResult;
 use super::policy::{self, Decision, Guards, Replicas, SurgeRule, WaitReason, Wave};
 use super::quota;
 use super::scheduler::Placement;
 use super::snapshot::{ForbiddenWrites, Node, Pdb, Pod, Replacement, Workload, WorkloadRef};
+use crate::k8s::Str;
 use crate::report::{Fix, Severity};
 pub use hold::Hold;
 pub use peers::{PeerGroup, PeerGroups};
@@ -154,6 +157,14 @@ impl<'a> Plan<'a> {
     /// Whether `--surge` would spare a workload a gap or get it past its PDB.
     pub fn surge_would_help(&self) -> bool {
         self.workloads.iter().any(|workload| workload.surge == Surge::Possible)
+    }
+}
+
+impl<'a> Simulation<'a> {
+    /// The UIDs of the pods that are taken out of their Services before their eviction.
+    pub fn withdrawn(&self) -> FxHashSet<&'a Str> {
+        let withdrawals = self.steps.iter().filter(|(_, step)| *step == Decision::Withdraw);
+        withdrawals.map(|(pod, _)| &pod.uid).collect()
     }
 }
 

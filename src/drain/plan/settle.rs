@@ -54,6 +54,7 @@ impl<'a> Planner<'a> {
         let quotas = self.cluster.quotas.within(&reference.namespace);
         let specs = || workload.replacements().map(|(pod, next)| (pod, &*next.spec));
         self.guards.may_surge(reference)
+            && (self.is_surge_asked() || self.surge_rules.suits_unasked_surge(reference))
             && ready.all(|planned| matches!(planned.placement, Some(Placement::Fits(_))))
             && quotas.is_ok_and(|mut quotas| quotas.next().is_none())
             && !specs().any(|(_, spec)| is_placed_by_old_pod(spec))

@@ -1,5 +1,7 @@
 //! Which workloads get their replacement before they lose a pod.
 
+use std::time::Duration;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Plan, Position, Surge, WorkloadPlan};
@@ -52,6 +54,11 @@ pub(super) fn decide<'a>(
             && rules.suits_unasked_surge(reference)
             && !workload.pods().any(|pod| held_by_pdb.contains(&pod.uid));
         match &workload.surge {
+            Surge::Possible if !wanted && is_default && !has_time(workload, guards) => {
+                let reason =
+                    "starting the new pod before the old one stops would outlast --timeout";
+                workload.surge = Surge::Blocked(reason.into(), None);
+            }
             Surge::Possible if wanted || is_default => workload.surge = Surge::Planned,
             Surge::Blocked(reason, _) if wanted && !guards.requires_surge(reference) => {
                 workload.surge = Surge::Unfit(reason.clone());
@@ -59,6 +66,13 @@ pub(super) fn decide<'a>(
             _ => {}
         }
     }
+}
+
+fn has_time(workload: &WorkloadPlan<'_>, guards: &Guards) -> bool {
+    workload.replacements().all(|(pod, replacement)| {
+        let startup = Duration::from_secs(replacement.spec.startup_seconds());
+        guards.has_time_to_surge(startup, Duration::from_secs(pod.spec.pre_stop_seconds()))
+    })
 }
 
 fn verdicts<'a>(
@@ -237,6 +251,9 @@ impl<'a> SurgeRules<'a> {
             if cluster.claims.get(namespace, name)?.is_none_or(|claim| !claim.is_shared()) {
                 return Ok(Some(format!("only one node at a time can use its claim {name}")));
             }
+        }
+        if let Some(name) = spec.exclusive_device() {
+            return Ok(Some(format!("only one node at a time can use {name}")));
         }
         // Each of these could select the pod.
         let _ = cluster.services.within(namespace)?;

@@ -18,6 +18,8 @@ pub struct Guards {
     /// How long a pod is out of its Services before its eviction. Zero means no such step.
     pub settle: Duration,
     is_settle_asked: bool,
+    timeout: Option<Duration>,
+    ready_timeout: Duration,
     hold_last_replica: Scope,
     await_replacements: Scope,
     await_volumes: Scope,
@@ -39,6 +41,8 @@ impl Guards {
             surging: options.surging(),
             settle: options.settle(proxy_sync_period),
             is_settle_asked: options.asks_to_settle(),
+            timeout: options.timeout,
+            ready_timeout: options.ready_timeout,
             hold_last_replica: unless_best_effort(ids::LAST_REPLICA),
             await_replacements: unless_best_effort(ids::REPLACEMENT_NOT_READY),
             await_volumes: unless_best_effort(ids::VOLUME_ATTACHED),
@@ -86,6 +90,23 @@ impl Guards {
             }
             Surging::Asked => true,
         }
+    }
+
+    /// Whether `--timeout` has room for a surge that nobody asked for. In a surge the old pod stops only
+    /// once the new one has started, whereas after an eviction the two happen at once.
+    pub fn has_time_to_surge(&self, startup: Duration, stop: Duration) -> bool {
+        self.timeout
+            .is_none_or(|limit| startup.saturating_add(stop) < limit || startup.max(stop) >= limit)
+    }
+
+    /// How long a surge's replacement must have been ready, given its `minReadySeconds`. A surge that
+    /// nobody asked for spends at most half of its limit on that.
+    pub fn min_ready_time(&self, min_ready_seconds: Duration) -> Duration {
+        if self.surging == Surging::Asked {
+            return min_ready_seconds;
+        }
+        let limit = self.timeout.map_or(self.ready_timeout, |limit| limit.min(self.ready_timeout));
+        min_ready_seconds.min(limit / 2)
     }
 
     /// Whether this many pods can settle one after another in what is left of `--timeout`. Settling

@@ -7,7 +7,6 @@ use crate::authz::{Need, Reviewer, Verdict};
 use crate::cluster::{ApiError, Client, Gap};
 use crate::drain::ids;
 use crate::drain::plan::{NotSettled, Plan, Planner};
-use crate::drain::policy::Decision;
 use crate::drain::snapshot::{Controller, ForbiddenWrites, Pod};
 use crate::k8s::Str;
 use crate::report::{Finding, Severity};
@@ -33,9 +32,7 @@ impl OptionalRights {
 
     /// Notes the steps that the plan takes, or would take if the caller could read enough.
     pub fn want_for<'a>(&mut self, planner: &Planner<'a>, plan: &Plan<'a>) {
-        let steps = plan.simulation.steps.iter();
-        let withdrawals = steps.filter(|(_, step)| *step == Decision::Withdraw);
-        let withdrawn: BTreeSet<&Str> = withdrawals.map(|(pod, _)| &pod.uid).collect();
+        let withdrawn = plan.simulation.withdrawn();
         for workload in &plan.workloads {
             let reference = &workload.workload_ref;
             if reference.is(Controller::Deployment)

@@ -29,7 +29,7 @@ parts! {
         pub scheduler_name: Str,
         pub scheduling_gates: Vec<Reference>,
         pub scheduling_group: Option<Present>,
-        pub resource_claims: Vec<Reference>,
+        pub resource_claims: Vec<PodResourceClaim>,
         pub priority: Option<i32>,
         pub priority_class_name: Str,
         pub preemption_policy: Str,
@@ -156,6 +156,22 @@ parts! {
         pub projected: Option<Projected>,
         pub ephemeral: Option<Box<Ephemeral>>,
         pub csi: Option<Box<CsiVolume>>,
+        #[serde(alias = "awsElasticBlockStore", alias = "azureDisk", alias = "cinder", alias = "fc")]
+        #[serde(alias = "gcePersistentDisk", alias = "portworxVolume", alias = "rbd")]
+        #[serde(alias = "vsphereVolume", rename = "iscsi")]
+        pub block_device: Option<BlockDevice>,
+    }
+
+    /// A disk that a pod names itself, with no claim.
+    pub struct BlockDevice {
+        read_only: bool,
+    }
+
+    /// Devices that a pod gets by dynamic resource allocation.
+    pub struct PodResourceClaim {
+        pub name: Str,
+        /// Empty where each pod gets a claim of its own from a template.
+        resource_claim_name: Str,
     }
 
     /// A generic ephemeral volume: each pod gets a new claim, named `POD-VOLUME`.
@@ -360,6 +376,18 @@ impl PodSpec {
             .all_containers()
             .flat_map(|container| container.readiness_probe.iter().chain(&container.startup_probe));
         probes.map(|probe| u64::from(probe.initial_delay_seconds)).max().unwrap_or(0)
+    }
+
+    /// A disk or a device, other than a PersistentVolumeClaim, that all of a workload's pods share.
+    pub fn exclusive_device(&self) -> Option<String> {
+        let is_written = |volume: &&PodVolume| {
+            volume.block_device.as_ref().is_some_and(|device| !device.read_only)
+        };
+        if let Some(volume) = self.volumes.iter().find(is_written) {
+            return Some(format!("its volume {}", volume.name));
+        }
+        let mut names = self.resource_claims.iter().map(|claim| &claim.resource_claim_name);
+        names.find(|name| !name.is_empty()).map(|name| format!("its ResourceClaim {name}"))
     }
 
     /// Generic ephemeral volumes, with their names.

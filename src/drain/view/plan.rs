@@ -83,7 +83,7 @@ pub fn events(plan: &Plan<'_>, options: &Options) -> Vec<Event> {
 fn slow_proxy(planner: &Planner<'_>, plan: &Plan<'_>) -> Option<String> {
     let settle = planner.guards.settle;
     let is_longer = settle > planner.options.settle(Duration::ZERO);
-    let settles = plan.simulation.steps.iter().any(|(_, step)| *step == Decision::Withdraw);
+    let settles = !plan.simulation.withdrawn().is_empty();
     (is_longer && settles).then(|| {
         let period = duration::format(planner.cluster.proxy_sync_period);
         format!(

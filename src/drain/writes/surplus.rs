@@ -54,9 +54,6 @@ pub async fn withdraw(
     patience: Duration,
     tell: &impl Fn(Event),
 ) {
-    if settle.is_zero() {
-        return;
-    }
     let started = Instant::now();
     let local = timeout(patience, local_services(client, detached)).await.unwrap_or_default();
     let mut services = BTreeSet::new();
@@ -70,6 +67,7 @@ pub async fn withdraw(
         };
         match seen.next_step(&local) {
             Step::Restore => return,
+            _ if settle.is_zero() && !seen.detached.pod.is_withdrawn() => return,
             Step::Wait => timer.note_back(Instant::now()),
             Step::Withdraw(surplus) => {
                 timer.note_back(Instant::now());
@@ -128,7 +126,12 @@ impl Observation {
     fn next_step(&self, local: &BTreeSet<Str>) -> Step<'_> {
         let all = || self.attached.iter().chain([&self.detached]);
         let has_failed_pod = all().any(|it| !it.pod.is_ready() && !it.pod.is_withdrawn());
-        if self.services.is_empty() || self.attached.len() < self.desired || has_failed_pod {
+        let is_replaced = self.attached.len() >= self.desired;
+        // Of two pods that are not ready, the ReplicaSet may as well delete the healthy one.
+        if is_replaced && has_failed_pod && self.detached.pod.is_withdrawn() {
+            return Step::Wait;
+        }
+        if self.services.is_empty() || !is_replaced || has_failed_pod {
             return Step::Restore;
         }
         // The detached pod is itself the surplus where a rollout has emptied its ReplicaSet.
@@ -295,6 +298,7 @@ mod tests {
             ("ws", 1, "wait"),
             ("js", 1, "wait"),
             ("ww", 1, "wait"),
+            ("wf", 1, "wait"),
             ("sf", 1, "restore"),
             ("fs", 1, "restore"),
             ("ss", 2, "restore"),

@@ -160,6 +160,15 @@ impl PodEviction {
         self.may_settle && self.withdrawals < most_withdrawals(settle)
     }
 
+    /// A pod that will not be withdrawn again must go before the kubelet puts it back.
+    fn has_settled(&self, settle: Duration, now: Instant) -> bool {
+        if self.may_be_withdrawn(settle) {
+            self.timer.has_settled(settle, now)
+        } else {
+            self.timer.has_settled_since_break(settle, now)
+        }
+    }
+
     /// The name of the PDB in which the drain may write a place for the pod.
     fn reservable_pdb(&self) -> Option<&Str> {
         match (&self.gate, self.reservation) {
@@ -237,7 +246,7 @@ impl PodEviction {
                 PodWrite::Withdraw(_) => Progress::Withdrawing,
                 PodWrite::Evict(_) => Progress::Evicting,
             },
-            EvictionState::Settling if is_due && self.timer.has_settled(settle, now) => {
+            EvictionState::Settling if is_due && self.has_settled(settle, now) => {
                 Progress::Withdrawn
             }
             EvictionState::Settling => Progress::Withdrawing,

@@ -137,3 +137,19 @@ fn an_eviction_is_pinned_only_where_a_failure_cannot_leave_the_pod_stuck_in_its_
         assert_eq!(found, (precondition, releases), "{:?} {reservation:?}", eviction.state);
     }
 }
+
+#[test]
+fn after_its_last_withdrawal_a_pod_goes_before_the_kubelet_puts_it_back() {
+    let start = Instant::now();
+    let mut evictions = answered(&WITHDRAW, EvictionResponse::Accepted, start);
+    let eviction = evictions.pods.get_mut(UID).unwrap();
+    eviction.state = EvictionState::Settling;
+    eviction.timer.note_out(start);
+    for (withdrawals, expected) in [(3, Progress::Withdrawing), (4, Progress::Withdrawn)] {
+        eviction.withdrawals = withdrawals;
+        assert_eq!(
+            eviction.progress(Duration::from_secs(13), start + Duration::from_secs(8)),
+            expected
+        );
+    }
+}

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::scope::Scope;
 use crate::drain::operators::{self, Role};
 use crate::drain::options::{Completion, Options};
+use crate::drain::snapshot::record::HASH;
 use crate::drain::snapshot::{Controller, Lookup, Pod, Taint, WorkloadRef, Workloads};
 use crate::k8s::{ObjectRef, Selector, duration};
 pub use blocker::{Blocker, DO_NOT_DISRUPT};
@@ -75,7 +76,7 @@ impl PodFilters {
         match &self.completion {
             Completion::Marked => false,
             Completion::RunOnce => operators::will_finish(pod, workloads),
-            Completion::Matching(selector) => selector.matches(&pod.labels),
+            Completion::Matching(selector) => selects(selector, pod),
         }
     }
 
@@ -108,7 +109,7 @@ pub fn classify(
 ) -> FilterResult {
     // The out-of-service taint deletes a pod whatever a flag or a label asks for.
     let may_stay = !filters.out_of_service || pod.spec.tolerates(&Taint::OUT_OF_SERVICE);
-    if may_stay && !filters.selector.matches(&pod.labels) {
+    if may_stay && !selects(&filters.selector, pod) {
         return FilterResult::Skip(SkipReason::NotSelected);
     }
     if let (Some(deletion), Some(limit)) = (pod.deletion, filters.skip_terminating_after)
@@ -167,6 +168,14 @@ pub fn classify(
     } else {
         FilterResult::Blocked(standing)
     }
+}
+
+/// Whether a selector of the user's matches the pod's labels as they were before a surge.
+fn selects(selector: &Selector, pod: &Pod) -> bool {
+    let Some(detached) = pod.detached() else { return selector.matches(&pod.labels) };
+    let mut labels = (*pod.labels).clone();
+    labels.insert(HASH, detached.hash);
+    selector.matches(&labels)
 }
 
 /// A controller such as OpenKruise's DaemonSet puts its pod straight back on a cordoned node.

@@ -194,14 +194,15 @@ fn may_be_replaced(pod: &Pod) -> bool {
 }
 
 /// The UIDs of the pods that could finish, but have readiness probes and are behind a Service. The
-/// pods of a Job may be too, in order to find each other.
+/// pods of a Job may be too, and those of any batch system behind a headless one, in order to find
+/// each other.
 fn servers(pods: &[&Pod], services: &Listing<Service>) -> Vec<Str> {
     let is_server = |pod: &Pod| {
         let mut services = services.within(&pod.namespace).into_iter().flatten();
         pod.can_finish()
             && pod.controller.as_deref().and_then(Controller::of).is_none()
             && pod.spec.is_probed_throughout()
-            && services.any(|service| service.selects(&pod.labels))
+            && services.any(|service| !service.is_headless() && service.selects(&pod.labels))
     };
     pods.iter().filter(|pod| is_server(pod)).map(|pod| pod.uid.clone()).collect()
 }
