@@ -27,6 +27,6 @@ jobs:
         with:
           cache-directories: ~/.cache/safeops-lab
           key: ${{ matrix.kubernetes }}
-      # .ci/run fetches actionlint and Helm with it.
+      # .ci/run fetches actionlint, ruff and Helm with it.
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
