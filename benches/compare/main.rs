@@ -35,6 +35,7 @@ type Topic = (&'static str, fn(&Path));
 const TOPICS: &[Topic] = &[
     ("drain", drain::run),
     ("roll", roll::run),
+    ("roll-wide", roll::wide),
     ("server-cost", server_cost::run),
     ("dump", dump::run),
     ("growth", growth::run),

@@ -1,14 +1,17 @@
-//! A roll beside the shell loop that it replaces, and how its plan grows with the pool.
+//! A roll beside the shell loop that it replaces, and how its cost grows with the pool.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use safeops_lab::{Behaviour, Binaries, Cmd, Lab, Options, is_ready, json, name_of, wait_until};
+use safeops_lab::{
+    Action, BOOT_TIME, Behaviour, Binaries, Cmd, LEASE, Lab, Options, POWER, Scope, Value,
+    is_ready, json, name_of, wait_until,
+};
 
 use crate::dump::save;
 use crate::growth;
-use crate::table::{Figures, Table, Target};
+use crate::table::{Figures, Table, Target, require};
 
 const NODES: usize = 12;
 const DEPLOYMENTS: usize = 24;
@@ -16,39 +19,138 @@ const REPLICAS: usize = 4;
 const AT_ONCE: usize = NODES / 4;
 /// A pod takes this long to start, and as long to stop.
 const POD: Duration = Duration::from_secs(1);
-const MAINTENANCE: Duration = Duration::from_secs(2);
+const REBOOT: Duration = Duration::from_secs(2);
+const MOST_MOVES: f64 = 1.3;
+const PODS_A_NODE: usize = 5;
+/// For ten times the nodes.
+const MOST_GROWTH: f64 = 13.0;
 
+/// Its arguments are kubectl, and the annotation that reboots a node.
 const LOOP: &str = r#"set -e
+boot() { "$1" get "$2" -o 'jsonpath={.status.nodeInfo.bootID}'; }
 for node in $("$1" get nodes -o name); do
-  "$1" drain "$node"; sleep "$2"; "$1" uncordon "$node"
+  "$1" drain "$node"
+  before=$(boot "$1" "$node")
+  "$1" annotate "$node" "$2"
+  while [ "$(boot "$1" "$node")" = "$before" ]; do sleep 0.1; done
+  "$1" uncordon "$node"
 done"#;
 
 pub fn run(plugin: &Path) {
     let columns = ["Floor", "Moves a pod: safeops", "Moves a pod: loop"];
     let table = Table::start_with("Roll", "shell loop", &columns);
-    let sleep = MAINTENANCE.as_secs().to_string();
+    let kubectl = Binaries::get().path("kubectl");
+    let reboot = format!("{POWER}=reboot");
     let (ours, our_moves) = measure(|lab| {
-        let line = "roll -l kubernetes.io/os=linux --max-unavailable 25% -- sleep";
-        lab.cmd(plugin).args(line.split(' ')).arg(&sleep)
+        let line = "roll -l kubernetes.io/os=linux --max-unavailable 25% --";
+        let roll = lab.cmd(plugin).args(line.split(' '));
+        roll.arg(&kubectl).args(["annotate", "node/{node}", &reboot])
     });
-    let (theirs, their_moves) = measure(|lab| {
-        lab.cmd("sh").args(["-c", LOOP, "sh"]).arg(Binaries::get().path("kubectl")).arg(&sleep)
-    });
+    let (theirs, their_moves) =
+        measure(|lab| lab.cmd("sh").args(["-c", LOOP, "sh"]).arg(&kubectl).arg(&reboot));
     // Each wave's pods must stop, and their replacements start meanwhile.
-    let floor = (POD + MAINTENANCE) * NODES.div_ceil(AT_ONCE) as u32;
-    let cells = [format!("{} s", floor.as_secs()), our_moves, their_moves];
+    let floor = (POD + REBOOT) * NODES.div_ceil(AT_ONCE) as u32;
+    let cells =
+        [format!("{} s", floor.as_secs()), format!("{our_moves:.2}"), format!("{their_moves:.2}")];
     let title = "12 nodes, `--max-unavailable 25%`";
     table.row_with(title, ours, Some(theirs), &[Target::TimesFaster(3.0)], &cells);
+    require(our_moves <= MOST_MOVES, "at most 1.3 moves a pod");
+    default_wait(plugin);
     plan(plugin);
 }
 
+/// A node whose kubelet has a real one's Lease.
+fn machine(scope: &Scope<'_>, name: &str) -> Value {
+    let mut node = scope.node(name);
+    node["metadata"]["annotations"][LEASE] = json!("40");
+    node["metadata"]["annotations"][BOOT_TIME] = json!(format!("{}s", REBOOT.as_secs()));
+    node
+}
+
+/// What the wait for the kubelet's Lease adds to a command that reboots nothing.
+fn default_wait(plugin: &Path) {
+    let lab = Lab::start(Options::default());
+    let scope = lab.exact_scope("shop");
+    scope.run(machine(&scope, "leased"));
+    scope.run(scope.node("unleased"));
+    let roll = |node: &str| {
+        Figures::of(3, 0, || {
+            // Each run starts at another point between two renewals.
+            std::thread::sleep(Duration::from_millis(fastrand::u64(..10_000)));
+            lab.cmd(plugin).args(["roll", node, "--", "true"])
+        })
+    };
+    let table = Table::start("The default wait", "with no Lease");
+    table.row("One empty node, and `true`", roll("leased"), Some(roll("unleased")), &[]);
+}
+
+/// A twentieth of a cluster is rolled at once, in a small cluster and in one ten times its size.
+pub fn wide(plugin: &Path) {
+    println!("\n### A wide roll\n");
+    println!(
+        "| Work | Time | Memory | CPU time | Received | Lists of all pods |\n|{}",
+        "---|".repeat(6)
+    );
+    let [small, large] = [100, 1000].map(|nodes| measure_wide(plugin, nodes));
+    let cpu = large.0.div_duration_f64(small.0);
+    let bytes = large.1 / small.1;
+    println!("| Growth | | | {cpu:.1}× | {bytes:.1}× | |");
+    require(cpu <= MOST_GROWTH && bytes <= MOST_GROWTH, "at most 13 times the CPU time and bytes");
+}
+
+/// Prints the row, and returns the CPU time and the megabytes received.
+fn measure_wide(plugin: &Path, nodes: usize) -> (Duration, f64) {
+    let lab = Lab::start(Options::default());
+    let scope = lab.exact_scope("shop");
+    let pool = nodes / 20;
+    for number in 0..nodes {
+        let mut node = scope.node(&format!("n{number:04}"));
+        node["metadata"]["labels"]["pool"] = json!(if number < pool { "old" } else { "new" });
+        scope.create(node);
+    }
+    // In batches, so that each wait is within the lab's patience.
+    for batch in Vec::from_iter(0..nodes).chunks(20) {
+        let app = |number: &usize| {
+            let mut app = scope.deployment(&format!("app{number}"), PODS_A_NODE as u32);
+            // The scheduler then spreads the pods evenly.
+            app["spec"]["template"]["spec"]["containers"][0]["resources"] =
+                json!({"requests": {"cpu": "500m"}});
+            scope.create(app)
+        };
+        for app in Vec::from_iter(batch.iter().map(app)) {
+            scope.settle(&app);
+            scope.create(scope.pdb(name_of(&app), json!({"maxUnavailable": 1})));
+        }
+    }
+    let user = lab.admin();
+    let proxy = user.proxy(|_| Action::Pass);
+    let roll = proxy.cmd(plugin).args("roll -l pool=old --max-unavailable 100% -- true".split(' '));
+    let measured = roll.patience(Duration::from_secs(900)).measure();
+    assert_eq!(measured.output.code, 0, "{}", measured.output);
+    let lists = user.requests().into_iter().filter(|request| {
+        let is_part = request.uri.contains("nodeName") || request.uri.contains("continue=");
+        request.verb == "list" && request.resource == "pods" && !is_part
+    });
+    let megabytes = proxy.bytes_received() as f64 / 1e6;
+    println!(
+        "| {pool} of {nodes} nodes | {:.1} s | {:.0} MiB | {:.2} s | {megabytes:.1} MB | {} |",
+        measured.wall.as_secs_f64(),
+        measured.peak_mib,
+        measured.cpu.as_secs_f64(),
+        lists.count(),
+    );
+    (measured.cpu, megabytes)
+}
+
 /// With the median of the evictions for each pod.
-fn measure(command: impl Fn(&Lab) -> Cmd) -> (Figures, String) {
+fn measure(command: impl Fn(&Lab) -> Cmd) -> (Figures, f64) {
     let (total, mut moves) = (DEPLOYMENTS * REPLICAS, Vec::new());
     let figures = Figures::of_runs(3, || {
         let lab = Lab::start(Options::default());
         let scope = lab.exact_scope("shop");
-        (0..NODES).for_each(|number| drop(scope.run(scope.node(&format!("n{number:02}")))));
+        for number in 0..NODES {
+            scope.run(machine(&scope, &format!("n{number:02}")));
+        }
         let app = |number| scope.create(scope.deployment(&format!("app{number}"), REPLICAS as u32));
         for app in Vec::from_iter((0..DEPLOYMENTS).map(app)) {
             scope.settle(&app);
@@ -66,7 +168,7 @@ fn measure(command: impl Fn(&Lab) -> Cmd) -> (Figures, String) {
         measured
     });
     moves.sort();
-    (figures, format!("{:.2}", moves[moves.len() / 2] as f64 / total as f64))
+    (figures, moves[moves.len() / 2] as f64 / total as f64)
 }
 
 fn plan(plugin: &Path) {

@@ -108,6 +108,14 @@ impl Target {
     }
 }
 
+/// For a target that no [`Target`] can state.
+pub fn require(is_met: bool, target: &str) {
+    if !is_met {
+        MISSED.store(true, Ordering::Relaxed);
+        eprintln!("That row misses its target: {target}");
+    }
+}
+
 pub fn missed_a_target() -> bool {
     MISSED.load(Ordering::Relaxed)
 }

@@ -1,18 +1,22 @@
 use std::os::unix::fs::PermissionsExt;
 
-use safeops_lab::{POWER, json};
+use safeops_lab::{LEASE, POWER, json};
 
 use crate::shop;
 use crate::stage::Stage;
 
 const LINE: &str = "kubectl safeops roll -l pool=web --ignore-daemonsets --max-unavailable 2 \\
-    --wait reboot -- ./patch.sh {node}";
+    -- ./patch.sh {node}";
 
 pub fn play(stage: &Stage) {
     let shop = stage.lab.exact_scope("shop");
     let nodes = shop.nodes(["node-a", "node-b", "node-c", "node-d"]);
     for node in &nodes {
-        shop.patch("Node", node, json!({"metadata": {"labels": {"pool": "web"}}}));
+        shop.patch(
+            "Node",
+            node,
+            json!({"metadata": {"labels": {"pool": "web"}, "annotations": {LEASE: "40"}}}),
+        );
     }
     shop.run(shop.daemon_set("logs"));
     for (app, nodes) in [("web", &nodes[..2]), ("cart", &nodes[2..])] {

@@ -97,11 +97,18 @@ impl CommandLine {
         self.items.iter().flat_map(|item| &item.words)
     }
 
-    /// For a suggested rerun. The connection flags may hold a secret, and are added apart.
+    /// For a suggested rerun. The connection flags may hold a secret, and are added apart. So may
+    /// the commands that a roll runs, which the user must fill in again.
     pub(super) fn without_connection(&self) -> Vec<String> {
         let connects = |id: &Id| self.connection_flags.contains(id);
         let kept = self.items.iter().filter(|item| !item.flag.as_ref().is_some_and(connects));
-        kept.flat_map(|item| &item.words).map(|word| word.to_string_lossy().into()).collect()
+        let is_roll = self.words().next().is_some_and(|subcommand| subcommand == "roll");
+        let shown = |item: &Item| match &item.flag {
+            Some(flag) if is_roll && flag == "check" => vec!["--check".into(), "CHECK".into()],
+            None if is_roll && item.words.len() > 1 => vec!["--".into(), "COMMAND".into()],
+            _ => Vec::from_iter(item.words.iter().map(|word| word.to_string_lossy().into_owned())),
+        };
+        kept.flat_map(shown).collect()
     }
 }
 
@@ -167,6 +174,14 @@ mod tests {
             let line = read(given);
             let words = Vec::from_iter(line.words().map(|word| word.to_str().unwrap()));
             assert_eq!(words.join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn a_rerun_repeats_no_command_of_a_roll() {
+        for check in ["--check=hunter2", "--check hunter2"] {
+            let line = read(&format!("roll a {check} -y -- sshpass -p hunter2"));
+            assert_eq!(line.without_connection().join(" "), "roll a --check CHECK -y -- COMMAND");
         }
     }
 

@@ -69,6 +69,13 @@ pub async fn main() -> ExitCode {
         complete::run(&Ui::detect(false));
         return ExitCode::SUCCESS;
     }
+    #[cfg(unix)]
+    if std::env::args_os().nth(1).is_some_and(|word| word == crate::roll::process::NEW_SESSION) {
+        let error = crate::roll::process::become_program();
+        Ui::detect(false).error(&format!("the command could not be run: {error}"), None);
+        // As a shell does.
+        return ExitCode::from(127);
+    }
     let line = CommandLine::read(Cli::command(), std::env::args_os().skip(1));
     let program = std::env::args_os().next().unwrap_or_default();
     let words = [&program].into_iter().chain(line.words());

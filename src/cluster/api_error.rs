@@ -1,5 +1,6 @@
 //! Why a request failed, with the server's refusals as data.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::connect::{ConnectError, TransportError};
@@ -15,16 +16,16 @@ pub struct Status {
     pub retry_after: Option<Duration>,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     #[error("{}", .0.message)]
     Refused(Status),
     /// The server may or may not have acted.
     #[error(transparent)]
-    Transport(Box<TransportError>),
+    Transport(Arc<TransportError>),
     /// Credentials could not be renewed. The server has not acted.
     #[error(transparent)]
-    Credentials(Box<ConnectError>),
+    Credentials(Arc<ConnectError>),
     /// The server may or may not have acted.
     #[error("no answer from the server within {}", duration::format(*.0))]
     TimedOut(Duration),

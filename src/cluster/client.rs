@@ -12,8 +12,11 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::connect::{self, ConnectError, Connector, Observer, Options, Terminal};
+use super::connect::{
+    self, ConnectError, Connector, ExportedKubeconfig, Observer, Options, Terminal,
+};
 use super::list_cache::ListCache;
+use super::watch_cache::WatchCache;
 use super::{ApiError, Request, Status};
 use crate::k8s::{DecodeError, Kind, ListOptions, Str, decode};
 
@@ -31,6 +34,8 @@ pub struct Client {
     /// By path, the answers that hold for the whole run.
     cache: Arc<Mutex<FxHashMap<String, Arc<OnceCell<Bytes>>>>>,
     pub(super) list_cache: Option<Rc<ListCache>>,
+    pub(super) watch_cache: Option<Rc<WatchCache>>,
+    kubeconfig: Rc<ExportedKubeconfig>,
     /// Objects per page of a list; 0 turns paging off.
     pub page_size: u64,
 }
@@ -44,12 +49,15 @@ impl Client {
         terminal: Terminal,
         observer: Observer,
     ) -> Result<Self, ConnectError> {
+        let (connector, kubeconfig) = connect::open(options, terminal, observer).await?;
         Ok(Self {
-            connector: connect::open(options, terminal, observer).await?.into(),
+            connector: connector.into(),
+            kubeconfig: kubeconfig.into(),
             cache: Arc::default(),
             slots: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)),
             request_timeout: options.request_timeout,
             list_cache: None,
+            watch_cache: None,
             page_size: 500,
         })
     }
@@ -68,6 +76,11 @@ impl Client {
     /// The kubeconfig context, if there is one.
     pub fn context(&self) -> Option<&str> {
         self.connector.context()
+    }
+
+    /// For a program that must reach the same cluster as the same user.
+    pub fn kubeconfig(&self) -> &ExportedKubeconfig {
+        &self.kubeconfig
     }
 
     pub fn address(&self) -> String {

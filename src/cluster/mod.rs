@@ -11,6 +11,8 @@ mod list_cache;
 mod request;
 mod scopes;
 mod watch;
+mod watch_cache;
+mod watch_event;
 
 use std::collections::BTreeSet;
 
@@ -27,7 +29,7 @@ pub use client::Client;
 pub use discovery::{ApiResource, Discovery, Groups};
 pub use request::Request;
 pub use scopes::ResourceScopes;
-pub use watch::WatchEvent;
+pub use watch_event::WatchEvent;
 
 pub struct Source {
     pub files: Option<Manifests>,
@@ -115,6 +117,11 @@ impl Source {
                 take(json)
             };
             let ask = async |query: &ListOptions, take: list_cache::Take<'_>| {
+                if let Some(view) = server.cached(kind, query)
+                    && let Some(taken) = view.each(take).await
+                {
+                    return taken;
+                }
                 server.list(kind, query, take).await.map(drop)
             };
             let listed = match &server.list_cache {

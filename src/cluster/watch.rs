@@ -1,35 +1,26 @@
 //! Follows a collection by a list and a watch, or by polling where a watch is not to be had.
 
 use std::pin::pin;
+use std::rc::Rc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::watch_cache::{Collection, View, WatchCache};
+use super::watch_event::{Narrow, RENEWAL, WatchEvent};
 use super::{ApiError, Client, Request};
-use crate::k8s::{DecodeError, Kind, ListOptions, PartialObjectMeta, Str, decode};
+use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Str, decode};
 
 /// The server ends each watch after this long, which tells a quiet one from a dead one.
 const WATCH_LIFE: Duration = Duration::from_secs(10);
 const WATCH_GRACE: Duration = Duration::from_secs(5);
-/// A view that takes longer than this to renew is reported as lost.
-const RENEWAL: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(500);
 /// A server that has just started can refuse what it allows a moment later.
 const AFTER_REFUSAL: Duration = Duration::from_secs(30);
-
-pub enum WatchEvent<T> {
-    /// The whole collection, in place of all that came before.
-    Replaced(Vec<T>),
-    Applied(T),
-    Deleted(T),
-    /// What came before may be out of date, until the next `Replaced`.
-    Stale(ApiError),
-}
-
-type Narrow<'a, T> = &'a dyn Fn(&[u8]) -> Result<T, DecodeError>;
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -49,8 +40,47 @@ enum EventType {
 }
 
 impl Client {
+    /// A client that reads these kinds from one shared watch each. The caller must poll
+    /// [`Self::keep_cache_current`] for as long as it uses the client.
+    pub fn with_watch_cache(&self, kinds: impl IntoIterator<Item = Kind>) -> Self {
+        let mut client = self.clone();
+        client.watch_cache = Some(Rc::new(WatchCache::new(kinds)));
+        client
+    }
+
+    /// Runs the watches of [`Self::with_watch_cache`]. It never ends.
+    pub async fn keep_cache_current(&self) {
+        let keep_current = async |collection: &Collection| {
+            let compress = |json: &[u8]| collection.compress(json);
+            let apply = |event| collection.apply(event);
+            self.list_and_watch_server(&collection.kind, &ListOptions::all(), &compress, apply)
+                .await;
+        };
+        let collections = self.watch_cache.iter().flat_map(|cache| cache.collections());
+        join_all(collections.map(keep_current)).await;
+        std::future::pending().await
+    }
+
+    /// `None` where only the server can answer the query.
+    pub(super) fn cached(&self, kind: &Kind, query: &ListOptions) -> Option<View<'_>> {
+        self.watch_cache.as_ref()?.view(kind, query)
+    }
+
     /// Reports the collection and each change to it, until the future is dropped.
     pub async fn list_and_watch<T>(
+        &self,
+        kind: &Kind,
+        query: &ListOptions,
+        narrow: Narrow<'_, T>,
+        report: impl Fn(WatchEvent<T>),
+    ) {
+        match self.cached(kind, query) {
+            Some(view) => view.follow(narrow, report).await,
+            None => self.list_and_watch_server(kind, query, narrow, report).await,
+        }
+    }
+
+    async fn list_and_watch_server<T>(
         &self,
         kind: &Kind,
         query: &ListOptions,

@@ -95,7 +95,7 @@ pub fn unfinished_roll(nodes: &[&Str]) -> Option<Finding> {
     let finding = Finding::new(ids::UNFINISHED_ROLL, Severity::Info, message)
         .related(nodes.iter().map(|name| ObjectRef::of(&Kind::NODE, "", name)))
         .hint("Its own line resumes it. To see how far it is:");
-    Some(finding.command(Command::safeops(["roll", nodes.first()?, "--undo", "--dry-run"])))
+    Some(finding.command(Command::safeops(["roll", nodes.first()?, "--status"])))
 }
 
 /// A cordon or a surge could not be taken back.

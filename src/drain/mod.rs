@@ -10,7 +10,7 @@ pub mod execute;
 mod findings;
 pub mod ids;
 mod limit_range;
-mod operators;
+pub mod operators;
 pub mod options;
 pub mod pdb;
 pub mod plan;

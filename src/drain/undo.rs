@@ -12,14 +12,14 @@ use super::events::{Event, Observer};
 use super::findings::{not_put_back, unfinished_roll};
 use super::ids;
 use super::options::{DryRun, Options};
-use super::snapshot::record::Detached;
+use super::snapshot::record::{Detached, OF_ROLL};
 use super::snapshot::{Pod, gather};
 use super::view::COMMAND;
 use super::writes::restore::restore_all;
 use super::writes::{cordon, reservation};
 use crate::cluster::{Client, Source};
-use crate::k8s::{Kind, ListOptions, ObjectRef, Str};
-use crate::report::{Finding, PlainDetail, Report, Severity};
+use crate::k8s::{Kind, ListOptions, ObjectRef, PartialObjectMeta, Str};
+use crate::report::{Command, Finding, PlainDetail, Report, Severity};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -40,11 +40,15 @@ pub async fn undo(
     options: &Options,
     observer: &mut impl Observer,
 ) -> Result<Report, Error> {
-    let nodes = gather::targets(source, &options.targets).await?;
-    let plans = try_join_all(nodes.iter().map(|node| UndoPlan::read(source, client, node))).await?;
+    let plans = UndoPlan::read_all(source, client, options).await?;
     let mut report = Report::new(COMMAND, "Undone.", "Not everything was undone.");
     let mut states = Vec::new();
     for plan in &plans {
+        if plan.state.cordoned && is_in_maintenance(source, &plan.node).await? {
+            report.findings.push(kept_for_roll(&plan.node));
+            states.push(json!({"name": plan.node, "cordoned": true, "restored": []}));
+            continue;
+        }
         states.push(plan.carry_out(client, options, observer, &mut report.findings).await);
     }
     report.unfinished = !report.findings.is_empty();
@@ -53,6 +57,36 @@ pub async fn undo(
     let mut detail = PlainDetail::default();
     detail.json.extend([("pods".into(), json!([])), ("nodes".into(), states.into())]);
     Ok(report.with_detail(detail))
+}
+
+/// [`undo`], by the roll that holds the nodes. Returns what could not be undone.
+pub async fn undo_for_roll(
+    source: &Source,
+    client: &Client,
+    options: &Options,
+    observer: &mut impl Observer,
+) -> Result<Vec<Finding>, Error> {
+    let mut findings = Vec::new();
+    for plan in UndoPlan::read_all(source, client, options).await? {
+        plan.carry_out(client, options, observer, &mut findings).await;
+    }
+    Ok(findings)
+}
+
+/// Whether a roll has started its command on the node, and has not seen the node come back.
+async fn is_in_maintenance(source: &Source, node: &str) -> Result<bool, Error> {
+    let node = source.get::<PartialObjectMeta>(&Kind::NODE, "", node).await?.ok().flatten();
+    let record = node.as_ref().and_then(|node| node.metadata.annotations.get(OF_ROLL));
+    let record: Value = serde_json::from_str(record.unwrap_or_default()).unwrap_or_default();
+    Ok(matches!(record["phase"].as_str(), Some("running" | "waiting")))
+}
+
+fn kept_for_roll(node: &Str) -> Finding {
+    let message = "It stays cordoned, as a roll's command may be running on it or rebooting it.";
+    Finding::new(ids::UNFINISHED_ROLL, Severity::Error, message)
+        .on(ObjectRef::of(&Kind::NODE, "", node))
+        .hint("The roll uncordons it once it is back. To abandon the roll:")
+        .command(Command::safeops(["roll", node, "--undo"]))
 }
 
 /// Rolls back the surges on a node that is to stay cordoned. Returns what could not be.
@@ -87,6 +121,15 @@ async fn with_reserved_place(client: &Client, pods: &[Pod]) -> Vec<(Pod, Str)> {
 }
 
 impl UndoPlan {
+    async fn read_all(
+        source: &Source,
+        client: &Client,
+        options: &Options,
+    ) -> Result<Vec<Self>, Error> {
+        let nodes = gather::targets(source, &options.targets).await?;
+        try_join_all(nodes.iter().map(|node| Self::read(source, client, node))).await
+    }
+
     async fn read(source: &Source, client: &Client, node: &Str) -> Result<Self, Error> {
         let state = cordon::read(client, node).await?.unwrap_or_default();
         let on_node =

@@ -1,10 +1,11 @@
-//! What the watches of nodes and pods show.
+//! What the watches of nodes, pods and Services show.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
 use super::objects::{Node, Pod, PodState};
+use super::services::Service;
 use crate::cluster::WatchEvent;
 use crate::k8s::{ObjectRef, Str};
 
@@ -16,6 +17,9 @@ pub struct Cache {
     by_node: FxHashMap<Str, BTreeSet<Str>>,
     unready: BTreeSet<Str>,
     ready: FxHashMap<ObjectRef, usize>,
+    /// By UID. A roll goes on without them where it may not list them.
+    services: BTreeMap<Str, Service>,
+    has_services_answer: bool,
     nodes_watch: Watch,
     pods_watch: Watch,
 }
@@ -41,6 +45,19 @@ impl Cache {
         }
     }
 
+    pub fn apply_service(&mut self, event: WatchEvent<Service>) {
+        let keyed = |service: Service| (service.metadata.uid.clone(), service);
+        match event {
+            WatchEvent::Replaced(services) => {
+                self.services = services.into_iter().map(keyed).collect();
+                self.has_services_answer = true;
+            }
+            WatchEvent::Applied(service) => self.services.extend([keyed(service)]),
+            WatchEvent::Deleted(service) => drop(self.services.remove(&service.metadata.uid)),
+            WatchEvent::Stale(error) => self.has_services_answer |= !error.is_transient(),
+        }
+    }
+
     pub fn apply_pod(&mut self, event: WatchEvent<Pod>) {
         match event {
             WatchEvent::Replaced(pods) => {
@@ -63,12 +80,12 @@ impl Cache {
 
     fn insert(&mut self, mut pod: Pod, before: Option<PodState>) {
         match (before, pod.state) {
-            (Some(PodState::Ready), PodState::Starting) => {
+            (Some(PodState::Ready | PodState::Withdrawn), PodState::Starting) => {
                 pod.state = PodState::Failing("no longer Ready");
             }
             // A container that crashes runs for a moment between its back-offs.
             (Some(failing @ PodState::Failing(_)), PodState::Starting) => pod.state = failing,
-            (_, PodState::Ready) => *self.ready.entry(pod.workload.clone()).or_default() += 1,
+            _ if pod.is_ready() => *self.ready.entry(pod.workload.clone()).or_default() += 1,
             _ => {}
         }
         self.unready.extend(pod.is_unready().then(|| pod.uid.clone()));
@@ -81,17 +98,21 @@ impl Cache {
         self.unready.remove(uid);
         self.by_node.get_mut(&pod.node).map(|uids| uids.remove(uid));
         if let Some(ready) = self.ready.get_mut(&pod.workload) {
-            *ready -= usize::from(pod.state == PodState::Ready);
+            *ready -= usize::from(pod.is_ready());
         }
         Some(pod.state)
     }
 
     /// Why nothing may be concluded from it now.
     pub fn staleness(&self) -> Option<String> {
-        [&self.nodes_watch, &self.pods_watch].into_iter().find_map(|watch| match watch {
-            Watch::Starting => Some("the API server".into()),
-            Watch::Current => None,
-            Watch::Stale(cause) => Some(format!("the API server: {cause}")),
+        let services_watch =
+            if self.has_services_answer { Watch::Current } else { Watch::Starting };
+        [&self.nodes_watch, &self.pods_watch, &services_watch].into_iter().find_map(|watch| {
+            match watch {
+                Watch::Starting => Some("the API server".into()),
+                Watch::Current => None,
+                Watch::Stale(cause) => Some(format!("the API server: {cause}")),
+            }
         })
     }
 
@@ -101,6 +122,14 @@ impl Cache {
 
     pub fn node(&self, name: &str) -> Option<&Node> {
         self.nodes.get(name)
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = &Service> {
+        self.services.values()
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.values()
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {

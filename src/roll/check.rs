@@ -1,7 +1,7 @@
 //! `--dry-run` and `-f`.
 
+use super::command::Host;
 use super::error::Error;
-use super::objects::Node;
 use super::options::Options;
 use super::pool::Pool;
 use super::{plan, view};
@@ -18,6 +18,15 @@ pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> 
 }
 
 pub(super) fn find_programs(pool: &Pool, options: &Options) -> Result<(), Error> {
-    let missing = |node: &Node| options.command.as_ref()?.missing_program(&node.host());
-    pool.to_come().find_map(missing).map_or(Ok(()), |program| Err(Error::NoProgram(program)))
+    if let Some(command) = &options.command
+        && !pool.to_come().all(|node| command.exists_for(&node.host()))
+    {
+        return Err(Error::NoProgram(command.program().into()));
+    }
+    match &options.check {
+        Some(check) if !check.exists_for(&Host::default()) => {
+            Err(Error::NoProgram(check.program().into()))
+        }
+        _ => Ok(()),
+    }
 }

@@ -1,46 +1,27 @@
-//! The user's command: its words for a node, and its process.
+//! The user's command, and its words for a node.
 
-use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, PipeReader, Read};
-use std::pin::pin;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
-
-use tokio::sync::mpsc::{Receiver, channel};
-use tokio::time::{Instant, interval, timeout_at};
 
 use crate::k8s::Str;
 
-const NODE: &str = "{node}";
-const ADDRESS: &str = "{address}";
-const POLL: Duration = Duration::from_millis(20);
-/// From SIGTERM to SIGKILL.
-const GRACE: Duration = Duration::from_secs(10);
-/// A process that the command left behind, such as ssh's control master, may never close the pipe.
-const LAST_OUTPUT: Duration = Duration::from_millis(200);
-const LONGEST_LINE: u64 = 64 * 1024;
+pub(super) const NODE: &str = "{node}";
+pub(super) const ADDRESS: &str = "{address}";
 
-/// A program and its arguments.
-#[derive(Clone, Debug)]
+/// A program and its arguments. It has no `Debug` of its words, as they may hold a secret.
+#[derive(Clone)]
 pub struct NodeCommand(Vec<String>);
 
 /// The node that a command is run for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Host {
     pub name: Str,
     pub address: Option<Str>,
 }
 
-/// The commands that are running. Each has a process group of its own, which Ctrl-C does not reach.
-#[derive(Clone, Default)]
-pub struct ProcessGroups(Arc<Mutex<BTreeSet<u32>>>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signal {
-    Interrupt,
-    Terminate,
-    Kill,
+impl std::fmt::Debug for NodeCommand {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.program())
+    }
 }
 
 impl NodeCommand {
@@ -52,133 +33,75 @@ impl NodeCommand {
         &self.0
     }
 
+    /// All that may be shown of it. A whole line in one pair of quotes is cut after its first word.
+    pub fn program(&self) -> &str {
+        let first = self.0[0].as_str();
+        if which::which(first).is_ok() {
+            return first;
+        }
+        first.split([' ', '=']).next().unwrap_or_default()
+    }
+
     pub(super) fn uses_address(&self) -> bool {
         self.0.iter().any(|word| word.contains(ADDRESS))
+    }
+
+    pub fn has_placeholder(&self) -> bool {
+        self.uses_address() || self.0.iter().any(|word| word.contains(NODE))
     }
 
     /// A slip such as `{nod}`, and the placeholder that it is close to. `${NODE}` is a shell's.
     pub fn misspelt_placeholder(&self) -> Option<(&str, &'static str)> {
         let braces = regex::Regex::new(r"\$?\{[A-Za-z]+\}").ok()?;
         let name = |placeholder: &str| placeholder.trim_matches(['{', '}']).to_lowercase();
-        let found = self.0.iter().flat_map(|word| braces.find_iter(word)).map(|it| it.as_str());
-        found.filter(|it| !it.starts_with('$') && ![NODE, ADDRESS].contains(it)).find_map(|typed| {
-            let is_close = |it: &&str| {
-                name(it).starts_with(&name(typed)) && typed.len() > 4
-                    || strsim::damerau_levenshtein(&name(it), &name(typed)) <= 1
+        let found = self.0.iter().flat_map(|word| braces.find_iter(word));
+        let mut unknown = (found.map(|found| found.as_str()))
+            .filter(|typed| !typed.starts_with('$') && ![NODE, ADDRESS].contains(typed));
+        unknown.find_map(|typed| {
+            let is_close = |known: &&str| {
+                name(known).starts_with(&name(typed)) && typed.len() > 4
+                    || strsim::damerau_levenshtein(&name(known), &name(typed)) <= 1
             };
             Some((typed, [NODE, ADDRESS].into_iter().find(is_close)?))
         })
     }
 
+    /// How long after its end the reboot comes that it schedules. `shutdown` takes `+MINUTES`, and
+    /// waits one minute if it is given no time.
+    pub(super) fn scheduled_delay(&self) -> Duration {
+        let mut tokens = self.0.iter().flat_map(|word| word.split([' ', ';', '\n', '"', '\'']));
+        if !tokens.any(|token| token.rsplit('/').next() == Some("shutdown")) {
+            return Duration::ZERO;
+        }
+        let minutes = match tokens.find(|token| !token.is_empty() && !token.starts_with('-')) {
+            Some("now") => Some(0),
+            time => time.and_then(|time| time.parse::<u16>().ok()),
+        };
+        Duration::from_secs(60 * u64::from(minutes.unwrap_or(1)))
+    }
+
     /// What is put in is not read again.
-    fn words_for<'a>(&'a self, host: &'a Host) -> impl Iterator<Item = String> + 'a {
+    pub(super) fn words_for<'a>(&'a self, host: &'a Host) -> impl Iterator<Item = String> + 'a {
         let address = host.address.as_deref().unwrap_or_default();
         self.0.iter().map(move |word| {
-            Vec::from_iter(word.split(NODE).map(|it| it.replace(ADDRESS, address))).join(&host.name)
+            let parts = word.split(NODE).map(|part| part.replace(ADDRESS, address));
+            Vec::from_iter(parts).join(&host.name)
         })
     }
 
-    /// The program for this node, if there is no such program.
-    pub(super) fn missing_program(&self, host: &Host) -> Option<String> {
-        self.words_for(host).next().filter(|program| which::which(program).is_err())
-    }
-
-    /// Runs it to its end. It is terminated once `stop` ends.
-    pub(super) async fn run(
-        &self,
-        host: &Host,
-        groups: &ProcessGroups,
-        stop: impl Future<Output = ()>,
-        mut print: impl FnMut(String),
-    ) -> std::io::Result<ExitStatus> {
-        let (mut child, output) = self.spawn(host)?;
-        let (mut lines, mut stop, mut poll) = (lines(output), pin!(stop), interval(POLL));
-        let mut stopped: Option<Instant> = None;
-        groups.change(|all| all.insert(child.id()));
-        let status = loop {
-            tokio::select! {
-                biased;
-                () = &mut stop, if stopped.is_none() => {
-                    signal(child.id(), Signal::Terminate);
-                    stopped = Some(Instant::now());
-                }
-                _ = poll.tick() => {
-                    if let Some(status) = child.try_wait().transpose() {
-                        break status;
-                    } else if stopped.is_some_and(|since| since.elapsed() > GRACE) {
-                        signal(child.id(), Signal::Kill);
-                        let _ = child.kill();
-                    }
-                }
-                Some(line) = lines.recv() => print(line),
-            }
-        };
-        groups.change(|all| all.remove(&child.id()));
-        let deadline = Instant::now() + LAST_OUTPUT;
-        while let Ok(Some(line)) = timeout_at(deadline, lines.recv()).await {
-            print(line);
-        }
-        status
-    }
-
-    fn spawn(&self, host: &Host) -> std::io::Result<(Child, PipeReader)> {
-        if self.uses_address() && host.address.is_none() {
-            return Err(std::io::Error::other("the node has no address"));
-        }
-        let (mut words, (output, input)) = (self.words_for(host), std::io::pipe()?);
-        let mut command = Command::new(words.next().unwrap_or_default());
-        command.args(words).stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
-        command.env("SAFEOPS_NODE", host.name.as_str());
-        command.env("SAFEOPS_ADDRESS", host.address.as_deref().unwrap_or_default());
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        Ok((command.spawn()?, output))
+    /// Whether there is a program to run for this node.
+    pub(super) fn exists_for(&self, host: &Host) -> bool {
+        self.words_for(host).next().is_some_and(|program| which::which(program).is_ok())
     }
 }
-
-fn lines(output: PipeReader) -> Receiver<String> {
-    let (sender, lines) = channel(256);
-    std::thread::spawn(move || {
-        let (mut output, mut line) = (BufReader::new(output), Vec::new());
-        while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|n| n > 0) {
-            // What a process prints after the command has ended is read, so that it does not block.
-            let _ = sender.blocking_send(String::from_utf8_lossy(&line).trim_end().into());
-            line.clear();
-        }
-    });
-    lines
-}
-
-impl ProcessGroups {
-    fn change<T>(&self, change: impl FnOnce(&mut BTreeSet<u32>) -> T) -> T {
-        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    pub fn signal(&self, which: Signal) {
-        self.change(|all| all.iter().for_each(|group| signal(*group, which)));
-    }
-}
-
-#[cfg(unix)]
-fn signal(group: u32, signal: Signal) {
-    use rustix::process::{self, Pid};
-    let signal = match signal {
-        Signal::Interrupt => process::Signal::INT,
-        Signal::Terminate => process::Signal::TERM,
-        Signal::Kill => process::Signal::KILL,
-    };
-    if let Some(group) = group.try_into().ok().and_then(Pid::from_raw) {
-        let _ = process::kill_process_group(group, signal);
-    }
-}
-
-/// The console has sent Ctrl-C to every process already.
-#[cfg(windows)]
-fn signal(_group: u32, _signal: Signal) {}
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn command(line: &str) -> NodeCommand {
+        NodeCommand(shlex::split(line).unwrap())
+    }
 
     #[test]
     fn a_slip_in_a_placeholder_is_told_from_other_braces() {
@@ -190,16 +113,33 @@ mod tests {
             ("{node} ${NODE} {print} {} {a}", None),
         ] {
             let command = NodeCommand(vec![word.into()]);
-            assert_eq!(command.misspelt_placeholder().map(|it| it.1), meant, "{word}");
+            assert_eq!(command.misspelt_placeholder().map(|slip| slip.1), meant, "{word}");
         }
     }
 
     #[test]
     fn a_name_or_an_address_stays_within_its_word_and_is_not_read_again() {
-        let command =
-            NodeCommand(["ssh", "me@{address}", "{node}:{node}", "{}"].map(Into::into).into());
         let host = Host { name: "{address}".into(), address: Some("a b; {node} $(id)".into()) };
-        let words = Vec::from_iter(command.words_for(&host));
+        let words = Vec::from_iter(command("ssh me@{address} {node}:{node} {}").words_for(&host));
         assert_eq!(words, ["ssh", "me@a b; {node} $(id)", "{address}:{address}", "{}"]);
+    }
+
+    #[test]
+    fn only_the_program_is_shown() {
+        assert_eq!(command("'no-such -p hunter2 ssh'").program(), "no-such");
+        assert_eq!(command("PASS=hunter2 ssh").program(), "PASS");
+    }
+
+    #[test]
+    fn a_scheduled_shutdown_is_waited_out() {
+        for (line, seconds) in [
+            ("ssh {node} sudo reboot", 0),
+            ("ssh {node} sudo shutdown -r now", 0),
+            ("ssh {node} sudo shutdown -r", 60),
+            ("ssh {node} 'patch && /sbin/shutdown -r +5 kernel'", 300),
+            ("./graceful-shutdown.sh {node}", 0),
+        ] {
+            assert_eq!(command(line).scheduled_delay().as_secs(), seconds, "{line}");
+        }
     }
 }

@@ -15,6 +15,14 @@ pub enum Error {
     Drain(#[from] drain::Error),
     #[error("an unfinished roll with another command, pool or --wait holds {}{}", words::list(.nodes), .reason.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())]
     HeldByAnother { nodes: Vec<Str>, reason: Option<Str> },
+    #[error("a run of this roll is alive{}", .user.as_ref().map(|user| format!(", and {user} began the roll")).unwrap_or_default())]
+    StillRunning { node: Str, user: Option<Str> },
+    #[error("a command that an earlier run started is still running on this machine")]
+    CommandStillRuns,
+    #[error("--resume goes on with an unfinished roll, and none holds these nodes")]
+    NothingToResume,
+    #[error("the command's kubeconfig could not be written to a temporary folder: {0}")]
+    RunFolder(std::io::Error),
     #[error("--by needs the label {label} on every node, and {} lacks it", words::list(.nodes))]
     NoLabel { label: Str, nodes: Vec<Str> },
     #[error("the command uses {{address}}, and there is no usable address on {}", words::list(.0))]
@@ -32,9 +40,20 @@ impl Error {
         match self {
             Self::Drain(error) => error.advice(),
             Self::HeldByAnother { nodes, .. } => {
-                Advice::new("To finish it, its author must run its line again: the command is not stored, as it may hold a secret. To abandon it, on all of its nodes:")
+                Advice::new("Its own line resumes it. To go on with it under this line, add --resume. To see how far it is, or to abandon it on all of its nodes:")
+                    .command(Command::safeops(["roll", "--status"]))
                     .command(Command::safeops(["roll"]).args(nodes.first()).arg("--undo"))
             }
+            Self::StillRunning { node, .. } => {
+                Advice::new("Nothing was changed. To have it end after the nodes in flight:")
+                    .command(Command::safeops(["roll", node, "--stop"]))
+            }
+            Self::CommandStillRuns => {
+                Advice::new("Its node stays cordoned. Let the command finish or end it, and try again.")
+            }
+            Self::NothingToResume => Advice::new("Without --resume this line starts a roll. To list the unfinished ones:")
+                .command(Command::safeops(["roll", "--status"])),
+            Self::RunFolder(_) => Advice::new("Set TMPDIR to a folder that you may write to."),
             Self::NoLabel { label, .. } => {
                 Advice::new("To see its values:").command(nodes.args(["-L", label]))
             }

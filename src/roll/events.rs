@@ -17,6 +17,8 @@ pub enum Event {
     /// This node has taken its place.
     Replaced(Str),
     Uncordoned,
+    /// Its cordon is not the roll's.
+    StaysCordoned,
     Soaking(Duration),
     Done {
         done: usize,

@@ -7,7 +7,7 @@ crate::report::findings! {
     }
     NODE_SKIPPED = "node-skipped" {
         meaning: "A node was not rolled. It is an error where the node cannot be drained, and a note where it has been deleted.",
-        fix: "Remove what blocks its drain, then roll it by name.",
+        fix: "Remove what blocks its drain. The same roll then tries only the nodes that it skipped.",
     }
     COMMAND_FAILED = "command-failed" {
         meaning: "A roll's command failed on a node, or did not end within --wait-timeout. The node stays cordoned.",
@@ -17,12 +17,20 @@ crate::report::findings! {
         meaning: "After a roll's command, a node did not reboot, get replaced or become Ready with its DaemonSet pods within --wait-timeout. It stays cordoned.",
         fix: "Repair the node, then run the same roll again.",
     }
+    CHECK_FAILED = "check-failed" {
+        meaning: "The command of --check did not succeed within --wait-timeout, before a node or after the last. No further node was started.",
+        fix: "Remove the cause, then run the same roll again.",
+    }
+    DAEMON_SET_IN_SERVICE = "daemonset-in-service" {
+        meaning: "The server refused to let a roll mark a node's DaemonSet pods not ready, so their Services sent them requests during the command.",
+        fix: "Grant patch on pods/status, which the safeops-drain profile has in its step settle.",
+    }
     SOAK_FAILED = "soak-failed" {
         meaning: "A node or a workload became unhealthy during --soak. The node is cordoned again.",
         fix: "Find out whether the maintenance caused it. Once it is healthy, the same roll soaks the node again. Allow the finding for a workload that is known to be unsteady.",
     }
     ROLL_STOPPED = "roll-stopped" {
-        meaning: "A roll was interrupted, could not write to a node, or was taken over by another run.",
+        meaning: "A roll was interrupted, was asked to stop, came to the time of --until, could not write to a node, or was taken over by another run.",
         fix: "Run the same roll again to go on, or add --undo to abandon it.",
     }
 }

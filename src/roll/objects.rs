@@ -1,10 +1,16 @@
 //! What a roll keeps of a node and of a pod.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::command::Host;
+use super::marks::EXCLUDED_FROM_BALANCERS;
 use super::record::{self, Phase, RollRecord};
-use crate::drain::snapshot::record::Unreadable;
+use crate::drain::operators;
+use crate::drain::snapshot::record::{NodeRecord, Unreadable};
 use crate::drain::snapshot::{self, Controller, Interner, UNSCHEDULABLE, WorkloadRef, Workloads};
 use crate::k8s::{DecodeError, Kind, ObjectRef, Str, StringMap, decode};
 
@@ -18,6 +24,10 @@ pub struct Node {
     pub is_ready: bool,
     /// It has a taint that says that it is cordoned or not Ready. Those follow with a delay.
     pub is_tainted_unavailable: bool,
+    /// Its other taints that keep pods off, as `KEY:EFFECT`.
+    pub taints: BTreeSet<Str>,
+    /// The run in its drain record.
+    pub drain_run: Option<Str>,
     pub boot_id: Str,
     pub address: Option<Str>,
     pub record: Result<Option<RollRecord>, Unreadable>,
@@ -26,12 +36,20 @@ pub struct Node {
 #[derive(Clone, Debug)]
 pub struct Pod {
     pub uid: Str,
+    pub namespace: Str,
     pub name: Str,
+    pub labels: Arc<StringMap>,
     /// Empty until it is scheduled.
     pub node: Str,
     pub workload: ObjectRef,
     pub lifecycle: Lifecycle,
     pub state: PodState,
+    /// For a pod that stays: when the first of its running containers started, by its node's clock.
+    pub started: Option<Timestamp>,
+    /// A surge has taken it from its ReplicaSet.
+    pub is_detached: bool,
+    /// Its operator's labels say that it is a primary.
+    pub is_operators_primary: bool,
 }
 
 /// What becomes of a pod when its node is drained.
@@ -51,6 +69,8 @@ pub enum Lifecycle {
 pub enum PodState {
     Starting,
     Ready,
+    /// It is healthy, but a drain or a roll has marked it not ready.
+    Withdrawn,
     /// With the kubelet's reason, or "no longer Ready".
     Failing(&'static str),
     /// Terminating or finished.
@@ -84,6 +104,24 @@ struct Address {
     address: Str,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Containers {
+    status: ContainerStatuses,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatuses {
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
+    state: k8s_openapi::api::core::v1::ContainerState,
+}
+
 const ADDRESS_TYPES: [&str; 5] =
     ["InternalIP", "ExternalIP", "InternalDNS", "ExternalDNS", "Hostname"];
 
@@ -94,7 +132,11 @@ impl Node {
         let usable = |it: &&Address| !it.address.is_empty() && !it.address.starts_with('-');
         let of_type =
             |r#type| status.addresses.iter().filter(usable).find(|it| it.r#type == r#type);
+        let taints = (node.spec.taints.iter())
+            .filter(|taint| taint.effect != "PreferNoSchedule" && !taint.follows_availability());
         Ok(Self {
+            taints: taints.map(|taint| format!("{}:{}", taint.key, taint.effect).into()).collect(),
+            drain_run: NodeRecord::on(&node.metadata).ok().flatten().map(|record| record.run),
             is_control_plane: node.is_control_plane(),
             is_cordoned: node.spec.unschedulable,
             is_ready: node.is_ready(),
@@ -127,9 +169,29 @@ impl Node {
         self.is_cordoned || !self.is_ready
     }
 
+    pub fn is_in_roll(&self, roll: &str) -> bool {
+        self.record().is_some_and(|record| record.roll == roll)
+    }
+
+    /// Whether it has the label that keeps it out of external load balancers.
+    pub fn is_excluded(&self) -> bool {
+        self.labels.get(EXCLUDED_FROM_BALANCERS).is_some_and(|value| value != "false")
+    }
+
     pub fn has_cordon_of_roll(&self) -> bool {
-        self.is_cordoned
-            && self.record().is_some_and(|it| it.phase.is_under_way() && !it.was_cordoned)
+        let is_own = |record: &RollRecord| {
+            record.phase.is_under_way() && !record.was_cordoned && !self.is_drained_anew(record)
+        };
+        self.is_cordoned && self.record().is_some_and(is_own)
+    }
+
+    /// Whether a colleague has drained it since the command of this record started. The roll's own
+    /// cordon after a failed soak is in the roll's name.
+    pub fn is_drained_anew(&self, record: &RollRecord) -> bool {
+        match (&self.drain_run, &record.drain_run) {
+            (Some(now), Some(then)) => self.is_cordoned && now != then && *now != record.roll,
+            _ => false,
+        }
     }
 
     /// Whether it has booted since the command of this record started.
@@ -140,8 +202,17 @@ impl Node {
 
 impl Pod {
     pub fn decode(json: &[u8]) -> Result<Self, DecodeError> {
-        let pod = Interner::default().pod(decode(json)?);
-        let workload = WorkloadRef::of(&pod, &Workloads::default());
+        let mut pod = Self::of(&Interner::default().pod(decode(json)?));
+        if pod.lifecycle == Lifecycle::Stays {
+            let containers = decode::<Containers>(json)?.status.container_statuses.into_iter();
+            let starts = containers.filter_map(|container| container.state.running?.started_at);
+            pod.started = starts.map(|time| time.0).min();
+        }
+        Ok(pod)
+    }
+
+    pub fn of(pod: &snapshot::Pod) -> Self {
+        let workload = WorkloadRef::of(pod, &Workloads::default());
         let is_static = workload.kind() == Kind::NODE.name;
         let lifecycle = match workload.replica_controller() {
             _ if is_static || workload.is(Controller::DaemonSet) => Lifecycle::Stays,
@@ -153,11 +224,32 @@ impl Pod {
         let state = match pod.failure().filter(|it| *it != UNSCHEDULABLE) {
             _ if !pod.is_active() => PodState::Ending,
             _ if pod.is_ready() => PodState::Ready,
+            _ if pod.is_withdrawn() => PodState::Withdrawn,
             Some(reason) => PodState::Failing(reason),
             None => PodState::Starting,
         };
-        let workload = if is_static { pod.object() } else { workload.object() };
-        Ok(Self { uid: pod.uid, name: pod.name, node: pod.node, workload, lifecycle, state })
+        Self {
+            uid: pod.uid.clone(),
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+            labels: pod.labels.clone(),
+            node: pod.node.clone(),
+            workload: if is_static { pod.object() } else { workload.object() },
+            lifecycle,
+            state,
+            started: None,
+            is_detached: pod.detached().is_some(),
+            is_operators_primary: operators::is_primary(pod),
+        }
+    }
+
+    /// A pod that is only marked not ready counts, as its kubelet is about to set it back.
+    pub fn is_ready(&self) -> bool {
+        matches!(self.state, PodState::Ready | PodState::Withdrawn)
+    }
+
+    pub fn is_of_daemon_set(&self) -> bool {
+        self.workload.kind == Kind::DAEMON_SET.name
     }
 
     /// Whether it should be ready, and is not.

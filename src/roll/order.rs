@@ -6,12 +6,14 @@ use std::collections::{BTreeSet, VecDeque};
 use rustc_hash::FxHashMap;
 
 use super::options::Options;
+use super::room::Departures;
 use crate::cluster::Source;
 use crate::drain::Error;
 use crate::drain::preflight::together::Disruption;
 use crate::drain::preflight::{self, Gathered, Preflight};
 use crate::drain::snapshot::Snapshot;
 use crate::k8s::{ObjectRef, Str};
+use crate::manifest::Manifests;
 
 /// Each pick is among this many nodes at the head of the queue.
 pub const LOOKAHEAD: usize = 16;
@@ -45,11 +47,16 @@ pub fn assume_in_service(cluster: &mut Snapshot, is_out: impl Fn(&Str) -> bool) 
 pub async fn select(
     source: &Source,
     options: &Options,
+    departures: &Departures,
     selection: Selection,
 ) -> Result<Vec<Str>, Error> {
     let Selection { out, lacks_node, candidates, slots } = selection;
     let company: Vec<Str> = out.iter().map(|(node, _)| node.clone()).collect();
     let options = options.drain_of([&company[..], &candidates].concat());
+    // The evicted pods are judged as if they were still to leave, so that each needs its room.
+    let unplaced = departures.unplaced(source, &company).await?;
+    let files = (!unplaced.is_empty()).then(|| Manifests::from_objects(unplaced));
+    let source = &Source { files, server: source.server.clone() };
     let Gathered::Snapshot(mut cluster, nodes) = preflight::gather(source, &options).await? else {
         return Ok(Vec::new());
     };

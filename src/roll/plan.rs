@@ -7,20 +7,23 @@ use rustc_hash::FxHashMap;
 
 use super::error::Error;
 use super::ids;
-use super::objects::Node;
+use super::objects::{Node, Pod};
 use super::options::{OnBlocked, Options};
 use super::order::{self, Picker};
 use super::pool::{Group, Pool};
+use super::precedence::Precedence;
 use super::record::Phase;
+use super::services::Service;
 use crate::cluster::Source;
 use crate::drain::preflight::together::EachAlone;
 use crate::drain::preflight::{self, Gathered, Preflight};
-use crate::k8s::{Kind, ObjectRef, Str};
+use crate::k8s::{Kind, ListOptions, ObjectRef, Str};
 use crate::report::{Finding, Report, Severity};
 use crate::words;
 
-/// The nodes to roll, by their group and by whether they are in service.
-type Queues = BTreeMap<(Group, bool), VecDeque<Str>>;
+/// The nodes to roll, by their group, by whether they are in service, and by whether they have a
+/// primary whose siblings go first.
+type Queues = BTreeMap<(Group, bool, bool), VecDeque<Str>>;
 
 #[derive(Clone, Default)]
 pub struct Plan {
@@ -46,7 +49,14 @@ pub async fn make(source: &Source, pool: &Pool, options: &Options) -> Result<Pla
     let phase = |node: &Str| by_name.get(node)?.phase();
     order::assume_in_service(&mut cluster, |node| phase(node).is_some_and(Phase::is_under_way));
     let mut preflight = Preflight::new(source, &cluster, &drain, &nodes).await?;
-    let nodes = preflight.planner.rolling_order(&nodes);
+    let services = source.list::<Service>(&Kind::SERVICE, &ListOptions::all()).await?;
+    let pods = Vec::from_iter(cluster.pods.all().iter().map(Pod::of));
+    let precedence = Precedence::of(&Vec::from_iter(&pods), services.iter().flatten());
+    drop(pods);
+    let to_come = BTreeSet::from_iter(&nodes);
+    let rank = |node: &Str| precedence.rank(node, |other| to_come.contains(other));
+    let mut nodes = preflight.planner.rolling_order(&nodes);
+    nodes.sort_by_cached_key(rank);
     let EachAlone { rights, findings, disruptions } = preflight.each_alone(&nodes).await?;
 
     let mut plan = Plan { findings: rights, ..Plan::default() };
@@ -54,9 +64,11 @@ pub async fn make(source: &Source, pool: &Pool, options: &Options) -> Result<Pla
     let mut queues = Queues::new();
     for (name, disruption) in nodes.iter().zip(&disruptions) {
         match by_name.get(name).filter(|_| !disruption.is_blocked) {
-            Some(node) => (queues.entry((Group::of(node, options), !node.is_unavailable())))
-                .or_default()
-                .push_back(name.clone()),
+            Some(node) => {
+                let has_primary = rank(name).primaries > 0;
+                let key = (Group::of(node, options), !node.is_unavailable(), has_primary);
+                queues.entry(key).or_default().push_back(name.clone());
+            }
             None => plan.blocked.push(name.clone()),
         }
     }
@@ -68,7 +80,7 @@ pub async fn make(source: &Source, pool: &Pool, options: &Options) -> Result<Pla
 
     let mut picker = Picker::new(&mut preflight, nodes.into_iter().zip(disruptions).collect());
     let spare = drain.nodes_at_once.get().saturating_sub(out.len());
-    for ((group, is_in_service), mut queue) in queues {
+    for ((group, is_in_service, _), mut queue) in queues {
         let slots = match group {
             Group::Workers(_) if is_in_service => spare.try_into().unwrap_or(NonZeroUsize::MIN),
             Group::Workers(_) => drain.nodes_at_once,
@@ -84,7 +96,7 @@ pub async fn make(source: &Source, pool: &Pool, options: &Options) -> Result<Pla
 /// The nodes that hold a slot when the first that is in service has its turn. A cordon that is not
 /// the roll's stays, and a node that is down is back only after a turn of its own.
 fn staying_out<'p>(pool: &'p Pool, queues: &Queues) -> Vec<&'p Node> {
-    let Some(first) = queues.keys().find(|(_, is_in_service)| *is_in_service) else {
+    let Some(first) = queues.keys().find(|(_, is_in_service, _)| *is_in_service) else {
         return Vec::new();
     };
     let earlier: BTreeSet<&Str> = queues.range(..first).flat_map(|(_, queue)| queue).collect();

@@ -1,5 +1,6 @@
 //! Which nodes a roll has, and how far each has come, from the records on the nodes.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use super::error::Error;
@@ -52,6 +53,34 @@ pub fn is_selected(node: &Node, targets: &Targets) -> bool {
     }
 }
 
+fn selector_of(targets: &Targets) -> Option<Str> {
+    match targets {
+        Targets::Selected(selector) => Some(selector.to_string().into()),
+        _ => None,
+    }
+}
+
+/// Whether the node is one of these, or was when its roll began.
+fn is_meant(node: &Node, targets: &Targets) -> bool {
+    let selector = node.record().and_then(|record| record.selector.as_ref());
+    is_selected(node, targets) || (selector.is_some() && selector == selector_of(targets).as_ref())
+}
+
+/// All nodes of each roll that holds one of these.
+pub async fn nodes_of_rolls(source: &Source, targets: &Targets) -> Result<Vec<Node>, Error> {
+    let mut nodes = read_nodes(source).await?;
+    let mut rolls = BTreeSet::new();
+    for node in nodes.iter().filter(|node| is_meant(node, targets)) {
+        rolls.extend(node.record.clone()?.map(|record| record.roll));
+    }
+    if rolls.is_empty() {
+        // It refuses a name or a selector that finds no node.
+        gather::targets(source, targets).await?;
+    }
+    nodes.retain(|node| node.record().is_some_and(|record| rolls.contains(&record.roll)));
+    Ok(nodes)
+}
+
 /// Every node of the cluster, by name.
 pub async fn read_nodes(source: &Source) -> Result<Vec<Node>, Error> {
     let mut nodes = Vec::new();
@@ -80,10 +109,19 @@ impl Pool {
         let is_selected = |node: &Node| is_selected(node, &options.drain.targets);
         // A check with no command asks about whichever roll holds the pool.
         let is_ours = |node: &Node, it: &RollRecord| match options.command {
-            Some(_) => it.hash == record::hash(&it.roll, options),
-            None => is_selected(node),
+            Some(_) if !options.resumes_any => it.hash == record::hash(&it.roll, options),
+            _ => is_meant(node, &options.drain.targets),
         };
         let earlier = nodes.iter().find_map(|node| node.record().filter(|it| is_ours(node, it)));
+        if earlier.is_none() && options.resumes_any {
+            return Err(Error::NothingToResume);
+        }
+        let started = match earlier {
+            Some(record) => record.started,
+            None => Some(record::now()),
+        };
+        let user = earlier.and_then(|record| record.user.clone());
+        let selector = selector_of(&options.drain.targets).or_else(|| earlier?.selector.clone());
         let roll = earlier.map_or_else(new_run, |it| it.roll.clone());
         let reason = options.drain.reason.clone().or_else(|| earlier?.reason.clone());
         let own = |node: &Node| node.record().filter(|it| it.roll == roll).cloned();
@@ -99,16 +137,32 @@ impl Pool {
 
         let records: Vec<RollRecord> = nodes.iter().filter_map(own).collect();
         let is_resumed = records.iter().any(|it| it.phase != Phase::Selected);
-        nodes.retain(|node| own(node).is_some() || (!is_resumed && is_selected(node)));
+        // A named node has lost its record if it has registered again. Once all others are done, it
+        // may be that the roll has removed it.
+        let takes_unrecorded = !is_resumed
+            || (matches!(options.drain.targets, Targets::Named(_))
+                && !options.resumes_any
+                && records.iter().any(|record| record.phase != Phase::Done));
+        nodes.retain(|node| own(node).is_some() || (takes_unrecorded && is_selected(node)));
         let recorded = records.iter().map(|it| it.size).min().filter(|_| is_resumed);
         let size = recorded.unwrap_or_default().max(nodes.len());
         // A node that someone else has deleted looks like one that the command has.
         let is_awaited = options.wait == Wait::Replacement
             && !options.drain.policy.allows(ids::NODE_NOT_BACK, None);
         let unreplaced = if is_awaited { size - nodes.len() } else { 0 };
-        let (hash, phase) = (record::hash(&roll, options), Phase::Pending);
-        let record =
-            RollRecord { roll, hash, run: new_run(), size, phase, reason, ..<_>::default() };
+        let record = RollRecord {
+            hash: record::hash(&roll, options),
+            roll,
+            run: new_run(),
+            size,
+            phase: Phase::Pending,
+            reason,
+            wait: Some(options.wait),
+            user,
+            started,
+            selector,
+            ..RollRecord::default()
+        };
         Ok(Self { record, nodes, is_resumed, unreplaced })
     }
 
@@ -149,9 +203,12 @@ impl Pool {
 
     /// What this run stores on a node before any begins.
     pub fn record_for(&self, node: &Node) -> RollRecord {
-        let RollRecord { run, size, reason, .. } = self.record.clone();
+        let RollRecord { hash, run, size, reason, wait, selector, .. } = self.record.clone();
         match node.record().filter(|it| it.phase != Phase::Selected) {
-            Some(earlier) => RollRecord { run, size, reason, ..earlier.clone() },
+            Some(earlier) => {
+                let stop = None;
+                RollRecord { hash, run, size, reason, wait, selector, stop, ..earlier.clone() }
+            }
             None => self.record.clone(),
         }
     }

@@ -1,8 +1,9 @@
 //! What a roll stores on each node of its pool, so that the same line can resume it from anywhere.
 //! docs/roll.md describes the format. Every later release must read each version.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -14,9 +15,15 @@ use crate::k8s::{ObjectRef, Str};
 pub const KEY: &str = OF_ROLL;
 
 impl Record for RollRecord {
-    const NEWEST: u64 = 1;
+    const NEWEST: u64 = 2;
+
+    /// A reader of version 1 would take over from a live run, and leave what the roll has added.
+    fn version(&self) -> u64 {
+        if self.wait.is_some() { 2 } else { 1 }
+    }
 }
 
+/// One node's part in a roll.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RollRecord {
@@ -49,6 +56,39 @@ pub struct RollRecord {
     /// For a soak: the workloads, and the pods of DaemonSets, that were failing before the drain.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing: Option<BTreeSet<ObjectRef>>,
+
+    /// Version 1 has neither this nor the fields below.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait: Option<Wait>,
+    /// Who began the roll, and when.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
+    /// The pool's `-l`, which finds the roll even after the command has changed those labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<Str>,
+    /// When the run last wrote the record. A run that ends in good order removes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renewed: Option<Timestamp>,
+    /// Who has asked the run to stop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Str>,
+    /// The run in the node's drain record when the command started. Another is a colleague's drain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain_run: Option<Str>,
+    /// The taints that kept pods off the node before its drain. A replacement may have those too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taints: Option<BTreeSet<Str>>,
+    /// By the node's clock, the latest start of a DaemonSet or static pod before any reboot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_start: Option<Timestamp>,
+    /// The roll keeps the node out of external load balancers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub excluded: bool,
+    /// The labels and annotations that the roll has set, each with its earlier value.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub added: BTreeMap<Str, Option<Str>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,11 +119,40 @@ impl Phase {
     pub fn is_under_way(self) -> bool {
         matches!(self, Self::Draining | Self::Running | Self::Waiting)
     }
+}
 
-    /// Whether the node carries the taint. It keeps it until it is surely cordoned.
-    pub fn repels_pods(self) -> bool {
-        matches!(self, Self::Pending | Self::Draining)
+impl RollRecord {
+    /// Whether the node carries the taint: until it is surely cordoned, while a run goes on.
+    pub fn repels_pods(&self) -> bool {
+        matches!(self.phase, Phase::Pending | Phase::Draining)
+            && self.renewed.is_some()
+            && self.stop.is_none()
     }
+
+    /// What another node of the same roll records before its turn.
+    pub fn for_new_node(&self) -> Self {
+        let Self { roll, hash, run, size, reason, wait, user, started, selector, .. } =
+            self.clone();
+        let phase = Phase::Pending;
+        Self {
+            roll,
+            hash,
+            run,
+            size,
+            phase,
+            reason,
+            wait,
+            user,
+            started,
+            selector,
+            ..Self::default()
+        }
+    }
+}
+
+/// The time for a record, in whole seconds.
+pub fn now() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
 }
 
 /// Tells whether a command line is that of a roll. The command may hold a secret, so it is salted
@@ -91,12 +160,8 @@ impl Phase {
 pub fn hash(roll: &str, options: &Options) -> Str {
     let mut pool = options.pool_words();
     pool.sort();
-    let wait = match options.wait {
-        Wait::Ready => "ready",
-        Wait::Reboot => "reboot",
-        Wait::Replacement => "replacement",
-    };
-    let line = serde_json::json!([roll, pool, wait, options.command.as_ref().map(|it| it.words())]);
+    let words = options.command.as_ref().map(|command| command.words());
+    let line = serde_json::json!([roll, pool, options.wait, words]);
     format!("{:x}", Sha256::digest(line.to_string())).into()
 }
 
@@ -109,11 +174,15 @@ mod tests {
 
     const V1: &str = r#"{"version":1,"roll":"qwertyui","hash":"9f86","run":"asdfghjk","size":12,"phase":"waiting","reason":"CVE-1","wasCordoned":true,"bootID":"b-1","replaces":"old-7","workloads":[{"kind":"Deployment","namespace":"shop","name":"web","ready":4}],"nodePods":[{"kind":"DaemonSet","namespace":"logs","name":"agent","ready":0}],"failing":[{"kind":"Pod","namespace":"logs","name":"agent-x"}]}"#;
 
+    const V2: &str = r#"{"version":2,"roll":"qwertyui","hash":"9f86","run":"asdfghjk","size":12,"phase":"running","wait":"reboot","user":"ops","started":"2026-03-01T22:00:00Z","selector":"pool=web","renewed":"2026-03-01T22:10:05Z","stop":"oncall","drainRun":"zxcvbnma","taints":["team:NoSchedule"],"lastStart":"2026-02-11T08:00:00Z","excluded":true,"added":{"karpenter.sh/do-not-disrupt":"false","node.kubernetes.io/exclude-from-external-load-balancers":null}}"#;
+
     #[test]
-    fn version_1_opens_whole_and_is_written_back_unchanged() {
-        let annotations = StringMap::from_iter([(Str::from(KEY), Str::from(V1))]);
-        let read = record::read::<RollRecord>(&annotations, KEY, || unreachable!());
-        assert_eq!(record::write(&read.unwrap().unwrap()), V1);
+    fn each_version_opens_whole_and_is_written_back_unchanged() {
+        for text in [V1, V2] {
+            let annotations = StringMap::from_iter([(Str::from(KEY), Str::from(text))]);
+            let read = record::read::<RollRecord>(&annotations, KEY, || unreachable!());
+            assert_eq!(record::write(&read.unwrap().unwrap()), text);
+        }
     }
 
     /// A roll that one release began must be known to the next.

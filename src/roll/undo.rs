@@ -11,34 +11,37 @@ use super::objects::Node;
 use super::options::Options;
 use super::record::{Phase, RollRecord};
 use super::writes::{self, RecordWrite};
-use super::{ids, pool, view};
+use super::{ids, liveness, pool, run_folder, view};
 use crate::cluster::{Client, Source};
 use crate::drain::events::{Event, Observer, ProgressLine};
-use crate::drain::ids::UNFINISHED_ROLL;
 use crate::drain::options::DryRun;
-use crate::drain::snapshot::gather;
 use crate::drain::undo;
 use crate::k8s::{Kind, ObjectRef};
 use crate::report::{Block, Finding, PlainDetail, Report, Severity};
 use crate::words;
 
-/// Abandons each roll that holds a node of the pool, on all of that roll's nodes.
+/// Abandons each roll that holds a node of the pool, on all of that roll's nodes. `tell` learns
+/// what it waits for first.
 pub async fn undo(
     source: &Source,
     client: &Client,
     options: &Options,
     observer: &mut impl Observer,
+    tell: impl Fn(&str),
 ) -> Result<Report, Error> {
-    let mut nodes = pool::read_nodes(source).await?;
-    let mut rolls = BTreeSet::new();
-    for node in nodes.iter().filter(|node| pool::is_selected(node, &options.drain.targets)) {
-        rolls.extend(node.record.clone()?.map(|record| record.roll));
+    let mut nodes = pool::nodes_of_rolls(source, &options.drain.targets).await?;
+    let mut runs = Vec::new();
+    if options.drain.dry_run == DryRun::None && !nodes.is_empty() {
+        let records = nodes.iter().filter_map(Node::record);
+        for roll in BTreeSet::from_iter(records.map(|record| &record.roll)) {
+            runs.extend(liveness::await_end(source, roll, options.wait_timeout, &tell).await?);
+        }
+        nodes = pool::nodes_of_rolls(source, &options.drain.targets).await?;
     }
-    if rolls.is_empty() {
-        gather::targets(source, &options.drain.targets).await?;
-    }
-    nodes.retain(|node| node.record().is_some_and(|it| rolls.contains(&it.roll)));
     let findings = release(source, client, options, &nodes, observer).await?;
+    if findings.is_empty() {
+        runs.iter().for_each(|run| run_folder::remove(run));
+    }
 
     let (done, rest): (Vec<&Node>, Vec<_>) =
         nodes.iter().partition(|it| it.phase() == Some(Phase::Done));
@@ -79,7 +82,7 @@ pub(super) async fn finish(
     loop {
         let attempt = async {
             let mut nodes = pool::read_nodes(source).await?;
-            nodes.retain(|node| node.record().is_some_and(|it| it.roll == record.roll));
+            nodes.retain(|node| node.is_in_roll(&record.roll));
             release(source, client, options, &nodes, &mut Silent).await
         };
         match attempt.await {
@@ -108,8 +111,7 @@ async fn release(
     let (found, ours): (Vec<&Node>, Vec<_>) =
         begun.partition(|node| node.is_cordoned && !node.has_cordon_of_roll());
     let drain = options.drain_of(ours.into_iter().map(|node| node.name.clone()).collect());
-    let mut findings = undo::undo(source, client, &drain, observer).await?.findings;
-    findings.retain(|it| it.id != UNFINISHED_ROLL);
+    let mut findings = undo::undo_for_roll(source, client, &drain, observer).await?;
     for node in found {
         findings.extend(undo::restore_pods(source, client, &node.name, &drain, observer).await?);
     }

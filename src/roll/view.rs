@@ -89,6 +89,12 @@ pub fn not_started(plan: Report) -> Report {
     Report { unfinished: true, ..plan }.with_detail(PlainDetail { body, json })
 }
 
+/// For a roll that was not resumed after all.
+pub fn not_resumed() -> Report {
+    let verdict = "The roll was not resumed.";
+    Report { unfinished: true, ..Report::new(COMMAND, verdict, verdict) }
+}
+
 /// The findings that were `foreseen` are left out.
 pub fn outcome(
     outcome: Outcome,
@@ -97,7 +103,7 @@ pub fn outcome(
     took: Duration,
 ) -> Report {
     let is_finished = outcome.is_finished();
-    let Outcome { nodes, mut findings, is_interrupted } = outcome;
+    let Outcome { nodes, mut findings, is_interrupted, .. } = outcome;
     let key = |it: &Finding| (it.id.name, it.severity, it.object.clone());
     let mut seen: BTreeSet<_> = foreseen.iter().map(key).collect();
     findings.retain(|it| it.severity == Severity::Error || seen.insert(key(it)));
@@ -110,10 +116,13 @@ pub fn outcome(
     };
     let (done, total) = (named(&[Stage::Done]).len(), words::count(nodes.len(), "node"));
     let ok = format!("Rolled {} in {}.", words::count(done, "node"), duration::format(took));
-    let failed = match is_finished {
-        true => format!("Rolled {done} of {total} in {}.", duration::format(took)),
-        false if is_interrupted => format!("The roll was interrupted with {done} of {total} done."),
-        false => format!("The roll stopped with {done} of {total} done."),
+    let has_tried_all = named(&[Stage::Done, Stage::Skipped, Stage::Deleted]).len() == nodes.len();
+    let failed = if has_tried_all {
+        format!("Rolled {done} of {total} in {}.", duration::format(took))
+    } else if is_interrupted {
+        format!("The roll was interrupted with {done} of {total} done.")
+    } else {
+        format!("The roll stopped with {done} of {total} done.")
     };
     let mut lines =
         vec![format!("Pods moved: {}.", nodes.iter().map(|it| it.moved).sum::<usize>())];
@@ -133,8 +142,8 @@ pub fn outcome(
 
     let mut report = Report { findings, ..Report::new(COMMAND, ok, failed) };
     report.subjects = nodes.iter().map(|it| node_ref(&it.name)).collect();
-    report.unfinished = !is_finished || is_left_over || !named(&[Stage::Skipped]).is_empty();
-    if !is_finished || is_left_over {
+    report.unfinished = !is_finished || is_left_over;
+    if report.unfinished {
         let undo = Command::safeops([COMMAND]).args(options.pool_words()).arg("--undo");
         // The line is not repeated, as its command may hold a secret.
         let text =
@@ -151,7 +160,7 @@ fn skipped(node: &NodeOutcome) -> Option<Finding> {
     let finding = match node.stage {
         Stage::Skipped => {
             finding(Severity::Error, "It was not rolled: it cannot be drained safely.")
-                .hint("Roll it by name once this passes:")
+                .hint("The same line rolls it once this passes:")
                 .command(Command::safeops([
                     "drain",
                     &node.name,

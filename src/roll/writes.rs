@@ -1,16 +1,18 @@
-//! The requests by which a roll records its progress on a node, and takes its cordon off and on.
+//! The requests by which a roll records its progress on a node, takes its cordon off and on, and
+//! takes its DaemonSet pods out of their Services.
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use super::marks;
 use super::objects::Node;
-use super::record::{KEY, Phase, RollRecord};
+use super::record::{self, Phase, RollRecord};
 use crate::cluster::{ApiError, Client, Request};
-use crate::drain::snapshot::record;
+use crate::drain::snapshot::Interner;
 use crate::drain::writes::retry::until_it_holds;
-use crate::drain::writes::{MANAGER, cordon};
+use crate::drain::writes::{MANAGER, cordon, pod};
 use crate::k8s::{Kind, Str, decode};
 
 /// For a write at a time when the API server is not expected to be away.
@@ -20,6 +22,8 @@ pub const RETRY: Duration = Duration::from_secs(1);
 pub const AT_ONCE: usize = 16;
 /// A server that has just started may refuse a caller whom it accepts a moment later.
 const WARM_UP: Duration = Duration::from_secs(10);
+/// A login that has failed is tried again after this long.
+const LOGIN_RETRY: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -33,6 +37,8 @@ pub enum Error {
     TakenOver,
     #[error("someone has uncordoned the node, so pods may have come back")]
     Uncordoned,
+    #[error("{0} has asked the roll to stop")]
+    StopRequested(Str),
 }
 
 /// A change of one node's record. It is decided anew on the node as the server has it.
@@ -60,32 +66,68 @@ impl RecordWrite {
         if node.record.is_err() || !known.contains(&owner(node.record())) {
             return Err(Error::TakenOver);
         }
-        let mut record = self.record.clone();
-        let was_draining = self.expected.as_ref().is_some_and(|it| it.phase == Phase::Draining);
-        if let Some(record) =
-            record.as_mut().filter(|it| it.phase == Phase::Running && was_draining)
-        {
-            node.is_cordoned.then_some(()).ok_or(Error::Uncordoned)?;
-            record.boot_id = Some(node.boot_id.clone());
+        let Some(mut record) = self.record.clone() else { return Ok(None) };
+        let present = node.record().filter(|present| present.run == record.run);
+        record.stop = present.and_then(|present| present.stop.clone());
+        match (self.expected.as_ref().map(|expected| expected.phase), record.phase) {
+            (Some(Phase::Pending), Phase::Draining) => {
+                if let Some(user) = record.stop {
+                    return Err(Error::StopRequested(user));
+                }
+            }
+            (Some(Phase::Draining), Phase::Running) => {
+                if !node.is_cordoned {
+                    return Err(Error::Uncordoned);
+                }
+                record.boot_id = Some(node.boot_id.clone());
+                record.drain_run = node.drain_run.clone();
+            }
+            _ => record.was_cordoned |= node.is_drained_anew(&record),
         }
-        Ok(record)
+        Ok(Some(record))
     }
 
-    /// Stores the record and the taint that goes with it. Returns what it stored.
+    /// Stores the record and the marks that go with it. Returns what it stored.
     pub async fn send(
         &self,
         client: &Client,
         patience: Duration,
     ) -> Result<Option<RollRecord>, Error> {
-        let attempt = async || match self.attempt(client).await {
-            Err(Error::Api(error)) => Err(error),
-            outcome => Ok(outcome),
+        let decide = |node: &Node| {
+            let renewed = Some(record::now());
+            Ok(self.decide(Some(node))?.map(|record| RollRecord { renewed, ..record }))
         };
-        through_restart(async || until_it_holds(patience, attempt).await?).await
+        store(client, &self.node, patience, decide).await
     }
+}
 
-    async fn attempt(&self, client: &Client) -> Result<Option<RollRecord>, Error> {
-        let path = Kind::NODE.object_path("", &self.node);
+/// Changes whatever record the node has. Returns it, or `None` if the node has none or is gone.
+pub async fn amend(
+    client: &Client,
+    node: &str,
+    patience: Duration,
+    change: impl Fn(&mut RollRecord),
+) -> Result<Option<RollRecord>, Error> {
+    let decide = |node: &Node| {
+        let mut record = node.record().cloned().ok_or(Error::TakenOver)?;
+        change(&mut record);
+        Ok(Some(record))
+    };
+    match store(client, node, patience, decide).await {
+        Err(Error::Deleted | Error::TakenOver) => Ok(None),
+        stored => stored,
+    }
+}
+
+/// Reads the node, decides on its record and writes that, until it holds.
+async fn store(
+    client: &Client,
+    name: &str,
+    patience: Duration,
+    decide: impl Fn(&Node) -> Result<Option<RollRecord>, Error>,
+) -> Result<Option<RollRecord>, Error> {
+    let path = Kind::NODE.object_path("", name);
+    let read_and_write = async || {
         let json = match client.read(&Request::get(&path)).await {
             Err(error) if error.code() == Some(404) => return Err(Error::Deleted),
             json => json?,
@@ -93,47 +135,63 @@ impl RecordWrite {
         let malformed = |source| ApiError::Malformed { path: path.clone(), source };
         let node = Node::decode(&json).map_err(malformed)?;
         let whole: Value = decode(&json).map_err(malformed)?;
-        let record = self.decide(Some(&node))?;
-        if record.as_ref() == node.record() && record.is_some() {
+        let mut record = decide(&node)?;
+        if record.is_some() && record.as_ref() == node.record() {
             return Ok(record);
         }
-        let taint = json!({"key": KEY, "effect": "PreferNoSchedule"});
-        let others = whole["spec"]["taints"].as_array().into_iter().flatten();
-        let taints: Vec<&Value> = (others.filter(|it| it["key"] != KEY))
-            .chain(record.as_ref().is_some_and(|it| it.phase.repels_pods()).then_some(&taint))
-            .collect();
-        let metadata = json!({
-            "resourceVersion": whole["metadata"]["resourceVersion"],
-            "annotations": {KEY: record.as_ref().map(record::write)},
-        });
-        let spec = json!({"taints": (!taints.is_empty()).then_some(taints)});
-        let patch = Request::merge_patch(&path, &json!({"metadata": metadata, "spec": spec}));
+        let added = node.record().map(|present| present.added.clone()).unwrap_or_default();
+        let patch = Request::merge_patch(&path, &marks::patch(&whole, added, record.as_mut()));
         client.send(&patch.parameter("fieldManager", MANAGER)).await?;
         Ok(record)
+    };
+    let attempt = async || match read_and_write().await {
+        Err(Error::Api(error)) => Err(error),
+        outcome => Ok(outcome),
+    };
+    through_refusals(patience, async || until_it_holds(patience, attempt).await?).await
+}
+
+/// Marks the pod not ready, if it is ready.
+pub async fn withdraw(client: &Client, namespace: &str, name: &str) -> Result<(), ApiError> {
+    let path = Kind::POD.object_path(namespace, name);
+    let pod = Interner::default().pod(client.read_as(&Request::get(&path)).await?);
+    if pod.is_ready() {
+        client.send(&pod::withdraw(&pod)).await?;
     }
+    Ok(())
 }
 
 /// Lifts the cordon if it is a drain's. Returns whether the node is schedulable.
 pub async fn uncordon(client: &Client, node: &str, patience: Duration) -> Result<bool, Error> {
     let lift = async || cordon::lift(client, node, patience).await?.ok_or(Error::Deleted);
-    through_restart(lift).await.map(|before| !before.cordoned || before.is_ours())
+    through_refusals(patience, lift).await.map(|before| !before.cordoned || before.is_ours())
 }
 
 pub async fn cordon(client: &Client, node: &str, intent: &cordon::Intent) -> Result<(), Error> {
     let place = async || Ok(cordon::place(client, node, intent, PATIENCE, |_| {}).await?);
-    through_restart(place).await.map(drop)
+    through_refusals(PATIENCE, place).await.map(drop)
 }
 
-async fn through_restart<T>(write: impl AsyncFn() -> Result<T, Error>) -> Result<T, Error> {
+/// Repeats a write that a starting server refuses, or for which the user could not be logged in.
+async fn through_refusals<T>(
+    patience: Duration,
+    write: impl AsyncFn() -> Result<T, Error>,
+) -> Result<T, Error> {
+    let started = Instant::now();
     let mut first_refusal = None;
     loop {
         match write().await {
             Err(Error::Api(error) | Error::Cordon(cordon::Error::Api(error)))
                 if matches!(error.code(), Some(401 | 403))
-                    && first_refusal.get_or_insert_with(Instant::now).elapsed() < WARM_UP =>
+                    && first_refusal.get_or_insert_with(Instant::now).elapsed()
+                        < WARM_UP.min(patience) =>
             {
                 sleep(error.backoff(2)).await;
             }
+            Err(
+                Error::Api(ApiError::Credentials(_))
+                | Error::Cordon(cordon::Error::Api(ApiError::Credentials(_))),
+            ) if started.elapsed() + LOGIN_RETRY < patience => sleep(LOGIN_RETRY).await,
             outcome => return outcome,
         }
     }

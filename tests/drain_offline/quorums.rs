@@ -58,3 +58,13 @@ fn more_than_half_of_the_control_planes_must_remain() {
     let down = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
     four().patch("Node/cp-2", down).drain("cp-1").finds(&["error control-plane-majority cp-1"]);
 }
+
+#[test]
+fn etcds_majority_is_counted_by_its_ready_members() {
+    let crashing =
+        dump("half-of-four-control-planes").patch("Pod/etcd-cp-2", waiting("CrashLoopBackOff"));
+    crashing.drain("cp-1").finds(&["error control-plane-majority cp-1"]).says("etcd-cp-2");
+    crashing.drain("cp-2").finds(&[]);
+    let scheduler = json!({"containers": [{"name": "main", "image": "kube-scheduler:v1"}]});
+    crashing.pod_spec("etcd", scheduler).drain("cp-1").finds(&[]);
+}

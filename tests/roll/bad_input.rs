@@ -9,7 +9,7 @@ fn bad_input_changes_nothing() {
     pool.scope.patch("Node", a, json!({"metadata": {"labels": {"zone": "x"}}}));
     let flag = json!({"addresses": [{"type": "InternalIP", "address": "-oProxyCommand=id"}]});
     pool.scope.patch_status("Node", b, flag);
-    pool.scope.patch("Node", c, json!({"metadata": {"annotations": {RECORD: r#"{"version":2}"#}}}));
+    pool.scope.patch("Node", c, json!({"metadata": {"annotations": {RECORD: r#"{"version":3}"#}}}));
     let user = pool.scope.lab().admin();
     for (line, cause) in [
         (format!("{a} --ignore-daemonsets"), "there is no command".to_owned()),
@@ -25,8 +25,19 @@ fn bad_input_changes_nothing() {
         (format!("{a} {b} -- echo {{address}}"), format!("no usable address on {b}")),
         (format!("{a} --pod-selector app=x -- true"), "drains each node whole".into()),
         (format!("{a} --wait replacement -- true"), "there is no -l".into()),
-        (format!("{a} {c} -- true"), "has version 2, from a newer release".into()),
-        (format!("{c} --undo"), "has version 2, from a newer release".into()),
+        (format!("{a} -o junit -- true"), "the command would not run".into()),
+        (format!("{a} --until tomorrow -- true"), "write a duration such as 2h".into()),
+        (format!("{a} --until 2020-01-01T00:00:00Z -- true"), "that time has passed".into()),
+        (format!("{a} --check= -- true"), "--check is empty".into()),
+        (format!("{a} --check='x -- true"), "a quote that is not closed".into()),
+        (format!("{a} --check=x{{node}} -- true"), "are not filled in".into()),
+        (format!("{a} --check=no-such-check -- true"), "no program \"no-such-check\"".into()),
+        (format!("{a} --resume -- true"), "none holds these nodes".into()),
+        (format!("{a} --stop --undo"), "cannot be used with".into()),
+        (format!("{a} --stop --offline"), "--stop changes a cluster".into()),
+        ("--stop".into(), "required".into()),
+        (format!("{a} {c} -- true"), "has version 3, from a newer release".into()),
+        (format!("{c} --undo"), "has version 3, from a newer release".into()),
     ] {
         let output = user.cmd(PLUGIN).arg("roll").args(line.split(' ')).run().expect_code(2);
         assert!(output.stderr.contains(&cause), "{line}\n{output}");

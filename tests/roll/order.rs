@@ -133,6 +133,10 @@ fn a_blocked_node_stops_the_roll_before_any_write_or_is_skipped() {
     assert_eq!(states(&report), ["done", "done", "skipped"]);
     assert_eq!(errors(&report), ["node-skipped", "budget-never-allows"]);
     assert_eq!(pool.commands(), [&*pool.names[0], &pool.names[2]]);
+
+    pool.scope.delete("PodDisruptionBudget", "cart");
+    pool.roll("--on-blocked skip").run().expect_code(0);
+    pool.assert_each_had_the_command_once();
     pool.assert_nothing_is_left();
 }
 

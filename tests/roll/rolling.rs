@@ -4,11 +4,9 @@ use crate::support::*;
 
 #[test]
 fn each_wait_rolls_every_node_once_and_leaves_nothing() {
-    for (wait, power) in
-        [("ready", None), ("reboot", Some("reboot")), ("replacement", Some("replace"))]
-    {
+    for (wait, power) in [("ready", "reboot"), ("reboot", "reboot"), ("replacement", "replace")] {
         let pool = Pool::serving(Lab::shared(), 4);
-        power.inspect(|order| pool.power(order));
+        pool.power(power);
         let output = pool.roll(&format!("--wait {wait} --max-unavailable 50% -o json")).run();
         let report = output.expect_code(0).json();
         assert_eq!((states(&report), &report["findings"]), (vec!["done"; 4], &json!([])), "{wait}");
@@ -17,7 +15,7 @@ fn each_wait_rolls_every_node_once_and_leaves_nothing() {
         assert_eq!((pool.widest(), pool.pods.least_ready("web")), (2, 3), "{wait}");
         for node in pool.scope.list("Node") {
             assert!(is_ready(&node) && pool.scope.pods_on(name_of(&node)).iter().all(is_ready));
-            assert_eq!(node["status"]["nodeInfo"]["bootID"] != "0", wait == "reboot");
+            assert_eq!(node["status"]["nodeInfo"]["bootID"] != "0", wait != "replacement");
             assert_eq!(name_of(&node).ends_with("-new"), wait == "replacement");
         }
     }
@@ -96,6 +94,7 @@ fn the_profiles_required_needs_are_enough_with_no_watch_and_no_event() {
     let grant = lab.cmd(PLUGIN).args(line.split(' ')).run().stdout;
     lab.kubectl_apply(&grant);
     wait_until("the grant holds", || user.may(json!({"verb": "patch", "resource": "nodes"})));
+    pool.power("reboot");
     user.cmd(PLUGIN)
         .args(pool.args("--reason x --soak 10ms --allow soak-failed"))
         .run()

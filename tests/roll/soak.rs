@@ -3,24 +3,34 @@
 //! `SAFEOPS_SOAK_SEEDS=0..100 cargo test --test roll soak:: -- --nocapture`
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use crate::support::*;
 
 /// Returns how the troubled run ended, and what came after it.
 fn run(seed: u64) -> (i32, &'static str) {
     let pool = Pool::serving(Lab::shared(), 4);
-    let (wait, power) =
-        [("ready", ""), ("reboot", "reboot"), ("replacement", "replace")][seed as usize % 3];
-    if !power.is_empty() {
-        pool.power(power);
+    for app in ["web", "logs"] {
+        pool.scope.create(pool.scope.service(app));
     }
-    let flags = format!("--max-unavailable 2 --wait {wait}");
+    let pace = Duration::from_millis(100);
+    pool.scope
+        .behave(Behaviour { status_period: Some(20 * pace), ..Behaviour::delays(pace, pace) });
+    let (wait, power) =
+        [("ready", "reboot"), ("reboot", "reboot"), ("replacement", "replace")][seed as usize % 3];
+    let exposed = pool.scope.lab().file("exposed", "");
+    pool.end_with(&format!(
+        "k get node $1 | grep -q SchedulingDisabled || echo $1 >> {}
+        k annotate --overwrite node $1 {POWER}={power}",
+        exposed.display()
+    ));
+    let flags = format!("--max-unavailable 2 --settle 200ms --wait {wait}");
     let (user, random) = (pool.scope.lab().admin(), Mutex::new(fastrand::Rng::with_seed(seed)));
-    // A roll makes some 70 writes, and may be stopped at any of them.
-    let proxy = user.proxy(move |request| random_fault(&mut random.lock().unwrap(), request, 5));
+    // A roll makes some 100 writes, and may be stopped at any of them.
+    let proxy = user.proxy(move |request| random_fault(&mut random.lock().unwrap(), request, 8));
     let output = proxy.cmd(PLUGIN).args(pool.args(&flags)).run();
     // A command outlives a run that is killed.
-    std::thread::sleep(std::time::Duration::from_secs(3));
+    std::thread::sleep(Duration::from_secs(3));
     wait_until("every machine is up", || {
         pool.scope.list("Node").iter().filter(|it| is_ready(it)).count() == 4
     });
@@ -35,23 +45,34 @@ fn run(seed: u64) -> (i32, &'static str) {
         "undo"
     } else {
         let before = pool.commands();
-        let is_finished = |node: &&String| {
-            before.contains(node) && (wait != "ready" || pool.phase(node) != "running")
-        };
-        let finished = Vec::from_iter(pool.names.iter().filter(is_finished));
         pool.roll(&flags).run().expect_code(0);
         let all = pool.commands();
         assert!(pool.names.iter().all(|node| all.contains(node)), "{all:?}\n{output}");
-        let again = |node: &String| finished.contains(&node) || !pool.names.contains(node);
+        let again = |node: &String| before.contains(node) || !pool.names.contains(node);
         assert!(!all[before.len()..].iter().any(again), "{all:?} after {before:?}\n{output}");
         "rerun"
     };
     pool.assert_nothing_is_left();
     assert!(pool.widest() <= 2 && pool.pods.least_ready("web") >= 3, "{output}");
+    assert_eq!(std::fs::read_to_string(exposed).unwrap(), "", "in service during the command");
+    assert_cordoned_through_each_reboot(&pool);
     (output.code, sequel)
 }
 
+/// From the order to reboot until the new `bootID`.
+fn assert_cordoned_through_each_reboot(pool: &Pool) {
+    let events = pool.nodes.events();
+    for name in &pool.names {
+        let versions =
+            events.iter().map(|event| &event.object).filter(|node| name_of(node) == name);
+        let mut rebooting = versions
+            .skip_while(|node| node["metadata"]["annotations"][POWER] != "reboot")
+            .take_while(|node| node["status"]["nodeInfo"]["bootID"] == "0");
+        assert!(rebooting.all(|node| node["spec"]["unschedulable"] == true), "{name} took pods");
+    }
+}
+
 #[test]
-fn no_mix_of_faults_does_a_node_twice_or_exceeds_the_width() {
-    soak(0..4, run);
+fn no_mix_of_faults_does_a_node_twice_exceeds_the_width_or_breaks_a_pdb() {
+    soak(0..3, run);
 }

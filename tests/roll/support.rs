@@ -21,7 +21,11 @@ impl<'lab> Pool<'lab> {
     /// `set_up` starts the workloads. Every node also runs a pod of the DaemonSet `logs`.
     pub fn new(lab: &'lab Lab, size: usize, set_up: impl FnOnce(&Scope, &[&str])) -> Self {
         let scope = lab.scope("roll");
-        let create = |number| name_of(&scope.create(scope.node(&format!("n{number}")))).to_owned();
+        let create = |number| {
+            let mut node = scope.node(&format!("n{number}"));
+            node["metadata"]["annotations"][LEASE] = json!("1");
+            name_of(&scope.create(node)).to_owned()
+        };
         let names: Vec<String> = (0..size).map(create).collect();
         scope.run(scope.daemon_set("logs"));
         set_up(&scope, &Vec::from_iter(names.iter().map(String::as_str)));
@@ -46,6 +50,21 @@ impl<'lab> Pool<'lab> {
 
     pub fn power(&self, order: &str) {
         self.end_with(&format!("k annotate --overwrite node $1 {POWER}={order}"));
+    }
+
+    /// From now on the command waits, at its end, until the file that this returns is removed.
+    pub fn gate(&self) -> PathBuf {
+        let gate = self.scope.lab().file("gate", "");
+        self.end_with(&format!(
+            "echo started; while [ -e {} ]; do sleep 0.1; done",
+            gate.display()
+        ));
+        gate
+    }
+
+    /// Another line than the pool's own, by an administrator.
+    pub fn run(&self, line: &str) -> Output {
+        self.scope.lab().cmd(PLUGIN).args(line.split(' ')).run()
     }
 
     pub fn args(&self, flags: &str) -> Vec<String> {
@@ -108,9 +127,14 @@ impl<'lab> Pool<'lab> {
     #[track_caller]
     pub fn assert_nothing_is_left(&self) {
         for node in self.scope.list("Node") {
-            let left = json!([node["metadata"]["annotations"], node["spec"]]).to_string();
+            let left =
+                json!([node["metadata"]["annotations"], node["metadata"]["labels"], node["spec"]])
+                    .to_string();
             assert!(
-                !left.contains("kubectl-safeops") && node["spec"]["unschedulable"] != true,
+                !["kubectl-safeops", "karpenter", "autoscaler", "load-balancers"]
+                    .iter()
+                    .any(|mark| left.contains(mark))
+                    && node["spec"]["unschedulable"] != true,
                 "{left}"
             );
         }

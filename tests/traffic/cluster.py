@@ -44,8 +44,10 @@ class Workload:
         if self.pre_stop_seconds:
             container["lifecycle"] = {"preStop": {"sleep": {"seconds": self.pre_stop_seconds}}}
         template = {"metadata": {"labels": {"app": self.name, **self.labels}}, "spec": {"containers": [container]}}
-        return {"metadata": {"name": self.name},
-                "spec": {"replicas": self.on_node, "selector": {"matchLabels": {"app": self.name}}, "template": template}}
+        spec: Object = {"selector": {"matchLabels": {"app": self.name}}, "template": template}
+        if self.kind != "DaemonSet":
+            spec["replicas"] = self.on_node
+        return {"metadata": {"name": self.name}, "spec": spec}
 
 
 def wait_until(what: str, holds: Callable[[], bool], seconds: float = 180) -> None:
@@ -90,6 +92,10 @@ class Cluster:
         return apps == sorted(it.name for it in workloads for _ in range(it.replicas)) and all(
             is_ready(pod) and any(it.get("controller") for it in pod["metadata"].get("ownerReferences", [])) for pod in pods)
 
+    def cordoned(self) -> set[str]:
+        nodes = self.call("GET", "/api/v1/nodes")["items"]
+        return {node["metadata"]["name"] for node in nodes if node["spec"].get("unschedulable")}
+
     def cordon_only(self, *nodes: str) -> None:
         for node in (NODE, *OTHER_NODES):
             self.call("PATCH", f"/api/v1/nodes/{node}", {"spec": {"unschedulable": node in nodes}})
@@ -110,13 +116,14 @@ class Cluster:
         wait_until("the pods are placed", lambda: len(self.pods_on_node()) == sum(it.on_node for it in workloads))
         self.cordon_only(NODE)
         for it in workloads:
-            self.call("PATCH", f"{it.collection}/{it.name}", {"spec": {"replicas": it.replicas}})
+            if it.kind != "DaemonSet":
+                self.call("PATCH", f"{it.collection}/{it.name}", {"spec": {"replicas": it.replicas}})
         wait_until("the pods are ready", lambda: self.is_whole(workloads))
         self.cordon_only()
         return services
 
     def clear(self) -> None:
-        for collection in (f"{APPS}/deployments", f"{APPS}/statefulsets", f"{POLICY}/poddisruptionbudgets",
+        for collection in (f"{APPS}/deployments", f"{APPS}/statefulsets", f"{APPS}/daemonsets", f"{POLICY}/poddisruptionbudgets",
                            f"{CORE}/services?fieldSelector=metadata.name!=kubernetes"):
             self.call("DELETE", collection)
         wait_until("the pods are gone", lambda: not self.pods())

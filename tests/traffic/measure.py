@@ -4,7 +4,7 @@
   short      one drain with no flag of a single replica and a spread pair
   shapes     --surge on several Services for one pod, selectors on other labels, and replicas under a budget
   interrupt  SIGKILL and SIGINT at each step of --surge, each followed by a rerun or by --undo
-  roll       a roll of all three nodes with --surge
+  roll       a roll with no flag, whose command kills each node's kubelet and containers for 15 s
   compare    the table of docs/benchmarks.md
 
 It exits 1 if the plugin loses a request to a workload that can run a second pod.
@@ -32,6 +32,7 @@ SINGLE = Workload("single", "One replica")
 STRICT = Workload("strict", "One replica, `maxUnavailable: 0`", max_unavailable=0)
 SPREAD = Workload("spread", "Two replicas on two nodes", elsewhere=1)
 STATEFUL = Workload("stateful", "StatefulSet of one", kind="StatefulSet")
+DAEMON = Workload("daemon", "A DaemonSet", elsewhere=len(OTHER_NODES), kind="DaemonSet")
 COMPARED = [SINGLE, Workload("pre-stop", "One replica, preStop sleep of 5 s", pre_stop_seconds=5),
             Workload("together", "Two replicas on the node", on_node=2), SPREAD, STATEFUL]
 SHAPES = [
@@ -66,6 +67,25 @@ def drain(cluster: Cluster, command: list[str]) -> None:
     run(command)
     if cluster.pods_on_node():
         raise RuntimeError(f"{' '.join(command)} left pods on {NODE}")
+
+
+def roll_with_reboots(cluster: Cluster, plugin: str) -> None:
+    """Fails unless each node is off once, only while it is cordoned, and no other is out meanwhile."""
+    nodes = {NODE, *OTHER_NODES}
+    folder = Path(os.environ["REAL_CLUSTER"])
+    reboot = ["sh", "-c", 'echo >"$REAL_CLUSTER/$SAFEOPS_NODE/power"']
+    rebooted: set[str] = set()
+    with subprocess.Popen([plugin, "roll", *sorted(nodes), "--ignore-daemonsets", "--", *reboot], stdin=subprocess.DEVNULL) as roll:
+        while roll.poll() is None:
+            off = {node for node in nodes if (folder / node / "off").exists()}
+            cordoned = cluster.cordoned()
+            if len(cordoned) > 1 or not off <= cordoned:
+                roll.kill()
+                raise RuntimeError(f"{sorted(off)} were off while {sorted(cordoned)} were cordoned")
+            rebooted |= off
+            time.sleep(0.25)
+    if roll.returncode or rebooted != nodes:
+        raise RuntimeError(f"the roll exited {roll.returncode}, having rebooted {sorted(rebooted)}")
 
 
 def interrupt(command: list[str], step: tuple[str, float], sent: signal.Signals, sequel: Callable[[], None]) -> None:
@@ -136,9 +156,8 @@ def main() -> int:
     elif options.test == "interrupt":
         results = interruptions(cluster, surge, [*plain, "--undo"])
     elif options.test == "roll":
-        roll = [plain[0], "roll", NODE, *OTHER_NODES, "--surge", "--max-unavailable", "2", "--", "sleep", "1"]
-        workloads = [*COMPARED[:-1], STRICT, SHAPES[3]]
-        results = [measure(cluster, "roll --surge", workloads, partial(run, roll)) for _ in range(options.rounds)]
+        roll = partial(roll_with_reboots, cluster, plain[0])
+        results = [measure(cluster, "roll", [SINGLE, SPREAD, SHAPES[3], DAEMON], roll) for _ in range(options.rounds)]
     else:
         rounds = [SHAPES] * options.rounds if options.test == "shapes" else [[SINGLE, SPREAD]]
         command = surge if options.test == "shapes" else plain

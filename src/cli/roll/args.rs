@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use clap::{ArgGroup, ValueEnum};
+use jiff::{Timestamp, Zoned};
 
+use crate::cli::Error;
 use crate::cli::complete::values;
 use crate::cli::drain::flags::{self, Flags, accept_a_value, node_name, node_selector};
 use crate::k8s::{Selector, Str, duration};
 use crate::report::FailurePolicy;
 use crate::roll::command::NodeCommand;
-use crate::roll::options::{MaxUnavailable, OnBlocked, Options, Wait};
+use crate::roll::options::{self, MaxUnavailable, OnBlocked, Options, Wait};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,14 +20,18 @@ Examples:
 
   # Reboot it, up to a quarter at a time. The same line resumes after a stop
   kubectl safeops roll -l pool=web --ignore-daemonsets --max-unavailable 25% \\
-    --wait reboot -- ssh {address} sudo systemctl reboot";
+    -- ssh {address} sudo systemctl reboot
+
+  # Who is rolling what, and how far are they?
+  kubectl safeops roll --status";
 
 /// Patch, reboot or replace a node pool: drain, run a command, wait, uncordon
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true, mut_args = accept_a_value)]
 #[command(override_usage = "kubectl safeops roll [OPTIONS] <NODE...|-l SELECTOR> [-- COMMAND...]")]
 #[command(mut_arg("pod_selector", |arg| arg.hide(true)))]
-#[command(group = ArgGroup::new("targets").args(["nodes", "selector"]).required(true).multiple(true))]
+#[command(group = ArgGroup::new("targets").args(["nodes", "selector", "status"]).required(true).multiple(true))]
+#[command(group = ArgGroup::new("action").args(["status", "stop", "resume", "undo"]))]
 pub struct Args {
     /// The nodes, as NAME or node/NAME
     #[arg(value_name = "NODE", value_parser = node_name, add = values::nodes())]
@@ -54,6 +60,21 @@ pub struct Args {
     /// What to do if a node cannot be drained
     #[arg(long, value_enum, value_name = "ACTION", default_value_t = OnBlockedArg::Stop)]
     on_blocked: OnBlockedArg,
+    /// A command that must succeed before each node starts, and after the last
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// Start no node after this: a duration, HH:MM in local time, or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = until)]
+    until: Option<Timestamp>,
+    /// Show each unfinished roll. It needs no pool
+    #[arg(long, conflicts_with = "command")]
+    pub status: bool,
+    /// Have a roll, on any machine, end after the nodes in flight
+    #[arg(long)]
+    pub stop: bool,
+    /// Go on with an unfinished roll under another command or --wait
+    #[arg(long)]
+    resume: bool,
     /// Abandon an unfinished roll: remove its cordons, taints and records
     #[arg(long)]
     pub undo: bool,
@@ -63,7 +84,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum WaitArg {
-    /// The node and its DaemonSet pods are Ready
+    /// The node has rebooted or its kubelet has stayed up, and its pods are Ready
     Ready,
     /// That, with a new bootID
     Reboot,
@@ -79,12 +100,40 @@ enum OnBlockedArg {
     Skip,
 }
 
+fn until(text: &str) -> Result<Timestamp, options::UntilError> {
+    options::parse_until(text, &Zoned::now())
+}
+
 impl Args {
+    pub fn has_pool(&self) -> bool {
+        !self.nodes.is_empty() || self.selector.is_some()
+    }
+
+    /// clap's own error would quote the value, which may hold a secret.
+    fn check(&self) -> Result<Option<NodeCommand>, Error> {
+        let Some(text) = &self.check else { return Ok(None) };
+        let Some(words) = shlex::split(text) else {
+            return Err(Error::new("--check has a quote that is not closed"));
+        };
+        let is_operator = |word: &String| ["|", "||", "&&", ";", ">"].contains(&word.as_str());
+        if words.iter().any(is_operator) {
+            return Err(Error::new("--check is split into words, and run with no shell")
+                .hint("For a pipe or &&, use --check \"sh -c '...'\"."));
+        }
+        match NodeCommand::new(words) {
+            None => Err(Error::new("--check is empty")),
+            Some(check) if check.has_placeholder() => Err(Error::new(
+                "--check is about the whole cluster, so {node} and {address} are not filled in",
+            )),
+            check => Ok(check),
+        }
+    }
+
     pub fn has_nodes_and_selector(&self) -> bool {
         !self.nodes.is_empty() && self.selector.is_some()
     }
 
-    pub fn options(&self, policy: &FailurePolicy) -> Options {
+    pub fn options(&self, policy: &FailurePolicy) -> Result<Options, Error> {
         let targets = flags::targets(&self.nodes, self.selector.as_ref());
         let mut drain = self.flags.options(targets, policy);
         // The kubelet sets both in every container.
@@ -92,8 +141,11 @@ impl Args {
         drain.own_pod =
             variable("KUBERNETES_SERVICE_HOST").and(variable("HOSTNAME")).map(Str::from);
         drain.replaces_nodes = matches!(self.wait, WaitArg::Replacement);
-        Options {
+        Ok(Options {
             drain,
+            check: self.check()?,
+            until: self.until,
+            resumes_any: self.resume,
             command: NodeCommand::new(self.command.clone()),
             max_unavailable: self.max_unavailable,
             wait: match self.wait {
@@ -108,6 +160,6 @@ impl Args {
                 OnBlockedArg::Stop => OnBlocked::Stop,
                 OnBlockedArg::Skip => OnBlocked::Skip,
             },
-        }
+        })
     }
 }

@@ -57,6 +57,7 @@ impl Observer for EventPrinter<'_> {
             Event::Running => "running the command".into(),
             Event::Replaced(new) => format!("replaced by {new}"),
             Event::Uncordoned => "uncordoned".into(),
+            Event::StaysCordoned => "stays cordoned, as that cordon is not the roll's".into(),
             Event::Soaking(time) => format!("soaking for {}", duration::format(*time)),
             Event::Done { done, total } => format!("done ({done} of {total})"),
             Event::Skipped => "skipped".into(),

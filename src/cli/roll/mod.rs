@@ -2,60 +2,47 @@
 
 mod args;
 mod event_printer;
+mod guards;
 
 use super::drain::use_case::UseCase;
 use super::global::Output;
 use super::{Error, Session};
 use crate::cluster::{Client, Source};
-use crate::drain::snapshot::gather::Targets;
+use crate::k8s::Str;
 use crate::report::{Exit, Report};
-use crate::roll::command::ProcessGroups;
-use crate::roll::options::{Options, Wait};
+use crate::roll::options::Options;
+use crate::roll::process::ProcessGroups;
 use crate::roll::run::{self, Ending, Prompt};
-use crate::roll::{self, check, undo};
+use crate::roll::{self, check, status, stop, undo};
 use crate::ui::Stream;
 use crate::words;
 pub use args::Args;
 use event_printer::EventPrinter;
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
-    let options = args.options(&session.policy);
+    let options = args.options(&session.policy)?;
     let use_case = UseCase::of(&session.global, &options.drain, args.undo)?;
-    if args.has_nodes_and_selector() {
-        let error = Error::new("the pool is either -l or names of nodes, and both are given");
-        return Err(error.hint("If those words are the command, put -- before them."));
-    }
-    if let Some((typed, meant)) = options.command.as_ref().and_then(|it| it.misspelt_placeholder())
-    {
-        let error = Error::new(format!("the command has {typed}, which would not be filled in"));
-        return Err(error.hint(format!("Did you mean {meant}?")));
-    }
-    if use_case == UseCase::Act && options.command.is_none() {
-        return Err(Error::new("there is no command to run on the nodes").hint(
-            "Put it after --, as in: -- ssh {address} sudo reboot\n--dry-run needs no command.",
-        ));
-    }
-    if !options.drain.pod_selector.is_empty() {
-        let cause = "--pod-selector would leave pods on a node while the command runs there";
-        return Err(Error::new(cause).hint("A roll drains each node whole, so leave it out."));
-    }
-    let is_named = matches!(options.drain.targets, Targets::Named(_));
-    if options.wait == Wait::Replacement && is_named && use_case != UseCase::Undo {
-        let cause = "--wait replacement awaits a new node that matches -l, and there is no -l";
-        return Err(
-            Error::new(cause).hint("Select the pool by a label that its new nodes get too.")
-        );
-    }
+    guards::check_line(&args, &options, use_case, &session.global)?;
     let mut source = session.source().await?;
     if let Some(client) = &mut source.server {
         client.page_size = args.flags.chunk_size;
     }
+    let pool = &options.drain.targets;
     match (&source.server, use_case) {
+        _ if args.status || (args.stop && use_case == UseCase::Check) => {
+            let report = status::status(&source, args.has_pool().then_some(pool)).await?;
+            session.show(&source, report).await
+        }
+        (Some(client), _) if args.stop => {
+            session.show(&source, stop::stop(&source, client, pool).await?).await
+        }
         (Some(client), UseCase::Act) => roll(&options, session, &source, client).await,
         (Some(client), UseCase::Undo) => {
             let mut printer =
                 super::drain::event_printer::EventPrinter::new(session, &options.drain);
-            session.show(&source, undo::undo(&source, client, &options, &mut printer).await?).await
+            let tell = |text: &str| session.ui.status(text);
+            let report = undo::undo(&source, client, &options, &mut printer, tell).await?;
+            session.show(&source, report).await
         }
         _ => {
             session
@@ -71,7 +58,8 @@ async fn roll(
     source: &Source,
     client: &Client,
 ) -> Result<Exit, Error> {
-    let (prompt, printer) = (TerminalPrompt { session, source }, EventPrinter::new(session));
+    let prompt = TerminalPrompt { session, source, client, options };
+    let printer = EventPrinter::new(session);
     let is_for_program = session.global.output != Output::Text;
     match run::roll(source, client, options, &prompt, &printer).await? {
         Ending::Refused(report) => session.show(source, report).await,
@@ -93,6 +81,8 @@ async fn roll(
 struct TerminalPrompt<'a> {
     session: &'a Session,
     source: &'a Source,
+    client: &'a Client,
+    options: &'a Options,
 }
 
 impl Prompt for TerminalPrompt<'_> {
@@ -109,10 +99,25 @@ impl Prompt for TerminalPrompt<'_> {
         self.session.ui.status(&format!("Resuming the roll, with {done} of {total} done."));
     }
 
-    async fn confirm(&self, nodes: usize) -> Result<bool, Error> {
+    fn waiting(&self, text: &str) {
+        self.session.ui.status(text);
+    }
+
+    async fn confirm(&self, nodes: &[&Str]) -> Result<bool, Error> {
         let Session { ui, global, .. } = self.session;
-        let question = format!("Roll {}?", words::count(nodes, "node"));
-        Ok(global.yes || !ui.is_interactive() || ui.confirm(&question).await?)
+        if let Some(end) = self.options.until {
+            let end = end.to_zoned(jiff::tz::TimeZone::system());
+            ui.status(&format!("No node starts after {}.", end.strftime("%a %Y-%m-%d %H:%M %Z")));
+        }
+        if global.yes || !ui.is_interactive() {
+            return Ok(true);
+        }
+        let program = self.options.command.as_ref().map_or("", |command| command.program());
+        let context = self.client.context().map_or_else(|| self.client.address(), String::from);
+        ui.status(&format!("Context: {context}"));
+        ui.status(&format!("Nodes:   {}", words::list(nodes)));
+        ui.status(&format!("Program: {program}, which runs on this machine once for each node"));
+        Ok(ui.confirm(&format!("Roll {}?", words::count(nodes.len(), "node"))).await?)
     }
 
     fn interrupted(&self, commands: &ProcessGroups) -> impl Future<Output = ()> {

@@ -16,6 +16,9 @@ pub(super) struct ResolvedContext {
     pub cluster: Cluster,
     pub user: AuthInfo,
     pub namespace: Option<String>,
+    /// The names of those two entries in the kubeconfig.
+    pub cluster_name: Option<String>,
+    pub user_name: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,13 +56,22 @@ fn named(kubeconfig: Kubeconfig, options: &Options) -> Result<ResolvedContext, C
     let Kubeconfig { current_context, contexts, clusters, users } = kubeconfig;
     let name = options.context.clone().or(current_context);
     let context: Context = contexts.get("context", name.as_ref())?;
-    let cluster = clusters.get("cluster", options.cluster.as_ref().or(context.cluster.as_ref()))?;
-    let user = match users.get("user", options.user.as_ref().or(context.user.as_ref())) {
+    let cluster_name = options.cluster.clone().or(context.cluster);
+    let user_name = options.user.clone().or(context.user);
+    let cluster = clusters.get("cluster", cluster_name.as_ref())?;
+    let user = match users.get("user", user_name.as_ref()) {
         // kubectl lets a context name a user that is not there, as after a logout.
         Err(ConnectError::NoSuch { .. }) if options.user.is_none() => AuthInfo::default(),
         user => user?,
     };
-    Ok(ResolvedContext { name, cluster, user, namespace: context.namespace })
+    Ok(ResolvedContext {
+        name,
+        cluster,
+        user,
+        namespace: context.namespace,
+        cluster_name,
+        user_name,
+    })
 }
 
 /// The pod's service account, for a run inside the cluster.
@@ -71,10 +83,10 @@ fn in_cluster() -> Option<ResolvedContext> {
         ..Cluster::default()
     };
     Some(ResolvedContext {
-        name: None,
         cluster,
         user: config.auth_info,
         namespace: Some(config.default_namespace),
+        ..ResolvedContext::default()
     })
 }
 

@@ -14,7 +14,7 @@ use crate::k8s::decode;
 use crate::manifest;
 
 /// The fields that name a file, relative to the kubeconfig.
-const FILE_FIELDS: [&str; 4] =
+pub(super) const FILE_FIELDS: [&str; 4] =
     ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
 const BASE64_FIELDS: [&str; 3] =
     ["certificate-authority-data", "client-certificate-data", "client-key-data"];
@@ -32,15 +32,20 @@ pub struct Kubeconfig {
 #[derive(Default)]
 pub struct Entries(BTreeMap<String, (PathBuf, Value)>);
 
-/// The file of `--kubeconfig`, else those of `KUBECONFIG` merged, else `~/.kube/config`.
-pub fn load(options: &Options) -> Result<Kubeconfig, ConnectError> {
+/// The file of `--kubeconfig`, else those of `KUBECONFIG`, else `~/.kube/config`.
+pub(super) fn paths(options: &Options) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => env::split_paths(&list).collect(),
         None => env::home_dir().map(|home| home.join(".kube").join("config")).into_iter().collect(),
     };
     paths.retain(|path| path.try_exists().unwrap_or(true));
+    options.kubeconfig.clone().map_or(paths, |path| vec![path])
+}
+
+/// The user's kubeconfig files, merged.
+pub fn load(options: &Options) -> Result<Kubeconfig, ConnectError> {
     let mut merged = Kubeconfig::default();
-    for path in options.kubeconfig.clone().map_or(paths, |path| vec![path]) {
+    for path in paths(options) {
         merged.add(&path)?;
     }
     Ok(merged)

@@ -5,6 +5,7 @@ mod connector;
 mod context;
 mod credential;
 mod error;
+mod export;
 pub mod kubeconfig;
 mod kuberc;
 mod options;
@@ -22,6 +23,7 @@ use kube::config::{AuthInfo, Cluster, ExecAuthCluster};
 pub(super) use connector::Connector;
 use context::ResolvedContext;
 pub use error::{ConnectError, TransportError};
+pub use export::ExportedKubeconfig;
 pub use options::Options;
 use renewal::Renewal;
 
@@ -53,8 +55,10 @@ pub(super) async fn open(
     options: &Options,
     terminal: Terminal,
     observer: Observer,
-) -> Result<Connector, ConnectError> {
-    let ResolvedContext { name, cluster, mut user, namespace } = context::resolve(options)?;
+) -> Result<(Connector, ExportedKubeconfig), ConnectError> {
+    let resolved = context::resolve(options)?;
+    let exported = ExportedKubeconfig::new(&resolved, options);
+    let ResolvedContext { name, cluster, mut user, namespace, .. } = resolved;
     let server =
         address::with_scheme("https", cluster.server.as_deref().unwrap_or_default().trim())
             .filter(|server| matches!(server.scheme_str(), Some("http" | "https")))
@@ -78,7 +82,7 @@ pub(super) async fn open(
     config.connect_timeout = Some(options.request_timeout.unwrap_or_default().max(CONNECT_TIMEOUT));
     let agent = concat!("kubectl-safeops/", env!("CARGO_PKG_VERSION"));
     config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
-    Connector::open(config, name, renewal, observer).await
+    Ok((Connector::open(config, name, renewal, observer).await?, exported))
 }
 
 /// Like kubectl, send no credential across a network in the clear.

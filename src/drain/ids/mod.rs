@@ -117,8 +117,8 @@ crate::report::findings! {
         fix: "Run at least two replicas, and spread them over that label with topologySpreadConstraints.",
     }
     CONTROL_PLANE_MAJORITY = "control-plane-majority" {
-        meaning: "Half or more of the control-plane nodes would be out of service together. Restarting them would cost etcd its quorum.",
-        fix: "Drain one control-plane node at a time, and uncordon it before the next.",
+        meaning: "Half or more of the control-plane nodes, or of the etcd members on them, would be out of service together. Restarting the nodes would cost etcd its quorum.",
+        fix: "Repair any etcd member that is not ready. Drain one control-plane node at a time, and uncordon it before the next.",
     }
     NODE_NOT_READY = "node-not-ready" {
         meaning: "The node's kubelet is not reporting, so evicted pods stay Terminating. It is an error where that keeps a replacement from starting: a StatefulSet's pod, or a volume that one node at a time can use.",

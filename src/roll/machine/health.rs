@@ -3,20 +3,22 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::k8s::{Kind, ObjectRef};
+use crate::k8s::{Kind, ObjectRef, Str};
 use crate::roll::cache::Cache;
 use crate::roll::objects::{Lifecycle, Node, Pod, PodState};
 use crate::roll::record::{ReadyPods, RollRecord};
 
 /// A controller that has not created a pod in this time wants none.
 const POD_CREATION: Duration = Duration::from_secs(15);
+/// A kubelet that has been Ready for this long has reported each of its pods anew.
+const STATUS_PASSES: Duration = Duration::from_secs(30);
 /// A node's annotations may hold 256 KiB.
 const MOST_FAILING: usize = 500;
 
 /// Notes what is ready before a node's drain. What an earlier attempt noted still counts.
 pub fn note_ready_pods(record: &mut RollRecord, node: &Node, cache: &Cache) {
     for pod in cache.pods_on(&node.name) {
-        let is_ready = pod.state == PodState::Ready;
+        let is_ready = pod.is_ready();
         let (list, ready) = match pod.lifecycle {
             // On a node that is down none is ready, and all are expected back.
             Lifecycle::Stays => (&mut record.node_pods, usize::from(is_ready || !node.is_ready)),
@@ -47,7 +49,15 @@ pub fn missing_node_pod(
     let pods = || cache.pods_on(&node.name).filter(|pod| pod.lifecycle == Lifecycle::Stays);
     let was_unready =
         |pod: &Pod| record.node_pods.iter().any(|it| it.object == pod.workload && it.ready == 0);
-    let unready = pods().find(|pod| pod.is_unready() && !was_unready(pod)).map(|pod| &pod.workload);
+    // A kubelet reports its new bootID before it reports that its pods have stopped.
+    let may_be_stale =
+        record.replaces.is_none() && node.has_rebooted(record) && ready_for < STATUS_PASSES;
+    let is_stale =
+        |pod: &Pod| may_be_stale && pod.started.is_some() && pod.started <= record.last_start;
+    let is_back = |pod: &Pod| pod.state == PodState::Ready && !is_stale(pod);
+    let unready =
+        pods().find(|pod| pod.state != PodState::Ending && !is_back(pod) && !was_unready(pod));
+    let unready = unready.map(|pod| &pod.workload);
     // A static pod's name ends in its node's, so on a new node it is another.
     let is_expected = |it: &&ReadyPods| {
         it.ready > 0 && (record.replaces.is_none() || it.object.kind != Kind::POD.name)
@@ -56,6 +66,13 @@ pub fn missing_node_pod(
         .filter(|it| !pods().any(|pod| pod.workload == **it && pod.state == PodState::Ready))
         .find(|it| ready_for < POD_CREATION || cache.has_unscheduled_pod(it));
     unready.or(absent).cloned()
+}
+
+/// A taint that keeps pods off a replacement, and that the old node lacked.
+pub fn startup_taint<'n>(record: &RollRecord, node: &'n Node) -> Option<&'n Str> {
+    record.replaces.as_ref()?;
+    let known = record.taints.as_ref()?;
+    node.taints.iter().find(|taint| !known.contains(*taint))
 }
 
 /// Whether a workload has fewer ready pods than it had, after a wait of so long. With no pod on its

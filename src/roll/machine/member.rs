@@ -7,25 +7,28 @@ use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
 use super::health;
+use super::lease::LeaseEvidence;
 use super::messages::{CommandResult, DrainResult, Output, Reply, Request};
 use crate::k8s::{Kind, ObjectRef, Str, duration};
 use crate::report::{Command, Finding, FindingId, Severity};
 use crate::roll::cache::Cache;
 use crate::roll::events::Event;
 use crate::roll::ids;
-use crate::roll::objects::Node;
+use crate::roll::objects::{Lifecycle, Node};
 use crate::roll::options::{OnBlocked, Options, Wait};
 use crate::roll::pool::Group;
 use crate::roll::record::{Phase, ReadyPods, RollRecord};
 use crate::roll::writes::{self, RecordWrite};
 
 /// What ssh exits with when its connection is cut.
-const CONNECTION_LOST: i32 = 255;
+pub const CONNECTION_LOST: i32 = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Pending,
     Draining,
+    /// Until load balancers and Services send it no more requests.
+    LeavingTraffic,
     Running,
     /// Until the node, or its replacement, is ready.
     Returning,
@@ -66,7 +69,13 @@ pub struct Member {
     pub began: Instant,
     pub command_began: Instant,
     pub ready_since: Option<Instant>,
+    /// When the roll let load balancers have it back.
+    pub rejoined: Option<Instant>,
     pub doubt: Option<Doubt>,
+    /// Its drain is to be requested, with those of the other nodes that start now.
+    pub needs_drain: bool,
+    pub withdrawal: Option<Withdrawal>,
+    pub lease: LeaseEvidence,
     /// Its check has failed once, perhaps for the other nodes that were out of service.
     pub was_refused: bool,
     pub has_company: bool,
@@ -78,6 +87,17 @@ pub struct Member {
     pub baseline: FxHashMap<ObjectRef, usize>,
     pub awaits: Option<(String, Instant)>,
     pub longest_wait: Option<(Duration, String)>,
+}
+
+/// The DaemonSet pods of one node that are kept out of their Services.
+pub struct Withdrawal {
+    /// Their UIDs.
+    pub pods: BTreeSet<Str>,
+    pub began: Instant,
+    /// When one was last seen to be ready.
+    pub last_ready: Instant,
+    /// `None` while a request is under way.
+    pub next_request: Option<Instant>,
 }
 
 /// All else that a step reads and writes.
@@ -106,7 +126,11 @@ impl Member {
             began: now,
             command_began: now,
             ready_since: None,
+            rejoined: None,
             doubt: None,
+            needs_drain: false,
+            withdrawal: None,
+            lease: LeaseEvidence::new(now, Duration::ZERO),
             was_refused: false,
             has_company: false,
             is_cordoned_again: false,
@@ -119,11 +143,12 @@ impl Member {
     }
 
     /// Picks up where the record says that the node is.
-    pub fn resume(&mut self, node: &Node, wait: Wait) {
+    pub fn resume(&mut self, node: &Node, options: &Options) {
         (self.node, self.uid) = (node.name.clone(), node.uid.clone());
-        let may_be_rebooting = !node.is_ready || node.has_rebooted(&self.record);
+        self.lease = LeaseEvidence::new(self.since, options.scheduled_delay());
         (self.stage, self.doubt) = match self.record.phase {
-            Phase::Running if wait == Wait::Reboot && may_be_rebooting => {
+            // It may be rebooting, and look Ready all the same.
+            Phase::Running if options.wait != Wait::Replacement => {
                 (Stage::Returning, Some(Doubt::EarlierRun))
             }
             Phase::Selected | Phase::Pending | Phase::Draining | Phase::Running => {
@@ -162,8 +187,10 @@ impl Member {
     pub fn begin(&mut self, has_company: bool, context: &mut Context<'_>) {
         let Some(node) = self.observed(context.cache) else { return };
         let mut record = RollRecord { phase: Phase::Draining, ..self.record.clone() };
-        record.was_cordoned =
-            node.is_cordoned && (record.was_cordoned || self.record.phase == Phase::Pending);
+        let is_of_another = self.record.phase == Phase::Pending || node.is_drained_anew(&record);
+        record.was_cordoned = node.is_cordoned && (record.was_cordoned || is_of_another);
+        record.drain_run = None;
+        record.taints = Some(node.taints.clone());
         health::note_ready_pods(&mut record, node, context.cache);
         (self.began, self.has_company) = (context.now, has_company);
         if !context.options.soak.is_zero() {
@@ -175,18 +202,51 @@ impl Member {
     pub fn adopt(&mut self, new: &Node, context: &mut Context<'_>) {
         let replaces = Some(self.known_name().cloned().unwrap_or_default());
         (self.node, self.uid) = (new.name.clone(), new.uid.clone());
-        let (phase, was_cordoned) = (Phase::Waiting, false);
-        self.record = RollRecord { phase, was_cordoned, replaces, ..self.record.clone() };
+        self.record = RollRecord {
+            phase: Phase::Waiting,
+            was_cordoned: false,
+            excluded: false,
+            drain_run: None,
+            replaces,
+            ..self.record.clone()
+        };
+        self.withdrawal = None;
         (self.next, self.doubt) = (Some(Stage::Returning), None);
         self.tell(Event::Replaced(new.name.clone()), context);
         let write = RecordWrite::on(new, Some(self.record.clone()));
         self.request(Request::Record(write.into()), context);
     }
 
+    /// The node was deleted before its command, and its kubelet has registered it again.
+    pub fn enrol_again(&mut self, new: &Node, context: &mut Context<'_>) {
+        self.uid = new.uid.clone();
+        self.record = self.record.for_new_node();
+        self.stage = Stage::Pending;
+        self.next = Some(Stage::Pending);
+        let write = RecordWrite::on(new, Some(self.record.clone()));
+        self.request(Request::Record(write.into()), context);
+    }
+
+    /// Keeps up the time after which a pod's start shows that its status is from after a reboot.
+    pub fn note_last_start(&mut self, cache: &Cache) {
+        let is_before_command = self.stage == Stage::LeavingTraffic;
+        let is_same_boot = |node: &Node| is_before_command || !node.has_rebooted(&self.record);
+        if cache.staleness().is_none() && self.observed(cache).is_some_and(is_same_boot) {
+            let pods = cache.pods_on(&self.node);
+            let pods = pods.filter(|pod| pod.lifecycle == Lifecycle::Stays && pod.is_ready());
+            let latest = pods.filter_map(|pod| pod.started).max();
+            self.record.last_start = self.record.last_start.max(latest);
+        }
+    }
+
     pub fn on_reply(&mut self, reply: Reply, context: &mut Context<'_>) {
         match reply {
-            Reply::Recorded(result) => self.on_record(result, context),
+            Reply::Recorded(result) => {
+                self.on_record(result.map(|stored| stored.map(|record| *record)), context);
+            }
             Reply::Drained(result) => self.on_drain(result, context),
+            Reply::Withdrawn(result) => self.on_withdrawal(result, context),
+            Reply::Lease(reading) => self.lease.on_reading(reading, context.now),
             Reply::Exited(result) => self.on_exit(result, context),
             Reply::Uncordoned(Ok(true)) => {
                 if self.record.replaces.is_none() {
@@ -196,7 +256,7 @@ impl Member {
             }
             Reply::Uncordoned(Ok(false)) => {
                 self.record.was_cordoned = true;
-                self.enter(Stage::Recovering, context);
+                self.enter(Stage::Uncordoning, context);
             }
             Reply::Cordoned(Ok(())) => {
                 self.is_cordoned_again = true;
@@ -219,8 +279,14 @@ impl Member {
                 self.record = stored.unwrap_or_default();
                 self.enter(next, context);
             }
-            Err(writes::Error::Deleted) if matches!(next, Stage::Draining | Stage::Running) => {
+            Err(writes::Error::Deleted)
+                if matches!(next, Stage::Draining | Stage::LeavingTraffic | Stage::Running) =>
+            {
                 self.enter(Stage::Deleted, context);
+            }
+            Err(writes::Error::StopRequested(user)) => {
+                self.record.stop = Some(user);
+                self.enter(Stage::Pending, context);
             }
             Err(writes::Error::Deleted) => self.enter(next, context),
             Err(error) => self.stop(format!("The roll cannot go on there: {error}."), context),
@@ -236,7 +302,7 @@ impl Member {
                 self.tell(Event::Drained(moved), context);
                 match context.interrupted {
                     Some(_) => self.enter(Stage::Interrupted, context),
-                    None => self.advance(Phase::Running, Stage::Running, context),
+                    None => self.leave_traffic(context),
                 }
             }
             _ if self.observed(context.cache).is_none() => self.enter(Stage::Deleted, context),
@@ -268,25 +334,27 @@ impl Member {
     }
 
     fn on_exit(&mut self, result: CommandResult, context: &mut Context<'_>) {
-        let how = match result {
+        self.lease = LeaseEvidence::new(context.now, context.options.scheduled_delay());
+        match result {
             _ if self.doubt == Some(Doubt::TimedOut) => {
                 let limit = duration::format(context.options.wait_timeout);
                 let message =
                     format!("The command did not end within {limit}, and was terminated.");
                 self.report(ids::COMMAND_FAILED, message, context);
-                return self.enter(Stage::Failed, context);
+                self.enter(Stage::Failed, context);
             }
-            CommandResult::Status(0) => {
-                return self.advance(Phase::Waiting, Stage::Returning, context);
-            }
-            CommandResult::Status(CONNECTION_LOST) if context.options.wait == Wait::Reboot => {
+            CommandResult::Status(0) => self.advance(Phase::Waiting, Stage::Returning, context),
+            CommandResult::Status(CONNECTION_LOST) if context.options.wait != Wait::Replacement => {
                 self.doubt = Some(Doubt::ConnectionLost);
-                return self.enter(Stage::Returning, context);
+                self.enter(Stage::Returning, context);
             }
-            CommandResult::Status(status) => format!("exited with status {status}"),
-            CommandResult::Ended(how) => how,
-        };
-        self.report(ids::COMMAND_FAILED, format!("The command {how}."), context);
+            failure => self.fail_command(failure, context),
+        }
+    }
+
+    pub fn fail_command(&mut self, result: CommandResult, context: &mut Context<'_>) {
+        self.doubt = None;
+        self.report(ids::COMMAND_FAILED, format!("The command {}.", result.describe()), context);
         self.advance(Phase::Draining, Stage::Failed, context);
     }
 
@@ -317,19 +385,21 @@ impl Member {
             }
             Stage::Draining => {
                 self.tell(Event::Draining, context);
-                self.request(Request::Drain(node), context);
+                self.needs_drain = true;
             }
             Stage::Running => {
                 let Some(host) = self.observed(context.cache).map(Node::host) else {
                     return self.enter(Stage::Deleted, context);
                 };
                 (self.command_began, self.doubt) = (context.now, None);
+                self.ready_since = None;
                 self.wait_for(Some("the command".into()), context.now);
                 self.tell(Event::Running, context);
                 self.request(Request::Run(host), context);
             }
             Stage::Uncordoning if self.record.was_cordoned => {
-                self.enter(Stage::Recovering, context)
+                self.tell(Event::StaysCordoned, context);
+                self.enter(Stage::Recovering, context);
             }
             Stage::Uncordoning => self.request(Request::Uncordon(node), context),
             Stage::Soaking => {
@@ -340,7 +410,7 @@ impl Member {
             Stage::Cordoning => self.request(Request::Cordon(node), context),
             Stage::Skipped | Stage::Deleted => self.tell(Event::Skipped, context),
             Stage::Failed => self.tell(Event::Failed, context),
-            Stage::Pending | Stage::Returning | Stage::Recovering => {}
+            Stage::Pending | Stage::LeavingTraffic | Stage::Returning | Stage::Recovering => {}
             Stage::Done | Stage::Interrupted => {}
         }
     }
@@ -372,7 +442,7 @@ impl Member {
         context.outputs.push(Output::Tell(self.name().clone(), event));
     }
 
-    fn request(&self, request: Request, context: &mut Context<'_>) {
+    pub fn request(&self, request: Request, context: &mut Context<'_>) {
         context.outputs.push(Output::Request(self.place, request));
     }
 }

@@ -1,11 +1,14 @@
 //! A roll as a state machine over the nodes' records. It does no I/O and reads no clock.
 
 mod health;
+mod lease;
 mod member;
 mod messages;
 mod slots;
 #[cfg(test)]
 pub mod tests;
+mod traffic;
+mod user_check;
 mod waits;
 
 use std::collections::BTreeSet;
@@ -20,19 +23,28 @@ use super::objects::Node;
 use super::options::{Options, Wait};
 use super::order::Selection;
 use super::pool::{self, Group, Pool};
+use super::precedence::Precedence;
 use super::record::{Phase, RollRecord};
+use crate::cluster::WatchEvent;
 use crate::k8s::{ObjectRef, Str, duration};
-use crate::report::{Finding, Severity};
+use crate::report::{Finding, FindingId, Severity};
+pub use lease::LeaseReading;
 pub use member::Stage;
 use member::{Context, Doubt, Member};
 pub use messages::{CommandResult, DrainResult, Input, Output, Reply, Request};
 use slots::Next;
+use user_check::UserCheck;
 
 /// An answer to a [`Selection`] stands this long, unless the question changes.
 const SELECTION_LIFE: Duration = Duration::from_secs(30);
 
+/// The order of the nodes is worked out again after this long, and whenever a node finishes.
+const PRECEDENCE_LIFE: Duration = Duration::from_secs(5);
+
+/// One run of a roll.
 pub struct Roll<'r> {
     options: &'r Options,
+    run: Str,
     width: usize,
     cache: Cache,
     /// In the planned order.
@@ -40,12 +52,21 @@ pub struct Roll<'r> {
     /// The places of those that have begun, in the order taken.
     taken: Vec<usize>,
     selecting: Selecting,
+    precedence: Precedence,
+    precedence_made: Option<Instant>,
+    check: UserCheck,
+    /// `--check` has succeeded after the last node, or there is none.
+    has_last_check: bool,
+    /// Why the user wants no further node to start.
+    halt: Option<String>,
     /// What keeps the next node from starting while none is in flight, and since when.
     held: Option<(String, Instant)>,
     has_given_up: bool,
     interrupted: Option<Instant>,
     /// How long each turn took that this run has finished.
     turns: Vec<Duration>,
+    /// The workloads of the nodes that are being drained.
+    moving: BTreeSet<ObjectRef>,
     now: Instant,
     outputs: Vec<Output>,
     findings: Vec<Finding>,
@@ -62,6 +83,7 @@ pub struct Outcome {
     pub nodes: Vec<NodeOutcome>,
     pub findings: Vec<Finding>,
     pub is_interrupted: bool,
+    has_last_check: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -79,9 +101,8 @@ pub struct NodeOutcome {
 impl Outcome {
     /// Whether no node is left for the same line to resume.
     pub fn is_finished(&self) -> bool {
-        self.nodes
-            .iter()
-            .all(|it| matches!(it.stage, Stage::Done | Stage::Skipped | Stage::Deleted))
+        self.has_last_check
+            && self.nodes.iter().all(|node| matches!(node.stage, Stage::Done | Stage::Deleted))
     }
 }
 
@@ -92,14 +113,18 @@ impl<'r> Roll<'r> {
         for node in &pool.nodes {
             let group = Group::of(node, options);
             let mut member = Member::new(members.len(), group, pool.record_for(node), now);
-            member.resume(node, options.wait);
+            member.resume(node, options);
             if blocked.contains(&node.name) {
                 member.stage = Stage::Skipped;
             }
             members.push(member);
         }
         for _ in 0..pool.unreplaced {
-            let record = RollRecord { phase: Phase::Waiting, ..pool.record.clone() };
+            let recorded = pool.nodes.iter().map(|node| {
+                node.record().and_then(|record| record.taints.as_ref()).unwrap_or(&node.taints)
+            });
+            let taints = Some(recorded.flatten().cloned().collect());
+            let record = RollRecord { phase: Phase::Waiting, taints, ..pool.record.clone() };
             members.push(Member::new(members.len(), Group::Unknown, record, now));
         }
         let begun = members.iter().filter(|it| it.stage == Stage::Done || it.is_in_flight());
@@ -107,15 +132,22 @@ impl<'r> Roll<'r> {
         taken.sort_by_key(|place| members[*place].stage != Stage::Done);
         Self {
             options,
+            run: pool.record.run.clone(),
             width: pool.width(options).get(),
             cache: Cache::default(),
             members,
             taken,
             selecting: Selecting::Idle,
+            precedence: Precedence::default(),
+            precedence_made: None,
+            check: UserCheck::default(),
+            has_last_check: options.check.is_none(),
+            halt: None,
             held: None,
             has_given_up: false,
             interrupted: None,
             turns: Vec::new(),
+            moving: BTreeSet::new(),
             now,
             outputs: Vec::new(),
             findings: Vec::new(),
@@ -126,6 +158,7 @@ impl<'r> Roll<'r> {
     pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>, now: Instant) -> Vec<Output> {
         self.now = now;
         inputs.into_iter().for_each(|input| self.take_in(input));
+        self.moving = self.moving_workloads();
         for place in self.in_flight() {
             let new = self.replacement_of(place);
             self.with(place, |member, context| match &new {
@@ -134,20 +167,34 @@ impl<'r> Roll<'r> {
             });
         }
         if !self.is_stopping() {
-            self.drop_deleted();
+            self.follow_deletions();
             self.fill_slots();
         }
+        self.request_drains();
         std::mem::take(&mut self.outputs)
     }
 
     pub fn is_over(&self) -> bool {
-        let is_pending = |it: &Member| it.stage == Stage::Pending;
-        self.in_flight().is_empty() && (self.is_stopping() || !self.members.iter().any(is_pending))
+        self.in_flight().is_empty()
+            && (self.is_stopping() || (!self.has_pending() && self.has_last_check))
+    }
+
+    /// A node whose record can show that this run is alive. The last is deleted last, if at all.
+    pub fn node_to_renew(&self) -> Option<&Str> {
+        let mut members = self.members.iter().rev();
+        members.find(|member| member.observed(&self.cache).is_some()).map(|member| &member.node)
+    }
+
+    fn has_pending(&self) -> bool {
+        self.members.iter().any(|member| member.stage == Stage::Pending)
     }
 
     fn is_stopping(&self) -> bool {
         let has_failed = |it: &Member| matches!(it.heading(), Stage::Failed | Stage::Cordoning);
-        self.has_given_up || self.interrupted.is_some() || self.members.iter().any(has_failed)
+        self.has_given_up
+            || self.interrupted.is_some()
+            || (self.halt.is_some() && self.has_pending())
+            || self.members.iter().any(has_failed)
     }
 
     fn in_flight(&self) -> Vec<usize> {
@@ -156,13 +203,32 @@ impl<'r> Roll<'r> {
 
     fn take_in(&mut self, input: Input) {
         match input {
-            Input::Nodes(event) => self.cache.apply_node(event),
+            Input::Nodes(event) => {
+                let nodes = match &event {
+                    WatchEvent::Replaced(nodes) => nodes.as_slice(),
+                    WatchEvent::Applied(node) => std::slice::from_ref(node),
+                    WatchEvent::Deleted(_) | WatchEvent::Stale(_) => &[],
+                };
+                nodes.iter().filter_map(Node::record).for_each(|record| self.heed_stop(record));
+                self.cache.apply_node(event);
+            }
+            Input::Services(event) => self.cache.apply_service(event),
+            Input::Checked(result) => self.check.on_result(result, self.now),
+            Input::WindowEnded => {
+                self.halt.get_or_insert("The time of --until has come.".into());
+            }
             Input::Pods(event) => self.cache.apply_pod(event),
             Input::Selected(nodes) => self.on_selection(&nodes),
             Input::Reply(place, reply) => {
+                let was_done = self.members[place].stage == Stage::Done;
                 self.with(place, |member, context| member.on_reply(reply, context));
+                if self.members[place].record.stop.is_some() {
+                    self.heed_stop(&self.members[place].record.clone());
+                }
                 let member = &self.members[place];
-                if member.stage == Stage::Done {
+                if member.stage == Stage::Done && !was_done {
+                    self.check.outdate();
+                    self.precedence_made = None;
                     self.turns.push(self.now - member.began);
                     let Progress { done, total, .. } = self.progress();
                     self.outputs
@@ -180,14 +246,45 @@ impl<'r> Roll<'r> {
         }
     }
 
+    fn heed_stop(&mut self, record: &RollRecord) {
+        if let Some(user) = &record.stop
+            && record.run == self.run
+        {
+            self.halt = Some(format!("{user} has asked the roll to stop."));
+        }
+    }
+
+    /// Nodes that start together are drained together, so each waits for the others' records.
+    fn request_drains(&mut self) {
+        if self.members.iter().any(|member| member.next == Some(Stage::Draining)) {
+            return;
+        }
+        let mut nodes = Vec::new();
+        for member in &mut self.members {
+            if std::mem::take(&mut member.needs_drain) {
+                nodes.push((member.place, member.node.clone()));
+            }
+        }
+        if !nodes.is_empty() {
+            self.outputs.push(Output::Drain(nodes));
+        }
+    }
+
+    /// The workloads of the nodes that are being drained.
+    fn moving_workloads(&self) -> BTreeSet<ObjectRef> {
+        let is_waiting =
+            |member: &Member| matches!(member.stage, Stage::Returning | Stage::Soaking);
+        if !self.members.iter().any(is_waiting) {
+            return BTreeSet::new();
+        }
+        let draining = self.members.iter().filter(|member| member.heading() == Stage::Draining);
+        let workloads = draining.flat_map(|member| &member.record.workloads);
+        workloads.map(|workload| workload.object.clone()).collect()
+    }
+
     fn with(&mut self, place: usize, act: impl FnOnce(&mut Member, &mut Context<'_>)) {
-        let is_waiting = matches!(self.members[place].stage, Stage::Returning | Stage::Soaking);
-        let draining =
-            self.members.iter().filter(|it| is_waiting && it.heading() == Stage::Draining);
-        let moving: BTreeSet<ObjectRef> =
-            draining.flat_map(|it| &it.record.workloads).map(|it| it.object.clone()).collect();
-        let Self { options, cache, now, interrupted, outputs, findings, .. } = self;
-        let (now, interrupted, moving) = (*now, *interrupted, &moving);
+        let Self { options, cache, now, interrupted, moving, outputs, findings, .. } = self;
+        let (now, interrupted) = (*now, *interrupted);
         let mut context = Context { options, cache, now, interrupted, moving, outputs, findings };
         act(&mut self.members[place], &mut context);
     }
@@ -209,42 +306,107 @@ impl<'r> Roll<'r> {
         self.cache.nodes().filter(fits).filter(|it| !it.is_unavailable()).find(is_new).cloned()
     }
 
-    /// A node that someone else deletes before its command has nothing left to roll.
-    fn drop_deleted(&mut self) {
-        let is_current = self.cache.staleness().is_none();
-        let is_gone = |it: &Member| {
-            is_current && it.heading() == Stage::Pending && it.observed(&self.cache).is_none()
-        };
-        for place in Vec::from_iter(self.members.iter().filter(|it| is_gone(it)).map(|it| it.place))
-        {
-            self.with(place, |member, context| member.enter(Stage::Deleted, context));
+    /// A node that someone else deletes before its command has nothing left to roll, unless its kubelet
+    /// registers it again.
+    fn follow_deletions(&mut self) {
+        if self.cache.staleness().is_some() {
+            return;
+        }
+        for place in 0..self.members.len() {
+            let member = &self.members[place];
+            let is_before_command = matches!(member.stage, Stage::Pending | Stage::Deleted);
+            if !is_before_command || member.next.is_some() || member.observed(&self.cache).is_some()
+            {
+                continue;
+            }
+            let is_same_machine = |node: &&Node| {
+                matches!(node.record, Ok(None)) && self.options.wait != Wait::Replacement
+            };
+            if let Some(new) = self.cache.node(&member.node).filter(is_same_machine).cloned() {
+                self.with(place, |member, context| member.enrol_again(&new, context));
+            } else if member.stage == Stage::Pending {
+                self.with(place, |member, context| member.enter(Stage::Deleted, context));
+            }
         }
     }
 
+    fn next(&mut self) -> Next {
+        let has_slot = self.has_pending() && self.in_flight().len() < self.width;
+        if !has_slot {
+            return Next::Nothing;
+        }
+        let is_outdated =
+            self.precedence_made.is_none_or(|made| self.now - made >= PRECEDENCE_LIFE);
+        if is_outdated && self.cache.staleness().is_none() {
+            let pods = Vec::from_iter(self.cache.pods());
+            self.precedence = Precedence::of(&pods, self.cache.services());
+            self.precedence_made = Some(self.now);
+        }
+        slots::next(&self.members, &self.cache, &self.precedence, self.width)
+    }
+
     fn fill_slots(&mut self) {
-        let next = slots::next(&self.members, &self.cache, self.width);
         let since = self.held.take().map_or(self.now, |(_, since)| since);
-        match (next, &self.selecting) {
-            (_, Selecting::Asked(_)) | (Next::Nothing, _) => {}
-            (Next::Begin(place), _) => self.begin(place, false),
+        match (self.next(), &self.selecting) {
+            (Next::Nothing, _) => {
+                if !self.has_pending() && self.in_flight().is_empty() {
+                    self.has_last_check = self.passes_check(since);
+                }
+            }
+            (_, Selecting::Asked(_)) => {}
+            (Next::Begin(place), _) => {
+                if self.is_half_done(&self.members[place].node) || self.passes_check(since) {
+                    self.begin(place, false);
+                }
+            }
             (Next::Select(new), Selecting::Declined(old, when))
                 if new == *old && self.now - *when < SELECTION_LIFE => {}
             (Next::Select(selection), _) => {
-                self.selecting = Selecting::Asked(selection.clone());
-                self.outputs.push(Output::Select(selection));
+                let are_half_done = selection.candidates.iter().all(|node| self.is_half_done(node));
+                if are_half_done || self.passes_check(since) {
+                    self.selecting = Selecting::Asked(selection.clone());
+                    self.outputs.push(Output::Select(selection));
+                }
             }
-            (Next::Held(hold), _) if self.now - since >= self.options.wait_timeout => {
-                let limit = duration::format(self.options.wait_timeout);
-                let message = format!("No node could start. Waited {limit} in vain for {hold}.");
-                let id = self
-                    .cache
-                    .staleness()
-                    .map_or(ids::MAX_UNAVAILABLE_REACHED, |_| ids::ROLL_STOPPED);
-                self.findings.push(Finding::new(id, Severity::Error, message));
-                self.has_given_up = true;
+            (Next::Held(hold), _) => {
+                let id = match self.cache.staleness() {
+                    Some(_) => ids::ROLL_STOPPED,
+                    None => ids::MAX_UNAVAILABLE_REACHED,
+                };
+                self.hold(id, hold, since);
             }
-            (Next::Held(hold), _) => self.held = Some((hold, since)),
         }
+    }
+
+    /// An earlier run has left the node out of service, which may be why `--check` fails.
+    fn is_half_done(&self, node: &str) -> bool {
+        self.cache.node(node).is_some_and(Node::has_cordon_of_roll)
+    }
+
+    /// While nodes are in flight the check may fail because of them, so that time does not count.
+    fn passes_check(&mut self, since: Instant) -> bool {
+        if self.options.check.is_none() || self.check.passes(self.now, &mut self.outputs) {
+            return true;
+        }
+        if self.in_flight().is_empty() {
+            let failure = self.check.failure.as_ref().map(|how| format!(" (it {how})"));
+            let awaited = format!("--check to succeed{}", failure.unwrap_or_default());
+            self.hold(ids::CHECK_FAILED, awaited, since);
+        }
+        false
+    }
+
+    /// Waits, with no node in flight, until `--wait-timeout`.
+    fn hold(&mut self, id: &'static FindingId, awaited: String, since: Instant) {
+        if self.now - since < self.options.wait_timeout {
+            self.held = Some((awaited, since));
+            return;
+        }
+        let limit = duration::format(self.options.wait_timeout);
+        let state = if self.has_pending() { "No node could start" } else { "No node is left" };
+        let message = format!("{state}. Waited {limit} in vain for {awaited}.");
+        self.findings.push(Finding::new(id, Severity::Error, message));
+        self.has_given_up = true;
     }
 
     fn on_selection(&mut self, nodes: &[Str]) {
@@ -273,7 +435,7 @@ impl<'r> Roll<'r> {
             return;
         }
         // What was not picked just now need not be asked about again at once.
-        if let Next::Select(rest) = slots::next(&self.members, &self.cache, self.width)
+        if let Next::Select(rest) = self.next()
             && rest.slots + begun == asked.slots
             && rest.out.len() == asked.out.len() + begun
             && rest.candidates.iter().all(|it| asked.candidates.contains(it))
@@ -285,6 +447,7 @@ impl<'r> Roll<'r> {
     fn begin(&mut self, place: usize, has_company: bool) {
         let has_company = has_company || !self.in_flight().is_empty();
         let size = self.members.iter().filter(|it| it.stage != Stage::Deleted).count();
+        self.check.outdate();
         self.taken.retain(|it| *it != place);
         self.taken.push(place);
         self.with(place, |member, context| {
@@ -308,7 +471,7 @@ impl<'r> Roll<'r> {
         let row = |it: &Member| NodeProgress {
             name: it.name().clone(),
             phase: match it.stage {
-                Stage::Pending | Stage::Draining => "draining",
+                Stage::Pending | Stage::Draining | Stage::LeavingTraffic => "draining",
                 Stage::Running => "running",
                 Stage::Soaking => "soaking",
                 _ => "waiting",
@@ -330,6 +493,11 @@ impl<'r> Roll<'r> {
     }
 
     pub fn close(mut self) -> Outcome {
+        if self.has_pending()
+            && let Some(message) = self.halt.take()
+        {
+            self.findings.push(Finding::new(ids::ROLL_STOPPED, Severity::Error, message));
+        }
         let taken = std::mem::take(&mut self.taken);
         self.members.sort_by_cached_key(|member| {
             let position = taken.iter().position(|it| *it == member.place);
@@ -350,6 +518,7 @@ impl<'r> Roll<'r> {
             nodes: self.members.into_iter().map(outcome).collect(),
             findings: self.findings,
             is_interrupted: self.interrupted.is_some(),
+            has_last_check: self.has_last_check,
         }
     }
 }

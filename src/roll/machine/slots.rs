@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::member::{Member, Stage};
-use crate::k8s::ObjectRef;
+use crate::k8s::{ObjectRef, Str};
 use crate::roll::cache::Cache;
-use crate::roll::objects::{Lifecycle, Node, PodState};
+use crate::roll::objects::Node;
 use crate::roll::order::{LOOKAHEAD, Selection};
 use crate::roll::pool::Group;
+use crate::roll::precedence::Precedence;
 use crate::words;
 
 pub enum Next {
@@ -36,11 +37,14 @@ pub fn may_start(members: &[Member], place: usize, cache: &Cache, width: usize) 
         && free(members, cache, width, is_unavailable(&members[place], cache)) > 0
 }
 
-pub fn next(members: &[Member], cache: &Cache, width: usize) -> Next {
+pub fn next(members: &[Member], cache: &Cache, precedence: &Precedence, width: usize) -> Next {
     let flying = Vec::from_iter(members.iter().filter(|it| it.is_in_flight()));
     let pending = || members.iter().filter(|it| it.stage == Stage::Pending && !it.is_in_flight());
     let Some(group) = pending().map(|it| &it.group).min() else { return Next::Nothing };
     let mut queue = Vec::from_iter(pending().filter(|it| it.group == *group));
+    let to_come: BTreeSet<&Str> = queue.iter().map(|member| &member.node).collect();
+    let rank = |member: &Member| precedence.rank(&member.node, |node| to_come.contains(node));
+    queue.sort_by_cached_key(|member| rank(member));
     let refused = queue.iter().copied().find(|it| it.was_refused);
     let goes_alone = *group == Group::ControlPlane
         || refused.is_some()
@@ -70,7 +74,7 @@ pub fn next(members: &[Member], cache: &Cache, width: usize) -> Next {
     } else if goes_alone
         || slots == 0
         || cache.staleness().is_some()
-        || flying.iter().any(|it| it.group != *group || owes_replacement(it, cache))
+        || flying.iter().any(|it| it.group != *group)
     {
         return Next::Nothing;
     }
@@ -80,6 +84,16 @@ pub fn next(members: &[Member], cache: &Cache, width: usize) -> Next {
     queue.retain(|it| {
         short.is_empty() || !cache.pods_on(&it.node).any(|pod| short.contains(&pod.workload))
     });
+    // A primary waits for the nodes of its siblings, and a busy node for the idle ones.
+    let in_flight: BTreeSet<&Str> = flying.iter().map(|member| &member.node).collect();
+    let least = queue.iter().map(|member| rank(member).primaries).min().unwrap_or_default();
+    queue.retain(|member| {
+        let awaited = precedence.rank(&member.node, |node| in_flight.contains(node)).primaries;
+        awaited == 0 && (least > 0 || rank(member).primaries == 0)
+    });
+    if queue.iter().filter(|member| !rank(member).is_busy).count() >= slots {
+        queue.retain(|member| !rank(member).is_busy);
+    }
     let is_out =
         |it: &&&Member| !matches!(it.heading(), Stage::Recovering | Stage::Soaking | Stage::Done);
     let (out, deleted): (Vec<&Member>, Vec<_>) =
@@ -93,14 +107,6 @@ pub fn next(members: &[Member], cache: &Cache, width: usize) -> Next {
         slots,
     };
     if selection.candidates.is_empty() { Next::Nothing } else { Next::Select(selection) }
-}
-
-/// Whether a pod is stopping whose replacement does not exist yet, so that no check sees the room
-/// that it needs.
-fn owes_replacement(member: &Member, cache: &Cache) -> bool {
-    member.stage == Stage::Draining
-        && (cache.pods_on(&member.node))
-            .any(|it| it.state == PodState::Ending && it.lifecycle == Lifecycle::ReplacedWhenGone)
 }
 
 /// The workloads with a replica that comes back only with this node.

@@ -3,21 +3,28 @@
 use std::time::Duration;
 
 use super::health;
-use super::member::{Context, Doubt, Member, Stage};
-use super::messages::Output;
+use super::member::{CONNECTION_LOST, Context, Doubt, Member, Stage};
+use super::messages::{CommandResult, Output, Request};
 use crate::drain::ids::REPLACEMENT_NOT_READY;
 use crate::k8s::{ObjectRef, duration};
 use crate::report::{Finding, Severity};
 use crate::roll::ids;
 use crate::roll::objects::{Node, PodState};
 use crate::roll::options::Wait;
-use crate::roll::record::{Phase, ReadyPods};
+use crate::roll::record::{Phase, ReadyPods, RollRecord};
 
 /// After Ctrl-C, a node that is all but done gets this long.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
 impl Member {
     pub fn observe(&mut self, context: &mut Context<'_>) {
+        if matches!(self.stage, Stage::Running | Stage::Returning) {
+            self.note_last_start(context.cache);
+            if self.observed(context.cache).is_some_and(|node| node.has_rebooted(&self.record)) {
+                self.withdrawal = None;
+            }
+            self.keep_withdrawn(context);
+        }
         let is_over = |interrupted| context.now - self.since.max(interrupted) >= LAST_WAIT;
         match self.stage {
             _ if self.next.is_some() => {}
@@ -25,11 +32,12 @@ impl Member {
                 self.doubt = Some(Doubt::TimedOut);
                 context.outputs.push(Output::Terminate(self.place));
             }
-            Stage::Returning | Stage::Recovering | Stage::Soaking
+            Stage::LeavingTraffic | Stage::Returning | Stage::Recovering | Stage::Soaking
                 if context.interrupted.is_some_and(is_over) =>
             {
                 self.enter(Stage::Interrupted, context);
             }
+            Stage::LeavingTraffic => self.await_quiet(context),
             Stage::Returning => self.await_node(context),
             Stage::Recovering => self.await_replicas(context),
             Stage::Soaking => self.soak(context),
@@ -43,50 +51,78 @@ impl Member {
 
     /// Whether what `--wait` asks for, besides readiness, has been seen.
     fn is_maintained(&self, node: &Node, wait: Wait) -> bool {
+        let has_rebooted = node.has_rebooted(&self.record);
         self.record.replaces.is_some()
-            || wait == Wait::Ready
-            || (wait == Wait::Reboot && node.has_rebooted(&self.record))
+            || match wait {
+                Wait::Ready => has_rebooted || (self.doubt.is_none() && self.lease.is_conclusive()),
+                Wait::Reboot => has_rebooted,
+                Wait::Replacement => false,
+            }
     }
 
     fn await_node(&mut self, context: &mut Context<'_>) {
-        let (wait, stale) = (context.options.wait, context.cache.staleness());
-        let node = self.observed(context.cache).filter(|_| stale.is_none());
+        let wait = context.options.wait;
+        let stale = context.cache.staleness();
+        let node = if stale.is_none() { self.observed(context.cache) } else { None };
+        let is_maintained = node.is_some_and(|node| self.is_maintained(node, wait));
+        let is_ready = node.is_some_and(|node| node.is_ready);
         let ready_since = self.ready_since.unwrap_or(context.now);
-        self.ready_since = node
-            .is_some_and(|it| it.is_ready && self.is_maintained(it, wait))
-            .then_some(ready_since);
-        let is_untouched = node.is_some_and(|it| it.is_ready && !self.is_maintained(it, wait));
-        let awaited = match node {
-            _ if is_untouched && self.doubt == Some(Doubt::EarlierRun) => {
-                return self.enter(Stage::Pending, context);
+        self.ready_since = (is_ready && is_maintained).then_some(ready_since);
+
+        if is_maintained {
+            self.withdrawal = None;
+        } else if node.is_some() && (wait == Wait::Ready || self.doubt == Some(Doubt::EarlierRun)) {
+            if self.lease.start_read(context.now) {
+                self.request(Request::ReadLease(self.node.clone()), context);
             }
+            match self.doubt {
+                _ if !self.lease.is_conclusive() || !is_ready => {}
+                Some(Doubt::EarlierRun) => return self.enter(Stage::Pending, context),
+                _ => return self.fail_command(CommandResult::Status(CONNECTION_LOST), context),
+            }
+        }
+        let awaited = match node {
             None if wait == Wait::Replacement => stale.or(Some("a new node to be Ready".into())),
             None => stale.or(Some("the deleted node to register again".into())),
-            Some(node) if !self.is_maintained(node, wait) => Some(match wait {
+            Some(_) if !is_maintained => Some(match wait {
+                Wait::Ready => "its kubelet to go on renewing its Lease, or to reboot".into(),
+                Wait::Reboot => "the node to reboot, with a new bootID".into(),
                 Wait::Replacement => "the node to be deleted".into(),
-                _ => "the node to reboot, with a new bootID".into(),
             }),
-            // The watch may not yet show what the command did.
-            Some(node) if !node.is_ready || node.phase() != Some(self.record.phase) => {
-                Some("the node to be Ready".into())
-            }
-            Some(node) => {
-                let ready_for = context.now - ready_since;
-                health::missing_node_pod(&self.record, node, ready_for, context.cache)
-                    .map(|owner| format!("{owner} to be Ready there"))
-            }
+            Some(node) => self.missing_on(node, context.now - ready_since, context),
         };
         match awaited {
             None => {
                 self.returning = self.lost_replicas(context);
+                self.rejoined = self.record.excluded.then_some(context.now);
                 // The write shows that no other run has taken the node over.
-                self.advance(Phase::Waiting, Stage::Uncordoning, context);
+                let record =
+                    RollRecord { phase: Phase::Waiting, excluded: false, ..self.record.clone() };
+                self.store(record, Stage::Uncordoning, context);
             }
             Some(awaited) if self.is_overdue(context) => {
-                self.give_up(&awaited, is_untouched, context)
+                self.give_up(&awaited, is_ready && !is_maintained, context)
             }
             awaited => self.wait_for(awaited, context.now),
         }
+    }
+
+    /// What a node that has had its maintenance lacks before it can take pods.
+    fn missing_on(
+        &self,
+        node: &Node,
+        ready_for: Duration,
+        context: &Context<'_>,
+    ) -> Option<String> {
+        // The watch may not yet show what the command did.
+        if !node.is_ready || node.phase() != Some(self.record.phase) {
+            return Some("the node to be Ready".into());
+        }
+        if let Some(taint) = health::startup_taint(&self.record, node) {
+            return Some(format!("{} to lose the taint {taint}", node.name));
+        }
+        let owner = health::missing_node_pod(&self.record, node, ready_for, context.cache)?;
+        Some(format!("{owner} to be Ready there"))
     }
 
     fn give_up(&mut self, awaited: &str, is_untouched: bool, context: &mut Context<'_>) {
@@ -96,10 +132,11 @@ impl Member {
             message += " The command had exited with status 255, as ssh does if it cannot connect.";
         }
         self.report(ids::NODE_NOT_BACK, message, context);
-        match is_untouched {
+        if is_untouched && context.options.wait != Wait::Ready {
             // The next run gives it the command again, unless that has had its effect by then.
-            true => self.advance(Phase::Running, Stage::Failed, context),
-            false => self.enter(Stage::Failed, context),
+            self.advance(Phase::Running, Stage::Failed, context);
+        } else {
+            self.enter(Stage::Failed, context);
         }
     }
 
@@ -128,7 +165,11 @@ impl Member {
         });
         let closed = is_closed.then(|| "the node to take pods again".into());
         let limit = context.options.drain.ready_timeout;
+        let is_rejoining = |since| context.now - since < context.options.balancer_time();
         match stale.or(closed).or(short) {
+            None if self.rejoined.is_some_and(is_rejoining) => {
+                self.wait_for(Some("load balancers to use it again".into()), context.now);
+            }
             None if context.options.soak.is_zero() => {
                 self.advance(Phase::Done, Stage::Done, context)
             }

@@ -2,7 +2,7 @@
 //!
 //! It also keeps a node's taints in step, where the node lifecycle controller does not run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError};
 use std::thread;
@@ -69,6 +69,10 @@ pub(crate) enum Target {
     Node(String),
 }
 
+/// Stops and starts the kubelets of single nodes.
+#[derive(Clone)]
+pub(crate) struct Switch(Arc<Shared>);
+
 pub(crate) struct Kubelet {
     shared: Arc<Shared>,
     _watches: [Watch; 2],
@@ -88,6 +92,8 @@ struct State {
     /// The version of each object that a write was sent for. Its outcome arrives by the watch.
     written: HashMap<String, u64>,
     behaviours: HashMap<Target, Behaviour>,
+    /// The nodes whose kubelet does nothing, though their Node may still say Ready.
+    stopped_nodes: HashSet<String>,
     taints: Taints,
     addresses: u32,
     stopped: bool,
@@ -133,10 +139,31 @@ impl Kubelet {
         Self { shared, _watches: watches }
     }
 
+    pub fn switch(&self) -> Switch {
+        Switch(self.shared.clone())
+    }
+
     pub fn behave(&self, target: Target, behaviour: Behaviour) {
         self.shared.change(|state| {
             state.behaviours.insert(target, behaviour);
         });
+    }
+}
+
+impl Switch {
+    pub fn stop(&self, node: &str) {
+        lock(&self.0.state).stopped_nodes.insert(node.into());
+    }
+
+    pub fn start(&self, node: &str) {
+        self.0.change(|state| state.stopped_nodes.retain(|stopped| stopped != node));
+    }
+
+    /// The nodes whose kubelets are running. `None` once the lab has stopped.
+    pub fn running(&self, pick: impl Fn(&Value) -> bool) -> Option<Vec<Value>> {
+        let state = lock(&self.0.state);
+        let nodes = state.nodes.values().filter(|node| pick(node) && state.is_running(node));
+        (!state.stopped).then(|| nodes.cloned().collect())
     }
 }
 
@@ -185,6 +212,10 @@ impl Shared {
 }
 
 impl State {
+    fn is_running(&self, node: &Value) -> bool {
+        condition(node, "Ready")["status"] == "True" && !self.stopped_nodes.contains(name_of(node))
+    }
+
     fn update_nodes(&mut self, update: WatchEvent) {
         let nodes = match update {
             WatchEvent::Replaced(nodes) => {
@@ -264,7 +295,7 @@ impl State {
 
     fn next_step(&self, Pod { object: pod, since }: &Pod) -> Option<(Duration, Step)> {
         let node = pod["spec"]["nodeName"].as_str()?;
-        if condition(self.nodes.get(node)?, "Ready")["status"] != "True" {
+        if !self.is_running(self.nodes.get(node)?) {
             return None;
         }
         let namespace = pod["metadata"]["namespace"].as_str()?;
@@ -310,6 +341,10 @@ impl Step {
                 status["podIP"] = json!(address);
                 status["podIPs"] = json!([{"ip": address}]);
                 status
+            }
+            // Its containers have been running all along.
+            Self::BecomeReady if is_overruled(pod) => {
+                json!({"conditions": running(pod, true, HELD)["conditions"]})
             }
             Self::BecomeReady => running(pod, true, HELD),
             // Whoever holds the finalizer, such as the Job controller, waits for a final phase.

@@ -49,9 +49,10 @@ impl Lab {
     pub fn start(options: Options) -> Self {
         let plane = Plane::start(&options);
         let kubeconfig = plane.kubeconfig(plane.api.url(), &plane.token("admin-0"));
+        let kubelet = Kubelet::start(&plane.api, plane.taints);
         Self {
-            kubelet: Kubelet::start(&plane.api, plane.taints),
-            _machines: machine::start(&plane.api),
+            _machines: machine::start(&plane.api, kubelet.switch()),
+            kubelet,
             kubeconfig: plane.write("kubeconfig", &kubeconfig.to_string()),
             plane,
             serial: AtomicUsize::new(1),

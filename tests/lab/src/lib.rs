@@ -38,7 +38,7 @@
 //! | Start a workload | [`Scope::run`], [`Scope::run_on`], [`Scope::run_across`]; [`Scope::pods`] lists its pods |
 //! | Read and write objects | `create`, `apply`, `get`, `try_get`, `list`, `patch`, `patch_status` and `delete` on [`Scope`], or on [`Api`], to which a `Lab` derefs; [`Api::request`] for the rest; [`wait_until`], [`wait_for`] |
 //! | Steer the kubelet | Pod annotations [`START_DELAY`], [`STOP_DELAY`] and [`NEVER_READY`] (see [`annotate_pods`]); [`Scope::behave`] and [`Lab::behave_on_node`] with a [`Behaviour`]; [`Lab::kill_kubelet`], [`Scope::set_ready`], [`Scope::finish`] |
-//! | Reboot or replace a machine | The node annotation [`POWER`], which a command can set; [`Lab::boot`] |
+//! | Reboot or replace a machine | The node annotation [`POWER`], which a command can set; [`LEASE`] and [`BOOT_TIME`]; [`Lab::boot`] |
 //! | Act as someone | [`Lab::admin`], [`Lab::user`], [`Lab::service_account`] give a [`User`]: `grant`, `cmd`, `kubectl`, `kubeconfig`; [`Lab::client_certificate`] |
 //! | Run a program | [`Cmd`] (`run` gives an [`Output`], `spawn` a [`Running`] to signal), [`Lab::cmd`], [`Lab::kubectl`], [`Lab::kubectl_apply`] |
 //! | Prove what happened | [`User::requests`] and [`User::writes`] from the audit log; [`Scope::record`] for the history of pods or EndpointSlices |
@@ -82,7 +82,7 @@ pub use builders::{annotate_pods, is_ready, name_of, pod_spec};
 pub use cmd::{Cmd, Output, Running};
 pub use kubelet::{Behaviour, KUBELET, NEVER_READY, START_DELAY, STOP_DELAY};
 pub use lab::Lab;
-pub use machine::POWER;
+pub use machine::{BOOT_TIME, LEASE, POWER};
 pub use meter::{Measurement, meter_if_asked};
 pub use nix::sys::signal::Signal;
 pub use pki::Identity;

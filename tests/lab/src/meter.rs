@@ -1,4 +1,4 @@
-//! Wall time and peak memory of a command.
+//! Wall time, CPU time and peak memory of a command.
 //!
 //! The kernel reports the peak of all of a process's children together, the lab's servers among
 //! them. So this program starts itself again as a meter, whose only child is the command.
@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 
 use crate::{Cmd, Output};
 
@@ -16,6 +17,8 @@ const REPORT: &str = "SAFEOPS_LAB_METER";
 #[derive(Clone, Debug)]
 pub struct Measurement {
     pub wall: Duration,
+    /// User and system time, with that of its children.
+    pub cpu: Duration,
     /// Peak resident memory. It is never below the meter's own, about 3 MiB.
     pub peak_mib: f64,
     pub output: Output,
@@ -37,8 +40,8 @@ impl Cmd {
 
         let output = self.run();
         let figures = fs::read(&report).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let (wall, peak_mib) = figures.unwrap_or_else(|| panic!("the meter failed\n{output}"));
-        Measurement { wall, peak_mib, output }
+        let (wall, cpu, peak_mib) = figures.unwrap_or_else(|| panic!("the meter failed\n{output}"));
+        Measurement { wall, cpu, peak_mib, output }
     }
 }
 
@@ -52,8 +55,12 @@ pub fn meter_if_asked() {
     let start = Instant::now();
     let status = command.status().expect("the measured program starts");
     let wall = start.elapsed();
-    let peak = getrusage(UsageWho::RUSAGE_CHILDREN).expect("resource usage").max_rss() as f64;
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).expect("resource usage");
+    let cpu = (usage.user_time() + usage.system_time()).num_microseconds();
+    let cpu = Duration::from_micros(cpu.unsigned_abs());
+    let peak = usage.max_rss() as f64;
     let per_mib = if cfg!(target_os = "macos") { 1024.0 * 1024.0 } else { 1024.0 };
-    fs::write(report, serde_json::json!((wall, peak / per_mib)).to_string()).expect("the report");
+    fs::write(report, serde_json::json!((wall, cpu, peak / per_mib)).to_string())
+        .expect("the report");
     process::exit(status.code().unwrap_or(128));
 }

@@ -122,6 +122,20 @@ needs:
     scope: target
     consequence: cannot keep a pod's place in its PodDisruptionBudget while the pod leaves its Services
 
+  - step: roll
+    optional: true
+    apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+    namespace: kube-node-lease
+    consequence: waits 80s after a roll's command to see whether the node goes down
+  - step: roll
+    optional: true
+    resources: [services]
+    verbs: [list, watch]
+    scope: cluster
+    consequence: leaves a rolled node in its load balancers, and cannot take a primary's node last
+
   # Without these the drain goes on, and reports the check as unknown.
   - step: watch
     optional: true

@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::cluster::WatchEvent;
 use crate::k8s::{ObjectRef, Str, StringMap};
 use crate::roll::machine::{
-    CommandResult, DrainResult, Input, Outcome, Output, Reply, Request, Roll,
+    CommandResult, DrainResult, Input, LeaseReading, Outcome, Output, Reply, Request, Roll,
 };
 use crate::roll::objects::{Lifecycle, Node, Pod, PodState};
 use crate::roll::options::{Options, Wait};
 use crate::roll::pool::Pool;
 use crate::roll::record::Phase;
+use crate::roll::services::Service;
 use crate::roll::writes::RecordWrite;
 
 pub const STEP: Duration = Duration::from_secs(1);
@@ -21,6 +23,13 @@ pub const STEP: Duration = Duration::from_secs(1);
 pub struct FakeCluster {
     pub nodes: BTreeMap<Str, Node>,
     pub pods: Vec<Pod>,
+    pub services: Vec<Service>,
+    /// With a time, the kubelets have Leases, and each command reboots its node for that long. The
+    /// node stays Ready meanwhile.
+    pub silent_reboot: Option<Duration>,
+    /// By node, when its machine is up again.
+    pub off: BTreeMap<Str, Duration>,
+    pub check_passes: bool,
     /// Each node that got the command, and when.
     pub commands: Vec<(Str, Duration)>,
     /// What the command exits with, and whether it reboots or replaces the node. `None` hangs.
@@ -50,6 +59,8 @@ pub fn node(name: &str) -> Node {
         is_cordoned: false,
         is_ready: true,
         is_tainted_unavailable: false,
+        taints: Default::default(),
+        drain_run: None,
         boot_id: "0".into(),
         address: None,
         record: Ok(None),
@@ -61,7 +72,12 @@ pub fn pod(name: &str, node: &str, lifecycle: Lifecycle) -> Pod {
     let workload = ObjectRef::new(kind, "shop", name.split('-').next().unwrap());
     Pod {
         uid: name.into(),
+        namespace: "shop".into(),
         name: name.into(),
+        labels: StringMap::from_iter([(Str::from("app"), workload.name.clone())]).into(),
+        started: None,
+        is_detached: false,
+        is_operators_primary: false,
         node: node.into(),
         workload,
         lifecycle,
@@ -74,6 +90,10 @@ impl FakeCluster {
         Self {
             nodes: nodes.into_iter().map(|node| (node.name.clone(), node)).collect(),
             pods: Vec::new(),
+            services: Vec::new(),
+            silent_reboot: None,
+            off: BTreeMap::new(),
+            check_passes: true,
             commands: Vec::new(),
             command: (Some(0), true),
             most_unavailable: 0,
@@ -107,14 +127,22 @@ impl FakeCluster {
                 std::mem::take(&mut self.due).into_iter().partition(|it| it.0 <= self.clock);
             self.due = later;
             Vec::into_iter(now).for_each(|(_, it)| inputs.extend(self.happen(it, options)));
-            let available = self.nodes.values().filter(|it| !it.is_unavailable()).count();
+            for (name, _) in self.off.extract_if(.., |_, up| *up <= self.clock) {
+                self.nodes.get_mut(&name).unwrap().boot_id = format!("{:?}", self.clock).into();
+            }
+            let is_available =
+                |node: &&Node| !node.is_unavailable() && !self.off.contains_key(&node.name);
+            let available = self.nodes.values().filter(is_available).count();
             self.most_unavailable = self.most_unavailable.max(pool.record.size - available);
             if !meanwhile(self, &mut inputs) {
                 return None;
             }
             let nodes = WatchEvent::Replaced(self.nodes.values().cloned().collect());
-            let watches =
-                [Input::Nodes(nodes), Input::Pods(WatchEvent::Replaced(self.pods.clone()))];
+            let watches = [
+                Input::Nodes(nodes),
+                Input::Pods(WatchEvent::Replaced(self.pods.clone())),
+                Input::Services(WatchEvent::Replaced(self.services.clone())),
+            ];
             for output in roll.step(watches.into_iter().chain(inputs), start + self.clock) {
                 self.later(Happening::Output(output));
             }
@@ -142,6 +170,18 @@ impl FakeCluster {
             Happening::Output(Output::Terminate(place)) => {
                 return Some(Input::Reply(place, Reply::Exited(CommandResult::Status(143))));
             }
+            Happening::Output(Output::Drain(nodes)) => {
+                for (place, name) in nodes {
+                    self.nodes.entry(name.clone()).and_modify(|node| node.is_cordoned = true);
+                    self.drained.push(name);
+                    let drained = DrainResult::Drained { moved: 1, warnings: Vec::new() };
+                    self.later(Happening::Reply(Input::Reply(place, Reply::Drained(drained))));
+                }
+            }
+            Happening::Output(Output::Check) => {
+                let result = if self.check_passes { Ok(()) } else { Err("failed".into()) };
+                self.later(Happening::Reply(Input::Checked(result)));
+            }
             Happening::Output(Output::Tell(..)) => {}
             Happening::Down(name, wait) => {
                 let old = self.nodes.remove(&name)?;
@@ -166,18 +206,31 @@ impl FakeCluster {
 
     fn answer(&mut self, request: Request, options: &Options) -> Option<Reply> {
         Some(match request {
-            Request::Record(write) => Reply::Recorded(self.store(&write)),
-            Request::Drain(name) => {
-                self.nodes.entry(name.clone()).and_modify(|node| node.is_cordoned = true);
-                self.drained.push(name);
-                Reply::Drained(DrainResult::Drained { moved: 1, warnings: Vec::new() })
+            Request::Record(write) => {
+                Reply::Recorded(self.store(&write).map(|it| it.map(Box::new)))
             }
+            Request::Withdraw(pods) => {
+                let named =
+                    self.pods.iter_mut().filter(|pod| pods.iter().any(|it| it.1 == pod.name));
+                named.for_each(|pod| pod.state = PodState::Withdrawn);
+                Reply::Withdrawn(Ok(()))
+            }
+            Request::ReadLease(name) => Reply::Lease(match self.silent_reboot {
+                None => LeaseReading::Absent,
+                Some(time) => {
+                    let alive = self.off.get(&name).map_or(self.clock, |up| *up - time);
+                    let renewed = Timestamp::from_second(alive.as_secs() as i64 / 10 * 10).unwrap();
+                    LeaseReading::Held { renewed, duration: Duration::from_secs(40) }
+                }
+            }),
             Request::Run(host) => {
                 assert!(self.drained.contains(&host.name), "{} is not drained", host.name);
                 let phase = self.nodes.get(&host.name).map(|it| (it.is_cordoned, it.phase()));
                 assert!(matches!(phase, None | Some((true, Some(Phase::Running)))), "{phase:?}");
                 self.commands.push((host.name.clone(), self.clock));
-                if self.command.1 && options.wait != Wait::Ready {
+                if let (Some(time), true) = (self.silent_reboot, self.command.1) {
+                    self.off.insert(host.name, self.clock + time);
+                } else if self.command.1 && options.wait != Wait::Ready {
                     self.happen(Happening::Down(host.name, options.wait), options);
                 }
                 Reply::Exited(CommandResult::Status(self.command.0?))
@@ -185,7 +238,10 @@ impl FakeCluster {
             Request::Uncordon(name) => {
                 self.drained.retain(|it| *it != name);
                 let node = self.nodes.get_mut(&name)?;
-                assert!(node.is_ready, "{name} was uncordoned while it was down");
+                assert!(
+                    node.is_ready && !self.off.contains_key(&name),
+                    "{name} was uncordoned while it was down"
+                );
                 node.is_cordoned = false;
                 Reply::Uncordoned(Ok(true))
             }

@@ -1,4 +1,6 @@
+mod around_the_command;
 mod fake_cluster;
+mod team;
 
 use std::time::Duration;
 
@@ -26,6 +28,9 @@ pub fn options(wait: Wait, width: usize) -> Options {
         soak: Duration::ZERO,
         by: None,
         on_blocked: OnBlocked::Stop,
+        check: None,
+        until: None,
+        resumes_any: false,
     }
 }
 
@@ -62,6 +67,9 @@ fn killed_at_any_point_it_keeps_its_order_and_width_and_does_no_node_twice() {
         let before = cluster.nodes.clone();
         cluster.latency = random.u32(1..6);
         let wait = [Wait::Ready, Wait::Reboot, Wait::Replacement][seed as usize % 3];
+        if wait != Wait::Replacement && seed % 2 == 0 {
+            cluster.silent_reboot = Some(Duration::from_secs(random.u64(5..45)));
+        }
         let options = Options { by: Some("zone".into()), ..options(wait, width) };
 
         let mut finished = Vec::new();
@@ -70,7 +78,7 @@ fn killed_at_any_point_it_keeps_its_order_and_width_and_does_no_node_twice() {
                 let is_out = |it: &&Node| it.is_cordoned;
                 let out = Vec::from_iter(cluster.nodes.values().filter(is_out));
                 assert!(out.len() < 2 || !out.iter().any(|it| it.is_control_plane), "seed {seed}");
-                random.u8(..40) > 0
+                random.u8(..if cluster.silent_reboot.is_some() { 120 } else { 40 }) > 0
             });
             match ending {
                 Some(outcome) => break outcome,
@@ -89,7 +97,8 @@ fn killed_at_any_point_it_keeps_its_order_and_width_and_does_no_node_twice() {
             "seed {seed}"
         );
         // Only a command whose effect cannot be seen is ever repeated.
-        let most = if wait == Wait::Ready { usize::MAX } else { 1 };
+        let is_unseen = wait == Wait::Ready && cluster.silent_reboot.is_none();
+        let most = if is_unseen { usize::MAX } else { 1 };
         assert!(
             before.keys().all(|it| (1..=most).contains(&cluster.commands_on(it))),
             "seed {seed}"

@@ -1,0 +1,139 @@
+//! Between a node's drain and its command: it leaves external load balancers, and its DaemonSet pods
+//! leave their Services, wherever another node serves.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::member::{Context, Member, Stage, Withdrawal};
+use super::messages::Request;
+use crate::k8s::{Kind, ObjectRef, Str};
+use crate::report::{Finding, Severity};
+use crate::roll::cache::Cache;
+use crate::roll::ids;
+use crate::roll::objects::{Node, Pod, PodState};
+use crate::roll::record::{Phase, RollRecord};
+use crate::roll::services::{self, Service};
+
+/// The least time between two requests to mark a node's pods not ready.
+const AGAIN: Duration = Duration::from_millis(100);
+/// The command waits this long, beyond the settle time, for pods that keep turning ready again.
+const MOST_DELAY: Duration = Duration::from_secs(10);
+
+/// A cordoned node is about to go down too.
+fn serves_on(other: &Node, node: &Node) -> bool {
+    other.name != node.name && !other.is_unavailable()
+}
+
+/// Whether the node is a target of a load balancer, and each such balancer has another.
+pub fn should_leave_balancers(node: &Node, cache: &Cache) -> bool {
+    let is_other_target = |other: &Node| serves_on(other, node) && !other.is_excluded();
+    if !node.is_ready || node.is_excluded() {
+        return false;
+    }
+    let balanced = || cache.services().filter(|service| service.is_balanced_over_nodes());
+    let mut is_target = balanced().any(|service| !service.is_node_local());
+    let local = balanced().filter(|service| service.is_node_local());
+    for (_, ready) in services::endpoints(local, cache.pods()) {
+        if ready.iter().any(|pod| pod.node == node.name) {
+            if !ready.iter().filter_map(|pod| cache.node(&pod.node)).any(is_other_target) {
+                return false;
+            }
+            is_target = true;
+        }
+    }
+    is_target && cache.nodes().any(is_other_target)
+}
+
+/// The UIDs of the node's DaemonSet pods that are behind a Service, and can leave all of theirs.
+pub fn pods_to_withdraw(node: &Node, is_excluded: bool, cache: &Cache) -> BTreeSet<Str> {
+    let own = cache.pods_on(&node.name).filter(|pod| pod.is_of_daemon_set() && pod.is_ready());
+    let own = Vec::from_iter(own);
+    let heeds_them = |service: &&Service| {
+        !service.spec.publish_not_ready_addresses && own.iter().any(|pod| service.selects(pod))
+    };
+    let all = services::endpoints(cache.services().filter(heeds_them), cache.pods());
+    let can_spare = |(service, ready): &(&Service, Vec<&Pod>)| {
+        let mut nodes = ready.iter().filter_map(|pod| cache.node(&pod.node));
+        // With the policy Local the node would drop what a load balancer still sends it.
+        nodes.any(|other| serves_on(other, node)) && (is_excluded || !service.is_node_local())
+    };
+    let mut uids = BTreeSet::new();
+    for pod in &own {
+        let mut services = all.iter().filter(|(service, _)| service.selects(pod)).peekable();
+        if services.peek().is_some() && services.all(can_spare) {
+            uids.insert(pod.uid.clone());
+        }
+    }
+    uids
+}
+
+impl Member {
+    /// Follows the drain.
+    pub fn leave_traffic(&mut self, context: &mut Context<'_>) {
+        self.withdrawal = None;
+        let node = self.observed(context.cache);
+        if node.is_some_and(|node| should_leave_balancers(node, context.cache)) {
+            let record = RollRecord { excluded: true, ..self.record.clone() };
+            self.store(record, Stage::LeavingTraffic, context);
+        } else {
+            self.enter(Stage::LeavingTraffic, context);
+        }
+    }
+
+    pub fn await_quiet(&mut self, context: &mut Context<'_>) {
+        let Context { cache, options, now, .. } = *context;
+        if self.record.excluded && now - self.since < options.balancer_time() {
+            return self.wait_for(Some("load balancers to stop using it".into()), now);
+        }
+        if self.withdrawal.is_none()
+            && !options.settle().is_zero()
+            && let Some(node) = self.observed(cache)
+        {
+            let pods = pods_to_withdraw(node, self.record.excluded || node.is_excluded(), cache);
+            let next_request = Some(now);
+            self.withdrawal = Some(Withdrawal { pods, began: now, last_ready: now, next_request });
+        }
+        self.keep_withdrawn(context);
+        let is_settling = self.withdrawal.as_ref().is_some_and(|withdrawal| {
+            !withdrawal.pods.is_empty()
+                && now - withdrawal.last_ready < options.settle()
+                && now - withdrawal.began < options.settle() + MOST_DELAY
+        });
+        if is_settling {
+            self.wait_for(Some("its DaemonSet pods to leave their Services".into()), now);
+        } else {
+            self.note_last_start(cache);
+            self.advance(Phase::Running, Stage::Running, context);
+        }
+    }
+
+    /// A kubelet that lives marks the pods ready again every 10 s, and may then go down.
+    pub fn keep_withdrawn(&mut self, context: &mut Context<'_>) {
+        let Some(withdrawal) = &mut self.withdrawal else { return };
+        let is_back =
+            |pod: &&Pod| pod.state == PodState::Ready && withdrawal.pods.contains(&pod.uid);
+        let ready = context.cache.pods_on(&self.node).filter(is_back);
+        let ready = Vec::from_iter(ready.map(|pod| (pod.namespace.clone(), pod.name.clone())));
+        if ready.is_empty() {
+            return;
+        }
+        withdrawal.last_ready = context.now;
+        if withdrawal.next_request.take_if(|due| *due <= context.now).is_some() {
+            self.request(Request::Withdraw(ready), context);
+        }
+    }
+
+    /// An error holds the server's refusal.
+    pub fn on_withdrawal(&mut self, result: Result<(), String>, context: &mut Context<'_>) {
+        let Some(withdrawal) = &mut self.withdrawal else { return };
+        withdrawal.next_request = Some(context.now + AGAIN);
+        if let Err(refusal) = result {
+            withdrawal.pods.clear();
+            let message = format!(
+                "Its DaemonSet pods stayed in their Services during the command: {refusal}"
+            );
+            let finding = Finding::new(ids::DAEMON_SET_IN_SERVICE, Severity::Warning, message);
+            context.findings.push(finding.on(ObjectRef::of(&Kind::NODE, "", &self.node)));
+        }
+    }
+}
