@@ -48,3 +48,11 @@ pub trait Observer {
     /// Replaces what was told before. No lines means that the drain is over.
     fn progress(&mut self, lines: &[ProgressLine]);
 }
+
+/// For work whose steps nobody is shown.
+pub struct Silent;
+
+impl Observer for Silent {
+    fn event(&mut self, _: &Event) {}
+    fn progress(&mut self, _: &[ProgressLine]) {}
+}

@@ -22,7 +22,7 @@ pub mod run;
 mod sample;
 pub mod scheduler;
 pub mod services;
-mod settle_timer;
+pub mod settle_timer;
 pub mod snapshot;
 pub mod undo;
 pub mod view;

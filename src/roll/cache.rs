@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::objects::{Node, Pod, PodState};
-use super::services::Service;
 use crate::cluster::WatchEvent;
+use crate::drain::snapshot::Service;
 use crate::k8s::{ObjectRef, Str};
 
 #[derive(Default)]

@@ -24,12 +24,11 @@ use super::options::Options;
 use super::process::Launcher;
 use super::record::{self, RollRecord};
 use super::room::Departures;
-use super::services::Service;
 use super::{liveness, order, writes};
 use crate::cluster::{self, Client, Source};
 use crate::drain::writes::cordon::Intent;
 use crate::drain::writes::node_event::{self, NodeEvent};
-use crate::k8s::{Kind, ListOptions, Str};
+use crate::k8s::{Kind, ListOptions, Str, decode};
 
 /// The state machine's timers, and the progress shown, are this fine.
 const TICK: Duration = Duration::from_millis(100);
@@ -131,9 +130,10 @@ impl<O: Observer> Driver<'_, O> {
         let (pods, running) =
             (Kind::POD, ListOptions { fields: Some(UNFINISHED.into()), ..ListOptions::all() });
         let services = Kind::SERVICE;
+        let decode_service = |json: &[u8]| decode(json);
         let on_service = |event| channels.send(Input::Services(event));
         futures::join!(
-            self.client.list_and_watch(&services, &all, &Service::decode, on_service),
+            self.client.list_and_watch(&services, &all, &decode_service, on_service),
             channels.interrupt.clone().map(|()| channels.send(Input::Interrupted)),
             self.client
                 .list_and_watch(&nodes, &all, &Node::decode, |it| channels.send(Input::Nodes(it))),
@@ -150,15 +150,11 @@ impl<O: Observer> Driver<'_, O> {
     ) {
         let mut options = self.options.drain_of(Vec::new());
         options.reason = Some(self.reason());
-        let drains = Drains {
-            source: self.source,
-            client: self.client,
-            options: &options,
-            departures: (self.options.max_unavailable.of(self.record.size).get() > 1)
-                .then_some(&channels.departures),
-            send: &|input| channels.send(input),
-        };
-        drains.serve(requests, &channels.interrupt).await;
+        let is_wide = self.options.max_unavailable.of(self.record.size).get() > 1;
+        let departures = is_wide.then_some(&channels.departures);
+        let send = |input| channels.send(input);
+        let drains = Drains::new(self.source, &options, departures, &send);
+        drains.serve(self.client, requests, &channels.interrupt).await;
         std::future::pending().await
     }
 

@@ -12,10 +12,6 @@ use crate::drain;
 use crate::drain::snapshot::gather::Targets;
 use crate::k8s::{Str, duration};
 
-const SETTLE: Duration = Duration::from_secs(3);
-/// A cloud's API and a balancer's health checks take this many times longer than kube-proxy.
-const BALANCER_FACTOR: u32 = 5;
-
 #[derive(Clone, Debug)]
 pub struct Options {
     /// For each node's drain. Its targets are the pool.
@@ -113,16 +109,6 @@ pub fn parse_until(text: &str, now: &Zoned) -> Result<Timestamp, UntilError> {
 }
 
 impl Options {
-    /// How long a node's DaemonSet pods are out of their Services before its command.
-    pub fn settle(&self) -> Duration {
-        self.drain.settle.unwrap_or(SETTLE)
-    }
-
-    /// How long a load balancer gets to drop a node, and to take it back.
-    pub fn balancer_time(&self) -> Duration {
-        self.settle().saturating_mul(BALANCER_FACTOR)
-    }
-
     /// How long after the command's end the reboot comes that it schedules.
     pub fn scheduled_delay(&self) -> Duration {
         self.command.as_ref().map(NodeCommand::scheduled_delay).unwrap_or_default()

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::objects::{Lifecycle, Pod, PodState};
-use super::services::{self, Service};
+use super::services;
+use crate::drain::snapshot::Service;
 use crate::k8s::{ObjectRef, Str};
 
 /// What the pods, as they are placed now, say of the order of nodes.

@@ -1,67 +1,17 @@
 //! Services, and the pods that are their endpoints.
 
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
 
 use super::objects::Pod;
-use crate::k8s::{DecodeError, Meta, StringMap, decode};
+use crate::drain::snapshot::Service;
 
-/// What a roll keeps of a Service.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Service {
-    pub metadata: Meta,
-    pub spec: ServiceSpec,
+pub fn selects(service: &Service, pod: &Pod) -> bool {
+    service.metadata.namespace == pod.namespace && service.selects(&pod.labels)
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ServiceSpec {
-    /// Empty selects no pod.
-    selector: StringMap,
-    r#type: ServiceType,
-    external_traffic_policy: TrafficPolicy,
-    pub publish_not_ready_addresses: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-enum ServiceType {
-    LoadBalancer,
-    NodePort,
-    #[default]
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-enum TrafficPolicy {
-    Local,
-    #[default]
-    #[serde(other)]
-    Cluster,
-}
-
-impl Service {
-    pub fn decode(json: &[u8]) -> Result<Self, DecodeError> {
-        decode(json)
-    }
-
-    pub fn selects(&self, pod: &Pod) -> bool {
-        let selector = &self.spec.selector;
-        self.metadata.namespace == pod.namespace
-            && !selector.is_empty()
-            && selector.iter().all(|(key, value)| pod.labels.get(key) == Some(value.as_str()))
-    }
-
-    /// Whether a load balancer may send its requests to nodes. An Ingress does so for a NodePort.
-    pub fn is_balanced_over_nodes(&self) -> bool {
-        self.spec.r#type != ServiceType::Other
-    }
-
-    /// Whether a node passes a load balancer's requests only to its own pods.
-    pub fn is_node_local(&self) -> bool {
-        self.spec.external_traffic_policy == TrafficPolicy::Local
-    }
+/// Whether a load balancer may send its requests to nodes. An Ingress does so for a NodePort.
+pub fn is_balanced_over_nodes(service: &Service) -> bool {
+    ["LoadBalancer", "NodePort"].contains(&service.spec.r#type.as_str())
 }
 
 /// Each Service with its ready pods.
@@ -89,7 +39,7 @@ pub fn endpoints<'s, 'p>(
             let label = (pod.namespace.as_str(), key.as_str(), value.as_str());
             for position in by_label.get(&label).into_iter().flatten() {
                 let (service, ready) = &mut all[*position];
-                if service.selects(pod) {
+                if service.selects(&pod.labels) {
                     ready.push(pod);
                 }
             }

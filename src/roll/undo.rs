@@ -13,7 +13,7 @@ use super::record::{Phase, RollRecord};
 use super::writes::{self, RecordWrite};
 use super::{ids, liveness, pool, run_folder, view};
 use crate::cluster::{Client, Source};
-use crate::drain::events::{Event, Observer, ProgressLine};
+use crate::drain::events::{Observer, Silent};
 use crate::drain::options::DryRun;
 use crate::drain::undo;
 use crate::k8s::{Kind, ObjectRef};
@@ -73,11 +73,6 @@ pub(super) async fn finish(
     options: &Options,
     record: &RollRecord,
 ) -> Vec<Finding> {
-    struct Silent;
-    impl Observer for Silent {
-        fn event(&mut self, _: &Event) {}
-        fn progress(&mut self, _: &[ProgressLine]) {}
-    }
     let started = Instant::now();
     loop {
         let attempt = async {

@@ -11,6 +11,7 @@ use super::options::{OnBlocked, Options};
 use super::plan::Plan;
 use super::pool::Pool;
 use super::record::Phase;
+use crate::drain::view::missing_flags;
 use crate::k8s::{Kind, ObjectRef, Str, duration};
 use crate::report::{Advice, Block, Command, Finding, PlainDetail, Report, Severity, Table, Tone};
 use crate::words;
@@ -73,7 +74,8 @@ pub fn plan(pool: &Pool, options: &Options, plan: Plan) -> Report {
     detail.json.extend([("nodes".into(), states.collect()), ("waves".into(), json!(waves))]);
     let subjects = pool.nodes.iter().map(|node| node_ref(&node.name)).collect();
     let unfinished = is_refused && !findings.iter().any(|it| options.drain.policy.fails(it));
-    Report { findings, subjects, unfinished, ..Report::new(COMMAND, ok, failed) }
+    let epilogue = Vec::from_iter(missing_flags::advice(&findings, &options.drain));
+    Report { findings, subjects, unfinished, epilogue, ..Report::new(COMMAND, ok, failed) }
         .with_detail(detail)
 }
 

@@ -197,3 +197,23 @@ fn a_node_that_is_down_in_a_later_zone_holds_a_slot() {
     );
     assert_eq!(waves(&pool, ""), [[1], [0]]);
 }
+
+#[test]
+fn a_node_joins_a_drain_that_is_under_way_and_leaves_it_first() {
+    let pool = Pool::new(Lab::shared(), 4, |scope, nodes| {
+        scope.run_on(scope.deployment("slow", 2), nodes[0]);
+        scope.run_across(scope.deployment("web", 0), nodes);
+        scope.run(scope.pdb("web", json!({"maxUnavailable": 2})));
+    });
+    let lab = pool.scope.lab();
+    lab.behave_on_node(&pool.names[0], Behaviour::never_stop());
+    // A node that is cordoned already goes first.
+    lab.kubectl().args(["cordon", &pool.names[0]]).run().expect_code(0);
+    let mut run = pool.roll("--max-unavailable 2").spawn();
+    run.wait_for_output("done (3 of 4)");
+    assert_eq!(pool.phase(&pool.names[0]), "draining");
+    lab.behave_on_node(&pool.names[0], Behaviour::default());
+    run.wait().expect_code(0);
+    pool.assert_each_had_the_command_once();
+    assert!(pool.pods.least_ready("web") >= 2 && pool.pods.least_ready("slow") >= 1);
+}

@@ -12,8 +12,8 @@ use crate::cluster::{ApiError, WatchEvent};
 use crate::drain::snapshot::{Pdb, WorkloadRef, Workloads};
 use crate::k8s::Str;
 
-pub struct Cache<'a> {
-    workloads: &'a Workloads,
+#[derive(Default)]
+pub struct Cache {
     stores: Vec<Store>,
     positions: BTreeMap<Watch, usize>,
     /// The store that has each workload's pods.
@@ -44,14 +44,11 @@ struct Store {
     stale: Option<StaleWatch>,
     /// For pods: their UIDs, each with when it became ready by our own clock, as the node's may differ.
     by_workload: FxHashMap<WorkloadRef, BTreeMap<Str, Option<Instant>>>,
+    /// By UID, the key under which each pod is in `by_workload`.
+    workload_of: FxHashMap<Str, WorkloadRef>,
 }
 
-impl<'a> Cache<'a> {
-    pub fn new(workloads: &'a Workloads) -> Self {
-        let (stores, positions, replica_stores) = Default::default();
-        Self { workloads, stores, positions, replica_stores, last_watch_error: None }
-    }
-
+impl Cache {
     /// Returns whether the watch is new, and so must be started.
     pub fn open(&mut self, watch: &Watch, now: Instant) -> bool {
         let is_new = !self.positions.contains_key(watch);
@@ -77,7 +74,33 @@ impl<'a> Cache<'a> {
         }
     }
 
-    pub fn apply(&mut self, watch: &Watch, event: WatchEvent<Object>, now: Instant) {
+    /// Closes the watches that serve none of these workloads, and returns them.
+    pub fn keep_only(&mut self, workloads: &BTreeSet<WorkloadRef>) -> Vec<Watch> {
+        self.replica_stores.retain(|workload, _| workloads.contains(workload));
+        let in_use: FxHashSet<usize> = self.replica_stores.values().copied().collect();
+        let namespaces: FxHashSet<&Str> =
+            workloads.iter().map(|workload| &workload.namespace).collect();
+        let is_unused = |(watch, position): &(&Watch, &usize)| match watch {
+            Watch::Replicas(..) => !in_use.contains(position),
+            Watch::Pdbs(Some(namespace))
+            | Watch::EndpointSlices(namespace)
+            | Watch::Workloads(_, namespace)
+            | Watch::WarningEvents(namespace) => !namespaces.contains(namespace),
+            _ => false,
+        };
+        let unused = self.positions.iter().filter(is_unused).map(|(watch, _)| watch.clone());
+        let mut unused = Vec::from_iter(unused);
+        unused.retain(|watch| self.close(watch));
+        unused
+    }
+
+    pub fn apply(
+        &mut self,
+        watch: &Watch,
+        event: WatchEvent<Object>,
+        workloads: &Workloads,
+        now: Instant,
+    ) {
         let Some(store) = self.positions.get(watch).map(|at| &mut self.stores[*at]) else { return };
         match event {
             WatchEvent::Replaced(objects) => {
@@ -85,13 +108,13 @@ impl<'a> Cache<'a> {
                 let gone: Vec<Str> =
                     store.objects.keys().filter(|key| !listed.contains(*key)).cloned().collect();
                 for key in gone {
-                    store.remove(&key, self.workloads);
+                    store.remove(&key);
                 }
-                objects.into_iter().for_each(|object| store.put(object, self.workloads, now));
+                objects.into_iter().for_each(|object| store.put(object, workloads, now));
                 (store.has_listed, store.stale) = (true, None);
             }
-            WatchEvent::Applied(object) => store.put(object, self.workloads, now),
-            WatchEvent::Deleted(object) => drop(store.remove(&object.key(), self.workloads)),
+            WatchEvent::Applied(object) => store.put(object, workloads, now),
+            WatchEvent::Deleted(object) => drop(store.remove(&object.key())),
             WatchEvent::Stale(error) => {
                 store.stale.get_or_insert(StaleWatch { since: now, cause: None }).cause =
                     Some(error);
@@ -115,7 +138,7 @@ impl<'a> Cache<'a> {
         Some(&self.stores[*self.positions.get(watch)?])
     }
 
-    fn objects(&self, watch: &Watch) -> impl Iterator<Item = &Object> + use<'_, 'a> {
+    fn objects(&self, watch: &Watch) -> impl Iterator<Item = &Object> + use<'_> {
         self.store(watch).into_iter().flat_map(|store| store.objects.values())
     }
 
@@ -143,7 +166,7 @@ impl<'a> Cache<'a> {
         }
     }
 
-    pub fn pods_on(&self, node: &Str) -> impl Iterator<Item = &ObservedPod> + use<'_, 'a> {
+    pub fn pods_on(&self, node: &Str) -> impl Iterator<Item = &ObservedPod> + use<'_> {
         self.objects(&Watch::PodsOn(node.clone())).filter_map(as_pod)
     }
 
@@ -155,7 +178,7 @@ impl<'a> Cache<'a> {
     pub fn replicas(
         &self,
         workload: &WorkloadRef,
-    ) -> impl Iterator<Item = (&ObservedPod, Option<Instant>)> + use<'_, 'a> {
+    ) -> impl Iterator<Item = (&ObservedPod, Option<Instant>)> + use<'_> {
         let store = self.replica_stores.get(workload).map(|at| &self.stores[*at]);
         let pods = store.and_then(|store| Some((store, store.by_workload.get(workload)?)));
         pods.into_iter().flat_map(|(store, pods)| {
@@ -240,23 +263,25 @@ fn as_pod(object: &Object) -> Option<&ObservedPod> {
 impl Store {
     fn put(&mut self, object: Object, workloads: &Workloads, now: Instant) {
         let key = object.key();
-        let earlier = self.remove(&key, workloads);
+        let earlier = self.remove(&key);
         if let Some(ObservedPod { pod, .. }) = as_pod(&object) {
             let is_same = |(old, _): &(Object, _)| {
                 as_pod(old).is_some_and(|it| it.pod.ready_since == pod.ready_since)
             };
             let ready_at =
                 earlier.filter(is_same).and_then(|(_, ready_at)| ready_at).unwrap_or(now);
-            let pods = self.by_workload.entry(WorkloadRef::of(pod, workloads)).or_default();
+            let workload = WorkloadRef::of(pod, workloads);
+            self.workload_of.insert(key.clone(), workload.clone());
+            let pods = self.by_workload.entry(workload).or_default();
             pods.insert(key.clone(), pod.is_ready().then_some(ready_at));
         }
         self.objects.insert(key, object);
     }
 
-    fn remove(&mut self, key: &Str, workloads: &Workloads) -> Option<(Object, Option<Instant>)> {
+    fn remove(&mut self, key: &Str) -> Option<(Object, Option<Instant>)> {
         let object = self.objects.remove(key)?;
-        let pods = as_pod(&object)
-            .and_then(|it| self.by_workload.get_mut(&WorkloadRef::of(&it.pod, workloads)));
+        let workload = self.workload_of.remove(key);
+        let pods = workload.and_then(|workload| self.by_workload.get_mut(&workload));
         let ready_at = pods.and_then(|pods| pods.remove(key)).flatten();
         Some((object, ready_at))
     }
@@ -290,16 +315,26 @@ mod tests {
             .unwrap()
         };
         let web = WorkloadRef::of(&as_pod(&object("web-0")).unwrap().pod, &workloads);
-        let mut cache = Cache::new(&workloads);
+        let mut cache = Cache::default();
         assert!(cache.open(&watch, start) && !cache.open(&watch, start) && cache.stale().is_some());
         cache.assign(&watch, vec![web.clone()]);
-        cache.apply(&watch, WatchEvent::Replaced(vec![object("web-0"), object("web-1")]), start);
+        cache.apply(
+            &watch,
+            WatchEvent::Replaced(vec![object("web-0"), object("web-1")]),
+            &workloads,
+            start,
+        );
         assert!(cache.stale().is_none());
 
         let later = start + Duration::from_secs(5);
-        cache.apply(&watch, refused(500), later);
+        cache.apply(&watch, refused(500), &workloads, later);
         assert_eq!(cache.stale().map(|it| it.since), Some(later));
-        cache.apply(&watch, WatchEvent::Replaced(vec![object("web-1"), object("web-2")]), later);
+        cache.apply(
+            &watch,
+            WatchEvent::Replaced(vec![object("web-1"), object("web-2")]),
+            &workloads,
+            later,
+        );
         let pods: Vec<_> =
             cache.replicas(&web).map(|(it, at)| (it.pod.name.as_str(), at)).collect();
         assert_eq!(pods, [("web-1", Some(start)), ("web-2", Some(later))]);
@@ -312,9 +347,9 @@ mod tests {
         for (event, attached) in
             [(refused(500), 1), (refused(403), 0), (WatchEvent::Replaced(vec![]), 0)]
         {
-            let mut cache = Cache::new(&workloads);
+            let mut cache = Cache::default();
             cache.open(&Watch::VolumeAttachments, now);
-            cache.apply(&Watch::VolumeAttachments, event, now);
+            cache.apply(&Watch::VolumeAttachments, event, &workloads, now);
             assert_eq!(cache.attached(&"a".into(), &volumes).len(), attached);
             assert!(cache.stale().is_none());
         }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::future::{AbortHandle, Abortable, join_all};
+use futures::future::{AbortHandle, Abortable, LocalBoxFuture, join_all};
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use tokio::sync::Notify;
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::executor::{Closing, Executor, NodeCleanup, NodeClosing};
@@ -38,15 +38,24 @@ const LAST_REPLIES: Duration = Duration::from_secs(1);
 /// For cleanup up. Short, as the user may be waiting at a terminal. What is left, `--undo` restores.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-struct Driver<'d> {
+/// Makes the requests of one executor.
+pub(super) struct Driver<'d> {
     client: &'d Client,
     options: &'d Options,
-    settle: Duration,
-    run: Str,
+    pub run: Str,
     inputs: UnboundedSender<Input>,
     watches: RefCell<BTreeMap<Watch, AbortHandle>>,
     /// How each node was found, by its place in the run.
     found: RefCell<BTreeMap<usize, cordon::State>>,
+}
+
+/// The requests that are under way, and the answers that the executor has yet to take in.
+pub(super) struct Requests<'d> {
+    driver: &'d Driver<'d>,
+    in_flight: FuturesUnordered<LocalBoxFuture<'d, ()>>,
+    inbox: UnboundedReceiver<Input>,
+    inputs: Vec<Input>,
+    shown: Instant,
 }
 
 pub async fn execute<'a>(
@@ -56,67 +65,94 @@ pub async fn execute<'a>(
     interrupt: impl Future<Output = ()>,
     observer: &mut impl Observer,
 ) -> Outcome {
-    let (inputs, mut inbox) = unbounded_channel();
-    let (watches, found) = Default::default();
-    let driver = Driver {
-        client,
-        options: planner.options,
-        settle: planner.guards.settle,
-        run: new_run(),
-        inputs,
-        watches,
-        found,
-    };
+    let (driver, inbox) = Driver::new(client, planner.options);
+    let mut requests = Requests::new(&driver, inbox);
     let mut executor = Executor::new(driver.run.clone(), planner, plan, Instant::now());
-    let mut in_flight = FuturesUnordered::new();
-    let (mut interrupt, mut interrupted, mut shown) = (pin!(interrupt), false, Instant::now());
-    let mut inputs = Vec::new();
+    let mut interrupt = pin!(interrupt);
+    let mut interrupted = false;
     while !interrupted {
-        for output in executor.step(inputs.drain(..), Instant::now()) {
-            match output {
-                Output::Tell(event) => observer.event(&event),
-                request => in_flight.push(driver.send(request)),
-            }
-        }
+        requests.step(&mut executor, observer);
         if executor.is_over() {
             break;
-        }
-        if shown.elapsed() >= TICK {
-            observer.progress(&progress::lines(&executor.state()));
-            shown = Instant::now();
         }
         tokio::select! {
             biased;
             () = &mut interrupt => interrupted = true,
-            Some(()) = in_flight.next() => {}
-            _ = inbox.recv_many(&mut inputs, usize::MAX) => {}
-            () = sleep(TICK) => {}
-        }
-        inputs.extend(std::iter::from_fn(|| inbox.try_recv().ok()));
-    }
-
-    let deadline = Instant::now() + LAST_REPLIES;
-    loop {
-        inputs.extend(std::iter::from_fn(|| inbox.try_recv().ok()));
-        for output in executor.wind_down(inputs.drain(..), Instant::now()) {
-            if let Output::Tell(event) = output {
-                observer.event(&event);
-            }
-        }
-        tokio::select! {
-            biased;
-            () = std::future::ready(()), if !executor.has_writes_in_flight() => break,
-            () = sleep_until(deadline) => break,
-            Some(()) = in_flight.next() => {}
+            () = requests.await_news() => {}
         }
     }
-    drop(in_flight);
+    requests.wind_down(&mut executor, observer).await;
     let (nodes, findings) = driver.close(executor.close(), observer).await;
     observer.progress(&[]);
     Outcome { nodes, findings, interrupted }
 }
 
-impl Driver<'_> {
+impl<'d> Requests<'d> {
+    pub fn new(driver: &'d Driver<'d>, inbox: UnboundedReceiver<Input>) -> Self {
+        let in_flight = FuturesUnordered::new();
+        Self { driver, in_flight, inbox, inputs: Vec::new(), shown: Instant::now() }
+    }
+
+    fn take_inputs(&mut self) -> Vec<Input> {
+        self.inputs.extend(std::iter::from_fn(|| self.inbox.try_recv().ok()));
+        std::mem::take(&mut self.inputs)
+    }
+
+    /// Tells the executor what has happened, and starts the requests that it asks for.
+    pub fn step(&mut self, executor: &mut Executor<'_, '_>, observer: &mut impl Observer) {
+        for output in executor.step(self.take_inputs(), Instant::now()) {
+            match output {
+                Output::Tell(event) => observer.event(&event),
+                request => self.in_flight.push(self.driver.send(request).boxed_local()),
+            }
+        }
+        if self.shown.elapsed() >= TICK && !executor.is_over() {
+            observer.progress(&progress::lines(&executor.state()));
+            self.shown = Instant::now();
+        }
+    }
+
+    /// Drives the requests until the next step is due. It may be cancelled.
+    pub async fn await_news(&mut self) {
+        tokio::select! {
+            biased;
+            Some(()) = self.in_flight.next() => {}
+            _ = self.inbox.recv_many(&mut self.inputs, usize::MAX) => {}
+            () = sleep(TICK) => {}
+        }
+    }
+
+    /// Waits a moment for the answers to the last writes, and drops the other requests.
+    pub async fn wind_down(
+        mut self,
+        executor: &mut Executor<'_, '_>,
+        observer: &mut impl Observer,
+    ) {
+        let deadline = Instant::now() + LAST_REPLIES;
+        loop {
+            for output in executor.wind_down(self.take_inputs(), Instant::now()) {
+                if let Output::Tell(event) = output {
+                    observer.event(&event);
+                }
+            }
+            tokio::select! {
+                biased;
+                () = std::future::ready(()), if !executor.has_writes_in_flight() => break,
+                () = sleep_until(deadline) => break,
+                Some(()) = self.in_flight.next() => {}
+            }
+        }
+    }
+}
+
+impl<'d> Driver<'d> {
+    /// With the channel on which its answers arrive.
+    pub fn new(client: &'d Client, options: &'d Options) -> (Self, UnboundedReceiver<Input>) {
+        let (inputs, inbox) = unbounded_channel();
+        let (watches, found) = Default::default();
+        (Self { client, options, run: new_run(), inputs, watches, found }, inbox)
+    }
+
     fn reply(&self, input: Input) {
         // Nobody listens once the drain is over.
         let _ = self.inputs.send(input);
@@ -231,22 +267,19 @@ impl Driver<'_> {
         }
     }
 
-    async fn close(
+    pub async fn close(
         &self,
         closing: Closing,
         observer: &mut impl Observer,
     ) -> (Vec<NodeOutcome>, Vec<Finding>) {
-        let Closing { reserved, surged, nodes, mut findings } = closing;
+        let Closing { reserved, surged, settle, nodes, mut findings } = closing;
         // A place that cannot be given back expires within two minutes.
         join_all(reserved.iter().map(|(pod, pdb)| reservation::release(self.client, pod, pdb)))
             .await;
-        let settle = self.settle;
         for (pod, restored) in restore_all(self.client, &surged, settle, PATIENCE, observer).await {
             findings.extend(restored.err().map(|error| not_put_back(pod.object(), &error)));
         }
-        let results =
-            join_all(nodes.iter().enumerate().map(|(index, node)| self.close_node(index, node)))
-                .await;
+        let results = join_all(nodes.iter().map(|node| self.close_node(node))).await;
         let outcomes = nodes.into_iter().zip(results).map(|(node, (result, failure))| {
             if result == NodeResult::Unchanged && node.is_newly_cordoned {
                 observer.event(&Event::Uncordoned(node.name.clone()));
@@ -257,10 +290,10 @@ impl Driver<'_> {
         (outcomes.collect(), findings)
     }
 
-    async fn close_node(&self, index: usize, node: &NodeClosing) -> (NodeResult, Option<Finding>) {
+    async fn close_node(&self, node: &NodeClosing) -> (NodeResult, Option<Finding>) {
         let failure =
             |error: &cordon::Error| not_put_back(ObjectRef::of(&Kind::NODE, "", &node.name), error);
-        let found = self.found.borrow().get(&index).cloned();
+        let found = self.found.borrow().get(&node.index).cloned();
         match (node.cleanup, found) {
             (NodeCleanup::Drained, _) => {
                 let untidy = cordon::tidy(self.client, &node.name, PATIENCE).await.err().map(

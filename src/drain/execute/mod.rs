@@ -1,5 +1,6 @@
 //! Carries a plan out. The executor hears the server's replies and watches, and asks the policy for
 //! the next steps on the cluster as it is now; the plan only briefs it. Only `driver` does I/O.
+//! `shared` runs one executor for the nodes of a roll.
 
 mod cache;
 mod diagnosis;
@@ -14,6 +15,7 @@ mod pdb_gates;
 mod progress;
 mod recovery;
 mod run_state;
+mod shared;
 #[cfg(test)]
 mod tests;
 mod watches;
@@ -23,6 +25,7 @@ use std::time::Duration;
 use crate::k8s::Str;
 use crate::report::Finding;
 pub use driver::execute;
+pub use shared::{Joining, execute_shared};
 
 /// How long the server may be out of reach.
 const OUTAGE: Duration = Duration::from_secs(120);

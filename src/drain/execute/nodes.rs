@@ -23,18 +23,26 @@ pub struct Nodes {
     at_once: usize,
     cordoning: Cordoning,
     mode: Mode,
+    /// Nodes join as the caller sees fit. Each starts at once, and fails alone.
+    is_shared: bool,
 }
 
 pub struct NodeDrain {
     pub name: Str,
     pub stage: Stage,
     pub health: NodeHealth,
+    /// The workloads whose pods the plan saw there.
+    pub planned_workloads: BTreeSet<WorkloadRef>,
     /// The workloads that must recover.
     pub awaited: BTreeSet<WorkloadRef>,
     /// The PersistentVolumes that must detach.
     pub volumes: BTreeSet<Str>,
     /// Since when no pod has been left to evict.
     pub emptied: Option<Instant>,
+    /// Since when its kubelet has not reported.
+    pub silent_since: Option<Instant>,
+    /// Its outcome has been handed to the caller, while other nodes go on.
+    pub is_closed: bool,
     /// How many pods wait for their operators to release them, and since when that many have.
     handovers: Option<(usize, Instant)>,
     cordon: Option<(Cordoned, Instant)>,
@@ -123,18 +131,41 @@ impl NodeDrain {
 impl Nodes {
     pub fn new(options: &Options) -> Self {
         let Options { nodes_at_once, cordoning, mode, .. } = *options;
-        Self { all: Vec::new(), at_once: nodes_at_once.get(), cordoning, mode }
+        Self { all: Vec::new(), at_once: nodes_at_once.get(), cordoning, mode, is_shared: false }
     }
 
-    pub fn add(&mut self, name: Str, awaited: BTreeSet<WorkloadRef>, volumes: BTreeSet<Str>) {
+    /// For an executor that further nodes may join.
+    pub fn shared(options: &Options) -> Self {
+        Self { at_once: usize::MAX, is_shared: true, ..Self::new(options) }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    pub fn close(&mut self, index: usize) {
+        self.all[index].is_closed = true;
+        self.all[index].awaited.clear();
+    }
+
+    pub fn add(
+        &mut self,
+        name: Str,
+        planned_workloads: BTreeSet<WorkloadRef>,
+        awaited: BTreeSet<WorkloadRef>,
+        volumes: BTreeSet<Str>,
+    ) {
         self.all.push(NodeDrain {
             name,
             // A best-effort drain cordons before it plans.
             stage: if self.mode == Mode::BestEffort { Stage::Cordoned } else { Stage::Untouched },
             health: NodeHealth::Ready,
+            planned_workloads,
             awaited,
             volumes,
             emptied: None,
+            silent_since: None,
+            is_closed: false,
             handovers: None,
             cordon: None,
             is_confirmed: false,
@@ -154,7 +185,9 @@ impl Nodes {
 
     /// After a failure no further node starts, unless the nodes are going away regardless.
     fn is_halted(&self) -> bool {
-        self.mode != Mode::BestEffort && self.all.iter().any(|node| node.stage == Stage::Failed)
+        self.mode != Mode::BestEffort
+            && !self.is_shared
+            && self.all.iter().any(|node| node.stage == Stage::Failed)
     }
 
     pub fn is_over(&self) -> bool {
@@ -218,6 +251,7 @@ impl Nodes {
             Some(seen) => {
                 node.health =
                     if seen.is_ready { NodeHealth::Ready } else { NodeHealth::KubeletSilent };
+                node.silent_since = (!seen.is_ready).then(|| node.silent_since.unwrap_or(now));
                 node.is_confirmed |= node.cordon.as_ref().is_none_or(|(cordon, time)| {
                     cordon.placed != Placed::Recorded
                         || seen.record.as_ref().map(|it| &it.run) != cordon.earlier_run.as_ref()
@@ -299,7 +333,9 @@ mod tests {
             cordoning,
             ..Options::default()
         });
-        ["a", "b", "c"].into_iter().for_each(|name| nodes.add(name.into(), [].into(), [].into()));
+        ["a", "b", "c"]
+            .into_iter()
+            .for_each(|name| nodes.add(name.into(), [].into(), [].into(), [].into()));
         nodes
     }
 

@@ -12,7 +12,7 @@ use crate::words;
 
 pub fn lines(state: &RunState<'_, '_>) -> Vec<ProgressLine> {
     let (mut lines, stale) = (Vec::new(), state.cache.stale());
-    for (index, node) in state.nodes.all().iter().enumerate() {
+    for (index, node) in state.nodes.all().iter().enumerate().filter(|(_, node)| !node.is_closed) {
         let activity = match (
             node.stage,
             stale.and_then(|it| it.cause.as_ref()),

@@ -1,5 +1,6 @@
 //! How many ready pods each workload must get back, and how long it has been short of them.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -66,9 +67,10 @@ impl Recovery {
         self.0.get(workload)
     }
 
+    /// If the drain is moving the workload already, the plan saw it short of the pods that have left.
     pub fn adopt(&mut self, plan: &WorkloadPlan<'_>, guards: &Guards) {
         let (replicas, ready) = (plan.replicas(guards), plan.ready_replicas());
-        let recovery = WorkloadRecovery {
+        let mut recovery = WorkloadRecovery {
             peak: ready,
             baseline: ready,
             unreplaced: plan
@@ -81,7 +83,29 @@ impl Recovery {
             one_at_a_time: replicas.one_at_a_time,
             ..WorkloadRecovery::new(plan.workload)
         };
+        if let Some(earlier) = self.get(&plan.workload_ref) {
+            recovery.peak = recovery.peak.max(earlier.peak);
+            recovery.baseline = recovery.baseline.max(earlier.baseline);
+            recovery.unreplaced += earlier.unreplaced;
+            recovery.one_at_a_time |= earlier.one_at_a_time;
+            recovery.stall = earlier.stall;
+            if recovery.surge == SurgeRule::Never {
+                recovery.surge = earlier.surge;
+            }
+        }
         self.0.insert(plan.workload_ref.clone(), recovery);
+    }
+
+    /// A ready pod that nothing replaces has gone, and its node is no longer part of the drain.
+    pub fn forget_lost_pod(&mut self, workload: &WorkloadRef) {
+        self.update(workload, |recovery| {
+            recovery.baseline = recovery.baseline.saturating_sub(1);
+            recovery.unreplaced = recovery.unreplaced.saturating_sub(1);
+        });
+    }
+
+    pub fn keep_only(&mut self, workloads: &BTreeSet<WorkloadRef>) {
+        self.0.retain(|workload, _| workloads.contains(workload));
     }
 
     /// For a workload that the plan may not have seen.

@@ -27,7 +27,7 @@ const JOINING: Duration = Duration::from_secs(5);
 
 pub struct RunState<'r, 'a> {
     pub planner: &'r Planner<'a>,
-    pub cache: &'r Cache<'a>,
+    pub cache: &'r Cache,
     pub nodes: &'r Nodes,
     pub evictions: &'r Evictions,
     pub recovery: &'r Recovery,

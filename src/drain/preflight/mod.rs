@@ -97,6 +97,11 @@ impl<'a> Preflight<'a> {
         Ok(Self { planner, source, dry_runs, optional_rights: OptionalRights::default() })
     }
 
+    /// What the server has answered so far. With the snapshot, that is enough to make a plan again.
+    pub fn into_dry_runs(self) -> DryRuns {
+        self.dry_runs
+    }
+
     /// These nodes in one drain, by this caller.
     pub async fn plan(&mut self, nodes: &[Str]) -> Result<(Plan<'a>, Report), Error> {
         let (plan, mut checked) = self.plan_and_check(nodes).await?;

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::health;
 use super::lease::LeaseEvidence;
 use super::messages::{CommandResult, DrainResult, Output, Reply, Request};
+use crate::drain::settle_timer::SettleTimer;
 use crate::k8s::{Kind, ObjectRef, Str, duration};
 use crate::report::{Command, Finding, FindingId, Severity};
 use crate::roll::cache::Cache;
@@ -74,6 +75,8 @@ pub struct Member {
     pub doubt: Option<Doubt>,
     /// Its drain is to be requested, with those of the other nodes that start now.
     pub needs_drain: bool,
+    /// The settle time of its drain.
+    pub settle: Duration,
     pub withdrawal: Option<Withdrawal>,
     pub lease: LeaseEvidence,
     /// Its check has failed once, perhaps for the other nodes that were out of service.
@@ -94,8 +97,7 @@ pub struct Withdrawal {
     /// Their UIDs.
     pub pods: BTreeSet<Str>,
     pub began: Instant,
-    /// When one was last seen to be ready.
-    pub last_ready: Instant,
+    pub timer: SettleTimer,
     /// `None` while a request is under way.
     pub next_request: Option<Instant>,
 }
@@ -129,6 +131,7 @@ impl Member {
             rejoined: None,
             doubt: None,
             needs_drain: false,
+            settle: Duration::ZERO,
             withdrawal: None,
             lease: LeaseEvidence::new(now, Duration::ZERO),
             was_refused: false,
@@ -146,6 +149,7 @@ impl Member {
     pub fn resume(&mut self, node: &Node, options: &Options) {
         (self.node, self.uid) = (node.name.clone(), node.uid.clone());
         self.lease = LeaseEvidence::new(self.since, options.scheduled_delay());
+        self.settle = options.drain.settle(Duration::ZERO);
         (self.stage, self.doubt) = match self.record.phase {
             // It may be rebooting, and look Ready all the same.
             Phase::Running if options.wait != Wait::Replacement => {
@@ -295,7 +299,8 @@ impl Member {
 
     fn on_drain(&mut self, result: DrainResult, context: &mut Context<'_>) {
         match result {
-            DrainResult::Drained { moved, warnings } => {
+            DrainResult::Drained { moved, warnings, settle } => {
+                self.settle = settle;
                 self.moved += moved;
                 // Beside other drains a check also warns of what they are about to make good.
                 context.findings.extend(warnings.into_iter().filter(|_| !self.has_company));

@@ -1,7 +1,10 @@
 //! What the state machine asks for, and what it is told. A `usize` is a node's place in the pool.
 
+use std::time::Duration;
+
 use super::lease::LeaseReading;
 use crate::cluster::WatchEvent;
+use crate::drain::snapshot::Service;
 use crate::k8s::Str;
 use crate::report::Finding;
 use crate::roll::command::Host;
@@ -9,7 +12,6 @@ use crate::roll::events::Event;
 use crate::roll::objects::{Node, Pod};
 use crate::roll::order::Selection;
 use crate::roll::record::RollRecord;
-use crate::roll::services::Service;
 use crate::roll::writes::{self, RecordWrite};
 
 #[derive(Debug)]
@@ -69,6 +71,8 @@ pub enum DrainResult {
     Drained {
         moved: usize,
         warnings: Vec<Finding>,
+        /// How long this cluster's proxies take to drop an endpoint.
+        settle: Duration,
     },
     /// Its check failed, and nothing was written.
     Refused(Vec<Finding>),

@@ -6,14 +6,19 @@ use std::time::Duration;
 
 use super::member::{Context, Member, Stage, Withdrawal};
 use super::messages::Request;
+use crate::drain::settle_timer::SettleTimer;
+use crate::drain::snapshot::Service;
 use crate::k8s::{Kind, ObjectRef, Str};
 use crate::report::{Finding, Severity};
 use crate::roll::cache::Cache;
 use crate::roll::ids;
 use crate::roll::objects::{Node, Pod, PodState};
 use crate::roll::record::{Phase, RollRecord};
-use crate::roll::services::{self, Service};
+use crate::roll::services;
 
+/// A cloud's API and a balancer's health checks take this many times longer than kube-proxy.
+const BALANCER_FACTOR: u32 = 5;
+const USUAL_BALANCER_TIME: Duration = Duration::from_secs(15);
 /// The least time between two requests to mark a node's pods not ready.
 const AGAIN: Duration = Duration::from_millis(100);
 /// The command waits this long, beyond the settle time, for pods that keep turning ready again.
@@ -30,9 +35,9 @@ pub fn should_leave_balancers(node: &Node, cache: &Cache) -> bool {
     if !node.is_ready || node.is_excluded() {
         return false;
     }
-    let balanced = || cache.services().filter(|service| service.is_balanced_over_nodes());
-    let mut is_target = balanced().any(|service| !service.is_node_local());
-    let local = balanced().filter(|service| service.is_node_local());
+    let balanced = || cache.services().filter(|service| services::is_balanced_over_nodes(service));
+    let mut is_target = balanced().any(|service| !service.is_external_local());
+    let local = balanced().filter(|service| service.is_external_local());
     for (_, ready) in services::endpoints(local, cache.pods()) {
         if ready.iter().any(|pod| pod.node == node.name) {
             if !ready.iter().filter_map(|pod| cache.node(&pod.node)).any(is_other_target) {
@@ -49,17 +54,21 @@ pub fn pods_to_withdraw(node: &Node, is_excluded: bool, cache: &Cache) -> BTreeS
     let own = cache.pods_on(&node.name).filter(|pod| pod.is_of_daemon_set() && pod.is_ready());
     let own = Vec::from_iter(own);
     let heeds_them = |service: &&Service| {
-        !service.spec.publish_not_ready_addresses && own.iter().any(|pod| service.selects(pod))
+        !service.spec.publish_not_ready_addresses
+            && own.iter().any(|pod| services::selects(service, pod))
     };
     let all = services::endpoints(cache.services().filter(heeds_them), cache.pods());
     let can_spare = |(service, ready): &(&Service, Vec<&Pod>)| {
         let mut nodes = ready.iter().filter_map(|pod| cache.node(&pod.node));
-        // With the policy Local the node would drop what a load balancer still sends it.
-        nodes.any(|other| serves_on(other, node)) && (is_excluded || !service.is_node_local())
+        // With a policy Local, the node would drop what its own pods or a load balancer send it.
+        let is_needed_here =
+            service.is_internal_local() || (service.is_external_local() && !is_excluded);
+        !is_needed_here && nodes.any(|other| serves_on(other, node))
     };
     let mut uids = BTreeSet::new();
     for pod in &own {
-        let mut services = all.iter().filter(|(service, _)| service.selects(pod)).peekable();
+        let mut services =
+            all.iter().filter(|(service, _)| services::selects(service, pod)).peekable();
         if services.peek().is_some() && services.all(can_spare) {
             uids.insert(pod.uid.clone());
         }
@@ -68,6 +77,11 @@ pub fn pods_to_withdraw(node: &Node, is_excluded: bool, cache: &Cache) -> BTreeS
 }
 
 impl Member {
+    /// How long a load balancer gets to drop the node, and to take it back.
+    pub fn balancer_time(&self) -> Duration {
+        self.settle.saturating_mul(BALANCER_FACTOR).min(USUAL_BALANCER_TIME).max(self.settle)
+    }
+
     /// Follows the drain.
     pub fn leave_traffic(&mut self, context: &mut Context<'_>) {
         self.withdrawal = None;
@@ -81,23 +95,23 @@ impl Member {
     }
 
     pub fn await_quiet(&mut self, context: &mut Context<'_>) {
-        let Context { cache, options, now, .. } = *context;
-        if self.record.excluded && now - self.since < options.balancer_time() {
+        let Context { cache, now, .. } = *context;
+        if self.record.excluded && now - self.since < self.balancer_time() {
             return self.wait_for(Some("load balancers to stop using it".into()), now);
         }
         if self.withdrawal.is_none()
-            && !options.settle().is_zero()
+            && !self.settle.is_zero()
             && let Some(node) = self.observed(cache)
         {
             let pods = pods_to_withdraw(node, self.record.excluded || node.is_excluded(), cache);
-            let next_request = Some(now);
-            self.withdrawal = Some(Withdrawal { pods, began: now, last_ready: now, next_request });
+            let timer = SettleTimer::default();
+            self.withdrawal = Some(Withdrawal { pods, began: now, timer, next_request: Some(now) });
         }
         self.keep_withdrawn(context);
         let is_settling = self.withdrawal.as_ref().is_some_and(|withdrawal| {
             !withdrawal.pods.is_empty()
-                && now - withdrawal.last_ready < options.settle()
-                && now - withdrawal.began < options.settle() + MOST_DELAY
+                && !withdrawal.timer.has_settled(self.settle, now)
+                && now - withdrawal.began < self.settle.saturating_add(MOST_DELAY)
         });
         if is_settling {
             self.wait_for(Some("its DaemonSet pods to leave their Services".into()), now);
@@ -115,9 +129,9 @@ impl Member {
         let ready = context.cache.pods_on(&self.node).filter(is_back);
         let ready = Vec::from_iter(ready.map(|pod| (pod.namespace.clone(), pod.name.clone())));
         if ready.is_empty() {
-            return;
+            return withdrawal.timer.note_out(context.now);
         }
-        withdrawal.last_ready = context.now;
+        withdrawal.timer.note_back(context.now);
         if withdrawal.next_request.take_if(|due| *due <= context.now).is_some() {
             self.request(Request::Withdraw(ready), context);
         }

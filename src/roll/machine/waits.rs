@@ -85,7 +85,7 @@ impl Member {
             None if wait == Wait::Replacement => stale.or(Some("a new node to be Ready".into())),
             None => stale.or(Some("the deleted node to register again".into())),
             Some(_) if !is_maintained => Some(match wait {
-                Wait::Ready => "its kubelet to go on renewing its Lease, or to reboot".into(),
+                Wait::Ready => "a reboot, or renewals of its Lease".into(),
                 Wait::Reboot => "the node to reboot, with a new bootID".into(),
                 Wait::Replacement => "the node to be deleted".into(),
             }),
@@ -165,7 +165,7 @@ impl Member {
         });
         let closed = is_closed.then(|| "the node to take pods again".into());
         let limit = context.options.drain.ready_timeout;
-        let is_rejoining = |since| context.now - since < context.options.balancer_time();
+        let is_rejoining = |since| context.now - since < self.balancer_time();
         match stale.or(closed).or(short) {
             None if self.rejoined.is_some_and(is_rejoining) => {
                 self.wait_for(Some("load balancers to use it again".into()), context.now);

@@ -79,6 +79,18 @@ impl Evictions {
         }
     }
 
+    /// For a node that is drained, and so has no write in flight.
+    pub fn remove_node(&mut self, node: usize) -> Vec<PodEviction> {
+        let uids = self.by_node.remove(&node).unwrap_or_default();
+        let removed = Vec::from_iter(uids.iter().filter_map(|uid| self.pods.remove(uid)));
+        for eviction in &removed {
+            if let Some(uids) = self.by_workload.get_mut(&eviction.workload) {
+                uids.remove(&eviction.pod.uid);
+            }
+        }
+        removed
+    }
+
     /// `waves` are those of the node's pods in their present order, and `key` gives the new one.
     pub fn reorder<K: Ord>(
         &mut self,

@@ -217,7 +217,7 @@ impl PodEviction {
         self.gate.as_ref().filter(|_| self.health == Health::Ready)
     }
 
-    pub fn pdb_in<'c>(&self, cache: &'c Cache<'_>) -> Option<&'c Pdb> {
+    pub fn pdb_in<'c>(&self, cache: &'c Cache) -> Option<&'c Pdb> {
         match self.gate.as_ref()? {
             GateKey::Pdb { namespace, name } => cache.pdb(namespace, name),
             GateKey::Workload(_) => None,

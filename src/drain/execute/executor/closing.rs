@@ -1,5 +1,7 @@
 //! The end of a run: which surges are rolled back, and what becomes of each node.
 
+use std::time::Duration;
+
 use super::Executor;
 use crate::drain::execute::evictions::EvictionState;
 use crate::drain::execute::nodes::Stage;
@@ -12,11 +14,15 @@ pub struct Closing {
     pub reserved: Vec<(Pod, Str)>,
     /// The pods that may be detached, and have not been evicted.
     pub surged: Vec<Pod>,
+    /// How long the replacements of those pods settle before they go.
+    pub settle: Duration,
     pub nodes: Vec<NodeClosing>,
     pub findings: Vec<Finding>,
 }
 
 pub struct NodeClosing {
+    /// Its place in the run.
+    pub index: usize,
     pub name: Str,
     pub cleanup: NodeCleanup,
     /// It was schedulable until this run.
@@ -42,6 +48,12 @@ impl Executor<'_, '_> {
         for node in Vec::from_iter(self.nodes.draining().map(|(node, _)| node)) {
             self.stop(node, "The drain was interrupted.".into(), None);
         }
+        let open = (0..self.nodes.all().len()).filter(|index| !self.nodes.all()[*index].is_closed);
+        self.closing(&Vec::from_iter(open))
+    }
+
+    /// For these nodes, with all findings so far.
+    pub(super) fn closing(&mut self, nodes: &[usize]) -> Closing {
         let keeps_cordon = self.planner.options.keep_cordon
             || self.planner.options.out_of_service
             || self.is_best_effort();
@@ -49,9 +61,11 @@ impl Executor<'_, '_> {
             reserved: Vec::new(),
             surged: Vec::new(),
             nodes: Vec::new(),
-            findings: self.findings,
+            settle: self.planner.guards.settle,
+            findings: std::mem::take(&mut self.findings),
         };
-        for (index, node) in self.nodes.all().iter().enumerate() {
+        for &index in nodes {
+            let node = &self.nodes.all()[index];
             let pods = self.evictions.on(index);
             let surged = pods.clone().filter(|it| it.is_surged && !it.is_evicted());
             closing.surged.extend(surged.map(|it| it.pod.clone()));
@@ -66,6 +80,7 @@ impl Executor<'_, '_> {
                 leaving.filter(|it| it.is_over() == moved).map(|it| it.pod.key()).collect()
             };
             closing.nodes.push(NodeClosing {
+                index,
                 name: node.name.clone(),
                 cleanup: match node.stage {
                     Stage::Drained => NodeCleanup::Drained,

@@ -1,6 +1,7 @@
 //! Joins the parts of a running drain: it takes in what happened, and says what to do next.
 
 mod closing;
+mod joining;
 mod node_steps;
 mod pod_steps;
 mod start;
@@ -29,6 +30,7 @@ use crate::drain::writes::eviction::EvictionResponse;
 use crate::k8s::{Kind, ObjectRef, Str};
 use crate::report::{Finding, Severity};
 pub use closing::{Closing, NodeCleanup, NodeClosing};
+pub use joining::Paused;
 
 pub struct Executor<'r, 'a> {
     run: Str,
@@ -44,7 +46,7 @@ pub struct Executor<'r, 'a> {
     forbidden: ForbiddenWrites,
     /// Pods that came back and were allowed to.
     tolerated: FxHashSet<Str>,
-    cache: Cache<'a>,
+    cache: Cache,
     nodes: Nodes,
     evictions: Evictions,
     recovery: Recovery,
@@ -107,7 +109,9 @@ impl<'r, 'a> Executor<'r, 'a> {
         self.now = now;
         for input in inputs {
             match input {
-                Input::Cache(watch, event) => self.cache.apply(&watch, event, now),
+                Input::Cache(watch, event) => {
+                    self.cache.apply(&watch, event, &self.planner.cluster.workloads, now);
+                }
                 Input::Cordoned { node, result: Ok(cordoned) } => {
                     let event = if cordoned.was_cordoned {
                         Event::AlreadyCordoned

@@ -53,7 +53,9 @@ impl Executor<'_, '_> {
                     }
                     self.sync_pods(node);
                 }
-                Stage::Drained if self.may_return => self.check_still_empty(node),
+                Stage::Drained if self.may_return && !self.nodes.all()[node].is_closed => {
+                    self.check_still_empty(node);
+                }
                 _ => {}
             }
         }
@@ -86,6 +88,14 @@ impl Executor<'_, '_> {
             && lasted >= if cause.is_transient() { OUTAGE } else { WARM_UP }
         {
             self.stop(node, format!("Its pods can no longer be read: {cause}"), cause.hint());
+        } else if self.nodes.is_shared()
+            && let Some(silent) = self.nodes.all()[node].silent_since
+            && self.now - silent >= options.ready_timeout
+        {
+            // A drain of its own waits as kubectl does. Here other nodes wait behind this one.
+            let limit = duration::format(options.ready_timeout);
+            let message = format!("Its kubelet has not reported for {limit} (--ready-timeout).");
+            self.stop(node, message, Some("Repair the node, or leave it out of the pool.".into()));
         }
         self.nodes.all()[node].is_draining()
     }

@@ -5,10 +5,8 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::Instant;
 
-use super::{Executor, PlannedPod};
-use crate::drain::execute::cache::Cache;
+use super::{Executor, Paused, PlannedPod};
 use crate::drain::execute::nodes::{Nodes, Stage};
-use crate::drain::execute::other_drains::OtherDrains;
 use crate::drain::execute::watches::{self, Watch};
 use crate::drain::plan::{Hold, Plan, Planner, WorkloadPlan};
 use crate::drain::policy::WaitReason;
@@ -21,44 +19,36 @@ use crate::k8s::Str;
 
 impl<'r, 'a> Executor<'r, 'a> {
     pub fn new(run: Str, planner: &'r Planner<'a>, plan: &Plan<'a>, now: Instant) -> Self {
+        Paused::new(run, Nodes::new(planner.options)).resume(planner, plan, now)
+    }
+
+    /// Adds the plan's nodes to those that are being drained.
+    pub(super) fn add_plan(&mut self, plan: &Plan<'a>) {
+        let planner = self.planner;
         let planned = planned_pods(plan);
-        let (tolerated, evictions, recovery, outputs, findings) = Default::default();
-        let mut executor = Self {
-            other_drains: OtherDrains::new(run.clone()),
-            may_return: planned.values().any(|it| it.returns),
-            surges: (plan.workloads.iter())
-                .map(|workload| (workload.workload_ref.clone(), workload.surge.clone()))
-                .collect(),
-            replaced_while_settling: (plan.workloads.iter())
-                .filter(|workload| planner.replaces_while_settling(workload))
-                .map(|workload| workload.workload_ref.clone())
-                .collect(),
-            forbidden: plan.forbidden.clone(),
-            cache: Cache::new(&planner.cluster.workloads),
-            nodes: Nodes::new(planner.options),
-            run,
-            planner,
-            planned,
-            tolerated,
-            evictions,
-            recovery,
-            now,
-            outputs,
-            findings,
-        };
-        plan.workloads.iter().for_each(|it| executor.recovery.adopt(it, &planner.guards));
-        if planner.options.out_of_service {
-            plan.workloads
-                .iter()
-                .for_each(|it| executor.recovery.await_unready(&it.workload_ref, returning(it)));
+        self.may_return |= planned.values().any(|pod| pod.returns);
+        self.planned.extend(planned);
+        self.forbidden.withdrawal.extend(plan.forbidden.withdrawal.iter().cloned());
+        self.forbidden.reservation.extend(plan.forbidden.reservation.iter().cloned());
+        for workload in &plan.workloads {
+            let workload_ref = &workload.workload_ref;
+            let is_new = self.surges.insert(workload_ref.clone(), workload.surge.clone()).is_none();
+            if !planner.replaces_while_settling(workload) {
+                self.replaced_while_settling.remove(workload_ref);
+            } else if is_new {
+                self.replaced_while_settling.insert(workload_ref.clone());
+            }
+            self.recovery.adopt(workload, &planner.guards);
+            if planner.options.out_of_service {
+                self.recovery.await_unready(workload_ref, returning(workload));
+            }
         }
         let mut by_node: FxHashMap<&Str, Vec<_>> = FxHashMap::default();
         plan.pods.iter().for_each(|it| by_node.entry(&it.0.node).or_default().push(it));
         for node in &plan.nodes {
-            executor.add_node(node, &by_node.remove(&node.metadata.name).unwrap_or_default());
+            self.add_node(node, &by_node.remove(&node.metadata.name).unwrap_or_default());
         }
-        executor.start_watches(plan);
-        executor
+        self.start_watches(plan);
     }
 
     fn add_node(&mut self, node: &Node, pods: &[&(&Pod, FilterResult)]) {
@@ -98,7 +88,8 @@ impl<'r, 'a> Executor<'r, 'a> {
         });
         let kept = volumes_of(&staying);
         volumes.retain(|volume| guards.awaits_volumes(&node.object()) && !kept.contains(volume));
-        self.nodes.add(node.metadata.name.clone(), awaited, volumes);
+        let workloads = leaving.iter().map(|(pod, _)| WorkloadRef::of(pod, &cluster.workloads));
+        self.nodes.add(node.metadata.name.clone(), workloads.collect(), awaited, volumes);
     }
 
     fn start_watches(&mut self, plan: &Plan<'a>) {
@@ -108,8 +99,9 @@ impl<'r, 'a> Executor<'r, 'a> {
             .iter()
             .filter(|it| it.workload_ref.replica_controller().is_some() || it.quorum > 0);
         let awaited = self.nodes.all().iter().flat_map(|node| &node.awaited);
-        let workloads: BTreeSet<_> =
+        let mut workloads: BTreeSet<_> =
             counted.map(|it| &it.workload_ref).chain(awaited).cloned().collect();
+        workloads.retain(|workload| !self.cache.is_watching(workload));
         self.watch_replicas(&Vec::from_iter(workloads));
         let guarded = plan.simulation.pdbs.iter().map(|it| &it.pdb.metadata.namespace);
         watches::scopes(guarded.collect())

@@ -9,7 +9,8 @@ mod scenario;
 use fastrand::Rng;
 use tokio::time::Instant;
 
-use super::executor::{Executor, NodeCleanup};
+use super::executor::{Executor, NodeCleanup, Paused};
+use super::nodes::Nodes;
 use crate::drain::events::Event;
 use crate::drain::options::Options;
 use crate::drain::plan::{Plan, Planner};
@@ -223,6 +224,37 @@ fn with_no_flag_no_pod_stops_while_its_service_has_it_and_the_dry_run_has_the_or
                 sure.map(|event| format!("{event:?}").replace("web-1", "web-0")).collect()
             };
             assert_eq!(order(&events), order(&foretold));
+        }
+    }
+}
+
+#[test]
+fn nodes_that_join_a_running_drain_share_its_pdbs_and_spare_replicas() {
+    for (kind, pdb, fewest) in [
+        (scenario::AppKind::Deployment, Some(0), 3),
+        (scenario::AppKind::ParallelStatefulSet, Some(0), 3),
+        (scenario::AppKind::Deployment, None, 1),
+    ] {
+        let web = App { kind, pdb, has_service: true, ..App::deployment("web", &[0, 1, 2, 3]) };
+        let mut scenario = Scenario::of(6, vec![web], Options::default());
+        scenario.pdbs = vec![scenario::PdbSpec::MaxUnavailable(1)];
+        let snapshot = sample::cluster(scenario.objects());
+        let nodes = [0, 1, 2, 3].map(node_name);
+        let planner = Planner::new(&snapshot, &scenario.options, &nodes);
+        let plans =
+            Vec::from_iter(nodes.chunks(1).map(|node| planner.plan(node, &DryRuns::default())));
+        for rng in seeds(40) {
+            let start = Instant::now();
+            let first = Paused::new("run".into(), Nodes::shared(&scenario.options));
+            let runs = vec![first.resume(&planner, &plans[0], start)];
+            let mut network = Network::new(FakeCluster::new(&scenario, &snapshot), runs, rng);
+            network.joins = plans[1..].iter().map(|plan| (&planner, plan)).collect();
+            let closings =
+                network.run(start, |cluster| assert!(cluster.ready(0) >= fewest, "{kind:?}"));
+            let closed = closings.iter().flat_map(|closing| &closing.nodes);
+            let cleanups = Vec::from_iter(closed.map(|node| node.cleanup));
+            assert_eq!(cleanups, [NodeCleanup::Drained; 4], "{kind:?} {:?}", network.events);
+            assert_eq!(network.cluster.ready(0), 4);
         }
     }
 }

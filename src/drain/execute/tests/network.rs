@@ -14,6 +14,7 @@ use crate::drain::execute::executor::{Closing, Executor};
 use crate::drain::execute::messages::{Cordoned, Input, Output, Presence};
 use crate::drain::execute::objects::Object;
 use crate::drain::execute::watches::Watch;
+use crate::drain::plan::{Plan, Planner};
 use crate::drain::snapshot::record::{Cordon, NodeRecord};
 use crate::drain::writes::cordon::Placed;
 use crate::drain::writes::eviction::EvictionResponse;
@@ -33,6 +34,7 @@ enum ScheduledEvent {
     Kubelet(KubeletStep),
     StatusPass,
     RivalEviction,
+    Join,
 }
 
 /// What a watch has been sent, and when the last of that arrives.
@@ -44,6 +46,8 @@ struct OpenWatch {
 pub struct Network<'r, 'a> {
     pub cluster: FakeCluster,
     pub events: Vec<Event>,
+    /// These join the only run, one by one. That run then closes each node as it ends.
+    pub joins: Vec<(&'r Planner<'a>, &'r Plan<'a>)>,
     runs: Vec<Executor<'r, 'a>>,
     rng: Rng,
     queue: BTreeMap<(Duration, usize), ScheduledEvent>,
@@ -56,7 +60,18 @@ pub struct Network<'r, 'a> {
 impl<'r, 'a> Network<'r, 'a> {
     pub fn new(cluster: FakeCluster, runs: Vec<Executor<'r, 'a>>, rng: Rng) -> Self {
         let (events, queue, watches, elapsed, serial, is_reconcile_due) = Default::default();
-        Self { cluster, events, runs, rng, queue, watches, elapsed, serial, is_reconcile_due }
+        Self {
+            cluster,
+            events,
+            joins: Vec::new(),
+            runs,
+            rng,
+            queue,
+            watches,
+            elapsed,
+            serial,
+            is_reconcile_due,
+        }
     }
 
     fn at(&mut self, time: Duration, scheduled: ScheduledEvent) {
@@ -90,12 +105,27 @@ impl<'r, 'a> Network<'r, 'a> {
         if self.cluster.has_rival {
             self.after(2000, ScheduledEvent::RivalEviction);
         }
-        while !self.runs.iter().all(Executor::is_over) && self.elapsed < LIMIT {
+        let is_shared = !self.joins.is_empty();
+        let mut closings = Vec::new();
+        for _ in 0..self.joins.len() {
+            self.after(20_000, ScheduledEvent::Join);
+        }
+        while !(self.joins.is_empty() && self.runs.iter().all(Executor::is_over))
+            && self.elapsed < LIMIT
+        {
+            if is_shared {
+                closings.extend(self.runs[0].close_ended());
+            }
             let ((time, _), scheduled) = self.queue.pop_first().unwrap();
             self.elapsed = time;
             let is_reconcile = matches!(scheduled, ScheduledEvent::Reconcile);
             match scheduled {
                 ScheduledEvent::Reply(run, input) => self.step(run, Some(input), start),
+                ScheduledEvent::Join => {
+                    let (planner, plan) = self.joins.remove(0);
+                    let paused = self.runs.remove(0).pause();
+                    self.runs.push(paused.resume(planner, plan, start + time));
+                }
                 ScheduledEvent::Tick => {
                     (0..self.runs.len()).for_each(|run| self.step(run, None, start));
                     self.at(time + TICK, ScheduledEvent::Tick);
@@ -110,11 +140,12 @@ impl<'r, 'a> Network<'r, 'a> {
                 }
             }
         }
-        self.runs.drain(..).map(Executor::close).collect()
+        closings.extend(self.runs.drain(..).map(Executor::close));
+        closings
     }
 
     fn step(&mut self, run: usize, input: Option<Input>, start: Instant) {
-        if self.runs[run].is_over() {
+        if self.runs[run].is_over() && self.joins.is_empty() {
             return;
         }
         for output in self.runs[run].step(input, start + self.elapsed) {
@@ -151,7 +182,7 @@ impl<'r, 'a> Network<'r, 'a> {
                     self.after(2000, ScheduledEvent::RivalEviction);
                 }
             }
-            ScheduledEvent::Reply(..) | ScheduledEvent::Tick => {}
+            ScheduledEvent::Reply(..) | ScheduledEvent::Tick | ScheduledEvent::Join => {}
         }
     }
 

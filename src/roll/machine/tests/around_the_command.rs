@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::roll::services::Service;
+use crate::drain::snapshot::Service;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -91,6 +91,11 @@ fn a_node_leaves_traffic_only_where_another_node_serves() {
             (false, false),
         ),
         (json!({"selector": selector, "type": "LoadBalancer"}), &["b"], (true, false)),
+        (
+            json!({"selector": selector, "internalTrafficPolicy": "Local"}),
+            &["a", "b"],
+            (false, false),
+        ),
         (local.clone(), &["a", "b"], (true, true)),
         (local.clone(), &["a"], (false, false)),
         (local.clone(), &["b"], (false, false)),

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::cluster::WatchEvent;
+use crate::drain::snapshot::Service;
 use crate::k8s::{ObjectRef, Str, StringMap};
 use crate::roll::machine::{
     CommandResult, DrainResult, Input, LeaseReading, Outcome, Output, Reply, Request, Roll,
@@ -15,7 +16,6 @@ use crate::roll::objects::{Lifecycle, Node, Pod, PodState};
 use crate::roll::options::{Options, Wait};
 use crate::roll::pool::Pool;
 use crate::roll::record::Phase;
-use crate::roll::services::Service;
 use crate::roll::writes::RecordWrite;
 
 pub const STEP: Duration = Duration::from_secs(1);
@@ -174,7 +174,8 @@ impl FakeCluster {
                 for (place, name) in nodes {
                     self.nodes.entry(name.clone()).and_modify(|node| node.is_cordoned = true);
                     self.drained.push(name);
-                    let drained = DrainResult::Drained { moved: 1, warnings: Vec::new() };
+                    let drained =
+                        DrainResult::Drained { moved: 1, warnings: Vec::new(), settle: 3 * STEP };
                     self.later(Happening::Reply(Input::Reply(place, Reply::Drained(drained))));
                 }
             }
