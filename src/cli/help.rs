@@ -19,7 +19,7 @@ const COMMON: &[(&str, &str)] = &[
     ),
     (
         "roll",
-        "selector ignore-daemonsets surge max-unavailable wait by on-blocked dry-run status stop undo yes",
+        "selector ignore-daemonsets max-unavailable wait by on-blocked dry-run status stop undo yes",
     ),
     (
         "audit",

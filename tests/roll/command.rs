@@ -45,9 +45,10 @@ fn a_kubectl_in_the_command_is_the_rolls_user_in_the_rolls_context() {
         echo "Tokens copied: $(grep -c token "${{KUBECONFIG%%:*}}").""#,
         Binaries::get().path("kubectl").display()
     );
-    for (flags, user, copied) in
-        [("", "admin-0", 0), ("--as=dana --as-group=system:masters", "dana", 1)]
-    {
+    for (flags, user, copied) in [
+        ("", "admin-0", 0),
+        ("--as=dana --as-group=system:masters --tls-server-name=localhost", "dana", 1),
+    ] {
         let temporary = tempfile::tempdir().unwrap();
         let line =
             format!("roll {} --ignore-daemonsets --context=lab {flags} -- sh -c", pool.names[0]);

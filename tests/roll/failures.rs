@@ -175,11 +175,11 @@ fn undo_rolls_a_surge_back_even_on_a_node_that_someone_has_uncordoned() {
 
 #[test]
 fn the_drain_of_a_dead_node_gives_up() {
-    let pool = Pool::new(Lab::shared(), 2, |scope, nodes| {
+    let pool = Pool::new(Lab::shared(), 3, |scope, nodes| {
         drop(scope.run_across(scope.deployment("web", 0), nodes))
     });
     pool.scope.lab().kill_kubelet(&pool.names[0]);
     let report = pool.roll("--ready-timeout 2s -o json").run().expect_code(1).json();
-    assert_eq!(states(&report), ["failed", "pending"]);
+    assert_eq!(states(&report), ["failed", "pending", "pending"]);
     assert!(report["findings"].to_string().contains("has not reported for 2s"), "{report:#}");
 }

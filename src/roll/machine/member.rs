@@ -98,6 +98,8 @@ pub struct Withdrawal {
     pub pods: BTreeSet<Str>,
     pub began: Instant,
     pub timer: SettleTimer,
+    /// The kubelet has marked one of them ready again since then.
+    pub was_put_back: bool,
     /// `None` while a request is under way.
     pub next_request: Option<Instant>,
 }

@@ -4,6 +4,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::member::{Context, Member, Stage, Withdrawal};
 use super::messages::Request;
 use crate::drain::settle_timer::SettleTimer;
@@ -22,7 +24,9 @@ const USUAL_BALANCER_TIME: Duration = Duration::from_secs(15);
 /// The least time between two requests to mark a node's pods not ready.
 const AGAIN: Duration = Duration::from_millis(100);
 /// The command waits this long, beyond the settle time, for pods that keep turning ready again.
-const MOST_DELAY: Duration = Duration::from_secs(10);
+const MOST_DELAY: Duration = Duration::from_secs(15);
+/// In this time a kubelet marks its pods ready again at least once.
+const STATUS_PASS: Duration = Duration::from_secs(11);
 
 /// A cordoned node is about to go down too.
 fn serves_on(other: &Node, node: &Node) -> bool {
@@ -76,6 +80,15 @@ pub fn pods_to_withdraw(node: &Node, is_excluded: bool, cache: &Cache) -> BTreeS
     uids
 }
 
+/// Each time that the kubelet marks a pod ready again, a proxy may use the pod for another second.
+/// So the command starts just after one such pass, when the next is furthest away.
+fn is_settling(withdrawal: &Withdrawal, settle: Duration, now: Instant) -> bool {
+    let waited = now - withdrawal.began;
+    let has_passed = withdrawal.was_put_back || waited >= STATUS_PASS.min(settle.saturating_mul(4));
+    let has_settled = has_passed && withdrawal.timer.has_settled(settle, now);
+    !withdrawal.pods.is_empty() && !has_settled && waited < settle.saturating_add(MOST_DELAY)
+}
+
 impl Member {
     /// How long a load balancer gets to drop the node, and to take it back.
     pub fn balancer_time(&self) -> Duration {
@@ -104,16 +117,20 @@ impl Member {
             && let Some(node) = self.observed(cache)
         {
             let pods = pods_to_withdraw(node, self.record.excluded || node.is_excluded(), cache);
-            let timer = SettleTimer::default();
-            self.withdrawal = Some(Withdrawal { pods, began: now, timer, next_request: Some(now) });
+            self.withdrawal = Some(Withdrawal {
+                pods,
+                began: now,
+                timer: SettleTimer::default(),
+                was_put_back: false,
+                next_request: Some(now),
+            });
         }
         self.keep_withdrawn(context);
-        let is_settling = self.withdrawal.as_ref().is_some_and(|withdrawal| {
-            !withdrawal.pods.is_empty()
-                && !withdrawal.timer.has_settled(self.settle, now)
-                && now - withdrawal.began < self.settle.saturating_add(MOST_DELAY)
-        });
-        if is_settling {
+        if self
+            .withdrawal
+            .as_ref()
+            .is_some_and(|withdrawal| is_settling(withdrawal, self.settle, now))
+        {
             self.wait_for(Some("its DaemonSet pods to leave their Services".into()), now);
         } else {
             self.note_last_start(cache);
@@ -131,6 +148,7 @@ impl Member {
         if ready.is_empty() {
             return withdrawal.timer.note_out(context.now);
         }
+        withdrawal.was_put_back |= withdrawal.timer.is_running();
         withdrawal.timer.note_back(context.now);
         if withdrawal.next_request.take_if(|due| *due <= context.now).is_some() {
             self.request(Request::Withdraw(ready), context);

@@ -116,7 +116,9 @@ fn a_node_leaves_traffic_only_where_another_node_serves() {
             true
         });
         assert_eq!(found, Some(expected), "{spec} {nodes:?}");
-        assert_eq!(cluster.commands[0].1 > 15 * SECOND, expected.0, "{spec} {nodes:?}");
+        let wait = 15 * u32::from(expected.0) + 11 * u32::from(expected.1);
+        let lead = cluster.commands[0].1 - wait * SECOND;
+        assert!(lead < 15 * SECOND, "{spec} {nodes:?}");
         assert!(outcome.unwrap().is_finished());
         assert!(cluster.nodes.values().all(|node| !node.record().unwrap().excluded));
     }
@@ -135,6 +137,23 @@ fn a_pod_that_its_kubelet_puts_back_is_withdrawn_again_until_the_reboot() {
         cluster.clock < MINUTE + 5 * SECOND
     });
     assert_eq!(cluster.pods[0].state, PodState::Withdrawn);
+}
+
+#[test]
+fn the_command_starts_when_the_kubelets_next_status_pass_is_furthest_away() {
+    for pass in 10..16 {
+        let mut cluster = pair();
+        cluster.services = vec![service("edge", json!({"selector": {"app": "edge"}}))];
+        cluster.pods = ["a", "b"].map(|it| pod(&format!("edge-{it}"), it, Lifecycle::Stays)).into();
+        cluster.run(&options(Wait::Ready, 1), |cluster, _| {
+            if cluster.clock.as_secs() == pass {
+                cluster.pods[0].state = PodState::Ready;
+            }
+            cluster.commands.is_empty()
+        });
+        let since_pass = cluster.commands[0].1.as_secs().checked_sub(pass);
+        assert!(matches!(since_pass, Some(3..=8)), "{pass}: {since_pass:?}");
+    }
 }
 
 #[test]
