@@ -57,7 +57,11 @@ fn a_budget_that_cannot_be_relaxed_gets_a_replica_where_that_is_safe() {
     };
     let second = r#"Deployment {"replicas":2}"#;
     let third = r#"StatefulSet {"replicas":3}"#;
-    let table: [(Vec<Value>, &[&str]); 12] = [
+    let table: [(Vec<Value>, &[&str]); 13] = [
+        (
+            vec![running("Deployment", "app", 3, "web:1"), least(json!(1)), hpa(5)],
+            &[r#"HorizontalPodAutoscaler {"minReplicas":2}"#],
+        ),
         (vec![web(), least(json!(1))], &[second]),
         (
             vec![web(), least(json!("80%"))],

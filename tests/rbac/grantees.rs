@@ -1,6 +1,6 @@
 //! No other workload gains by a grant, and an image's name earns nothing dangerous.
 
-use safeops_lab::{Lab, Value, json, wait_until};
+use safeops_lab::{Lab, Scope, Value, json, wait_until};
 
 use crate::support::*;
 
@@ -81,6 +81,21 @@ fn a_pod_that_names_no_account_gets_the_one_that_was_made_for_it() {
     assert!(!fix(&objects("pipeline"), "").1.contains(&"pipeline".into()));
 }
 
+/// Installs a component that names no account and must list Services, and applies its fix. Returns
+/// the account that it then runs as.
+fn fix_janitor(scope: &Scope<'_>) -> String {
+    let lab = scope.lab();
+    let mut janitor = scope.deployment("janitor", 0);
+    janitor["spec"]["template"]["spec"]["containers"][0]["image"] = json!("acme/janitor:1.0");
+    scope.create(janitor);
+    let needs = profile(&[("list", "", "services")]);
+    let needs = needs.replace("schemaVersion: 1", "schemaVersion: 2\nimages: [acme/janitor]");
+    let flags = format!("--discover -n {} --apply --yes", scope.namespace());
+    live(&lab.admin(), &flags).arg(lab.file("janitor.yaml", &needs)).run().expect_code(0);
+    let pod = &scope.get("Deployment", "janitor")["spec"]["template"]["spec"];
+    pod["serviceAccountName"].as_str().unwrap().into()
+}
+
 #[test]
 fn a_component_that_leaves_the_default_account_keeps_what_it_had() {
     let lab = Lab::shared();
@@ -88,25 +103,25 @@ fn a_component_that_leaves_the_default_account_keeps_what_it_had() {
     let home = scope.namespace();
     let default = lab.service_account(home, "default");
     default.grant(home, json!([rule("list", "", "configmaps")]));
-    scope.patch("ServiceAccount", "default", json!({"imagePullSecrets": [{"name": "registry"}]}));
+    let pull_secrets = json!([{"name": "registry"}]);
+    scope.patch("ServiceAccount", "default", json!({"imagePullSecrets": pull_secrets}));
     scope.create(scope.deployment("web", 0));
-    let mut janitor = scope.deployment("janitor", 0);
-    janitor["spec"]["template"]["spec"]["containers"][0]["image"] = json!("acme/janitor:1.0");
-    scope.create(janitor);
-    let needs = profile(&[("list", "", "services")])
-        .replace("schemaVersion: 1", "schemaVersion: 2\nimages: [acme/janitor]");
 
-    let flags = format!("--discover -n {home} --apply --yes");
-    live(&lab.admin(), &flags).arg(lab.file("janitor.yaml", &needs)).run().expect_code(0);
-    let pod = &scope.get("Deployment", "janitor")["spec"]["template"]["spec"];
-    let name = pod["serviceAccountName"].as_str().unwrap();
-    assert_eq!(
-        scope.get("ServiceAccount", name)["imagePullSecrets"],
-        json!([{"name": "registry"}])
-    );
-    let own = lab.service_account(home, name);
+    let name = fix_janitor(&scope);
+    assert_eq!(scope.get("ServiceAccount", &name)["imagePullSecrets"], pull_secrets);
+    let own = lab.service_account(home, &name);
     wait_until("it may list both", || {
         own.kubectl().args(["get", "services,configmaps", "-n", home]).run().code == 0
     });
     default.kubectl().args(["get", "services", "-n", home]).run().expect_code(1);
+}
+
+#[test]
+fn a_component_that_moves_to_the_account_made_for_it_is_refused_no_more() {
+    let lab = Lab::shared();
+    let scope = lab.scope("meant-account");
+    let meant = lab.service_account(scope.namespace(), "janitor");
+    meant.grant("", json!([rule("list", "", "services")]));
+    assert_eq!(fix_janitor(&scope), "janitor");
+    meant.kubectl().args(["get", "services", "-A"]).run().expect_code(0);
 }

@@ -7,7 +7,7 @@ use crate::report::Change;
 /// What a workload's replicas are to each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Replication {
-    /// They share nothing, and each rollout already runs two at once.
+    /// They are interchangeable, and two already run at once, at least in each rollout.
     Stateless,
     /// They work only while a majority is ready.
     Quorum,

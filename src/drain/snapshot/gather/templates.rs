@@ -141,6 +141,11 @@ fn read_replication(kind: &Kind, json: &[u8], template: &mut Template) {
     else {
         return;
     };
+    // Most Deployments have several replicas, and so need no second reading to show that they can.
+    if controller == Controller::Deployment && template.stated > 1 {
+        template.replication = Replication::Stateless;
+        return;
+    }
     let Ok(wire) = decode(json) else { return };
     let workload = Workload::new(controller, wire, &mut Interner::default());
     template.replication = workload.replication();
