@@ -128,7 +128,7 @@ fn allow_lowers_one_finding_and_strict_raises_the_rest() {
     let slip = blocked.run(&format!("--allow {id}x")).expect_code(2).stderr;
     assert!(slip.contains(&format!("did you mean {id}?")), "{slip}");
 
-    blocked.scope.run_on(blocked.scope.deployment("single", 1), &blocked.node);
+    blocked.scope.run_on(blocked.scope.stateful_set("single", 1), &blocked.node);
     blocked.run(&format!("--allow {id}")).expect_code(0);
     blocked.run(&format!("--allow {id} --strict")).expect_code(1);
 }
