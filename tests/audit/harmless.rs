@@ -55,9 +55,22 @@ fn a_budget_that_cannot_be_relaxed_gets_a_replica_where_that_is_safe() {
         let spec = json!({"maxReplicas": most, "scaleTargetRef": target});
         object("autoscaling/v2", "HorizontalPodAutoscaler", "app", spec)
     };
+    // Each member of one etcd has a workload of its own, and the PDB requires them all.
+    let members = |kind: &str, count: u32| {
+        let member = |number| {
+            let name = json!({"metadata": {"name": format!("member{number}")}});
+            with(running(kind, "app", 1, ETCD), name)
+        };
+        Vec::from_iter((0..count).map(member).chain([least(json!(count))]))
+    };
     let second = r#"Deployment {"replicas":2}"#;
     let third = r#"StatefulSet {"replicas":3}"#;
-    let table: [(Vec<Value>, &[&str]); 13] = [
+    let table: [(Vec<Value>, &[&str]); 18] = [
+        (vec![running("Deployment", "app", 1, "redis:7"), least(json!(1))], &[]),
+        (vec![store(2, "hashicorp/vault-enterprise:1.18"), least(json!(2))], &[third]),
+        (members("Deployment", 2), &[]),
+        (members("Deployment", 3), &[r#"PodDisruptionBudget {"minAvailable":2}"#]),
+        (members("StatefulSet", 3), &[r#"PodDisruptionBudget {"minAvailable":2}"#]),
         (
             vec![running("Deployment", "app", 3, "web:1"), least(json!(1)), hpa(5)],
             &[r#"HorizontalPodAutoscaler {"minReplicas":2}"#],

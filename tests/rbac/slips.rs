@@ -30,9 +30,13 @@ const SLIPS: [Slip; 6] = [
     // A rule under the wrong API group.
     Slip {
         objects: |home, _| {
-            bound("", role("", home, &[rule("list create", "apps", "serviceaccounts")]), home)
+            bound(
+                "",
+                role("", home, &[rule("list create", "apps", "serviceaccounts services")]),
+                home,
+            )
         },
-        requests: &["get serviceaccounts -A", CREATE_ACCOUNT],
+        requests: &["get serviceaccounts -A", CREATE_ACCOUNT, "get services -A"],
         lead: "",
     },
     // A binding to a ClusterRole that has become a Role.

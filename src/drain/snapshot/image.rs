@@ -14,29 +14,69 @@ pub enum Software {
     NfsServer,
     /// It elects by majority in most set-ups. Only a fix assumes that it does.
     OtherQuorum,
+    /// Each of its pods keeps data of its own, even without a claim, so no fix adds one.
+    DataStore,
 }
 
-const OTHER_QUORUMS: [&str; 11] = [
+const OTHER_QUORUMS: [&str; 22] = [
     "vault",
+    "vault-enterprise",
     "openbao",
     "consul",
+    "consul-enterprise",
     "rabbitmq",
     "nats",
     "mongo",
     "mongodb",
+    "mongodb-community-server",
+    "mongodb-enterprise-server",
     "cockroach",
     "kafka",
     "elasticsearch",
     "opensearch",
+    "redpanda",
+    "minio",
+    "galera",
+    "xtradb-cluster",
+    "redis-sentinel",
+    "valkey-sentinel",
+    "clickhouse-keeper",
+];
+
+const DATA_STORES: [&str; 16] = [
+    "redis",
+    "valkey",
+    "memcached",
+    "postgres",
+    "postgresql",
+    "postgis",
+    "mysql",
+    "mariadb",
+    "mssql/server",
+    "cassandra",
+    "couchdb",
+    "clickhouse-server",
+    "influxdb",
+    "neo4j",
+    "mosquitto",
+    "jenkins",
 ];
 
 /// How each is recognised: by the end of its image's repository, or by all of these ports.
-const SOFTWARE: [(Software, &[&str], &[i32]); 5] = [
+const SOFTWARE: [(Software, &[&str], &[i32]); 11] = [
     (Software::Etcd, &["etcd"], &[2380]),
     (Software::ZooKeeper, &["zookeeper"], &[2888, 3888]),
     (Software::NodeAutoscaler, &["cluster-autoscaler", "karpenter/controller", "karpenter"], &[]),
     (Software::NfsServer, &["nfs-server"], &[2049]),
     (Software::OtherQuorum, &OTHER_QUORUMS, &[8200, 8201]),
+    // Consul, Galera and Redis Sentinel.
+    (Software::OtherQuorum, &[], &[8300, 8301]),
+    (Software::OtherQuorum, &[], &[4567, 4568]),
+    (Software::OtherQuorum, &[], &[26379]),
+    // Redis, PostgreSQL and MySQL.
+    (Software::DataStore, &DATA_STORES, &[6379]),
+    (Software::DataStore, &[], &[5432]),
+    (Software::DataStore, &[], &[3306]),
 ];
 
 /// The images that a node says it has, as hashes of their names.
@@ -119,6 +159,11 @@ mod tests {
             ("example.com/store:1", &[2379, 2380], Some(Software::Etcd)),
             ("example.com/kafka:1", &[2888, 3888], Some(Software::ZooKeeper)),
             ("example.com/web:1", &[2888], None),
+            ("hashicorp/vault-enterprise:1", &[], Some(Software::OtherQuorum)),
+            ("mariadb:11", &[3306, 4567, 4568], Some(Software::OtherQuorum)),
+            ("mariadb:11", &[], Some(Software::DataStore)),
+            ("example.com/orders-db:1", &[5432], Some(Software::DataStore)),
+            ("example.com/redis-exporter:1", &[9121], None),
             ("example.com/karpenter/controller:1", &[], Some(Software::NodeAutoscaler)),
         ] {
             assert_eq!(Software::of(image, ports.iter().copied()), expected, "{image}");

@@ -37,10 +37,11 @@ impl Workload {
             || spec.host_network
             || spec.volumes.iter().any(|volume| volume.host_path.is_some())
             || spec.containers.iter().any(|container| !container.ports.is_empty());
+        let elects = spec.software.is_some_and(Software::may_need_quorum);
         match &self.detail {
-            Detail::StatefulSet { .. } if spec.software.is_some_and(Software::may_need_quorum) => {
-                Replication::Quorum
-            }
+            Detail::StatefulSet { .. } if elects => Replication::Quorum,
+            // A member needs a lasting name, so a Deployment can only be one member.
+            Detail::Deployment(_) if elects && self.replicas == 1 => Replication::Quorum,
             Detail::Deployment(Rollout::Settled | Rollout::InProgress)
                 if !uses_node && spec.claims().next().is_none() && spec.software.is_none() =>
             {

@@ -98,8 +98,14 @@ impl Refused<'_> {
                     meant.verbs = STANDARD_VERBS.map(String::from).into();
                 }
                 let namespace = binding.namespace.as_deref();
-                let of_rule = meant.permissions().into_iter();
-                permissions.extend(of_rule.map(|permission| permission.with_namespace(namespace)));
+                let placed = |meant: &PolicyRule| {
+                    let of_rule = meant.permissions().into_iter();
+                    of_rule.map(|permission| permission.with_namespace(namespace))
+                };
+                permissions.extend(placed(&meant));
+                // No request speaks for the rule's other resources, so they get nothing dangerous.
+                meant.resources = self.misplaced_alike(rule, binding);
+                permissions.extend(placed(&meant).filter(|other| risk::risk_of(other).is_none()));
             }
         }
         let slip = format!(
@@ -107,6 +113,19 @@ impl Refused<'_> {
             role?
         );
         Some((permissions, slip))
+    }
+
+    /// The rule's resources that belong in the refused request's API group, and in none of its own.
+    fn misplaced_alike(&self, rule: &PolicyRule, binding: &Binding) -> Vec<String> {
+        let is_alike = |resource: &&String| {
+            let parent = resource.split('/').next().unwrap_or_default();
+            let Some(scope) = self.snapshot.served.scope(&self.resource.group, parent) else {
+                return false;
+            };
+            (scope != Scope::Cluster || binding.namespace.is_none())
+                && rule.api_groups.iter().all(|written| group_lacks(written, parent))
+        };
+        rule.resources.iter().filter(is_alike).cloned().collect()
     }
 
     /// It lists cluster-wide what a RoleBinding lets it list in one namespace. Its other caches

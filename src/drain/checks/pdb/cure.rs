@@ -10,6 +10,7 @@ use crate::drain::snapshot::{
 };
 use crate::k8s::ObjectRef;
 use crate::report::{Finding, Fix, RiskyFix};
+use crate::words;
 
 /// A workload whose pods a PDB selects.
 pub struct Covered {
@@ -76,16 +77,41 @@ pub fn loss(kept: i64, attainable: i64, covered: &[Covered]) -> Option<String> {
     if kept < 1 {
         return Some("protects no pod: all of them could be evicted at once".into());
     }
-    let quorums = covered.iter().filter(|workload| workload.replication == Replication::Quorum);
-    let mut opened =
-        quorums.filter(|workload| workload.replicas - (attainable - kept) < workload.majority());
-    opened.next().map(|workload| format!("lets a drain take the quorum of {}", workload.object))
+    let mut quorums = quorums(covered).into_iter();
+    let opened = quorums.find(|quorum| quorum.members - (attainable - kept) < quorum.majority())?;
+    Some(format!("lets a drain take the quorum of {}", opened.workloads))
 }
 
-impl Covered {
+/// Pods that work only while a majority of them is ready.
+struct Quorum {
+    /// Their workloads, as a sentence lists them.
+    workloads: String,
+    members: i64,
+}
+
+impl Quorum {
     fn majority(&self) -> i64 {
-        majority(self.replicas.try_into().unwrap_or(0)) as i64
+        majority(self.members.try_into().unwrap_or(0)) as i64
     }
+}
+
+/// Workloads of one member each are taken to form one quorum, as a PDB selects them together.
+fn quorums(covered: &[Covered]) -> Vec<Quorum> {
+    let mut quorums = Vec::new();
+    let mut single_members = Vec::new();
+    for workload in covered.iter().filter(|workload| workload.replication == Replication::Quorum) {
+        if workload.replicas == 1 {
+            single_members.push(&workload.object);
+        } else {
+            let workloads = workload.object.to_string();
+            quorums.push(Quorum { workloads, members: workload.replicas });
+        }
+    }
+    if !single_members.is_empty() {
+        let members = single_members.len() as i64;
+        quorums.push(Quorum { workloads: words::list(single_members), members });
+    }
+    quorums
 }
 
 impl TooStrict<'_> {
@@ -95,14 +121,12 @@ impl TooStrict<'_> {
         let Some(loss) = loss(relaxed.kept, self.attainable, self.covered) else {
             return finding.hint(relaxed.effect(self.attainable)).fix([relaxed.fix]);
         };
-        if let Some(quorum) =
-            self.covered.iter().find(|workload| workload.replication == Replication::Quorum)
-        {
+        if let Some(quorum) = quorums(self.covered).iter().find(|quorum| quorum.members > 1) {
             finding.message += &format!(
                 " The quorum of {} needs {} of {}.",
-                quorum.object,
+                quorum.workloads,
                 quorum.majority(),
-                pods(quorum.replicas)
+                pods(quorum.members)
             );
         }
         let finding = match self.by_one_more_replica() {
