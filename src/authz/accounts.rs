@@ -13,7 +13,8 @@ use super::grant::{binding_to, generated_name, metadata};
 use super::subject::{Subject, service_account_user};
 use crate::cluster::{self, Gap, Source};
 use crate::k8s::{
-    FieldPath, Kind, ListOptions, Meta, ObjectRef, PodTemplate, Str, Workload, WorkloadKind,
+    FieldPath, Kind, ListOptions, Meta, ObjectRef, PartialObjectMeta, PodTemplate, Str, Workload,
+    WorkloadKind, decode,
 };
 use crate::report::{Change, Fix};
 
@@ -95,7 +96,7 @@ impl Accounts {
         let lists = WorkloadKind::ALL.iter().map(|kind| users_of_kind(source, kind, namespaces));
         let (mut accounts, users) =
             futures::try_join!(Self::gather(source, namespaces), try_join_all(lists))?;
-        for (account, user) in users.into_iter().flatten() {
+        for (account, user) in users.into_iter().flatten().chain(custom_users(source)?) {
             let known = accounts.users.entry(account).or_default();
             if !known.iter().any(|other| other.object == user.object) {
                 known.push(user);
@@ -177,6 +178,15 @@ impl ServiceAccount {
     }
 }
 
+impl PodSpec {
+    /// The user name of the account that the pod runs as.
+    fn account_user(&self, namespace: &str) -> String {
+        let names = [self.service_account_name.as_str(), self.service_account.as_str()];
+        let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or("default");
+        service_account_user(namespace, name)
+    }
+}
+
 impl AccountUser {
     /// The edit that makes it run as another account of its namespace.
     pub fn run_as(&self, account: &str) -> Option<Fix> {
@@ -204,6 +214,30 @@ async fn users_of_kind(
     Ok(specs.iter().filter_map(|(metadata, spec)| user(kind, metadata, spec)).collect())
 }
 
+/// The custom resources in the files that have a pod template where a Deployment has it, such as an
+/// Argo Rollout. In a cluster, their ReplicaSets or pods stand for them.
+fn custom_users(source: &Source) -> Result<Vec<(String, AccountUser)>, cluster::Error> {
+    let mut users = Vec::new();
+    let Some(files) = &source.files else { return Ok(users) };
+    for kind in files.custom_kinds() {
+        files.each(&kind, &ListOptions::all(), &mut |json| {
+            let resource: Value = decode(json)?;
+            let pod = &resource["spec"]["template"]["spec"];
+            // Another project's schema may use these names for anything.
+            if pod["containers"].is_array()
+                && let Ok(spec) = PodSpec::deserialize(pod)
+                && let Ok(PartialObjectMeta { metadata }) = decode(json)
+            {
+                let object = ObjectRef::of(&kind, &metadata.namespace, &metadata.name);
+                let account = spec.account_user(&metadata.namespace);
+                users.push((account, AccountUser { object, pod_spec: None }));
+            }
+            Ok(())
+        })?;
+    }
+    Ok(users)
+}
+
 fn user(kind: &WorkloadKind, metadata: &Meta, spec: &PodSpec) -> Option<(String, AccountUser)> {
     let is_disposable = [Kind::POD, Kind::JOB, Kind::REPLICA_SET].contains(&kind.kind);
     let mut user = AccountUser {
@@ -225,9 +259,7 @@ fn user(kind: &WorkloadKind, metadata: &Meta, spec: &PodSpec) -> Option<(String,
                 Some((Change::new(&kind.kind, metadata), kind.template_path().key("spec")));
         }
     }
-    let names = [spec.service_account_name.as_str(), spec.service_account.as_str()];
-    let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or("default");
-    Some((service_account_user(&metadata.namespace, name), user))
+    Some((spec.account_user(&metadata.namespace), user))
 }
 
 /// The objects of these namespaces, perhaps with others', and the namespaces that were refused.

@@ -209,6 +209,18 @@ impl Manifests {
         self.kinds.keys().map(|(group, name)| (group.as_str(), name.as_str()))
     }
 
+    /// The kinds of its custom resources. Their plural and their scope are guesses.
+    pub fn custom_kinds(&self) -> impl Iterator<Item = Kind> {
+        let custom = self.kinds().filter(|(group, name)| Kind::built_in(group, name).is_none());
+        custom.map(|(group, name)| Kind {
+            group: group.into(),
+            version: Default::default(),
+            name: name.into(),
+            plural: format!("{}s", name.to_lowercase()).into(),
+            scope: Scope::Namespaced,
+        })
+    }
+
     pub fn holds(&self, kind: &Kind) -> bool {
         self.of(kind).is_some()
     }

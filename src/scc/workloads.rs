@@ -10,7 +10,7 @@ use super::reported::{self, ReportedRefusal};
 use super::target::Target;
 use super::workload::{Origin, Unjudged, Workload};
 use crate::cluster::{Gap, Source};
-use crate::k8s::{DecodeError, Kind, ListOptions, Scope, Str, WorkloadKind};
+use crate::k8s::{DecodeError, Kind, ListOptions, Str, WorkloadKind};
 use crate::manifest::Manifests;
 
 #[derive(Debug, Default)]
@@ -125,17 +125,7 @@ impl Workloads {
         options: &Options,
         live: bool,
     ) -> Result<(), Error> {
-        let is_known = |group: &str, name: &str| Kind::built_in(group, name).is_some();
-        let custom =
-            files.kinds().filter(|(group, name)| !is_known(group, name)).map(|(group, name)| {
-                Kind {
-                    group: group.into(),
-                    version: Str::default(),
-                    name: name.into(),
-                    plural: format!("{}s", name.to_lowercase()).into(),
-                    scope: Scope::Namespaced,
-                }
-            });
+        let custom = files.custom_kinds();
         let has_namespace = live || options.namespace.is_some();
         for kind in WorkloadKind::ALL.iter().map(|it| it.kind.clone()).chain(custom) {
             let mut take = |json: &[u8]| {

@@ -61,6 +61,10 @@ fn a_shared_account_is_left_where_that_is_safe_and_gets_no_grant_otherwise() {
 
     assert_eq!(fix(&sharing("team"), "").0, [""; 0]);
     assert_eq!(fix(&sharing("team"), "--allow account-shared").1, ["team"]);
+    let mut with_rollout = sharing("team");
+    with_rollout[1]["apiVersion"] = json!("argoproj.io/v1alpha1");
+    with_rollout[1]["kind"] = json!("Rollout");
+    assert_eq!(fix(&with_rollout, "").0, [""; 0]);
     let mut in_cloud = account("ops", "default");
     in_cloud["metadata"]["annotations"] = json!({"eks.amazonaws.com/role-arn": "dns"});
     assert_eq!(fix(&[sharing(""), vec![in_cloud]].concat(), "").0, [""; 0]);
