@@ -25,6 +25,7 @@ pub struct InterruptGuard(watch::Receiver<bool>);
 /// The one way out of the process.
 pub(super) fn leave(ui: &Ui, exit: Exit) -> ! {
     ui.restore();
+    crate::roll::remove_credentials();
     let exit = if ui.lost_output() && exit == Exit::Ok { Exit::CouldNotRun } else { exit };
     std::process::exit(exit as i32)
 }

@@ -5,6 +5,7 @@
 
 pub mod checks;
 mod error;
+pub mod etcd;
 pub mod events;
 pub mod execute;
 mod findings;

@@ -67,17 +67,19 @@ impl NodeCommand {
     }
 
     /// How long after its end the reboot comes that it schedules. `shutdown` takes `+MINUTES`, and
-    /// waits one minute if it is given no time.
+    /// waits one minute if it is given no time. A time of day may be a whole day away.
     pub(super) fn scheduled_delay(&self) -> Duration {
-        let mut tokens = self.0.iter().flat_map(|word| word.split([' ', ';', '\n', '"', '\'']));
-        if !tokens.any(|token| token.rsplit('/').next() == Some("shutdown")) {
-            return Duration::ZERO;
-        }
-        let minutes = match tokens.find(|token| !token.is_empty() && !token.starts_with('-')) {
-            Some("now") => Some(0),
-            time => time.and_then(|time| time.parse::<u16>().ok()),
-        };
-        Duration::from_secs(60 * u64::from(minutes.unwrap_or(1)))
+        let tokens = self.0.iter().flat_map(|word| word.split([' ', ';', '\n', '"', '\'']));
+        let operands = tokens.filter(|token| !token.is_empty() && !token.starts_with('-'));
+        let operands = Vec::from_iter(operands.chain([""]));
+        let shutdowns =
+            operands.windows(2).filter(|pair| pair[0].rsplit('/').next() == Some("shutdown"));
+        let minutes = shutdowns.map(|pair| match pair[1] {
+            "now" => 0,
+            time if time.contains([':', '$']) => 24 * 60,
+            time => time.parse::<u16>().unwrap_or(1),
+        });
+        Duration::from_secs(60 * u64::from(minutes.max().unwrap_or(0)))
     }
 
     /// What is put in is not read again.
@@ -137,6 +139,8 @@ mod tests {
             ("ssh {node} sudo shutdown -r now", 0),
             ("ssh {node} sudo shutdown -r", 60),
             ("ssh {node} 'patch && /sbin/shutdown -r +5 kernel'", 300),
+            ("ssh {node} 'shutdown -c; shutdown -r +10'", 600),
+            ("ssh {node} shutdown -r 02:00", 86_400),
             ("./graceful-shutdown.sh {node}", 0),
         ] {
             assert_eq!(command(line).scheduled_delay().as_secs(), seconds, "{line}");

@@ -18,7 +18,9 @@ use tokio::time::{Instant, sleep};
 use super::command::{Host, NodeCommand};
 use super::drains::Drains;
 use super::events::{Event, Observer};
-use super::machine::{CommandResult, Input, LeaseReading, Outcome, Output, Reply, Request, Roll};
+use super::machine::{
+    CommandResult, Input, LeaseReading, Outcome, Output, Reply, Request, Roll, USUAL_DURATION,
+};
 use super::objects::{Node, Pod};
 use super::options::Options;
 use super::process::Launcher;
@@ -241,8 +243,9 @@ impl<O: Observer> Driver<'_, O> {
         match self.client.read_as::<Lease>(&request).await {
             Ok(lease) => {
                 let spec = lease.spec.unwrap_or_default();
-                let seconds = spec.lease_duration_seconds.unwrap_or(40).unsigned_abs();
-                let duration = Duration::from_secs(seconds.into());
+                let seconds =
+                    spec.lease_duration_seconds.map(|seconds| seconds.unsigned_abs().into());
+                let duration = seconds.map_or(USUAL_DURATION, Duration::from_secs);
                 let renewed = spec.renew_time.map(|time| time.0).unwrap_or_default();
                 LeaseReading::Held { renewed, duration }
             }

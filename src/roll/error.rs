@@ -19,6 +19,8 @@ pub enum Error {
     StillRunning { node: Str, user: Option<Str> },
     #[error("a command that an earlier run started is still running on this machine")]
     CommandStillRuns,
+    #[error("a run on another machine went silent during its command on {}", words::list(.0))]
+    CommandMayRun(Vec<Str>),
     #[error("--resume goes on with an unfinished roll, and none holds these nodes")]
     NothingToResume,
     #[error("the command's kubeconfig could not be written to a temporary folder: {0}")]
@@ -50,6 +52,10 @@ impl Error {
             }
             Self::CommandStillRuns => {
                 Advice::new("Its node stays cordoned. Let the command finish or end it, and try again.")
+            }
+            Self::CommandMayRun(nodes) => {
+                Advice::new("Nothing was changed. Once you know that the command has ended:")
+                    .command(Command::safeops(["roll"]).args(nodes.first()).args(["--undo", "--force"]))
             }
             Self::NothingToResume => Advice::new("Without --resume this line starts a roll. To list the unfinished ones:")
                 .command(Command::safeops(["roll", "--status"])),

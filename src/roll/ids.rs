@@ -14,8 +14,8 @@ crate::report::findings! {
         fix: "Read the command's output and remove the cause. The same roll then runs the command on that node again.",
     }
     NODE_NOT_BACK = "node-not-back" {
-        meaning: "After a roll's command, a node did not reboot, get replaced or become Ready with its DaemonSet pods within --wait-timeout. It stays cordoned.",
-        fix: "Repair the node, then run the same roll again.",
+        meaning: "After a roll's command, a node did not reboot, get replaced or become Ready with its DaemonSet pods within --wait-timeout, and stays cordoned. Or it rebooted only after the roll had put it back in service.",
+        fix: "Repair the node, then run the same roll again. For a command that reboots late, add --resume --wait reboot.",
     }
     CHECK_FAILED = "check-failed" {
         meaning: "The command of --check did not succeed within --wait-timeout, before a node or after the last. No further node was started.",

@@ -27,6 +27,10 @@ pub enum Liveness {
     CommandAlive,
     /// It is on another machine, and was alive a moment ago, at this time.
     Recent(Timestamp),
+    /// It is on another machine, and its last renewal looks old. That machine's clock may be behind.
+    Silent(Timestamp),
+    /// Its records have version 1, which does not say.
+    Unknown,
 }
 
 /// The record that was renewed last.
@@ -37,15 +41,17 @@ fn newest<'r>(records: impl Iterator<Item = &'r RollRecord>) -> Option<&'r RollR
 impl Liveness {
     /// From the records of one roll.
     pub fn of<'r>(records: impl Iterator<Item = &'r RollRecord>) -> Self {
-        let Some(RollRecord { run, renewed: Some(renewed), .. }) = newest(records) else {
-            return Self::Ended;
+        let (run, renewed) = match newest(records) {
+            Some(RollRecord { run, renewed: Some(renewed), .. }) => (run, renewed),
+            Some(RollRecord { wait: None, .. }) => return Self::Unknown,
+            _ => return Self::Ended,
         };
         match run_folder::survivor(run) {
             Some(Survivor::Run) => Self::Alive,
             Some(Survivor::Command) => Self::CommandAlive,
             Some(Survivor::Nothing) => Self::Ended,
             None if *renewed > Timestamp::now() - SILENCE => Self::Recent(*renewed),
-            None => Self::Ended,
+            None => Self::Silent(*renewed),
         }
     }
 
@@ -54,14 +60,21 @@ impl Liveness {
     }
 }
 
-/// Returns once nothing is left of the roll's last run, with that run's name. A run that is alive is
+/// The last run of a roll, which has ended.
+pub struct EndedRun {
+    pub run: Str,
+    /// It went silent on another machine, where a command of its may still be running.
+    pub is_out_of_sight: bool,
+}
+
+/// Returns once the roll's last run has ended. A run that is alive is
 /// an error. `tell` learns what is being waited for.
 pub async fn await_end(
     source: &Source,
     roll: &Str,
     limit: Duration,
     tell: impl Fn(&str),
-) -> Result<Option<Str>, Error> {
+) -> Result<Option<EndedRun>, Error> {
     let started = Instant::now();
     let mut first = None;
     loop {
@@ -71,27 +84,25 @@ pub async fn await_end(
         let Some(last) = newest(records()) else { return Ok(None) };
         let liveness = Liveness::of(records());
         let node = nodes[0].name.clone();
-        match (liveness, first) {
-            (Liveness::Ended, _) => return Ok(Some(last.run.clone())),
-            (Liveness::CommandAlive, None) => {
+        let ended = |is_out_of_sight| Some(EndedRun { run: last.run.clone(), is_out_of_sight });
+        let alive = || Error::StillRunning { node: node.clone(), user: last.user.clone() };
+        match liveness {
+            Liveness::Ended | Liveness::Unknown => return Ok(ended(false)),
+            Liveness::Alive => return Err(alive()),
+            Liveness::CommandAlive if first.is_none() => {
                 tell("The last run was killed, and its command is still running. Waiting for it.");
             }
-            (Liveness::CommandAlive, _) if started.elapsed() < limit => {}
-            (Liveness::CommandAlive, _) => return Err(Error::CommandStillRuns),
-            (Liveness::Recent(_), None) => {
-                tell("A run on another machine was alive a moment ago. Waiting to see if it is.");
-            }
-            // That machine's clock may be ahead, so the silence is timed here too.
-            (Liveness::Recent(_), Some(first)) if first == liveness => {
-                if started.elapsed() >= SILENCE {
-                    return Ok(Some(last.run.clone()));
-                }
-            }
-            (Liveness::Alive | Liveness::Recent(_), _) => {
-                return Err(Error::StillRunning { node, user: last.user.clone() });
-            }
+            Liveness::CommandAlive if started.elapsed() < limit => {}
+            Liveness::CommandAlive => return Err(Error::CommandStillRuns),
+            // The two machines' clocks may differ, so the silence is timed here.
+            Liveness::Recent(_) | Liveness::Silent(_) => match first {
+                None => tell("The last run, on another machine, may be alive. Waiting to see."),
+                Some(renewed) if renewed != last.renewed => return Err(alive()),
+                Some(_) if started.elapsed() >= SILENCE => return Ok(ended(true)),
+                Some(_) => {}
+            },
         }
-        first.get_or_insert(liveness);
+        first.get_or_insert(last.renewed);
         sleep(POLL).await;
     }
 }

@@ -34,3 +34,4 @@ mod view;
 mod writes;
 
 pub use error::Error;
+pub use run_folder::remove_credentials;

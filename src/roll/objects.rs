@@ -9,9 +9,9 @@ use serde::Deserialize;
 use super::command::Host;
 use super::marks::EXCLUDED_FROM_BALANCERS;
 use super::record::{self, Phase, RollRecord};
-use crate::drain::operators;
 use crate::drain::snapshot::record::{NodeRecord, Unreadable};
 use crate::drain::snapshot::{self, Controller, Interner, UNSCHEDULABLE, WorkloadRef, Workloads};
+use crate::drain::{etcd, operators};
 use crate::k8s::{DecodeError, Kind, ObjectRef, Str, StringMap, decode};
 
 #[derive(Clone, Debug)]
@@ -50,6 +50,7 @@ pub struct Pod {
     pub is_detached: bool,
     /// Its operator's labels say that it is a primary.
     pub is_operators_primary: bool,
+    pub is_etcd_member: bool,
 }
 
 /// What becomes of a pod when its node is drained.
@@ -240,6 +241,7 @@ impl Pod {
             started: None,
             is_detached: pod.detached().is_some(),
             is_operators_primary: operators::is_primary(pod),
+            is_etcd_member: etcd::is_member(pod),
         }
     }
 

@@ -1,23 +1,25 @@
 //! Tells a command that would restart or upgrade the machine that runs the roll, and not the node.
 //!
 //! It only reads the command's words. A simple command is refused if its program changes the
-//! machine that it runs on, and nothing in it says which node is meant.
+//! machine that it runs on, and nothing sends it to another.
 
 use std::io::Read;
 use std::path::Path;
 
 use super::command::{ADDRESS, NODE, NodeCommand};
 
-/// These have no way to act on another machine, whatever their arguments.
-const POWER: &str = "reboot shutdown poweroff halt kexec init telinit";
-/// These change the machine that they run on, unless an argument sends them to another.
-const ADMINISTRATION: &str = "systemctl service kubeadm apt apt-get aptitude dpkg \
+/// These change the machine that they run on, unless one of [`HOST_FLAGS`] sends them to another.
+const CHANGE_THEIR_MACHINE: &str = "reboot shutdown poweroff halt kexec init telinit \
+    systemctl service kubeadm apt apt-get aptitude dpkg \
     unattended-upgrade unattended-upgrades do-release-upgrade dnf yum rpm rpm-ostree bootc zypper \
     transactional-update apk pacman snap nixos-rebuild softwareupdate";
 /// These run the words that follow them.
-const WRAPPERS: &str = "sudo doas pkexec run0 su env nohup nice setsid time timeout exec command \
+const WRAPPERS: &str = "sudo doas pkexec run0 env nohup nice setsid time timeout exec command \
     if then else do while until ! {";
-const SHELLS: &str = "sh bash dash zsh ksh ash";
+const HOST_FLAGS: [&str; 5] = ["-H", "--host", "-M", "--machine", "--target-host"];
+/// Those of the wrappers' flags whose value is a name.
+const FLAGS_WITH_VALUE: [&str; 6] = ["-u", "--user", "-g", "--group", "-C", "-D"];
+const SHELLS: &str = "su sh bash dash zsh ksh ash";
 const SYSTEM_FOLDERS: &str = "/bin /sbin /usr/bin /usr/sbin";
 /// What the names of the variables with the node's name and address start with.
 const VARIABLES: &str = "SAFEOPS_";
@@ -35,29 +37,42 @@ fn is_one_of(list: &str, word: &str) -> bool {
 }
 
 fn in_simple_command(words: &[String]) -> Option<String> {
-    let is_known =
-        |word: &String| [POWER, ADMINISTRATION, SHELLS].iter().any(|list| is_one_of(list, word));
-    let start = words.iter().position(|word| !is_assignment(word))?;
-    let at =
-        if is_one_of(WRAPPERS, &words[start]) { words.iter().position(is_known)? } else { start };
-    // As in `sudo ssh {node} reboot`, the program is an argument of one that reaches the node.
-    if words[start..at].iter().any(|word| names_node(word)) {
-        return None;
-    }
-    let program = &words[at];
+    let (program, arguments) = without_wrappers(words).split_first()?;
     if is_one_of(SHELLS, program) {
         let takes_script = |word: &String| word.starts_with('-') && word.ends_with('c');
-        let script = words[at..].iter().skip_while(|word| !takes_script(word)).nth(1)?;
+        let script = arguments.iter().skip_while(|word| !takes_script(word)).nth(1)?;
         let mut commands = simple_commands(script).into_iter().filter_map(shlex::split);
         return commands.find_map(|words| in_simple_command(&words));
     }
     let is_installed = program
         .rsplit_once('/')
         .is_none_or(|(folder, _)| SYSTEM_FOLDERS.split(' ').any(|known| known == folder));
-    let is_power = is_one_of(POWER, program);
-    let is_aimed = words[at..].iter().any(|word| names_node(word)) && !(is_power && is_installed);
-    let is_local = (is_power || is_one_of(ADMINISTRATION, program)) && !is_aimed;
+    // A script of the user's may have such a name, and do anything with a node's.
+    let aims = |word: &String| {
+        if is_installed {
+            HOST_FLAGS.iter().any(|flag| word.starts_with(flag))
+        } else {
+            names_node(word)
+        }
+    };
+    let is_local = is_one_of(CHANGE_THEIR_MACHINE, program) && !arguments.iter().any(aims);
     (is_local && !reads_variables(program)).then(|| program.trim_matches(['(', ')']).into())
+}
+
+/// From the program on. Before it may come wrappers, and their flags, assignments, times and signals.
+fn without_wrappers(mut words: &[String]) -> &[String] {
+    while let Some((word, rest)) = words.split_first() {
+        let is_value = word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+            || word.bytes().all(|byte| byte.is_ascii_uppercase());
+        words = if FLAGS_WITH_VALUE.contains(&word.as_str()) {
+            rest.get(1..).unwrap_or_default()
+        } else if is_value || is_assignment(word) || is_one_of(WRAPPERS, word) {
+            rest
+        } else {
+            break;
+        };
+    }
+    words
 }
 
 fn is_assignment(word: &str) -> bool {
@@ -116,6 +131,12 @@ mod tests {
             ("sh -c 'ssh {node} apt-get upgrade && sudo reboot'", Some("reboot")),
             ("sudo bash -ec 'echo $SAFEOPS_NODE; A=1 dnf -y update'", Some("dnf")),
             ("sh -c 'if true; then (reboot); fi'", Some("reboot")),
+            ("sudo systemctl reboot {node}", Some("systemctl")),
+            ("sh -c 'sudo -u $USER apt-get install kubelet=$V'", Some("apt-get")),
+            ("timeout -s KILL 5m su -c reboot", Some("reboot")),
+            ("sudo virsh reboot {node}", None),
+            ("timeout 60 ./on-node.sh reboot", None),
+            ("env X=y hcloud server reboot {node}", None),
             ("sleep 2", None),
             ("./patch.sh", None),
             ("./reboot {node}", None),

@@ -46,6 +46,7 @@ pub(super) struct Launcher<'l> {
 struct Process<'l> {
     child: Child,
     groups: &'l ProcessGroups,
+    folder: &'l RunFolder,
 }
 
 impl Launcher<'_> {
@@ -111,7 +112,9 @@ impl Launcher<'_> {
         }
         let child = child.spawn()?;
         self.groups.change(|all| all.insert(child.id()));
-        Ok((Process { child, groups: self.groups }, output))
+        // Without the file, the lock on its stdin still shows the command.
+        let _ = std::fs::write(self.folder.process_file(child.id()), "");
+        Ok((Process { child, groups: self.groups, folder: self.folder }, output))
     }
 }
 
@@ -128,6 +131,7 @@ impl Drop for Process<'_> {
             self.kill();
         }
         self.groups.change(|all| all.remove(&self.child.id()));
+        let _ = std::fs::remove_file(self.folder.process_file(self.child.id()));
     }
 }
 
@@ -157,7 +161,10 @@ impl ProcessGroups {
 
 #[cfg(unix)]
 fn in_new_session(program: String) -> std::io::Result<Command> {
-    let mut command = Command::new(std::env::current_exe()?);
+    // On Linux this still leads to the running program after an upgrade has replaced its file.
+    let plugin =
+        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut command = Command::new(plugin);
     command.arg(NEW_SESSION).arg(program);
     Ok(command)
 }

@@ -94,6 +94,7 @@ impl Run<'_> {
         let tell = |text: &str| prompt.waiting(text);
         let earlier_run =
             liveness::await_end(cached, &pool.record.roll, options.wait_timeout, tell).await?;
+        let earlier_run = earlier_run.map(|ended| ended.run);
         if earlier_run.is_some() {
             pool = Pool::read(cached, options).await?;
         }

@@ -58,6 +58,8 @@ fn describe(nodes: &[(&Node, &RollRecord)], body: &mut Vec<Block>) -> Value {
     lines.extend(reason.as_ref().map(|reason| format!("Reason: {reason}")));
     lines.push(match (liveness, stop) {
         (Liveness::Ended, _) => "No run is alive. Its own line resumes it.".into(),
+        (Liveness::Silent(time), _) => format!("Its run has shown no sign of life since {time}."),
+        (Liveness::Unknown, _) => "An older release began it, so a run may be alive.".into(),
         (Liveness::CommandAlive, _) => "Its run was killed, and a command is still running.".into(),
         (_, Some(user)) => format!("A run is alive, and {user} has asked it to stop."),
         (_, None) => "A run is alive.".into(),

@@ -35,9 +35,12 @@ pub async fn stop(source: &Source, client: &Client, pool: &Targets) -> Result<Re
 
     let under_way = phases.iter().filter(|(_, phase)| phase.is_under_way());
     let under_way = words::list(under_way.map(|(node, _)| node));
+    let liveness = Liveness::of(nodes.iter().filter_map(Node::record));
     let verdict = if nodes.is_empty() {
         "No roll holds these nodes.".into()
-    } else if !Liveness::of(nodes.iter().filter_map(Node::record)).is_running() {
+    } else if liveness == Liveness::Unknown {
+        "An older release began this roll. If its run is alive, only Ctrl-C stops it.".into()
+    } else if matches!(liveness, Liveness::Ended | Liveness::CommandAlive) {
         "The roll has stopped already.".into()
     } else if under_way.is_empty() {
         "The roll starts no further node.".into()
@@ -48,6 +51,7 @@ pub async fn stop(source: &Source, client: &Client, pool: &Targets) -> Result<Re
     let listed = phases.iter().map(|(node, phase)| json!({"name": node, "phase": phase}));
     detail.json.insert("nodes".into(), listed.collect());
     let mut report = Report::new(view::COMMAND, &verdict, &verdict).with_detail(detail);
+    report.unfinished = liveness == Liveness::Unknown;
     if !nodes.is_empty() {
         report.epilogue.push(Advice::new("Its own line resumes it."));
     }

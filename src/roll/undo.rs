@@ -38,9 +38,18 @@ pub async fn undo(
         }
         nodes = pool::nodes_of_rolls(source, &options.drain.targets).await?;
     }
+    let is_unseen = |record: &RollRecord| {
+        record.phase == Phase::Running
+            && runs.iter().any(|ended| ended.is_out_of_sight && ended.run == record.run)
+    };
+    let unseen = nodes.iter().filter(|node| node.record().is_some_and(is_unseen));
+    let unseen = Vec::from_iter(unseen.map(|node| node.name.clone()));
+    if !unseen.is_empty() && !options.drain.force {
+        return Err(Error::CommandMayRun(unseen));
+    }
     let findings = release(source, client, options, &nodes, observer).await?;
     if findings.is_empty() {
-        runs.iter().for_each(|run| run_folder::remove(run));
+        runs.iter().for_each(|ended| run_folder::remove(&ended.run));
     }
 
     let (done, rest): (Vec<&Node>, Vec<_>) =

@@ -63,7 +63,15 @@ fn more_than_half_of_the_control_planes_must_remain() {
 fn etcds_majority_is_counted_by_its_ready_members() {
     let crashing =
         dump("half-of-four-control-planes").patch("Pod/etcd-cp-2", waiting("CrashLoopBackOff"));
-    crashing.drain("cp-1").finds(&["error control-plane-majority cp-1"]).says("etcd-cp-2");
+    crashing
+        .drain("cp-1")
+        .finds(&["error control-plane-majority cp-1"])
+        .says("no ready member on cp-2");
+    crashing
+        .clone()
+        .remove("Pod/etcd-cp-2")
+        .drain("cp-1")
+        .finds(&["error control-plane-majority cp-1"]);
     crashing.drain("cp-2").finds(&[]);
     let scheduler = json!({"containers": [{"name": "main", "image": "kube-scheduler:v1"}]});
     crashing.pod_spec("etcd", scheduler).drain("cp-1").finds(&[]);

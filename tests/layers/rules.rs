@@ -37,6 +37,7 @@ const DRAIN_ROWS: &[&str] = &[
     "policy writes",
     "error",
     "plan",
+    "etcd",
     "checks execute",
     "view",
     "preflight undo",

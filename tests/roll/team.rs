@@ -58,7 +58,11 @@ fn a_colleague_sees_a_roll_and_stops_it_but_cannot_put_its_node_in_service() {
 #[test]
 fn a_command_that_outlives_its_run_is_awaited_and_a_colleagues_drain_is_kept() {
     let pool = Pool::new(Lab::shared(), 1, |_, _| {});
-    let gate = pool.gate();
+    let gate = pool.scope.lab().file("gate", "");
+    pool.end_with(&format!(
+        "exec </dev/null; echo started; while [ -e {} ]; do sleep 0.1; done",
+        gate.display()
+    ));
     let mut killed = pool.roll("").spawn();
     killed.wait_for_output("| started");
     killed.signal(Signal::SIGKILL);
@@ -134,6 +138,7 @@ fn a_roll_of_record_version_1_is_resumed_or_undone() {
             assert!(lab.request("PATCH", &path, Some(node)).is_success());
         }
         assert_eq!(status(&pool)["nodes"][1]["phase"], "draining");
+        pool.run(&format!("roll {} --stop", pool.names[0])).expect_code(1);
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("patch.sh"), "echo $1 >> log").unwrap();
         let roll = lab.cmd(PLUGIN).current_dir(folder.path());

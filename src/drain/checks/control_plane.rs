@@ -1,9 +1,9 @@
 //! Whether most control-plane nodes stay in service, as their etcd needs.
 
 use super::CheckContext;
-use crate::drain::snapshot::{Node, Pod, Snapshot, Software};
-use crate::drain::{ids, plan};
-use crate::k8s::Kind;
+use crate::drain::snapshot::{Node, Pod, Snapshot};
+use crate::drain::{etcd, ids, plan};
+use crate::k8s::{Kind, ObjectRef, Str};
 use crate::report::{Finding, Severity};
 use crate::words;
 
@@ -23,45 +23,31 @@ pub(super) fn check(context: &mut CheckContext<'_, '_>) {
     }
 }
 
-/// The static pod that runs the cluster's own etcd on this node.
-fn etcd_member<'a>(cluster: &'a Snapshot, node: &Node) -> Option<&'a Pod> {
-    let is_static =
-        |pod: &Pod| pod.controller.as_deref().is_some_and(|owner| owner.kind == Kind::NODE.name);
-    let members = cluster.pods.on(&node.metadata.name).filter(|pod| {
-        is_static(pod) && !pod.is_finished() && pod.spec.software == Some(Software::Etcd)
-    });
-    // A node may run a second etcd, for Events. The one that is not ready decides.
-    members.min_by_key(|pod| pod.is_ready())
-}
-
-/// A member can be down on a node that is Ready. Taking a node whose member is down costs nothing.
 fn ready_members(cluster: &Snapshot, targets: &[&Node]) -> Option<Finding> {
-    let mut leaving = Vec::new();
-    let mut down = Vec::new();
-    let mut total = 0;
-    for node in cluster.nodes.iter().filter(|node| node.is_control_plane()) {
-        let Some(member) = etcd_member(cluster, node) else { continue };
-        total += 1;
-        if !member.is_ready() || !node.is_ready() {
-            down.push(member);
-        } else if targets.iter().any(|target| target.metadata.name == node.metadata.name) {
-            leaving.push(node);
+    let nodes = cluster.nodes.iter().map(|node| {
+        let pods = cluster.pods.on(&node.metadata.name).filter(|pod| etcd::is_member(pod));
+        etcd::Host {
+            name: &node.metadata.name,
+            labels: &node.metadata.labels,
+            is_control_plane: node.is_control_plane(),
+            is_ready: node.is_ready(),
+            is_member_ready: pods.map(Pod::is_ready).min(),
         }
-    }
-    let left = total - down.len() - leaving.len();
-    if total < 3 || leaving.is_empty() || left >= plan::majority(total) {
-        return None;
-    }
+    });
+    let is_target = |name: &Str| targets.iter().any(|node| node.metadata.name == *name);
+    let etcd::LostMajority { total, leaving, down } = etcd::lost_majority(nodes, is_target)?;
     let message = format!(
-        "etcd would have {left} of its {total} members if {} restarted, and so no majority. Not ready now: {}.",
-        words::list(leaving.iter().map(|node| &node.metadata.name)),
-        words::list(down.iter().map(|pod| pod.key())),
+        "etcd would have {} of its {total} members if {} restarted, and so no majority. It has no ready member on {}.",
+        total - leaving.len() - down.len(),
+        words::list(&leaving),
+        words::list(&down),
     );
+    let object = |name: &Str| ObjectRef::of(&Kind::NODE, "", name);
     let finding = Finding::new(ids::CONTROL_PLANE_MAJORITY, Severity::Error, message)
-        .related(down.iter().map(|pod| pod.object()))
+        .related(down.into_iter().map(object))
         .hint("Repair etcd first. The node of a member that is down can be drained.");
     Some(match leaving.as_slice() {
-        [node] => finding.on(node.object()),
+        [node] => finding.on(object(node)),
         _ => finding,
     })
 }

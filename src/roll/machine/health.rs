@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::drain::etcd;
 use crate::k8s::{Kind, ObjectRef, Str};
 use crate::roll::cache::Cache;
 use crate::roll::objects::{Lifecycle, Node, Pod, PodState};
@@ -66,6 +67,25 @@ pub fn missing_node_pod(
         .filter(|it| !pods().any(|pod| pod.workload == **it && pod.state == PodState::Ready))
         .find(|it| ready_for < POD_CREATION || cache.has_unscheduled_pod(it));
     unready.or(absent).cloned()
+}
+
+/// The nodes whose etcd members are down, if etcd would have no majority without this node's.
+pub fn missing_etcd_members<'c>(node: &Node, cache: &'c Cache) -> Option<Vec<&'c Str>> {
+    if !cache.pods_on(&node.name).any(|pod| pod.is_etcd_member) {
+        return None;
+    }
+    let hosts = cache.nodes().map(|host| etcd::Host {
+        name: &host.name,
+        labels: &host.labels,
+        is_control_plane: host.is_control_plane,
+        is_ready: host.is_ready,
+        is_member_ready: cache
+            .pods_on(&host.name)
+            .filter(|pod| pod.is_etcd_member)
+            .map(Pod::is_ready)
+            .min(),
+    });
+    etcd::lost_majority(hosts, |name| *name == node.name).map(|lost| lost.down)
 }
 
 /// A taint that keeps pods off a replacement, and that the old node lacked.

@@ -9,6 +9,8 @@ use tokio::time::Instant;
 /// Where the Lease may not be read, the node lifecycle controller must have had time to notice: a
 /// shutdown's 20 s, that controller's grace period of up to 50 s, and its period of 5 s.
 const WITHOUT_LEASE: Duration = Duration::from_secs(80);
+/// A kubelet's default.
+pub const USUAL_DURATION: Duration = Duration::from_secs(40);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 
 /// The answer to one read of a node's Lease.
@@ -55,16 +57,22 @@ impl LeaseEvidence {
         !self.is_conclusive && self.next_read.take_if(|due| *due <= now).is_some()
     }
 
-    pub fn on_reading(&mut self, reading: LeaseReading, now: Instant) {
+    /// A command may schedule its reboot, typically for a minute later. While that is not ruled out,
+    /// the Lease is watched for 70 s more, or for `most_extra` if that is less.
+    pub fn on_reading(&mut self, reading: LeaseReading, most_extra: Duration, now: Instant) {
+        let extra = |duration: Duration| most_extra.min(duration * 7 / 4);
         self.next_read = Some(now + SLOWEST_POLL);
         match reading {
             LeaseReading::Absent => self.is_conclusive = true,
-            LeaseReading::Forbidden => self.is_conclusive = now >= self.since + WITHOUT_LEASE,
+            LeaseReading::Forbidden => {
+                self.is_conclusive = now >= self.since + extra(USUAL_DURATION) + WITHOUT_LEASE;
+            }
             LeaseReading::Failed => {}
             LeaseReading::Held { renewed, duration } => {
                 self.next_read = Some(now + SLOWEST_POLL.min(duration / 20));
                 if let Some((earlier, read)) = self.last.replace((renewed, now))
                     && earlier != renewed
+                    && read >= self.since + extra(duration) + duration / 4
                 {
                     self.on_renewal(read, now, duration);
                 }
@@ -76,9 +84,6 @@ impl LeaseEvidence {
     /// once more. The first renewal after a boot may come before the new bootID, so it takes two with
     /// none missed between them, or three.
     fn on_renewal(&mut self, after: Instant, now: Instant, duration: Duration) {
-        if after < self.since + duration / 4 {
-            return;
-        }
         let follows_closely = self.renewals.last().is_some_and(|last| now - *last <= duration / 2);
         self.renewals.push(after);
         self.is_conclusive = follows_closely || self.renewals.len() >= 3;
@@ -90,14 +95,15 @@ mod tests {
     use super::*;
 
     /// The second at which the evidence is conclusive, for a kubelet that renews at these seconds.
-    fn conclusive_at(renewals: &[i64], delay: u64) -> Option<u64> {
+    fn conclusive_at(renewals: &[i64], delay: u64, most_extra: u64) -> Option<u64> {
         let start = Instant::now();
         let mut evidence = LeaseEvidence::new(start, Duration::from_secs(delay));
         (0..200).find(|second| {
             let last = renewals.iter().rfind(|renewal| **renewal <= *second as i64).unwrap_or(&-9);
             let renewed = Timestamp::from_second(*last).unwrap();
             let reading = LeaseReading::Held { renewed, duration: Duration::from_secs(40) };
-            evidence.on_reading(reading, start + Duration::from_secs(*second));
+            let now = start + Duration::from_secs(*second);
+            evidence.on_reading(reading, Duration::from_secs(most_extra), now);
             evidence.is_conclusive()
         })
     }
@@ -113,8 +119,10 @@ mod tests {
             (&[15, 45, 75], 0, Some(75)),
             (&[5, 15, 25, 35, 45, 55, 65], 60, None),
         ] {
-            assert_eq!(conclusive_at(renewals, delay), expected, "{renewals:?}");
+            assert_eq!(conclusive_at(renewals, delay, 0), expected, "{renewals:?}");
         }
+        let steady = Vec::from_iter((1..200).step_by(10));
+        assert_eq!([600, 20].map(|most| conclusive_at(&steady, 0, most)), [Some(91), Some(41)]);
     }
 
     #[test]
@@ -127,7 +135,7 @@ mod tests {
         ] {
             let start = Instant::now();
             let mut evidence = LeaseEvidence::new(start, Duration::ZERO);
-            evidence.on_reading(reading, start + Duration::from_secs(seconds));
+            evidence.on_reading(reading, Duration::ZERO, start + Duration::from_secs(seconds));
             assert_eq!(evidence.is_conclusive(), is_conclusive, "{reading:?} {seconds}");
         }
     }

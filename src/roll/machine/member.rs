@@ -79,6 +79,8 @@ pub struct Member {
     pub settle: Duration,
     pub withdrawal: Option<Withdrawal>,
     pub lease: LeaseEvidence,
+    /// Whether it had rebooted when it was found to be back. `None` until then, and for a replacement.
+    pub was_rebooted: Option<bool>,
     /// Its check has failed once, perhaps for the other nodes that were out of service.
     pub was_refused: bool,
     pub has_company: bool,
@@ -112,6 +114,8 @@ pub struct Context<'r> {
     pub interrupted: Option<Instant>,
     /// The workloads of the nodes that are being drained.
     pub moving: &'r BTreeSet<ObjectRef>,
+    /// No node has yet shown that the command does without a reboot, or one has rebooted.
+    pub may_reboot_late: bool,
     pub outputs: &'r mut Vec<Output>,
     pub findings: &'r mut Vec<Finding>,
 }
@@ -135,6 +139,7 @@ impl Member {
             needs_drain: false,
             settle: Duration::ZERO,
             withdrawal: None,
+            was_rebooted: None,
             lease: LeaseEvidence::new(now, Duration::ZERO),
             was_refused: false,
             has_company: false,
@@ -252,7 +257,14 @@ impl Member {
             }
             Reply::Drained(result) => self.on_drain(result, context),
             Reply::Withdrawn(result) => self.on_withdrawal(result, context),
-            Reply::Lease(reading) => self.lease.on_reading(reading, context.now),
+            Reply::Lease(reading) => {
+                let most_extra = if context.may_reboot_late {
+                    context.options.wait_timeout / 3
+                } else {
+                    Duration::ZERO
+                };
+                self.lease.on_reading(reading, most_extra, context.now);
+            }
             Reply::Exited(result) => self.on_exit(result, context),
             Reply::Uncordoned(Ok(true)) => {
                 if self.record.replaces.is_none() {

@@ -26,9 +26,9 @@ use super::pool::{self, Group, Pool};
 use super::precedence::Precedence;
 use super::record::{Phase, RollRecord};
 use crate::cluster::WatchEvent;
-use crate::k8s::{ObjectRef, Str, duration};
+use crate::k8s::{Kind, ObjectRef, Str, duration};
 use crate::report::{Finding, FindingId, Severity};
-pub use lease::LeaseReading;
+pub use lease::{LeaseReading, USUAL_DURATION};
 pub use member::Stage;
 use member::{Context, Doubt, Member};
 pub use messages::{CommandResult, DrainResult, Input, Output, Reply, Request};
@@ -67,6 +67,7 @@ pub struct Roll<'r> {
     turns: Vec<Duration>,
     /// The workloads of the nodes that are being drained.
     moving: BTreeSet<ObjectRef>,
+    may_reboot_late: bool,
     now: Instant,
     outputs: Vec<Output>,
     findings: Vec<Finding>,
@@ -148,6 +149,7 @@ impl<'r> Roll<'r> {
             interrupted: None,
             turns: Vec::new(),
             moving: BTreeSet::new(),
+            may_reboot_late: true,
             now,
             outputs: Vec::new(),
             findings: Vec::new(),
@@ -159,6 +161,7 @@ impl<'r> Roll<'r> {
         self.now = now;
         inputs.into_iter().for_each(|input| self.take_in(input));
         self.moving = self.moving_workloads();
+        self.follow_reboots();
         for place in self.in_flight() {
             let new = self.replacement_of(place);
             self.with(place, |member, context| match &new {
@@ -254,6 +257,23 @@ impl<'r> Roll<'r> {
         }
     }
 
+    /// A node that reboots after it was found to be back shows that no Lease can vouch for this command.
+    fn follow_reboots(&mut self) {
+        let has = |answer| self.members.iter().any(|member| member.was_rebooted == Some(answer));
+        self.may_reboot_late = has(true) || !has(false);
+        for member in self.members.iter_mut().filter(|member| member.was_rebooted == Some(false)) {
+            if member.observed(&self.cache).is_some_and(|node| node.has_rebooted(&member.record)) {
+                member.was_rebooted = Some(true);
+                self.has_given_up = true;
+                let message = "It rebooted long after its command, when it was in service again.";
+                let finding = Finding::new(ids::NODE_NOT_BACK, Severity::Error, message)
+                    .on(ObjectRef::of(&Kind::NODE, "", &member.node))
+                    .hint("If the command schedules a reboot, go on with --resume --wait reboot.");
+                self.findings.push(finding);
+            }
+        }
+    }
+
     /// Nodes that start together are drained together, so each waits for the others' records.
     fn request_drains(&mut self) {
         if self.members.iter().any(|member| member.next == Some(Stage::Draining)) {
@@ -285,7 +305,17 @@ impl<'r> Roll<'r> {
     fn with(&mut self, place: usize, act: impl FnOnce(&mut Member, &mut Context<'_>)) {
         let Self { options, cache, now, interrupted, moving, outputs, findings, .. } = self;
         let (now, interrupted) = (*now, *interrupted);
-        let mut context = Context { options, cache, now, interrupted, moving, outputs, findings };
+        let may_reboot_late = self.may_reboot_late;
+        let mut context = Context {
+            options,
+            cache,
+            now,
+            interrupted,
+            moving,
+            may_reboot_late,
+            outputs,
+            findings,
+        };
         act(&mut self.members[place], &mut context);
     }
 

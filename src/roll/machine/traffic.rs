@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::health;
 use super::member::{Context, Member, Stage, Withdrawal};
 use super::messages::Request;
+use crate::drain::ids::CONTROL_PLANE_MAJORITY;
 use crate::drain::settle_timer::SettleTimer;
 use crate::drain::snapshot::Service;
 use crate::k8s::{Kind, ObjectRef, Str};
@@ -17,6 +19,7 @@ use crate::roll::ids;
 use crate::roll::objects::{Node, Pod, PodState};
 use crate::roll::record::{Phase, RollRecord};
 use crate::roll::services;
+use crate::words;
 
 /// A cloud's API and a balancer's health checks take this many times longer than kube-proxy.
 const BALANCER_FACTOR: u32 = 5;
@@ -65,8 +68,10 @@ pub fn pods_to_withdraw(node: &Node, is_excluded: bool, cache: &Cache) -> BTreeS
     let can_spare = |(service, ready): &(&Service, Vec<&Pod>)| {
         let mut nodes = ready.iter().filter_map(|pod| cache.node(&pod.node));
         // With a policy Local, the node would drop what its own pods or a load balancer send it.
+        // What stands in front of a NodePort may not heed the node's label.
+        let has_left = is_excluded && service.spec.r#type == "LoadBalancer";
         let is_needed_here =
-            service.is_internal_local() || (service.is_external_local() && !is_excluded);
+            service.is_internal_local() || (service.is_external_local() && !has_left);
         !is_needed_here && nodes.any(|other| serves_on(other, node))
     };
     let mut uids = BTreeSet::new();
@@ -133,8 +138,29 @@ impl Member {
         {
             self.wait_for(Some("its DaemonSet pods to leave their Services".into()), now);
         } else {
-            self.note_last_start(cache);
-            self.advance(Phase::Running, Stage::Running, context);
+            self.start_command(context);
+        }
+    }
+
+    /// A member of etcd may have failed since the node's check.
+    fn start_command(&mut self, context: &mut Context<'_>) {
+        let Context { cache, options, now, .. } = *context;
+        let object = ObjectRef::of(&Kind::NODE, "", &self.node);
+        let down = self.observed(cache).and_then(|node| health::missing_etcd_members(node, cache));
+        match down {
+            Some(down) if !options.drain.policy.allows(CONTROL_PLANE_MAJORITY, Some(&object)) => {
+                let awaited = format!("etcd to be ready on {}", words::list(down));
+                if now - self.since < options.wait_timeout {
+                    return self.wait_for(Some(awaited), now);
+                }
+                let message = format!("It did not get the command. Waited in vain for {awaited}.");
+                self.report(CONTROL_PLANE_MAJORITY, message, context);
+                self.enter(Stage::Failed, context);
+            }
+            _ => {
+                self.note_last_start(cache);
+                self.advance(Phase::Running, Stage::Running, context);
+            }
         }
     }
 

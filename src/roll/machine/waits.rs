@@ -93,6 +93,9 @@ impl Member {
         };
         match awaited {
             None => {
+                if self.record.replaces.is_none() {
+                    self.was_rebooted = node.map(|node| node.has_rebooted(&self.record));
+                }
                 self.returning = self.lost_replicas(context);
                 self.rejoined = self.record.excluded.then_some(context.now);
                 // The write shows that no other run has taken the node over.

@@ -96,6 +96,11 @@ fn a_node_leaves_traffic_only_where_another_node_serves() {
             &["a", "b"],
             (false, false),
         ),
+        (
+            json!({"selector": selector, "type": "NodePort", "externalTrafficPolicy": "Local"}),
+            &["a", "b"],
+            (true, false),
+        ),
         (local.clone(), &["a", "b"], (true, true)),
         (local.clone(), &["a"], (false, false)),
         (local.clone(), &["b"], (false, false)),
@@ -205,4 +210,45 @@ fn a_node_that_registers_again_before_its_turn_is_rolled() {
         assert!(outcome.unwrap().is_finished());
         assert_eq!(cluster.commands_on("b"), usize::from(is_back));
     }
+}
+
+#[test]
+fn a_reboot_that_comes_late_is_awaited_or_else_stops_the_roll() {
+    // How long after the command the first node has its new bootID, and the ending.
+    for (delay, expected) in [
+        (80, (vec![Stage::Done; 3], vec![])),
+        (110, (vec![Stage::Done, Stage::Pending, Stage::Pending], vec!["node-not-back"])),
+    ] {
+        let mut cluster = FakeCluster::new(["a", "b", "c"].map(node), 0);
+        cluster.silent_reboot = Some(MINUTE);
+        cluster.command = (Some(0), false);
+        let outcome = cluster.run(&options(Wait::Ready, 1), |cluster, _| {
+            if cluster
+                .commands
+                .first()
+                .is_some_and(|first| cluster.clock == first.1 + delay * SECOND)
+            {
+                cluster.nodes.get_mut("a").unwrap().boot_id = "late".into();
+            }
+            true
+        });
+        assert_eq!(summary(&outcome.unwrap()), expected, "{delay}");
+    }
+}
+
+#[test]
+fn the_command_waits_for_an_etcd_member_that_fails_during_the_drain() {
+    let names = ["a", "b", "c"];
+    let mut cluster =
+        FakeCluster::new(names.map(|name| Node { is_control_plane: true, ..node(name) }), 0);
+    for name in names {
+        cluster.pods.push(pod(&format!("etcd{name}"), name, Lifecycle::Stays));
+    }
+    cluster.pods.iter_mut().for_each(|pod| pod.is_etcd_member = true);
+    let outcome = cluster.run(&options(Wait::Ready, 1), |cluster, _| {
+        let is_down = cluster.nodes["a"].is_cordoned && cluster.clock < 5 * MINUTE;
+        cluster.pods[2].state = if is_down { PodState::Starting } else { PodState::Ready };
+        true
+    });
+    assert!(outcome.unwrap().is_finished() && cluster.commands[0].1 >= 5 * MINUTE);
 }

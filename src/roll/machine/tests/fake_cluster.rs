@@ -78,6 +78,7 @@ pub fn pod(name: &str, node: &str, lifecycle: Lifecycle) -> Pod {
         started: None,
         is_detached: false,
         is_operators_primary: false,
+        is_etcd_member: false,
         node: node.into(),
         workload,
         lifecycle,
