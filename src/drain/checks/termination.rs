@@ -12,7 +12,7 @@ use crate::report::{Command, Finding, Severity};
 use crate::words;
 
 /// Most pods have this grace period and use little of it, so it says nothing about them.
-const DEFAULT_GRACE: Duration = Duration::from_secs(30);
+pub(super) const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 
 pub(super) fn check(context: &mut CheckContext<'_, '_>) {
     let (plan, options) = (context.plan, context.planner.options);

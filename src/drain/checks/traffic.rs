@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
+use super::termination::DEFAULT_GRACE;
 use super::{CheckContext, change};
 use crate::drain::ids::traffic as ids;
 use crate::drain::plan::WorkloadPlan;
@@ -15,8 +16,6 @@ use crate::words;
 
 /// Longer than a balancer with the usual health checks takes to drop a target.
 const HOOK_SECONDS: u64 = 20;
-/// The default `terminationGracePeriodSeconds`.
-const DEFAULT_GRACE_SECONDS: u64 = 30;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cause {
@@ -191,7 +190,8 @@ fn pre_stop_sleep(workload: &Workload) -> Fix {
         let hook = spec.key("containers").named(index, &container.name).key("lifecycle");
         edits = edits.set(hook.key("preStop"), json!({"sleep": {"seconds": HOOK_SECONDS}}));
     }
-    let grace = workload.template.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
+    let grace =
+        workload.template.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE.as_secs());
     let grace = grace.saturating_add(HOOK_SECONDS);
     Fix::Change(edits.set(spec.key("terminationGracePeriodSeconds"), grace))
 }

@@ -51,12 +51,11 @@ impl<'a> Planner<'a> {
     pub fn replaces_while_settling(&self, workload: &WorkloadPlan<'a>) -> bool {
         let reference = &workload.workload_ref;
         let mut ready = workload.pods.iter().filter(|planned| planned.pod.is_ready());
-        let quotas = self.cluster.quotas.within(&reference.namespace);
         let specs = || workload.replacements().map(|(pod, next)| (pod, &*next.spec));
         self.guards.may_surge(reference)
             && (self.is_surge_asked() || self.surge_rules.suits_unasked_surge(reference))
             && ready.all(|planned| matches!(planned.placement, Some(Placement::Fits(_))))
-            && quotas.is_ok_and(|mut quotas| quotas.next().is_none())
+            && self.surge_rules.has_no_quota(reference)
             && !specs().any(|(_, spec)| is_placed_by_old_pod(spec))
             && self.surge_rules.obstacle(reference, specs()).is_none()
     }

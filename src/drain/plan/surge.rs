@@ -201,6 +201,12 @@ impl<'a> SurgeRules<'a> {
             && !self.may_hide_quota(workload)
     }
 
+    /// Whether the workload's namespace is known to have no ResourceQuota that an extra pod could meet.
+    pub fn has_no_quota(&self, workload: &WorkloadRef) -> bool {
+        let quotas = self.cluster.quotas.within(&workload.namespace);
+        quotas.is_ok_and(|mut quotas| quotas.next().is_none())
+    }
+
     fn may_hide_quota(&self, workload: &WorkloadRef) -> bool {
         matches!(self.cluster.quotas.within(&workload.namespace), Err(Gap::Forbidden { .. }))
     }

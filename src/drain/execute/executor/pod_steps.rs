@@ -135,16 +135,15 @@ impl Executor<'_, '_> {
 
     /// Whether the workload is surged, should it come down to one replica in the course of the drain.
     fn surges_if_single(&self, workload: &WorkloadRef) -> bool {
-        let Planner { guards, surge_rules, cluster, .. } = self.planner;
+        let Planner { guards, surge_rules, .. } = self.planner;
         match self.surges.get(workload) {
             Some(Surge::Unfit(_) | Surge::Blocked(..) | Surge::Possible) => false,
             _ if self.planner.is_surge_asked() => true,
             // The check has not asked whether a quota has room for the extra pod.
             _ => {
-                let quotas = cluster.quotas.within(&workload.namespace);
                 guards.may_surge(workload)
                     && surge_rules.suits_unasked_surge(workload)
-                    && quotas.is_ok_and(|mut quotas| quotas.next().is_none())
+                    && surge_rules.has_no_quota(workload)
             }
         }
     }
