@@ -4,7 +4,7 @@ use super::baseline::Baseline;
 use crate::drain::preflight::workloads::Loss;
 use crate::k8s::Str;
 use crate::report::{Connection, FailurePolicy};
-use crate::scc::release::Release;
+use crate::scc::release::OpenShiftVersion;
 
 #[derive(Default)]
 pub struct Options {
@@ -14,7 +14,7 @@ pub struct Options {
     pub only: Vec<Check>,
     pub lose: Option<Loss>,
     /// The OpenShift versions to judge by, whatever the cluster is.
-    pub releases: Vec<Release>,
+    pub releases: Vec<OpenShiftVersion>,
     /// The files that `-f` names one by one. An object there corrects an earlier one.
     pub overlays: Vec<Str>,
     pub baseline: Baseline,

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::checks::{Run, Status};
 use crate::k8s::Str;
-use crate::report::{Advice, Block, Cell, Detail, Finding, Severity, Table, Tone, Verdict};
+use crate::report::{Advice, Block, Cell, Conclusion, Detail, Finding, Severity, Table, Tone};
 use crate::words;
 
 /// With more contexts than this, those with nothing amiss share a line.
@@ -56,7 +56,7 @@ impl Summary {
         self.by_check.is_empty() && !self.runs().any(|(_, run)| run.ran())
     }
 
-    pub fn verdict(&self) -> Verdict {
+    pub fn verdict(&self) -> Conclusion {
         let has = |severity: Severity| self.by_check.values().any(|it| it[severity as usize] > 0);
         let place = match &self.all[..] {
             [Audited { context: None, .. }] => String::new(),
@@ -82,7 +82,7 @@ impl Summary {
                 words::count(self.all.len(), "context")
             ),
         };
-        Verdict { ok, failed }
+        Conclusion { ok, failed }
     }
 
     /// What was left out or assumed, once for all the contexts where it holds.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::bootstrap;
 use super::objects::{Binding, BindingSubject, RbacObject, Role, RoleId};
-use super::permission::{Permission, Verdict};
+use super::permission::{AccessDecision, Permission};
 use super::rule::PolicyRule;
 use super::subject::Subject;
 use crate::cluster::{self, Gap, Source};
@@ -167,35 +167,35 @@ impl Evaluator {
             .is_some_and(|rules| rules.iter().any(|rule| rule.matches(permission)))
     }
 
-    pub fn verdict(&self, subject: &Subject, permission: &Permission) -> Verdict {
+    pub fn verdict(&self, subject: &Subject, permission: &Permission) -> AccessDecision {
         if self.allows(subject, permission) {
-            return Verdict::Allowed;
+            return AccessDecision::Allowed;
         }
         self.denial(subject, permission.namespace())
     }
 
     /// For permissions that are all in one namespace, with one search for the subject's roles.
-    pub fn verdicts(&self, subject: &Subject, permissions: &[Permission]) -> Vec<Verdict> {
+    pub fn verdicts(&self, subject: &Subject, permissions: &[Permission]) -> Vec<AccessDecision> {
         let namespace = permissions.first().and_then(Permission::namespace);
         let roles = self.bindings_in(subject, namespace).filter_map(|it| self.rules(&it.role));
         let rules: Vec<&PolicyRule> = roles.flatten().collect();
         let denial = self.denial(subject, namespace);
         let verdict = |permission| match rules.iter().any(|rule| rule.matches(permission)) {
-            true => Verdict::Allowed,
+            true => AccessDecision::Allowed,
             false => denial.clone(),
         };
         permissions.iter().map(verdict).collect()
     }
 
     /// The verdict on what no role that could be read grants.
-    fn denial(&self, subject: &Subject, namespace: Option<&str>) -> Verdict {
+    fn denial(&self, subject: &Subject, namespace: Option<&str>) -> AccessDecision {
         let unread_bindings = self
             .gap_of(&Kind::CLUSTER_ROLE_BINDING, None)
             .or_else(|| self.gap_of(&Kind::ROLE_BINDING, Some(namespace?)));
         let doubt = unread_bindings.map(Gap::to_string).or_else(|| {
             self.bindings_in(subject, namespace).find_map(|binding| self.why_unknown(&binding.role))
         });
-        doubt.map_or(Verdict::Denied, Verdict::Unknown)
+        doubt.map_or(AccessDecision::Denied, AccessDecision::Unknown)
     }
 
     /// Why a role that is not here may exist all the same.

@@ -17,7 +17,7 @@
 //! // From roles and bindings, in files or on a server. A verdict is unknown where they are unreadable.
 //! let account = Subject::service_account("ops", "janitor");
 //! let mut evaluator = Evaluator::gather(source, &["shop"]).await?;
-//! if evaluator.verdict(&account, &patch) == Verdict::Denied {
+//! if evaluator.verdict(&account, &patch) == AccessDecision::Denied {
 //!     let why: Vec<NearMiss> = evaluator.near_misses(&account, [&patch]);
 //! }
 //!
@@ -53,7 +53,7 @@ pub use grant::{Grant, GrantError, binding_to, generated_name};
 pub use identity::{caller, impersonating};
 pub use near_miss::NearMiss;
 pub use objects::{Binding, BindingSubject, RoleId};
-pub use permission::{Permission, Resource, STANDARD_VERBS, Target, Verdict, verb_order};
+pub use permission::{AccessDecision, Permission, Resource, STANDARD_VERBS, Target, verb_order};
 pub use profile::{
     BUILTIN_PROFILES, FormatError, Image, Install, InvalidVersion, Manifest, ManifestNeeds, Need,
     Profile, Purpose, Settings, Version, flag_values,

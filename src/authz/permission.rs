@@ -52,7 +52,7 @@ pub struct Resource {
 
 /// Whether a subject holds a permission.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum AccessDecision {
     Allowed,
     /// Nothing grants it; a role would.
     Denied,
@@ -185,7 +185,7 @@ impl Target {
     }
 }
 
-impl Verdict {
+impl AccessDecision {
     pub fn is_allowed(&self) -> bool {
         *self == Self::Allowed
     }

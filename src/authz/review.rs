@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::identity::{identify, impersonating};
-use super::permission::{Permission, Target, Verdict};
+use super::permission::{AccessDecision, Permission, Target};
 use super::subject::Subject;
 use crate::cluster::{ApiError, Client, Request};
 use crate::k8s::{Kind, Scope};
@@ -35,7 +35,7 @@ const LOCAL: Kind = Kind::new(
 const MANY_NAMESPACES: usize = 3;
 
 /// A verdict for each permission that was asked.
-pub type Answers = BTreeMap<Permission, Verdict>;
+pub type Answers = BTreeMap<Permission, AccessDecision>;
 
 pub struct Reviewer<'a> {
     server: &'a Client,
@@ -139,7 +139,7 @@ impl<'a> Reviewer<'a> {
             .collect())
     }
 
-    async fn review(&self, permission: &Permission) -> Result<Verdict, ApiError> {
+    async fn review(&self, permission: &Permission) -> Result<AccessDecision, ApiError> {
         let namespace = permission.namespace();
         let (kind, body, impersonated) = match self.method {
             Method::Own => (OWN, own_review(permission), None),
@@ -161,15 +161,15 @@ impl<'a> Reviewer<'a> {
         match self.server.read_as::<Review>(&request).await {
             Ok(review) => Ok(review.status.into()),
             Err(error) if error.code() == Some(403) => Ok(self.may_not_ask(&kind)),
-            Err(error) if matches!(error.code(), Some(400 | 404 | 405 | 422)) => {
-                Ok(Verdict::Unknown(format!("the server refused the {}: {error}", kind.name)))
-            }
+            Err(error) if matches!(error.code(), Some(400 | 404 | 405 | 422)) => Ok(
+                AccessDecision::Unknown(format!("the server refused the {}: {error}", kind.name)),
+            ),
             Err(error) => Err(error),
         }
     }
 
-    fn may_not_ask(&self, kind: &Kind) -> Verdict {
-        Verdict::Unknown(match self.method {
+    fn may_not_ask(&self, kind: &Kind) -> AccessDecision {
+        AccessDecision::Unknown(match self.method {
             Method::Local(subject) if *kind == LOCAL => {
                 format!(
                     "you may not create {} or {} there, nor impersonate {subject}",
@@ -226,7 +226,7 @@ fn spec(permission: &Permission, about: Option<&Subject>) -> SubjectAccessReview
     spec
 }
 
-impl From<SubjectAccessReviewStatus> for Verdict {
+impl From<SubjectAccessReviewStatus> for AccessDecision {
     fn from(status: SubjectAccessReviewStatus) -> Self {
         match status.evaluation_error.filter(|error| !error.is_empty()) {
             _ if status.allowed => Self::Allowed,

@@ -9,7 +9,7 @@ use super::group::{GroupKind, Scalable};
 use super::inventory::{DEFAULT_API_GROUP, Inventory, Presence};
 use super::release::Release;
 use crate::authz::{
-    Evaluator, Install, Need, Permission, Profile, Subject, Target, Verdict, Version,
+    AccessDecision, Evaluator, Install, Need, Permission, Profile, Subject, Target, Version,
 };
 
 pub static PROFILE: LazyLock<Profile> = LazyLock::new(|| {
@@ -171,8 +171,8 @@ impl Usage<'_> {
         let mut permissions = Permissions::default();
         for need in self.needs() {
             match evaluator.verdict(subject, &need.permission) {
-                Verdict::Allowed => {}
-                Verdict::Unknown(reason) => drop(permissions.doubts.insert(reason)),
+                AccessDecision::Allowed => {}
+                AccessDecision::Unknown(reason) => drop(permissions.doubts.insert(reason)),
                 _ if is_certain(&need.permission) => permissions.missing.push(need),
                 _ => drop(permissions.doubts.insert(format!(
                     "it may not {}, which only newer versions need",

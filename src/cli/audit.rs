@@ -16,7 +16,7 @@ use crate::drain::preflight::workloads::Loss;
 use crate::k8s::Str;
 use crate::manifest::{self, Manifests};
 use crate::report::{Command, Exit};
-use crate::scc::release::Release;
+use crate::scc::release::OpenShiftVersion;
 
 const UNATTENDED_LOGIN: Duration = Duration::from_secs(30);
 const LOGIN_BY_HAND: Duration = Duration::from_secs(120);
@@ -53,7 +53,7 @@ pub struct Args {
     baseline: Option<PathBuf>,
     /// Judge by the SCCs of these versions
     #[arg(long, value_name = "VERSION", value_delimiter = ',', add = values::releases())]
-    openshift_version: Vec<Release>,
+    openshift_version: Vec<OpenShiftVersion>,
 }
 
 fn check() -> impl TypedValueParser<Value = Check> {

@@ -9,7 +9,7 @@ use crate::k8s::Str;
 use crate::manifest::Manifests;
 use crate::report::{Exit, Report};
 use crate::scc::range::IdRange;
-use crate::scc::release::Release;
+use crate::scc::release::OpenShiftVersion;
 use crate::scc::{self, Options, Preference, Target};
 
 const NO_WORKLOAD: &str = "the input holds no workload: no Pod, and no object with a pod template";
@@ -39,7 +39,7 @@ pub struct Args {
     all_namespaces: bool,
     /// Use the default SCCs of these versions. Offline, the newest is assumed
     #[arg(long, value_name = "VERSION", value_delimiter = ',', add = values::releases())]
-    openshift_version: Vec<Release>,
+    openshift_version: Vec<OpenShiftVersion>,
     /// Judge against exactly these SCCs, as if they were granted
     #[arg(long, value_name = "NAME", value_delimiter = ',', add = values::sccs())]
     scc: Vec<Str>,

@@ -9,7 +9,9 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 
 use super::{ApiError, Status};
-use crate::k8s::{DecodeError, Detail, Kind, ListOptions, PartialObjectMeta, Scope, Str, decode};
+use crate::k8s::{
+    DecodeError, Kind, ListContent, ListOptions, PartialObjectMeta, Scope, Str, decode,
+};
 use crate::manifest::{BlockStore, Slot};
 
 pub(super) struct ListCache {
@@ -18,7 +20,7 @@ pub(super) struct ListCache {
     lists: RefCell<FxHashMap<Key, Rc<OnceCell<Answer>>>>,
 }
 
-type Key = (Kind, Option<Str>, Detail);
+type Key = (Kind, Option<Str>, ListContent);
 
 /// A refusal holds for the whole run. A fault is not kept.
 type Answer = Result<Objects, Status>;
@@ -63,7 +65,7 @@ impl ListCache {
         }
         // Their data is large, and is wanted of very few.
         let holds_data = [Kind::CONFIG_MAP, Kind::SECRET].contains(kind);
-        let detail = if holds_data { query.detail } else { Detail::Whole };
+        let detail = if holds_data { query.detail } else { ListContent::Whole };
         let namespace = query.namespace.clone().filter(|_| kind.scope == Scope::Namespaced);
         let widest = namespace.clone().filter(|_| self.namespace.is_some());
         let mut list = self.entry((kind.clone(), widest.clone(), detail));
@@ -90,7 +92,7 @@ impl ListCache {
         let namespace = if kind.scope == Scope::Namespaced { namespace } else { "" };
         let lists = self.lists.borrow();
         let objects = [None, Some(namespace.into())].into_iter().find_map(|scope| {
-            lists.get(&(kind.clone(), scope, Detail::Whole))?.get()?.as_ref().ok()
+            lists.get(&(kind.clone(), scope, ListContent::Whole))?.get()?.as_ref().ok()
         })?;
         let slot = objects.slots.get(namespace).and_then(|names| names.get(name));
         Some(slot.map_or(Ok(()), |slot| objects.store.with(*slot, take)))
@@ -104,7 +106,7 @@ impl ListCache {
 async fn read(
     ask: &impl AsyncFn(&ListOptions, Take<'_>) -> Result<(), ApiError>,
     namespace: Option<Str>,
-    detail: Detail,
+    detail: ListContent,
 ) -> Result<Answer, ApiError> {
     let mut objects = Objects::default();
     let mut keep = |json: &[u8]| {

@@ -9,6 +9,7 @@ pub mod connect;
 mod discovery;
 mod list_cache;
 mod request;
+mod retry;
 mod scopes;
 mod watch;
 mod watch_cache;
@@ -21,13 +22,14 @@ use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 
 use crate::k8s::{
-    ConfigMaps, DecodeError, Detail, Kind, ListOptions, PartialObjectMeta, Str, decode,
+    ConfigMaps, DecodeError, Kind, ListContent, ListOptions, PartialObjectMeta, Str, decode,
 };
 use crate::manifest::{InputError, Manifests};
 pub use api_error::{ApiError, Status};
 pub use client::Client;
 pub use discovery::{ApiResource, Discovery, Groups};
 pub use request::Request;
+pub use retry::retry;
 pub use scopes::ResourceScopes;
 pub use watch_event::WatchEvent;
 
@@ -193,7 +195,7 @@ impl Source {
             return Ok(Ok(taken.map_err(|source| ApiError::Malformed { path, source })?));
         }
         let reply: Result<Bytes, _> =
-            server.read(&Request::get(&path).detail(kind, Detail::Whole)).await;
+            server.read(&Request::get(&path).detail(kind, ListContent::Whole)).await;
         match reply {
             Ok(json) => Ok(Ok(take(&json).map_err(|source| ApiError::Malformed { path, source })?)),
             Err(error) if error.code() == Some(404) => Ok(Ok(())),

@@ -3,7 +3,7 @@
 use http::{Method, header};
 use serde_json::Value;
 
-use crate::k8s::{Detail, Kind, ListOptions};
+use crate::k8s::{Kind, ListContent, ListOptions};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -80,8 +80,8 @@ impl Request {
         request
     }
 
-    pub(super) fn detail(mut self, kind: &Kind, detail: Detail) -> Self {
-        if detail == Detail::Metadata || *kind == Kind::SECRET {
+    pub(super) fn detail(mut self, kind: &Kind, detail: ListContent) -> Self {
+        if detail == ListContent::Metadata || *kind == Kind::SECRET {
             self.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,\
                            application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
         }

@@ -11,7 +11,7 @@ use crate::report::{Change, Fix};
 use crate::words;
 
 /// The pods that a drain removes from one namespace, and those that replace them.
-pub struct Turnover<'a> {
+pub struct QuotaChange<'a> {
     pub namespace: &'a str,
     pub freed: Vec<&'a PodSpec>,
     pub added: Vec<&'a PodSpec>,
@@ -38,7 +38,7 @@ pub struct Shortfall<'q> {
 /// Why the namespace cannot run an `extra` pod, and the quota that could.
 pub fn against_surge(
     cluster: &Snapshot,
-    turnover: &Turnover<'_>,
+    turnover: &QuotaChange<'_>,
     extra: &PodSpec,
     dry_runs: &DryRuns,
 ) -> Option<(String, Fix)> {
@@ -59,7 +59,7 @@ pub fn against_surge(
 /// The namespace's quotas; where they are unreadable, what refused dry runs told of them.
 pub fn quotas<'q>(
     cluster: &'q Snapshot,
-    turnover: &Turnover<'_>,
+    turnover: &QuotaChange<'_>,
     dry_runs: &'q DryRuns,
 ) -> (Vec<&'q Quota>, Option<&'q Gap>) {
     match cluster.quotas.within(turnover.namespace) {
@@ -79,7 +79,7 @@ pub fn quotas<'q>(
 
 pub fn shortfalls<'q>(
     cluster: &Snapshot,
-    turnover: &Turnover<'_>,
+    turnover: &QuotaChange<'_>,
     quota: &'q Quota,
     extra: Option<&PodSpec>,
 ) -> Vec<Shortfall<'q>> {
@@ -94,7 +94,7 @@ pub fn shortfalls<'q>(
     quota.spec.hard.iter().filter_map(short).collect()
 }
 
-fn usage(cluster: &Snapshot, turnover: &Turnover<'_>, quota: &Quota, resource: &str) -> Usage {
+fn usage(cluster: &Snapshot, turnover: &QuotaChange<'_>, quota: &Quota, resource: &str) -> Usage {
     let total = |specs: &mut dyn Iterator<Item = &PodSpec>| {
         specs.fold(Quantity::ZERO, |sum, spec| sum + charge(quota, spec, resource))
     };

@@ -9,11 +9,11 @@ pub struct ListOptions {
     pub labels: Selector,
     /// A field selector. It only spares the server work: files ignore it.
     pub fields: Option<String>,
-    pub detail: Detail,
+    pub detail: ListContent,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Detail {
+pub enum ListContent {
     #[default]
     Whole,
     /// Ask the server for `metadata` alone. Secrets are always read this way.
@@ -30,6 +30,6 @@ impl ListOptions {
     }
 
     pub fn metadata(self) -> Self {
-        Self { detail: Detail::Metadata, ..self }
+        Self { detail: ListContent::Metadata, ..self }
     }
 }

@@ -20,7 +20,7 @@ pub use decode::{DecodeError, as_served, decode};
 pub use environment::{CommandLine, ConfigMaps, Environment, Expanded, PodFields};
 pub use field_path::{FieldPath, Location, Segment};
 pub use kind::{Kind, Scope};
-pub use list_options::{Detail, ListOptions};
+pub use list_options::{ListContent, ListOptions};
 pub use meta::{Meta, OwnerReference, PartialObjectMeta, StringMap, group_of};
 pub use object_ref::ObjectRef;
 pub use quantity::{Quantity, QuantityError};

@@ -8,7 +8,7 @@ fn is_active(character: char) -> bool {
 }
 
 /// Spells out every active character that `spared` does not list.
-pub fn inert<'a>(text: &'a str, spared: &[char]) -> Cow<'a, str> {
+pub fn escape_controls<'a>(text: &'a str, spared: &[char]) -> Cow<'a, str> {
     let active = |character: char| is_active(character) && !spared.contains(&character);
     // Reports run to many megabytes of plain ASCII, which a test with no branch passes soonest.
     let spares_lines = spared.contains(&'\n');

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::inert;
+use super::escape_controls;
 use crate::fix::{ObjectFix, ResolvedReport};
 use crate::k8s::{Location, ObjectRef};
 use crate::report::{Exit, Finding, Severity};
@@ -128,7 +128,7 @@ impl<F: FnMut(&str)> Write for Parts<F> {
     fn flush(&mut self) -> io::Result<()> {
         let text = str::from_utf8(&self.pending).map_err(io::Error::other)?;
         // An active character can only be inside a string, where its spelled form is an escape.
-        (self.print)(&inert(text, &['\n']));
+        (self.print)(&escape_controls(text, &['\n']));
         self.pending.clear();
         Ok(())
     }

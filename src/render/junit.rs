@@ -3,7 +3,7 @@
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use rustc_hash::FxHashSet;
 
-use super::{inert, text};
+use super::{escape_controls, text};
 use crate::fix::ResolvedReport;
 use crate::k8s::ObjectRef;
 use crate::report::{Finding, Severity};
@@ -33,7 +33,7 @@ pub fn report(resolved: &ResolvedReport) -> String {
 
 /// XML cannot hold the two noncharacters at the end of the first plane, even escaped.
 fn for_xml(text: &str) -> String {
-    inert(text, &['\n']).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    escape_controls(text, &['\n']).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 fn case(class: &str, name: &str, status: TestCaseStatus) -> TestCase {

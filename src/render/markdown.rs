@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::paragraph::{self, Paragraph};
 use super::prose::{self, Prose};
-use super::{Page, inert, text};
+use super::{Page, escape_controls, text};
 use crate::fix::ResolvedReport;
 use crate::manifest::print;
 use crate::report::{Block, Finding, Table};
@@ -94,12 +94,12 @@ fn table(table: &Table) -> String {
 fn fenced(language: &str, text: &str) -> String {
     let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", inert(text.trim_end(), &['\n']))
+    format!("{fence}{language}\n{}\n{fence}", escape_controls(text.trim_end(), &['\n']))
 }
 
 /// One line that shows as written: no markup, link, or mention of a person or an issue.
 fn escape(text: &str) -> String {
-    let text = inert(text.trim_start(), &[]);
+    let text = escape_controls(text.trim_start(), &[]);
     let mut escaped = String::new();
     for (position, character) in html_escape::encode_text(&text).char_indices() {
         if "\\`*_[]|#~$".contains(character) || (position == 0 && "-+".contains(character)) {

@@ -13,5 +13,5 @@ pub mod sarif;
 pub mod text;
 pub mod yaml;
 
-pub use escape::inert;
+pub use escape::escape_controls;
 pub use page::Page;

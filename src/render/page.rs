@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use console::{Style, measure_text_width as width_of};
 use textwrap::{Options, WordSeparator, WordSplitter};
 
-use super::inert;
+use super::escape_controls;
 use crate::report::{Block, Cell, Table, Tone, Tree};
 
 /// Longer lines of prose are hard to follow, however wide the terminal.
@@ -34,7 +34,7 @@ impl Page {
     }
 
     fn styled(&self, style: Style, text: &str) -> String {
-        style.force_styling(self.colour).apply_to(inert(text, &[])).to_string()
+        style.force_styling(self.colour).apply_to(escape_controls(text, &[])).to_string()
     }
 
     fn push(&mut self, line: &str) {
@@ -86,7 +86,7 @@ impl Page {
                 self.verbatim(indent, Tone::Plain, line);
             } else {
                 let hanging = if line.starts_with("- ") { "  " } else { "" };
-                self.wrap(indent, &format!("{indent}{hanging}"), &inert(line, &[]));
+                self.wrap(indent, &format!("{indent}{hanging}"), &escape_controls(line, &[]));
             }
         }
     }
@@ -99,7 +99,7 @@ impl Page {
             None => (text, ""),
         };
         let label = self.styled(style(tone).bold(), label);
-        self.wrap(indent, indent, &format!("{label} {}", inert(first, &[])));
+        self.wrap(indent, indent, &format!("{label} {}", escape_controls(first, &[])));
         self.prose(indent, rest);
     }
 
@@ -115,7 +115,7 @@ impl Page {
     fn table(&mut self, table: &Table) {
         let header: Vec<_> = table.header.iter().map(|title| Tone::Dim.cell(title)).collect();
         let rows = || std::iter::once(&header).chain(&table.rows).filter(|row| !row.is_empty());
-        let shown = |cell: &Cell| width_of(&inert(&cell.text, &[]));
+        let shown = |cell: &Cell| width_of(&escape_controls(&cell.text, &[]));
         let columns = rows().map(Vec::len).max().unwrap_or_default();
         let widths: Vec<usize> = (0..columns.saturating_sub(1))
             .map(|column| rows().filter_map(|row| row.get(column)).map(shown).max().unwrap_or(0))

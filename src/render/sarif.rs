@@ -75,7 +75,7 @@ fn level(severity: Severity) -> &'static str {
 fn message(resolved: &ResolvedReport, finding: &Finding) -> String {
     let title = Some(finding.title()).filter(|it| !it.is_empty());
     let title = title.map(|it| it + ": ").unwrap_or_default();
-    super::inert(&title, &[]).into_owned() + &text::explanation(resolved, finding)
+    super::escape_controls(&title, &[]).into_owned() + &text::explanation(resolved, finding)
 }
 
 /// Even in plain text, SARIF reads `{0}` as a placeholder and `[a](b)` as a link.

@@ -29,7 +29,7 @@ pub enum Exit {
 pub struct Report {
     pub command: &'static str,
     /// The first line of the text, chosen once `--allow` and `--strict` have had their say.
-    pub verdict: Verdict,
+    pub verdict: Conclusion,
     /// The kubeconfig context that was judged.
     pub context: Option<Str>,
     /// What was judged, with or without a finding.
@@ -56,7 +56,7 @@ pub enum Layout {
 }
 
 #[derive(Clone, Debug)]
-pub struct Verdict {
+pub struct Conclusion {
     pub ok: String,
     pub failed: String,
 }
@@ -65,7 +65,7 @@ impl Report {
     pub fn new(command: &'static str, ok: impl Into<String>, failed: impl Into<String>) -> Self {
         Self {
             command,
-            verdict: Verdict { ok: ok.into(), failed: failed.into() },
+            verdict: Conclusion { ok: ok.into(), failed: failed.into() },
             context: None,
             subjects: Vec::new(),
             detail: Rc::new(PlainDetail::default()),
@@ -87,7 +87,7 @@ impl Report {
             return;
         }
         self.findings.iter_mut().for_each(|it| it.severity = it.severity.max(Severity::Warning));
-        self.verdict = Verdict { ok: verdict.into(), failed: verdict.into() };
+        self.verdict = Conclusion { ok: verdict.into(), failed: verdict.into() };
     }
 
     /// Applies `--allow` to severities and to risky fixes, and puts the worst findings first.

@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep};
 use super::marks;
 use super::objects::Node;
 use super::record::{self, Phase, RollRecord};
+use crate::cluster::retry;
 use crate::cluster::{ApiError, Client, Request};
 use crate::drain::snapshot::Interner;
-use crate::drain::writes::retry::until_it_holds;
 use crate::drain::writes::{MANAGER, cordon, pod};
 use crate::k8s::{Kind, Str, decode};
 
@@ -148,7 +148,7 @@ async fn store(
         Err(Error::Api(error)) => Err(error),
         outcome => Ok(outcome),
     };
-    through_refusals(patience, async || until_it_holds(patience, attempt).await?).await
+    through_refusals(patience, async || retry(patience, attempt).await?).await
 }
 
 /// Marks the pod not ready, if it is ready.

@@ -2,7 +2,7 @@
 
 use super::constraint::{GroupRule, LabelRule, Scc, UserRule, Volumes};
 use super::range::IdRange;
-use super::release::Release;
+use super::release::OpenShiftVersion;
 use crate::k8s::Str;
 use crate::psa::pod::{RUNTIME_DEFAULT, SeLinux};
 
@@ -23,12 +23,12 @@ fn list(names: &[&str]) -> Vec<Str> {
     names.iter().copied().map(Str::from).collect()
 }
 
-pub fn common_volumes(release: Release) -> impl Iterator<Item = Str> {
+pub fn common_volumes(release: OpenShiftVersion) -> impl Iterator<Item = Str> {
     let known = VOLUMES.into_iter().filter(move |&(_, minor)| release.since(minor));
     known.map(|(name, _)| name.into())
 }
 
-pub fn sccs(release: Release) -> Vec<Scc> {
+pub fn sccs(release: OpenShiftVersion) -> Vec<Scc> {
     let volumes = |more: &[&str]| {
         let listed = common_volumes(release).chain(list(more)).collect();
         Volumes::new(Some(listed), more.contains(&"hostPath"))
@@ -134,7 +134,7 @@ pub fn sccs(release: Release) -> Vec<Scc> {
 }
 
 pub fn is_default_scc(name: &str) -> bool {
-    sccs(Release::NEWEST).iter().any(|scc| scc.name == name)
+    sccs(OpenShiftVersion::NEWEST).iter().any(|scc| scc.name == name)
 }
 
 /// Whether a fresh cluster lets every authenticated user use the SCC, where it has that SCC.
@@ -147,6 +147,6 @@ pub fn role_name(scc: &str) -> String {
     format!("system:openshift:scc:{scc}")
 }
 
-pub fn has_role(release: Release, scc: &str) -> bool {
+pub fn has_role(release: OpenShiftVersion, scc: &str) -> bool {
     scc != "hostmount-anyuid" || release.since(15)
 }

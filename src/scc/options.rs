@@ -1,7 +1,7 @@
 //! What to judge, against what, and how to fix it.
 
 use super::range::IdRange;
-use super::release::Release;
+use super::release::OpenShiftVersion;
 use super::target::Target;
 use crate::cluster::Source;
 use crate::k8s::Str;
@@ -16,7 +16,7 @@ pub struct Options {
     pub namespace: Option<Str>,
     pub all_namespaces: bool,
     /// None means the cluster's own or, offline, the newest.
-    pub releases: Vec<Release>,
+    pub releases: Vec<OpenShiftVersion>,
     /// If any, the only SCCs that count, as if granted.
     pub only: Vec<Str>,
     pub uid_range: Option<IdRange>,

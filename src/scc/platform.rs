@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::bootstrap;
 use super::constraint::{Defect, Scc};
-use super::release::Release;
-use crate::authz::{Evaluator, Permission, Reviewer, RoleId, Subject, Verdict, scc_role};
+use super::release::OpenShiftVersion;
+use crate::authz::{AccessDecision, Evaluator, Permission, Reviewer, RoleId, Subject, scc_role};
 use crate::cluster::{ApiError, Client, Source};
 use crate::k8s::{Kind, Str};
 
@@ -18,7 +18,7 @@ pub type Account = (Str, Str);
 
 #[derive(Debug)]
 pub struct Platform {
-    pub release: Release,
+    pub release: OpenShiftVersion,
     /// In the order in which admission tries them.
     pub sccs: Vec<Scc>,
     /// SCCs that keep admission from working at all.
@@ -57,7 +57,12 @@ pub fn permission(scc: &str, namespace: &str) -> Permission {
 
 impl Platform {
     /// No one may use any SCC yet. What was read replaces its default namesake.
-    pub fn new(release: Release, basis: Basis, read: &[Scc], broken: &[(Str, Defect)]) -> Self {
+    pub fn new(
+        release: OpenShiftVersion,
+        basis: Basis,
+        read: &[Scc],
+        broken: &[(Str, Defect)],
+    ) -> Self {
         let mut sccs = bootstrap::sccs(release);
         let defaults = sccs
             .iter()
@@ -138,7 +143,7 @@ impl Platform {
         }
         let offline = source.server.is_none();
         for (account, (subject, verdicts)) in accounts.iter().zip(all) {
-            let access = |(scc, verdict): (&Scc, Verdict)| {
+            let access = |(scc, verdict): (&Scc, AccessDecision)| {
                 let is_listed = is_listed(scc, &subject);
                 let is_implied = implied_namespaces.get(account).is_some_and(|implied| {
                     let subject = Subject::service_account(implied, &account.1);
@@ -150,9 +155,9 @@ impl Platform {
                     && (offline || self.assumed.contains(&scc.name) || verdict.known().is_none());
                 match verdict {
                     _ if is_listed || is_implied || by_default => Access::Granted,
-                    Verdict::Allowed => Access::Granted,
+                    AccessDecision::Allowed => Access::Granted,
                     // Offline, the input counts as complete.
-                    Verdict::Unknown(reason) if !offline => {
+                    AccessDecision::Unknown(reason) if !offline => {
                         self.doubts.insert(reason);
                         Access::Unknown
                     }
@@ -217,7 +222,7 @@ async fn ask(
     server: &Client,
     subject: &Subject,
     wanted: &[Permission],
-    verdicts: &mut [Verdict],
+    verdicts: &mut [AccessDecision],
 ) -> Result<(), ApiError> {
     let open: Vec<_> =
         wanted.iter().zip(verdicts).filter(|(_, verdict)| verdict.known().is_none()).collect();

@@ -92,7 +92,7 @@ pub fn same_level(one: &str, other: &str) -> bool {
 mod tests {
     use super::*;
     use crate::psa::standards::Version;
-    use crate::scc::release::Release;
+    use crate::scc::release::OpenShiftVersion;
 
     #[test]
     fn a_range_is_a_start_with_a_size_or_an_end() {
@@ -145,12 +145,15 @@ mod tests {
                 assert!(0 <= range.min && range.min <= range.max, "{text:?}");
                 assert!(range.customary_level().starts_with("s0:c"), "{text:?}");
             }
-            if let Ok(release) = text.parse::<Release>() {
+            if let Ok(release) = text.parse::<OpenShiftVersion>() {
                 releases += 1;
                 assert!(text.contains(&release.to_string()), "{text:?}");
             }
             if let Some(version) = Version::parse(&text) {
-                assert!(Release::all().any(|it| it == Release::built_on(version)), "{text:?}");
+                assert!(
+                    OpenShiftVersion::all().any(|it| it == OpenShiftVersion::built_on(version)),
+                    "{text:?}"
+                );
             }
             assert_eq!(same_level(&text, seed), same_level(seed, &text), "{text:?}");
         }

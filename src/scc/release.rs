@@ -8,13 +8,13 @@ use crate::psa::standards::Version;
 
 /// OpenShift 4.N.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Release(u32);
+pub struct OpenShiftVersion(u32);
 
 #[derive(Debug, thiserror::Error)]
-#[error("the known versions are {}", Release::all().map(|it| it.to_string()).collect::<Vec<_>>().join(", "))]
+#[error("the known versions are {}", OpenShiftVersion::all().map(|it| it.to_string()).collect::<Vec<_>>().join(", "))]
 pub struct UnknownRelease;
 
-impl Release {
+impl OpenShiftVersion {
     const OLDEST: Self = Self(8);
     pub const NEWEST: Self = Self(22);
 
@@ -74,7 +74,7 @@ impl Release {
 }
 
 /// `4.16`, `v4.16` or `4.16.3`.
-impl FromStr for Release {
+impl FromStr for OpenShiftVersion {
     type Err = UnknownRelease;
 
     fn from_str(text: &str) -> Result<Self, UnknownRelease> {
@@ -85,7 +85,7 @@ impl FromStr for Release {
     }
 }
 
-impl fmt::Display for Release {
+impl fmt::Display for OpenShiftVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "4.{}", self.0)
     }

@@ -13,7 +13,7 @@ use super::error::Error;
 use super::options::Options;
 use super::platform::{Account, Basis, Platform};
 use super::project::Project;
-use super::release::Release;
+use super::release::OpenShiftVersion;
 use super::workload::Workload;
 use super::workloads::{self, Workloads};
 use crate::authz::{Accounts, Evaluator};
@@ -86,7 +86,7 @@ pub async fn gather(source: &Source, options: &Options) -> Result<Snapshot, Erro
     let mut releases = options.releases.clone();
     if releases.is_empty() && (cluster_type != ClusterType::Kubernetes || !options.only.is_empty())
     {
-        releases.push(served.map_or(Release::NEWEST, Release::built_on));
+        releases.push(served.map_or(OpenShiftVersion::NEWEST, OpenShiftVersion::built_on));
     }
     releases.sort();
     releases.dedup();
@@ -167,7 +167,7 @@ impl Snapshot {
         &mut self,
         source: &Source,
         options: &Options,
-        releases: &[Release],
+        releases: &[OpenShiftVersion],
     ) -> Result<(), Error> {
         let hooks = self.workloads.judged.iter().filter_map(chart::awaited_hook);
         let sets: BTreeSet<_> = hooks.map(|hook| self.chart.later_than(hook)).collect();
@@ -214,7 +214,7 @@ impl Snapshot {
         &mut self,
         source: &Source,
         options: &Options,
-        releases: &[Release],
+        releases: &[OpenShiftVersion],
     ) -> Result<(Vec<Platform>, Evaluator), Error> {
         let mut objects: Vec<SccObject> = Vec::new();
         let listed = source.each(&Kind::SCC, &ListOptions::all(), |it| objects.push(it)).await?;

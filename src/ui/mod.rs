@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::fix::ResolvedReport;
 use crate::render::text::Fixes;
-use crate::render::{self, Page, inert};
+use crate::render::{self, Page, escape_controls};
 use crate::report::{Block, Tone};
 pub use progress::{ProgressDisplay, Row};
 pub use prompt::Interrupted;
@@ -85,7 +85,7 @@ impl Ui {
     }
 
     pub fn line(&self, stream: Stream, text: &str) {
-        self.write(stream, &format!("{}\n", inert(text, &['\n', '\t'])));
+        self.write(stream, &format!("{}\n", escape_controls(text, &['\n', '\t'])));
     }
 
     /// A line on stderr, with `-v` only.
@@ -134,7 +134,10 @@ impl Ui {
     /// Text for another program, on stdout: byte for byte, unless a terminal would show it.
     pub fn document(&self, text: &str) {
         if Stream::Stdout.is_terminal() {
-            self.write(Stream::Stdout, &inert(&text.replace("\r\n", "\n"), &['\n', '\t']));
+            self.write(
+                Stream::Stdout,
+                &escape_controls(&text.replace("\r\n", "\n"), &['\n', '\t']),
+            );
         } else {
             self.write(Stream::Stdout, text);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use console::{Alignment, Term, measure_text_width, pad_str, truncate_str};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{Stream, Ui, inert, locked};
+use super::{Stream, Ui, escape_controls, locked};
 use crate::report::Tone;
 
 const BAR_WIDTH: usize = 10;
@@ -62,7 +62,7 @@ impl ProgressDisplay {
 
         let page = Stream::Stderr.page();
         let widest = |of: fn(&Row) -> usize| rows.iter().map(of).max().unwrap_or(0);
-        let label_width = widest(|row| measure_text_width(&inert(&row.label, &[])));
+        let label_width = widest(|row| measure_text_width(&escape_controls(&row.label, &[])));
         let label_width = label_width.min(usize::from(width) * 2 / 5);
         let digits = widest(|row| row.total).to_string().len();
         let counted = style(&format!(
@@ -70,7 +70,7 @@ impl ProgressDisplay {
         ));
         let plain = style("{prefix} {wide_msg}");
         for (bar, row) in self.bars.iter().zip(&rows) {
-            let label = inert(&row.label, &[]);
+            let label = escape_controls(&row.label, &[]);
             let label = truncate_str(&label, label_width, "…");
             bar.set_style(if row.total == 0 { plain.clone() } else { counted.clone() });
             bar.set_prefix(pad_str(&label, label_width, Alignment::Left, None).into_owned());
@@ -79,7 +79,7 @@ impl ProgressDisplay {
                 state.set_pos(row.done as u64);
             });
             let room = usize::from(width).saturating_sub(label_width + BAR_WIDTH + 2 * digits + 4);
-            let note = inert(&row.note, &[]);
+            let note = escape_controls(&row.note, &[]);
             bar.set_message(page.paint(row.tone, &truncate_str(&note, room, "…")));
         }
     }

@@ -3,7 +3,7 @@
 use console::Term;
 use dialoguer::{Confirm, Select};
 
-use super::{Ui, inert, locked};
+use super::{Ui, escape_controls, locked};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("interrupted")]
@@ -17,7 +17,7 @@ pub(super) struct Saved {
 
 impl Ui {
     pub async fn confirm(&self, question: &str) -> Result<bool, Interrupted> {
-        let question = inert(question, &[]).into_owned();
+        let question = escape_controls(question, &[]).into_owned();
         let answer = self.ask(move |term| {
             let confirm = Confirm::new().with_prompt(question).default(false);
             confirm.wait_for_newline(true).interact_on_opt(term)
@@ -31,9 +31,11 @@ impl Ui {
         question: &str,
         options: &[impl AsRef<str>],
     ) -> Result<Option<usize>, Interrupted> {
-        let question = inert(question, &[]).into_owned();
-        let options: Vec<_> =
-            options.iter().map(|option| inert(option.as_ref(), &[]).into_owned()).collect();
+        let question = escape_controls(question, &[]).into_owned();
+        let options: Vec<_> = options
+            .iter()
+            .map(|option| escape_controls(option.as_ref(), &[]).into_owned())
+            .collect();
         self.ask(move |term| {
             Select::new().with_prompt(question).items(options).default(0).interact_on_opt(term)
         })

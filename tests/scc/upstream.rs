@@ -4,7 +4,7 @@
 use kubectl_safeops::k8s::decode;
 use kubectl_safeops::scc::bootstrap;
 use kubectl_safeops::scc::constraint::{Scc, SccObject};
-use kubectl_safeops::scc::release::Release;
+use kubectl_safeops::scc::release::OpenShiftVersion;
 
 use crate::recordings::difference;
 use crate::support::*;
@@ -30,7 +30,7 @@ fn the_built_in_table_equals_the_stock_sccs_of_every_release() {
         }
         sccs
     };
-    for release in Release::all() {
+    for release in OpenShiftVersion::all() {
         let set = [20, 17, 13, 12, 11].into_iter().find(|&minor| release.since(minor)).unwrap_or(9);
         let read = |object: &Value| {
             Scc::try_from(decode::<SccObject>(object.to_string().as_bytes()).unwrap()).unwrap()
@@ -103,7 +103,7 @@ fn keda_fails_where_it_did_and_its_fix_grants_nothing() {
             .into_iter()
             .collect::<Vec<_>>()
     };
-    for release in Release::all() {
+    for release in OpenShiftVersion::all() {
         let flags = format!("--openshift-version {release}");
         for version in ["2.6.1", "2.7.1"] {
             run_text(&keda(version), &format!("{flags} --strict")).expect_code(0);

@@ -17,7 +17,7 @@ use crate::cluster::connect::kubeconfig::{Entries, Kubeconfig};
 use crate::cluster::connect::{Options, Terminal, kubeconfig};
 use crate::cluster::{Client, Source};
 use crate::k8s::{Kind, ListOptions, Meta, PartialObjectMeta, WorkloadKind};
-use crate::scc::release::Release;
+use crate::scc::release::OpenShiftVersion;
 use crate::{capi, scc};
 
 /// With the program's start, a dead cluster holds the prompt for less than two seconds.
@@ -191,12 +191,14 @@ pub fn autoscalers() -> ArgValueCompleter {
 }
 
 pub fn releases() -> ArgValueCompleter {
-    completer(|_| plain(Release::all()))
+    completer(|_| plain(OpenShiftVersion::all()))
 }
 
 /// The default ones.
 pub fn sccs() -> ArgValueCompleter {
-    completer(|_| plain(scc::bootstrap::sccs(Release::NEWEST).into_iter().map(|scc| scc.name)))
+    completer(|_| {
+        plain(scc::bootstrap::sccs(OpenShiftVersion::NEWEST).into_iter().map(|scc| scc.name))
+    })
 }
 
 /// The built-in ones, and files once the word matches none of those.

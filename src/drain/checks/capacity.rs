@@ -9,7 +9,7 @@ use crate::drain::ids;
 use crate::drain::plan::WorkloadPlan;
 use crate::drain::scheduler::Placement;
 use crate::drain::snapshot::{
-    Controller, Detail, Pod, PodSpec, Rollout, Snapshot, Taint, Toleration, Workload,
+    Controller, KindFields, Pod, PodSpec, Rollout, Snapshot, Taint, Toleration, Workload,
 };
 use crate::k8s::FieldPath;
 use crate::report::{Command, Finding, Fix, Severity};
@@ -138,7 +138,7 @@ fn returns(cluster: &Snapshot, workload_plan: &WorkloadPlan<'_>) -> Option<Findi
         )
     };
     // A ReplicaSet keeps its template when its Deployment is corrected.
-    if let Some(Workload { template, detail: Detail::Deployment(rollout), .. }) =
+    if let Some(Workload { template, detail: KindFields::Deployment(rollout), .. }) =
         workload_plan.workload
         && template.node_name.is_empty()
         && !template.tolerates(&Taint::CORDON)

@@ -8,7 +8,7 @@ use crate::drain::ids;
 use crate::drain::plan::replacement::{ordinal, pods_of};
 use crate::drain::plan::{Plan, WorkloadPlan};
 use crate::drain::policy::WaitReason;
-use crate::drain::snapshot::{Detail, Pod, PodTerm, Snapshot, WorkloadRef};
+use crate::drain::snapshot::{KindFields, Pod, PodTerm, Snapshot, WorkloadRef};
 use crate::report::{Finding, Severity};
 use crate::words;
 
@@ -73,7 +73,7 @@ fn stalled(
 ) -> Option<Finding> {
     let set = workload_plan
         .workload
-        .filter(|set| matches!(set.detail, Detail::StatefulSet { ordered: true, .. }))?;
+        .filter(|set| matches!(set.detail, KindFields::StatefulSet { ordered: true, .. }))?;
     let ready = || workload_plan.pods().filter(|pod| pod.is_ready());
     let after =
         |earlier: &Pod| Vec::from_iter(ready().filter(|pod| ordinal(pod) > ordinal(earlier)));

@@ -6,7 +6,7 @@ use super::{CheckContext, change};
 use crate::drain::options::Surging;
 use crate::drain::plan::Surge;
 use crate::drain::plan::WorkloadPlan;
-use crate::drain::snapshot::{Controller, Detail, OwnerKind, Rollout, Snapshot, Workload};
+use crate::drain::snapshot::{Controller, KindFields, OwnerKind, Rollout, Snapshot, Workload};
 use crate::drain::{ids, operators};
 use crate::k8s::{FieldPath, Kind, Operator, Selector};
 use crate::report::{Finding, Fix, Severity};
@@ -71,7 +71,7 @@ fn single_replica(
 fn stops_first(context: &CheckContext<'_, '_>, workload_plan: &WorkloadPlan<'_>) -> bool {
     let detail = workload_plan.workload.map(|workload| &workload.detail);
     context.planner.guards.surging == Surging::ByDefault
-        && matches!(detail, Some(Detail::Deployment(Rollout::StopsFirst)))
+        && matches!(detail, Some(KindFields::Deployment(Rollout::StopsFirst)))
 }
 
 /// [`single_replica`] for a database whose operator is itself the controller of its pods.

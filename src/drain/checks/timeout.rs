@@ -14,7 +14,7 @@ use crate::drain::ids;
 use crate::drain::options::{Mode, Options};
 use crate::drain::plan::{Planner, PodPlan, WorkloadPlan};
 use crate::drain::policy::Wave;
-use crate::drain::snapshot::{Controller, Detail};
+use crate::drain::snapshot::{Controller, KindFields};
 use crate::k8s::{Str, duration};
 use crate::report::{Finding, Severity};
 use crate::words;
@@ -71,7 +71,7 @@ impl<'p, 'a> Pace<'p, 'a> {
         let until_last_eviction = round.saturating_mul(rounds - 1).saturating_add(before_eviction);
         let mut total = until_last_eviction.saturating_add(after_eviction);
         let detail = workload_plan.workload.map(|workload| &workload.detail);
-        if matches!(detail, Some(Detail::StatefulSet { ordered: true, .. })) {
+        if matches!(detail, Some(KindFields::StatefulSet { ordered: true, .. })) {
             rounds = pods.len() as u32;
             total = total.max(startup.saturating_mul(rounds));
         }

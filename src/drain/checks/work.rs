@@ -8,7 +8,7 @@ use super::{CheckContext, PdbEffect, on_pods};
 use crate::drain::options::{FlagConsent, Removal, WAIT_FLAG};
 use crate::drain::plan::WorkloadPlan;
 use crate::drain::policy::WaitReason;
-use crate::drain::snapshot::{Controller, Detail, JobFailure, OwnerKind, Pod, Snapshot};
+use crate::drain::snapshot::{Controller, JobFailure, KindFields, OwnerKind, Pod, Snapshot};
 use crate::drain::{ids, operators};
 use crate::k8s::duration;
 use crate::report::{Finding, Severity};
@@ -63,7 +63,7 @@ fn job_fails(
     removal: Removal,
 ) -> Option<Finding> {
     let job = workload_plan.workload.filter(|job| !job.deleting)?;
-    let Detail::Job(retries) = &job.detail else { return None };
+    let KindFields::Job(retries) = &job.detail else { return None };
     let (failure, removal) = match removal {
         Removal::Evict => (retries.after_evicting(pods)?, "an eviction"),
         Removal::Delete => (retries.after_deleting(pods)?, "a deletion"),

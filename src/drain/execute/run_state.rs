@@ -15,7 +15,7 @@ use super::pdb_gates::GateKey;
 use super::recovery::Recovery;
 use crate::drain::plan::Planner;
 use crate::drain::policy::{
-    self, DrainState, Health, PdbState, PodState, Progress, Replicas, ServiceState, SurgeRule,
+    self, DrainState, EvictionStage, Health, PdbState, PodState, Replicas, ServiceState, SurgeRule,
     WaitReason,
 };
 use crate::drain::services::endpoint_sets;
@@ -192,8 +192,8 @@ impl<'r> RunState<'r, '_> {
                 let mut progress = it.progress(settle, self.now);
                 if own.is_none() || !nodes.contains(&node) {
                     progress = match progress {
-                        Progress::Queued => Progress::BackingOff,
-                        Progress::Withdrawn => Progress::Withdrawing,
+                        EvictionStage::Queued => EvictionStage::BackingOff,
+                        EvictionStage::Withdrawn => EvictionStage::Withdrawing,
                         progress => progress,
                     };
                 }

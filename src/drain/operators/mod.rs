@@ -4,7 +4,7 @@ mod operator;
 mod table;
 
 use super::snapshot::{Controller, DAEMONSET_POD, Pdb, Pod, Snapshot, Software, Workloads};
-pub use operator::{Operator, Peers, Release, Role, has_label};
+pub use operator::{Operator, Peers, ReleaseRule, Role, has_label};
 use table::OPERATORS;
 
 /// The first row that describes the pod.
@@ -40,7 +40,7 @@ pub fn is_primary(pod: &Pod) -> bool {
 
 /// Whether an operator answers a request for the pod's eviction by denying it and moving the pod itself.
 pub fn moves_on_eviction(pod: &Pod) -> bool {
-    of(pod).is_some_and(|operator| matches!(operator.release, Release::OnEviction { .. }))
+    of(pod).is_some_and(|operator| matches!(operator.release, ReleaseRule::OnEviction { .. }))
         || pod.annotations.contains("descheduler.alpha.kubernetes.io/request-evict-only")
 }
 
@@ -53,12 +53,12 @@ pub fn denies_for_good(pod: &Pod, denial: &str) -> bool {
 /// data to be rebuilt, or for a virtual machine to migrate, may take hours.
 pub fn releases_promptly(pod: &Pod, cluster: &Snapshot) -> bool {
     match of(pod).map(|operator| operator.release) {
-        Some(Release::ByReplicas) => match cluster.longhorn.get(&pod.namespace) {
+        Some(ReleaseRule::ByReplicas) => match cluster.longhorn.get(&pod.namespace) {
             Some(Ok(longhorn)) => !longhorn.rebuilds_replicas(),
             _ => true,
         },
-        Some(Release::Switchover { .. }) => is_primary(pod),
-        Some(Release::OnEviction { webhook, .. }) => webhook.is_some(),
+        Some(ReleaseRule::Switchover { .. }) => is_primary(pod),
+        Some(ReleaseRule::OnEviction { webhook, .. }) => webhook.is_some(),
         _ => false,
     }
 }

@@ -11,7 +11,7 @@ pub struct Operator {
     pub pdb_marks: &'static [PdbMark],
     pub role: Role,
     pub peers: Option<Peers>,
-    pub release: Release,
+    pub release: ReleaseRule,
     /// The words in which its webhook denies the eviction of a pod that it cannot move.
     pub final_denial: Option<&'static str>,
     /// What to change in place of the PDB.
@@ -56,7 +56,7 @@ pub enum Peers {
 
 /// When the operator lets a pod go that its PDB holds.
 #[derive(Clone, Copy)]
-pub enum Release {
+pub enum ReleaseRule {
     Never,
     /// After the cordon, once Longhorn's drain policy lets the node's replicas stop.
     ByReplicas,
@@ -103,7 +103,7 @@ impl Operator {
     }
 
     pub fn is_primary(&self, pod: &Pod) -> bool {
-        let Release::Switchover { primary, .. } = self.release else { return false };
+        let ReleaseRule::Switchover { primary, .. } = self.release else { return false };
         primary.iter().any(|label| has_label(pod, label))
     }
 

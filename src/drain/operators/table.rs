@@ -2,7 +2,7 @@
 //! to `docs/drain-checks.md`, and a test.
 
 use super::operator::PdbMark::{Named, Selects};
-use super::operator::{Operator, Peers, Release, Role};
+use super::operator::{Operator, Peers, ReleaseRule, Role};
 
 const ANY: &[&str] = &["*"];
 const ABSENT: &[&str] = &[];
@@ -13,7 +13,7 @@ const PLAIN: Operator = Operator {
     pdb_marks: &[],
     role: Role::Replica,
     peers: None,
-    release: Release::Never,
+    release: ReleaseRule::Never,
     final_denial: None,
     setting: "",
 };
@@ -36,7 +36,7 @@ pub static OPERATORS: &[Operator] = &[
             Selects(&["cnpg.io/cluster", "role"]),
         ],
         peers: Some(Peers::By("cnpg.io/cluster")),
-        release: Release::Switchover {
+        release: ReleaseRule::Switchover {
             primary: &[("cnpg.io/instanceRole", &["primary"]), ("role", &["primary"])],
             deletes_pods: false,
         },
@@ -49,7 +49,7 @@ pub static OPERATORS: &[Operator] = &[
         pdb_marks: &[Selects(&["spilo-role"]), Selects(&["critical-operation"])],
         // The name of the label that holds a cluster's name can be configured.
         peers: Some(Peers::ByController),
-        release: Release::Switchover {
+        release: ReleaseRule::Switchover {
             primary: &[("spilo-role", &["master", "primary"])],
             deletes_pods: true,
         },
@@ -63,7 +63,7 @@ pub static OPERATORS: &[Operator] = &[
             ("strimzi.io/name", &["*-kafka", "*-zookeeper"]),
         ],
         peers: Some(Peers::By("strimzi.io/name")),
-        release: Release::OnEviction {
+        release: ReleaseRule::OnEviction {
             how: "restarts the pod itself",
             webhook: Some("strimzi-drain-cleaner"),
         },
@@ -89,7 +89,7 @@ pub static OPERATORS: &[Operator] = &[
         labels: &[("app", &["rook-ceph-osd"])],
         pdb_marks: &[Named("rook-ceph-osd")],
         peers: Some(Peers::Deployments { by: "app", has_quorum: false }),
-        release: Release::ByFailureDomain {
+        release: ReleaseRule::ByFailureDomain {
             healthy: "Ceph's placement groups are clean",
             domains: &["topology-location-zone", "topology-location-rack"],
         },
@@ -123,7 +123,7 @@ pub static OPERATORS: &[Operator] = &[
         name: "ECK",
         labels: &[("elasticsearch.k8s.elastic.co/cluster-name", ANY)],
         peers: Some(Peers::By("elasticsearch.k8s.elastic.co/cluster-name")),
-        release: Release::WhenHealthy {
+        release: ReleaseRule::WhenHealthy {
             healthy: "the cluster's health is green",
             needs_two_of: &[
                 ("elasticsearch.k8s.elastic.co/node-master", &["true"]),
@@ -139,7 +139,7 @@ pub static OPERATORS: &[Operator] = &[
         labels: &[("longhorn.io/component", &["instance-manager"])],
         pdb_marks: &[Selects(&["longhorn.io/component"])],
         role: Role::OfNode,
-        release: Release::ByReplicas,
+        release: ReleaseRule::ByReplicas,
         setting: LONGHORN_SETTING,
         ..PLAIN
     },
@@ -173,7 +173,7 @@ pub static OPERATORS: &[Operator] = &[
     Operator {
         name: "KubeVirt",
         labels: &[("kubevirt.io", &["virt-launcher"])],
-        release: Release::OnEviction { how: "migrates the virtual machine", webhook: None },
+        release: ReleaseRule::OnEviction { how: "migrates the virtual machine", webhook: None },
         final_denial: Some("not live-migratable"),
         setting: "evictionStrategy in the virtual machine",
         ..PLAIN

@@ -8,10 +8,10 @@ use crate::drain::options::Options;
 use crate::drain::pdb::{Pdbs, StatusError};
 use crate::drain::policy::filters::FilterResult;
 use crate::drain::policy::{
-    DrainState, Guards, Health, PdbState, PodId, PodState, Progress, ServiceState,
+    DrainState, EvictionStage, Guards, Health, PdbState, PodId, PodState, ServiceState,
 };
 use crate::drain::services::{Services, endpoint_sets};
-use crate::drain::snapshot::{Detail, Pdb, Pod, Service};
+use crate::drain::snapshot::{KindFields, Pdb, Pod, Service};
 use crate::k8s::Str;
 
 /// The policy's state, and what the simulation needs besides in order to play the controllers.
@@ -92,11 +92,12 @@ impl<'a> InitialState<'a> {
                 health: Health::of(it.pod),
                 is_replaced: it.is_replaced(),
                 detached: it.pod.detached().map(|record| record.ready),
-                progress: Progress::Queued,
+                progress: EvictionStage::Queued,
                 in_doubt: false,
             };
-            let is_ordered = owner
-                .is_some_and(|it| matches!(it.detail, Detail::StatefulSet { ordered: true, .. }));
+            let is_ordered = owner.is_some_and(|it| {
+                matches!(it.detail, KindFields::StatefulSet { ordered: true, .. })
+            });
             initial.nodes[it.turn].push(initial.pods.len());
             initial
                 .pods

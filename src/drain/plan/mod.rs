@@ -1,9 +1,9 @@
 //! What a drain of some nodes would do to each pod. It is pure, and holds no finding.
 
 mod fewest_ready;
-mod hold;
 mod initial_state;
 mod node_loss;
+mod pdb_release;
 mod peers;
 mod planner;
 pub mod replacement;
@@ -20,7 +20,7 @@ use super::scheduler::Placement;
 use super::snapshot::{ForbiddenWrites, Node, Pdb, Pod, Replacement, Workload, WorkloadRef};
 use crate::k8s::Str;
 use crate::report::{Fix, Severity};
-pub use hold::Hold;
+pub use pdb_release::PdbRelease;
 pub use peers::{PeerGroup, PeerGroups};
 pub use planner::Planner;
 pub use settle::NotSettled;
@@ -109,7 +109,7 @@ pub struct PdbOutcome<'a> {
     /// If an eviction of a ready pod is stuck: the most ready pods that it could require.
     pub most_desired: Option<i64>,
     /// What becomes of an eviction that is stuck, where the PDB is not the last word.
-    pub hold: Option<Hold>,
+    pub hold: Option<PdbRelease>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,14 +134,14 @@ impl<'a> Plan<'a> {
     }
 
     /// The pods that leave a namespace and those that replace them, as its quotas see them.
-    pub fn turnover<'p>(&'p self, namespace: &'p str) -> quota::Turnover<'p> {
+    pub fn turnover<'p>(&'p self, namespace: &'p str) -> quota::QuotaChange<'p> {
         let start =
             self.workloads.partition_point(|it| it.workload_ref.namespace.as_str() < namespace);
         let within =
             self.workloads[start..].iter().take_while(|it| it.workload_ref.namespace == namespace);
         let pods = within.flat_map(|it| &it.pods).filter(|it| !it.pod.is_finished());
         let replacements = pods.clone().filter_map(|it| it.replacement.as_ref());
-        quota::Turnover {
+        quota::QuotaChange {
             namespace,
             freed: pods.map(|it| &*it.pod.spec).collect(),
             added: replacements.clone().map(|it| &*it.spec).collect(),

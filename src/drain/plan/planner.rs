@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fewest_ready::fewest_ready;
-use super::hold::Holds;
 use super::initial_state::InitialState;
+use super::pdb_release::Holds;
 use super::peers::{LeavingPeer, PeerGroups, PeerIndex};
 use super::replacement::Replacements;
 use super::simulation::simulate;

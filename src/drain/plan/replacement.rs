@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::drain::limit_range;
 use crate::drain::operators::{self, Role};
 use crate::drain::snapshot::{
-    Admission, Container, Controller, Detail, DryRuns, LIMIT_RANGER, Lookup, Pod, PodSpec,
+    Admission, Container, Controller, DryRuns, KindFields, LIMIT_RANGER, Lookup, Pod, PodSpec,
     PodVolume, Reference, Replacement, Snapshot, Toleration, Workload,
 };
 use crate::k8s::{OwnerReference, Str, StringMap};
@@ -164,7 +164,7 @@ fn add_scheduling(spec: &mut PodSpec, node_selector: &StringMap, tolerations: &[
 
 /// Below its partition, a StatefulSet's pod comes back at this revision and not at the template's.
 fn earlier_revision<'w>(owner: &'w Workload, pod: &Pod) -> Option<&'w str> {
-    let Detail::StatefulSet { revisions, .. } = &owner.detail else { return None };
+    let KindFields::StatefulSet { revisions, .. } = &owner.detail else { return None };
     let is_rolled_out = !revisions.current.is_empty() && revisions.current == revisions.update;
     let is_below = ordinal(pod)? < revisions.first_updated;
     (is_below && !is_rolled_out).then_some(&revisions.current)
@@ -172,7 +172,7 @@ fn earlier_revision<'w>(owner: &'w Workload, pod: &Pod) -> Option<&'w str> {
 
 /// Whether a StatefulSet's pod was made from another template than the present one.
 pub fn is_outdated(owner: &Workload, pod: &Pod) -> bool {
-    let Detail::StatefulSet { revisions, .. } = &owner.detail else { return false };
+    let KindFields::StatefulSet { revisions, .. } = &owner.detail else { return false };
     !revisions.update.is_empty()
         && pod.labels.get(REVISION).is_some_and(|it| it != revisions.update)
 }
@@ -214,7 +214,7 @@ fn take_identity(replacement: &mut Replacement<'_>, set: &Workload) {
 /// The volumes and claims that a StatefulSet makes for this pod.
 pub fn own_claims<'a>(owner: &'a Workload, pod: &'a Pod) -> impl Iterator<Item = (&'a Str, Str)> {
     let templates = match &owner.detail {
-        Detail::StatefulSet { claim_templates, .. } => claim_templates.as_slice(),
+        KindFields::StatefulSet { claim_templates, .. } => claim_templates.as_slice(),
         _ => &[],
     };
     templates.iter().map(|name| (name, format!("{name}-{}", pod.name).into()))

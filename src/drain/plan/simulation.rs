@@ -7,7 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Simulation;
 use super::initial_state::InitialState;
-use crate::drain::policy::{Decision, Guards, Health, PodId, Progress, WaitReason, next_steps};
+use crate::drain::policy::{
+    Decision, EvictionStage, Guards, Health, PodId, WaitReason, next_steps,
+};
 
 struct Simulator<'a> {
     cluster: InitialState<'a>,
@@ -83,12 +85,12 @@ impl Simulator<'_> {
         let pod = &mut state.pods[id];
         if step == Decision::Detach {
             let replicas = &mut state.workloads[pod.workload];
-            (pod.progress, pod.detached) = (Progress::Queued, Some(replicas.available));
+            (pod.progress, pod.detached) = (EvictionStage::Queued, Some(replicas.available));
             replicas.available = replicas.available.saturating_sub(1);
             return self.replacing.push(id);
         }
         pod.progress =
-            if step == Decision::Withdraw { Progress::Withdrawn } else { Progress::Gone };
+            if step == Decision::Withdraw { EvictionStage::Withdrawn } else { EvictionStage::Gone };
         if step == Decision::Evict && pod.is_replaced && pod.detached.is_none() {
             self.replacing.push(id);
         } else if step == Decision::Evict && !pod.is_replaced && ordinal.is_some() {

@@ -12,8 +12,8 @@ use crate::drain::quota;
 use crate::drain::scheduler::Placement;
 use crate::drain::snapshot::record::{Detached, HASH, Identity};
 use crate::drain::snapshot::{
-    Controller, Detail, DryRuns, Lookup, Pod, PodSpec, Rollout, Snapshot, Workload, WorkloadRef,
-    Workloads,
+    Controller, DryRuns, KindFields, Lookup, Pod, PodSpec, Rollout, Snapshot, Workload,
+    WorkloadRef, Workloads,
 };
 use crate::k8s::{Selector, Str};
 
@@ -83,7 +83,7 @@ fn verdicts<'a>(
 ) -> Vec<Surge> {
     let pdbs = plan.simulation.pdbs.iter().filter(|it| it.needs_one_more_pod());
     let held: FxHashSet<&Str> = pdbs.flat_map(|it| &it.pods).map(|pod| &pod.uid).collect();
-    let mut turnover: Option<quota::Turnover<'_>> = None;
+    let mut turnover: Option<quota::QuotaChange<'_>> = None;
     let mut verdicts = Vec::new();
     for workload in &plan.workloads {
         let is_held =
@@ -197,7 +197,7 @@ impl<'a> SurgeRules<'a> {
     /// its pod first, the new pod may become ready only once the old one has given up a lock.
     pub fn suits_unasked_surge(&self, workload: &WorkloadRef) -> bool {
         let detail = workload.workload(&self.cluster.workloads).found().map(|found| &found.detail);
-        matches!(detail, Some(Detail::Deployment(Rollout::Settled)))
+        matches!(detail, Some(KindFields::Deployment(Rollout::Settled)))
             && !self.may_hide_quota(workload)
     }
 
@@ -219,7 +219,7 @@ impl<'a> SurgeRules<'a> {
     ) -> Result<Option<String>, &'a Gap> {
         let cluster = self.cluster;
         let rollout = match workload.workload(&cluster.workloads) {
-            Lookup::Found(Workload { detail: Detail::Deployment(rollout), .. }) => *rollout,
+            Lookup::Found(Workload { detail: KindFields::Deployment(rollout), .. }) => *rollout,
             Lookup::Unknown(gap) if workload.is(Controller::Deployment) => return Err(gap),
             _ => {
                 let kind = workload.kind();

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::filters::{Blocker, FilterResult};
 use super::guards::Guards;
 use super::order::Wave;
-use super::state::{DrainState, Health, PodId, PodState, Progress, Replicas, SurgeRule};
+use super::state::{DrainState, EvictionStage, Health, PodId, PodState, Replicas, SurgeRule};
 use crate::drain::options::Mode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +49,7 @@ pub fn next_steps(state: &mut DrainState, guards: &Guards) -> Vec<(PodId, Decisi
         for position in 0..state.nodes[turn].len() {
             let id = state.nodes[turn][position];
             let pod = &state.pods[id];
-            if !matches!(pod.progress, Progress::Queued | Progress::Withdrawn) {
+            if !matches!(pod.progress, EvictionStage::Queued | EvictionStage::Withdrawn) {
                 continue;
             }
             let decision = match &pod.filter {
@@ -94,12 +94,12 @@ impl Queue {
             for pod in pods.iter().map(|id| &state.pods[*id]) {
                 let is_queued = !matches!(
                     pod.progress,
-                    Progress::Evicting | Progress::Gone | Progress::Abandoned
+                    EvictionStage::Evicting | EvictionStage::Gone | EvictionStage::Abandoned
                 );
                 if !is_queued || !matches!(pod.filter, FilterResult::Evict(_)) {
                     continue;
                 }
-                if pod.detached.is_some() || pod.progress == Progress::Detaching {
+                if pod.detached.is_some() || pod.progress == EvictionStage::Detaching {
                     queue.surging.insert(pod.workload);
                 }
                 if pod.is_replaced && pod.health == Health::Ready {
@@ -136,12 +136,12 @@ fn open_wave(state: &DrainState, queue: &Queue, turn: usize, guards: &Guards) ->
     let holds_back = |pod: &&PodState| match pod.progress {
         // Nothing is awaited, so later waves only let earlier ones have the first try.
         progress if guards.mode == Mode::BestEffort => {
-            progress == Progress::Queued
+            progress == EvictionStage::Queued
                 && matches!(pod.filter, FilterResult::Evict(_))
                 && !pod.in_doubt
                 && pod.pdb.is_none_or(|pdb| state.pdbs[pdb].allows(pod.health))
         }
-        Progress::Gone => {
+        EvictionStage::Gone => {
             let replicas = &state.workloads[pod.workload];
             replicas.ready + replicas.in_other_drains < replicas.goal
         }
@@ -173,7 +173,7 @@ fn decide(
         }
     }
     // A withdrawn pod has taken its place in the PDB already.
-    let is_withdrawn = pod.progress == Progress::Withdrawn;
+    let is_withdrawn = pod.progress == EvictionStage::Withdrawn;
     let has_place = is_withdrawn || pod.has_pdb_place;
     if !has_place && pod.pdb.is_some_and(|pdb| !state.pdbs[pdb].allows(pod.health)) {
         return Decision::Wait(WaitReason::Pdb);
@@ -214,7 +214,7 @@ fn protect_replicas(pod: &PodState, replicas: &Replicas, queue: &Queue) -> Optio
         SurgeRule::IfSingle => replicas.expected <= 1 && pod.is_replaced,
         SurgeRule::Always => true,
     };
-    if surges && pod.progress == Progress::Withdrawn {
+    if surges && pod.progress == EvictionStage::Withdrawn {
         // It is detached once the kubelet has put it back into its Services.
         wait(WaitReason::Surge)
     } else if surges {
@@ -234,12 +234,12 @@ fn protect_replicas(pod: &PodState, replicas: &Replicas, queue: &Queue) -> Optio
 fn begin(state: &mut DrainState, id: PodId, decision: Decision) {
     let pod = &mut state.pods[id];
     let next = match decision {
-        Decision::Evict => Progress::Evicting,
-        Decision::Withdraw => Progress::Withdrawing,
-        Decision::Detach => Progress::Detaching,
+        Decision::Evict => EvictionStage::Evicting,
+        Decision::Withdraw => EvictionStage::Withdrawing,
+        Decision::Detach => EvictionStage::Detaching,
         Decision::Wait(_) | Decision::Blocked(_) => return,
     };
-    if next != Progress::Detaching && pod.health == Health::Ready && pod.is_untouched() {
+    if next != EvictionStage::Detaching && pod.health == Health::Ready && pod.is_untouched() {
         if let Some(pdb) = pod.pdb {
             state.pdbs[pdb].disruptions_allowed -= 1;
         }

@@ -16,6 +16,6 @@ pub use decision::{Decision, WaitReason, next_steps};
 pub use guards::Guards;
 pub use order::{LeavingPod, Wave, eviction_order, waves};
 pub use state::{
-    DrainState, Health, PdbState, PodId, PodState, Progress, Replicas, ServiceState, SurgeRule,
-    expected_replicas, is_starting,
+    DrainState, EvictionStage, Health, PdbState, PodId, PodState, Replicas, ServiceState,
+    SurgeRule, expected_replicas, is_starting,
 };

@@ -41,7 +41,7 @@ pub struct PodState {
     pub is_replaced: bool,
     /// For a pod that a surge has detached: its Deployment's ready pods before that.
     pub detached: Option<usize>,
-    pub progress: Progress,
+    pub progress: EvictionStage,
     /// A request for its eviction got no clear answer, so it may be going.
     pub in_doubt: bool,
 }
@@ -56,7 +56,7 @@ pub enum Health {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum EvictionStage {
     Queued,
     /// Queued, but a request for it has just failed.
     BackingOff,
@@ -159,7 +159,7 @@ impl Health {
 impl PodState {
     /// Whether nothing has been done yet that takes it out of service.
     pub fn is_untouched(&self) -> bool {
-        use Progress::{Abandoned, BackingOff, Detaching, Queued};
+        use EvictionStage::{Abandoned, BackingOff, Detaching, Queued};
         matches!(self.progress, Queued | BackingOff | Detaching | Abandoned)
     }
 

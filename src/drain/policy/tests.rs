@@ -20,7 +20,7 @@ fn pod(workload: usize) -> PodState {
         health: Health::Ready,
         is_replaced: true,
         detached: None,
-        progress: Progress::Queued,
+        progress: EvictionStage::Queued,
         in_doubt: false,
     }
 }
@@ -61,10 +61,10 @@ fn each_rule_holds_the_pods_that_it_should() {
     let under_pdb = |pod| PodState { pdb: Some(0), ..pod };
     let bare = |workload| PodState { is_replaced: false, ..pod(workload) };
     let late = |workload| PodState { wave: Wave::Infrastructure, ..pod(workload) };
-    let gone = PodState { progress: Progress::Gone, ..pod(0) };
+    let gone = PodState { progress: EvictionStage::Gone, ..pod(0) };
     let detached = PodState { detached: Some(1), ..pod(0) };
     let served = |workload| PodState { services: vec![0], ..pod(workload) };
-    let withdrawn = PodState { progress: Progress::Withdrawn, ..under_pdb(served(0)) };
+    let withdrawn = PodState { progress: EvictionStage::Withdrawn, ..under_pdb(served(0)) };
     let surged = |surge, ready| Replicas { surge, ..replicas(ready) };
     let rows = [
         ("a single replica", vec![pod(0)], vec![replicas(1)], vec![Evict]),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::permissions::{self, Steps};
-use crate::authz::{Need, Reviewer, Verdict};
+use crate::authz::{AccessDecision, Need, Reviewer};
 use crate::cluster::{ApiError, Client, Gap};
 use crate::drain::ids;
 use crate::drain::plan::{NotSettled, Plan, Planner};
@@ -72,11 +72,11 @@ impl OptionalRights {
         let answers = Reviewer::for_caller(client).ask(permissions).await?;
         for need in needs {
             match answers.get(&need.permission) {
-                Some(Verdict::Denied) => {}
-                Some(Verdict::ExplicitDeny(reason)) => {
+                Some(AccessDecision::Denied) => {}
+                Some(AccessDecision::ExplicitDeny(reason)) => {
                     self.explicit_denials.insert(reason.clone());
                 }
-                Some(Verdict::Allowed | Verdict::Unknown(_)) | None => continue,
+                Some(AccessDecision::Allowed | AccessDecision::Unknown(_)) | None => continue,
             }
             let namespace = need.permission.namespace().map(Str::from);
             match need.purpose.step.as_str() {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::authz::{Grant, Install, Need, Permission, Profile, Reviewer, Verdict, caller};
+use crate::authz::{AccessDecision, Grant, Install, Need, Permission, Profile, Reviewer, caller};
 use crate::cluster::{ApiError, Client};
 use crate::drain::findings::Unchecked;
 use crate::drain::ids;
@@ -133,8 +133,8 @@ pub async fn check(server: &Client, steps: &Steps) -> Result<Vec<Finding>, ApiEr
             .get(need.purpose.step.as_str())
             .is_some_and(|namespaces| !namespaces.is_empty());
         match (answers.get(&need.permission), spared.filter(|_| is_planned)) {
-            (Some(Verdict::Allowed) | None, _) => {}
-            (Some(Verdict::Unknown(reason)), _) => {
+            (Some(AccessDecision::Allowed) | None, _) => {}
+            (Some(AccessDecision::Unknown(reason)), _) => {
                 unchecked.because("your permissions", reason.clone(), None)
             }
             (Some(_), Some(what)) => {
@@ -145,11 +145,11 @@ pub async fn check(server: &Client, steps: &Steps) -> Result<Vec<Finding>, ApiEr
                     namespace,
                 );
             }
-            (Some(Verdict::ExplicitDeny(reason)), None) => {
+            (Some(AccessDecision::ExplicitDeny(reason)), None) => {
                 explicit_denials.insert(reason.as_str());
                 missing.push(need);
             }
-            (Some(Verdict::Denied), None) => missing.push(need),
+            (Some(AccessDecision::Denied), None) => missing.push(need),
         }
     }
     let mut findings: Vec<Finding> = unchecked.findings().collect();

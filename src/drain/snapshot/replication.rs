@@ -1,6 +1,6 @@
 //! What a workload's replicas are to each other, and so whether a fix may add one.
 
-use super::{Detail, Hpa, Rollout, Software, Workload};
+use super::{Hpa, KindFields, Rollout, Software, Workload};
 use crate::k8s::{FieldPath, Kind, Meta};
 use crate::report::Change;
 
@@ -39,10 +39,10 @@ impl Workload {
             || spec.containers.iter().any(|container| !container.ports.is_empty());
         let elects = spec.software.is_some_and(Software::may_need_quorum);
         match &self.detail {
-            Detail::StatefulSet { .. } if elects => Replication::Quorum,
+            KindFields::StatefulSet { .. } if elects => Replication::Quorum,
             // A member needs a lasting name, so a Deployment can only be one member.
-            Detail::Deployment(_) if elects && self.replicas == 1 => Replication::Quorum,
-            Detail::Deployment(Rollout::Settled | Rollout::InProgress)
+            KindFields::Deployment(_) if elects && self.replicas == 1 => Replication::Quorum,
+            KindFields::Deployment(Rollout::Settled | Rollout::InProgress)
                 if !uses_node && spec.claims().next().is_none() && spec.software.is_none() =>
             {
                 Replication::Stateless

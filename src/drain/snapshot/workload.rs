@@ -37,12 +37,12 @@ pub struct Workload {
     pub selector: Selector,
     pub template_labels: Arc<StringMap>,
     pub template: Arc<PodSpec>,
-    pub detail: Detail,
+    pub detail: KindFields,
 }
 
 /// What only one kind of controller has.
 #[derive(Clone, Debug)]
-pub enum Detail {
+pub enum KindFields {
     Deployment(Rollout),
     StatefulSet { claim_templates: Vec<Str>, ordered: bool, revisions: Box<Revisions> },
     Job(Retries),
@@ -155,11 +155,11 @@ impl Workload {
 }
 
 impl WireWorkload {
-    fn detail(&self, controller: Controller) -> Detail {
+    fn detail(&self, controller: Controller) -> KindFields {
         let spec = &self.spec;
         match controller {
-            Controller::Deployment => Detail::Deployment(self.surge_rollout()),
-            Controller::StatefulSet => Detail::StatefulSet {
+            Controller::Deployment => KindFields::Deployment(self.surge_rollout()),
+            Controller::StatefulSet => KindFields::StatefulSet {
                 claim_templates: spec
                     .volume_claim_templates
                     .iter()
@@ -168,8 +168,8 @@ impl WireWorkload {
                 ordered: spec.pod_management_policy != "Parallel",
                 revisions: Box::new(self.revisions()),
             },
-            Controller::Job => Detail::Job(Retries::of(self)),
-            _ => Detail::None,
+            Controller::Job => KindFields::Job(Retries::of(self)),
+            _ => KindFields::None,
         }
     }
 

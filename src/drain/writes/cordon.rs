@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::MANAGER;
-use super::retry::until_it_holds;
+use crate::cluster::retry;
 use crate::cluster::{ApiError, Client, Request};
 use crate::drain::snapshot::record::{self, Acknowledged, Awaited, Cordon, NodeRecord, Unreadable};
 use crate::drain::snapshot::{Node, Taint};
@@ -159,7 +159,7 @@ async fn change(
         Err(Error::Api(error)) => Err(error),
         outcome => Ok(outcome),
     };
-    until_it_holds(patience, attempt).await?
+    retry(patience, attempt).await?
 }
 
 /// What a run notes on a node, so that the next can take over.

@@ -6,7 +6,6 @@ pub mod node_event;
 pub mod pod;
 pub mod reservation;
 pub mod restore;
-pub mod retry;
 mod surplus;
 pub mod withdrawal;
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::MANAGER;
 use super::pod::{api_time, read_again};
-use super::retry::until_it_holds;
+use crate::cluster::retry;
 use crate::cluster::{ApiError, Client, Request};
 use crate::drain::snapshot::{Pdb, Pod};
 use crate::k8s::{Kind, ListOptions, Str, decode};
@@ -62,7 +62,7 @@ impl Place {
 /// Takes the pod's place if it is free, and so never returns [`Place::Free`]. A pod that can no
 /// longer be spared loses a place that it had, so that its PDB counts it again.
 pub async fn reserve(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<Place, ApiError> {
-    until_it_holds(PATIENCE, async || {
+    retry(PATIENCE, async || {
         let Some(pdb) = read(client, &pod.namespace, pdb_name).await? else {
             return Ok(Place::Held);
         };
@@ -86,7 +86,7 @@ pub async fn reserve(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<Place
 
 /// Gives back the place of a pod that stays. The controller then works out what is allowed.
 pub async fn release(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<(), ApiError> {
-    until_it_holds(PATIENCE, async || match read(client, &pod.namespace, pdb_name).await? {
+    retry(PATIENCE, async || match read(client, &pod.namespace, pdb_name).await? {
         Some(pdb) => remove_entry(client, pod, &pdb).await,
         None => Ok(()),
     })

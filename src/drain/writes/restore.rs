@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::retry::until_it_holds;
 use super::{pod, surplus};
+use crate::cluster::retry;
 use crate::cluster::{ApiError, Client};
 use crate::drain::events::{Event, Observer};
 use crate::drain::snapshot::Pod;
@@ -56,5 +56,5 @@ async fn restore(client: &Client, pod: &Pod, patience: Duration) -> Result<bool,
         tried = true;
         client.send(&pod::restore(&now, &record)).await.map(|_| true)
     };
-    until_it_holds(patience, attempt).await
+    retry(patience, attempt).await
 }

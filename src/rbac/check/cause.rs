@@ -6,7 +6,7 @@ use super::gather::{AccessResult, Snapshot};
 use super::own_identity::{self, Fault};
 use super::query::{Origin, Requirement};
 use super::risk::{self, GrantRisk};
-use crate::authz::{Grant, GrantError, Permission, Verdict};
+use crate::authz::{AccessDecision, Grant, GrantError, Permission};
 use crate::k8s::ObjectRef;
 use crate::report::FailurePolicy;
 
@@ -60,10 +60,10 @@ pub fn causes<'a>(
         };
         let doubt = uncertain_need(need).filter(|doubt| !partly_held.contains(doubt));
         match (result.verdicts.get(permission), &refusal, doubt) {
-            (None | Some(Verdict::Allowed), ..) => {}
-            (Some(Verdict::ExplicitDeny(why)), ..) => note(Cause::ExplicitDeny(why)),
+            (None | Some(AccessDecision::Allowed), ..) => {}
+            (Some(AccessDecision::ExplicitDeny(why)), ..) => note(Cause::ExplicitDeny(why)),
             (_, Some(refusal), _) => note(Cause::NoGrantee(refusal.clone())),
-            (Some(Verdict::Unknown(why)), ..) => note(Cause::Unknown(why)),
+            (Some(AccessDecision::Unknown(why)), ..) => note(Cause::Unknown(why)),
             _ if let Some(fault) = own_identity::fault(subject, permission) => {
                 note(Cause::OwnIdentity(fault));
             }
@@ -91,7 +91,8 @@ pub fn grantable(result: &AccessResult) -> Vec<&Requirement> {
     let partly_held = partly_held(result);
     let mut needs = Vec::new();
     for need in &result.needs {
-        let is_denied = result.verdicts.get(&need.permission).is_some_and(Verdict::is_denied);
+        let is_denied =
+            result.verdicts.get(&need.permission).is_some_and(AccessDecision::is_denied);
         let is_sure =
             !is_denied || uncertain_need(need).is_none_or(|doubt| partly_held.contains(&doubt));
         if is_sure && !need.withheld && !need.permission.has_wildcard() {
@@ -113,7 +114,7 @@ fn uncertain_need(need: &Requirement) -> Option<UncertainNeed<'_>> {
 /// rest is missing for sure.
 fn partly_held(result: &AccessResult) -> BTreeSet<UncertainNeed<'_>> {
     let is_held = |need: &&Requirement| {
-        result.verdicts.get(&need.permission).is_some_and(Verdict::is_allowed)
+        result.verdicts.get(&need.permission).is_some_and(AccessDecision::is_allowed)
     };
     result.needs.iter().filter(is_held).filter_map(uncertain_need).collect()
 }

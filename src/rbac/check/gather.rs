@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use super::daemon_set::{DaemonSetOwner, removed_pod};
 use super::query::{AccessQuery, Requirement};
 use super::resolve::{Check, SubjectChoice};
-use crate::authz::{Accounts, Answers, Evaluator, Permission, Reviewer, Subject, Verdict};
+use crate::authz::{AccessDecision, Accounts, Answers, Evaluator, Permission, Reviewer, Subject};
 use crate::cluster::{self, Known, ResourceScopes, Source};
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Str};
 use crate::rbac::log::Namespace;
@@ -120,7 +120,7 @@ async fn ask(
     let permissions = || needs.iter().map(|need| &need.permission);
     let reviews = async {
         let Some(server) = &source.server else {
-            let unasked = Verdict::Unknown(String::new());
+            let unasked = AccessDecision::Unknown(String::new());
             return Ok(permissions().map(|own| (own.clone(), unasked.clone())).collect());
         };
         let reviewer = if is_caller {
@@ -151,20 +151,20 @@ impl AccessResult {
         for (permission, verdict) in &mut self.verdicts {
             let by_roles = || evaluator.verdict(subject, permission);
             *verdict = match (&*verdict, before) {
-                (Verdict::Unknown(why), _) => match by_roles() {
-                    Verdict::Unknown(_) if !why.is_empty() => continue,
-                    unknown @ Verdict::Unknown(_) => unknown,
+                (AccessDecision::Unknown(why), _) => match by_roles() {
+                    AccessDecision::Unknown(_) if !why.is_empty() => continue,
+                    unknown @ AccessDecision::Unknown(_) => unknown,
                     known => {
                         self.from_roles += 1;
                         known
                     }
                 },
-                (Verdict::Denied, Some(_)) if evaluator.allows(subject, permission) => {
-                    Verdict::Allowed
+                (AccessDecision::Denied, Some(_)) if evaluator.allows(subject, permission) => {
+                    AccessDecision::Allowed
                 }
                 // Unless another authorizer allows it, the files may take it away.
-                (Verdict::Allowed, Some(before))
-                    if before.verdict(subject, permission) != Verdict::Denied =>
+                (AccessDecision::Allowed, Some(before))
+                    if before.verdict(subject, permission) != AccessDecision::Denied =>
                 {
                     by_roles()
                 }
@@ -178,10 +178,11 @@ impl AccessResult {
                 continue;
             };
             if context.warden {
-                *verdict = Verdict::ExplicitDeny("GKE Warden, says the log".into());
-            } else if context.namespace == Namespace::Unnamed && *verdict == Verdict::Denied {
+                *verdict = AccessDecision::ExplicitDeny("GKE Warden, says the log".into());
+            } else if context.namespace == Namespace::Unnamed && *verdict == AccessDecision::Denied
+            {
                 let why = "the log leaves out the namespace; name it with -n";
-                *verdict = Verdict::Unknown(why.into());
+                *verdict = AccessDecision::Unknown(why.into());
             }
         }
     }

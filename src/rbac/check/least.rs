@@ -4,7 +4,7 @@ use super::cause::grantable;
 use super::gather::AccessResult;
 use super::query::Origin;
 use super::remedy::Remedy;
-use crate::authz::{Grant, Verdict};
+use crate::authz::{AccessDecision, Grant};
 use crate::rbac::ids;
 use crate::rbac::log::Usage;
 use crate::report::{Finding, Severity};
@@ -51,7 +51,8 @@ fn roles(usage: &Usage, result: &AccessResult, remedy: &Remedy<'_>, holds_more: 
     let mut needs = grantable(result);
     if !remedy.is_for_subject() {
         needs.retain(|need| {
-            let is_held = result.verdicts.get(&need.permission).is_some_and(Verdict::is_allowed);
+            let is_held =
+                result.verdicts.get(&need.permission).is_some_and(AccessDecision::is_allowed);
             is_held || matches!(need.origin, Origin::AuditLog)
         });
     }

@@ -4,7 +4,9 @@
 use super::gather::{AccessResult, Snapshot};
 use super::query::{Origin, Requirement};
 use super::risk;
-use crate::authz::{Binding, Permission, PolicyRule, Resource, STANDARD_VERBS, Subject, Verdict};
+use crate::authz::{
+    AccessDecision, Binding, Permission, PolicyRule, Resource, STANDARD_VERBS, Subject,
+};
 use crate::k8s::Scope;
 use crate::k8s::resources::group_lacks;
 use crate::rbac::options::{Namespaces, Options};
@@ -31,7 +33,7 @@ pub fn add_needs(snapshot: &mut Snapshot, options: &Options) {
         let result = &mut snapshot.results[position];
         for need in needs {
             if !result.verdicts.contains_key(&need.permission) {
-                result.verdicts.insert(need.permission.clone(), Verdict::Denied);
+                result.verdicts.insert(need.permission.clone(), AccessDecision::Denied);
                 result.needs.push(need);
             }
         }
@@ -46,7 +48,7 @@ fn meant_needs(result: &AccessResult, snapshot: &Snapshot, options: &Options) ->
     {
         let permission = &need.permission;
         let Some(resource) = permission.resource() else { continue };
-        if result.verdicts.get(permission) != Some(&Verdict::Denied)
+        if result.verdicts.get(permission) != Some(&AccessDecision::Denied)
             || risk::is_wrong_fix(subject, permission, snapshot)
         {
             continue;
@@ -58,7 +60,7 @@ fn meant_needs(result: &AccessResult, snapshot: &Snapshot, options: &Options) ->
         }
         let Some((permissions, slip)) = meant else { continue };
         for permission in permissions {
-            if snapshot.evaluator.verdict(subject, &permission) == Verdict::Denied {
+            if snapshot.evaluator.verdict(subject, &permission) == AccessDecision::Denied {
                 needs.push(Requirement::new(permission, Origin::Meant(slip.clone())));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::render::inert;
+use crate::render::escape_controls;
 
 pub(super) struct Element {
     tag: &'static str,
@@ -19,14 +19,17 @@ pub(super) fn element(selector: &'static str) -> Element {
 
 impl Element {
     pub(super) fn set(mut self, name: &'static str, value: impl AsRef<str>) -> Self {
-        let value = inert(value.as_ref(), &[]);
+        let value = escape_controls(value.as_ref(), &[]);
         let value = html_escape::encode_double_quoted_attribute(&value);
         self.attributes.extend([" ", name, "=\"", &value, "\""]);
         self
     }
 
     pub(super) fn text(mut self, text: impl AsRef<str>) -> Self {
-        html_escape::encode_text_to_string(inert(text.as_ref(), &['\n']), &mut self.content);
+        html_escape::encode_text_to_string(
+            escape_controls(text.as_ref(), &['\n']),
+            &mut self.content,
+        );
         self
     }
 

@@ -10,12 +10,12 @@ use crate::psa::field::FieldError;
 use crate::psa::standards::Level;
 use crate::report::{Block, Cell, Detail, Table, Tone};
 use crate::scc::admission::{AdmissionResult, Exemption, Outcome};
-use crate::scc::release::Release;
+use crate::scc::release::OpenShiftVersion;
 use crate::scc::workload::Workload;
 
 #[derive(Debug)]
 pub struct WorkloadDetail {
-    pub releases: Vec<Release>,
+    pub releases: Vec<OpenShiftVersion>,
     pub workloads: Vec<Workload>,
     /// One for each workload.
     pub entries: Vec<Entry>,
@@ -93,7 +93,7 @@ impl Entry {
     }
 
     /// With several releases, the oldest that refuses speaks for them, or else the newest.
-    fn json(&self, workload: &Workload, releases: &[Release]) -> Value {
+    fn json(&self, workload: &Workload, releases: &[OpenShiftVersion]) -> Value {
         let Workload { kind, metadata, root, pod, .. } = workload;
         let worst = self.results.iter().find(|it| !it.admits()).or(self.results.last());
         let mut entry = result_json(workload, worst);
@@ -163,7 +163,10 @@ impl Detail for WorkloadDetail {
     fn json(&self) -> Cow<'_, Map<String, Value>> {
         let entries = self.entries.iter().zip(&self.workloads);
         Cow::Owned(Map::from_iter([
-            ("openshiftVersions".into(), self.releases.iter().map(Release::to_string).collect()),
+            (
+                "openshiftVersions".into(),
+                self.releases.iter().map(OpenShiftVersion::to_string).collect(),
+            ),
             ("assumptions".into(), self.assumptions.clone().into()),
             ("workloads".into(), entries.map(|(it, of)| it.json(of, &self.releases)).collect()),
         ]))

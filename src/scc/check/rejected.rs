@@ -8,7 +8,7 @@ use crate::psa::field::FieldError;
 use crate::psa::pod::Pod;
 use crate::report::{Command, Finding, Severity};
 use crate::scc::admission::{AdmissionContext, AdmissionResult, Outcome};
-use crate::scc::release::Release;
+use crate::scc::release::OpenShiftVersion;
 use crate::scc::{ids, repair};
 use crate::words;
 
@@ -85,7 +85,7 @@ fn depends_on_range(
 fn explain(assessment: &Assessment<'_>) -> (String, Vec<FieldError>) {
     let mut errors = Vec::new();
     let account = assessment.workload.pod.service_account();
-    let mut paragraphs: Vec<(String, Vec<Release>)> = Vec::new();
+    let mut paragraphs: Vec<(String, Vec<OpenShiftVersion>)> = Vec::new();
     for (admission, result) in assessment.each().filter(|(_, result)| result.refuses()) {
         let text = match (&result.outcome, repair::nearest_refusals(admission, assessment.workload))
         {
@@ -118,9 +118,10 @@ fn explain(assessment: &Assessment<'_>) -> (String, Vec<FieldError>) {
             None => paragraphs.push((text, vec![admission.platform.release])),
         }
     }
-    let paragraph = |(text, releases): (String, Vec<Release>)| match assessment.admissions.len() {
-        1 => text,
-        _ => format!("OpenShift {}: {text}", words::list(releases)),
-    };
+    let paragraph =
+        |(text, releases): (String, Vec<OpenShiftVersion>)| match assessment.admissions.len() {
+            1 => text,
+            _ => format!("OpenShift {}: {text}", words::list(releases)),
+        };
     (paragraphs.into_iter().map(paragraph).collect::<Vec<_>>().join("\n"), errors)
 }

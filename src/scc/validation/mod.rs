@@ -8,7 +8,7 @@ mod fields;
 use super::constraint::{GroupRule, LabelRule, Scc, UserRule};
 use super::project::NamespaceRanges;
 use super::range::{FIRST_ALLOCATED_ID, IdRange, LAST_MAPPED_ID};
-use super::release::Release;
+use super::release::OpenShiftVersion;
 use crate::psa::field::{Field, FieldError, FieldErrors, Scope};
 use crate::psa::pod::{Pod, Profile, SeLinux};
 
@@ -17,7 +17,7 @@ use crate::psa::pod::{Pod, Profile, SeLinux};
 pub struct Validation<'a> {
     pub scc: &'a Scc,
     pub ranges: &'a NamespaceRanges,
-    pub release: Release,
+    pub release: OpenShiftVersion,
 }
 
 #[derive(Clone, Copy, Debug)]

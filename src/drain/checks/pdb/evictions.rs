@@ -7,7 +7,7 @@ use super::{Verdict, names};
 use crate::drain::ids::pdb as ids;
 use crate::drain::operators;
 use crate::drain::pdb::{PdbStatus, Pdbs, StatusError, Terms};
-use crate::drain::plan::{Hold, PdbOutcome, Simulation};
+use crate::drain::plan::{PdbOutcome, PdbRelease, Simulation};
 use crate::drain::policy::{Health, PdbState, WaitReason};
 use crate::drain::snapshot::{Pdb, Pod, Snapshot};
 use crate::k8s::FieldPath;
@@ -122,13 +122,13 @@ impl<'c, 'a> Evictions<'c, 'a> {
         active.filter(|pod| operators::runs_once(pod)).count() as i64
     }
 
-    fn held(&self, hold: &Hold, pods: &[&Pod]) -> Finding {
+    fn held(&self, hold: &PdbRelease, pods: &[&Pod]) -> Finding {
         let (id, severity, rest) = match hold {
-            Hold::Clears(how) => (ids::HANDOVER, Severity::Info, format!("for now: {how}")),
-            Hold::Until(condition) => {
+            PdbRelease::Clears(how) => (ids::HANDOVER, Severity::Info, format!("for now: {how}")),
+            PdbRelease::Until(condition) => {
                 (ids::HANDOVER, Severity::Warning, format!("until {condition}"))
             }
-            Hold::Unknown(cause) => {
+            PdbRelease::Unknown(cause) => {
                 let message = format!(
                     "Could not tell whether this PDB will let {} go: {cause}.",
                     names(pods)
@@ -136,12 +136,12 @@ impl<'c, 'a> Evictions<'c, 'a> {
                 let finding = self.finding(ids::HANDOVER, Severity::Unknown, message);
                 return finding.hint("--ready-timeout bounds the wait.");
             }
-            Hold::Stays(cause) => (
+            PdbRelease::Stays(cause) => (
                 ids::NEVER_ALLOWS,
                 Severity::Error,
                 format!("for good, so the drain would hang: {cause}"),
             ),
-            Hold::UntilFinished => (
+            PdbRelease::UntilFinished => (
                 ids::SHIELDS_WORK,
                 Severity::Warning,
                 "until that work has finished. The drain waits".into(),

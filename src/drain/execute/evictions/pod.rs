@@ -11,7 +11,7 @@ use crate::drain::execute::nodes::NodeHealth;
 use crate::drain::execute::objects::ObservedPod;
 use crate::drain::execute::pdb_gates::GateKey;
 use crate::drain::policy::filters::{Blocker, FilterResult};
-use crate::drain::policy::{Health, Progress, WaitReason, Wave};
+use crate::drain::policy::{EvictionStage, Health, WaitReason, Wave};
 use crate::drain::settle_timer::{SettleTimer, most_withdrawals};
 use crate::drain::snapshot::record::Detached;
 use crate::drain::snapshot::{Pdb, Pod, WorkloadRef};
@@ -236,23 +236,23 @@ impl PodEviction {
         }
     }
 
-    pub fn progress(&self, settle: Duration, now: Instant) -> Progress {
+    pub fn progress(&self, settle: Duration, now: Instant) -> EvictionStage {
         let is_due = self.not_before.is_none_or(|time| time <= now);
         match &self.state {
-            EvictionState::Queued if is_due => Progress::Queued,
-            EvictionState::Queued => Progress::BackingOff,
+            EvictionState::Queued if is_due => EvictionStage::Queued,
+            EvictionState::Queued => EvictionStage::BackingOff,
             EvictionState::Requested(write) | EvictionState::Patched(write, _) => match write {
-                PodWrite::Detach(_) => Progress::Detaching,
-                PodWrite::Withdraw(_) => Progress::Withdrawing,
-                PodWrite::Evict(_) => Progress::Evicting,
+                PodWrite::Detach(_) => EvictionStage::Detaching,
+                PodWrite::Withdraw(_) => EvictionStage::Withdrawing,
+                PodWrite::Evict(_) => EvictionStage::Evicting,
             },
             EvictionState::Settling if is_due && self.has_settled(settle, now) => {
-                Progress::Withdrawn
+                EvictionStage::Withdrawn
             }
-            EvictionState::Settling => Progress::Withdrawing,
-            EvictionState::Evicted => Progress::Evicting,
-            EvictionState::Gone | EvictionState::Spared => Progress::Gone,
-            EvictionState::Abandoned(_) => Progress::Abandoned,
+            EvictionState::Settling => EvictionStage::Withdrawing,
+            EvictionState::Evicted => EvictionStage::Evicting,
+            EvictionState::Gone | EvictionState::Spared => EvictionStage::Gone,
+            EvictionState::Abandoned(_) => EvictionStage::Abandoned,
         }
     }
 

@@ -5,7 +5,7 @@ use crate::cluster::Status;
 use crate::drain::execute::nodes::NodeHealth;
 use crate::drain::execute::objects::ObservedPod;
 use crate::drain::policy::filters::FilterResult;
-use crate::drain::policy::{Health, Progress};
+use crate::drain::policy::{EvictionStage, Health};
 use crate::drain::sample::{self, node, pod};
 use crate::drain::snapshot::{Pod, WorkloadRef};
 use crate::drain::writes::withdrawal::Withdrawal;
@@ -39,14 +39,14 @@ fn each_answer_leaves_the_pod_in_its_state() {
     let denied = || Denied { code: 500, cause: "no".into() };
     let now = Instant::now();
     for (write, response, progress, may_be_going) in [
-        (EVICT, Accepted, Progress::Evicting, true),
-        (EVICT, Pdb { cause: "no".into(), retry_after: None }, Progress::BackingOff, false),
-        (EVICT, Busy(refused(503)), Progress::BackingOff, true),
-        (EVICT, denied(), Progress::BackingOff, true),
-        (EVICT, Failed(refused(403)), Progress::Abandoned, false),
-        (WITHDRAW, Accepted, Progress::Withdrawing, true),
-        (WITHDRAW, denied(), Progress::Queued, false),
-        (WITHDRAW, Failed(refused(403)), Progress::Queued, false),
+        (EVICT, Accepted, EvictionStage::Evicting, true),
+        (EVICT, Pdb { cause: "no".into(), retry_after: None }, EvictionStage::BackingOff, false),
+        (EVICT, Busy(refused(503)), EvictionStage::BackingOff, true),
+        (EVICT, denied(), EvictionStage::BackingOff, true),
+        (EVICT, Failed(refused(403)), EvictionStage::Abandoned, false),
+        (WITHDRAW, Accepted, EvictionStage::Withdrawing, true),
+        (WITHDRAW, denied(), EvictionStage::Queued, false),
+        (WITHDRAW, Failed(refused(403)), EvictionStage::Queued, false),
     ] {
         let name = format!("{write:?} {response:?}");
         let evictions = answered(&write, response, now);
@@ -70,7 +70,10 @@ fn a_withdrawal_whose_reply_was_lost_counts_once_the_watch_shows_it() {
     for _ in 0..2 {
         let seen = Some((&seen, FilterResult::Evict(vec![])));
         it.observe(Observation { seen, node: NodeHealth::Ready, is_in_endpoints: false }, now);
-        assert_eq!((it.withdrawals, it.progress(Duration::ZERO, now)), (1, Progress::Withdrawn));
+        assert_eq!(
+            (it.withdrawals, it.progress(Duration::ZERO, now)),
+            (1, EvictionStage::Withdrawn)
+        );
     }
 }
 
@@ -78,8 +81,8 @@ fn a_withdrawal_whose_reply_was_lost_counts_once_the_watch_shows_it() {
 fn a_pod_that_another_run_withdrew_is_guarded_as_a_ready_one_while_its_kubelet_lives() {
     let now = Instant::now();
     for (node, expected) in [
-        (NodeHealth::Ready, (Health::Ready, Progress::Withdrawn)),
-        (NodeHealth::KubeletSilent, (Health::NotReady, Progress::Queued)),
+        (NodeHealth::Ready, (Health::Ready, EvictionStage::Withdrawn)),
+        (NodeHealth::KubeletSilent, (Health::NotReady, EvictionStage::Queued)),
     ] {
         let pod =
             sample::cluster([self::node("a"), pod("web-0", "a", json!({}))]).pods.all()[0].clone();
@@ -98,11 +101,11 @@ fn a_pod_settles_from_when_its_endpoints_are_gone_and_anew_if_the_kubelet_puts_i
     let mut evictions = answered(&WITHDRAW, EvictionResponse::Accepted, start);
     let pod = Pod { resource_version: "2".into(), ..evictions.pods[UID].pod.clone() };
     for (seconds, is_withdrawn, is_in_endpoints, expected) in [
-        (0, true, true, Progress::Withdrawing),
-        (4, true, false, Progress::Withdrawing),
-        (6, true, false, Progress::Withdrawing),
-        (7, true, false, Progress::Withdrawn),
-        (8, false, true, Progress::Queued),
+        (0, true, true, EvictionStage::Withdrawing),
+        (4, true, false, EvictionStage::Withdrawing),
+        (6, true, false, EvictionStage::Withdrawing),
+        (7, true, false, EvictionStage::Withdrawn),
+        (8, false, true, EvictionStage::Queued),
     ] {
         let pod = if is_withdrawn { sample::withdrawn(pod.clone()) } else { pod.clone() };
         let (seen, now) = (ObservedPod { pod, reason: None }, start + second * seconds);
@@ -145,7 +148,8 @@ fn after_its_last_withdrawal_a_pod_goes_before_the_kubelet_puts_it_back() {
     let eviction = evictions.pods.get_mut(UID).unwrap();
     eviction.state = EvictionState::Settling;
     eviction.timer.note_out(start);
-    for (withdrawals, expected) in [(3, Progress::Withdrawing), (4, Progress::Withdrawn)] {
+    for (withdrawals, expected) in [(3, EvictionStage::Withdrawing), (4, EvictionStage::Withdrawn)]
+    {
         eviction.withdrawals = withdrawals;
         assert_eq!(
             eviction.progress(Duration::from_secs(13), start + Duration::from_secs(8)),

@@ -15,7 +15,7 @@ use crate::drain::plan::{Planner, Surge, surge};
 use crate::drain::policy::filters::{FilterResult, SkipReason, classify};
 use crate::drain::policy::{self, Decision, Health, LeavingPod, WaitReason};
 use crate::drain::snapshot::record::Detached;
-use crate::drain::snapshot::{Controller, Detail, Pod, Taint, WorkloadRef};
+use crate::drain::snapshot::{Controller, KindFields, Pod, Taint, WorkloadRef};
 use crate::k8s::Str;
 use crate::report::{Finding, Severity};
 
@@ -40,7 +40,7 @@ fn may_fail_job(planner: &Planner<'_>, pod: &Pod) -> bool {
         return false;
     }
     match job.workload(workloads).found().map(|found| &found.detail) {
-        Some(Detail::Job(retries)) => retries.after_evicting(&[pod, pod]).is_some(),
+        Some(KindFields::Job(retries)) => retries.after_evicting(&[pod, pod]).is_some(),
         _ => true,
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{Executor, Paused, PlannedPod};
 use crate::drain::execute::nodes::{Nodes, Stage};
 use crate::drain::execute::watches::{self, Watch};
-use crate::drain::plan::{Hold, Plan, Planner, WorkloadPlan};
+use crate::drain::plan::{PdbRelease, Plan, Planner, WorkloadPlan};
 use crate::drain::policy::WaitReason;
 use crate::drain::policy::filters::FilterResult;
 use crate::drain::scheduler::Placement;
@@ -161,7 +161,7 @@ fn planned_pods(plan: &Plan<'_>) -> FxHashMap<Str, PlannedPod> {
     let mut held_for_good: FxHashSet<&Str> = FxHashSet::default();
     for outcome in &plan.simulation.pdbs {
         let is_stuck = outcome.pods.iter().any(|pod| stuck.contains(&pod.uid));
-        if is_stuck && matches!(outcome.hold, None | Some(Hold::Stays(_))) {
+        if is_stuck && matches!(outcome.hold, None | Some(PdbRelease::Stays(_))) {
             held_for_good.extend(outcome.pods.iter().map(|pod| &pod.uid));
         }
     }

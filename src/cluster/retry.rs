@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::cluster::ApiError;
 
 /// A conflict or a lost reply is settled by the next attempt's read.
-pub async fn until_it_holds<T>(
+pub async fn retry<T>(
     patience: Duration,
     mut attempt: impl AsyncFnMut() -> Result<T, ApiError>,
 ) -> Result<T, ApiError> {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::peers::{PeerGroup, PeerGroups};
 use super::replacement::pods_of;
-use crate::drain::operators::{self, Operator, Release, has_label};
+use crate::drain::operators::{self, Operator, ReleaseRule, has_label};
 use crate::drain::options::Cordoning;
 use crate::drain::pdb::Pdbs;
 use crate::drain::snapshot::{Backends, Longhorn, Pdb, Pod, Snapshot, WorkloadRef};
@@ -13,7 +13,7 @@ use crate::k8s::Str;
 use crate::words;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Hold {
+pub enum PdbRelease {
     /// The operator ends it in the course of the drain, in this way.
     Clears(String),
     /// The operator ends it on this condition, which cannot be seen from here.
@@ -38,51 +38,54 @@ pub struct Holds<'p, 'a> {
 
 impl<'a> Holds<'_, 'a> {
     /// For a PDB and the leaving pods that it holds.
-    pub fn of(&self, pdb: &'a Pdb, held: &[&'a Pod]) -> Option<Hold> {
+    pub fn of(&self, pdb: &'a Pdb, held: &[&'a Pod]) -> Option<PdbRelease> {
         if held.iter().all(|pod| operators::will_finish(pod, &self.cluster.workloads)) {
             let status = self.pdbs.status(pdb);
             let mut active = status.pods.iter().filter(|pod| pod.is_active());
-            return active.all(|pod| operators::runs_once(pod)).then_some(Hold::UntilFinished);
+            return active
+                .all(|pod| operators::runs_once(pod))
+                .then_some(PdbRelease::UntilFinished);
         }
         let pod = *held.first()?;
         let operator = operators::of_pdb(pdb, pod)?;
         let (name, peers) = (operator.name, self.peers.of(pod));
         match operator.release {
-            Release::Never => None,
-            Release::ByReplicas => Some(self.by_replicas(name, pod)),
-            Release::OnEviction { how, webhook } => self.on_eviction(name, how, webhook, peers),
-            Release::Switchover { deletes_pods, .. } => {
+            ReleaseRule::Never => None,
+            ReleaseRule::ByReplicas => Some(self.by_replicas(name, pod)),
+            ReleaseRule::OnEviction { how, webhook } => self.on_eviction(name, how, webhook, peers),
+            ReleaseRule::Switchover { deletes_pods, .. } => {
                 let primary = held.iter().find(|pod| operator.is_primary(pod))?;
                 Some(self.switchover(operator, deletes_pods, primary, peers?))
             }
-            Release::WhenHealthy { healthy, needs_two_of } => {
+            ReleaseRule::WhenHealthy { healthy, needs_two_of } => {
                 let members = &peers?.members;
                 let count = |label| members.iter().filter(|pod| has_label(pod, label)).count();
                 match needs_two_of.iter().find(|label| count(label) == 1) {
                     _ if self.spares_one(pdb) => None,
                     Some((role, _)) => {
-                        Some(Hold::Stays(format!("only one pod is labelled {role}")))
+                        Some(PdbRelease::Stays(format!("only one pod is labelled {role}")))
                     }
                     None => Some(until_healthy(self.cluster, name, healthy, peers?)),
                 }
             }
-            Release::ByFailureDomain { healthy, .. } if !self.spares_one(pdb) => {
+            ReleaseRule::ByFailureDomain { healthy, .. } if !self.spares_one(pdb) => {
                 Some(until_healthy(self.cluster, name, healthy, peers?))
             }
-            Release::ByFailureDomain { domains, .. } => {
+            ReleaseRule::ByFailureDomain { domains, .. } => {
                 Some(by_failure_domain(name, domains, held))
             }
         }
     }
 
     /// Longhorn counts a volume's other replicas only on nodes that are up and not cordoned.
-    fn by_replicas(&self, name: &str, manager: &Pod) -> Hold {
-        let clears =
-            Hold::Clears(format!("{name} removes the PDB once the node's volumes have detached"));
+    fn by_replicas(&self, name: &str, manager: &Pod) -> PdbRelease {
+        let clears = PdbRelease::Clears(format!(
+            "{name} removes the PDB once the node's volumes have detached"
+        ));
         let longhorn = match self.cluster.longhorn.get(&manager.namespace) {
             Some(Ok(longhorn)) if Longhorn::runs_replicas(manager) => longhorn,
             Some(Err(gap)) if Longhorn::runs_replicas(manager) => {
-                return Hold::Unknown(format!(
+                return PdbRelease::Unknown(format!(
                     "{name} keeps a node that has a volume's last replica, and {gap}"
                 ));
             }
@@ -99,9 +102,11 @@ impl<'a> Holds<'_, 'a> {
         if holding.is_empty() {
             clears
         } else if longhorn.rebuilds_replicas() {
-            Hold::Until(format!("{name} has rebuilt the replicas of {volumes} on other nodes"))
+            PdbRelease::Until(format!(
+                "{name} has rebuilt the replicas of {volumes} on other nodes"
+            ))
         } else {
-            Hold::Stays(format!(
+            PdbRelease::Stays(format!(
                 "no node that stays in service has a healthy {name} replica of {volumes}"
             ))
         }
@@ -118,7 +123,7 @@ impl<'a> Holds<'_, 'a> {
         how: &str,
         webhook: Option<&str>,
         peers: Option<&PeerGroup<'_>>,
-    ) -> Option<Hold> {
+    ) -> Option<PdbRelease> {
         if let Some(webhook) = webhook {
             let mut configurations = self.cluster.webhooks.iter().flatten();
             configurations.find(|it| it.metadata.name.contains(webhook))?;
@@ -128,14 +133,14 @@ impl<'a> Holds<'_, 'a> {
                     && backend.serving().next().is_none()
             });
             if is_down {
-                return Some(Hold::Stays(format!("{webhook} has no ready pod")));
+                return Some(PdbRelease::Stays(format!("{webhook} has no ready pod")));
             }
         }
         Some(match peers.is_some_and(|it| it.lost() > 1) {
-            true => {
-                Hold::Stays(format!("{name} moves one pod at a time, and the first has no room"))
-            }
-            false => Hold::Clears(format!("{name} {how} when its eviction is requested")),
+            true => PdbRelease::Stays(format!(
+                "{name} moves one pod at a time, and the first has no room"
+            )),
+            false => PdbRelease::Clears(format!("{name} {how} when its eviction is requested")),
         })
     }
 
@@ -145,7 +150,7 @@ impl<'a> Holds<'_, 'a> {
         deletes_pods: bool,
         primary: &'a Pod,
         peers: &PeerGroup<'a>,
-    ) -> Hold {
+    ) -> PdbRelease {
         let (name, own_turn) = (operator.name, peers.leaving(primary).map_or(0, |it| it.turn));
         let standbys = || peers.members.iter().copied().filter(|pod| pod.uid != primary.uid);
         if deletes_pods && standbys().next().is_none() {
@@ -162,27 +167,31 @@ impl<'a> Holds<'_, 'a> {
         if let Some(pdb) = standbys().find_map(|pod| self.holds_former_primary(pod, primary, peers))
         {
             let pdb = &pdb.metadata.name;
-            Hold::Stays(format!("after a switchover, PDB {pdb} would hold it as a standby"))
+            PdbRelease::Stays(format!("after a switchover, PDB {pdb} would hold it as a standby"))
         } else if candidates.clone().any(Pod::is_ready) {
-            Hold::Clears(format!("{name} switches to another primary after the cordon"))
+            PdbRelease::Clears(format!("{name} switches to another primary after the cordon"))
         } else if let Some(standby) = candidates.find(|pod| self.is_viable(pod)) {
             until_switchover(name, standby)
         } else {
-            Hold::Stays("no ready standby can take over on a schedulable node".into())
+            PdbRelease::Stays("no ready standby can take over on a schedulable node".into())
         }
     }
 
     /// A standby gets the label of its role only once it runs. So a primary is alone only if its
     /// StatefulSet wants no other pod.
-    fn without_standby(&self, name: &str, primary: &Pod) -> Hold {
+    fn without_standby(&self, name: &str, primary: &Pod) -> PdbRelease {
         let workloads = &self.cluster.workloads;
         let set = WorkloadRef::of(primary, workloads).workload(workloads).found();
         let Some(set) = set.filter(|it| it.replicas > 1) else {
-            return Hold::Clears(format!("{name} deletes a lone primary itself after the cordon"));
+            return PdbRelease::Clears(format!(
+                "{name} deletes a lone primary itself after the cordon"
+            ));
         };
         match pods_of(self.cluster, set).find(|pod| pod.uid != primary.uid && self.is_viable(pod)) {
             Some(standby) => until_switchover(name, standby),
-            None => Hold::Stays("none of its standbys is running, so none can take over".into()),
+            None => {
+                PdbRelease::Stays("none of its standbys is running, so none can take over".into())
+            }
         }
     }
 
@@ -209,33 +218,40 @@ impl<'a> Holds<'_, 'a> {
     }
 }
 
-fn until_switchover(name: &str, standby: &Pod) -> Hold {
-    Hold::Until(format!("{} is ready and {name} has switched over to it", standby.name))
+fn until_switchover(name: &str, standby: &Pod) -> PdbRelease {
+    PdbRelease::Until(format!("{} is ready and {name} has switched over to it", standby.name))
 }
 
-fn until_healthy(cluster: &Snapshot, name: &str, healthy: &str, peers: &PeerGroup<'_>) -> Hold {
+fn until_healthy(
+    cluster: &Snapshot,
+    name: &str,
+    healthy: &str,
+    peers: &PeerGroup<'_>,
+) -> PdbRelease {
     let state = |pod: &Pod| {
         pod.failure().map(|it| format!("is down ({it})")).or_else(|| cluster.lasting_failure(pod))
     };
     match peers.members.iter().find_map(|pod| Some((&pod.name, state(pod)?))) {
         Some((pod, state)) => {
-            Hold::Stays(format!("{name} spares no pod until {healthy}, and {pod} {state}"))
+            PdbRelease::Stays(format!("{name} spares no pod until {healthy}, and {pod} {state}"))
         }
-        None => Hold::Until(format!("{healthy}, when {name} spares a pod again")),
+        None => PdbRelease::Until(format!("{healthy}, when {name} spares a pod again")),
     }
 }
 
-fn by_failure_domain(name: &str, domains: &[&str], held: &[&Pod]) -> Hold {
+fn by_failure_domain(name: &str, domains: &[&str], held: &[&Pod]) -> PdbRelease {
     let is_shared = |of: &dyn Fn(&Pod) -> Option<&str>| {
         held.windows(2).all(|pair| of(pair[0]).is_some() && of(pair[0]) == of(pair[1]))
     };
     if is_shared(&|pod| Some(&pod.node)) {
-        Hold::Clears(format!("once the first is down, {name} lets the rest of the node follow"))
+        PdbRelease::Clears(format!(
+            "once the first is down, {name} lets the rest of the node follow"
+        ))
     } else if domains.iter().any(|key| is_shared(&|pod| pod.labels.get(key))) {
-        Hold::Until(format!(
+        PdbRelease::Until(format!(
             "{name} lets them follow the first, as it does within one failure domain"
         ))
     } else {
-        Hold::Stays(format!("{name} lets only one failure domain be down at a time"))
+        PdbRelease::Stays(format!("{name} lets only one failure domain be down at a time"))
     }
 }
