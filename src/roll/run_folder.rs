@@ -112,20 +112,20 @@ fn names_after(folder: &Path, prefix: &str) -> Vec<String> {
 }
 
 fn has_live_process(folder: &Path) -> bool {
-    names_after(folder, PROCESS_PREFIX).iter().filter_map(|id| id.parse().ok()).any(leads_session)
+    names_after(folder, PROCESS_PREFIX).iter().filter_map(|id| id.parse().ok()).any(leads_group)
 }
 
-/// A command leads a session, which tells it from most later processes with its id.
+/// A command leads a process group, which tells it from most later processes with its id.
 #[cfg(unix)]
-fn leads_session(id: i32) -> bool {
+fn leads_group(id: i32) -> bool {
     let Some(process) = rustix::process::Pid::from_raw(id.max(0)) else { return false };
     // In a container nothing may ever reap a process that has ended.
     let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
-    rustix::process::getsid(Some(process)) == Ok(process) && !status.contains("State:\tZ")
+    rustix::process::test_kill_process_group(process).is_ok() && !status.contains("State:\tZ")
 }
 
 #[cfg(windows)]
-fn leads_session(_id: i32) -> bool {
+fn leads_group(_id: i32) -> bool {
     false
 }
 

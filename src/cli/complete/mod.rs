@@ -50,10 +50,10 @@ fn reply(word: &str, candidates: &[CompletionCandidate]) -> String {
         let value = candidate.get_value().to_string_lossy();
         let value = value.strip_prefix(flag.unwrap_or_default()).unwrap_or(&value);
         // kubectl's scripts evaluate what they are given.
-        let escape_controls =
+        let is_literal =
             |character: char| character.is_alphanumeric() || " -_./:=,@+~".contains(character);
         if (value.starts_with('-') && !word.starts_with('-'))
-            || !value.replace(std::path::MAIN_SEPARATOR, "/").chars().all(escape_controls)
+            || !value.replace(std::path::MAIN_SEPARATOR, "/").chars().all(is_literal)
         {
             continue;
         }
