@@ -141,7 +141,7 @@ impl<'a> Loader<'a> {
         }
         let start = self.files.entries.len();
         if let Some(json) =
-            yaml::to_json(&String::from_utf8_lossy(text), line, yaml::Rest::Refused)?
+            yaml::to_json(&String::from_utf8_lossy(text), line, yaml::TrailingText::Refused)?
         {
             let step = super::STEP.min(json.len() + 1);
             Splitter::new(&mut Window::new(json.as_slice(), step, line), self).document()?;

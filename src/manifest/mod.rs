@@ -318,7 +318,7 @@ impl Manifests {
 /// The first document of any YAML text, with the values that kubectl gives it. Null if there is
 /// none. The error is the line at fault, and no more, as the text may hold a credential.
 pub fn first_document(text: &str) -> Result<Value, usize> {
-    let json = yaml::to_json(text, 1, yaml::Rest::Ignored).map_err(|fault| fault.line)?;
+    let json = yaml::to_json(text, 1, yaml::TrailingText::Ignored).map_err(|fault| fault.line)?;
     json.map_or(Ok(Value::Null), |json| serde_json::from_slice(&json).map_err(|error| error.line()))
 }
 

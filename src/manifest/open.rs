@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use walkdir::WalkDir;
+use ignore::WalkBuilder;
 
 use super::error::{InputError, Limit, Problem};
 use crate::k8s::Str;
@@ -49,7 +49,7 @@ pub fn name(path: &Path) -> Str {
     if path == STDIN { "stdin".into() } else { path.to_string_lossy().into() }
 }
 
-/// Replaces each folder with its manifests, in the order of their names.
+/// Replaces each folder with its YAML and JSON files, in the order of their names.
 pub fn expand(paths: &[PathBuf], recursive: bool) -> Result<Vec<PathBuf>, InputError> {
     if paths.iter().filter(|path| *path == Path::new(STDIN)).count() > 1 {
         return Err(InputError::StdinTwice);
@@ -61,23 +61,32 @@ pub fn expand(paths: &[PathBuf], recursive: bool) -> Result<Vec<PathBuf>, InputE
         }
         if path == Path::new(STDIN) || !path.is_dir() {
             files.push(path.clone());
-            continue;
+        } else {
+            files.extend(manifests_in(path, recursive)?);
         }
-        let before = files.len();
-        let depth = if recursive { usize::MAX } else { 1 };
-        for entry in WalkDir::new(path).max_depth(depth).sort_by_file_name() {
-            let entry = entry.map_err(|error| InputError::Unreadable {
-                file: name(error.path().unwrap_or(path)),
-                source: error.into(),
-            })?;
-            let extension = entry.path().extension().and_then(|extension| extension.to_str());
-            if matches!(extension, Some("yaml" | "yml" | "json")) && !entry.path().is_dir() {
-                files.push(entry.into_path());
-            }
+    }
+    Ok(files)
+}
+
+fn manifests_in(folder: &Path, recursive: bool) -> Result<Vec<PathBuf>, InputError> {
+    let mut walk = WalkBuilder::new(folder);
+    walk.standard_filters(false).sort_by_file_name(Ord::cmp);
+    if !recursive {
+        walk.max_depth(Some(1));
+    }
+    let mut files = Vec::new();
+    for entry in walk.build() {
+        let entry = entry.map_err(|error| InputError::Unreadable {
+            file: name(folder),
+            source: io::Error::other(error),
+        })?;
+        let extension = entry.path().extension().and_then(|extension| extension.to_str());
+        if matches!(extension, Some("yaml" | "yml" | "json")) && !entry.path().is_dir() {
+            files.push(entry.into_path());
         }
-        if files.len() == before {
-            return Err(InputError::EmptyFolder(name(path)));
-        }
+    }
+    if files.is_empty() {
+        return Err(InputError::EmptyFolder(name(folder)));
     }
     Ok(files)
 }

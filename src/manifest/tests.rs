@@ -88,7 +88,7 @@ fn damaged_input_never_panics_and_json_that_is_cut_short_never_passes() {
 }
 
 #[test]
-fn what_only_libyaml_takes_is_read_and_a_later_fault_is_the_one_named() {
+fn forms_that_kubectl_takes_and_yaml_1_2_refuses_are_read() {
     for (written, expected) in [
         ("[apply, -f, -]", json!(["apply", "-f", "-"])),
         ("[\n\t'no',\n\tno\n]", json!(["no", false])),
@@ -98,6 +98,26 @@ fn what_only_libyaml_takes_is_read_and_a_later_fault_is_the_one_named() {
     }
     let error = read_in_steps(format!("{POD}a: [-]\nb: c: d\n").as_bytes(), STEP).err().unwrap();
     assert!(error.starts_with("in:6:"), "{error}");
+}
+
+#[test]
+fn a_dash_in_brackets_and_a_query_with_an_exclamation_mark_are_read_together() {
+    let query = r#"up{job!="a",env="b"}"#;
+    let pods = all(&read(&format!("{POD}args: [-f, -]\nexpr: {query}\n")), &Kind::POD);
+    assert_eq!(pods[0]["args"], json!(["-f", "-"]));
+    assert_eq!(pods[0]["expr"], query);
+}
+
+#[test]
+fn a_panic_of_the_parser_and_a_control_character_are_errors_of_their_document() {
+    for (field, expected) in [
+        ("args: [!, a]", "document 2: invalid YAML: found a tag"),
+        ("args: \u{1b}", "in:10: document 2: invalid YAML: control characters"),
+    ] {
+        let text = format!("{POD}---\n{POD}{field}\n");
+        let error = read_in_steps(text.as_bytes(), STEP).err().unwrap();
+        assert!(error.contains(expected), "{error}");
+    }
 }
 
 #[test]

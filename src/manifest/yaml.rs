@@ -1,7 +1,8 @@
 //! One YAML document as the JSON that kubectl makes of it, with each key on the line that it was on.
 //!
-//! No serde library agrees with kubectl on merge keys, so this works from the parser's events. A
-//! merge is spliced in where it stands; as the last of a repeated key wins, that is kubectl's order.
+//! No serde library agrees with kubectl on merge keys, so this works from the parser's events. The
+//! fields of a merge are written where its `<<` stands. The last of a repeated key wins in JSON, so
+//! they override the keys before it and yield to the keys after it, as in kubectl.
 
 use base64::Engine;
 use rustc_hash::FxHashMap;
@@ -9,48 +10,50 @@ use serde_json::value::RawValue;
 
 use super::error::{Fault, Limit, Problem};
 use super::scalar::Scalar;
-use super::yaml_events::{Event, Events, Granit, Libyaml, Node};
-
-struct Converter<P> {
-    parser: P,
-    json: Vec<u8>,
-    /// The line of the latest event, and the line that `json` has reached.
-    read: usize,
-    written: usize,
-    anchors: FxHashMap<usize, Vec<u8>>,
-    repeated: usize,
-}
+use super::yaml_events::{self, Event, Node, Parser};
 
 /// What becomes of the text after the first document.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Rest {
-    /// kubectl would drop it from a manifest without a word.
+pub(super) enum TrailingText {
+    /// It is an error, since kubectl would drop it from a manifest without a word.
     Refused,
     Ignored,
 }
 
-/// `None` for a document that holds nothing. The text starts on line `first` of its file.
-pub(super) fn to_json(text: &str, first: usize, rest: Rest) -> Result<Option<Vec<u8>>, Fault> {
-    let json = convert(Granit::new(text), text.len(), rest).or_else(|fault| {
-        let parser = matches!(fault.problem, Problem::Yaml(_)).then(|| Libyaml::new(text));
-        match parser.flatten().map(|parser| convert(parser, text.len(), rest)) {
-            Some(Ok(json)) => Ok(json),
-            // The first parser stopped at something that kubectl takes.
-            Some(Err(later)) if later.line > fault.line => Err(later),
-            _ => Err(fault),
-        }
-    });
-    let json = json.map_err(|fault| fault.problem.on(first + fault.line.saturating_sub(1)))?;
-    Ok((!matches!(json.trim_ascii(), b"" | b"null")).then_some(json))
+/// Writes JSON for the events of a parser.
+struct Converter<'a, 'text> {
+    parser: &'a mut Parser<'text>,
+    json: Vec<u8>,
+    /// The line that `json` has reached.
+    written_line: usize,
+    /// The JSON of each anchor's value, on one line.
+    anchors: FxHashMap<String, Vec<u8>>,
+    /// How many bytes were copied for anchors and aliases.
+    repeated_bytes: usize,
 }
 
-fn convert<'a>(parser: impl Events<'a>, size: usize, rest: Rest) -> Result<Vec<u8>, Fault> {
-    let (json, anchors) = (Vec::with_capacity(size), FxHashMap::default());
-    let mut converter = Converter { parser, json, read: 1, written: 1, anchors, repeated: 0 };
-    match converter.document(rest) {
-        Ok(()) => Ok(converter.json),
-        Err(problem) => Err(problem.on(converter.read)),
+/// Returns `None` for a document that holds nothing. The text starts on `first_line` of its file.
+pub(super) fn to_json(
+    text: &str,
+    first_line: usize,
+    trailing_text: TrailingText,
+) -> Result<Option<Vec<u8>>, Fault> {
+    let converted = yaml_events::parse(text, |parser| {
+        let mut converter = Converter {
+            parser,
+            json: Vec::with_capacity(text.len()),
+            written_line: 1,
+            anchors: FxHashMap::default(),
+            repeated_bytes: 0,
+        };
+        converter.write_document(trailing_text)?;
+        Ok(converter.json)
+    });
+    let json = converted.map_err(|fault| fault.problem.on(first_line + fault.line - 1))?;
+    if matches!(json.trim_ascii(), b"" | b"null") {
+        return Ok(None);
     }
+    Ok(Some(json))
 }
 
 fn invalid(cause: &str) -> Problem {
@@ -61,64 +64,66 @@ fn on_one_line(json: &[u8]) -> Vec<u8> {
     json.iter().copied().filter(|&byte| byte != b'\n').collect()
 }
 
-impl<'a, P: Events<'a>> Converter<P> {
-    fn next(&mut self) -> Result<Event<'a>, Problem> {
-        let next = self.parser.next();
-        self.read = next.as_ref().map_or_else(|fault| fault.line, |(_, line)| *line);
-        next.map(|(event, _)| event).map_err(|fault| fault.problem)
-    }
-
-    fn document(&mut self, rest: Rest) -> Result<(), Problem> {
-        let event = self.next()?;
+impl Converter<'_, '_> {
+    fn write_document(&mut self, trailing_text: TrailingText) -> Result<(), Problem> {
+        let event = self.parser.next_event()?;
         if let Event::StreamEnd = event {
             return Ok(());
         }
-        self.catch_up();
-        self.node(event, 0)?;
-        if rest == Rest::Ignored || matches!(self.next()?, Event::StreamEnd) {
+        self.advance_to_parser_line();
+        self.write_node(event, 0)?;
+        if trailing_text == TrailingText::Ignored {
             return Ok(());
         }
-        Err(invalid("a new document must follow a line that holds only ---"))
+        match self.parser.next_event()? {
+            Event::StreamEnd => Ok(()),
+            _ => Err(invalid("a new document must follow a line that holds only ---")),
+        }
     }
 
-    fn catch_up(&mut self) {
-        self.json.extend(std::iter::repeat_n(b'\n', self.read.saturating_sub(self.written)));
-        self.written = self.written.max(self.read);
+    /// Adds line feeds until the JSON is on the line of the parser's latest event.
+    fn advance_to_parser_line(&mut self) {
+        while self.written_line < self.parser.line() {
+            self.json.push(b'\n');
+            self.written_line += 1;
+        }
     }
 
-    fn node(&mut self, event: Event<'a>, depth: usize) -> Result<(), Problem> {
+    fn write_node(&mut self, event: Event, depth: usize) -> Result<(), Problem> {
         if depth > Limit::Depth.value() {
             return Err(Problem::TooLarge(Limit::Depth));
         }
         let Event::Node { node, anchor } = event else { return Err(invalid("expected a value")) };
         let start = self.json.len();
         match node {
-            Node::Scalar { text, is_plain, tag } => self.scalar(resolve(text, is_plain, tag)?)?,
-            Node::Sequence => self.sequence(depth)?,
-            Node::Mapping => self.mapping(depth)?,
-            Node::Alias(anchor) => {
-                let anchored = self.anchors.get(&anchor);
-                self.json
-                    .extend(anchored.ok_or_else(|| invalid("an alias has no anchor before it"))?);
-                self.repeated += self.json.len() - start;
+            Node::Scalar { text, is_plain, tag } => {
+                self.write_scalar(typed_scalar(text, is_plain, tag)?)?;
+            }
+            Node::Sequence => self.write_sequence(depth)?,
+            Node::Mapping => self.write_mapping(depth)?,
+            Node::Alias(name) => {
+                let Some(anchored) = self.anchors.get(&name) else {
+                    return Err(invalid("an alias has no anchor before it"));
+                };
+                self.json.extend(anchored);
+                self.repeated_bytes += anchored.len();
             }
         }
-        if let Some(anchor) = anchor {
-            self.repeated += self.json.len() - start;
-            self.anchors.insert(anchor, on_one_line(&self.json[start..]));
+        if let Some(name) = anchor {
+            self.repeated_bytes += self.json.len() - start;
+            self.anchors.insert(name, on_one_line(&self.json[start..]));
         }
-        if self.repeated > Limit::Aliases.value() {
+        if self.repeated_bytes > Limit::Aliases.value() {
             return Err(Problem::TooLarge(Limit::Aliases));
         }
         Ok(())
     }
 
-    fn scalar(&mut self, scalar: Scalar<'_>) -> Result<(), Problem> {
+    fn write_scalar(&mut self, scalar: Scalar) -> Result<(), Problem> {
         let literal = match scalar {
             Scalar::Text(text) => {
-                return Ok(
-                    serde_json::to_writer(&mut self.json, &text).map_err(std::io::Error::from)?
-                );
+                serde_json::to_writer(&mut self.json, &text).map_err(std::io::Error::from)?;
+                return Ok(());
             }
             Scalar::Null => "null".into(),
             Scalar::Bool(value) => value.to_string(),
@@ -132,52 +137,53 @@ impl<'a, P: Events<'a>> Converter<P> {
         Ok(())
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<(), Problem> {
+    fn write_sequence(&mut self, depth: usize) -> Result<(), Problem> {
         self.json.push(b'[');
         loop {
-            let event = self.next()?;
+            let event = self.parser.next_event()?;
             if let Event::End = event {
-                self.close(b']');
+                self.close_collection(b']');
                 return Ok(());
             }
-            self.catch_up();
-            self.node(event, depth + 1)?;
+            self.advance_to_parser_line();
+            self.write_node(event, depth + 1)?;
             self.json.push(b',');
         }
     }
 
-    fn mapping(&mut self, depth: usize) -> Result<(), Problem> {
+    fn write_mapping(&mut self, depth: usize) -> Result<(), Problem> {
         self.json.push(b'{');
         loop {
-            match self.next()? {
+            match self.parser.next_event()? {
                 Event::End => {
-                    self.close(b'}');
+                    self.close_collection(b'}');
                     return Ok(());
                 }
                 Event::Node { node: Node::Scalar { text, is_plain: true, .. }, .. }
                     if text == "<<" =>
                 {
-                    self.merge(depth)?
+                    self.write_merged_fields(depth)?;
                 }
                 key => {
-                    self.catch_up();
-                    self.key(key, depth)?;
-                    let value = self.next()?;
-                    self.node(value, depth + 1)?;
+                    self.advance_to_parser_line();
+                    self.write_key(key, depth)?;
+                    let value = self.parser.next_event()?;
+                    self.write_node(value, depth + 1)?;
                     self.json.push(b',');
                 }
             }
         }
     }
 
-    fn close(&mut self, bracket: u8) {
+    fn close_collection(&mut self, bracket: u8) {
         self.json.pop_if(|last| *last == b',');
         self.json.push(bracket);
     }
 
-    fn key(&mut self, event: Event<'a>, depth: usize) -> Result<(), Problem> {
+    /// Writes a key and its colon. A number or a boolean becomes a string, as in kubectl.
+    fn write_key(&mut self, event: Event, depth: usize) -> Result<(), Problem> {
         let start = self.json.len();
-        self.node(event, depth + 1)?;
+        self.write_node(event, depth + 1)?;
         match self.json.get(start) {
             Some(b'"') => {}
             Some(b'{') => {
@@ -193,13 +199,15 @@ impl<'a, P: Events<'a>> Converter<P> {
         Ok(())
     }
 
-    /// Of several maps, the first has the last word.
-    fn merge(&mut self, depth: usize) -> Result<(), Problem> {
-        let (start, written) = (self.json.len(), self.written);
-        let event = self.next()?;
-        self.node(event, depth + 1)?;
+    /// Writes the fields of the map, or of the list of maps, that follows `<<`. The first map of a
+    /// list overrides the others, so it is written last.
+    fn write_merged_fields(&mut self, depth: usize) -> Result<(), Problem> {
+        let start = self.json.len();
+        let line_before = self.written_line;
+        let event = self.parser.next_event()?;
+        self.write_node(event, depth + 1)?;
         let merged = on_one_line(&self.json.split_off(start));
-        self.written = written;
+        self.written_line = line_before;
         let maps = match serde_json::from_slice::<Vec<&RawValue>>(&merged) {
             Ok(maps) => maps.into_iter().rev().map(|map| map.get().as_bytes()).collect(),
             Err(_) => vec![merged.as_slice()],
@@ -215,23 +223,20 @@ impl<'a, P: Events<'a>> Converter<P> {
     }
 }
 
-fn resolve<'a>(
-    text: std::borrow::Cow<'a, str>,
-    is_plain: bool,
-    tag: Option<String>,
-) -> Result<Scalar<'a>, Problem> {
+/// The value of a scalar, by its tag if it has one, and otherwise by how it is written.
+fn typed_scalar(text: String, is_plain: bool, tag: Option<String>) -> Result<Scalar, Problem> {
     let Some(tag) = tag else {
-        return Ok(if is_plain { Scalar::plain(text) } else { Scalar::Text(text) });
+        return Ok(if is_plain { Scalar::from_plain(text) } else { Scalar::Text(text) });
     };
     match tag.as_str() {
-        "null" | "bool" | "int" | "float" => match Scalar::plain(text) {
+        "null" | "bool" | "int" | "float" => match Scalar::from_plain(text) {
             Scalar::Text(_) => Err(invalid("a value does not fit its tag")),
             scalar => Ok(scalar),
         },
         "binary" => {
             let bytes = base64::prelude::BASE64_STANDARD.decode(text.replace('\n', ""));
             let bytes = bytes.map_err(|_| invalid("a !!binary value is not base64"))?;
-            Ok(Scalar::Text(String::from_utf8_lossy(&bytes).into_owned().into()))
+            Ok(Scalar::Text(String::from_utf8_lossy(&bytes).into_owned()))
         }
         _ => Ok(Scalar::Text(text)),
     }

@@ -1,128 +1,138 @@
-//! The events of two YAML parsers, in one form.
+//! The events of the YAML parser. It is a port of libyaml, as kubectl's parser is.
 
-use std::borrow::Cow;
+use std::cell::Cell;
+use std::io::{BufReader, Chain, Read};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
-use libyaml_safer::EventData;
-use rustc_hash::FxHashMap;
-use serde_saphyr::granit_parser as granit;
+use libyaml_safer::{EventData, Mark, ScalarStyle};
 
 use super::error::{Fault, Problem};
+use super::window::lines_in;
 
 const CORE_TAGS: &str = "tag:yaml.org,2002:";
 
-pub(super) enum Event<'a> {
+/// One step of the parser through a YAML text.
+pub(super) enum Event {
     Node {
-        node: Node<'a>,
-        anchor: Option<usize>,
+        node: Node,
+        anchor: Option<String>,
     },
-    /// Of a sequence or a mapping.
+    /// The end of a sequence or of a mapping.
     End,
     StreamEnd,
 }
 
-pub(super) enum Node<'a> {
+/// A scalar, an alias, or the start of a collection.
+pub(super) enum Node {
     /// `tag` is the name of a core tag, such as `int`, and empty for any other tag.
     Scalar {
-        text: Cow<'a, str>,
+        text: String,
         is_plain: bool,
         tag: Option<String>,
     },
     Sequence,
     Mapping,
-    Alias(usize),
+    Alias(String),
 }
 
-pub(super) trait Events<'a> {
-    /// The next event, and its line.
-    fn next(&mut self) -> Result<(Event<'a>, usize), Fault>;
+/// Reads the events of one text, and knows the line of the latest.
+pub(super) struct Parser<'a> {
+    text: &'a str,
+    libyaml: libyaml_safer::Parser<BufReader<Chain<&'a [u8], &'static [u8]>>>,
+    line: usize,
 }
 
-/// Fast, and keeps to YAML 1.2.
-pub(super) struct Granit<'a>(granit::Parser<'a, granit::StrInput<'a>>);
-
-/// A port of libyaml, as kubectl's parser is. It also takes forms such as `[-f, -]`.
-pub(super) struct Libyaml {
-    parser: libyaml_safer::Parser<std::io::Cursor<String>>,
-    anchors: FxHashMap<String, usize>,
-}
-
-impl<'a> Granit<'a> {
+impl<'a> Parser<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        let mut options = granit::Options::default();
-        options.set_emit_comments(false);
-        Self(granit::Parser::new_from_str_with_options(text, options))
-    }
-}
-
-impl<'a> Events<'a> for Granit<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, usize), Fault> {
-        while let Some(parsed) = self.0.next_event() {
-            let (event, span) =
-                parsed.map_err(|error| Problem::Yaml(error.info()).on(error.marker().line()))?;
-            let (anchor, line) = (event.anchor_id(), span.start.line());
-            let node = match event {
-                granit::Event::Scalar { value, style, tag, .. } => Node::Scalar {
-                    text: value,
-                    is_plain: matches!(style, granit::ScalarStyle::Plain { .. }),
-                    tag: tag
-                        .map(|tag| tag.suffix_in_namespace(CORE_TAGS).unwrap_or_default().into()),
-                },
-                granit::Event::SequenceStart { .. } => Node::Sequence,
-                granit::Event::MappingStart { .. } => Node::Mapping,
-                granit::Event::Alias { anchor_id, .. } => Node::Alias(anchor_id),
-                granit::Event::SequenceEnd { .. } | granit::Event::MappingEnd { .. } => {
-                    return Ok((Event::End, line));
-                }
-                _ => continue,
-            };
-            return Ok((Event::Node { node, anchor }, line));
-        }
-        Ok((Event::StreamEnd, 0))
-    }
-}
-
-impl Libyaml {
-    /// `None` for a text that may hold a tag before a comma, at which this parser panics.
-    pub(super) fn new(text: &str) -> Option<Self> {
-        let mut tags = text.split_whitespace().filter_map(|word| word.split_once('!'));
-        if tags.any(|(_, tag)| tag.contains(',')) {
-            return None;
-        }
-        let mut parser = libyaml_safer::Parser::new();
-        // Like kubectl, end the last line.
-        let end = if text.ends_with('\n') { "" } else { "\n" };
-        parser.set_input(std::io::Cursor::new(format!("{text}{end}")));
-        Some(Self { parser, anchors: FxHashMap::default() })
+        // kubectl ends the last line too, which gives a block scalar its final line feed.
+        let line_end = if text.ends_with('\n') { "" } else { "\n" };
+        let input = text.as_bytes().chain(line_end.as_bytes());
+        let mut libyaml = libyaml_safer::Parser::new();
+        // libyaml decodes all that its input offers at once, into four bytes a character.
+        libyaml.set_input(BufReader::with_capacity(1024, input));
+        Self { text, libyaml, line: 1 }
     }
 
-    fn number(&mut self, anchor: String) -> usize {
-        let next = self.anchors.len();
-        *self.anchors.entry(anchor).or_insert(next)
+    /// The line of the latest event or error, counted from 1.
+    pub(super) fn line(&self) -> usize {
+        self.line
     }
-}
 
-impl<'a> Events<'a> for Libyaml {
-    fn next(&mut self) -> Result<(Event<'a>, usize), Fault> {
-        let line_of = |mark: libyaml_safer::Mark| mark.line as usize + 1;
+    /// The next event. The starts and ends of documents are passed over.
+    pub(super) fn next_event(&mut self) -> Result<Event, Problem> {
         loop {
-            let event = self.parser.parse().map_err(|error| {
-                Problem::Yaml(error.problem().into()).on(error.problem_mark().map_or(1, line_of))
-            })?;
-            let line = line_of(event.start_mark);
-            let (node, anchor) = match event.data {
+            let event = self.libyaml.parse().map_err(|error| self.problem(&error))?;
+            self.line = line_of(event.start_mark);
+            return Ok(match event.data {
                 EventData::Scalar { anchor, tag, value, style, .. } => {
-                    let is_plain = style == libyaml_safer::ScalarStyle::Plain;
+                    let is_plain = style == ScalarStyle::Plain;
                     let tag = tag.map(|tag| tag.strip_prefix(CORE_TAGS).unwrap_or_default().into());
-                    (Node::Scalar { text: value.into(), is_plain, tag }, anchor)
+                    Event::Node { node: Node::Scalar { text: value, is_plain, tag }, anchor }
                 }
-                EventData::SequenceStart { anchor, .. } => (Node::Sequence, anchor),
-                EventData::MappingStart { anchor, .. } => (Node::Mapping, anchor),
-                EventData::Alias { anchor } => (Node::Alias(self.number(anchor)), None),
-                EventData::SequenceEnd | EventData::MappingEnd => return Ok((Event::End, line)),
-                EventData::StreamEnd => return Ok((Event::StreamEnd, line)),
+                EventData::SequenceStart { anchor, .. } => {
+                    Event::Node { node: Node::Sequence, anchor }
+                }
+                EventData::MappingStart { anchor, .. } => {
+                    Event::Node { node: Node::Mapping, anchor }
+                }
+                EventData::Alias { anchor } => {
+                    Event::Node { node: Node::Alias(anchor), anchor: None }
+                }
+                EventData::SequenceEnd | EventData::MappingEnd => Event::End,
+                EventData::StreamEnd => Event::StreamEnd,
                 _ => continue,
-            };
-            return Ok((Event::Node { node, anchor: anchor.map(|name| self.number(name)) }, line));
+            });
         }
     }
+
+    /// Moves to the line of libyaml's error, and returns its cause.
+    fn problem(&mut self, error: &libyaml_safer::Error) -> Problem {
+        if let Some(mark) = error.problem_mark() {
+            self.line = line_of(mark);
+        } else if let Some(offset) = self.text.find(is_forbidden_character) {
+            self.line = 1 + lines_in(&self.text.as_bytes()[..offset]);
+        }
+        Problem::Yaml(error.problem().into())
+    }
+}
+
+fn line_of(mark: Mark) -> usize {
+    mark.line as usize + 1
+}
+
+fn is_forbidden_character(character: char) -> bool {
+    character.is_control() && !matches!(character, '\t' | '\n' | '\r' | '\u{85}')
+}
+
+thread_local! {
+    /// Whether this thread is inside [`parse`], where a panic is not printed.
+    static IS_PARSING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Gives `read` a parser of `text`, and puts the line on its problem. libyaml-safer panics at some
+/// invalid YAML, such as the tag before a comma in `[!, a]`. That becomes a problem too.
+pub(super) fn parse<T>(
+    text: &str,
+    read: impl FnOnce(&mut Parser<'_>) -> Result<T, Problem>,
+) -> Result<T, Fault> {
+    silence_panics_while_parsing();
+    let mut parser = Parser::new(text);
+    IS_PARSING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| read(&mut parser)));
+    IS_PARSING.set(false);
+    let unreadable = || Problem::Yaml("found a tag or a character that cannot be read".into());
+    outcome.unwrap_or_else(|_| Err(unreadable())).map_err(|problem| problem.on(parser.line))
+}
+
+fn silence_panics_while_parsing() {
+    static INSTALL_HOOK: Once = Once::new();
+    INSTALL_HOOK.call_once(|| {
+        let earlier_hook = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_PARSING.get() {
+                earlier_hook(panic);
+            }
+        }));
+    });
 }

@@ -31,6 +31,7 @@ const BODIES: &[&str] = &[
     "a: |\n  ---\n  x\n",
     "a: [\n1,\n2\n]\n",
     "a:\tb\n",
+    "args: [-f, -]\nexpr: up{job!=\"a\",env=\"b\"}\n",
     "a: 1\n...\n",
     "a: 1\r\nb: |\r\n  x\r\n  z\r\n",
 ];
@@ -86,6 +87,7 @@ fn streams_are_split_and_refused_as_by_kubectl() {
         ),
         (format!("[{one}]"), None),
         (format!("{HEAD}a: .inf\n"), None),
+        (format!("{HEAD}a: \u{1b}\n"), None),
         (format!("{HEAD}a: *nowhere\n"), None),
         (format!("{HEAD}a: {{<<: 1}}\n"), None),
         (format!("{HEAD}a: {{~: 1}}\n"), None),
@@ -119,6 +121,8 @@ fn kubectl_reads_back_the_yaml_that_we_print() {
         "\u{feff}",
         "---",
         "a: b",
+        "\ta\nb\n",
+        "\n\ta\nb",
     ]);
     let keyed: Value = texts.iter().map(|&text| (text, json!(text))).collect();
     let object = json!({"apiVersion": "a.test/v1", "kind": "A", "metadata": {"name": "a"}, "a": texts, "b": keyed});

@@ -29,7 +29,7 @@ fn every_id_is_unique_and_explained() {
 fn every_id_that_the_source_declares_is_in_the_catalog() {
     let declaration = Regex::new(r#"= "([^"]+)" \{\s*meaning:"#).unwrap();
     let mut declared = BTreeSet::new();
-    for entry in walkdir::WalkDir::new(repository("src")) {
+    for entry in ignore::Walk::new(repository("src")) {
         let text = fs::read_to_string(entry.unwrap().path()).unwrap_or_default();
         declared.extend(declaration.captures_iter(&text).map(|found| found[1].to_owned()));
     }
