@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+/// Two words whose Jaro-Winkler similarity is no higher than this are different words.
+const LEAST_SIMILARITY: f64 = 0.8;
+
 /// `1 pod`, `3 pods`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -10,7 +13,10 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// `a`, `a and b`, `a, b and c`; past five, `a, b, c, d and 7 more`.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    join_list(items.into_iter().map(|item| item.to_string()).collect())
+}
+
+fn join_list(mut items: Vec<String>) -> String {
     if items.len() > 5 {
         let more = items.split_off(4).len();
         items.push(format!("{more} more"));
@@ -23,8 +29,9 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 
 /// Text as one word of a suggested shell command.
 pub fn shell(word: &str) -> Cow<'_, str> {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c))
-    {
+    let is_literal =
+        |character: char| character.is_ascii_alphanumeric() || "-_./:=,@".contains(character);
+    if !word.is_empty() && word.chars().all(is_literal) {
         return word.into();
     }
     if let Some((flag, value)) = word.split_once('=')
@@ -36,9 +43,16 @@ pub fn shell(word: &str) -> Cow<'_, str> {
     shlex::try_quote(&printable).unwrap_or_default().into_owned().into()
 }
 
-/// The candidate that `typed` most likely is a slip for, if any is close.
+/// The candidate that `typed` is most likely a misspelling of, if any is close.
 pub fn nearest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
-    let scored = candidates.into_iter().map(|one| (strsim::jaro_winkler(typed, one.as_ref()), one));
-    let close = scored.filter(|(likeness, _)| *likeness > 0.8);
-    close.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    let mut best = None;
+    let mut best_similarity = LEAST_SIMILARITY;
+    for candidate in candidates {
+        let similarity = strsim::jaro_winkler(typed, candidate.as_ref());
+        if similarity > LEAST_SIMILARITY && similarity >= best_similarity {
+            best_similarity = similarity;
+            best = Some(candidate);
+        }
+    }
+    best
 }

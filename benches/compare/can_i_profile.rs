@@ -131,12 +131,14 @@ fn audit_log(plugin: &Path) {
 
 /// Every object has a name of its own.
 fn write_audit_log(file: &File) -> std::io::Result<()> {
-    let (mut rng, mut file) = (fastrand::Rng::with_seed(1), BufWriter::new(file));
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut file = BufWriter::new(file);
     let mut written = 0;
     while written < LOG_BYTES {
-        let (verb, resource) = (VERBS[rng.usize(..5)], RESOURCES[rng.usize(..10)]);
-        let (namespace, name) =
-            (format!("tenant-{}", rng.u8(..100)), format!("{:016x}", rng.u64(..)));
+        let verb = VERBS[rng.usize(..5)];
+        let resource = RESOURCES[rng.usize(..10)];
+        let namespace = format!("tenant-{}", rng.u8(..100));
+        let name = format!("{:016x}", rng.u64(..));
         let account = if rng.u8(..4) == 0 { "ops:app" } else { "ci:deployer" };
         let event = json!({"kind": "Event", "apiVersion": "audit.k8s.io/v1", "level": "Metadata",
             "auditID": format!("{:032x}", rng.u128(..)), "stage": "ResponseComplete", "verb": verb,
@@ -176,8 +178,10 @@ fn write_log(file: &File, one_in: usize) -> std::io::Result<()> {
              resource \"{resource}\" in API group \"\" in the namespace \"shop\""
         )
     };
-    let (mut rng, mut file) = (fastrand::Rng::with_seed(1), BufWriter::new(file));
-    let (mut written, mut number) = (0, 0);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut file = BufWriter::new(file);
+    let mut written = 0;
+    let mut number = 0;
     while written < LOG_BYTES {
         let message = match (number % one_in, number % 50) {
             (0, _) => denial(VERBS[rng.usize(..5)], RESOURCES[rng.usize(..10)]),

@@ -85,7 +85,8 @@ fn measure(work: &Work, plugin: Option<&Path>) -> (Figures, String) {
         }
         let second = Duration::from_secs(1);
         scope.behave(Behaviour::delays(second, second));
-        let (before, pods) = (scope.list("Pod").len(), scope.record("Pod"));
+        let before = scope.list("Pod").len();
+        let pods = scope.record("Pod");
 
         let command = plugin.map_or_else(|| lab.kubectl(), |plugin| lab.cmd(plugin));
         let flags = plugin.map_or("", |_| work.flags);
@@ -94,7 +95,9 @@ fn measure(work: &Work, plugin: Option<&Path>) -> (Figures, String) {
         wait_until("every pod is back", || {
             scope.list("Pod").iter().filter(|pod| is_ready(pod)).count() == before
         });
-        downtimes.push(workloads.iter().map(|it| pods.downtime(name_of(it))).sum::<Duration>());
+        downtimes.push(
+            workloads.iter().map(|workload| pods.downtime(name_of(workload))).sum::<Duration>(),
+        );
         measured
     });
     downtimes.sort();
@@ -123,8 +126,9 @@ fn pool(scope: &Scope<'_>) -> (Vec<Value>, String) {
     }
     let replicated = (0..18).map(|number| scope.deployment(&format!("app{number}"), 5));
     let single = (0..10).map(|number| scope.deployment(&format!("single{number}"), 1));
-    let created: Vec<Value> = replicated.chain(single).map(|it| scope.create(it)).collect();
-    let workloads = created.iter().map(|it| scope.settle(it)).collect();
+    let created: Vec<Value> =
+        replicated.chain(single).map(|workload| scope.create(workload)).collect();
+    let workloads = created.iter().map(|workload| scope.settle(workload)).collect();
     for number in 0..18 {
         scope.run(scope.pdb(&format!("app{number}"), json!({"maxUnavailable": 1})));
     }

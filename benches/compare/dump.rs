@@ -13,6 +13,7 @@ const REPLICAS: usize = 10;
 const WORKLOADS_A_NAMESPACE: usize = 30;
 const CREATED: &str = "2025-01-01T00:00:00Z";
 
+/// How a generated Deployment keeps its replicas apart.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Spreading {
     None,
@@ -21,6 +22,7 @@ pub enum Spreading {
     OverHosts,
 }
 
+/// A Deployment of a generated dump.
 pub struct Deployment {
     pub number: usize,
     pub namespace: String,
@@ -44,7 +46,8 @@ pub fn run(plugin: &Path) {
     table.row(&format!("One of 500 nodes, {size} MB"), tenth, Some(jq()), &[]);
 
     let size = write(&dump, 5000).expect("room for the dump");
-    let (one, jq) = (plan("node-7"), jq());
+    let one = plan("node-7");
+    let jq = jq();
     let targets =
         [Target::TimesFaster(2.0), Target::MibUnder(300.0), Target::Within(tenth.wall * 13)];
     table.row(&format!("One of 5,000 nodes, {size} MB"), one, Some(jq), &targets);
@@ -58,7 +61,7 @@ pub fn write(path: &Path, nodes: usize) -> std::io::Result<u64> {
     let objects = (0..nodes)
         .map(node)
         .chain(namespaces)
-        .chain((0..workloads).flat_map(|it| Deployment::mixed(it).objects(nodes)));
+        .chain((0..workloads).flat_map(|number| Deployment::mixed(number).objects(nodes)));
     save(path, objects)
 }
 
@@ -133,7 +136,7 @@ fn pod_spec(number: usize, spreading: Spreading, selector: &Value) -> Value {
     );
     let mut spec = json!({
         "containers": [{
-            "env": Vec::from_iter(env), "image": format!("example.com/app-{number}:1.2.3"),
+            "env": env.collect::<Vec<_>>(), "image": format!("example.com/app-{number}:1.2.3"),
             "imagePullPolicy": "IfNotPresent", "name": "app", "ports": [{"containerPort": 8080, "protocol": "TCP"}],
             "resources": {"requests": {"cpu": format!("{}m", 100 + number % 5 * 100), "memory": "512Mi"}},
             "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",

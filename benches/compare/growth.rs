@@ -46,7 +46,8 @@ pub fn pool(nodes: usize) -> Vec<Value> {
         node
     };
     let deployments = (0..nodes * PODS_A_NODE / 5).flat_map(|number| {
-        let (namespace, budget) = (NAMESPACE.into(), json!({"maxUnavailable": 1}));
+        let namespace = NAMESPACE.into();
+        let budget = json!({"maxUnavailable": 1});
         let spreading = Spreading::AntiAffinity;
         Deployment { number, namespace, replicas: 5, spreading, budget }.objects(nodes)
     });
@@ -62,7 +63,8 @@ fn single_replicas(nodes: usize) -> Vec<Value> {
         let mut policy =
             object("networking.k8s.io/v1", "NetworkPolicy", NAMESPACE, &name, &json!({}));
         policy["spec"] = json!({"podSelector": {"matchLabels": {"app": name}}});
-        let (namespace, budget) = (NAMESPACE.into(), json!({"minAvailable": 1}));
+        let namespace = NAMESPACE.into();
+        let budget = json!({"minAvailable": 1});
         let deployment =
             Deployment { number, namespace, replicas: 1, spreading: Spreading::None, budget };
         deployment.objects(nodes).into_iter().chain([service, policy])

@@ -63,7 +63,7 @@ fn workload(number: usize, is_refused: bool) -> Value {
     let env = (0..6).map(|index| json!({"name": format!("SETTING_{index}"), "value": name}));
     let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 10});
     let container = json!({
-        "name": "app", "image": format!("example.com/{name}:1.2.3"), "env": Vec::from_iter(env),
+        "name": "app", "image": format!("example.com/{name}:1.2.3"), "env": env.collect::<Vec<_>>(),
         "ports": [{"containerPort": 8080, "name": "http"}], "livenessProbe": probe, "readinessProbe": probe,
         "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}},
         "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},

@@ -20,27 +20,35 @@ pub fn run(plugin: &Path) {
         ("`drain --dry-run`", Some(plugin), "n1", "--dry-run"),
         ("`drain`", Some(plugin), "n1", ""),
     ] {
-        let (proxy, pods) = (lab.admin().proxy(|_| Action::Pass), scope.pods_on(node).len());
-        let command =
-            program.map_or_else(|| lab.kubectl().kubeconfig(&proxy.kubeconfig), |it| proxy.cmd(it));
+        let proxy = lab.admin().proxy(|_| Action::Pass);
+        let pods = scope.pods_on(node).len();
+        let command = program.map_or_else(
+            || lab.kubectl().kubeconfig(&proxy.kubeconfig),
+            |program| proxy.cmd(program),
+        );
         command.args(format!("drain {node} {flags}").split_whitespace()).run().expect_code(0);
-        let (requests, megabytes) = (proxy.requests().len(), proxy.bytes_received() as f64 / 1e6);
+        let requests = proxy.requests().len();
+        let megabytes = proxy.bytes_received() as f64 / 1e6;
         let moved = pods - scope.pods_on(node).len();
         println!("| {title} | {moved} | {requests} | {megabytes:.2} MB |");
     }
 }
 
 fn fill(scope: &Scope<'_>) {
-    (0..NODES).for_each(|number| drop(scope.run(scope.node(&format!("n{number}")))));
-    let apps = (0..DEPLOYMENTS).map(|number| format!("app{number}"));
-    // In batches, so that each wait is within the lab's patience.
-    for batch in Vec::from_iter(apps).chunks(20) {
+    for number in 0..NODES {
+        scope.run(scope.node(&format!("n{number}")));
+    }
+    let apps: Vec<_> = (0..DEPLOYMENTS).map(|number| format!("app{number}")).collect();
+    // The Deployments are made in batches, so that no wait exceeds the lab's time limit.
+    for batch in apps.chunks(20) {
         let created: Vec<_> =
             batch.iter().map(|app| scope.create(scope.deployment(app, REPLICAS))).collect();
-        created.iter().for_each(|it| drop(scope.settle(it)));
-        batch
-            .iter()
-            .for_each(|app| drop(scope.create(scope.pdb(app, json!({"maxUnavailable": 1})))));
+        for deployment in &created {
+            scope.settle(deployment);
+        }
+        for app in batch {
+            scope.create(scope.pdb(app, json!({"maxUnavailable": 1})));
+        }
     }
     let all = DEPLOYMENTS * REPLICAS as usize;
     wait_until("every pod is ready", || {

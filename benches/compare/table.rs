@@ -14,6 +14,7 @@ pub struct Figures {
     pub peak_mib: f64,
 }
 
+/// The limit that a benchmark must hold.
 #[derive(Clone, Copy, Debug)]
 pub enum Target {
     /// The peer takes at least this many times as long.
@@ -24,6 +25,7 @@ pub enum Target {
     LessMemory,
 }
 
+/// The results of the benchmarks, as they are printed.
 pub struct Table {
     extra_columns: usize,
 }

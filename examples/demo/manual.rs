@@ -21,7 +21,8 @@ pub fn check(page: &str, transcript: &str) {
     let text = fs::read_to_string(&path).expect("a page of the manual");
     let (before, rest) = text.split_once(FENCE).expect("a console block");
     let (shown, after) = rest.split_once("```").expect("the block's end");
-    let (mut shown, played) = (shown.to_owned(), as_on_a_terminal(transcript));
+    let mut shown = shown.to_owned();
+    let played = as_on_a_terminal(transcript);
     if comparable(&shown) != comparable(&played) {
         assert!(is_update, "{} {stale}", path.display());
         fs::write(&path, format!("{before}{FENCE}{played}```{after}")).expect("a writable page");
@@ -38,7 +39,7 @@ pub fn check(page: &str, transcript: &str) {
 /// In a pipe the plugin wraps no prose, and a slow wait gets a line in place of a progress bar.
 fn as_on_a_terminal(transcript: &str) -> String {
     let mut text = String::new();
-    for line in transcript.trim_start().lines().filter(|it| !it.contains("waiting for ")) {
+    for line in transcript.trim_start().lines().filter(|line| !line.contains("waiting for ")) {
         let content = line.trim_start();
         let mut indent = line[..line.len() - content.len()].to_owned();
         // Not YAML, a table, a command, or kubectl's line on an object.
@@ -70,8 +71,9 @@ fn comparable(transcript: &str) -> Vec<String> {
     ];
     let varies = Regex::new(&varies.join("|")).expect("a pattern");
     let text = varies.replace_all(transcript, "*");
-    let is_progress =
-        |line: &&str| ["* ", "pod/", "evicting ", "taking "].iter().any(|it| line.starts_with(it));
+    let is_progress = |line: &&str| {
+        ["* ", "pod/", "evicting ", "taking "].iter().any(|start| line.starts_with(start))
+    };
     let (mut progress, rest): (Vec<_>, Vec<_>) = text.lines().partition(is_progress);
     progress.sort_unstable();
     rest.into_iter().chain(progress).flat_map(str::split_whitespace).map(String::from).collect()

@@ -15,10 +15,10 @@ fn colour(line: &str) -> &'static str {
 }
 
 pub fn draw(transcript: &str) -> String {
-    let rows = Vec::from_iter(transcript.lines());
+    let rows: Vec<_> = transcript.lines().collect();
     let columns = rows.iter().map(|row| row.chars().count()).max().unwrap_or_default();
-    let (width, height) =
-        (columns * CELL_WIDTH + 2 * MARGIN, rows.len() * LINE_HEIGHT + 2 * MARGIN);
+    let width = columns * CELL_WIDTH + 2 * MARGIN;
+    let height = rows.len() * LINE_HEIGHT + 2 * MARGIN;
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">
 <rect width="100%" height="100%" rx="8" fill="#0d1117"/>
@@ -26,7 +26,8 @@ pub fn draw(transcript: &str) -> String {
 "##
     );
     for (number, row) in rows.iter().enumerate().filter(|(_, row)| !row.is_empty()) {
-        let (y, text) = (MARGIN + 13 + number * LINE_HEIGHT, html_escape::encode_text(row));
+        let y = MARGIN + 13 + number * LINE_HEIGHT;
+        let text = html_escape::encode_text(row);
         let colour = colour(row);
         svg += &format!(
             r#"<text x="{MARGIN}" y="{y}" fill="{colour}" xml:space="preserve">{text}</text>"#

@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use console::style;
 use safeops_lab::{Binaries, Lab, Options};
 
+/// The lab that a story of the demo runs on, and its transcript.
 pub struct Stage {
     pub lab: Lab,
     /// The folders of the plugin and of kubectl.

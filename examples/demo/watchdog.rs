@@ -10,7 +10,8 @@ const PATCH: &str = "kubectl annotate deployment machine-controller-manager repl
 
 pub fn play(stage: &Stage) {
     let lab = &stage.lab;
-    let (_garden, shoot) = (lab.exact_scope("garden"), lab.exact_scope("shoot--foo--bar"));
+    let _garden = lab.exact_scope("garden");
+    let shoot = lab.exact_scope("shoot--foo--bar");
     for (kind, plural, group) in [
         ("Cluster", "clusters", "extensions.gardener.cloud"),
         ("Machine", "machines", "machine.sapcloud.io"),

@@ -8,9 +8,9 @@ use super::ids;
 use super::options::{Check, Options};
 use crate::cluster::{self, Discovery, Source};
 use crate::drain::preflight::workloads;
-use crate::drain::view::all_nodes::NodeVerdict;
 use crate::k8s::{Kind, ObjectRef, PartialObjectMeta};
 use crate::manifest::{Duplicate, Manifests};
+use crate::report::NodeVerdict;
 use crate::report::{Finding, Report, Severity};
 use crate::{capi, rbac, scc, words};
 

@@ -140,6 +140,8 @@ fn join(parts: Vec<Part>, options: &Options) -> ResolvedReport {
     report.apply_allowances(&options.policy);
     let summary = Summary::new(all, &report.findings);
     report.verdict = summary.verdict();
+    report.checks = summary.checks();
+    report.nodes = summary.nodes();
     report.epilogue = summary.epilogue();
     report.not_applicable = summary.ran_nothing().then(|| report.verdict.ok.clone());
     let (policy, connection) = (options.policy.clone(), options.connection.clone());

@@ -9,7 +9,9 @@ use serde_json::{Map, Value, json};
 
 use super::checks::{Run, Status};
 use crate::k8s::Str;
-use crate::report::{Advice, Block, Cell, Conclusion, Detail, Finding, Severity, Table, Tone};
+use crate::report::{
+    Advice, Block, Cell, CheckRun, Conclusion, Detail, Finding, NodeVerdict, Severity, Table, Tone,
+};
 use crate::words;
 
 /// With more contexts than this, those with nothing amiss share a line.
@@ -46,6 +48,32 @@ impl Summary {
 
     fn runs(&self) -> impl Iterator<Item = (&Option<Str>, &Run)> {
         self.all.iter().flat_map(|it| it.runs.iter().map(move |run| (&it.context, run)))
+    }
+
+    /// Each check of each context.
+    pub fn checks(&self) -> Vec<CheckRun> {
+        let mut checks = Vec::new();
+        for (context, run) in self.runs() {
+            let reason = match &run.status {
+                Status::Skipped(why) => Some(why.clone()),
+                Status::Ran(_) if run.limits.is_empty() => None,
+                Status::Ran(_) => Some(run.limits.join(" ")),
+            };
+            let name = run.check.name();
+            checks.push(CheckRun { name, context: context.clone(), ran: run.ran(), reason });
+        }
+        checks
+    }
+
+    /// Each node of each context.
+    pub fn nodes(&self) -> Vec<NodeVerdict> {
+        let mut nodes = Vec::new();
+        for (context, run) in self.runs() {
+            for node in &run.nodes {
+                nodes.push(NodeVerdict { context: context.clone(), ..node.clone() });
+            }
+        }
+        nodes
     }
 
     fn known(&self) -> usize {
@@ -181,22 +209,13 @@ impl Detail for Summary {
     }
 
     fn json(&self) -> Cow<'_, Map<String, Value>> {
-        let checks = self.runs().map(|(context, run)| {
-            let reason = match &run.status {
-                Status::Skipped(why) => Some(why.clone()),
-                Status::Ran(_) => Some(run.limits.join(" ")).filter(|it| !it.is_empty()),
-            };
-            json!({"name": run.check.name(), "context": context, "ran": run.ran(), "reason": reason})
-        });
-        let nodes = self.runs().flat_map(|(context, run)| {
-            run.nodes.iter().map(move |node| {
-                let mut entry = node.json();
-                entry["context"] = json!(context);
-                entry
-            })
+        let nodes = self.nodes().into_iter().map(|node| {
+            let mut entry = node.json();
+            entry["context"] = json!(node.context);
+            entry
         });
         Cow::Owned(Map::from_iter([
-            ("checks".into(), checks.collect()),
+            ("checks".into(), json!(self.checks())),
             ("nodes".into(), nodes.collect()),
             ("inBaseline".into(), self.known().into()),
         ]))

@@ -24,6 +24,7 @@ pub fn ids() -> impl Iterator<Item = &'static FindingId> {
     Some(nearest) => format!("did you mean {nearest}?"),
     None => "kubectl safeops explain lists them all".into(),
 })]
+/// A name that no finding has, and the id that may have been meant.
 pub struct UnknownId {
     name: String,
     nearest: Option<&'static str>,

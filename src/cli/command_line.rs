@@ -7,26 +7,33 @@ use clap::{Arg, ArgAction, Command, Id};
 
 use super::connection;
 
+/// The subcommands that run a command of the user's.
+const RUN_COMMANDS: &[&str] = &["roll", "protect"];
+
+/// The words of a command line, grouped by flag.
 pub(super) struct CommandLine {
-    /// The subcommand is first. Else clap would let an `-f` after it replace one before it.
+    /// The subcommand is moved to the front. Otherwise clap would let an `-f` after the subcommand
+    /// replace an `-f` before it.
     items: Vec<Item>,
     connection_flags: Vec<Id>,
 }
 
-/// A flag with its value, or any other word.
+/// A flag with its value, `--` with all that follows it, or any other word.
 struct Item {
     flag: Option<Id>,
     words: Vec<OsString>,
 }
 
 impl CommandLine {
-    /// `given` lacks the program's name.
+    /// `given` are the arguments without the program's name.
     pub(super) fn read(mut root: Command, given: impl IntoIterator<Item = OsString>) -> Self {
         root.build();
-        let group = root.get_groups().find(|group| group.get_id() == connection::GROUP);
-        let connection_flags = group.into_iter().flat_map(|it| it.get_args()).cloned().collect();
-        let mut line = Self { items: Vec::new(), connection_flags };
-        let (mut given, mut subcommand) = (VecDeque::from_iter(given), None);
+        let mut line = Self { items: Vec::new(), connection_flags: Vec::new() };
+        if let Some(group) = root.get_groups().find(|group| group.get_id() == connection::GROUP) {
+            line.connection_flags = group.get_args().cloned().collect();
+        }
+        let mut given: VecDeque<_> = given.into_iter().collect();
+        let mut subcommand = None;
         while let Some(word) = given.pop_front() {
             let text = &with_dashes(word.to_str().unwrap_or_default());
             let mut flags = subcommand.unwrap_or(&root).get_arguments();
@@ -36,19 +43,24 @@ impl CommandLine {
             } else if subcommand.is_none() && root.find_subcommand(text).is_some() {
                 subcommand = root.find_subcommand(text);
                 line.items.insert(0, Item { flag: None, words: vec![word] });
+            } else if word == "--" {
+                let words = [word].into_iter().chain(given.drain(..)).collect();
+                line.items.push(Item { flag: None, words });
             } else {
-                let rest = given.drain(..if word == "--" { given.len() } else { 0 });
-                line.items
-                    .push(Item { flag: None, words: [word].into_iter().chain(rest).collect() });
+                line.items.push(Item { flag: None, words: vec![word] });
             }
         }
         line
     }
 
-    /// `attached` is what follows the flag's name in `word`.
+    /// Adds a flag in clap's spelling. `attached` is what follows the flag's name in `word`. A value
+    /// that stands in the next word is taken from `rest`.
     fn add_flag(&mut self, flag: &Arg, word: &str, attached: &str, rest: &mut VecDeque<OsString>) {
         let name = &word[..word.len() - attached.len()];
-        let value = (!attached.is_empty()).then(|| attached.strip_prefix('=').unwrap_or(attached));
+        let value = match attached {
+            "" => None,
+            _ => Some(attached.strip_prefix('=').unwrap_or(attached)),
+        };
         let is_switch = matches!(flag.get_action(), ArgAction::SetTrue);
         let is_boolean = flag.get_value_names().is_some_and(|names| names == ["BOOL"]);
         let needs_value = flag.get_num_args().is_some_and(|count| count.min_values() > 0);
@@ -77,7 +89,7 @@ impl CommandLine {
             None if needs_value => [word.into()].into_iter().chain(rest.pop_front()).collect(),
             _ => vec![OsString::from(word)],
         };
-        // As a script passes an unset variable.
+        // A script with an unset variable passes `--context=`, which kubectl reads as no flag.
         let is_empty = value == Some("") || words.get(1).is_some_and(|value| value.is_empty());
         let id = flag.get_id();
         if is_empty && (id == "namespace" || self.connection_flags.contains(id)) {
@@ -86,7 +98,7 @@ impl CommandLine {
         self.items.push(Item { flag: Some(id.clone()), words });
     }
 
-    /// The last value wins, and this one is as good as none.
+    /// Drops the earlier values of a flag whose last value, which wins, is false or empty.
     fn unset(&mut self, flag: &Arg) {
         if !matches!(flag.get_action(), ArgAction::Append) {
             self.items.retain(|item| item.flag.as_ref() != Some(flag.get_id()));
@@ -97,18 +109,27 @@ impl CommandLine {
         self.items.iter().flat_map(|item| &item.words)
     }
 
-    /// For a suggested rerun. The connection flags may hold a secret, and are added apart. So may
-    /// the commands that a roll runs, which the user must fill in again.
+    /// The arguments for a suggested rerun. The connection flags may hold a secret, so they are left
+    /// out. The commands that follow `--` and `--check` may hold one too, and become placeholders.
     pub(super) fn without_connection(&self) -> Vec<String> {
-        let connects = |id: &Id| self.connection_flags.contains(id);
-        let kept = self.items.iter().filter(|item| !item.flag.as_ref().is_some_and(connects));
-        let is_roll = self.words().next().is_some_and(|subcommand| subcommand == "roll");
-        let shown = |item: &Item| match &item.flag {
-            Some(flag) if is_roll && flag == "check" => vec!["--check".into(), "CHECK".into()],
-            None if is_roll && item.words.len() > 1 => vec!["--".into(), "COMMAND".into()],
-            _ => Vec::from_iter(item.words.iter().map(|word| word.to_string_lossy().into_owned())),
-        };
-        kept.flat_map(shown).collect()
+        let runs_commands = self
+            .words()
+            .next()
+            .is_some_and(|subcommand| RUN_COMMANDS.iter().any(|name| subcommand == name));
+        let mut arguments = Vec::new();
+        for item in &self.items {
+            match &item.flag {
+                Some(flag) if self.connection_flags.contains(flag) => {}
+                Some(flag) if runs_commands && flag == "check" => {
+                    arguments.extend(["--check".into(), "CHECK".into()]);
+                }
+                None if runs_commands && item.words.len() > 1 => {
+                    arguments.extend(["--".into(), "COMMAND".into()]);
+                }
+                _ => arguments.extend(item.words.iter().map(|word| word.display().to_string())),
+            }
+        }
+        arguments
     }
 }
 
@@ -128,7 +149,7 @@ fn value_in<'a>(word: &'a str, flag: &Arg) -> Option<&'a str> {
     rests.find(|rest| rest.is_empty() || rest.starts_with('='))
 }
 
-/// Go's spellings.
+/// Reads a boolean in any of Go's spellings.
 fn boolean(text: &str) -> Option<bool> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
@@ -172,7 +193,7 @@ mod tests {
             ("drain -l  -- -v 6", "drain -l  -- -v 6"),
         ] {
             let line = read(given);
-            let words = Vec::from_iter(line.words().map(|word| word.to_str().unwrap()));
+            let words: Vec<_> = line.words().map(|word| word.to_str().unwrap()).collect();
             assert_eq!(words.join(" "), expected);
         }
     }

@@ -55,13 +55,15 @@ pub fn run(args: Args, session: &Session) -> Result<Exit, Error> {
 
 fn install(folder: Option<PathBuf>, session: &Session) -> Result<(), Error> {
     let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    // Not where this program really is: Krew links it from a folder that changes with each version.
+    // The helper goes beside the name on PATH. Krew keeps the program itself in a folder that
+    // changes with each version.
     let plugin = format!("kubectl-safeops{}", env::consts::EXE_SUFFIX);
-    let own = path.iter().find(|folder| folder.join(&plugin).is_file()).ok_or_else(|| {
-        Error::new("kubectl-safeops is not on PATH, so kubectl cannot run it")
-            .hint("Add its folder to PATH. Krew's is ~/.krew/bin.")
-    })?;
-    let folder = folder.as_ref().unwrap_or(own);
+    let plugin_folder =
+        path.iter().find(|folder| folder.join(&plugin).is_file()).ok_or_else(|| {
+            Error::new("kubectl-safeops is not on PATH, so kubectl cannot run it")
+                .hint("Add its folder to PATH. Krew's is ~/.krew/bin.")
+        })?;
+    let folder = folder.as_ref().unwrap_or(plugin_folder);
     let helper = folder.join(HELPER.0);
     write_executable(&helper, HELPER.1).map_err(|error| {
         Error::new(format!("cannot write {}: {error}", helper.display()))

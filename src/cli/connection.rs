@@ -11,6 +11,7 @@ use crate::k8s::duration::{self, DurationError};
 pub(super) const GROUP: &str = "connection";
 pub(super) const HEADING: &str = "Connection, as in kubectl";
 
+/// The flags that say which cluster to reach, and as whom.
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = HEADING)]
 #[group(id = GROUP)]
@@ -89,7 +90,8 @@ fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.into(), value.into()))
 }
 
-/// They steer kubectl's own cache, logs and profiler. Wrappers pass them to every command.
+/// The flags of kubectl's own cache, logs and profiler. Wrappers pass them to every command, so they
+/// are accepted and do nothing.
 #[derive(clap::Args, Clone, Debug)]
 pub struct IgnoredFlags {
     #[arg(long, global = true, hide = true)]

@@ -7,6 +7,7 @@ use crate::manifest::InputError;
 use crate::report::{Advice, Command, Connection, Exit};
 use crate::ui::{Interrupted, Ui};
 
+/// What is printed, and the exit status, when a subcommand cannot run to its report.
 #[derive(Debug)]
 pub struct Error {
     message: String,
@@ -31,10 +32,13 @@ impl Error {
     }
 
     pub(super) fn show(&self, ui: &Ui, connection: &Connection) -> Exit {
-        let hint = Some(self.advice.lines(connection)).filter(|lines| !lines.is_empty());
-        match self.exit {
-            Exit::Interrupted => ui.status(&self.message),
-            _ => ui.error(&self.message, hint.as_deref()),
+        let hint = self.advice.lines(connection);
+        if self.exit == Exit::Interrupted {
+            ui.status(&self.message);
+        } else if hint.is_empty() {
+            ui.error(&self.message, None);
+        } else {
+            ui.error(&self.message, Some(&hint));
         }
         self.exit
     }

@@ -26,10 +26,14 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let wanted = args.id.map(|name| catalog::find(name.trim_matches(['[', ']'])));
     let wanted = wanted.transpose().map_err(Error::new)?;
-    let entries: Vec<(&str, &FindingId)> = (CATALOG.iter())
-        .flat_map(|&(command, ids)| ids.iter().map(move |&id| (command, id)))
-        .filter(|&(_, id)| wanted.is_none_or(|wanted| wanted == id))
-        .collect();
+    let mut entries = Vec::new();
+    for &(command, ids) in CATALOG {
+        for &id in ids {
+            if wanted.is_none_or(|wanted| wanted == id) {
+                entries.push((command, id));
+            }
+        }
+    }
     match (session.global.output.without_report("explain")?, wanted) {
         (Output::Text, Some(id)) => session.ui.blocks(Stream::Stdout, &page(id)),
         (Output::Text, None) => session.ui.blocks(Stream::Stdout, &[index(&entries)]),
@@ -62,5 +66,5 @@ fn data(entries: &[(&str, &FindingId)]) -> Value {
     let explanations = entries.iter().map(|(command, id)| {
         json!({"id": id.name, "command": command, "meaning": id.meaning, "fix": id.fix})
     });
-    json!({"schemaVersion": 1, "command": "explain", "explanations": Value::from_iter(explanations)})
+    json!({"schemaVersion": 1, "command": "explain", "explanations": explanations.collect::<Value>()})
 }

@@ -12,6 +12,7 @@ use crate::cluster::connect;
 use crate::k8s::duration;
 use crate::report::Allowance;
 
+/// The flags that every subcommand takes.
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Options of every subcommand")]
 pub struct Global {
@@ -64,6 +65,7 @@ pub struct Global {
     ignored: IgnoredFlags,
 }
 
+/// The formats of `-o`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Output {
     /// The verdict, then each finding with its cause and its fix
@@ -105,9 +107,12 @@ impl Global {
     }
 }
 
+/// Reads one entry of `--allow`.
 fn allowance(text: &str) -> Result<Allowance, String> {
-    let (name, object) =
-        text.split_once('=').map_or((text, None), |(name, object)| (name, Some(object)));
+    let (name, object) = match text.split_once('=') {
+        Some((name, object)) => (name, Some(object)),
+        None => (text, None),
+    };
     let id = catalog::find(name.trim()).map_err(|unknown| unknown.to_string())?;
     let is_key = |key: &str| key.split('/').count() <= 2 && !key.split('/').any(str::is_empty);
     if object.is_some_and(|key| !is_key(key)) {

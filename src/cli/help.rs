@@ -1,13 +1,10 @@
-//! The layout of `-h` and `--help`, for every subcommand. The words are the arguments' own.
+//! Which flags and examples `-h` and `--help` show. clap lays them out.
 
-use clap::builder::Styles;
-use clap::{Arg, ArgAction, Command};
+use clap::{Arg, Command};
 
 use super::connection;
 
 const WIDTH: usize = 80;
-/// Where the description of a flag starts.
-const COLUMN: usize = 30;
 const SHORT_EXAMPLES: usize = 2;
 
 /// The flags that `-h` shows for each subcommand, in this order.
@@ -39,147 +36,57 @@ const COMMON: &[(&str, &str)] = &[
     ("completion", "install"),
 ];
 
-/// The flags of a report mean nothing to these.
+/// The subcommands that make no report, to which the shared flags mean nothing.
 const WITHOUT_REPORT: [&str; 2] = ["explain", "completion"];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Length {
-    Short,
-    Long,
-}
-
-/// Each command's `after_help` holds its examples, with an empty line between two.
+/// Shortens each `-h`, and lists the connection flags only in the plugin's own `--help`.
 pub(super) fn lay_out(root: Command) -> Command {
-    // Only a built command has its global flags, and knows which flags take a value.
-    let mut built = root.clone();
-    built.build();
-    let head = "{about-with-newline}\n{usage-heading} {usage}";
-    let root = root.mut_subcommands(|command| {
-        let Some(full) = built.find_subcommand(command.get_name()) else { return command };
-        command
-            .help_template(format!("{head}{{after-help}}"))
-            .after_help(subcommand(full, Length::Short))
-            .after_long_help(subcommand(full, Length::Long))
-    });
-    let examples = examples(&built, Length::Long);
-    let shared = groups(flags(&built).filter(|flag| flag.is_global_set()));
-    root.help_template(format!("{head}\n\n{}\n{{subcommands}}{{after-help}}", bold("Commands:")))
-        .max_term_width(WIDTH)
+    let mut root = root.max_term_width(WIDTH);
+    // A subcommand has the shared flags only once the root is built.
+    root.build();
+    let examples = examples(&root);
+    root.mut_subcommands(lay_out_subcommand)
+        .mut_args(|flag| flag.hide_short_help(true))
         .after_help(format!("{examples}\n\nEach command has -h. --help lists the flags of all."))
-        .after_long_help(format!("{}\n\n{examples}", shared.join("\n\n")))
+        .after_long_help(examples)
 }
 
-fn subcommand(command: &Command, length: Length) -> String {
-    let name = command.get_name();
-    let common = COMMON.iter().find(|(own, _)| *own == name).map_or("", |(_, flags)| flags);
-    let common = common.split(' ');
-    let common = common.filter_map(|long| flags(command).find(|it| it.get_long() == Some(long)));
-    let common = Vec::from_iter(common);
-
-    let mut parts = Vec::from_iter(section("Arguments", command.get_positionals(), length));
-    parts.extend(section("Options", common.iter().copied(), length));
-    if WITHOUT_REPORT.contains(&name) {
-        parts.push(examples(command, length));
-        return parts.join("\n\n");
-    }
-    if length == Length::Long {
-        let connects = |flag: &Arg| flag.get_help_heading() == Some(connection::HEADING);
-        parts.extend(groups(flags(command).filter(|it| !common.contains(it) && !connects(it))));
-    }
-    parts.push(examples(command, length));
-    parts.push(String::from(match length {
-        Length::Short => "--help shows more flags and examples.",
-        Length::Long => "For --context and the other connection flags: kubectl safeops --help",
-    }));
-    parts.join("\n\n")
-}
-
-fn flags(command: &Command) -> impl Iterator<Item = &Arg> {
-    let is_help = |flag: &Arg| matches!(flag.get_action(), ArgAction::Help);
-    let shown = command.get_arguments().filter(move |it| !it.is_hide_set() && !is_help(it));
-    shown.filter(|it| !it.is_positional())
-}
-
-/// A section for each heading, in the order of their first flags.
-fn groups<'a>(flags: impl Iterator<Item = &'a Arg>) -> Vec<String> {
-    let heading = |flag: &'a Arg| flag.get_help_heading().unwrap_or("More options");
-    let mut flags = Vec::from_iter(flags);
-    let headings = Vec::from_iter(flags.iter().map(|it| heading(it)));
-    flags.sort_by_key(|flag| headings.iter().position(|it| *it == heading(flag)));
-    let groups = flags.chunk_by(|one, next| heading(one) == heading(next));
-    Vec::from_iter(groups.flat_map(|it| section(heading(it[0]), it.iter().copied(), Length::Long)))
-}
-
-fn section<'a>(title: &str, args: impl Iterator<Item = &'a Arg>, length: Length) -> Option<String> {
-    let entries = Vec::from_iter(args.map(|arg| entry(arg, length)));
-    (!entries.is_empty()).then(|| format!("{}\n{}", bold(&format!("{title}:")), entries.join("\n")))
-}
-
-fn entry(arg: &Arg, length: Length) -> String {
-    let (name, margin) = (spelling(arg), " ".repeat(COLUMN));
-    let lines = description(arg, length).join(&format!("\n{margin}"));
-    match (COLUMN - 4).checked_sub(name.len()) {
-        Some(gap) => format!("  {}{}  {lines}", bold(&name), " ".repeat(gap)),
-        None => format!("  {}\n{margin}{lines}", bold(&name)),
-    }
-}
-
-/// As in `-l, --selector SELECTOR`.
-fn spelling(arg: &Arg) -> String {
-    let value = arg.get_value_names().unwrap_or_default().join(" ");
-    let Some(long) = arg.get_long() else {
-        return if arg.is_last_set() { format!("-- {value}") } else { value };
+fn lay_out_subcommand(command: Command) -> Command {
+    let Some(&(name, common)) = COMMON.iter().find(|(name, _)| *name == command.get_name()) else {
+        return command;
     };
-    let short = arg.get_short().map_or("    ".into(), |short| format!("-{short}, "));
-    let is_optional = arg.get_num_args().is_some_and(|count| count.min_values() == 0);
-    match (is_switch(arg), is_optional, arg.is_require_equals_set()) {
-        (true, ..) => format!("{short}--{long}"),
-        (_, true, true) => format!("{short}--{long}[={value}]"),
-        (_, true, false) => format!("{short}--{long} [{value}]"),
-        _ => format!("{short}--{long} {value}"),
+    if WITHOUT_REPORT.contains(&name) {
+        return command.mut_args(|flag| if flag.is_global_set() { flag.hide(true) } else { flag });
+    }
+    let examples = examples(&command);
+    let first_examples: Vec<_> = examples.split("\n\n").take(SHORT_EXAMPLES).collect();
+    let first_examples = first_examples.join("\n\n");
+    command
+        .mut_args(|flag| place_flag(flag, common))
+        .after_help(format!("{first_examples}\n\n--help shows more flags and examples."))
+        .after_long_help(format!(
+            "{examples}\n\nFor --context and the other connection flags: kubectl safeops --help"
+        ))
+}
+
+/// Puts a common flag under "Options", and leaves any other out of `-h`.
+fn place_flag(flag: Arg, common: &str) -> Arg {
+    if flag.is_positional() {
+        return flag;
+    }
+    if let Some(order) = common.split(' ').position(|long| flag.get_long() == Some(long)) {
+        return flag.help_heading(None).display_order(order);
+    }
+    match flag.get_help_heading() {
+        Some(connection::HEADING) => flag.hide(true),
+        Some(_) => flag.hide_short_help(true),
+        None => flag.hide_short_help(true).help_heading("More options"),
     }
 }
 
-/// Some of kubectl's switches also take `=true`.
-fn is_switch(arg: &Arg) -> bool {
-    !arg.get_action().takes_values() || arg.get_value_names().is_some_and(|it| it == ["BOOL"])
-}
-
-fn description(arg: &Arg, length: Length) -> Vec<String> {
-    let help = arg.get_long_help().filter(|_| length == Length::Long).or(arg.get_help());
-    let mut text = help.map(ToString::to_string).unwrap_or_default();
-    let mut values = if is_switch(arg) { Vec::new() } else { arg.get_possible_values() };
-    values.retain(|value| !value.is_hide_set());
-    let is_explained = length == Length::Long && values.iter().any(|it| it.get_help().is_some());
-    if !values.is_empty() && !is_explained {
-        text += &format!(" [{}]", Vec::from_iter(values.iter().map(|it| it.get_name())).join(", "));
-    }
-    if let ([default], false, Length::Long) = (arg.get_default_values(), is_switch(arg), length) {
-        text += &format!(" [default: {}]", default.display());
-    }
-    let options =
-        textwrap::Options::new(WIDTH - COLUMN).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    let mut lines = Vec::from_iter(textwrap::wrap(&text, &options).into_iter().map(String::from));
-    for value in values.iter().filter(|_| is_explained) {
-        let help = value.get_help().map(ToString::to_string).unwrap_or_default();
-        let item = format!("- {}: {help}", value.get_name());
-        let wrapped = textwrap::wrap(&item, options.clone().subsequent_indent("  "));
-        lines.extend(wrapped.into_iter().map(String::from));
-    }
-    lines
-}
-
-fn examples(command: &Command, length: Length) -> String {
-    let all = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-    let most = if length == Length::Short { SHORT_EXAMPLES } else { usize::MAX };
-    let shown = Vec::from_iter(all.split("\n\n").take(most)).join("\n\n");
-    shown.replacen("Examples:", &bold("Examples:"), 1)
-}
-
-/// clap drops the style where stdout is no terminal.
-fn bold(text: &str) -> String {
-    let style = *Styles::styled().get_literal();
-    format!("{style}{text}{style:#}")
+/// A command's `after_help` holds its examples, with an empty line between two.
+fn examples(command: &Command) -> String {
+    command.get_after_help().map(ToString::to_string).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -192,11 +99,12 @@ mod tests {
     fn each_subcommand_names_common_flags_that_it_has() {
         let mut root = crate::cli::Cli::command();
         root.build();
-        for command in root.get_subcommands().filter(|it| it.get_name() != "help") {
+        for command in root.get_subcommands().filter(|command| command.get_name() != "help") {
             let name = command.get_name();
-            let (_, common) = COMMON.iter().find(|(own, _)| *own == name).expect(name);
+            let (_, common) = COMMON.iter().find(|(listed, _)| *listed == name).expect(name);
             for long in common.split_whitespace() {
-                assert!(flags(command).any(|it| it.get_long() == Some(long)), "{name} --{long}");
+                let mut flags = command.get_arguments();
+                assert!(flags.any(|flag| flag.get_long() == Some(long)), "{name} --{long}");
             }
         }
     }

@@ -12,13 +12,16 @@ use crate::ui::{Interrupted, Ui};
 /// `timeout` and some supervisors signal both a process and its group: that is one request.
 const SAME_REQUEST: Duration = Duration::from_secs(1);
 
+/// The main thread's handle on the thread that listens for signals.
 pub(super) struct Interrupt {
+    /// Tells each guard whether a signal has come.
     guards: watch::Sender<bool>,
-    /// They get the signal that ends the process.
+    /// The user's commands, which are sent the signal that ends the process.
     commands: Arc<OnceLock<ProcessGroups>>,
 }
 
-/// The right to wind down in good order. A second signal still ends the process at once.
+/// While one exists, a first signal only wakes it, so that the run can wind down. A second signal
+/// still ends the process at once.
 #[derive(Clone)]
 pub struct InterruptGuard(watch::Receiver<bool>);
 
@@ -39,24 +42,9 @@ impl Interrupt {
         let interrupt = Self { guards: guards.clone(), commands: commands.clone() };
         std::thread::spawn(move || -> std::io::Result<()> {
             tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
-                let mut signals = Signals::new()?;
+                let signals = Signals::new()?;
                 drop(listening);
-                let mut first: Option<Instant> = None;
-                loop {
-                    let sender = signals.next().await;
-                    let is_late = first.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST;
-                    let insists = matches!(sender, Sender::User(_)) && is_late;
-                    if let (Sender::User(signal), Some(commands), true) =
-                        (sender, commands.get(), insists)
-                    {
-                        commands.signal(signal);
-                    }
-                    if insists || guards.send(true).is_err() && !*guards.borrow() {
-                        ui.restore();
-                        ui.status(&Interrupted.to_string());
-                        leave(&ui, Exit::Interrupted);
-                    }
-                }
+                handle_signals(signals, &guards, &commands, &ui).await
             })
         });
         let _ = started.recv();
@@ -72,6 +60,38 @@ impl Interrupt {
     }
 }
 
+/// Wakes the guards at the first signal. Ends the process if there is no guard, or if the user
+/// sends another signal later.
+async fn handle_signals(
+    mut signals: Signals,
+    guards: &watch::Sender<bool>,
+    commands: &OnceLock<ProcessGroups>,
+    ui: &Ui,
+) -> ! {
+    let mut first_signal: Option<Instant> = None;
+    loop {
+        let sender = signals.next().await;
+        let is_second = first_signal.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST;
+        match sender {
+            Sender::User(signal) if is_second => {
+                if let Some(commands) = commands.get() {
+                    commands.signal(signal);
+                }
+            }
+            _ => {
+                let has_guard = guards.send(true).is_ok();
+                let is_winding_down = *guards.borrow();
+                if has_guard || is_winding_down {
+                    continue;
+                }
+            }
+        }
+        ui.restore();
+        ui.status(&Interrupted.to_string());
+        leave(ui, Exit::Interrupted);
+    }
+}
+
 impl InterruptGuard {
     /// Returns once a signal has come, and at once ever after. Safe to cancel.
     pub async fn interrupted(&self) {
@@ -83,9 +103,10 @@ impl InterruptGuard {
     }
 }
 
+/// Who sent a signal.
 enum Sender {
     User(Signal),
-    /// A terminal that has gone. It may say so more than once, and never insists.
+    /// A terminal that was closed. It may send SIGHUP twice, which does not count as a second signal.
     #[cfg(unix)]
     Terminal,
 }

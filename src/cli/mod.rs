@@ -36,7 +36,7 @@ Examples:
   kubectl safeops audit
 
   # Drain a node, if the drain will finish and everything will come back
-  kubectl safeops drain node-1 --ignore-daemonsets --surge";
+  kubectl safeops drain node-1 --ignore-daemonsets";
 
 /// Finds an outage before it happens, and prints the YAML that prevents it
 #[derive(Parser)]
@@ -73,14 +73,15 @@ pub async fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|word| word == crate::roll::process::NEW_SESSION) {
         let error = crate::roll::process::become_program();
         Ui::detect(false).error(&format!("the command could not be run: {error}"), None);
-        // As a shell does.
+        // A shell exits with 127 where it cannot run a command.
         return ExitCode::from(127);
     }
     let line = CommandLine::read(Cli::command(), std::env::args_os().skip(1));
     let program = std::env::args_os().next().unwrap_or_default();
     let words = [&program].into_iter().chain(line.words());
     let matches = help::lay_out(Cli::command()).get_matches_from(words);
-    let Cli { command, global } = Cli::from_arg_matches(&matches).unwrap_or_else(|it| it.exit());
+    let Cli { command, global } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let session = Session::start(global, line.without_connection());
     let exit = run(command, &session)
         .await

@@ -1,5 +1,6 @@
 //! What every subcommand does around its own judgement: open the source, show the report, apply it.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Error;
@@ -15,6 +16,7 @@ use crate::report::{Connection, Exit, FailurePolicy, Report};
 use crate::ui::{Interrupted, Stream, Ui};
 use crate::words;
 
+/// One run of the plugin: its shared flags, its terminal and its signals.
 pub struct Session {
     pub global: Global,
     pub policy: FailurePolicy,
@@ -66,13 +68,13 @@ impl Session {
         Ok(source)
     }
 
-    /// That of `-n`, else the context's, else `default`.
+    /// The namespace of `-n`, or else the context's, or else `default`.
     pub fn namespace<'a>(&'a self, source: &'a Source) -> &'a str {
         self.global.namespace.as_deref().unwrap_or(source.default_namespace())
     }
 
     /// Runs `check` and shows its report. With `--apply` or `--write`, makes the fixes and checks
-    /// again. It is for a run that drains nothing, as it heeds the allow annotation.
+    /// again. It respects the allow annotation, so it is not for a run that drains.
     pub async fn conclude(
         &self,
         source: &Source,
@@ -140,7 +142,7 @@ impl Session {
         Ok(resolved.exit())
     }
 
-    /// For a run that drains nothing, and so heeds the allow annotation.
+    /// Resolves the report of a run that drains nothing, which respects the allow annotation.
     pub(super) async fn resolve_check(
         &self,
         source: &Source,
@@ -164,10 +166,15 @@ impl Session {
             Output::Sarif => ui.document(&render::sarif::report(resolved)),
             Output::Junit => ui.document(&render::junit::report(resolved)),
             Output::Markdown => ui.document(&render::markdown::report(resolved)),
-            Output::Html => ui.document(&render::html::report(resolved)),
+            Output::Html => ui.document(&render::html::report(resolved, &self.provenance())),
             Output::Patch => self.print_patches(resolved),
         }
         resolved.exit()
+    }
+
+    fn provenance(&self) -> render::html::Provenance {
+        let inputs = self.global.files.iter().map(|path| input_name(path)).collect();
+        render::html::Provenance { inputs, made_at: jiff::Timestamp::now() }
     }
 
     fn print_patches(&self, resolved: &ResolvedReport) {
@@ -192,6 +199,17 @@ impl Session {
             _ => self.ui.document(fixes),
         }
     }
+}
+
+/// A path of `-f` as a reader elsewhere would know it: `.` becomes the name of the folder.
+fn input_name(path: &Path) -> String {
+    if path.file_name().is_none()
+        && let Ok(folder) = path.canonicalize()
+        && let Some(name) = folder.file_name()
+    {
+        return name.display().to_string();
+    }
+    manifest::name(path).to_string()
 }
 
 pub(super) async fn connect(ui: &Ui, options: &connect::Options) -> Result<Client, ConnectError> {

@@ -16,6 +16,7 @@ pub struct Status {
     pub retry_after: Option<Duration>,
 }
 
+/// Why a request to the API server failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     #[error("{}", .0.message)]

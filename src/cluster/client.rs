@@ -15,7 +15,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::connect::{
     self, ConnectError, Connector, ExportedKubeconfig, Observer, Options, Terminal,
 };
-use super::list_cache::ListCache;
+use super::list_cache::{ListCache, Take};
 use super::watch_cache::WatchCache;
 use super::{ApiError, Request, Status};
 use crate::k8s::{DecodeError, Kind, ListOptions, Str, decode};
@@ -26,6 +26,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// A server that has never answered gets less time, so that a wrong address fails soon.
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A connection to one API server. Its clones share the connection and its caches.
 #[derive(Clone)]
 pub struct Client {
     connector: Arc<Connector>,
@@ -92,7 +93,7 @@ impl Client {
         self.connector.is_impersonating()
     }
 
-    /// One attempt.
+    /// Sends a request once, and returns the whole reply.
     pub async fn send(&self, request: &Request) -> Result<Bytes, ApiError> {
         let _slot = self.slots.acquire().await;
         let body = self.open(request).await?;
@@ -117,6 +118,7 @@ impl Client {
         ApiError::Transport(self.connector.transport_error(error).into())
     }
 
+    /// Runs one part of a request within `--request-timeout`.
     async fn in_time<T>(&self, work: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
         let limit = match self.request_timeout {
             Some(Duration::ZERO) => Duration::MAX,
@@ -128,31 +130,40 @@ impl Client {
         done.map_err(|error| self.broken(&error))
     }
 
+    /// Sends the request and returns the body of a reply that is a success.
     async fn respond(
         &self,
         client: &kube::Client,
         request: &Request,
     ) -> Result<kube::client::Body, ApiError> {
         let http = request.to_http().map_err(|error| self.broken(&error))?;
-        let (line, started) = (format!("{} {}", http.method(), http.uri()), Instant::now());
+        let line = format!("{} {}", http.method(), http.uri());
+        let started = Instant::now();
         let response = self.in_time(client.send(http)).await;
-        let outcome =
-            response.as_ref().map_or_else(ToString::to_string, |reply| reply.status().to_string());
+        let outcome = match &response {
+            Ok(response) => response.status().to_string(),
+            Err(error) => error.to_string(),
+        };
         self.connector.log(&format!("{line}: {outcome} in {} ms", started.elapsed().as_millis()));
 
         let (head, body) = response?.into_parts();
         self.connector.note_answer();
-        // What a check learns from a dry run, it reports itself.
+        // The check that sent a dry run reports what it learns from it, so its warnings are not shown.
         if !request.is_dry_run() {
-            let warnings = head.headers.get_all(header::WARNING).into_iter();
-            warnings
-                .for_each(|text| self.connector.warn(&String::from_utf8_lossy(text.as_bytes())));
+            for warning in head.headers.get_all(header::WARNING) {
+                self.connector.warn(&String::from_utf8_lossy(warning.as_bytes()));
+            }
         }
         if head.status.is_success() {
             return Ok(body);
         }
         let body = self.in_time(body.collect_bytes()).await?;
-        let mut status = serde_json::from_slice::<kube::core::Status>(&body)
+        Err(ApiError::Refused(self.refusal(&head, &body)))
+    }
+
+    /// Reads a reply that is no success. A proxy's reply may have no Status in its body.
+    fn refusal(&self, head: &http::response::Parts, body: &[u8]) -> Status {
+        let mut status = serde_json::from_slice::<kube::core::Status>(body)
             .map(Status::from)
             .unwrap_or_default();
         status.code = head.status.as_u16();
@@ -162,10 +173,10 @@ impl Client {
         } else if status.message.is_empty() {
             status.message = format!("the server answered {}", head.status);
         }
-        status.retry_after = (head.headers.get(header::RETRY_AFTER))
-            .and_then(|seconds| seconds.to_str().ok()?.parse::<u16>().ok())
-            .map(|seconds| Duration::from_secs(seconds.into()));
-        Err(ApiError::Refused(status))
+        let retry_after = head.headers.get(header::RETRY_AFTER);
+        let seconds = retry_after.and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+        status.retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        status
     }
 
     /// A request that is safe to repeat (a get, a review, a dry run), retried through brief faults.
@@ -175,10 +186,10 @@ impl Client {
 
     /// A get whose first answer is kept for this client and its clones. A failure is not kept.
     pub(super) async fn read_cached(&self, path: &str, attempts: u32) -> Result<Bytes, ApiError> {
-        let answer = (self.cache.lock().unwrap_or_else(PoisonError::into_inner))
-            .entry(path.into())
-            .or_default()
-            .clone();
+        let answer = {
+            let mut answers = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+            answers.entry(path.into()).or_default().clone()
+        };
         let request = Request::get(path);
         answer.get_or_try_init(|| self.read_at_most(&request, attempts)).await.cloned()
     }
@@ -206,6 +217,28 @@ impl Client {
     pub async fn read_as<T: DeserializeOwned>(&self, request: &Request) -> Result<T, ApiError> {
         decode(&self.read(request).await?)
             .map_err(|source| ApiError::Malformed { path: request.path().into(), source })
+    }
+
+    /// Hands over each object of a list, from the list cache or the watch cache if there is one.
+    pub(super) async fn list_through_caches(
+        &self,
+        kind: &Kind,
+        query: &ListOptions,
+        take: Take<'_>,
+    ) -> Result<(), ApiError> {
+        let list = async |query: &ListOptions, take: Take<'_>| {
+            if let Some(view) = self.cached(kind, query)
+                && let Some(taken) = view.each(take).await
+            {
+                return taken;
+            }
+            self.list(kind, query, take).await?;
+            Ok(())
+        };
+        match &self.list_cache {
+            Some(cache) => cache.list(list, kind, query, take).await,
+            None => list(query, take).await,
+        }
     }
 
     /// Hands over each object of every page, and returns the list's resource version.

@@ -14,6 +14,7 @@ const RESOURCE_LIST_ATTEMPTS: u32 = 2;
 /// The versions of each named group, the preferred one first.
 pub type Groups = BTreeMap<Str, Vec<Str>>;
 
+/// The server's discovery documents: its groups, versions and resources.
 #[derive(Clone, Copy)]
 pub struct Discovery<'a> {
     client: &'a Client,
@@ -40,9 +41,9 @@ impl<'a> Discovery<'a> {
         Ok(list.groups.into_iter().map(versions).collect())
     }
 
-    /// None, if the server does not serve this version.
+    /// The resources of one version of a group. There are none where the server does not serve it.
     pub async fn resources(self, group: &str, version: &str) -> Result<Vec<ApiResource>, ApiError> {
-        // Both can come from an object's text, and become part of a path.
+        // The group and the version may come from an object's text, so they must not alter the path.
         let path = match group {
             "" if is_name(version) => format!("/api/{version}"),
             _ if is_name(group) && is_name(version) => format!("/apis/{group}/{version}"),
@@ -53,7 +54,7 @@ impl<'a> Discovery<'a> {
             answer => answer?,
         };
         let parents = list.resources.into_iter().filter(|resource| !resource.name.contains('/'));
-        Ok(Vec::from_iter(parents.map(|resource| ApiResource {
+        let resources = parents.map(|resource| ApiResource {
             kind: Kind {
                 group: group.into(),
                 version: version.into(),
@@ -62,7 +63,8 @@ impl<'a> Discovery<'a> {
                 scope: Scope::of(resource.namespaced),
             },
             short_names: resource.short_names.unwrap_or_default(),
-        })))
+        });
+        Ok(resources.collect())
     }
 
     /// The resources of every version of a group.
@@ -93,6 +95,8 @@ impl<'a> Discovery<'a> {
 }
 
 fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+    text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || ".-".contains(character))
 }

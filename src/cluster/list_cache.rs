@@ -14,17 +14,21 @@ use crate::k8s::{
 };
 use crate::manifest::{BlockStore, Slot};
 
+/// The lists that a run has read, kept as compressed JSON.
 pub(super) struct ListCache {
-    /// Without one, a namespace's objects come from the list of all, where that is allowed.
+    /// The namespace that the run is confined to. With `None`, a query for one namespace is answered
+    /// from the list of all namespaces, if the user may read that.
     namespace: Option<Str>,
     lists: RefCell<FxHashMap<Key, Rc<OnceCell<Answer>>>>,
 }
 
+/// The kind, namespace and content of one list.
 type Key = (Kind, Option<Str>, ListContent);
 
-/// A refusal holds for the whole run. A fault is not kept.
+/// The objects, or a 403 or 404, which hold for the whole run. Other errors are not kept.
 type Answer = Result<Objects, Status>;
 
+/// A function that is given each object's JSON in turn.
 pub(super) type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), DecodeError>;
 
 #[derive(Default)]
@@ -52,7 +56,8 @@ impl ListCache {
         Self { namespace: namespace.map(Str::from), lists: RefCell::default() }
     }
 
-    /// `ask` lists the kind on the server.
+    /// Hands over the objects that `query` picks. `ask` lists the kind on the server, and is called
+    /// only where no kept list has the answer.
     pub(super) async fn list(
         &self,
         ask: impl AsyncFn(&ListOptions, Take<'_>) -> Result<(), ApiError>,
@@ -63,14 +68,17 @@ impl ListCache {
         if query.fields.is_some() {
             return ask(query, take).await;
         }
-        // Their data is large, and is wanted of very few.
+        // The data of ConfigMaps and Secrets is large, and few queries want it.
         let holds_data = [Kind::CONFIG_MAP, Kind::SECRET].contains(kind);
         let detail = if holds_data { query.detail } else { ListContent::Whole };
-        let namespace = query.namespace.clone().filter(|_| kind.scope == Scope::Namespaced);
-        let widest = namespace.clone().filter(|_| self.namespace.is_some());
+        let namespace = match kind.scope {
+            Scope::Namespaced => query.namespace.clone(),
+            Scope::Cluster => None,
+        };
+        let widest = if self.namespace.is_some() { namespace.clone() } else { None };
         let mut list = self.entry((kind.clone(), widest.clone(), detail));
-        let is_refused = list.get_or_try_init(|| read(&ask, widest, detail)).await?.as_ref();
-        if is_refused.is_err_and(|status| status.code == 403) {
+        let widest_answer = list.get_or_try_init(|| read(&ask, widest, detail)).await?;
+        if widest_answer.as_ref().is_err_and(|status| status.code == 403) {
             list = self.entry((kind.clone(), namespace.clone(), detail));
         }
         let answer = list.get_or_try_init(|| read(&ask, namespace.clone(), detail)).await?;
@@ -138,7 +146,9 @@ impl Objects {
             Some(one) => self.slots.range::<Str, _>(one..=one),
             None => self.slots.range::<Str, _>(..),
         };
-        let mut slots = namespaces.flat_map(|(_, names)| names.values());
-        slots.try_for_each(|slot| self.store.with(*slot, &mut if_selected))
+        for slot in namespaces.flat_map(|(_, names)| names.values()) {
+            self.store.with(*slot, &mut if_selected)?;
+        }
+        Ok(())
     }
 }

@@ -33,6 +33,7 @@ pub use retry::retry;
 pub use scopes::ResourceScopes;
 pub use watch_event::WatchEvent;
 
+/// Where a run's objects come from. With both, an object of the files replaces the server's.
 pub struct Source {
     pub files: Option<Manifests>,
     pub server: Option<Client>,
@@ -65,8 +66,16 @@ fn in_namespace(namespace: &Option<Str>) -> String {
     namespace.as_ref().map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default()
 }
 
+/// With no server, a kind is known only if the files hold an object of it.
+fn known_offline(files_with_kind: Option<&Manifests>, kind: &Kind) -> Known<()> {
+    match files_with_kind {
+        Some(_) => Ok(()),
+        None => Err(Gap::NotInInput { kind: kind.name.clone() }),
+    }
+}
+
 impl Source {
-    /// That of the context or of the files, else `default`.
+    /// The namespace of the context or of the files, or else `default`.
     pub fn default_namespace(&self) -> &str {
         let of_files = self.files.as_ref().map(Manifests::default_namespace);
         self.server.as_ref().map(Client::default_namespace).or(of_files).unwrap_or("default")
@@ -100,49 +109,39 @@ impl Source {
         query: &ListOptions,
         take: &mut dyn FnMut(&[u8]) -> Result<(), DecodeError>,
     ) -> Result<Known<()>, Error> {
-        let mut known = Err(Gap::NotInInput { kind: kind.name.clone() });
         let files = self.files.as_ref().filter(|files| files.holds(kind));
         if let Some(files) = files {
             files.each(kind, query, take)?;
-            known = Ok(());
         }
-        if let Some(server) = &self.server {
-            let replaced: FxHashSet<(&str, &str)> =
-                files.iter().flat_map(|files| files.names(kind)).collect();
-            let mut unless_replaced = |json: &[u8]| {
-                if !replaced.is_empty() {
-                    let PartialObjectMeta { metadata } = decode(json)?;
-                    if replaced.contains(&(metadata.namespace.as_str(), metadata.name.as_str())) {
-                        return Ok(());
-                    }
+        let Some(server) = &self.server else {
+            return Ok(known_offline(files, kind));
+        };
+        let in_files: FxHashSet<(&str, &str)> =
+            files.iter().flat_map(|files| files.names(kind)).collect();
+        let mut take_unless_in_files = |json: &[u8]| {
+            if !in_files.is_empty() {
+                let PartialObjectMeta { metadata } = decode(json)?;
+                if in_files.contains(&(metadata.namespace.as_str(), metadata.name.as_str())) {
+                    return Ok(());
                 }
-                take(json)
-            };
-            let ask = async |query: &ListOptions, take: list_cache::Take<'_>| {
-                if let Some(view) = server.cached(kind, query)
-                    && let Some(taken) = view.each(take).await
-                {
-                    return taken;
-                }
-                server.list(kind, query, take).await.map(drop)
-            };
-            let listed = match &server.list_cache {
-                Some(cache) => cache.list(ask, kind, query, &mut unless_replaced).await,
-                None => ask(query, &mut unless_replaced).await,
-            };
-            match listed {
-                Ok(()) => known = Ok(()),
-                Err(error) if error.code() == Some(403) => {
-                    let (resource, namespace) = (kind.resource(), query.namespace.clone());
-                    known = Err(Gap::Forbidden { verb: "list", resource, namespace });
-                }
-                Err(error) if error.code() == Some(404) => {
-                    known = known.map_err(|_| Gap::NotServed { resource: kind.resource() });
-                }
-                Err(error) => return Err(error.into()),
             }
+            take(json)
+        };
+        let Err(error) = server.list_through_caches(kind, query, &mut take_unless_in_files).await
+        else {
+            return Ok(Ok(()));
+        };
+        let resource = kind.resource();
+        match error.code() {
+            Some(403) => Ok(Err(Gap::Forbidden {
+                verb: "list",
+                resource,
+                namespace: query.namespace.clone(),
+            })),
+            Some(404) if files.is_some() => Ok(Ok(())),
+            Some(404) => Ok(Err(Gap::NotServed { resource })),
+            _ => Err(error.into()),
         }
-        Ok(known)
     }
 
     /// `Ok(Ok(None))` means that the object is known not to exist.
@@ -186,11 +185,11 @@ impl Source {
             return Ok(Ok(files.get(kind, namespace, name, take)?));
         }
         let Some(server) = &self.server else {
-            return Ok(files.map(drop).ok_or_else(|| Gap::NotInInput { kind: kind.name.clone() }));
+            return Ok(known_offline(files, kind));
         };
         let path = kind.object_path(namespace, name);
-        if let Some(taken) =
-            (server.list_cache.as_ref()).and_then(|it| it.get(kind, namespace, name, take))
+        if let Some(cache) = &server.list_cache
+            && let Some(taken) = cache.get(kind, namespace, name, take)
         {
             return Ok(Ok(taken.map_err(|source| ApiError::Malformed { path, source })?));
         }
@@ -200,7 +199,7 @@ impl Source {
             Ok(json) => Ok(Ok(take(&json).map_err(|source| ApiError::Malformed { path, source })?)),
             Err(error) if error.code() == Some(404) => Ok(Ok(())),
             Err(error) if error.code() == Some(403) => {
-                let namespace = (!namespace.is_empty()).then(|| namespace.into());
+                let namespace = if namespace.is_empty() { None } else { Some(namespace.into()) };
                 Ok(Err(Gap::Forbidden { verb: "get", resource: kind.resource(), namespace }))
             }
             Err(error) => Err(error.into()),

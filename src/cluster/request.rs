@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::k8s::{Kind, ListContent, ListOptions};
 
+/// The method, path, parameters and body of one request.
 #[derive(Clone, Debug)]
 pub struct Request {
     method: Method,
@@ -59,9 +60,12 @@ impl Request {
         self
     }
 
-    /// The API server ignores the query of a DELETE that has a body.
+    /// Makes the request a dry run. The API server ignores the query of a DELETE that has a body,
+    /// so there the option goes in the body too.
     pub fn dry_run(mut self) -> Self {
-        if let (&Method::DELETE, Some(Value::Object(options))) = (&self.method, &mut self.body) {
+        if self.method == Method::DELETE
+            && let Some(Value::Object(options)) = &mut self.body
+        {
             options.insert("dryRun".into(), ["All"].as_slice().into());
         }
         self.parameter("dryRun", "All")
@@ -99,10 +103,11 @@ impl Request {
     pub(super) fn to_http(&self) -> Result<http::Request<kube::client::Body>, kube::Error> {
         let mut uri =
             form_urlencoded::Serializer::for_suffix(format!("{}?", self.path), self.path.len() + 1);
-        (self.headers.iter())
-            .fold(http::Request::builder(), |request, (name, value)| {
-                request.header(*name, value.as_bytes())
-            })
+        let mut request = http::Request::builder();
+        for (name, value) in &self.headers {
+            request = request.header(*name, value.as_bytes());
+        }
+        request
             .method(&self.method)
             .uri(uri.extend_pairs(&self.query).finish().trim_end_matches('?'))
             .header(header::ACCEPT, self.accept)

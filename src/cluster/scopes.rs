@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use serde::Deserialize;
 
-use super::{Discovery, Error, Source};
+use super::{ApiResource, Client, Discovery, Error, Source};
 use crate::k8s::resources::built_in_scope;
 use crate::k8s::{Kind, ListOptions, Scope};
 
 type Resources = BTreeMap<String, Scope>;
 
+/// The custom resources that a server or the input has, and the scope of each.
 #[derive(Debug, Default)]
 pub struct ResourceScopes {
     /// Every resource of each group that the server described. An absent group has none.
@@ -50,45 +51,51 @@ impl ResourceScopes {
         source: &Source,
         resources: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<Self, Error> {
-        let groups: BTreeSet<&str> = (resources.into_iter())
-            .filter(|(group, resource)| built_in_scope(group, resource).is_none())
-            .map(|(group, _)| group)
-            .filter(|group| *group != "*")
-            .collect();
-        let mut served = Self::default();
-        if let Some(server) = &source.server {
-            let replies =
-                join_all(groups.iter().map(|group| Discovery::of(server).group_resources(group)))
-                    .await;
-            for (group, reply) in groups.iter().map(ToString::to_string).zip(replies) {
-                match reply {
-                    Ok(resources) => {
-                        let scopes =
-                            resources.iter().map(|it| (it.kind.plural.to_string(), it.kind.scope));
-                        served.discovered.insert(group, scopes.collect());
-                    }
-                    Err(error) => drop(served.undiscovered.insert(group, error.to_string())),
-                }
+        let mut groups = BTreeSet::new();
+        for (group, resource) in resources {
+            if group != "*" && built_in_scope(group, resource).is_none() {
+                groups.insert(group);
             }
         }
-        if !groups.is_empty() && source.files.as_ref().is_some_and(|files| files.holds(&Kind::CRD))
-        {
+        let mut scopes = Self::default();
+        if let Some(server) = &source.server {
+            scopes.discover(server, &groups).await;
+        }
+        let has_definitions = source.files.as_ref().is_some_and(|files| files.holds(&Kind::CRD));
+        if has_definitions && !groups.is_empty() {
             let define = |Definition { spec }| {
-                let resources = served.defined.entry(spec.group).or_default();
+                let resources = scopes.defined.entry(spec.group).or_default();
                 resources.insert(spec.names.plural, Scope::of(spec.scope != "Cluster"));
             };
             source.each(&Kind::CRD, &ListOptions::all(), define).await?.ok();
         }
-        Ok(served)
+        Ok(scopes)
+    }
+
+    async fn discover(&mut self, server: &Client, groups: &BTreeSet<&str>) {
+        let requests = groups.iter().map(|group| Discovery::of(server).group_resources(group));
+        for (group, reply) in groups.iter().zip(join_all(requests).await) {
+            match reply {
+                Ok(resources) => {
+                    let scopes = self.discovered.entry(group.to_string()).or_default();
+                    for ApiResource { kind, .. } in resources {
+                        scopes.insert(kind.plural.into(), kind.scope);
+                    }
+                }
+                Err(error) => {
+                    self.undiscovered.insert(group.to_string(), error.to_string());
+                }
+            }
+        }
     }
 
     pub fn scope(&self, group: &str, resource: &str) -> Option<Scope> {
         let mut known = [&self.defined, &self.discovered].into_iter();
         built_in_scope(group, resource)
-            .or_else(|| known.find_map(|of| of.get(group)?.get(resource).copied()))
+            .or_else(|| known.find_map(|groups| groups.get(group)?.get(resource).copied()))
     }
 
-    /// Whether the server is known not to have it.
+    /// Whether the server is known not to have the resource.
     pub fn lacks(&self, group: &str, resource: &str) -> bool {
         self.discovered.contains_key(group)
             && resource != "*"

@@ -8,18 +8,19 @@ use futures::future::join_all;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::watch_cache::{Collection, View, WatchCache};
 use super::watch_event::{Narrow, RENEWAL, WatchEvent};
 use super::{ApiError, Client, Request};
-use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Str, decode};
+use crate::k8s::{DecodeError, Kind, ListOptions, PartialObjectMeta, Str, decode};
 
 /// The server ends each watch after this long, which tells a quiet one from a dead one.
 const WATCH_LIFE: Duration = Duration::from_secs(10);
 const WATCH_GRACE: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(500);
-/// A server that has just started can refuse what it allows a moment later.
+/// How long to poll after a watch is forbidden, before trying it again. A server that has just
+/// started can refuse what it allows a moment later.
 const AFTER_REFUSAL: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
@@ -37,6 +38,17 @@ enum EventType {
     Deleted,
     Bookmark,
     Error,
+}
+
+/// A function that is given each object that was added, modified or deleted.
+type ReportChange<'a> = &'a dyn Fn(EventType, &[u8]) -> Result<(), DecodeError>;
+
+/// Why a watch ended such that events may be missing.
+enum WatchFailure {
+    /// The request for the watch failed.
+    Refused(ApiError),
+    /// The watch stalled, was cut, or sent an error or something that cannot be read.
+    Broken,
 }
 
 impl Client {
@@ -80,6 +92,7 @@ impl Client {
         }
     }
 
+    /// Lists the collection and then watches it. Whenever events may have been missed, it lists again.
     async fn list_and_watch_server<T>(
         &self,
         kind: &Kind,
@@ -87,9 +100,11 @@ impl Client {
         narrow: Narrow<'_, T>,
         report: impl Fn(WatchEvent<T>),
     ) {
-        let (mut failures, mut may_watch) = (0, Instant::now());
+        let mut failures = 0;
+        let mut next_watch = Instant::now();
         loop {
-            let (started, mut items) = (Instant::now(), Vec::new());
+            let started = Instant::now();
+            let mut items = Vec::new();
             let listed = {
                 let mut keep = |json: &[u8]| narrow(json).map(|item| items.push(item));
                 let mut list = pin!(self.list(kind, query, &mut keep));
@@ -115,14 +130,21 @@ impl Client {
             failures = 0;
             // Lists take at most a quarter of the time, however large the collection.
             let next_list = Instant::now() + POLL.max(started.elapsed() * 3);
-            while may_watch <= Instant::now() {
-                match self.watch(kind, query, &mut version, narrow, &report).await {
+            let report_change = |change: EventType, json: &[u8]| {
+                match change {
+                    EventType::Deleted => report(WatchEvent::Deleted(narrow(json)?)),
+                    _ => report(WatchEvent::Applied(narrow(json)?)),
+                }
+                Ok(())
+            };
+            while next_watch <= Instant::now() {
+                match self.watch(kind, query, &mut version, &report_change).await {
                     Ok(()) => {}
-                    Err(Some(error)) if error.code() == Some(403) => {
-                        may_watch = Instant::now() + AFTER_REFUSAL;
+                    Err(WatchFailure::Refused(error)) if error.code() == Some(403) => {
+                        next_watch = Instant::now() + AFTER_REFUSAL;
                     }
-                    Err(Some(error)) if error.code() == Some(429) => {
-                        may_watch = Instant::now() + error.backoff(0);
+                    Err(WatchFailure::Refused(error)) if error.code() == Some(429) => {
+                        next_watch = Instant::now() + error.backoff(0);
                     }
                     Err(_) => break,
                 }
@@ -131,43 +153,57 @@ impl Client {
         }
     }
 
-    /// One watch. After `Ok`, the next may go on from `version`; otherwise events may be missing.
-    async fn watch<T>(
+    /// Runs one watch to its end. After `Ok`, the next watch may go on from `version`.
+    async fn watch(
         &self,
         kind: &Kind,
         query: &ListOptions,
         version: &mut Str,
-        narrow: Narrow<'_, T>,
-        report: &impl Fn(WatchEvent<T>),
-    ) -> Result<(), Option<ApiError>> {
+        report_change: ReportChange<'_>,
+    ) -> Result<(), WatchFailure> {
         let request = Request::collection(kind, query)
             .parameter("watch", true)
             .parameter("allowWatchBookmarks", true)
             .parameter("resourceVersion", &version)
             .parameter("timeoutSeconds", WATCH_LIFE.as_secs());
         let started = Instant::now();
-        let mut body = timeout(WATCH_GRACE, self.open(&request)).await.or(Err(None))??;
-        let (mut buffer, end) = (Vec::new(), started + WATCH_LIFE + WATCH_GRACE);
-        while let Some(frame) = tokio::time::timeout_at(end, body.frame()).await.or(Err(None))? {
-            buffer.extend_from_slice(&frame.or(Err(None))?.into_data().unwrap_or_default());
-            let whole = memchr::memrchr(b'\n', &buffer).map_or(0, |last| last + 1);
-            for event in serde_json::Deserializer::from_slice(&buffer[..whole]).into_iter() {
-                let Event { r#type, object } = event.or(Err(None))?;
-                let json = object.get().as_bytes();
-                match r#type {
-                    EventType::Added | EventType::Modified => {
-                        report(WatchEvent::Applied(narrow(json).or(Err(None))?));
-                    }
-                    EventType::Deleted => report(WatchEvent::Deleted(narrow(json).or(Err(None))?)),
-                    EventType::Bookmark => {}
-                    EventType::Error => return Err(None),
-                }
-                *version =
-                    decode::<PartialObjectMeta>(json).or(Err(None))?.metadata.resource_version;
-            }
-            buffer.drain(..whole);
+        let opened =
+            timeout(WATCH_GRACE, self.open(&request)).await.or(Err(WatchFailure::Broken))?;
+        let mut body = opened.map_err(WatchFailure::Refused)?;
+        let deadline = started + WATCH_LIFE + WATCH_GRACE;
+        let mut buffer = Vec::new();
+        loop {
+            let frame = match timeout_at(deadline, body.frame()).await {
+                Ok(Some(Ok(frame))) => frame,
+                Ok(None) => break,
+                Ok(Some(Err(_))) | Err(_) => return Err(WatchFailure::Broken),
+            };
+            buffer.extend_from_slice(&frame.into_data().unwrap_or_default());
+            let whole_lines = memchr::memrchr(b'\n', &buffer).map_or(0, |last| last + 1);
+            report_events(&buffer[..whole_lines], version, report_change)?;
+            buffer.drain(..whole_lines);
         }
-        // Something between us and the server that ends each watch at once would hide every change.
-        if started.elapsed() < RENEWAL { Err(None) } else { Ok(()) }
+        // A proxy that ends each watch at once would hide every change, so the caller polls instead.
+        if started.elapsed() < RENEWAL { Err(WatchFailure::Broken) } else { Ok(()) }
     }
+}
+
+/// Reports each event in some whole lines of a watch, and advances `version` past it.
+fn report_events(
+    lines: &[u8],
+    version: &mut Str,
+    report_change: ReportChange<'_>,
+) -> Result<(), WatchFailure> {
+    for event in serde_json::Deserializer::from_slice(lines).into_iter() {
+        let Event { r#type, object } = event.or(Err(WatchFailure::Broken))?;
+        let json = object.get().as_bytes();
+        match r#type {
+            EventType::Error => return Err(WatchFailure::Broken),
+            EventType::Bookmark => {}
+            change => report_change(change, json).or(Err(WatchFailure::Broken))?,
+        }
+        let object: PartialObjectMeta = decode(json).or(Err(WatchFailure::Broken))?;
+        *version = object.metadata.resource_version;
+    }
+    Ok(())
 }

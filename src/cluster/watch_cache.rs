@@ -206,11 +206,11 @@ impl Collection {
             WatchEvent::Replaced(objects) => {
                 self.objects.replace(objects.into_iter().map(|new| (new.key(), new)).collect());
                 self.set_freshness(Freshness::Current);
-                self.tell(|query| Some(WatchEvent::Replaced(self.matching(query))));
+                self.notify_followers(|query| Some(WatchEvent::Replaced(self.matching(query))));
             }
             WatchEvent::Applied(new) => {
                 let old = self.objects.borrow_mut().insert(new.key(), new.clone());
-                self.tell(|query| {
+                self.notify_followers(|query| {
                     if query.matches(&new) {
                         return Some(WatchEvent::Applied(new.clone()));
                     }
@@ -220,11 +220,13 @@ impl Collection {
             }
             WatchEvent::Deleted(last) => {
                 let old = self.objects.borrow_mut().remove(&last.key()).unwrap_or(last);
-                self.tell(|query| query.matches(&old).then(|| WatchEvent::Deleted(old.clone())));
+                self.notify_followers(|query| {
+                    query.matches(&old).then(|| WatchEvent::Deleted(old.clone()))
+                });
             }
             WatchEvent::Stale(error) => {
                 self.set_freshness(Freshness::Stale(error.clone()));
-                self.tell(|_| Some(WatchEvent::Stale(error.clone())));
+                self.notify_followers(|_| Some(WatchEvent::Stale(error.clone())));
             }
         }
     }
@@ -234,7 +236,8 @@ impl Collection {
         self.has_answer.notify_waiters();
     }
 
-    fn tell(&self, event_for: impl Fn(&Query) -> Option<WatchEvent<Rc<Object>>>) {
+    /// Sends each follower the event that its query calls for, if any.
+    fn notify_followers(&self, event_for: impl Fn(&Query) -> Option<WatchEvent<Rc<Object>>>) {
         let mut followers = self.followers.borrow_mut();
         followers.retain(|follower| !follower.events.is_closed());
         for follower in followers.iter() {
@@ -324,7 +327,7 @@ mod tests {
             WatchEvent::Deleted(pod) => format!("-{}", pod.key().1),
             WatchEvent::Stale(_) => "stale".into(),
         });
-        assert_eq!(Vec::from_iter(heard), ["1 listed", "+b", "-a", "-b", "stale"]);
+        assert_eq!(heard.collect::<Vec<_>>(), ["1 listed", "+b", "-a", "-b", "stale"]);
     }
 
     #[tokio::test]

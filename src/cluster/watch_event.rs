@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::ApiError;
 use crate::k8s::DecodeError;
 
-/// A view that takes longer than this to renew is reported as lost.
+/// While a list takes longer than this, the collection is reported as stale.
 pub(super) const RENEWAL: Duration = Duration::from_secs(1);
 
 /// A change to a watched collection, or to what is known of it.
@@ -34,4 +34,5 @@ impl<T> WatchEvent<T> {
     }
 }
 
+/// A function that decodes an object's JSON into the caller's own type.
 pub(super) type Narrow<'a, T> = &'a dyn Fn(&[u8]) -> Result<T, DecodeError>;

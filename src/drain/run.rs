@@ -86,7 +86,7 @@ pub async fn drain<P: Prompt>(
     loop {
         let (cluster, nodes) = match preflight::gather(source, &options).await? {
             Gathered::Snapshot(cluster, nodes) => (cluster, nodes),
-            Gathered::Forbidden(report) => return Ok(Ending::Refused(report)),
+            Gathered::Forbidden(report) => return Ok(Ending::Refused(*report)),
         };
         let mut preflight = Preflight::new(source, &cluster, &options, &nodes).await?;
         let (plan, mut check) = preflight.plan(&nodes).await?;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::Str;
 
+/// The fields of a container that say which program runs, and with which settings.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
@@ -18,6 +19,7 @@ pub struct Container {
     pub volume_mounts: Vec<VolumeMount>,
 }
 
+/// An entry of a container's `env`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EnvVar {
@@ -26,6 +28,7 @@ pub struct EnvVar {
     pub value_from: Option<EnvVarSource>,
 }
 
+/// A variable's `valueFrom`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EnvVarSource {
@@ -34,6 +37,7 @@ pub struct EnvVarSource {
     pub secret_key_ref: Option<KeySelector>,
 }
 
+/// An entry of a container's `envFrom`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EnvFromSource {
@@ -42,12 +46,14 @@ pub struct EnvFromSource {
     pub secret_ref: Option<KeySelector>,
 }
 
+/// A field of the pod, as the downward API names it.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ObjectFieldSelector {
     pub field_path: String,
 }
 
+/// A ConfigMap or a Secret, and the key in it where one is named.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct KeySelector {
@@ -56,12 +62,14 @@ pub struct KeySelector {
     pub optional: bool,
 }
 
+/// The text data of a ConfigMap.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ConfigMap {
     pub data: BTreeMap<String, String>,
 }
 
+/// An entry of a container's `volumeMounts`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeMount {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+/// Text that is not a duration.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 #[error("{0:?} is not a duration; write a number and a unit, such as 90s, 5m or 1h30m")]
 pub struct DurationError(String);
@@ -10,10 +11,14 @@ pub struct DurationError(String);
 pub fn parse(text: &str) -> Result<Duration, DurationError> {
     // kube's parser takes a bare sign for zero, a last number with no unit, and any length.
     let has_unit = text.ends_with(char::is_alphabetic) || matches!(text, "0" | "+0");
-    let parsed = text.parse::<kube::core::Duration>().ok();
-    (parsed.filter(|duration| has_unit && !duration.is_negative()).map(Duration::from))
-        .filter(|duration| i64::try_from(duration.as_nanos()).is_ok())
-        .ok_or_else(|| DurationError(text.into()))
+    let parsed = match text.parse::<kube::core::Duration>() {
+        Ok(parsed) if has_unit && !parsed.is_negative() => Duration::from(parsed),
+        _ => return Err(DurationError(text.into())),
+    };
+    if i64::try_from(parsed.as_nanos()).is_err() {
+        return Err(DurationError(text.into()));
+    }
+    Ok(parsed)
 }
 
 /// Such as `1h30m`, `10m` or `250ms`. From one second up, fractions are dropped.

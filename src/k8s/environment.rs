@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use rustc_hash::FxHashMap;
 
-use super::container::{ConfigMap, Container, EnvVarSource, KeySelector};
+use super::container::{ConfigMap, Container, EnvFromSource, EnvVarSource, KeySelector};
 use super::{Meta, Str};
 
 /// The ConfigMaps that could be read, by namespace and name. `None` is known not to exist.
@@ -28,13 +28,15 @@ pub struct PodFields<'a> {
     pub metadata: &'a Meta,
 }
 
+/// A container's `command` and `args`, with their variables replaced.
 #[derive(Debug, Default)]
 pub struct CommandLine {
     pub words: Vec<Expanded>,
-    /// Whether they stand inside a shell script and not in words of their own.
+    /// Whether the words were found inside the script of `sh -c`.
     pub scripted: bool,
 }
 
+/// A container's variables, as far as they can be known before it runs.
 #[derive(Debug, Default)]
 pub struct Environment {
     variables: BTreeMap<String, Expanded>,
@@ -57,32 +59,39 @@ impl Environment {
     pub fn of(pod: PodFields<'_>, container: &Container, maps: &ConfigMaps) -> Self {
         let mut environment = Self::default();
         for set in &container.env_from {
-            if let Some(reference) = &set.config_map_ref {
-                match data(pod, reference, maps) {
-                    Ok(data) => environment.variables.extend(data.into_iter().flatten().map(
-                        |(key, value)| (format!("{}{key}", set.prefix), Expanded::plain(value)),
-                    )),
-                    Err(source) => environment.hidden_sets.push((set.prefix.clone(), source)),
-                }
-            }
-            if let Some(secret) = &set.secret_ref {
-                environment
-                    .hidden_sets
-                    .push((set.prefix.clone(), format!("Secret {}", secret.name)));
-            }
+            environment.add_set(pod, set, maps);
         }
         for variable in &container.env {
-            let value = match variable.value_from.as_ref().map(|from| read(pod, from, maps)) {
-                None => environment.expand(&variable.value),
-                Some(Ok(Some(value))) => Expanded::plain(value),
-                Some(Ok(None)) => continue,
-                Some(Err(source)) => {
-                    Expanded { text: format!("$({})", variable.name), hidden: Some(source) }
-                }
-            };
+            let value =
+                match variable.value_from.as_ref().map(|source| value_from(pod, source, maps)) {
+                    None => environment.expand(&variable.value),
+                    Some(Ok(Some(value))) => Expanded::plain(value),
+                    Some(Ok(None)) => continue,
+                    Some(Err(source)) => {
+                        Expanded { text: format!("$({})", variable.name), hidden: Some(source) }
+                    }
+                };
             environment.variables.insert(variable.name.clone(), value);
         }
         environment
+    }
+
+    /// Adds the variables of one `envFrom`.
+    fn add_set(&mut self, pod: PodFields<'_>, set: &EnvFromSource, maps: &ConfigMaps) {
+        if let Some(reference) = &set.config_map_ref {
+            match config_map_data(pod, reference, maps) {
+                Ok(data) => {
+                    for (key, value) in data.into_iter().flatten() {
+                        self.variables
+                            .insert(format!("{}{key}", set.prefix), Expanded::plain(value));
+                    }
+                }
+                Err(source) => self.hidden_sets.push((set.prefix.clone(), source)),
+            }
+        }
+        if let Some(secret) = &set.secret_ref {
+            self.hidden_sets.push((set.prefix.clone(), format!("Secret {}", secret.name)));
+        }
     }
 
     /// A variable that is set and not empty.
@@ -125,15 +134,22 @@ impl Environment {
         Expanded { text: text.into(), hidden }
     }
 
+    /// A variable's value. Where its source cannot be seen, the first such source is put in `hidden`.
     fn value(&self, name: &str, hidden: &mut Option<String>) -> Option<&str> {
         let value = self.variables.get(name);
-        let source = match value {
-            Some(value) => value.hidden.as_ref(),
-            None => (self.hidden_sets.iter())
-                .find_map(|(prefix, source)| name.starts_with(prefix).then_some(source)),
-        };
-        *hidden = hidden.take().or(source.cloned());
+        if hidden.is_none() {
+            *hidden = match value {
+                Some(value) => value.hidden.clone(),
+                None => self.hidden_set_of(name),
+            };
+        }
         value.map(|value| value.text.as_str())
+    }
+
+    /// The source of the first `envFrom` that cannot be seen and that may set this variable.
+    fn hidden_set_of(&self, name: &str) -> Option<String> {
+        let (_, source) = self.hidden_sets.iter().find(|(prefix, _)| name.starts_with(prefix))?;
+        Some(source.clone())
     }
 }
 
@@ -156,14 +172,15 @@ fn script_words(words: &[Expanded], environment: &Environment) -> Option<Vec<Exp
     Some(split.iter().flat_map(expand).collect())
 }
 
-/// The error names the source that cannot be seen.
-fn read<'a>(
+/// The value of a `valueFrom`, or `None` where it leaves the variable unset. The error names a
+/// source that cannot be seen.
+fn value_from<'a>(
     pod: PodFields<'a>,
     source: &EnvVarSource,
     maps: &'a ConfigMaps,
 ) -> Result<Option<&'a str>, String> {
     if let Some(reference) = &source.config_map_key_ref {
-        let data = data(pod, reference, maps)?;
+        let data = config_map_data(pod, reference, maps)?;
         return Ok(data.and_then(|data| data.get(&reference.key)).map(String::as_str));
     }
     if let Some(secret) = &source.secret_key_ref {
@@ -181,7 +198,8 @@ fn read<'a>(
     Ok(Some(value))
 }
 
-fn data<'a>(
+/// `None` for an optional ConfigMap that does not exist. The error names one that cannot be seen.
+fn config_map_data<'a>(
     pod: PodFields<'_>,
     reference: &KeySelector,
     maps: &'a ConfigMaps,

@@ -4,6 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Str;
 
+/// Whether a kind's objects live in namespaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Scope {
     Namespaced,
@@ -124,13 +125,14 @@ impl Kind {
     /// The path of the collection, in one namespace or in all.
     pub fn collection_path(&self, namespace: Option<&str>) -> String {
         let root = if self.group.is_empty() { "api" } else { "apis" };
-        let (api_version, plural) = (self.api_version(), &self.plural);
-        match namespace.filter(|_| self.scope == Scope::Namespaced) {
-            Some(namespace) => {
+        let api_version = self.api_version();
+        let plural = &self.plural;
+        match namespace {
+            Some(namespace) if self.scope == Scope::Namespaced => {
                 let namespace = utf8_percent_encode(namespace, SEGMENT);
                 format!("/{root}/{api_version}/namespaces/{namespace}/{plural}")
             }
-            None => format!("/{root}/{api_version}/{plural}"),
+            _ => format!("/{root}/{api_version}/{plural}"),
         }
     }
 

@@ -12,6 +12,7 @@ pub struct ListOptions {
     pub detail: ListContent,
 }
 
+/// How much of each object a list asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum ListContent {
     #[default]

@@ -39,9 +39,15 @@ pub fn drop_nulls(value: &mut serde_json::Value) {
     match value {
         serde_json::Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            for field in fields.values_mut() {
+                drop_nulls(field);
+            }
         }
-        serde_json::Value::Array(elements) => elements.iter_mut().for_each(drop_nulls),
+        serde_json::Value::Array(elements) => {
+            for element in elements {
+                drop_nulls(element);
+            }
+        }
         _ => {}
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, Str};
 
+/// The kind, namespace and name of an object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ObjectRef {
     pub kind: Str,
@@ -16,7 +17,7 @@ pub struct ObjectRef {
 impl ObjectRef {
     /// An empty namespace means a cluster-scoped object.
     pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
-        let namespace = (!namespace.is_empty()).then(|| namespace.into());
+        let namespace = if namespace.is_empty() { None } else { Some(namespace.into()) };
         Self { kind: kind.into(), namespace, name: name.into() }
     }
 

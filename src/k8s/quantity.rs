@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Quantity(i128);
 
+/// Text that is not a quantity.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 #[error("{0:?} is not a quantity, such as 2, 500m or 1.5Gi")]
 pub struct QuantityError(String);
@@ -36,31 +37,49 @@ impl FromStr for Quantity {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        milli(text.trim()).map(Self).ok_or_else(|| QuantityError(text.into()))
+        parse_milli(text.trim()).map(Self).ok_or_else(|| QuantityError(text.into()))
     }
 }
 
-fn milli(text: &str) -> Option<i128> {
+/// What a suffix multiplies a number by: a power of two, times a power of ten.
+struct Multiplier {
+    power_of_two: usize,
+    power_of_ten: i64,
+}
+
+impl Multiplier {
+    /// Reads a unit such as `Gi` or `m`, or an exponent such as `e3`.
+    fn parse(suffix: &str) -> Option<Self> {
+        if let Some(index) = BINARY.iter().position(|unit| *unit == suffix) {
+            return Some(Self { power_of_two: 10 * (index + 1), power_of_ten: 0 });
+        }
+        if let Some(index) = DECIMAL.iter().position(|unit| *unit == suffix) {
+            return Some(Self { power_of_two: 0, power_of_ten: 3 * index as i64 - 9 });
+        }
+        let exponent: i32 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
+        Some(Self { power_of_two: 0, power_of_ten: exponent.into() })
+    }
+}
+
+/// The quantity in thousandths, rounded away from zero.
+fn parse_milli(text: &str) -> Option<i128> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
-    let (number, suffix) = unsigned.split_at(end);
+    let suffix = unsigned
+        .trim_start_matches(|character: char| character.is_ascii_digit() || character == '.');
+    let number = &unsigned[..unsigned.len() - suffix.len()];
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     if whole.is_empty() && fraction.is_empty() {
         return None;
     }
-    let mut digits = whole.chars().chain(fraction.chars()).map(|digit| digit.to_digit(10));
-    let digits =
-        digits.try_fold(0u128, |sum, digit| sum.checked_mul(10)?.checked_add(digit?.into()))?;
-    let position = |units: &[&str]| units.iter().position(|unit| *unit == suffix);
-    let (twos, tens) = match (position(&BINARY), position(&DECIMAL)) {
-        (Some(index), _) => (10 * (index + 1), 0),
-        (_, Some(index)) => (0, 3 * index as i64 - 9),
-        _ => (0, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()),
-    };
-    let tens = tens + 3 - fraction.len() as i64;
-    let scale = 10u128.saturating_pow(tens.unsigned_abs().min(99) as u32);
-    let digits = digits.saturating_mul(1 << twos);
-    let size = if tens < 0 { digits.div_ceil(scale) } else { digits.saturating_mul(scale) };
+    let mut digits = 0u128;
+    for digit in whole.chars().chain(fraction.chars()) {
+        digits = digits.checked_mul(10)?.checked_add(digit.to_digit(10)?.into())?;
+    }
+    let multiplier = Multiplier::parse(suffix)?;
+    let digits = digits.saturating_mul(1 << multiplier.power_of_two);
+    let exponent = multiplier.power_of_ten + 3 - fraction.len() as i64;
+    let scale = 10u128.saturating_pow(exponent.unsigned_abs().min(99) as u32);
+    let size = if exponent < 0 { digits.div_ceil(scale) } else { digits.saturating_mul(scale) };
     // The API caps every quantity at the largest 64-bit integer.
     let size = size.min(i64::MAX as u128 * 1000) as i128;
     Some(if text.starts_with('-') { -size } else { size })

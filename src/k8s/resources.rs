@@ -44,17 +44,24 @@ const BUILT_IN: &[(&str, &str, &str)] = &[
     ),
 ];
 
+/// Whether a built-in resource lives in namespaces. `None` for any other resource.
 pub fn built_in_scope(group: &str, resource: &str) -> Option<Scope> {
-    let (_, namespaced, cluster) = BUILT_IN.iter().find(|(own, ..)| *own == group)?;
-    let holds = |list: &str| list.split_ascii_whitespace().any(|own| own == resource);
-    (holds(namespaced) || holds(cluster)).then(|| Scope::of(holds(namespaced)))
+    let (_, namespaced, cluster_scoped) = BUILT_IN.iter().find(|(name, ..)| *name == group)?;
+    if namespaced.split_ascii_whitespace().any(|name| name == resource) {
+        Some(Scope::Namespaced)
+    } else if cluster_scoped.split_ascii_whitespace().any(|name| name == resource) {
+        Some(Scope::Cluster)
+    } else {
+        None
+    }
 }
 
-/// Whether it is certain that the API group has no such resource. A custom group has a dot in it.
+/// Whether it is certain that the API group has no such resource.
 pub fn group_lacks(group: &str, resource: &str) -> bool {
-    let is_built_in = BUILT_IN.iter().any(|(own, ..)| *own == group);
-    let is_no_custom_group = is_built_in || !group.contains('.') || group.contains('/');
-    is_no_custom_group && group != "*" && built_in_scope(group, resource).is_none()
+    let is_built_in = BUILT_IN.iter().any(|(name, ..)| *name == group);
+    // The name of a custom resource's group has a dot, and no slash.
+    let may_be_custom = !is_built_in && group.contains('.') && !group.contains('/');
+    !may_be_custom && group != "*" && built_in_scope(group, resource).is_none()
 }
 
 /// The first group that has a built-in resource of this name.

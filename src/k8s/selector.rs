@@ -15,7 +15,7 @@ use super::{Str, StringMap};
 #[serde(from = "Wire")]
 pub struct Selector(pub Vec<Requirement>);
 
-/// Also the shape of a node selector's `matchExpressions`.
+/// One condition on a label. An entry of a node selector's `matchExpressions` has the same shape.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Requirement {
     pub key: Str,
@@ -24,6 +24,7 @@ pub struct Requirement {
     pub values: Vec<Str>,
 }
 
+/// How a [`Requirement`] compares a label with its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub enum Operator {
     In,
@@ -34,6 +35,7 @@ pub enum Operator {
     Lt,
 }
 
+/// A part of a selector that cannot be read.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 #[error("{0:?} is not a label requirement; write key=value, key!=value, key in (a,b), key or !key")]
 pub struct SelectorError(String);
@@ -130,7 +132,9 @@ fn requirement(text: &str) -> Option<Requirement> {
         Regex::new(&pattern).expect("the pattern is fixed")
     });
     let parts = GRAMMAR.captures(text)?;
-    let either = |a: &str, b: &str| parts.name(a).or(parts.name(b)).map(|part| part.as_str());
+    let either = |first: &str, second: &str| {
+        parts.name(first).or(parts.name(second)).map(|part| part.as_str())
+    };
     let values: Vec<Str> = either("one", "many")
         .map(|values| values.split(',').map(|value| value.trim().into()).collect())
         .unwrap_or_default();
@@ -157,7 +161,8 @@ impl fmt::Display for Selector {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (key, values) = (&self.key, self.values.join(","));
+        let key = &self.key;
+        let values = self.values.join(",");
         match (self.operator, self.values.len()) {
             (Operator::In, 1) => write!(f, "{key}={values}"),
             (Operator::NotIn, 1) => write!(f, "{key}!={values}"),
@@ -177,7 +182,8 @@ mod tests {
 
     #[test]
     fn a_selector_matches_as_the_server_does() {
-        let labels = StringMap::from_iter([("app", "web"), ("a.io/n", "7"), ("blank", "")]);
+        let labels: StringMap =
+            [("app", "web"), ("a.io/n", "7"), ("blank", "")].into_iter().collect();
         for (text, expected) in [
             ("", true),
             ("app=web", true),

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-/// Unlike `IgnoredAny`, it refuses too deep a nesting, half a surrogate pair and too large a number.
+/// Any JSON that would decode as a `Value`. Unlike `IgnoredAny`, this type refuses too deep a
+/// nesting, half a surrogate pair and too large a number.
 pub struct WellFormed;
 
 impl<'de> Deserialize<'de> for WellFormed {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{FieldPath, Kind, Meta, OwnerReference, PartialObjectMeta, Selector, Str};
 
-/// A kind whose shape is known.
+/// A kind that makes pods, and where it keeps their template.
 #[derive(Debug)]
 pub struct WorkloadKind {
     pub kind: Kind,
@@ -25,6 +25,7 @@ pub struct Workload<Spec> {
     pub status: Option<WorkloadStatus>,
 }
 
+/// The `spec` of a [`Workload`]: the fields of all those kinds together.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "Spec: Default + Deserialize<'de>")]
 pub struct WorkloadSpec<Spec> {
@@ -51,6 +52,7 @@ struct JobTemplate<Spec> {
     spec: WorkloadSpec<Spec>,
 }
 
+/// The pod that a workload makes.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PodTemplate<Spec> {
@@ -58,6 +60,7 @@ pub struct PodTemplate<Spec> {
     pub spec: Spec,
 }
 
+/// A Deployment's `strategy`, or the `updateStrategy` of a StatefulSet or DaemonSet.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Strategy {
@@ -65,6 +68,7 @@ pub struct Strategy {
     pub rolling_update: Option<RollingUpdate>,
 }
 
+/// The settings of the strategy `RollingUpdate`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RollingUpdate {
@@ -75,18 +79,21 @@ pub struct RollingUpdate {
     pub partition: u32,
 }
 
+/// How a StatefulSet numbers its pods.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Ordinals {
     pub start: u32,
 }
 
+/// An entry of a workload's `status.conditions`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct WorkloadCondition {
     pub reason: Str,
 }
 
+/// The `status` of a [`Workload`]: the fields of all those kinds together.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadStatus {
@@ -111,7 +118,7 @@ pub struct UncountedPods {
     pub failed: Vec<Str>,
 }
 
-/// Of a Deployment, StatefulSet or DaemonSet.
+/// How far a Deployment, StatefulSet or DaemonSet has come in replacing its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RolloutState {
     /// Its controller has not seen the latest change.
@@ -142,12 +149,16 @@ impl WorkloadKind {
     }
 
     pub fn of(kind: &Kind) -> Option<&'static Self> {
-        Self::ALL.iter().find(|own| own.kind.group == kind.group && own.kind.name == kind.name)
+        Self::ALL
+            .iter()
+            .find(|known| known.kind.group == kind.group && known.kind.name == kind.name)
     }
 
     /// Whether the owner is of one of these kinds. Any other owner of a workload is an operator.
     pub fn is_owner(owner: &OwnerReference) -> bool {
-        Self::ALL.iter().any(|own| own.kind.group == owner.group() && own.kind.name == owner.kind)
+        Self::ALL
+            .iter()
+            .any(|known| known.kind.group == owner.group() && known.kind.name == owner.kind)
     }
 
     /// Where the pod's `metadata` and `spec` are.
@@ -157,7 +168,7 @@ impl WorkloadKind {
 }
 
 impl<Spec> WorkloadSpec<Spec> {
-    /// For a CronJob, that of its Jobs.
+    /// The pod template. For a CronJob, it is the template of its Jobs.
     pub fn into_template(self) -> PodTemplate<Spec> {
         self.job_template.map_or(self.template, |job| job.spec.template)
     }
@@ -195,7 +206,7 @@ mod tests {
 
     #[test]
     fn each_kind_is_read_where_it_keeps_its_template() {
-        for kind in WorkloadKind::ALL.iter().filter(|it| it.kind != Kind::POD) {
+        for kind in WorkloadKind::ALL.iter().filter(|known| known.kind != Kind::POD) {
             let object = kind
                 .template
                 .iter()

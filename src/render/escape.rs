@@ -9,20 +9,26 @@ fn is_active(character: char) -> bool {
 
 /// Spells out every active character that `spared` does not list.
 pub fn escape_controls<'a>(text: &'a str, spared: &[char]) -> Cow<'a, str> {
-    let active = |character: char| is_active(character) && !spared.contains(&character);
-    // Reports run to many megabytes of plain ASCII, which a test with no branch passes soonest.
-    let spares_lines = spared.contains(&'\n');
-    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) | (spares_lines & (byte == b'\n'));
-    if text.bytes().fold(true, |all, byte| all & is_plain(byte)) || !text.contains(active) {
+    let needs_escape = |character: char| is_active(character) && !spared.contains(&character);
+    if is_plain_ascii(text, spared.contains(&'\n')) || !text.contains(needs_escape) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len() + 8);
     for character in text.chars() {
-        if active(character) {
+        if needs_escape(character) {
             shown.push_str(&format!("\\u{:04x}", u32::from(character)));
         } else {
             shown.push(character);
         }
     }
     shown.into()
+}
+
+/// Reports run to many megabytes of ASCII. This loop has no branch, so the compiler vectorizes it.
+fn is_plain_ascii(text: &str, allows_line_feeds: bool) -> bool {
+    let mut is_plain = true;
+    for byte in text.bytes() {
+        is_plain &= (b' '..=b'~').contains(&byte) | (allows_line_feeds & (byte == b'\n'));
+    }
+    is_plain
 }

@@ -19,7 +19,7 @@ struct JsonReport<'a> {
     ok: bool,
     findings: Vec<JsonFinding<'a>>,
     #[serde(flatten)]
-    own: Cow<'a, Map<String, Value>>,
+    subcommand_keys: Cow<'a, Map<String, Value>>,
 }
 
 #[derive(Serialize)]
@@ -29,7 +29,7 @@ struct JsonFinding<'a> {
     object: Option<&'a ObjectRef>,
     message: &'a str,
     hint: Option<String>,
-    #[serde(serialize_with = "objects")]
+    #[serde(serialize_with = "concealed_objects")]
     remediation: Vec<&'a ObjectFix>,
     related: &'a [ObjectRef],
     fields: Vec<JsonField<'a>>,
@@ -65,13 +65,13 @@ pub fn report(resolved: &ResolvedReport, print: impl FnMut(&str)) {
         schema_version: 1,
         command: report.command,
         ok: resolved.exit() == Exit::Ok,
-        findings: report.findings.iter().map(|it| finding(resolved, it)).collect(),
-        own: report.detail.json(),
+        findings: report.findings.iter().map(|finding| json_finding(resolved, finding)).collect(),
+        subcommand_keys: report.detail.json(),
     };
     in_parts(&json, print);
 }
 
-fn finding<'a>(resolved: &'a ResolvedReport, finding: &'a Finding) -> JsonFinding<'a> {
+fn json_finding<'a>(resolved: &'a ResolvedReport, finding: &'a Finding) -> JsonFinding<'a> {
     let fields = finding.fields.iter().map(|field| JsonField {
         object: &field.object,
         path: field.path.to_string(),
@@ -86,14 +86,22 @@ fn finding<'a>(resolved: &'a ResolvedReport, finding: &'a Finding) -> JsonFindin
         remediation: resolved.remediation.of(finding),
         related: &finding.related,
         fields: fields.collect(),
-        commands: finding.commands.iter().map(|it| it.line(&resolved.connection)).collect(),
+        commands: finding
+            .commands
+            .iter()
+            .map(|command| command.line(&resolved.connection))
+            .collect(),
         location: finding.location.as_ref(),
         context: finding.context.as_deref(),
         check: finding.check,
     }
 }
 
-fn objects<S: Serializer>(object_fixes: &[&ObjectFix], serializer: S) -> Result<S::Ok, S::Error> {
+/// The corrected objects, without the values of Secrets and variables.
+fn concealed_objects<S: Serializer>(
+    object_fixes: &[&ObjectFix],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer
         .collect_seq(object_fixes.iter().filter_map(|object_fix| object_fix.to_concealed_object()))
 }
@@ -127,7 +135,7 @@ impl<F: FnMut(&str)> Write for Parts<F> {
 
     fn flush(&mut self) -> io::Result<()> {
         let text = str::from_utf8(&self.pending).map_err(io::Error::other)?;
-        // An active character can only be inside a string, where its spelled form is an escape.
+        // A control character can only be inside a JSON string, where `\u001b` means the same.
         (self.print)(&escape_controls(text, &['\n']));
         self.pending.clear();
         Ok(())
@@ -140,7 +148,7 @@ mod tests {
 
     #[test]
     fn a_value_of_many_parts_reads_back_whole_and_holds_no_active_character() {
-        let names = Vec::from_iter((0..PART / 4).map(|number| format!("é€\u{202e}\"{number}😀")));
+        let names: Vec<_> = (0..PART / 4).map(|number| format!("é€\u{202e}\"{number}😀")).collect();
         let mut parts = Vec::new();
         in_parts(&names, |part| parts.push(part.to_owned()));
         let text = parts.concat();

@@ -11,9 +11,9 @@ use crate::report::{Finding, Severity};
 pub fn report(resolved: &ResolvedReport) -> String {
     let report = &resolved.report;
     let mut suite = TestSuite::new(report.command);
-    suite.add_test_cases(report.findings.iter().map(|finding| of_finding(resolved, finding)));
+    suite.add_test_cases(report.findings.iter().map(|finding| case_of_finding(resolved, finding)));
     suite.add_test_cases(
-        passes(resolved)
+        passed_subjects(resolved)
             .into_iter()
             .map(|subject| case(report.command, &subject.to_string(), TestCaseStatus::success())),
     );
@@ -42,13 +42,14 @@ fn case(class: &str, name: &str, status: TestCaseStatus) -> TestCase {
     case
 }
 
-fn of_finding(resolved: &ResolvedReport, finding: &Finding) -> TestCase {
+fn case_of_finding(resolved: &ResolvedReport, finding: &Finding) -> TestCase {
     let mut status = match finding.severity {
         _ if resolved.policy.fails(finding) => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Severity::Unknown => TestCaseStatus::skipped(),
         _ => TestCaseStatus::success(),
     };
-    let (id, explanation) = (finding.id.name, for_xml(&text::explanation(resolved, finding)));
+    let id = finding.id.name;
+    let explanation = for_xml(&text::explanation(resolved, finding));
     status.set_type(finding.severity.name());
     status.set_message(explanation.lines().next().unwrap_or_default());
     status.set_description(&explanation);
@@ -69,17 +70,21 @@ fn of_finding(resolved: &ResolvedReport, finding: &Finding) -> TestCase {
 
 /// The subjects that no finding concerns. A failure or an unknown that names no subject may concern
 /// any, and then there are none.
-fn passes(resolved: &ResolvedReport) -> Vec<&ObjectRef> {
+fn passed_subjects(resolved: &ResolvedReport) -> Vec<&ObjectRef> {
     let report = &resolved.report;
-    let subjects = FxHashSet::from_iter(&report.subjects);
+    if report.unfinished {
+        return Vec::new();
+    }
+    let subjects: FxHashSet<_> = report.subjects.iter().collect();
     let mut concerned = FxHashSet::default();
     for finding in &report.findings {
         let mut named = finding.object.iter().chain(&finding.related);
         concerned.extend(named.clone());
-        let is_doubt = resolved.policy.fails(finding) || finding.severity == Severity::Unknown;
-        if is_doubt && !named.any(|object| subjects.contains(object)) {
+        let rules_out_a_pass =
+            resolved.policy.fails(finding) || finding.severity == Severity::Unknown;
+        if rules_out_a_pass && !named.any(|object| subjects.contains(object)) {
             return Vec::new();
         }
     }
-    report.subjects.iter().filter(|it| !report.unfinished && !concerned.contains(it)).collect()
+    report.subjects.iter().filter(|subject| !concerned.contains(subject)).collect()
 }

@@ -27,7 +27,9 @@ pub fn report(resolved: &ResolvedReport) -> String {
     let mut shown = FxHashSet::default();
     for paragraph in paragraph::all(report) {
         blocks.extend(cause(resolved, &paragraph));
-        blocks.extend(paragraph.findings().flat_map(|it| fixes(resolved, it, &mut shown)));
+        for finding in paragraph.findings() {
+            blocks.extend(fixes(resolved, finding, &mut shown));
+        }
     }
     for advice in &report.epilogue {
         blocks.extend(markup(prose::of_advice(advice, &resolved.connection)));
@@ -35,20 +37,28 @@ pub fn report(resolved: &ResolvedReport) -> String {
     blocks.join("\n\n") + "\n"
 }
 
+/// The heading, the message and the hint of a paragraph.
 fn cause(resolved: &ResolvedReport, paragraph: &Paragraph<'_>) -> Vec<String> {
     let finding = paragraph.first;
-    let title = Some(paragraph.title()).filter(|it| !it.is_empty());
-    let title = title.map(|it| escape(&it) + " ").unwrap_or_default();
+    let mut title = escape(&paragraph.title());
+    if !title.is_empty() {
+        title.push(' ');
+    }
     let mut blocks = vec![format!("### {}: {title}`{}`", finding.severity.name(), finding.id.name)];
-    let location = finding.location.iter().filter(|_| paragraph.others.is_empty());
-    blocks.extend(location.map(|it| format!("In {}", escape(&it.to_string()))));
+    if let Some(location) = &finding.location
+        && paragraph.others.is_empty()
+    {
+        blocks.push(format!("In {}", escape(&location.to_string())));
+    }
     blocks.extend(prose(&finding.message));
-    blocks
-        .extend(paragraph.lists().iter().map(|(label, names)| escape(&format!("{label} {names}"))));
+    for list in paragraph.lists() {
+        blocks.push(escape(&format!("{} {}", list.label, list.names)));
+    }
     blocks.extend(markup(prose::of_advice(&paragraph.advice(), &resolved.connection)));
     blocks
 }
 
+/// `shown` holds the YAML that the report has printed so far, which is not printed again.
 fn fixes(
     resolved: &ResolvedReport,
     finding: &Finding,
@@ -56,11 +66,13 @@ fn fixes(
 ) -> Vec<String> {
     let mut blocks = Vec::new();
     for (fix, object_fix) in text::fixes_in_order(finding, &resolved.remediation) {
-        let (target, yaml) =
-            (escape(&object_fix.target.to_string()), print::yaml(&object_fix.excerpt(fix)));
-        match shown.insert(yaml.clone()) {
-            true => blocks.extend([format!("**Fix:** {target}"), fenced("yaml", &yaml)]),
-            false => blocks.push(format!("**Fix:** {target}, as above")),
+        let target = escape(&object_fix.target.to_string());
+        let yaml = print::yaml(&object_fix.excerpt(fix));
+        if shown.insert(yaml.clone()) {
+            blocks.push(format!("**Fix:** {target}"));
+            blocks.push(fenced("yaml", &yaml));
+        } else {
+            blocks.push(format!("**Fix:** {target}, as above"));
         }
         blocks.extend(object_fix.caveat().iter().flat_map(|caveat| prose(caveat)));
     }
@@ -72,27 +84,31 @@ fn prose(text: &str) -> Vec<String> {
 }
 
 fn markup(parts: Vec<Prose<'_>>) -> Vec<String> {
-    Vec::from_iter(parts.into_iter().map(|part| match part {
+    let block = |part: Prose<'_>| match part {
         Prose::Paragraph(text) => escape(text),
         Prose::List(items) => {
-            Vec::from_iter(items.iter().map(|it| format!("- {}", escape(it)))).join("\n")
+            let lines: Vec<_> = items.iter().map(|item| format!("- {}", escape(item))).collect();
+            lines.join("\n")
         }
         Prose::Verbatim(lines) => fenced("text", &lines),
         Prose::Commands(lines) => fenced("sh", &lines),
-    }))
+    };
+    parts.into_iter().map(block).collect()
 }
 
 fn table(table: &Table) -> String {
     let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     let header = table.header.iter().map(|title| escape(title)).collect();
     let mut lines = vec![row(header), row(vec!["---".into(); table.header.len()])];
-    lines.extend(table.rows.iter().map(|it| row(it.iter().map(|it| escape(&it.text)).collect())));
+    for cells in &table.rows {
+        lines.push(row(cells.iter().map(|cell| escape(&cell.text)).collect()));
+    }
     lines.join("\n")
 }
 
 /// The fence is longer than any run of backticks within it.
 fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
+    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", escape_controls(text.trim_end(), &['\n']))
 }
@@ -106,7 +122,8 @@ fn escape(text: &str) -> String {
             escaped.push('\\');
         }
         escaped.push(character);
-        // GitHub and GitLab find these even after a backslash. A word joiner has no width.
+        // GitHub and GitLab link `@name` and `#1` even after a backslash. A word joiner, which
+        // has no width, prevents that.
         if "@#".contains(character) {
             escaped.push_str("&#8288;");
         }

@@ -1,6 +1,7 @@
 //! A report as text, one module a format.
 
 mod escape;
+mod groups;
 pub mod html;
 pub mod json;
 pub mod junit;

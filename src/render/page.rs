@@ -1,6 +1,6 @@
 //! Lays out paragraphs, tables and trees for one width, with or without colour.
 
-use std::borrow::Cow;
+use std::slice;
 
 use console::{Style, measure_text_width as width_of};
 use textwrap::{Options, WordSeparator, WordSplitter};
@@ -12,7 +12,9 @@ use crate::report::{Block, Cell, Table, Tone, Tree};
 const WIDEST_PROSE: usize = 110;
 /// With less room than this beside the other columns, the last one goes on lines of its own.
 const NARROWEST_COLUMN: usize = 20;
+const COLUMN_GAP: usize = 2;
 
+/// Text that is being laid out for a terminal or a pipe.
 pub struct Page {
     text: String,
     width: Option<usize>,
@@ -49,7 +51,8 @@ impl Page {
         }
     }
 
-    /// Breaks at spaces only, so that names and flags can be copied.
+    /// Adds text whose first line is indented by `first`, and its other lines by `rest`. Lines
+    /// break at spaces only, so that names and flags can be copied.
     fn wrap(&mut self, first: &str, rest: &str, painted: &str) {
         let Some(width) = self.width else { return self.push(&format!("{first}{painted}")) };
         let options = Options::new(width.min(WIDEST_PROSE.max(width_of(rest) + 60)))
@@ -58,7 +61,9 @@ impl Page {
             .break_words(false)
             .word_separator(WordSeparator::AsciiSpace)
             .word_splitter(WordSplitter::NoHyphenation);
-        textwrap::wrap(painted, options).iter().for_each(|line| self.push(line));
+        for line in textwrap::wrap(painted, options) {
+            self.push(&line);
+        }
     }
 
     /// A line that is never wrapped.
@@ -114,50 +119,61 @@ impl Page {
 
     fn table(&mut self, table: &Table) {
         let header: Vec<_> = table.header.iter().map(|title| Tone::Dim.cell(title)).collect();
-        let rows = || std::iter::once(&header).chain(&table.rows).filter(|row| !row.is_empty());
-        let shown = |cell: &Cell| width_of(&escape_controls(&cell.text, &[]));
-        let columns = rows().map(Vec::len).max().unwrap_or_default();
-        let widths: Vec<usize> = (0..columns.saturating_sub(1))
-            .map(|column| rows().filter_map(|row| row.get(column)).map(shown).max().unwrap_or(0))
-            .collect();
-        let fixed: usize = widths.iter().map(|width| width + 2).sum();
-        let room = self.width.map_or(usize::MAX, |width| width.saturating_sub(fixed));
+        let rows: Vec<_> =
+            std::iter::once(&header).chain(&table.rows).filter(|row| !row.is_empty()).collect();
+        let widths = widths_of_leading_columns(&rows);
+        let indent: usize = widths.iter().map(|width| width + COLUMN_GAP).sum();
+        let room = self.width.map_or(usize::MAX, |width| width.saturating_sub(indent));
 
-        for row in rows() {
-            let mut start = String::new();
+        for row in rows {
+            let mut leading = String::new();
             for (cell, width) in row.iter().zip(&widths) {
-                start += &self.paint(cell.tone, &cell.text);
-                start += &" ".repeat(width + 2 - shown(cell));
+                leading += &self.paint(cell.tone, &cell.text);
+                leading += &" ".repeat(width + COLUMN_GAP - cell_width(cell));
             }
-            match row.get(widths.len()..).unwrap_or_default() {
-                [last] if shown(last) <= room => {
-                    self.push(&format!("{start}{}", self.paint(last.tone, &last.text)));
-                }
-                last @ [_] if room >= NARROWEST_COLUMN => {
-                    self.cells(&start, &" ".repeat(fixed), last);
-                }
-                last @ [_] => {
-                    self.push(&start);
-                    self.cells("    ", "    ", last);
-                }
-                _ => self.push(&start),
+            let Some(last) = row.get(widths.len()) else {
+                self.push(&leading);
+                continue;
+            };
+            if cell_width(last) <= room {
+                self.push(&format!("{leading}{}", self.paint(last.tone, &last.text)));
+            } else if room >= NARROWEST_COLUMN {
+                self.cells(&leading, &" ".repeat(indent), slice::from_ref(last));
+            } else {
+                self.push(&leading);
+                self.cells("    ", "    ", slice::from_ref(last));
             }
         }
     }
 
-    fn tree(&mut self, tree: &Tree, branch: &str, trunk: &str) {
-        let hanging: Cow<'_, str> = if tree.children.is_empty() {
-            format!("{trunk}  ").into()
-        } else {
-            format!("{trunk}│ ").into()
-        };
-        self.cells(branch, &hanging, &tree.label);
-        for (position, child) in tree.children.iter().enumerate() {
-            let last = position + 1 == tree.children.len();
-            let (twig, below) = if last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            self.tree(child, &format!("{trunk}{twig}"), &format!("{trunk}{below}"));
+    /// `first_prefix` precedes the tree's own label, and `prefix` each line after that.
+    fn tree(&mut self, tree: &Tree, first_prefix: &str, prefix: &str) {
+        let continuation = if tree.children.is_empty() { "  " } else { "│ " };
+        self.cells(first_prefix, &format!("{prefix}{continuation}"), &tree.label);
+        for (index, child) in tree.children.iter().enumerate() {
+            if index + 1 == tree.children.len() {
+                self.tree(child, &format!("{prefix}└─ "), &format!("{prefix}   "));
+            } else {
+                self.tree(child, &format!("{prefix}├─ "), &format!("{prefix}│  "));
+            }
         }
     }
+}
+
+/// The width of each column but the last, which takes what room is left.
+fn widths_of_leading_columns(rows: &[&Vec<Cell>]) -> Vec<usize> {
+    let columns = rows.iter().map(|row| row.len()).max().unwrap_or_default();
+    let mut widths = vec![0; columns.saturating_sub(1)];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row.iter()) {
+            *width = cell_width(cell).max(*width);
+        }
+    }
+    widths
+}
+
+fn cell_width(cell: &Cell) -> usize {
+    width_of(&escape_controls(&cell.text, &[]))
 }
 
 fn style(tone: Tone) -> Style {

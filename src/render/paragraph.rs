@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use super::groups::grouped;
 use crate::k8s::Str;
 use crate::report::{Advice, Connection, Finding, Layout, Report};
 use crate::words;
@@ -15,104 +16,133 @@ pub struct Paragraph<'a> {
     pub layout: Layout,
 }
 
-/// In the order of their first findings.
+/// One line of a paragraph, such as `nodes: a, b`.
+pub struct NameList {
+    pub label: String,
+    pub names: String,
+}
+
+/// The paragraphs of a report, in the order of their first findings.
 pub fn all(report: &Report) -> Vec<Paragraph<'_>> {
-    let (mut paragraphs, mut positions) = (Vec::<Paragraph<'_>>::new(), FxHashMap::default());
-    for finding in &report.findings {
+    if report.layout == Layout::EachFinding {
+        return report.findings.iter().map(|finding| Paragraph::alone(report, finding)).collect();
+    }
+    let by_cause = grouped(&report.findings, |&finding| {
         let Finding { id, severity, message, hint, object, .. } = finding;
-        let cause = (id.name, severity, message, hint, object.is_some());
-        let position = match report.layout {
-            Layout::EachFinding => paragraphs.len(),
-            Layout::ByCause => *positions.entry(cause).or_insert(paragraphs.len()),
-        };
-        match paragraphs.get_mut(position) {
-            Some(paragraph) => paragraph.others.push(finding),
-            None => paragraphs.push(Paragraph::of(report, finding)),
-        }
+        (id.name, severity, message, hint, object.is_some())
+    });
+    let mut paragraphs = Vec::new();
+    for (_, mut others) in by_cause {
+        let first = others.remove(0);
+        paragraphs.push(Paragraph { first, others, layout: report.layout });
     }
     paragraphs
 }
 
 impl<'a> Paragraph<'a> {
-    pub fn of(report: &Report, first: &'a Finding) -> Self {
-        Self { first, others: Vec::new(), layout: report.layout }
+    pub fn alone(report: &Report, finding: &'a Finding) -> Self {
+        Self { first: finding, others: Vec::new(), layout: report.layout }
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &'a Finding> {
         [self.first].into_iter().chain(self.others.iter().copied())
     }
 
-    /// The hint, and the commands of all its findings.
+    /// The hint that the findings share, and each of their commands once.
     pub fn advice(&self) -> Advice {
+        let mut advice = Advice::new(self.first.hint.clone().unwrap_or_default());
         let mut seen = FxHashSet::default();
-        let commands = self.findings().flat_map(|finding| &finding.commands);
-        let commands = commands.filter(|command| seen.insert(*command));
-        let text = self.first.hint.clone().unwrap_or_default();
-        Advice { text, commands: commands.cloned().collect() }
-    }
-
-    /// The hint, ending with the commands of all its findings.
-    pub fn hint(&self, connection: &Connection) -> Option<String> {
-        Some(self.advice().lines(connection)).filter(|lines| !lines.is_empty())
-    }
-
-    pub fn title(&self) -> String {
-        let count = self.others.len() + 1;
-        let kind = |finding: &'a Finding| finding.object.as_ref().map(|it| it.kind.as_str());
-        match kind(self.first) {
-            _ if count == 1 => self.first.title(),
-            None if self.first.context.is_some() => words::count(count, "context"),
-            None => String::new(),
-            Some(own)
-                if self.findings().all(|it| kind(it) == Some(own))
-                    && !own.ends_with(['s', 'y']) =>
-            {
-                words::count(count, own)
+        for command in self.findings().flat_map(|finding| &finding.commands) {
+            if seen.insert(command) {
+                advice.commands.push(command.clone());
             }
-            Some(_) => words::count(count, "object"),
+        }
+        advice
+    }
+
+    /// [`Self::advice`] as lines, if there is any.
+    pub fn hint(&self, connection: &Connection) -> Option<String> {
+        let lines = self.advice().lines(connection);
+        if lines.is_empty() { None } else { Some(lines) }
+    }
+
+    /// The one object, or how many objects or contexts there are.
+    pub fn title(&self) -> String {
+        if self.others.is_empty() {
+            return self.first.title();
+        }
+        let count = self.others.len() + 1;
+        let Some(first) = &self.first.object else {
+            if self.first.context.is_some() {
+                return words::count(count, "context");
+            }
+            return String::new();
+        };
+        let is_one_kind = self
+            .findings()
+            .all(|finding| finding.object.as_ref().is_some_and(|object| object.kind == first.kind));
+        let has_regular_plural = !first.kind.ends_with(['s', 'y']);
+        if is_one_kind && has_regular_plural {
+            words::count(count, &first.kind)
+        } else {
+            words::count(count, "object")
         }
     }
 
-    /// Labelled lines that name every object, and the nodes concerned.
-    pub fn lists(&self) -> Vec<(String, String)> {
+    /// The lines that name every object, and the nodes concerned.
+    pub fn lists(&self) -> Vec<NameList> {
         if self.layout == Layout::EachFinding {
             return Vec::new();
         }
         let mut by_context: BTreeMap<Option<&Str>, Vec<&Finding>> = BTreeMap::new();
-        self.findings().for_each(|it| by_context.entry(it.context.as_ref()).or_default().push(it));
+        for finding in self.findings() {
+            by_context.entry(finding.context.as_ref()).or_default().push(finding);
+        }
         let is_alone = self.others.is_empty();
-        if self.first.object.is_none() && !is_alone && self.first.context.is_some() {
-            let names = by_context.into_keys().flatten().map(Str::as_str);
-            return vec![("contexts:".into(), Vec::from_iter(names).join(", "))];
+        if !is_alone && self.first.object.is_none() && self.first.context.is_some() {
+            let contexts: Vec<_> = by_context.into_keys().flatten().map(Str::as_str).collect();
+            return vec![NameList { label: "contexts:".into(), names: contexts.join(", ") }];
         }
         let mut lists = Vec::new();
         for (context, findings) in by_context {
-            let place = context.filter(|_| !is_alone).map(|it| format!(" in {it}"));
-            let place = place.unwrap_or_default();
-            if !is_alone {
-                lists.push((format!("objects{place}:"), objects(&findings)));
-            }
-            let nodes = BTreeSet::from_iter(findings.iter().flat_map(|it| it.nodes()));
-            let nodes = match self.first.object {
-                Some(_) => Vec::from_iter(nodes.into_iter().map(Str::as_str)).join(", "),
-                // It may be true of every node, and is the fault of none.
-                None => words::list(nodes),
+            let in_context = match context {
+                Some(context) if !is_alone => format!(" in {context}"),
+                _ => String::new(),
             };
-            lists.push((format!("nodes{place}:"), nodes));
+            if !is_alone {
+                let label = format!("objects{in_context}:");
+                lists.push(NameList { label, names: object_names(&findings) });
+            }
+            let label = format!("nodes{in_context}:");
+            lists.push(NameList { label, names: self.node_names(&findings) });
         }
-        lists.retain(|(_, names)| !names.is_empty());
+        lists.retain(|list| !list.names.is_empty());
         lists
+    }
+
+    fn node_names(&self, findings: &[&Finding]) -> String {
+        let nodes: BTreeSet<_> = findings.iter().flat_map(|finding| finding.nodes()).collect();
+        // A finding with no object may hold for every node of the cluster, so its list is cut short.
+        if self.first.object.is_none() {
+            return words::list(nodes);
+        }
+        let names: Vec<_> = nodes.into_iter().map(Str::as_str).collect();
+        names.join(", ")
     }
 }
 
-/// `Deployment a/b, a/c (c.yaml:3); StatefulSet a/d`.
-fn objects(findings: &[&Finding]) -> String {
+/// Such as `Deployment a/b, a/c (c.yaml:3); StatefulSet a/d`.
+fn object_names(findings: &[&Finding]) -> String {
     let mut by_kind: BTreeMap<&Str, Vec<String>> = BTreeMap::new();
     for finding in findings {
         let Some(object) = &finding.object else { continue };
-        let location = finding.location.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
-        by_kind.entry(&object.kind).or_default().push(object.key() + &location);
+        let name = match &finding.location {
+            Some(location) => format!("{} ({location})", object.key()),
+            None => object.key(),
+        };
+        by_kind.entry(&object.kind).or_default().push(name);
     }
-    let kinds = by_kind.into_iter().map(|(kind, names)| format!("{kind} {}", names.join(", ")));
-    Vec::from_iter(kinds).join("; ")
+    let kinds: Vec<_> =
+        by_kind.into_iter().map(|(kind, names)| format!("{kind} {}", names.join(", "))).collect();
+    kinds.join("; ")
 }

@@ -3,14 +3,21 @@
 use crate::fix::{Action, ObjectFix, ResolvedReport};
 use crate::k8s::ObjectRef;
 
-/// Empty with nothing to patch.
+/// The patches as a YAML stream, which is empty where there is nothing to patch.
 pub fn patches(resolved: &ResolvedReport) -> String {
     let object_fixes = resolved.remediation.in_order().into_iter();
-    super::yaml::stream(&Vec::from_iter(object_fixes.filter_map(ObjectFix::patch)))
+    let patches: Vec<_> = object_fixes.filter_map(ObjectFix::patch).collect();
+    super::yaml::stream(&patches)
 }
 
-/// They have no patch: kustomize refuses one that matches no resource.
+/// The objects that the fixes create. kustomize refuses a patch that matches no resource, so these
+/// have none.
 pub fn new_objects(resolved: &ResolvedReport) -> Vec<&ObjectRef> {
-    let object_fixes = resolved.remediation.in_order().into_iter();
-    object_fixes.filter(|it| matches!(it.action, Action::Create(_))).map(|it| &it.target).collect()
+    let mut new_objects = Vec::new();
+    for object_fix in resolved.remediation.in_order() {
+        if matches!(object_fix.action, Action::Create(_)) {
+            new_objects.push(&object_fix.target);
+        }
+    }
+    new_objects
 }

@@ -9,6 +9,7 @@ use crate::manifest::print;
 use crate::report::{Connection, Exit, FieldRole, Finding, Fix, Layout, Report, Severity, Tone};
 use crate::words;
 
+/// Whether the text holds the fixes, or they are printed on another stream.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fixes {
     Shown,
@@ -17,15 +18,16 @@ pub enum Fixes {
 
 pub fn report(mut page: Page, resolved: &ResolvedReport, fixes: Fixes) -> String {
     let ResolvedReport { report, remediation, connection, .. } = resolved;
-    let doubts = report.count(Severity::Warning) + report.count(Severity::Unknown);
     let tone = match resolved.exit() {
-        Exit::Ok if doubts == 0 => Tone::Good,
-        Exit::Ok => Tone::Caution,
+        Exit::Ok if report.needs_attention() => Tone::Caution,
+        Exit::Ok => Tone::Good,
         _ => Tone::Bad,
     };
     page.heading(tone, resolved.verdict());
     page.prose("", &tally(report));
-    report.detail.body().iter().for_each(|block| page.block(block));
+    for block in report.detail.body().iter() {
+        page.block(block);
+    }
 
     let mut shown = FxHashSet::default();
     for paragraph in paragraph::all(report) {
@@ -45,7 +47,9 @@ pub fn report(mut page: Page, resolved: &ResolvedReport, fixes: Fixes) -> String
     }
     if !report.epilogue.is_empty() {
         page.gap();
-        report.epilogue.iter().for_each(|advice| page.prose("", &advice.lines(connection)));
+        for advice in &report.epilogue {
+            page.prose("", &advice.lines(connection));
+        }
     }
     page.finish()
 }
@@ -53,12 +57,13 @@ pub fn report(mut page: Page, resolved: &ResolvedReport, fixes: Fixes) -> String
 /// One finding without its heading, as plain text for another format to carry.
 pub(super) fn explanation(resolved: &ResolvedReport, finding: &Finding) -> String {
     let mut page = Page::new(None, false);
-    let paragraph = Paragraph::of(&resolved.report, finding);
+    let paragraph = Paragraph::alone(&resolved.report, finding);
     cause(&mut page, &paragraph, &resolved.connection);
     fix(&mut page, &paragraph, &resolved.remediation, &mut FxHashSet::default());
     caveats(&mut page, &paragraph, &resolved.remediation);
     let text = page.finish();
-    Vec::from_iter(text.lines().map(|line| line.strip_prefix("  ").unwrap_or(line))).join("\n")
+    let lines: Vec<_> = text.lines().map(|line| line.strip_prefix("  ").unwrap_or(line)).collect();
+    lines.join("\n")
 }
 
 /// A unified diff, after an empty line.
@@ -75,18 +80,22 @@ pub fn diff(mut page: Page, diff: &str) -> String {
     page.finish()
 }
 
-/// Keeps a verdict with unknowns from reading as a plain pass.
+/// How many findings there are of each severity. It follows the verdict, so that a run with
+/// unknowns does not read as a plain pass.
 pub(super) fn tally(report: &Report) -> String {
-    let parts = Severity::ALL.into_iter().filter_map(|severity| {
+    let mut parts = Vec::new();
+    for severity in Severity::ALL {
         let count = report.count(severity);
-        (count > 0).then(|| match severity {
+        if count == 0 {
+            continue;
+        }
+        parts.push(match severity {
             Severity::Error | Severity::Warning => words::count(count, severity.name()),
             Severity::Unknown => format!("{} that could not be made", words::count(count, "check")),
             Severity::Info => words::count(count, "note"),
-        })
-    });
-    let parts = words::list(parts);
-    if parts.is_empty() { parts } else { format!("{parts}.") }
+        });
+    }
+    if parts.is_empty() { String::new() } else { format!("{}.", words::list(parts)) }
 }
 
 fn heading(page: &mut Page, paragraph: &Paragraph<'_>) {
@@ -107,12 +116,14 @@ fn heading(page: &mut Page, paragraph: &Paragraph<'_>) {
 fn cause(page: &mut Page, paragraph: &Paragraph<'_>, connection: &Connection) {
     let finding = paragraph.first;
     page.prose("  ", &finding.message);
-    for (label, names) in paragraph.lists() {
-        page.labelled("  ", (&label, Tone::Plain), &names);
+    for list in paragraph.lists() {
+        page.labelled("  ", (&list.label, Tone::Plain), &list.names);
     }
     let at_fault = finding.fields.iter().filter(|field| field.role == FieldRole::AtFault);
     let mut locations: Vec<_> = at_fault.filter_map(|field| field.location.as_ref()).collect();
-    locations.extend(finding.location.iter().filter(|_| paragraph.layout == Layout::ByCause));
+    if paragraph.layout == Layout::ByCause {
+        locations.extend(&finding.location);
+    }
     locations.sort_by_key(|location| (&location.file, location.line));
     locations.dedup();
     if !locations.is_empty() && paragraph.others.is_empty() {
@@ -123,48 +134,63 @@ fn cause(page: &mut Page, paragraph: &Paragraph<'_>, connection: &Connection) {
     }
 }
 
-fn caveats(page: &mut Page, paragraph: &Paragraph<'_>, all: &Remediation) {
+/// Adds what the user must know before applying the fixes, such as that Helm owns the object.
+fn caveats(page: &mut Page, paragraph: &Paragraph<'_>, remediation: &Remediation) {
     let mut shown = FxHashSet::default();
-    let caveats = paragraph.findings().flat_map(|it| all.of(it)).filter_map(ObjectFix::caveat);
-    for caveat in caveats.filter(|it| paragraph.others.is_empty() || shown.insert(it.clone())) {
-        page.labelled("  ", ("note:", Tone::Plain), &caveat);
+    for finding in paragraph.findings() {
+        for caveat in remediation.of(finding).into_iter().filter_map(ObjectFix::caveat) {
+            if paragraph.others.is_empty() || shown.insert(caveat.clone()) {
+                page.labelled("  ", ("note:", Tone::Plain), &caveat);
+            }
+        }
     }
 }
 
+/// A finding's fixes, each with the object that it corrects, in the order of applying them.
 pub(super) fn fixes_in_order<'a>(
     finding: &'a Finding,
-    all: &'a Remediation,
+    remediation: &'a Remediation,
 ) -> Vec<(&'a Fix, &'a ObjectFix)> {
-    let mut fixes: Vec<_> =
-        finding.fixes.iter().filter_map(|fix| Some((fix, all.of_fix(finding, fix)?))).collect();
+    let mut fixes = Vec::new();
+    for fix in &finding.fixes {
+        if let Some(object_fix) = remediation.of_fix(finding, fix) {
+            fixes.push((fix, object_fix));
+        }
+    }
     fixes.sort_by_key(|(_, object_fix)| object_fix.sequence());
     fixes
 }
 
+/// Adds the YAML of a paragraph's fixes. `shown` holds what the report has printed so far, which is
+/// named and not printed again.
 fn fix(
     page: &mut Page,
     paragraph: &Paragraph<'_>,
-    all: &Remediation,
+    remediation: &Remediation,
     shown: &mut FxHashSet<String>,
 ) {
-    let (mut documents, mut repeated) = (Vec::new(), Vec::new());
+    let mut documents = Vec::new();
+    let mut repeated = Vec::new();
     let mut in_paragraph = FxHashSet::default();
-    for (fix, object_fix) in paragraph.findings().flat_map(|it| fixes_in_order(it, all)) {
-        let document = print::yaml(&object_fix.excerpt(fix));
-        if shown.insert(document.clone()) {
-            in_paragraph.insert(document.clone());
-            documents.push(document);
-        } else if paragraph.others.is_empty() || !in_paragraph.contains(&document) {
-            repeated.push(&object_fix.target);
+    for finding in paragraph.findings() {
+        for (fix, object_fix) in fixes_in_order(finding, remediation) {
+            let document = print::yaml(&object_fix.excerpt(fix));
+            if shown.insert(document.clone()) {
+                in_paragraph.insert(document.clone());
+                documents.push(document);
+            } else if paragraph.others.is_empty() || !in_paragraph.contains(&document) {
+                repeated.push(&object_fix.target);
+            }
         }
     }
-    if !documents.is_empty() || !repeated.is_empty() {
-        let above = match (repeated.is_empty(), documents.is_empty()) {
-            (true, _) => String::new(),
-            (false, true) => format!("{}, as above", words::list(repeated)),
-            (false, false) => format!("{}, as above, and", words::list(repeated)),
-        };
-        page.labelled("  ", ("fix:", Tone::Good), &above);
+    let as_above = match (repeated.is_empty(), documents.is_empty()) {
+        (true, true) => return,
+        (true, false) => String::new(),
+        (false, true) => format!("{}, as above", words::list(repeated)),
+        (false, false) => format!("{}, as above, and", words::list(repeated)),
+    };
+    page.labelled("  ", ("fix:", Tone::Good), &as_above);
+    for line in documents.join("---\n").lines() {
+        page.verbatim("    ", Tone::Plain, line);
     }
-    documents.join("---\n").lines().for_each(|line| page.verbatim("    ", Tone::Plain, line));
 }

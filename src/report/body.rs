@@ -1,5 +1,6 @@
 //! What a report shows besides its findings, as data that `ui` lays out.
 
+/// One part of what a report shows between its verdict and its findings.
 #[derive(Clone, Debug)]
 pub enum Block {
     Paragraph(String),
@@ -7,12 +8,14 @@ pub enum Block {
     Tree(Tree),
 }
 
+/// Rows of cells under a header.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     pub header: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
 }
 
+/// A line, and the lines that are indented below it.
 #[derive(Clone, Debug)]
 pub struct Tree {
     /// The parts of one line, joined by spaces.
@@ -20,13 +23,14 @@ pub struct Tree {
     pub children: Vec<Tree>,
 }
 
+/// A piece of text in one colour.
 #[derive(Clone, Debug)]
 pub struct Cell {
     pub text: String,
     pub tone: Tone,
 }
 
-/// Colour on a terminal. The text must say the same without it.
+/// The colour of text on a terminal. The words must say the same where there is no colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
     Plain,

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use crate::words;
 
+/// A command that a hint suggests. Its words are quoted only when it is printed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Command {
     /// `kubectl` and these arguments.
@@ -14,6 +15,7 @@ pub enum Command {
     Rerun(Vec<Arg>),
 }
 
+/// One argument of a [`Command`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Arg {
     /// Reaches the program as one argument, whatever it holds.
@@ -80,21 +82,20 @@ impl Command {
 
     /// One line for a shell, aimed at the cluster that this run judged.
     pub fn line(&self, connection: &Connection) -> String {
-        fn quoted(words: &[String]) -> Vec<Cow<'_, str>> {
-            words.iter().map(|word| words::shell(word)).collect()
-        }
-        let (program, mut line, args) = match self {
-            Self::Kubectl(args) => ("kubectl", Vec::new(), args),
-            Self::Safeops(args) => ("kubectl safeops", Vec::new(), args),
-            Self::Rerun(args) => ("kubectl safeops", quoted(&connection.arguments), args),
+        let (program, args) = match self {
+            Self::Kubectl(args) => ("kubectl", args),
+            Self::Safeops(args) | Self::Rerun(args) => ("kubectl safeops", args),
         };
+        let mut line = vec![Cow::from(program)];
+        if matches!(self, Self::Rerun(_)) {
+            line.extend(connection.arguments.iter().map(|word| words::shell(word)));
+        }
         let args = args.iter().map(|arg| match arg {
             Arg::Word(word) => words::shell(word),
             Arg::Placeholder(name) => Cow::from(*name),
         });
         add_options(&mut line, args);
-        add_options(&mut line, quoted(&connection.flags));
-        line.insert(0, program.into());
+        add_options(&mut line, connection.flags.iter().map(|flag| words::shell(flag)));
         line.join(" ")
     }
 }
@@ -117,9 +118,14 @@ impl Advice {
 
     /// The text, then each command on a line of its own, after two spaces.
     pub fn lines(&self, connection: &Connection) -> String {
-        let text = (!self.text.is_empty()).then(|| self.text.clone());
-        let commands = self.commands.iter().map(|it| format!("  {}", it.line(connection)));
-        Vec::from_iter(text.into_iter().chain(commands)).join("\n")
+        let mut lines = Vec::new();
+        if !self.text.is_empty() {
+            lines.push(self.text.clone());
+        }
+        for command in &self.commands {
+            lines.push(format!("  {}", command.line(connection)));
+        }
+        lines.join("\n")
     }
 }
 

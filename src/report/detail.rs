@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 
 use super::Block;
 
-/// Each format asks for the half that it shows, so a large half can be built on demand.
+/// What a subcommand reports besides its findings. A format asks only for the form that it prints,
+/// so the other form of a large report is never built.
 pub trait Detail: Debug {
     /// What the text shows between the verdict and the findings.
     fn body(&self) -> Cow<'_, [Block]>;
@@ -15,7 +16,7 @@ pub trait Detail: Debug {
     fn json(&self) -> Cow<'_, Map<String, Value>>;
 }
 
-/// A [`Detail`] with both halves at hand.
+/// A [`Detail`] whose text and JSON are both built in advance.
 #[derive(Clone, Debug, Default)]
 pub struct PlainDetail {
     pub body: Vec<Block>,

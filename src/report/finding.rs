@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Advice, Command, Connection, Fix};
 use crate::k8s::{FieldPath, Kind, Location, ObjectRef, Str};
 
-/// Ordered worst first.
+/// How much a finding matters. The worst sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -40,6 +40,7 @@ macro_rules! findings {
 }
 pub(crate) use findings;
 
+/// One cause of trouble, however many pods it touches, and what to do about it.
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub id: &'static FindingId,
@@ -51,23 +52,23 @@ pub struct Finding {
     pub cause: Option<String>,
     /// The next step. A line that starts with two spaces is never wrapped.
     pub hint: Option<String>,
-    /// They follow the hint.
+    /// Commands that are printed after the hint.
     pub commands: Vec<Command>,
     pub fixes: Vec<Fix>,
-    /// It takes the place of `fixes` where `--allow` names it.
+    /// A fix that takes the place of `fixes` where `--allow` names it.
     pub risky_fix: Option<Box<RiskyFix>>,
-    /// All else that it concerns. Only the message shortens a list.
+    /// Every other object that the finding concerns, even those that the message has no room for.
     pub related: Vec<ObjectRef>,
     pub fields: Vec<FieldRef>,
     /// Where to look first. [`crate::fix::locate`] fills it in.
     pub location: Option<Location>,
-    /// Its object's annotation accepts it, as `--allow` would.
+    /// Whether an annotation on the object accepts the finding, as `--allow` would.
     pub is_accepted: bool,
     /// The kubeconfig context that it was found in, where a report covers several.
     pub context: Option<Str>,
     /// The check that found it, where a report covers several.
     pub check: Option<&'static str>,
-    /// The command cannot go on past it, so nothing accepts it.
+    /// Whether the subcommand cannot go on past this finding, so that `--allow` does not accept it.
     pub is_final: bool,
     /// Findings that would only repeat this one. They are reported once it is accepted.
     pub consequences: Vec<Finding>,
@@ -93,11 +94,12 @@ pub struct FieldRef {
     pub role: FieldRole,
 }
 
+/// Why a finding points at a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldRole {
-    /// The rule named it.
+    /// The rule named this field as the cause.
     AtFault,
-    /// The rule named none, and a fix edits this one.
+    /// The rule named no field, and its fix edits this one.
     Edited,
 }
 
@@ -214,14 +216,17 @@ impl Finding {
 
     /// The nodes among the related objects.
     pub fn nodes(&self) -> impl Iterator<Item = &Str> {
-        self.related.iter().filter(|it| it.kind == Kind::NODE.name).map(|it| &it.name)
+        self.related.iter().filter(|object| object.kind == Kind::NODE.name).map(|node| &node.name)
     }
 
-    /// Its object and its context, as far as it has them.
+    /// The finding's object and context, as far as it has them.
     pub fn title(&self) -> String {
-        let object = self.object.iter().map(ToString::to_string);
-        let context = self.context.iter().map(|name| format!("in context {name}"));
-        Vec::from_iter(object.chain(context)).join(" ")
+        match (&self.object, &self.context) {
+            (Some(object), Some(context)) => format!("{object} in context {context}"),
+            (Some(object), None) => object.to_string(),
+            (None, Some(context)) => format!("in context {context}"),
+            (None, None) => String::new(),
+        }
     }
 
     /// The hint and the commands.
@@ -238,8 +243,8 @@ impl Finding {
 impl Command {
     /// This run again, accepting these findings on one object, or with `None` on any.
     pub fn allow(ids: &[&FindingId], object: Option<&ObjectRef>) -> Self {
-        let object = object.map(|it| format!("={}", it.key())).unwrap_or_default();
-        let allowances = Vec::from_iter(ids.iter().map(|id| format!("{}{object}", id.name)));
+        let object = object.map(|object| format!("={}", object.key())).unwrap_or_default();
+        let allowances: Vec<_> = ids.iter().map(|id| format!("{}{object}", id.name)).collect();
         Self::rerun(["--allow", &allowances.join(",")])
     }
 }
@@ -247,16 +252,21 @@ impl Command {
 impl fmt::Display for Allowance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.id.name)?;
-        self.object.as_ref().map_or(Ok(()), |object| write!(f, "={object}"))
+        if let Some(object) = &self.object {
+            write!(f, "={object}")?;
+        }
+        Ok(())
     }
 }
 
 impl Allowance {
     pub(super) fn covers(&self, id: &FindingId, object: Option<&ObjectRef>) -> bool {
-        self.id.name == id.name
-            && self
-                .object
-                .as_ref()
-                .is_none_or(|key| object.is_some_and(|object| object.key() == *key))
+        if self.id.name != id.name {
+            return false;
+        }
+        match &self.object {
+            Some(key) => object.is_some_and(|object| object.key() == *key),
+            None => true,
+        }
     }
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::k8s::{FieldPath, Kind, Meta, Segment, Str};
 
+/// What must be created or changed for a finding to go away.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fix {
     /// A whole object of our own making, such as a Role.
@@ -12,6 +13,7 @@ pub enum Fix {
     Change(Change),
 }
 
+/// The edits to one existing object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
     pub kind: Kind,
@@ -23,6 +25,7 @@ pub struct Change {
     pub sequence: Sequence,
 }
 
+/// When a [`Change`] is made, relative to the other fixes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sequence {
     /// Printed ahead of all else. `--apply` awaits this workload's rollout before it goes on.
@@ -30,6 +33,7 @@ pub enum Sequence {
     Any,
 }
 
+/// A new value for one field.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
     pub path: FieldPath,
@@ -69,7 +73,7 @@ pub fn edit(object: &mut Value, edits: &[Edit]) {
             *field = value.clone();
         }
     }
-    // Elements go last, so that every index means what it meant in the original.
+    // List elements are removed last, so that each edit above finds its element at the old index.
     for Edit { path, .. } in edits.iter().filter(|edit| edit.value.is_null()) {
         if let Some((Segment::Index(_) | Segment::Named { .. }, list)) = path.0.split_last()
             && list.iter().try_fold(&*object, |value, step| step.get(value)).is_some()
@@ -80,6 +84,7 @@ pub fn edit(object: &mut Value, edits: &[Edit]) {
     }
 }
 
+/// The value that one step of a path leads to. A missing key or named element is created.
 fn descend<'a>(value: &'a mut Value, step: &Segment) -> Option<&'a mut Value> {
     match step {
         Segment::Key(key) => {

@@ -5,6 +5,7 @@ mod command;
 mod detail;
 mod finding;
 mod fix;
+mod overview;
 
 use std::rc::Rc;
 
@@ -15,7 +16,9 @@ pub use detail::{Detail, PlainDetail};
 pub(crate) use finding::findings;
 pub use finding::{Allowance, FieldRef, FieldRole, Finding, FindingId, RiskyFix, Severity};
 pub use fix::{Change, Edit, Fix, Sequence, edit};
+pub use overview::{CheckRun, Drainability, NodeVerdict};
 
+/// The exit status of the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Ok = 0,
@@ -25,15 +28,20 @@ pub enum Exit {
     Interrupted = 130,
 }
 
+/// Everything that one run of a subcommand found.
 #[derive(Clone, Debug)]
 pub struct Report {
     pub command: &'static str,
-    /// The first line of the text, chosen once `--allow` and `--strict` have had their say.
+    /// The first line of the text, which is chosen after `--allow` and `--strict` are applied.
     pub verdict: Conclusion,
     /// The kubeconfig context that was judged.
     pub context: Option<Str>,
     /// What was judged, with or without a finding.
     pub subjects: Vec<ObjectRef>,
+    /// Whether each node could be drained, where each was judged alone.
+    pub nodes: Vec<NodeVerdict>,
+    /// The checks that `audit` ran or left out.
+    pub checks: Vec<CheckRun>,
     pub detail: Rc<dyn Detail>,
     pub findings: Vec<Finding>,
     /// The last words of the text.
@@ -55,6 +63,7 @@ pub enum Layout {
     ByCause,
 }
 
+/// The first line of a report, for a run that passes and for one that fails.
 #[derive(Clone, Debug)]
 pub struct Conclusion {
     pub ok: String,
@@ -68,6 +77,8 @@ impl Report {
             verdict: Conclusion { ok: ok.into(), failed: failed.into() },
             context: None,
             subjects: Vec::new(),
+            nodes: Vec::new(),
+            checks: Vec::new(),
             detail: Rc::new(PlainDetail::default()),
             findings: Vec::new(),
             epilogue: Vec::new(),
@@ -86,7 +97,11 @@ impl Report {
         if self.findings.iter().any(|finding| finding.is_final) {
             return;
         }
-        self.findings.iter_mut().for_each(|it| it.severity = it.severity.max(Severity::Warning));
+        for finding in &mut self.findings {
+            if finding.severity == Severity::Error {
+                finding.severity = Severity::Warning;
+            }
+        }
         self.verdict = Conclusion { ok: verdict.into(), failed: verdict.into() };
     }
 
@@ -110,6 +125,11 @@ impl Report {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }
 
+    /// Whether a run that passes still has a warning, or a check that could not be made.
+    pub fn needs_attention(&self) -> bool {
+        self.count(Severity::Warning) + self.count(Severity::Unknown) > 0
+    }
+
     pub fn exit(&self, policy: &FailurePolicy) -> Exit {
         if self.unfinished || self.findings.iter().any(|finding| policy.fails(finding)) {
             Exit::Failed
@@ -119,7 +139,7 @@ impl Report {
     }
 }
 
-/// `--allow` and `--strict`.
+/// Which findings fail a run, as `--allow` and `--strict` say.
 #[derive(Clone, Debug, Default)]
 pub struct FailurePolicy {
     pub allow: Vec<Allowance>,
@@ -131,7 +151,7 @@ impl FailurePolicy {
         self.allow.iter().any(|allowance| allowance.covers(id, object))
     }
 
-    /// By `--allow`, or by its object's annotation.
+    /// Whether `--allow`, or an annotation on its object, accepts the finding.
     pub fn accepts(&self, finding: &Finding) -> bool {
         !finding.is_final
             && (finding.is_accepted || self.allows(finding.id, finding.object.as_ref()))

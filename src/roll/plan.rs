@@ -18,7 +18,7 @@ use crate::drain::preflight::together::EachAlone;
 use crate::drain::preflight::{self, Gathered, Preflight};
 use crate::drain::snapshot::Service;
 use crate::k8s::{Kind, ListOptions, ObjectRef, Str};
-use crate::report::{Finding, Report, Severity};
+use crate::report::{Finding, Severity};
 use crate::words;
 
 /// The nodes to roll, by their group, by whether they are in service, and by whether they have a
@@ -41,7 +41,8 @@ pub async fn make(source: &Source, pool: &Pool, options: &Options) -> Result<Pla
     drain.nodes_at_once = pool.width(options);
     let (mut cluster, nodes) = match preflight::gather(source, &drain).await? {
         Gathered::Snapshot(cluster, nodes) => (cluster, nodes),
-        Gathered::Forbidden(Report { findings, .. }) => {
+        Gathered::Forbidden(report) => {
+            let findings = report.findings;
             return Ok(Plan { findings, is_refused: true, ..Plan::default() });
         }
     };

@@ -21,16 +21,18 @@ use crate::report::{Block, Tone};
 pub use progress::{ProgressDisplay, Row};
 pub use prompt::Interrupted;
 
+/// A handle on stdout, stderr and the terminal. Its clones share one display and one prompt.
 #[derive(Clone)]
 pub struct Ui(Arc<Shared>);
 
 struct Shared {
     verbose: bool,
     bars: Mutex<Option<MultiProgress>>,
-    prompt: Mutex<Option<prompt::Saved>>,
+    prompt: Mutex<Option<prompt::SavedMode>>,
     lost_output: AtomicBool,
 }
 
+/// One of the process's two output streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
     Stdout,
@@ -47,10 +49,13 @@ impl Stream {
 
     /// An empty page that suits the stream. In a pipe it has no colour and wraps nothing.
     fn page(self) -> Page {
+        if !self.is_terminal() {
+            return Page::new(None, false);
+        }
         let term = if self == Self::Stdout { Term::stdout() } else { Term::stderr() };
-        let width = self.is_terminal().then(|| usize::from(term.size().1));
+        let (_, width) = term.size();
         let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Page::new(width, width.is_some() && !no_colour && term.features().colors_supported())
+        Page::new(Some(width.into()), !no_colour && term.features().colors_supported())
     }
 }
 
@@ -60,8 +65,12 @@ fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 
 impl Ui {
     pub fn detect(verbose: bool) -> Self {
-        let (bars, prompt, lost_output) = Default::default();
-        Self(Arc::new(Shared { verbose, bars, prompt, lost_output }))
+        Self(Arc::new(Shared {
+            verbose,
+            bars: Mutex::default(),
+            prompt: Mutex::default(),
+            lost_output: AtomicBool::new(false),
+        }))
     }
 
     /// Whether there is someone to ask.
@@ -113,7 +122,9 @@ impl Ui {
     /// Paragraphs, tables and trees outside a report.
     pub fn blocks(&self, stream: Stream, blocks: &[Block]) {
         let mut page = stream.page();
-        blocks.iter().for_each(|block| page.block(block));
+        for block in blocks {
+            page.block(block);
+        }
         self.write(stream, &page.finish());
     }
 
@@ -150,7 +161,7 @@ impl Ui {
 
     /// Leaves the terminal as it was found, even in the middle of a prompt or a display.
     pub fn restore(&self) {
-        self.clear_board();
+        self.clear_progress();
         self.end_prompt();
     }
 
@@ -162,8 +173,11 @@ impl Ui {
             }
             Stream::Stderr => std::io::stderr().write_all(text.as_bytes()),
         };
-        let bars = locked(&self.0.bars).clone().filter(|_| stream.is_terminal());
-        let written = bars.map_or_else(write, |bars| bars.suspend(write));
+        let bars = locked(&self.0.bars).clone();
+        let written = match bars {
+            Some(bars) if stream.is_terminal() => bars.suspend(write),
+            _ => write(),
+        };
         if let Err(error) = written
             && stream == Stream::Stdout
             && error.kind() != ErrorKind::BrokenPipe

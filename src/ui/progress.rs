@@ -10,12 +10,14 @@ use crate::report::Tone;
 
 const BAR_WIDTH: usize = 10;
 
-/// Erased when dropped. Lines written through [`Ui`] meanwhile appear above it.
+/// Rows of progress bars, which are erased when this is dropped. Lines written through [`Ui`]
+/// meanwhile appear above them.
 pub struct ProgressDisplay {
     ui: Ui,
     bars: Vec<ProgressBar>,
 }
 
+/// One line of a [`ProgressDisplay`].
 #[derive(Clone, Debug)]
 pub struct Row {
     pub label: String,
@@ -33,7 +35,7 @@ impl Ui {
         ProgressDisplay { ui: self.clone(), bars: Vec::new() }
     }
 
-    pub(super) fn clear_board(&self) {
+    pub(super) fn clear_progress(&self) {
         if let Some(bars) = locked(&self.0.bars).take() {
             let _ = bars.clear();
             bars.set_draw_target(ProgressDrawTarget::hidden());
@@ -47,24 +49,13 @@ impl ProgressDisplay {
         let Some(multi) = locked(&self.ui.0.bars).clone() else { return };
         let (height, width) = Term::stderr().size();
         let rows = fit(rows, usize::from(height).saturating_sub(2).max(2));
-
-        for bar in self.bars.drain(rows.len().min(self.bars.len())..) {
-            multi.remove(&bar);
-        }
-        while self.bars.len() < rows.len() {
-            let bar = multi.add(ProgressBar::no_length().with_style(style("")));
-            // Draws are rate-limited, so one bar keeps redrawing them all.
-            if self.bars.is_empty() {
-                bar.enable_steady_tick(Duration::from_millis(100));
-            }
-            self.bars.push(bar);
-        }
+        self.resize(&multi, rows.len());
 
         let page = Stream::Stderr.page();
-        let widest = |of: fn(&Row) -> usize| rows.iter().map(of).max().unwrap_or(0);
-        let label_width = widest(|row| measure_text_width(&escape_controls(&row.label, &[])));
-        let label_width = label_width.min(usize::from(width) * 2 / 5);
-        let digits = widest(|row| row.total).to_string().len();
+        let label_widths =
+            rows.iter().map(|row| measure_text_width(&escape_controls(&row.label, &[])));
+        let label_width = label_widths.max().unwrap_or(0).min(usize::from(width) * 2 / 5);
+        let digits = rows.iter().map(|row| row.total).max().unwrap_or(0).to_string().len();
         let counted = style(&format!(
             "{{prefix}} {{bar:{BAR_WIDTH}}} {{pos:>{digits}}}/{{len:{digits}}} {{wide_msg}}"
         ));
@@ -83,11 +74,26 @@ impl ProgressDisplay {
             bar.set_message(page.paint(row.tone, &truncate_str(&note, room, "…")));
         }
     }
+
+    /// Adds or removes bars until there are `count`.
+    fn resize(&mut self, multi: &MultiProgress, count: usize) {
+        for bar in self.bars.drain(count.min(self.bars.len())..) {
+            multi.remove(&bar);
+        }
+        while self.bars.len() < count {
+            let bar = multi.add(ProgressBar::no_length().with_style(style("")));
+            // indicatif drops draws that come too fast, so the first bar's tick redraws them all.
+            if self.bars.is_empty() {
+                bar.enable_steady_tick(Duration::from_millis(100));
+            }
+            self.bars.push(bar);
+        }
+    }
 }
 
 impl Drop for ProgressDisplay {
     fn drop(&mut self) {
-        self.ui.clear_board();
+        self.ui.clear_progress();
     }
 }
 

@@ -5,12 +5,13 @@ use dialoguer::{Confirm, Select};
 
 use super::{Ui, escape_controls, locked};
 
+/// The user pressed Ctrl-C, or the terminal went away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("interrupted")]
 pub struct Interrupted;
 
 /// The terminal's mode before a prompt, which a signal would otherwise leave raw.
-pub(super) struct Saved {
+pub(super) struct SavedMode {
     #[cfg(unix)]
     mode: Option<rustix::termios::Termios>,
 }
@@ -50,7 +51,7 @@ impl Ui {
         if !self.is_interactive() {
             return Ok(None);
         }
-        *locked(&self.0.prompt) = Some(Saved {
+        *locked(&self.0.prompt) = Some(SavedMode {
             #[cfg(unix)]
             mode: rustix::termios::tcgetattr(std::io::stdin()).ok(),
         });

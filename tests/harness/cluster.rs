@@ -41,7 +41,8 @@ fn recorders_see_an_outage_that_is_already_over() {
     scope.nodes(["a"]);
     scope.run(scope.deployment("web", 1));
     scope.run(scope.service("web"));
-    let (pods, slices) = (scope.record("Pod"), scope.record("EndpointSlice"));
+    let pods = scope.record("Pod");
+    let slices = scope.record("EndpointSlice");
     assert_eq!((pods.least_ready("web"), slices.least_ready("web")), (1, 1));
 
     scope.behave(Behaviour::never_ready());
@@ -120,8 +121,11 @@ fn the_taint_of_a_cordon_does_not_come_back_after_the_uncordon() {
     }
 
     let events = nodes.events();
-    let specs = events.iter().filter(|it| name_of(&it.object) == a).map(|it| &it.object["spec"]);
-    let mut tainted = Vec::from_iter(specs.map(|spec| spec["taints"][0].is_object()));
+    let specs = events
+        .iter()
+        .filter(|event| name_of(&event.object) == a)
+        .map(|event| &event.object["spec"]);
+    let mut tainted: Vec<_> = specs.map(|spec| spec["taints"][0].is_object()).collect();
     tainted.dedup();
-    assert_eq!(tainted.iter().filter(|&&it| it).count(), 100);
+    assert_eq!(tainted.iter().filter(|&&is_tainted| is_tainted).count(), 100);
 }

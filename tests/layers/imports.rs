@@ -7,6 +7,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 /// From the crate's root, such as `["drain", "plan"]`.
 pub type Path = Vec<String>;
 
+/// What a path in the source leads to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Target {
     /// The module that defines the item, whichever one re-exports it.
@@ -24,12 +25,14 @@ struct Module {
     children: Vec<String>,
 }
 
+/// Every module of a crate, by its path.
 pub struct Crate(BTreeMap<Path, Module>);
 
 impl Crate {
     /// `read` takes a file's path below `src`.
     pub fn read(read: &dyn Fn(&str) -> Option<String>) -> Self {
-        let (mut modules, mut pending) = (BTreeMap::new(), vec![Path::new()]);
+        let mut modules = BTreeMap::new();
+        let mut pending = vec![Path::new()];
         while let Some(path) = pending.pop() {
             let stem = if path.is_empty() { "lib".into() } else { path.join("/") };
             let text = read(&format!("{stem}.rs")).or_else(|| read(&format!("{stem}/mod.rs")));
@@ -42,7 +45,8 @@ impl Crate {
     }
 
     pub fn uses(&self) -> BTreeSet<(Path, Target)> {
-        let paths = self.0.iter().flat_map(|(at, it)| it.paths.iter().map(move |path| (at, path)));
+        let paths =
+            self.0.iter().flat_map(|(at, module)| module.paths.iter().map(move |path| (at, path)));
         paths.map(|(at, path)| (at.clone(), self.resolve(at, path))).collect()
     }
 
@@ -91,11 +95,11 @@ fn item_length(tokens: &[TokenTree]) -> usize {
 
 impl Module {
     fn scan(&mut self, stream: TokenStream) {
-        let tokens = Vec::from_iter(stream);
+        let tokens: Vec<_> = stream.into_iter().collect();
         let mut rest = tokens.as_slice();
         while let Some((token, after)) = rest.split_first() {
             let taken = match token {
-                TokenTree::Group(it) if it.to_string().replace(' ', "") == "[cfg(test)]" => {
+                TokenTree::Group(group) if group.to_string().replace(' ', "") == "[cfg(test)]" => {
                     1 + item_length(after)
                 }
                 TokenTree::Group(group) => {
@@ -116,7 +120,8 @@ impl Module {
 
     /// Reads one path, or in a `use` a tree of them. Returns how many tokens it took.
     fn tree(&mut self, tokens: &[TokenTree], prefix: &[String], is_use: bool) -> usize {
-        let (mut path, mut taken) = (prefix.to_vec(), 0);
+        let mut path = prefix.to_vec();
+        let mut taken = 0;
         while let Some(TokenTree::Ident(segment)) = tokens.get(taken) {
             path.push(segment.to_string());
             taken += 1;
@@ -125,17 +130,22 @@ impl Module {
             }
             taken += 2;
         }
-        if let (true, Some(TokenTree::Group(branches))) = (is_use, tokens.get(taken)) {
-            let branches = Vec::from_iter(branches.stream());
-            for branch in branches.split(|it| is(Some(it), ",")).filter(|it| !it.is_empty()) {
+        if is_use && let Some(TokenTree::Group(branches)) = tokens.get(taken) {
+            let branches: Vec<_> = branches.stream().into_iter().collect();
+            for branch in
+                branches.split(|token| is(Some(token), ",")).filter(|branch| !branch.is_empty())
+            {
                 self.tree(branch, &path, true);
             }
             return taken + 1;
         }
         path.pop_if(|last| last == "self");
-        let alias = tokens.get(taken + 1).filter(|_| is(tokens.get(taken), "as"));
+        let alias = if is(tokens.get(taken), "as") { tokens.get(taken + 1) } else { None };
         let name = alias.map(ToString::to_string).or(path.last().cloned());
-        if let Some(name) = name.filter(|_| is_use && !is(tokens.get(taken), "*")) {
+        if let Some(name) = name
+            && is_use
+            && !is(tokens.get(taken), "*")
+        {
             self.imports.insert(name, path.clone());
         }
         self.paths.push(path);

@@ -14,6 +14,10 @@ fn assert_none(check: fn(&Crate) -> BTreeSet<String>) {
     assert!(faults.is_empty(), "{faults:#?}");
 }
 
+fn sorted(lines: std::collections::BTreeSet<String>) -> Vec<String> {
+    lines.into_iter().collect()
+}
+
 #[test]
 fn each_module_uses_only_what_its_layer_may() {
     assert_none(rules::violations);
@@ -45,7 +49,7 @@ fn a_use_against_the_layers_is_found_however_it_is_written() {
         ("#[cfg(test)] mod tests { use crate::cli::Error; }", None),
     ] {
         let source = made_up(&[("lib.rs", "mod cli; mod k8s; mod words;"), ("k8s.rs", text)]);
-        assert_eq!(Vec::from_iter(rules::violations(&source)), Vec::from_iter(expected), "{text}");
+        assert_eq!(sorted(rules::violations(&source)), expected.as_slice(), "{text}");
     }
 }
 
@@ -59,7 +63,7 @@ fn inside_drain_a_row_uses_only_the_rows_above_it() {
         ("drain/unlisted.rs", "use super::plan;"),
     ]);
     assert_eq!(
-        Vec::from_iter(rules::violations(&source)),
+        sorted(rules::violations(&source)),
         [
             "drain::checks uses drain::execute",
             "drain::plan uses drain::checks",
@@ -71,7 +75,7 @@ fn inside_drain_a_row_uses_only_the_rows_above_it() {
 #[test]
 fn a_cycle_is_found_through_re_exports_and_children() {
     let cycles = |deep: &str| {
-        Vec::from_iter(rules::cycles(&made_up(&[
+        sorted(rules::cycles(&made_up(&[
             ("lib.rs", "mod m;"),
             ("m.rs", "mod a; mod b; mod c; pub use a::A; pub struct Own;"),
             ("m/a.rs", "use super::{Own, b};"),

@@ -109,7 +109,8 @@ fn a_plugin_runs_once_and_is_told_the_truth() {
         json!({"token": probe.admin.token}),
         json!({"clientCertificateData": identity.certificate, "clientKeyData": identity.key}),
     ] {
-        let (log, reply) = (probe.lab.file("log", ""), probe.lab.file("reply", &answer(status)));
+        let log = probe.lab.file("log", "");
+        let reply = probe.lab.file("reply", &answer(status));
         let mut user = plugin(r#"printenv KUBERNETES_EXEC_INFO >>"$LOG"; cat "$REPLY""#);
         user["exec"]["env"] =
             json!([{"name": "LOG", "value": log}, {"name": "REPLY", "value": reply}]);
@@ -128,15 +129,17 @@ fn credentials_are_renewed_after_a_401() {
     let as_file: fn(&str) -> String = |token| format!("{token}\n");
     for (by_plugin, form) in [(false, as_file), (true, |token| answer(json!({"token": token})))] {
         let store = probe.lab.file("store", &form("expired"));
-        let (rotated, fresh) = (store.clone(), form(&probe.admin.token));
+        let rotated = store.clone();
+        let fresh = form(&probe.admin.token);
         let once = std::sync::Once::new();
         let proxy = probe.admin.proxy(move |call| {
             once.call_once(|| fs::write(&rotated, &fresh).unwrap());
             if call.token == "expired" { Action::Fail(401) } else { Action::Pass }
         });
-        let user = match by_plugin {
-            true => plugin(&format!("cat '{}'", store.display())),
-            false => json!({"tokenFile": store}),
+        let user = if by_plugin {
+            plugin(&format!("cat '{}'", store.display()))
+        } else {
+            json!({"tokenFile": store})
         };
         probe.with(&probe.config(user)).args(["--server", proxy.url()]).run().expect_code(0);
         assert_eq!(proxy.requests()[0].token, "expired");

@@ -107,7 +107,8 @@ fn a_hostile_name_stays_text() {
                 fence = Some(line.trim_end_matches(char::is_alphabetic))
             }
             None => assert!(
-                !["<", "[a]", "``"].iter().any(|it| line.contains(it)) && !line.starts_with("# "),
+                !["<", "[a]", "``"].iter().any(|markup| line.contains(markup))
+                    && !line.starts_with("# "),
                 "{line}"
             ),
         }
@@ -160,13 +161,16 @@ fn assert_keeps(old: &Value, new: &Value, path: &str) {
     let is_prose = ["/message", "/hint", "/assumptions"].iter().any(|key| path.ends_with(key));
     match old {
         _ if is_prose => assert_eq!(old.is_string(), new.is_string(), "{path}"),
-        Value::Object(fields) => fields.iter().for_each(|(key, field)| {
-            let path = format!("{path}/{key}");
-            assert_keeps(field, new.get(key).expect(&path), &path);
-        }),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                let path = format!("{path}/{key}");
+                assert_keeps(field, new.get(key).expect(&path), &path);
+            }
+        }
         Value::Array(list) => {
-            (0..list.len())
-                .for_each(|at| assert_keeps(&list[at], &new[at], &format!("{path}/{at}")));
+            for (index, element) in list.iter().enumerate() {
+                assert_keeps(element, &new[index], &format!("{path}/{index}"));
+            }
         }
         _ => assert_eq!(old, new, "{path}"),
     }

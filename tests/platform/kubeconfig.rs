@@ -38,7 +38,7 @@ fn working_configs(lab: &Lab, first: &User<'_>, second: &User<'_>) -> Vec<Value>
         json!({"exec": exec, "client-certificate": lab.file("crt", &identity.certificate),
             "client-key": lab.file("key", &identity.key)}),
     ];
-    Vec::from_iter(users.map(|user| {
+    let configs = users.map(|user| {
         json!({"apiVersion": "v1", "kind": "Config", "current-context": "lab", "preferences": {},
             "clusters": [{"name": "lab", "cluster": {"server": lab.url(),
                 "certificate-authority": lab.certificate_authority(),
@@ -47,7 +47,8 @@ fn working_configs(lab: &Lab, first: &User<'_>, second: &User<'_>) -> Vec<Value>
                 {"name": "me", "user": user}],
             "contexts": [{"name": "draft", "context": {"cluster": "gone", "user": "old"}},
                 {"name": "lab", "context": {"cluster": "lab", "user": "me", "namespace": "default"}}]})
-    }))
+    });
+    configs.into()
 }
 
 const OPTIONAL_FIELDS: &str = "username password token tokenFile client-certificate client-key-data \
@@ -63,8 +64,9 @@ fn mutated(value: &Value, random: &mut fastrand::Rng) -> String {
         }
         Value::Object(fields) => {
             if random.u8(..3) == 0 {
-                let optional = Vec::from_iter(OPTIONAL_FIELDS.split_whitespace());
-                let (key, empty) = (random.choice(optional), random.choice(["''", "null"]));
+                let optional: Vec<_> = OPTIONAL_FIELDS.split_whitespace().collect();
+                let key = random.choice(optional);
+                let empty = random.choice(["''", "null"]);
                 parts.push(format!("{}: {}", key.unwrap(), empty.unwrap()));
             }
             for (key, field) in fields {
@@ -90,7 +92,8 @@ fn mutated(value: &Value, random: &mut fastrand::Rng) -> String {
 fn the_plugin_is_the_same_user_whenever_kubectl_connects() {
     let lab = Lab::shared();
     let configs = working_configs(lab, &lab.admin(), &lab.admin());
-    let (mut random, mut users) = (fastrand::Rng::with_seed(1), Vec::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut users = Vec::new();
     for config in configs.iter().cycle().take(80) {
         let text = format!("# mutated\n{}\n", mutated(config, &mut random));
         let path = lab.file("kubeconfig", &text);
@@ -127,14 +130,15 @@ fn a_credential_that_is_empty_or_ambiguous_is_an_error_and_not_an_anonymous_user
 fn every_flag_of_kubectl_options_is_accepted_twice() {
     let options = Lab::shared().kubectl().arg("options").run().expect_code(0).stdout;
     let listed = options.lines().filter(|line| line.starts_with("    -"));
-    let flags = Vec::from_iter(listed.map(|line| {
+    let flags = listed.map(|line| {
         let (name, default) = line[line.find("--").unwrap()..].split_once('=').unwrap();
         let value = match default.trim_end_matches(':').trim_matches('\'') {
             "" | "[]" => "a=b",
             default => default,
         };
         format!("{name}={value}")
-    }));
+    });
+    let flags: Vec<_> = flags.collect();
     assert!(flags.len() > 20, "{options}");
     Cmd::new(PLUGIN).args(&flags).arg("explain").args(&flags).run().expect_code(0);
 }

@@ -18,8 +18,8 @@ fn schema() -> PathBuf {
     let home = env::var_os("CARGO_HOME").map(PathBuf::from);
     let home = home.unwrap_or_else(|| env::home_dir().unwrap().join(".cargo"));
     let registries = fs::read_dir(home.join("registry/src")).unwrap();
-    let mut paths =
-        registries.map(|it| it.unwrap().path().join("serde-sarif-0.8.0/src/schema.json"));
+    let mut paths = registries
+        .map(|registry| registry.unwrap().path().join("serde-sarif-0.8.0/src/schema.json"));
     paths.find(|path| path.is_file()).unwrap()
 }
 

@@ -15,7 +15,8 @@ fn gates() -> Vec<Vec<String>> {
     let block = Regex::new("(?s)```yaml\n(.*?)```").unwrap();
     let mut blocks =
         block.captures_iter(&page).map(|it| serde_yaml::from_str::<Value>(&it[1]).unwrap());
-    let (github, gitlab) = (blocks.next().unwrap(), blocks.next().unwrap());
+    let github = blocks.next().unwrap();
+    let gitlab = blocks.next().unwrap();
     let hooks = fs::read(repository(".pre-commit-hooks.yaml")).unwrap();
     let hooks: Vec<Value> = serde_yaml::from_slice(&hooks).unwrap();
 

@@ -29,7 +29,8 @@ fn assert_valid(manifest: &Value, folder: &Path) -> Vec<String> {
     let mut selectors = BTreeSet::new();
     let platforms = spec["platforms"].as_array().unwrap().iter().map(|platform| {
         let labels = &platform["selector"]["matchLabels"];
-        let (os, arch) = (labels["os"].as_str().unwrap(), labels["arch"].as_str().unwrap());
+        let os = labels["os"].as_str().unwrap();
+        let arch = labels["arch"].as_str().unwrap();
         assert!(selectors.insert((os, arch)), "{os}-{arch} is selected twice");
         let suffix = if os == "windows" { ".exe" } else { "" };
         assert_eq!(platform["bin"], format!("kubectl-safeops{suffix}"));

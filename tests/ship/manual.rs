@@ -18,7 +18,7 @@ const DENIAL: &str = r#"pods is forbidden: User "system:serviceaccount:keda:keda
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages = docs
-        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
         .chain([repository("README.md")]);
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
@@ -119,7 +119,7 @@ fn every_link_leads_somewhere() {
             .trim_start_matches('#')
             .trim()
             .chars()
-            .filter(|c| c.is_alphanumeric() || " -".contains(*c));
+            .filter(|letter| letter.is_alphanumeric() || " -".contains(*letter));
         kept.collect::<String>().to_lowercase().replace(' ', "-")
     };
     for (path, page) in pages() {

@@ -45,7 +45,8 @@ fn reply(word: &str, candidates: &[CompletionCandidate]) -> String {
         .split_inclusive('=')
         .next()
         .filter(|flag| flag.starts_with('-') && flag.ends_with('='));
-    let (mut reply, mut directive) = (String::new(), NO_FILES);
+    let mut reply = String::new();
+    let mut directive = NO_FILES;
     for candidate in candidates.iter().filter(|candidate| !candidate.is_hide_set()) {
         let value = candidate.get_value().to_string_lossy();
         let value = value.strip_prefix(flag.unwrap_or_default()).unwrap_or(&value);

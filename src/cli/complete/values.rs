@@ -21,7 +21,7 @@ use crate::scc::release::OpenShiftVersion;
 use crate::{capi, scc};
 
 /// With the program's start, a dead cluster holds the prompt for less than two seconds.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const CLUSTER_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// Offers those of `all(word)` that start with the word.
 fn completer(
@@ -40,7 +40,7 @@ fn plain(values: impl IntoIterator<Item = impl ToString>) -> Vec<CompletionCandi
 }
 
 /// The connection flags that are already on the line.
-fn typed() -> Options {
+fn typed_options() -> Options {
     let mut words = super::words();
     words.pop();
     // A flag that still lacks its value would end the parse early.
@@ -66,14 +66,14 @@ fn from_cluster(
     std::thread::spawn(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
         let values = runtime.block_on(async {
-            let options = typed();
+            let options = typed_options();
             let server =
                 Client::connect(&options, Terminal::Silent, Arc::new(|_| ())).await.ok()?;
             ask(&Source { files: None, server: Some(server) }, &options).await
         });
         answer.send(values?).ok()
     });
-    plain(answered.recv_timeout(PATIENCE).unwrap_or_default())
+    plain(answered.recv_timeout(CLUSTER_TIMEOUT).unwrap_or_default())
 }
 
 async fn list(
@@ -123,11 +123,14 @@ pub fn node_selectors() -> ArgValueCompleter {
     })
 }
 
-/// As `LABEL`, and after `=`, its values.
+/// The keys of node labels, and after `=`, their values.
 pub fn node_labels() -> ArgValueCompleter {
-    completer(|word| match word.contains('=') {
-        true => each_node_label(|key, value| format!("{key}={value}")),
-        false => each_node_label(|key, _| key.into()),
+    completer(|word| {
+        if word.contains('=') {
+            each_node_label(|key, value| format!("{key}={value}"))
+        } else {
+            each_node_label(|key, _| key.into())
+        }
     })
 }
 
@@ -139,7 +142,7 @@ pub fn namespaces() -> ArgValueCompleter {
     names_of(Kind::NAMESPACE)
 }
 
-/// As `NS:NAME`.
+/// ServiceAccounts, as `NS:NAME`.
 pub fn service_accounts() -> ArgValueCompleter {
     completer(|word| {
         let query = word
@@ -154,34 +157,41 @@ pub fn service_accounts() -> ArgValueCompleter {
     })
 }
 
-/// As `TYPE/NAME`, in the namespace. What a controller made is left to its controller.
+/// The workloads of the namespace, as `TYPE/NAME`.
 pub fn workloads() -> ArgValueCompleter {
     completer(|word| {
-        let typed = word.split_once('/').map(|(kind, _)| kind.to_owned());
+        let typed_kind = word.split_once('/').map(|(kind, _)| kind.to_owned());
         from_cluster(async move |source, _| {
-            let namespace = source.server.as_ref()?.default_namespace();
-            let names = async |WorkloadKind { kind, short_name, .. }: &WorkloadKind| {
-                let singular = kind.name.to_lowercase();
-                let spelled = typed.as_ref().unwrap_or(&singular);
-                [&*singular, &kind.plural, short_name].contains(&spelled.as_str()).then_some(())?;
-                let objects = list(source, kind, ListOptions::namespace(namespace)).await?;
-                let objects =
-                    objects.filter(|object| typed.is_some() || object.controller().is_none());
-                Some(objects.map(|object| format!("{spelled}/{}", object.name)).collect::<Vec<_>>())
-            };
-            Some(
-                join_all(WorkloadKind::ALL.iter().map(names))
-                    .await
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .collect(),
-            )
+            let kinds = WorkloadKind::ALL.iter();
+            let lists = kinds.map(|kind| workloads_of_kind(source, kind, typed_kind.as_deref()));
+            Some(join_all(lists).await.into_iter().flatten().flatten().collect())
         })
     })
 }
 
-/// In the namespace of `-n`, or else in all.
+/// `typed_kind` is what the user has typed before `/`. Until a kind is typed, objects that a
+/// controller made are left out, since the controller is offered.
+async fn workloads_of_kind(
+    source: &Source,
+    workload: &WorkloadKind,
+    typed_kind: Option<&str>,
+) -> Option<Vec<String>> {
+    let singular = workload.kind.name.to_lowercase();
+    let spelling = typed_kind.unwrap_or(&singular);
+    if ![&*singular, &workload.kind.plural, workload.short_name].contains(&spelling) {
+        return None;
+    }
+    let namespace = source.server.as_ref()?.default_namespace();
+    let mut names = Vec::new();
+    for object in list(source, &workload.kind, ListOptions::namespace(namespace)).await? {
+        if typed_kind.is_some() || object.controller().is_none() {
+            names.push(format!("{spelling}/{}", object.name));
+        }
+    }
+    Some(names)
+}
+
+/// The Cluster API autoscalers in the namespace of `-n`, or else in all.
 pub fn autoscalers() -> ArgValueCompleter {
     completer(|_| {
         from_cluster(async |source, options| {
@@ -194,14 +204,14 @@ pub fn releases() -> ArgValueCompleter {
     completer(|_| plain(OpenShiftVersion::all()))
 }
 
-/// The default ones.
+/// OpenShift's stock SCCs.
 pub fn sccs() -> ArgValueCompleter {
     completer(|_| {
         plain(scc::bootstrap::sccs(OpenShiftVersion::NEWEST).into_iter().map(|scc| scc.name))
     })
 }
 
-/// The built-in ones, and files once the word matches none of those.
+/// The built-in profiles, or files once the word matches no profile.
 pub fn profiles() -> ArgValueCompleter {
     completer(|word| {
         let built_in = plain(
@@ -212,7 +222,9 @@ pub fn profiles() -> ArgValueCompleter {
 }
 
 fn in_kubeconfig(entries: fn(Kubeconfig) -> Entries) -> ArgValueCompleter {
-    completer(move |_| plain(kubeconfig::load(&typed()).map(entries).unwrap_or_default().names()))
+    completer(move |_| {
+        plain(kubeconfig::load(&typed_options()).map(entries).unwrap_or_default().names())
+    })
 }
 
 pub fn contexts() -> ArgValueCompleter {

@@ -11,6 +11,7 @@ use super::credential::Credential;
 use super::renewal::Renewal;
 use super::{ConnectError, Notice, Observer, TransportError};
 
+/// The settings of a connection, and the HTTP client that has the newest credential.
 pub struct Connector {
     config: kube::Config,
     context: Option<String>,
@@ -21,6 +22,7 @@ pub struct Connector {
     warned: std::sync::Mutex<FxHashSet<String>>,
 }
 
+/// An HTTP client, and the credential that it was built with.
 pub struct Current {
     pub client: kube::Client,
     credential: Option<Credential>,
@@ -32,15 +34,19 @@ impl Current {
         renewal: Option<&Renewal>,
         stale: Option<&Credential>,
     ) -> Result<Self, ConnectError> {
-        let (mut config, mut credential) = (config.clone(), None);
+        let mut config = config.clone();
+        let mut credential = None;
         if let Some(renewal) = renewal {
-            credential.insert(renewal.fetch(stale).await?).put_in(&mut config.auth_info);
+            let fetched = renewal.fetch(stale).await?;
+            fetched.put_in(&mut config.auth_info);
+            credential = Some(fetched);
         }
         Ok(Self { client: config.try_into()?, credential })
     }
 }
 
-/// The default, P-384, costs milliseconds for each of a run's many connections.
+/// Makes X25519 the first key exchange of TLS. The default, P-384, costs milliseconds for each of a
+/// run's many connections.
 #[allow(deprecated, reason = "it is the provider that kube is built with")]
 fn prefer_x25519() {
     use rustls::crypto::ring::{default_provider, kx_group};
@@ -58,7 +64,8 @@ impl Connector {
     ) -> Result<Self, ConnectError> {
         prefer_x25519();
         let current = Mutex::new(Arc::new(Current::new(&config, renewal.as_ref(), None).await?));
-        let (answered, warned) = Default::default();
+        let answered = AtomicBool::new(false);
+        let warned = std::sync::Mutex::default();
         Ok(Self { config, context, renewal, current, answered, observer, warned })
     }
 

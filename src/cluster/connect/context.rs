@@ -1,7 +1,5 @@
 //! Which cluster and user the kubeconfig files and the flags name, by kubectl's rules.
 
-use std::path::PathBuf;
-
 use kube::config::{AuthInfo, Cluster};
 use serde::Deserialize;
 
@@ -10,6 +8,7 @@ use super::{ConnectError, Options};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
+/// The cluster, user and namespace of a run, after the flags have overridden the kubeconfig.
 #[derive(Default)]
 pub(super) struct ResolvedContext {
     pub name: Option<String>,
@@ -29,17 +28,17 @@ struct Context {
 }
 
 pub(super) fn resolve(options: &Options) -> Result<ResolvedContext, ConnectError> {
-    let mut resolved = named(kubeconfig::load(options)?, options)?;
+    let mut resolved = from_kubeconfig(kubeconfig::load(options)?, options)?;
     if resolved.cluster.server.is_none() && options.server.is_none() {
         resolved = in_cluster().ok_or(ConnectError::NoCluster)?;
     }
     resolved.apply_overrides(options);
-    check(&resolved.user)?;
+    check_user(&resolved.user)?;
     Ok(resolved)
 }
 
 /// Refuses what would otherwise reach the server as another user than was meant.
-fn check(user: &AuthInfo) -> Result<(), ConnectError> {
+fn check_user(user: &AuthInfo) -> Result<(), ConnectError> {
     let has_groups = user.impersonate_groups.as_ref().is_some_and(|groups| !groups.is_empty());
     let has_extra = user.impersonate_user_extra.as_ref().is_some_and(|extra| !extra.is_empty());
     if user.impersonate.is_none() && (user.impersonate_uid.is_some() || has_groups || has_extra) {
@@ -52,7 +51,10 @@ fn check(user: &AuthInfo) -> Result<(), ConnectError> {
     Ok(())
 }
 
-fn named(kubeconfig: Kubeconfig, options: &Options) -> Result<ResolvedContext, ConnectError> {
+fn from_kubeconfig(
+    kubeconfig: Kubeconfig,
+    options: &Options,
+) -> Result<ResolvedContext, ConnectError> {
     let Kubeconfig { current_context, contexts, clusters, users } = kubeconfig;
     let name = options.context.clone().or(current_context);
     let context: Context = contexts.get("context", name.as_ref())?;
@@ -92,55 +94,71 @@ fn in_cluster() -> Option<ResolvedContext> {
 
 impl ResolvedContext {
     fn apply_overrides(&mut self, options: &Options) {
-        let Self { cluster, user, namespace, .. } = self;
-        let text = |path: &PathBuf| Some(path.to_string_lossy().into_owned());
-        *namespace = options.namespace.clone().or(namespace.take());
+        if options.namespace.is_some() {
+            self.namespace = options.namespace.clone();
+        }
+        override_cluster(&mut self.cluster, options);
+        override_credentials(&mut self.user, options);
+        override_impersonation(&mut self.user, options);
+    }
+}
 
-        if let Some(server) = &options.server {
-            cluster.server = Some(server.clone());
-            cluster.tls_server_name = None;
-        }
-        if let Some(name) = &options.tls_server_name {
-            cluster.tls_server_name = Some(name.clone());
-        }
-        if let Some(path) = &options.certificate_authority {
-            cluster.certificate_authority = text(path);
-            cluster.certificate_authority_data = None;
-            cluster.insecure_skip_tls_verify = None;
-        }
-        if options.insecure_skip_tls_verify == Some(true) {
-            cluster.insecure_skip_tls_verify = Some(true);
-            (cluster.certificate_authority, cluster.certificate_authority_data) = (None, None);
-        }
+fn override_cluster(cluster: &mut Cluster, options: &Options) {
+    if let Some(server) = &options.server {
+        cluster.server = Some(server.clone());
+        cluster.tls_server_name = None;
+    }
+    if let Some(name) = &options.tls_server_name {
+        cluster.tls_server_name = Some(name.clone());
+    }
+    if let Some(path) = &options.certificate_authority {
+        cluster.certificate_authority = Some(path.to_string_lossy().into());
+        cluster.certificate_authority_data = None;
+        cluster.insecure_skip_tls_verify = None;
+    }
+    if options.insecure_skip_tls_verify == Some(true) {
+        cluster.insecure_skip_tls_verify = Some(true);
+        cluster.certificate_authority = None;
+        cluster.certificate_authority_data = None;
+    }
+    if options.disable_compression {
+        cluster.disable_compression = Some(true);
+    }
+}
 
-        if options.disable_compression {
-            cluster.disable_compression = Some(true);
-        }
+fn override_credentials(user: &mut AuthInfo, options: &Options) {
+    if let Some(token) = &options.token {
+        user.token = Some(token.clone());
+        user.token_file = None;
+        user.auth_provider = None;
+        user.password = None;
+    }
+    user.username = options.username.clone().or(user.username.take());
+    user.password = options.password.clone().or(user.password.take());
+    if user.username.is_some() && user.token.is_none() && user.token_file.is_none() {
+        // kubectl sends a name with an empty password. With no password, kube would send nothing.
+        user.password.get_or_insert_with(|| String::new().into());
+    }
+    if let Some(path) = &options.client_certificate {
+        user.client_certificate = Some(path.to_string_lossy().into());
+        user.client_certificate_data = None;
+    }
+    if let Some(path) = &options.client_key {
+        user.client_key = Some(path.to_string_lossy().into());
+        user.client_key_data = None;
+    }
+}
 
-        if let Some(token) = &options.token {
-            user.token = Some(token.clone());
-            (user.token_file, user.auth_provider, user.password) = (None, None, None);
-        }
-        user.username = options.username.clone().or(user.username.take());
-        user.password = options.password.clone().or(user.password.take());
-        if user.username.is_some() && user.token.is_none() && user.token_file.is_none() {
-            // kubectl sends a name with an empty password. Without one, kube would send nothing.
-            user.password.get_or_insert_with(|| String::new().into());
-        }
-        if let Some(path) = &options.client_certificate {
-            (user.client_certificate, user.client_certificate_data) = (text(path), None);
-        }
-        if let Some(path) = &options.client_key {
-            (user.client_key, user.client_key_data) = (text(path), None);
-        }
-        user.impersonate = options.as_user.clone().or(user.impersonate.take());
-        user.impersonate_uid = options.as_uid.clone().or(user.impersonate_uid.take());
-        if !options.as_groups.is_empty() {
-            user.impersonate_groups = Some(options.as_groups.clone());
-        }
-        user.impersonate_user_extra.take_if(|_| !options.as_user_extra.is_empty());
-        for (key, value) in options.as_user_extra.clone() {
-            user.impersonate_user_extra.get_or_insert_default().entry(key).or_default().push(value);
+fn override_impersonation(user: &mut AuthInfo, options: &Options) {
+    user.impersonate = options.as_user.clone().or(user.impersonate.take());
+    user.impersonate_uid = options.as_uid.clone().or(user.impersonate_uid.take());
+    if !options.as_groups.is_empty() {
+        user.impersonate_groups = Some(options.as_groups.clone());
+    }
+    if !options.as_user_extra.is_empty() {
+        let extra = user.impersonate_user_extra.insert(Default::default());
+        for (key, value) in &options.as_user_extra {
+            extra.entry(key.clone()).or_default().push(value.clone());
         }
     }
 }

@@ -7,6 +7,7 @@ use kube::config::KubeconfigError;
 
 use crate::words;
 
+/// Why no connection could be set up, or no credential could be had.
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     #[error("no cluster is configured")]

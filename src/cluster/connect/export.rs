@@ -26,17 +26,22 @@ impl ExportedKubeconfig {
         paths.retain(|path| path.is_file());
 
         let mut first = json!({"apiVersion": "v1", "kind": "Config"});
-        let mut entry =
-            |what: &str, name: &Option<String>, is_changed: bool, body: Value| match name {
-                Some(name) if is_rereadable && !is_changed => name.clone(),
-                _ => {
-                    first[format!("{what}s")] = json!([{"name": OWN_NAME, what: anchored(body)}]);
-                    OWN_NAME.into()
-                }
-            };
-        let cluster = json!(context.cluster);
-        let cluster = entry("cluster", &context.cluster_name, changes_cluster(options), cluster);
-        let user = entry("user", &context.user_name, changes_user(options), json!(context.user));
+        let cluster = match &context.cluster_name {
+            Some(name) if is_rereadable && !changes_cluster(options) => name,
+            _ => {
+                let cluster = with_absolute_paths(json!(context.cluster));
+                first["clusters"] = json!([{"name": OWN_NAME, "cluster": cluster}]);
+                OWN_NAME
+            }
+        };
+        let user = match &context.user_name {
+            Some(name) if is_rereadable && !changes_user(options) => name,
+            _ => {
+                let user = with_absolute_paths(json!(context.user));
+                first["users"] = json!([{"name": OWN_NAME, "user": user}]);
+                OWN_NAME
+            }
+        };
         let name = context.name.as_deref().unwrap_or(OWN_NAME);
         let body = json!({"cluster": cluster, "user": user, "namespace": context.namespace});
         first["contexts"] = json!([{"name": name, "context": body}]);
@@ -65,18 +70,23 @@ fn changes_user(options: &Options) -> bool {
 }
 
 /// kubectl takes a relative path as relative to the kubeconfig, which is in another folder now.
-fn anchored(mut entry: Value) -> Value {
-    let anchor = |file: &mut Value| {
-        if let Some(path) = file.as_str().and_then(|file| absolute(Path::new(file)).ok()) {
-            *file = json!(path.to_string_lossy());
-        }
-    };
+fn with_absolute_paths(mut entry: Value) -> Value {
     for field in FILE_FIELDS {
-        entry.get_mut(field).map(anchor);
+        if let Some(file) = entry.get_mut(field) {
+            make_absolute(file);
+        }
     }
-    let is_path = |command: &&mut Value| {
-        command.as_str().is_some_and(|command| command.contains(std::path::is_separator))
-    };
-    entry.pointer_mut("/exec/command").filter(is_path).map(anchor);
+    // A command with no separator is looked up in PATH.
+    if let Some(command) = entry.pointer_mut("/exec/command")
+        && command.as_str().is_some_and(|command| command.contains(std::path::is_separator))
+    {
+        make_absolute(command);
+    }
     entry
+}
+
+fn make_absolute(file: &mut Value) {
+    if let Some(path) = file.as_str().and_then(|file| absolute(Path::new(file)).ok()) {
+        *file = json!(path.to_string_lossy());
+    }
 }

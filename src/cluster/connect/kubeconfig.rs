@@ -19,7 +19,7 @@ pub(super) const FILE_FIELDS: [&str; 4] =
 const BASE64_FIELDS: [&str; 3] =
     ["certificate-authority-data", "client-certificate-data", "client-key-data"];
 
-/// It has no `Debug`, as it holds credentials.
+/// The user's kubeconfig files, merged. The type has no `Debug`, as it holds credentials.
 #[derive(Default)]
 pub struct Kubeconfig {
     pub current_context: Option<String>,
@@ -28,7 +28,8 @@ pub struct Kubeconfig {
     pub users: Entries,
 }
 
-/// By name, each with the file that it came from. The first of a name counts.
+/// The contexts, clusters or users by name, each with the file that it came from. Of two with one
+/// name, the first counts.
 #[derive(Default)]
 pub struct Entries(BTreeMap<String, (PathBuf, Value)>);
 
@@ -88,7 +89,8 @@ impl Entries {
         self.0.keys().filter(|name| !name.is_empty())
     }
 
-    /// `what` is for messages. With no name, it is the entry that has none, if there is one.
+    /// Decodes the entry of this name, or with `None` the entry that has no name, if there is one.
+    /// `what` is the word for an entry in messages.
     pub(super) fn get<T: DeserializeOwned + Default>(
         &self,
         what: &'static str,
@@ -96,11 +98,14 @@ impl Entries {
     ) -> Result<T, ConnectError> {
         let name = name.cloned().unwrap_or_default();
         let Some((path, entry)) = self.0.get(&name) else {
-            let known = self.names().cloned().collect();
-            return match name.is_empty() {
-                true => Ok(T::default()),
-                false => Err(ConnectError::NoSuch { what, name, known }),
-            };
+            if name.is_empty() {
+                return Ok(T::default());
+            }
+            return Err(ConnectError::NoSuch {
+                what,
+                name,
+                known: self.names().cloned().collect(),
+            });
         };
         let mut fields = entry.as_object().cloned().unwrap_or_default();
         prepare(&mut fields, path.parent().unwrap_or(path));
@@ -112,15 +117,23 @@ impl Entries {
     }
 }
 
-/// An extension's body belongs to another program, and an empty argument is still an argument.
+/// Removes each field that is null or empty, which kubectl reads as absent. An extension's body
+/// belongs to another program and stays whole. So does a list, where an empty argument counts.
 fn drop_empty(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null() && field != "");
-            let own = fields.iter_mut().filter(|(key, _)| *key != "extension");
-            own.for_each(|(_, field)| drop_empty(field));
+            for (key, field) in fields {
+                if key != "extension" {
+                    drop_empty(field);
+                }
+            }
         }
-        Value::Array(elements) => elements.iter_mut().for_each(drop_empty),
+        Value::Array(elements) => {
+            for element in elements {
+                drop_empty(element);
+            }
+        }
         _ => {}
     }
 }
@@ -135,7 +148,8 @@ fn prepare(fields: &mut Map<String, Value>, folder: &Path) {
                 data.retain(|character| !character.is_ascii_whitespace());
             }
             ("extensions", Value::Array(extensions)) => {
-                extensions.retain(|it| it["name"].is_string() && !it["extension"].is_null());
+                extensions
+                    .retain(|entry| entry["name"].is_string() && !entry["extension"].is_null());
             }
             // A bare name is looked up in PATH.
             ("exec", Value::Object(plugin)) => {

@@ -38,6 +38,7 @@ pub enum Notice<'a> {
     Warning(&'a str),
 }
 
+/// A function that is told of each [`Notice`].
 pub type Observer = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 
 /// What a credential plugin may do with the terminal.

@@ -7,7 +7,7 @@ use secrecy::SecretString;
 
 use super::address::without_userinfo;
 
-/// They override the kubeconfig. None is empty.
+/// kubectl's connection flags, which override the kubeconfig. No value is an empty string.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub kubeconfig: Option<PathBuf>,

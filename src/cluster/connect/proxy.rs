@@ -8,9 +8,9 @@ use ipnet::IpNet;
 use super::ConnectError;
 use super::address::{host, is_loopback, with_scheme};
 
-/// The kubeconfig's own proxy always holds. `variable` reads the environment.
+/// The proxy for a server. That of the kubeconfig wins over the environment, which `variable` reads.
 pub(super) fn choose(
-    own: Option<String>,
+    from_kubeconfig: Option<String>,
     server: &Uri,
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Option<Uri>, ConnectError> {
@@ -20,12 +20,16 @@ pub(super) fn choose(
     };
     let is_tls = server.scheme() == Some(&Scheme::HTTPS);
     let port = server.port_u16().unwrap_or(if is_tls { 443 } else { 80 });
-    let (host, no_proxy) = (host(server), either_case("NO_PROXY").unwrap_or_default());
+    let host = host(server);
+    let no_proxy = either_case("NO_PROXY").unwrap_or_default();
     let is_exempt = is_loopback(server)
         || no_proxy.split(',').any(|entry| covers(&entry.trim().to_lowercase(), &host, port));
-    let ambient = either_case(if is_tls { "HTTPS_PROXY" } else { "HTTP_PROXY" });
-
-    let Some(proxy) = own.or(ambient.filter(|_| !is_exempt)) else { return Ok(None) };
+    let from_environment = if is_exempt {
+        None
+    } else {
+        either_case(if is_tls { "HTTPS_PROXY" } else { "HTTP_PROXY" })
+    };
+    let Some(proxy) = from_kubeconfig.or(from_environment) else { return Ok(None) };
     with_scheme("http", &proxy)
         .filter(|proxy| matches!(proxy.scheme_str(), Some("http" | "https" | "socks5" | "socks5h")))
         .map(Some)
@@ -41,8 +45,12 @@ fn covers(entry: &str, host: &str, port: u16) -> bool {
     if let Ok(network) = entry.parse::<IpNet>() {
         return address.is_some_and(|address| network.contains(&address));
     }
-    let name = match entry.rsplit_once(':').filter(|_| entry.parse::<IpAddr>().is_err()) {
-        Some((name, own)) if own.is_empty() || own == port.to_string() => name,
+    let name = match entry.rsplit_once(':') {
+        // The colons of a bare IPv6 address set off no port.
+        Some(_) if entry.parse::<IpAddr>().is_ok() => entry,
+        Some((name, listed_port)) if listed_port.is_empty() || listed_port == port.to_string() => {
+            name
+        }
         Some(_) => return false,
         None => entry,
     };
@@ -60,7 +68,7 @@ mod tests {
     use super::*;
 
     fn chosen(own: Option<&str>, server: &str, variables: &[(&str, &str)]) -> Option<String> {
-        let variable = |name: &str| Some(variables.iter().find(|it| it.0 == name)?.1.into());
+        let variable = |name: &str| Some(variables.iter().find(|(key, _)| *key == name)?.1.into());
         let proxy = choose(own.map(Into::into), &server.parse().unwrap(), variable).unwrap();
         proxy.map(|proxy| proxy.to_string())
     }
@@ -97,8 +105,12 @@ mod tests {
         ] {
             let is_direct =
                 |list| chosen(None, server, &[("HTTPS_PROXY", "p"), ("no_proxy", list)]).is_none();
-            exempting.split('|').for_each(|list| assert!(is_direct(list), "{server} {list}"));
-            others.split('|').for_each(|list| assert!(!is_direct(list), "{server} {list}"));
+            for list in exempting.split('|') {
+                assert!(is_direct(list), "{server} {list}");
+            }
+            for list in others.split('|') {
+                assert!(!is_direct(list), "{server} {list}");
+            }
         }
     }
 }

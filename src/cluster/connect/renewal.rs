@@ -12,8 +12,9 @@ use super::credential::Credential;
 use super::plugin::Plugin;
 use super::{ConnectError, Options, Terminal, kuberc};
 
+/// Where a new credential comes from when the last one expires or is refused.
 pub(super) enum Renewal {
-    /// `written` is the token beside it, which stands in while the file gives none.
+    /// A file with a token. `written` is the kubeconfig's own token, used while the file gives none.
     TokenFile {
         file: String,
         written: Option<SecretString>,

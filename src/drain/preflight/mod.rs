@@ -26,7 +26,7 @@ pub enum Gathered {
     /// The cluster, and the nodes to drain.
     Snapshot(Box<Snapshot>, Vec<Str>),
     /// The caller may not read the nodes or their pods. The report has the grant.
-    Forbidden(Report),
+    Forbidden(Box<Report>),
 }
 
 /// Plans and checks drains of one snapshot.
@@ -46,7 +46,7 @@ pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> 
 pub async fn dry_run(source: &Source, options: &Options) -> Result<(Report, Vec<Event>), Error> {
     let (cluster, nodes) = match gather(source, options).await? {
         Gathered::Snapshot(cluster, nodes) => (cluster, nodes),
-        Gathered::Forbidden(report) => return Ok((report, Vec::new())),
+        Gathered::Forbidden(report) => return Ok((*report, Vec::new())),
     };
     let mut preflight = Preflight::new(source, &cluster, options, &nodes).await?;
     if options.targets.is_each() {
@@ -63,7 +63,7 @@ pub async fn gather(source: &Source, options: &Options) -> Result<Gathered, Erro
                 let findings = permissions::check(client, &Steps::unplanned(options)).await?;
                 let explains = findings.iter().any(|finding| finding.severity == Severity::Error);
                 return if explains {
-                    Ok(Gathered::Forbidden(view::plan::no_plan(findings)))
+                    Ok(Gathered::Forbidden(view::plan::no_plan(findings).into()))
                 } else {
                     Err(error.into())
                 };

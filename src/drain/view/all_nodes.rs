@@ -1,10 +1,9 @@
 //! `--all`: which nodes could be drained today, and what blocks the rest.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::COMMAND;
 use super::action::{Action, pod_actions, pod_json};
@@ -12,7 +11,9 @@ use super::node_findings::NodeFindings;
 use crate::drain::checks::Checked;
 use crate::drain::plan::{Plan, Planner};
 use crate::k8s::{Kind, ObjectRef, Str};
-use crate::report::{Block, Detail, FailurePolicy, Finding, Layout, Report, Severity, Table, Tone};
+use crate::report::{
+    Block, Detail, Drainability, Layout, NodeVerdict, Report, Severity, Table, Tone,
+};
 use crate::words;
 
 #[derive(Default)]
@@ -31,23 +32,6 @@ struct NodeRow {
     verdict: NodeVerdict,
     /// Each pod's namespace, name, action and reason.
     pods: Box<[(Str, Str, Action, Str)]>,
-}
-
-/// Whether a node could be drained alone.
-#[derive(Debug)]
-pub struct NodeVerdict {
-    name: Str,
-    drainability: Drainability,
-    /// The ids of the findings that make it so.
-    why: BTreeSet<&'static str>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Drainability {
-    Blocked,
-    WithWarnings,
-    PartlyChecked,
-    Yes,
 }
 
 impl AllNodes {
@@ -78,37 +62,11 @@ impl AllNodes {
                 .iter()
                 .map(|it| ObjectRef::of(&Kind::NODE, "", &it.verdict.name))
                 .collect(),
+            nodes: self.nodes.0.iter().map(|row| row.verdict.clone()).collect(),
             layout: Layout::ByCause,
             ..Report::new(COMMAND, ok, format!("{blocked} of {total} cannot be drained safely."))
         };
         report.with_detail(self.nodes)
-    }
-}
-
-impl NodeVerdict {
-    /// `findings` are those on a drain of this node alone.
-    pub fn new(name: Str, findings: &[Finding], policy: &FailurePolicy) -> Self {
-        let class = |finding: &Finding| match finding.severity {
-            _ if policy.fails(finding) => Drainability::Blocked,
-            Severity::Error | Severity::Warning => Drainability::WithWarnings,
-            Severity::Unknown => Drainability::PartlyChecked,
-            Severity::Info => Drainability::Yes,
-        };
-        let findings = || findings.iter().filter(|it| class(it) != Drainability::Yes);
-        let drainability =
-            findings().map(class).min_by_key(|it| *it as u8).unwrap_or(Drainability::Yes);
-        let why = findings().filter(|it| class(it) == drainability).map(|it| it.id.name).collect();
-        Self { name, drainability, why }
-    }
-
-    pub fn is_blocked(&self) -> bool {
-        self.drainability == Drainability::Blocked
-    }
-
-    /// An entry of the report's `nodes`.
-    pub fn json(&self) -> Value {
-        let blocked_by = Vec::from_iter(self.why.iter().filter(|_| self.is_blocked()));
-        json!({"name": self.name, "drainable": !self.is_blocked(), "blockedBy": blocked_by})
     }
 }
 

@@ -1,69 +1,86 @@
-//! Prose, code, tables and trees.
+//! Prose, code, tables and trees as HTML.
 
-use super::element::{Element, element};
+use maud::{Markup, html};
+
 use crate::render::prose::{self, Prose};
-use crate::report::{Advice, Block, Cell, Connection, Table, Tone, Tree};
+use crate::report::{Advice, Block, Connection, Table, Tone, Tree};
 
-pub(super) fn block(block: &Block) -> Vec<Element> {
+pub(super) fn block(block: &Block) -> Markup {
     match block {
         Block::Paragraph(text) => prose(text),
-        Block::Table(rows) => vec![table(rows)],
-        Block::Tree(root) => vec![element("ul.tree.panel").child(tree(root))],
+        Block::Table(rows) => table(rows),
+        Block::Tree(root) => html! { ul.tree.panel { (tree(root)) } },
     }
 }
 
-pub(super) fn prose(text: &str) -> Vec<Element> {
+pub(super) fn prose(text: &str) -> Markup {
     markup(prose::parse(text))
 }
 
-pub(super) fn advice(advice: &Advice, connection: &Connection) -> Vec<Element> {
+pub(super) fn advice(advice: &Advice, connection: &Connection) -> Markup {
     markup(prose::of_advice(advice, connection))
 }
 
-fn markup(parts: Vec<Prose<'_>>) -> Vec<Element> {
-    Vec::from_iter(parts.into_iter().map(|part| match part {
-        Prose::Paragraph(text) => element("p").text(text),
-        Prose::List(items) => element("ul").children(items.iter().map(|it| element("li").text(it))),
-        Prose::Verbatim(lines) => element("figure").child(element("pre").text(lines)),
-        Prose::Commands(lines) => code("Shell", &lines),
-    }))
+fn markup(parts: Vec<Prose<'_>>) -> Markup {
+    html! {
+        @for part in parts {
+            @match part {
+                Prose::Paragraph(text) => p { (text) },
+                Prose::List(items) => ul { @for item in items { li { (item) } } },
+                Prose::Verbatim(lines) => figure { pre { (lines) } },
+                Prose::Commands(lines) => (code("Shell", &lines)),
+            }
+        }
+    }
 }
 
-pub(super) fn code(caption: &str, text: &str) -> Element {
-    let caption = element("figcaption")
-        .child(element("span").text(caption))
-        .child(element("button.copy.scripted").text("Copy"));
-    element("figure").child(caption).child(element("pre").text(text))
+/// Text with a Copy button.
+pub(super) fn code(caption: &str, text: &str) -> Markup {
+    html! {
+        figure {
+            figcaption { span { (caption) } button.copy.scripted { "Copy" } }
+            pre { (text) }
+        }
+    }
 }
 
 /// A part of the page that starts closed.
-pub(super) fn folded(summary: &str, content: impl IntoIterator<Item = Element>) -> Element {
-    element("details.folded").child(element("summary").text(summary)).children(content)
+pub(super) fn folded(summary: &str, content: Markup) -> Markup {
+    html! { details.folded { summary { (summary) } (content) } }
 }
 
-fn table(table: &Table) -> Element {
-    let header = element("tr").children(table.header.iter().map(|it| element("th").text(it)));
-    let row = |row: &Vec<Cell>| element("tr").children(row.iter().map(|it| cell("td", it)));
-    let table = element("table")
-        .child(element("thead").child(header))
-        .child(element("tbody").children(table.rows.iter().map(row)));
-    element("div.panel.scrolls").child(table)
+fn table(table: &Table) -> Markup {
+    html! {
+        div.panel.scrolls {
+            table {
+                thead { tr { @for title in &table.header { th { (title) } } } }
+                tbody {
+                    @for row in &table.rows {
+                        tr { @for cell in row { td class=[class(cell.tone)] { (cell.text) } } }
+                    }
+                }
+            }
+        }
+    }
 }
 
-fn tree(node: &Tree) -> Element {
-    let children = element("ul").children(node.children.iter().map(tree));
-    element("li")
-        .children(node.label.iter().map(|it| cell("span", it).text(" ")))
-        .children((!node.children.is_empty()).then_some(children))
+fn tree(parent: &Tree) -> Markup {
+    html! {
+        li {
+            @for cell in &parent.label { span class=[class(cell.tone)] { (cell.text) " " } }
+            @if !parent.children.is_empty() {
+                ul { @for child in &parent.children { (tree(child)) } }
+            }
+        }
+    }
 }
 
-fn cell(tag: &'static str, cell: &Cell) -> Element {
-    let class = match cell.tone {
-        Tone::Plain => return element(tag).text(&cell.text),
-        Tone::Good => "toned ok",
-        Tone::Caution => "toned warning",
-        Tone::Bad => "toned error",
-        Tone::Dim => "dim",
-    };
-    element(tag).set("class", class).text(&cell.text)
+fn class(tone: Tone) -> Option<&'static str> {
+    match tone {
+        Tone::Plain => None,
+        Tone::Good => Some("toned ok"),
+        Tone::Caution => Some("toned warning"),
+        Tone::Bad => Some("toned error"),
+        Tone::Dim => Some("dim"),
+    }
 }

@@ -1,25 +1,20 @@
-//! The grid of contexts by checks. A cell leads to its findings.
+//! The grid of contexts by checks. A cell links to its findings.
 
-use serde::Deserialize;
+use maud::{Markup, html};
 
-use super::element::{Element, element};
-use super::{blocks, findings, grouped, noun};
-use crate::report::{Finding, Report, Severity};
+use super::{NumberedFinding, blocks, noun, numbered};
+use crate::render::groups::grouped;
+use crate::report::{CheckRun, Report, Severity};
 use crate::words;
 
-/// An entry of the report's `checks`.
-#[derive(Deserialize)]
-pub(super) struct Check<'a> {
-    name: &'a str,
+/// One context, or the only input.
+struct Row<'a> {
     context: Option<&'a str>,
-    ran: bool,
-    reason: Option<&'a str>,
+    /// The worst is first, as in the report.
+    findings: Vec<NumberedFinding<'a>>,
 }
 
-/// Each with its position in the report, so worst first.
-type Findings<'a> = [(usize, &'a Finding)];
-
-/// For a reader who has not met the check's name.
+/// What a check asks, for a reader who has not met its name.
 fn question(check: &str) -> &'static str {
     match check {
         "drain" => "Can the pods be moved for node maintenance?",
@@ -30,87 +25,117 @@ fn question(check: &str) -> &'static str {
     }
 }
 
-pub(super) fn section(checks: &[Check<'_>], report: &Report) -> Option<Element> {
-    if checks.is_empty() {
-        return None;
+pub(super) fn section(report: &Report) -> Markup {
+    if report.checks.is_empty() {
+        return html! {};
     }
-    let run = checks.iter().filter(|it| it.ran).map(|it| it.name);
-    let names = run.chain(report.findings.iter().filter_map(|it| it.check));
-    let columns = Vec::from_iter(grouped(names, |name| *name).into_iter().map(|(name, _)| name));
-    let contexts = checks.iter().map(|it| it.context);
-    let named = report.findings.iter().filter_map(|it| it.context.as_deref()).map(Some);
-    let contexts = grouped(contexts.chain(named), |context| *context);
-
-    let rows = contexts.into_iter().map(|(context, _)| {
-        // Findings name no context where the report has only one.
-        let is_here = |it: &Finding| it.context.is_none() || it.context.as_deref() == context;
-        let found = Vec::from_iter(report.findings.iter().enumerate().filter(|it| is_here(it.1)));
-        (context, found)
-    });
-    let mut rows = Vec::from_iter(rows);
-    rows.sort_by_key(|(_, found)| found.first().map_or(Severity::Info, |(_, it)| it.severity));
-    let rows = rows.iter().map(|(context, found)| {
-        let checks = Vec::from_iter(checks.iter().filter(|it| it.context == *context));
-        let name = context.or(report.context.as_deref()).unwrap_or("Your input");
-        row(name, &columns, &checks, found)
-    });
-
-    let titles = columns
-        .iter()
-        .map(|name| element("th").text(name).child(element("small").text(question(name))));
-    let table = element("table.grid")
-        .child(element("thead").child(element("tr").child(element("th")).children(titles)))
-        .child(element("tbody").children(rows));
-    let section = element("section")
-        .child(element("h2").text("Checks"))
-        .child(element("div.panel.scrolls").child(table))
-        .children(not_run(checks));
-    Some(section)
-}
-
-fn row(name: &str, columns: &[&str], checks: &[&Check<'_>], found: &Findings<'_>) -> Element {
-    let of = |check| Vec::from_iter(found.iter().copied().filter(|(_, it)| it.check == check));
-    // They belong to no check, as when the context cannot be reached.
-    let general = link(&of(None));
-    let cells = columns.iter().map(|&column| {
-        let check = checks.iter().find(|it| it.name == column);
-        element("td").child(link(&of(Some(column))).unwrap_or_else(|| {
-            match check {
-                Some(Check { ran: true, .. }) => element("span.cell.ok").text("Passed"),
-                _ => element("span.cell.dim")
-                    .set("title", check.and_then(|it| it.reason).unwrap_or_default())
-                    .text("Not run"),
+    let columns = columns(report);
+    html! {
+        section {
+            h2 { "Checks" }
+            div.panel.scrolls {
+                table.grid {
+                    thead {
+                        tr { th {} @for check in &columns { th { (check) small { (question(check)) } } } }
+                    }
+                    tbody { @for row in rows(report) { (row_markup(report, &columns, &row)) } }
+                }
             }
-        }))
-    });
-    element("tr")
-        .child(element("th").set("scope", "row").text(name).children(general))
-        .children(cells)
+            (left_out(&report.checks))
+        }
+    }
 }
 
-fn link(found: &Findings<'_>) -> Option<Element> {
-    let &(position, worst) = found.first()?;
-    let runs = found.chunk_by(|(_, one), (_, next)| one.severity == next.severity);
-    let mut counts = runs.map(|run| words::count(run.len(), noun(run[0].1.severity)));
-    let link = findings::link(position)
-        .set("class", format!("cell {}", worst.severity.name()))
-        .set("data-context", worst.context.as_deref().unwrap_or_default())
-        .set("data-check", worst.check.unwrap_or_default())
-        .text(counts.next()?);
-    Some(link.children(counts.map(|count| element("small").text(count))))
+/// The names of the checks that ran in any context, or that have a finding.
+fn columns(report: &Report) -> Vec<&'static str> {
+    let ran = report.checks.iter().filter(|check| check.ran).map(|check| check.name);
+    let with_findings = report.findings.iter().filter_map(|finding| finding.check);
+    let mut columns = Vec::new();
+    for name in ran.chain(with_findings) {
+        if !columns.contains(&name) {
+            columns.push(name);
+        }
+    }
+    columns
 }
 
-fn not_run(checks: &[Check<'_>]) -> Option<Element> {
-    // One that ran has a reason if it left something out.
-    let limited = checks.iter().filter(|it| !it.ran || it.reason.is_some());
-    let causes = grouped(limited, |it| (it.name, it.reason));
-    let items = causes.iter().map(|((name, reason), checks)| {
-        let contexts = words::list(checks.iter().filter_map(|it| it.context));
-        element("li")
-            .child(element("strong").text(name))
-            .text(reason.map(|reason| format!(": {reason} ")).unwrap_or_default())
-            .child(element("span.dim").text(contexts))
+/// A row for each context. The one with the worst finding is first.
+fn rows(report: &Report) -> Vec<Row<'_>> {
+    let mut rows = Vec::new();
+    for (context, _) in grouped(&report.checks, |check| check.context.as_deref()) {
+        // Findings name no context where the report has only one.
+        let findings = numbered(report).filter(|entry| {
+            entry.finding.context.is_none() || entry.finding.context.as_deref() == context
+        });
+        rows.push(Row { context, findings: findings.collect() });
+    }
+    rows.sort_by_key(|row| {
+        row.findings.first().map_or(Severity::Info, |worst| worst.finding.severity)
     });
-    let list = element("ul").children(items);
-    (!causes.is_empty()).then(|| blocks::folded("What was not checked, or assumed", [list]))
+    rows
+}
+
+fn row_markup(report: &Report, columns: &[&str], row: &Row<'_>) -> Markup {
+    let name = row.context.or(report.context.as_deref()).unwrap_or("Your input");
+    html! {
+        tr {
+            // A finding belongs to no check where, for one, the context could not be reached.
+            th scope="row" { (name) @if let Some(link) = link_to_findings(row, None) { (link) } }
+            @for check in columns { td { (cell(report, row, check)) } }
+        }
+    }
+}
+
+fn cell(report: &Report, row: &Row<'_>, check: &str) -> Markup {
+    if let Some(link) = link_to_findings(row, Some(check)) {
+        return link;
+    }
+    let run =
+        report.checks.iter().find(|run| run.name == check && run.context.as_deref() == row.context);
+    if run.is_some_and(|run| run.ran) {
+        return html! { span.cell.ok { "Passed" } };
+    }
+    let reason = run.and_then(|run| run.reason.as_deref());
+    html! { span.cell.dim title=[reason] { "Not run" } }
+}
+
+/// Counts one check's findings by severity, and links to the worst. `None` where it has none.
+fn link_to_findings(row: &Row<'_>, check: Option<&str>) -> Option<Markup> {
+    let entries: Vec<_> =
+        row.findings.iter().filter(|entry| entry.finding.check == check).collect();
+    let worst = entries.first()?;
+    let mut counts = entries
+        .chunk_by(|one, next| one.finding.severity == next.finding.severity)
+        .map(|same| words::count(same.len(), noun(same[0].finding.severity)));
+    let count_of_worst = counts.next()?;
+    Some(html! {
+        a href=(worst.href()) class={ "cell " (worst.finding.severity.name()) }
+            data-context=(worst.finding.context.as_deref().unwrap_or_default())
+            data-check=(check.unwrap_or_default())
+        {
+            (count_of_worst)
+            @for count in counts { small { (count) } }
+        }
+    })
+}
+
+/// The checks that did not run or that left something out, each reason once.
+fn left_out(checks: &[CheckRun]) -> Markup {
+    let limited = checks.iter().filter(|check| !check.ran || check.reason.is_some());
+    let by_reason = grouped(limited, |check| (check.name, check.reason.as_deref()));
+    if by_reason.is_empty() {
+        return html! {};
+    }
+    let list = html! {
+        ul {
+            @for ((name, reason), checks) in by_reason {
+                li {
+                    strong { (name) }
+                    @if let Some(reason) = reason { ": " (reason) " " }
+                    span.dim { (words::list(checks.iter().filter_map(|check| check.context.as_ref()))) }
+                }
+            }
+        }
+    };
+    blocks::folded("What was not checked, or assumed", list)
 }

@@ -1,123 +1,112 @@
 //! The map of nodes: a square for each, coloured by whether it could be drained.
 
+use maud::{Markup, html};
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
 
-use super::element::{Element, element};
-use super::{findings, grouped};
+use super::{NumberedFinding, numbered};
 use crate::k8s::Kind;
-use crate::report::{Report, Severity};
+use crate::render::groups::grouped;
+use crate::report::{Drainability, NodeVerdict, Report};
 
-/// Past this many in a report, the nodes are squares with no name.
+/// With more nodes than this in a report, the squares have no names.
 const MOST_NAMED: usize = 60;
-/// Past this many in a context, those that can be drained are small.
+/// With more nodes than this in a context, those that can be drained get small squares.
 const MOST_LARGE: usize = 150;
 
-/// An entry of the report's `nodes`.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Node<'a> {
-    name: &'a str,
-    context: Option<&'a str>,
-    drainable: bool,
-    blocked_by: Vec<&'a str>,
-}
+/// The findings that concern each node, by the finding's context and the node's name.
+type FindingsByNode<'a> = FxHashMap<(Option<&'a str>, &'a str), Vec<NumberedFinding<'a>>>;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
-    Blocked,
-    WithWarnings,
-    PartlyChecked,
-    Drainable,
-}
-
-struct Square<'a> {
-    node: &'a Node<'a>,
-    verdict: Verdict,
-    /// The position of the finding that explains the verdict.
-    finding: Option<usize>,
-}
-
-impl Verdict {
-    fn class(self) -> &'static str {
-        match self {
-            Self::Blocked => "error",
-            Self::WithWarnings => "warning",
-            Self::PartlyChecked => "unknown",
-            Self::Drainable => "ok",
-        }
+pub(super) fn section(report: &Report) -> Markup {
+    if report.nodes.is_empty() {
+        return html! {};
     }
-
-    fn label(self) -> &'static str {
-        match self {
-            Self::Blocked => "blocked",
-            Self::WithWarnings => "with warnings",
-            Self::PartlyChecked => "partly checked",
-            Self::Drainable => "can be drained",
+    let findings = findings_by_node(report);
+    let mut nodes: Vec<_> = report.nodes.iter().collect();
+    nodes.sort_by_key(|node| node.drainability);
+    html! {
+        section {
+            h2 { "Nodes" }
+            p.dim {
+                "Before a node is patched or replaced it is drained: its pods move to other nodes. "
+                "Could each be drained today? Select a node to see what is in the way."
+            }
+            div.maps {
+                @for (context, nodes) in grouped(nodes, |node| node.context.as_deref()) {
+                    div.panel.map {
+                        @if let Some(name) = context { h3 { (name) } }
+                        (legend(&nodes))
+                        div class=(size_class(report.nodes.len(), nodes.len())) {
+                            @for node in nodes { (square(node, &findings)) }
+                        }
+                    }
+                }
+            }
         }
     }
 }
 
-pub(super) fn section(nodes: &[Node<'_>], report: &Report) -> Option<Element> {
-    if nodes.is_empty() {
-        return None;
-    }
-    let mut squares = squares(nodes, report);
-    squares.sort_by_key(|it| it.verdict);
-    let maps = grouped(squares, |it| it.node.context).into_iter().map(|(context, squares)| {
-        let class = match squares.len() {
-            _ if nodes.len() <= MOST_NAMED => "nodes named",
-            ..=MOST_LARGE => "nodes",
-            _ => "nodes dense",
-        };
-        let legend = squares.chunk_by(|one, next| one.verdict == next.verdict).map(|run| {
-            let verdict = run[0].verdict;
-            let text = format!("{} {}", run.len(), verdict.label());
-            element("span").set("class", verdict.class()).text(text)
-        });
-        element("div.panel.map")
-            .children(context.map(|name| element("h3").text(name)))
-            .child(element("p.legend").children(legend))
-            .child(element("div").set("class", class).children(squares.iter().map(square)))
-    });
-    let purpose = "Before a node is patched or replaced it is drained: its pods move to other \
-                   nodes. Could each be drained today? Select a node to see what is in the way.";
-    let section = element("section")
-        .child(element("h2").text("Nodes"))
-        .child(element("p.dim").text(purpose))
-        .child(element("div.maps").children(maps));
-    Some(section)
-}
-
-fn squares<'a>(nodes: &'a [Node<'a>], report: &Report) -> Vec<Square<'a>> {
-    let mut concerning = FxHashMap::<_, Vec<_>>::default();
-    for (position, finding) in report.findings.iter().enumerate() {
-        let objects = finding.object.iter().chain(&finding.related);
-        for node in objects.filter(|object| object.kind == Kind::NODE.name) {
-            let key = (finding.context.as_deref(), node.name.as_str());
-            concerning.entry(key).or_default().push((position, finding));
+fn findings_by_node(report: &Report) -> FindingsByNode<'_> {
+    let mut by_node = FindingsByNode::default();
+    for entry in numbered(report) {
+        let finding = entry.finding;
+        for object in finding.object.iter().chain(&finding.related) {
+            if object.kind == Kind::NODE.name {
+                let key = (finding.context.as_deref(), object.name.as_str());
+                by_node.entry(key).or_default().push(entry);
+            }
         }
     }
-    Vec::from_iter(nodes.iter().map(|node| {
-        let found = concerning.get(&(node.context, node.name));
-        let mut found = found.or(concerning.get(&(None, node.name))).into_iter().flatten();
-        let cause = found.find(|(_, it)| match node.drainable {
-            true => matches!(it.severity, Severity::Warning | Severity::Unknown),
-            false => node.blocked_by.contains(&it.id.name),
-        });
-        let verdict = match cause.map(|(_, it)| it.severity) {
-            _ if !node.drainable => Verdict::Blocked,
-            Some(Severity::Unknown) => Verdict::PartlyChecked,
-            Some(_) => Verdict::WithWarnings,
-            None => Verdict::Drainable,
-        };
-        Square { node, verdict, finding: cause.map(|(position, _)| *position) }
-    }))
+    by_node
 }
 
-fn square(Square { node, verdict, finding }: &Square<'_>) -> Element {
-    finding
-        .map_or(element("span"), findings::link)
-        .set("class", verdict.class())
-        .set("title", node.name)
+fn size_class(nodes_in_report: usize, nodes_in_context: usize) -> &'static str {
+    if nodes_in_report <= MOST_NAMED {
+        "nodes named"
+    } else if nodes_in_context <= MOST_LARGE {
+        "nodes"
+    } else {
+        "nodes dense"
+    }
+}
+
+/// How many nodes have each colour. `nodes` are sorted by their drainability.
+fn legend(nodes: &[&NodeVerdict]) -> Markup {
+    html! {
+        p.legend {
+            @for same in nodes.chunk_by(|one, next| one.drainability == next.drainability) {
+                @let drainability = same[0].drainability;
+                span class=(colour_class(drainability)) { (same.len()) " " (label(drainability)) }
+            }
+        }
+    }
+}
+
+/// The square links to the first finding that explains the node's verdict, if the page shows one.
+fn square(node: &NodeVerdict, findings: &FindingsByNode<'_>) -> Markup {
+    let concerning = findings.get(&(node.context.as_deref(), node.name.as_str()));
+    let cause =
+        concerning.into_iter().flatten().find(|entry| node.why.contains(entry.finding.id.name));
+    let class = colour_class(node.drainability);
+    match cause {
+        Some(cause) => html! { a href=(cause.href()) class=(class) title=(node.name) {} },
+        None => html! { span class=(class) title=(node.name) {} },
+    }
+}
+
+fn colour_class(drainability: Drainability) -> &'static str {
+    match drainability {
+        Drainability::Blocked => "error",
+        Drainability::WithWarnings => "warning",
+        Drainability::PartlyChecked => "unknown",
+        Drainability::Yes => "ok",
+    }
+}
+
+fn label(drainability: Drainability) -> &'static str {
+    match drainability {
+        Drainability::Blocked => "blocked",
+        Drainability::WithWarnings => "with warnings",
+        Drainability::PartlyChecked => "partly checked",
+        Drainability::Yes => "can be drained",
+    }
 }

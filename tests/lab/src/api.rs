@@ -84,7 +84,7 @@ impl Api {
     pub fn minor_version(&self) -> u32 {
         let version = self.request("GET", "/version", None).body;
         let minor =
-            version["gitVersion"].as_str().and_then(|it| it.split('.').nth(1)?.parse().ok());
+            version["gitVersion"].as_str().and_then(|text| text.split('.').nth(1)?.parse().ok());
         minor.expect("a version")
     }
 
@@ -114,7 +114,8 @@ impl Api {
     /// Creates or updates an object by server-side apply, taking over any field in conflict.
     #[track_caller]
     pub fn apply(&self, object: Value) -> Value {
-        let (collection, name) = (self.collection_of(&object), name_of(&object));
+        let collection = self.collection_of(&object);
+        let name = name_of(&object);
         let path = format!("{collection}/{name}?fieldManager=lab&force=true");
         self.must_send("PATCH", &path, Some(("application/apply-patch+yaml", &object)))
             .expect(&format!("apply {collection}/{name}"))
@@ -296,7 +297,8 @@ impl Api {
 
 impl Resource {
     fn collection(&self, namespace: &str) -> String {
-        let (prefix, plural) = (prefix(&self.api_version), &self.plural);
+        let prefix = prefix(&self.api_version);
+        let plural = &self.plural;
         if self.namespaced && !namespace.is_empty() {
             format!("{prefix}/namespaces/{namespace}/{plural}")
         } else {

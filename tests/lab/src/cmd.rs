@@ -141,8 +141,8 @@ impl Cmd {
             Ok(child) => child,
             Err(error) => panic!("cannot start {:?}: {error}", self.command.get_program()),
         };
-        let (mut stdin, input) =
-            (child.stdin.take().expect("a pipe"), std::mem::take(&mut self.stdin));
+        let mut stdin = child.stdin.take().expect("a pipe");
+        let input = std::mem::take(&mut self.stdin);
         // The program is free not to read it.
         thread::spawn(move || stdin.write_all(&input));
         let stdout = Capture::start(Box::new(child.stdout.take().expect("a pipe")));
@@ -238,7 +238,8 @@ impl Running {
 
     #[track_caller]
     fn pause(&self, goal: &str) {
-        let (elapsed, patience) = (self.started.elapsed(), self.cmd.patience);
+        let elapsed = self.started.elapsed();
+        let patience = self.cmd.patience;
         assert!(elapsed < patience, "it did not {goal} within {patience:?}\n{}", self.so_far());
         thread::sleep((elapsed / 20).clamp(Duration::from_millis(1), Duration::from_millis(20)));
     }

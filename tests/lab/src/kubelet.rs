@@ -63,6 +63,7 @@ impl Behaviour {
     }
 }
 
+/// The pods that a stand-in kubelet's setting applies to.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Target {
     Namespace(String),
@@ -73,6 +74,7 @@ pub(crate) enum Target {
 #[derive(Clone)]
 pub(crate) struct Switch(Arc<Shared>);
 
+/// The stand-in for every kubelet of a lab.
 pub(crate) struct Kubelet {
     shared: Arc<Shared>,
     _watches: [Watch; 2],
@@ -125,7 +127,8 @@ impl Kubelet {
         let state = Mutex::new(State { taints, ..State::default() });
         let shared = Arc::new(Shared { state, changed: Condvar::new() });
         for _ in 0..WORKERS {
-            let (api, shared) = (api.clone(), shared.clone());
+            let api = api.clone();
+            let shared = shared.clone();
             thread::spawn(move || shared.work(&api));
         }
         let watch_into = |collection: &str, apply: fn(&mut State, WatchEvent)| {
@@ -236,7 +239,9 @@ impl State {
             WatchEvent::Replaced(pods) => {
                 let pods = by_uid(pods);
                 self.pods.retain(|uid, _| pods.contains_key(uid));
-                pods.into_values().for_each(|pod| self.track(pod));
+                for pod in pods.into_values() {
+                    self.track(pod);
+                }
             }
             WatchEvent::Changed(event) if event.deleted => {
                 self.pods.remove(&uid_of(&event.object));
@@ -330,7 +335,8 @@ impl State {
 
 impl Step {
     fn write(self, pod: &Value, address: Ipv4Addr) -> Write {
-        let (uid, metadata) = (uid_of(pod), &pod["metadata"]);
+        let uid = uid_of(pod);
+        let metadata = &pod["metadata"];
         let namespace = metadata["namespace"].as_str().unwrap_or_default();
         let path = format!("/api/v1/namespaces/{namespace}/pods/{}", name_of(pod));
         let ended = matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));

@@ -25,7 +25,8 @@ pub struct Lab {
 impl Lab {
     /// Applies CustomResourceDefinitions, and waits until discovery lists each.
     pub fn install(&self, definitions: impl IntoIterator<Item = Value>) {
-        let applied: Vec<Value> = definitions.into_iter().map(|it| self.apply(it)).collect();
+        let applied: Vec<Value> =
+            definitions.into_iter().map(|definition| self.apply(definition)).collect();
         let lists = |path: &str, name: &str| {
             self.request("GET", path, None).body.to_string().contains(&format!("\"{name}\""))
         };

@@ -34,7 +34,8 @@ const BOOT: Duration = Duration::from_millis(300);
 pub(crate) fn start(api: &Api, kubelets: Switch) -> Watch {
     let own = api.clone();
     thread::spawn({
-        let (api, kubelets) = (api.clone(), kubelets.clone());
+        let api = api.clone();
+        let kubelets = kubelets.clone();
         move || renew_leases(&api, &kubelets)
     });
     watch(api, "/api/v1/nodes".into(), move |event| {
@@ -42,8 +43,9 @@ pub(crate) fn start(api: &Api, kubelets: Switch) -> Watch {
         if let (Some(order), false) =
             (event.object["metadata"]["annotations"][POWER].as_str(), event.deleted)
         {
-            let (api, order, node) =
-                (own.clone(), order.to_owned(), name_of(&event.object).to_owned());
+            let api = own.clone();
+            let order = order.to_owned();
+            let node = name_of(&event.object).to_owned();
             let kubelets = kubelets.clone();
             thread::spawn(move || obey(&api, &kubelets, &node, &order));
         }
@@ -96,12 +98,16 @@ fn reboot(api: &Api, kubelets: &Switch, node: &Value) {
     let _ = api.send("PATCH", &path, Some((MERGE, &json!({"status": {"nodeInfo": info}}))));
     if !pods.is_empty() {
         thread::sleep(BOOT);
-        pods.iter().for_each(|pod| report(pod, false));
+        for pod in pods.iter() {
+            report(pod, false);
+        }
     }
     kubelets.start(name);
     thread::sleep(BOOT);
     let was_healthy = |pod: &&Value| condition(pod, "ContainersReady")["status"] == "True";
-    pods.iter().filter(was_healthy).for_each(|pod| report(pod, true));
+    for pod in pods.iter().filter(was_healthy) {
+        report(pod, true);
+    }
 }
 
 fn obey(api: &Api, kubelets: &Switch, node: &str, order: &str) {
@@ -119,7 +125,8 @@ fn obey(api: &Api, kubelets: &Switch, node: &str, order: &str) {
 }
 
 fn replace(api: &Api, old: &Value) {
-    let (name, new) = (name_of(old), format!("{}-new", name_of(old)));
+    let name = name_of(old);
+    let new = format!("{}-new", name_of(old));
     api.delete("Node", "", name);
     // The pod garbage collector would take a minute.
     for pod in pods_on(api, name) {

@@ -14,6 +14,7 @@ use crate::{Cmd, Output};
 
 const REPORT: &str = "SAFEOPS_LAB_METER";
 
+/// What one run of a program cost.
 #[derive(Clone, Debug)]
 pub struct Measurement {
     pub wall: Duration,

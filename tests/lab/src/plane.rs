@@ -70,6 +70,7 @@ pub(crate) enum Taints {
     ByNodeLifecycleController,
 }
 
+/// The processes of one control plane.
 pub(crate) struct Plane {
     pub api: Api,
     pub authority: Authority,
@@ -238,7 +239,9 @@ impl Plane {
 
 impl Drop for Plane {
     fn drop(&mut self) {
-        std::mem::take(&mut *lock(&self.servers)).into_values().for_each(kill);
+        for server in std::mem::take(&mut *lock(&self.servers)).into_values() {
+            kill(server);
+        }
     }
 }
 

@@ -143,7 +143,8 @@ impl<'lab> Proxy<'lab> {
         let server = Server::start(
             lab,
             Box::new(move || {
-                let (shared, upstream) = (for_server.clone(), Upstream::default());
+                let shared = for_server.clone();
+                let upstream = Upstream::default();
                 Box::new(move |request| shared.clone().handle(upstream.clone(), request).boxed())
             }),
         );
@@ -224,7 +225,8 @@ impl Shared {
         let (mut head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
         let request = self.note(&head, &body);
-        let (shared, asked) = (self.clone(), request.clone());
+        let shared = self.clone();
+        let asked = request.clone();
         let action = spawn_blocking(move || (shared.decide)(&asked)).await?;
 
         let limit = match action {

@@ -44,7 +44,8 @@ impl History {
             }
             WatchEvent::Replaced(objects) => {
                 self.gaps += 1;
-                let (at, mut gone) = (Instant::now(), self.current.clone());
+                let at = Instant::now();
+                let mut gone = self.current.clone();
                 // Gains go before losses, so that the gap itself does not look like an outage.
                 let mut changed: Vec<Value> = objects
                     .into_iter()

@@ -196,7 +196,9 @@ impl<'lab> Scope<'lab> {
     fn steer_to(&self, node: &str, start: impl FnOnce() -> Vec<Value>) -> Vec<Value> {
         let mut others = self.list("Node");
         others.retain(|other| name_of(other) != node && other["spec"]["unschedulable"] != true);
-        others.iter().for_each(|other| self.set_cordon(name_of(other), true));
+        for other in &others {
+            self.set_cordon(name_of(other), true);
+        }
         let earlier: BTreeSet<String> = self.list("Pod").iter().map(crate::watch::uid_of).collect();
         let workloads = start();
         let apps: Vec<&Value> =
@@ -217,7 +219,9 @@ impl<'lab> Scope<'lab> {
             let strays = new.iter().filter(is_stray).map(|pod| self.delete("Pod", name_of(pod)));
             (strays.count() == 0 && new.iter().all(is_ready)).then_some(settled)
         });
-        others.iter().for_each(|other| self.set_cordon(name_of(other), false));
+        for other in &others {
+            self.set_cordon(name_of(other), false);
+        }
         settled
     }
 

@@ -17,8 +17,11 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::Lab;
 
+/// The body of a reply, whole or streamed.
 pub(crate) type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
+/// A request that the server has received.
 pub(crate) type Request = http::Request<Incoming>;
+/// A reply of the server.
 pub(crate) type Response = http::Response<Body>;
 
 /// Answers the requests of one connection. An error closes the connection without a reply.
@@ -55,7 +58,8 @@ impl Server {
             let listener = tokio::net::TcpListener::from_std(listener).expect("a listener");
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
-                let (acceptor, handler) = (acceptor.clone(), connected());
+                let acceptor = acceptor.clone();
+                let handler = connected();
                 connections.spawn(async move {
                     socket.set_nodelay(true)?;
                     let stream = TokioIo::new(acceptor.accept(socket).await?);

@@ -39,7 +39,8 @@ pub fn soak<T: Debug + Ord + Send + 'static>(seeds: Range<u64>, run: fn(u64) -> 
         let (from, to) = text.split_once("..").expect("SAFEOPS_SOAK_SEEDS is FROM..TO");
         from.parse().expect("a first seed")..to.parse().expect("a last seed")
     });
-    let (queue, endings) = (Mutex::new(seeds.clone()), Mutex::new(BTreeMap::<T, usize>::new()));
+    let queue = Mutex::new(seeds.clone());
+    let endings = Mutex::new(BTreeMap::<T, usize>::new());
     let next = || lock(&queue).next();
     std::thread::scope(|threads| {
         for _ in 0..AT_ONCE {

@@ -11,6 +11,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+/// The temporary folder of a lab, and the two shells that clean up after it.
 pub(crate) struct Supervisor {
     folder: PathBuf,
     anchor: Child,

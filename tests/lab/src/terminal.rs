@@ -4,6 +4,7 @@ use tempfile::TempDir;
 
 use crate::{Cmd, wait_for};
 
+/// A real terminal, in tmux, that a test types into and reads.
 pub struct Terminal {
     socket_folder: TempDir,
     tmux: Box<dyn Fn() -> Cmd>,

@@ -40,7 +40,8 @@ impl<'lab> User<'lab> {
     #[track_caller]
     pub fn grant(&self, namespace: &str, rules: Value) {
         let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
-        let (group, version) = ("rbac.authorization.k8s.io", "rbac.authorization.k8s.io/v1");
+        let group = "rbac.authorization.k8s.io";
+        let version = "rbac.authorization.k8s.io/v1";
         let name = self.lab.unique("lab-grant");
         let metadata = json!({"name": name, "namespace": namespace});
         self.lab.create(

@@ -20,6 +20,7 @@ pub struct Event {
     pub object: Value,
 }
 
+/// What a watch of the lab reports.
 pub(crate) enum WatchEvent {
     /// The whole collection: first, and again whenever changes may have been missed.
     Replaced(Vec<Value>),
@@ -41,7 +42,8 @@ pub(crate) fn watch(
     mut handle: impl FnMut(WatchEvent) + Send + 'static,
 ) -> Watch {
     let stopped = Arc::new(AtomicBool::new(false));
-    let (api, guard) = (api.clone(), Watch(stopped.clone()));
+    let api = api.clone();
+    let guard = Watch(stopped.clone());
     thread::spawn(move || {
         let mut position = None;
         while !stopped.load(Ordering::Relaxed) {

@@ -25,6 +25,7 @@ pub enum Admits {
     PodUpdate,
 }
 
+/// What a test's admission webhook answers.
 #[derive(Clone, Debug)]
 pub enum Verdict {
     Allow,
@@ -92,7 +93,8 @@ impl<'a> Webhook<'a> {
 
     /// Tries a dry run of a PodTemplate, which nothing else creates, that only this webhook refuses.
     fn is_called(&self) -> bool {
-        let (lab, namespace) = (self.scope.lab(), self.scope.namespace());
+        let lab = self.scope.lab();
+        let namespace = self.scope.namespace();
         let probe = json!({"metadata": {"name": PROBE, "labels": {PROBE: self.name}},
             "template": self.scope.template(PROBE)});
         let path = format!("/api/v1/namespaces/{namespace}/podtemplates?dryRun=All");
@@ -117,7 +119,8 @@ impl Drop for Webhook<'_> {
 async fn review(judge: Judge, request: Request) -> anyhow::Result<Response> {
     let own_name = request.uri().path().trim_start_matches('/').to_owned();
     let review: Value = serde_json::from_slice(&request.into_body().collect().await?.to_bytes())?;
-    let (request, uid) = (review["request"].clone(), &review["request"]["uid"]);
+    let request = review["request"].clone();
+    let uid = &review["request"]["uid"];
     let verdict = if request["kind"]["kind"] != "PodTemplate" {
         tokio::task::spawn_blocking(move || judge(&request)).await?
     } else if request["object"]["metadata"]["labels"][PROBE] == own_name {

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use safeops_lab::{Cmd, Running, Value, json, wait_for};
 use tempfile::TempDir;
 
+/// A headless Chromium that shows one page.
 pub struct Browser {
     session: String,
     folder: TempDir,

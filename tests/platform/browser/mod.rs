@@ -63,7 +63,7 @@ fn a_cell_of_the_grid_and_a_node_lead_to_their_finding() {
 
         browser.click(".grid a[data-context=prod-7][data-check=drain]");
         assert_shows("prod-7");
-        assert!(browser.texts(".finding").iter().all(|it| it.contains("prod-7")));
+        assert!(browser.texts(".finding").iter().all(|text| text.contains("prod-7")));
 
         let first = browser.texts(".map h3").remove(0);
         browser.click(".map a.error[title=node-a]");

@@ -10,10 +10,10 @@ use crate::drain::findings::Unchecked;
 use crate::drain::plan::{Plan, Planner};
 use crate::drain::preflight::{admission, server_dry_run};
 use crate::drain::snapshot::{DryRuns, Node, Snapshot};
-use crate::drain::view::all_nodes::NodeVerdict;
 use crate::drain::view::node_findings::{NodeFindings, by_workload};
 use crate::drain::{ids, options};
 use crate::k8s::Str;
+use crate::report::NodeVerdict;
 use crate::report::{Arg, Command, Finding, FindingId, Severity};
 
 /// What an eviction costs a workload that is as its owner wants it.

@@ -1,7 +1,7 @@
 //! What is asked about the workloads, and the answer.
 
-use crate::drain::view::all_nodes::NodeVerdict;
 use crate::k8s::{ObjectRef, Str};
+use crate::report::NodeVerdict;
 use crate::report::{FailurePolicy, Finding, Severity};
 
 #[derive(Clone, Debug, Default)]
