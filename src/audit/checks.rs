@@ -123,6 +123,7 @@ async fn rbac(source: &Source, options: &Options) -> Result<Run, Error> {
     let options = rbac::Options {
         namespaces: one.unwrap_or_default(),
         policy: options.policy.clone(),
+        roles_may_be_elsewhere: true,
         ..rbac::Options::default()
     };
     let report = rbac::check(source, &options).await?;

@@ -39,6 +39,14 @@ pub struct Accounts {
     /// The namespaces whose accounts the server would not list.
     unread: BTreeSet<Str>,
     users: FxHashMap<String, Vec<AccountUser>>,
+    /// The namespaces in which the server would not list some kind of workload.
+    unread_workloads: BTreeSet<Str>,
+}
+
+/// The objects that were listed, and the namespaces in which the server refused the list.
+struct Listed<T> {
+    items: Vec<T>,
+    refused: BTreeSet<Str>,
 }
 
 /// A workload that runs as a service account.
@@ -78,14 +86,13 @@ impl Accounts {
         source: &Source,
         namespaces: &BTreeSet<&str>,
     ) -> Result<Self, cluster::Error> {
-        let (accounts, unread) =
-            list::<ServiceAccount>(source, &Kind::SERVICE_ACCOUNT, namespaces).await?;
+        let accounts = list::<ServiceAccount>(source, &Kind::SERVICE_ACCOUNT, namespaces).await?;
         let mut objects = FxHashMap::default();
-        for account in accounts {
+        for account in accounts.items {
             let user = service_account_user(&account.metadata.namespace, &account.metadata.name);
             objects.insert(user, account);
         }
-        Ok(Self { objects, unread, users: FxHashMap::default() })
+        Ok(Self { objects, unread: accounts.refused, ..Self::default() })
     }
 
     /// Reads the accounts and their workloads, as far as those may be listed.
@@ -94,9 +101,19 @@ impl Accounts {
         namespaces: &BTreeSet<&str>,
     ) -> Result<Self, cluster::Error> {
         let lists = WorkloadKind::ALL.iter().map(|kind| users_of_kind(source, kind, namespaces));
-        let (mut accounts, users) =
+        let (mut accounts, listings) =
             futures::try_join!(Self::gather(source, namespaces), try_join_all(lists))?;
-        for (account, user) in users.into_iter().flatten().chain(custom_users(source)?) {
+        let mut users = Vec::new();
+        for (kind, listed) in WorkloadKind::ALL.iter().zip(listings) {
+            users.extend(listed.items);
+            // The server refuses a list before it looks whether it has the kind, and most servers
+            // lack DeploymentConfigs.
+            if kind.kind != Kind::DEPLOYMENT_CONFIG {
+                accounts.unread_workloads.extend(listed.refused);
+            }
+        }
+        users.extend(custom_users(source)?);
+        for (account, user) in users {
             let known = accounts.users.entry(account).or_default();
             if !known.iter().any(|other| other.object == user.object) {
                 known.push(user);
@@ -105,8 +122,20 @@ impl Accounts {
         Ok(accounts)
     }
 
+    /// The workloads that were seen to run as the account. See [`Self::may_have_unseen_users`].
     pub fn users(&self, account: &Subject) -> &[AccountUser] {
         self.users.get(&account.user).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether workloads that could not be listed may run as the account too.
+    pub fn may_have_unseen_users(&self, account: &Subject) -> bool {
+        let Some((namespace, _)) = account.as_service_account() else { return false };
+        self.unread_workloads.contains(namespace)
+    }
+
+    /// Whether it is certain that no workload runs as the account.
+    pub fn is_unused(&self, account: &Subject) -> bool {
+        self.users(account).is_empty() && !self.may_have_unseen_users(account)
     }
 
     pub fn exists(&self, account: &Subject) -> bool {
@@ -118,7 +147,7 @@ impl Accounts {
         let is_read = account
             .as_service_account()
             .is_some_and(|(namespace, _)| !self.unread.contains(namespace));
-        is_read && !self.exists(account) && self.users(account).is_empty()
+        is_read && !self.exists(account) && self.is_unused(account)
     }
 
     /// None where the workload might lose something by leaving the `shared` account.
@@ -200,18 +229,21 @@ async fn users_of_kind(
     source: &Source,
     kind: &WorkloadKind,
     namespaces: &BTreeSet<&str>,
-) -> Result<Vec<(String, AccountUser)>, cluster::Error> {
-    let specs: Vec<(Meta, PodSpec)> = if kind.kind == Kind::POD {
-        let (pods, _) = list::<PodTemplate<PodSpec>>(source, &kind.kind, namespaces).await?;
-        pods.into_iter().map(|pod| (pod.metadata, pod.spec)).collect()
-    } else {
-        let (workloads, _) = list::<Workload<PodSpec>>(source, &kind.kind, namespaces).await?;
-        workloads
-            .into_iter()
-            .map(|workload| (workload.metadata, workload.spec.into_template().spec))
-            .collect()
-    };
-    Ok(specs.iter().filter_map(|(metadata, spec)| user(kind, metadata, spec)).collect())
+) -> Result<Listed<(String, AccountUser)>, cluster::Error> {
+    let mut items = Vec::new();
+    if kind.kind == Kind::POD {
+        let pods = list::<PodTemplate<PodSpec>>(source, &kind.kind, namespaces).await?;
+        for pod in pods.items {
+            items.extend(account_and_user(kind, &pod.metadata, &pod.spec));
+        }
+        return Ok(Listed { items, refused: pods.refused });
+    }
+    let workloads = list::<Workload<PodSpec>>(source, &kind.kind, namespaces).await?;
+    for workload in workloads.items {
+        let template = workload.spec.into_template();
+        items.extend(account_and_user(kind, &workload.metadata, &template.spec));
+    }
+    Ok(Listed { items, refused: workloads.refused })
 }
 
 /// The custom resources in the files that have a pod template where a Deployment has it, such as an
@@ -238,7 +270,13 @@ fn custom_users(source: &Source) -> Result<Vec<(String, AccountUser)>, cluster::
     Ok(users)
 }
 
-fn user(kind: &WorkloadKind, metadata: &Meta, spec: &PodSpec) -> Option<(String, AccountUser)> {
+/// The user name of a workload's account, and the workload. None for an object that another
+/// workload stands for.
+fn account_and_user(
+    kind: &WorkloadKind,
+    metadata: &Meta,
+    spec: &PodSpec,
+) -> Option<(String, AccountUser)> {
     let is_disposable = [Kind::POD, Kind::JOB, Kind::REPLICA_SET].contains(&kind.kind);
     let mut user = AccountUser {
         object: ObjectRef::of(&kind.kind, &metadata.namespace, &metadata.name),
@@ -262,18 +300,18 @@ fn user(kind: &WorkloadKind, metadata: &Meta, spec: &PodSpec) -> Option<(String,
     Some((spec.account_user(&metadata.namespace), user))
 }
 
-/// The objects of these namespaces, perhaps with others', and the namespaces that were refused.
+/// Lists a kind in these namespaces. The result may hold the objects of other namespaces too.
 async fn list<T: DeserializeOwned>(
     source: &Source,
     kind: &Kind,
     namespaces: &BTreeSet<&str>,
-) -> Result<(Vec<T>, BTreeSet<Str>), cluster::Error> {
+) -> Result<Listed<T>, cluster::Error> {
     let mut objects = Vec::new();
     let mut refused = BTreeSet::new();
     if namespaces.len() > FEW_NAMESPACES {
         match source.list(kind, &ListOptions::all()).await? {
             Err(Gap::Forbidden { .. }) => {}
-            listed => return Ok((listed.unwrap_or_default(), refused)),
+            listed => return Ok(Listed { items: listed.unwrap_or_default(), refused }),
         }
     }
     for namespace in namespaces {
@@ -282,5 +320,5 @@ async fn list<T: DeserializeOwned>(
             listed => objects.extend(listed.unwrap_or_default()),
         }
     }
-    Ok((objects, refused))
+    Ok(Listed { items: objects, refused })
 }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
 use super::bootstrap;
+use super::broken_binding::may_be_slip_for;
 use super::objects::{Binding, BindingSubject, RbacObject, Role, RoleId};
 use super::permission::{AccessDecision, Permission};
 use super::rule::PolicyRule;
@@ -25,6 +26,8 @@ pub struct Evaluator {
     unread: Vec<Unread>,
     /// The input is all there is, so the roles that come with a cluster are assumed.
     offline: bool,
+    /// Roles that the input binds and does not hold, and that the cluster may well have.
+    kept_elsewhere: FxHashSet<RoleId>,
 }
 
 /// A kind that could not be listed cluster-wide.
@@ -58,6 +61,31 @@ impl Evaluator {
     pub fn offline() -> Self {
         let (roles, bindings) = bootstrap::policy();
         Self { offline: true, ..Self::default() }.with(roles, bindings)
+    }
+
+    /// Offline, takes the rules of a role that is bound, and is not in the input, as unknown. Teams
+    /// often keep their roles apart. The role still counts as missing where an unbound role has
+    /// nearly its name, since the binding is then a slip.
+    pub fn expect_roles_elsewhere(&mut self) {
+        if !self.offline {
+            return;
+        }
+        let unbound: BTreeSet<&Str> = self.unbound_roles().iter().map(|role| &role.name).collect();
+        let mut is_slip: FxHashMap<&Str, bool> = FxHashMap::default();
+        let mut kept_elsewhere = FxHashSet::default();
+        for binding in self.bindings.values() {
+            let role = &binding.role;
+            // The API server refuses a roleRef of this kind, so no role can ever meet it.
+            let is_invalid = role.namespace.as_deref() == Some("");
+            if is_invalid || !self.lacks(role) {
+                continue;
+            }
+            let has_near_name = || unbound.iter().any(|name| may_be_slip_for(&role.name, name));
+            if !*is_slip.entry(&role.name).or_insert_with(has_near_name) {
+                kept_elsewhere.insert(role.clone());
+            }
+        }
+        self.kept_elsewhere = kept_elsewhere;
     }
 
     pub(super) fn with(mut self, roles: Vec<Role>, bindings: Vec<Binding>) -> Self {
@@ -206,6 +234,9 @@ impl Evaluator {
         let is_systems = role.namespace.as_ref().is_none_or(|namespace| namespace == "kube-system");
         if self.offline && is_systems && role.name.starts_with("system:") {
             return Some(format!("{role} may come with the cluster, and is not in the input"));
+        }
+        if self.kept_elsewhere.contains(role) {
+            return Some(format!("{role} is not in the input; add it with -f, or pass --live"));
         }
         let kind = if role.namespace.is_some() { Kind::ROLE } else { Kind::CLUSTER_ROLE };
         self.gap_of(&kind, role.namespace.as_deref()).map(Gap::to_string)

@@ -47,7 +47,7 @@ mod subject;
 
 pub use accounts::{AccountUser, Accounts, OwnAccount};
 pub use bootstrap::scc_role;
-pub use broken_binding::role_missing;
+pub use broken_binding::{differ_by_release_prefix, role_missing};
 pub use evaluator::Evaluator;
 pub use grant::{Grant, GrantError, binding_to, generated_name};
 pub use identity::{caller, impersonating};

@@ -24,12 +24,15 @@ pub async fn withhold(
         let users = grantees(finding).flat_map(|grantee| accounts.users(&grantee));
         let others = users.map(|user| &user.object).filter(|user| !autoscalers.contains(user));
         let others = BTreeSet::from_iter(others);
-        if others.is_empty() {
-            continue;
-        }
-        let effect = format!(
-            "grants that to {} too. It is safer to give the autoscaler an account of its own",
+        let reached = if !others.is_empty() {
             words::list(others)
+        } else if grantees(finding).any(|grantee| accounts.may_have_unseen_users(&grantee)) {
+            "any workload of its account that you may not list".to_owned()
+        } else {
+            continue;
+        };
+        let effect = format!(
+            "grants that to {reached} too. It is safer to give the autoscaler an account of its own"
         );
         let fixes = std::mem::take(&mut finding.fixes);
         finding.risky_fix =

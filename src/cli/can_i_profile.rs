@@ -204,6 +204,7 @@ impl Args {
                 any_name: self.any_name,
             },
             excess: self.excess,
+            roles_may_be_elsewhere: false,
             policy: session.policy.clone(),
         })
     }

@@ -32,7 +32,7 @@ use crate::words;
 pub use ambiguity::Duplicate;
 pub(crate) use block_store::{BlockStore, Slot};
 pub use error::{InputError, Limit, Problem};
-pub use open::{expand, name, text, whole_text};
+pub use open::{expand, name, text, text_of_any_size, whole_text};
 
 /// How many bytes are read at a time.
 const STEP: usize = 1 << 20;

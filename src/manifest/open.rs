@@ -14,15 +14,16 @@ const STDIN: &str = "-";
 
 /// A file, or stdin for `-`, as UTF-8. A byte order mark selects UTF-16, and is dropped.
 pub fn text(path: &Path) -> io::Result<impl Read + use<>> {
-    let bytes: Box<dyn Read> = if path == STDIN {
-        Box::new(io::stdin().lock())
-    } else {
-        let file = File::open(path)?;
-        if file.metadata()?.len() > Limit::File.value() as u64 {
-            return Err(io::Error::other(Problem::TooLarge(Limit::File)));
-        }
-        Box::new(file)
-    };
+    if path != STDIN && path.metadata()?.len() > Limit::File.value() as u64 {
+        return Err(io::Error::other(Problem::TooLarge(Limit::File)));
+    }
+    text_of_any_size(path)
+}
+
+/// As [`text`], but with no limit on the size, for a log that is read in bounded memory.
+pub fn text_of_any_size(path: &Path) -> io::Result<impl Read + use<>> {
+    let bytes: Box<dyn Read> =
+        if path == STDIN { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) };
     DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding_rs::UTF_8))
         .bom_override(true)

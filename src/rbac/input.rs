@@ -1,11 +1,9 @@
 //! Reads the profiles and logs that a check is given.
 
-use std::fs::File;
-use std::io::{self, BufReader, ErrorKind};
+use std::io::{BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex::Regex;
 
 use super::error::Error;
@@ -55,7 +53,7 @@ pub fn read_profile(path: &Path) -> Result<ProfileInput, Error> {
 pub fn read_logs(paths: &[PathBuf]) -> Result<Option<Log>, Error> {
     let mut log = Log::default();
     for path in paths {
-        open_log(path)
+        manifest::text_of_any_size(path)
             .and_then(|mut text| log.read(&mut text))
             .map_err(|source| Error::Unreadable { name: name_of(path), source })?;
     }
@@ -66,19 +64,12 @@ pub fn read_logs(paths: &[PathBuf]) -> Result<Option<Log>, Error> {
 pub fn read_usage(paths: &[PathBuf], user: Option<String>) -> Result<Option<Usage>, Error> {
     let mut usage = Usage::of(user);
     for path in paths {
-        let read = open_log(path)
+        let read = manifest::text_of_any_size(path)
             .map_err(Into::into)
             .and_then(|text| usage.read(BufReader::with_capacity(1 << 16, text)));
         read.map_err(|source| Error::AuditLog { name: name_of(path), source })?;
     }
     Ok((!paths.is_empty()).then_some(usage))
-}
-
-/// A log has no size limit, and keeps bytes that are not UTF-8, such as a word processor's quotes.
-fn open_log(path: &Path) -> io::Result<impl io::Read> {
-    let bytes: Box<dyn io::Read> =
-        if path.as_os_str() == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes))
 }
 
 fn name_of(path: &Path) -> String {

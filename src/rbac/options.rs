@@ -23,7 +23,10 @@ pub struct Options {
     pub impersonated: Option<Subject>,
     pub namespaces: Namespaces,
     pub selection: Selection,
+    /// Also list what the subject holds beyond its needs.
     pub excess: bool,
+    /// Offline, an input with no role or binding at all leaves the needs unknown, and not denied.
+    pub roles_may_be_elsewhere: bool,
     pub policy: FailurePolicy,
 }
 

@@ -151,3 +151,20 @@ fn one_review_answers_for_all_namespaces_where_the_grant_is_cluster_wide() {
         2
     );
 }
+
+#[test]
+fn a_caller_that_cannot_see_who_shares_the_account_gets_no_dangerous_grant_unasked() {
+    let lab = Lab::shared();
+    let case = Case::new("unseen-workloads");
+    let namespace = case.scope.namespace();
+    let grant = |caller: &User, resource: &str, flags: &str| {
+        let needs = lab.file("profile.yaml", &profile(&[("list", "", resource)]));
+        let line = format!("--serviceaccount {namespace}:app -n {namespace} -o json {flags}");
+        granted(&live(caller, &line).arg(needs).run().expect_code(1).json())
+    };
+    let secrets = [format!("list secrets in {namespace}")];
+    assert_eq!(grant(&case.account, "secrets", ""), [""; 0]);
+    assert_eq!(grant(&case.account, "secrets", "--allow account-shared"), secrets);
+    assert_eq!(grant(&case.account, "services", ""), [format!("list services in {namespace}")]);
+    assert_eq!(grant(&lab.admin(), "secrets", ""), secrets);
+}

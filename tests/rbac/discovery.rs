@@ -1,6 +1,6 @@
 //! Components that are found by their images, and the needs that their settings pick.
 
-use safeops_lab::{Value, json};
+use safeops_lab::{Cmd, Value, json};
 
 use crate::support::*;
 
@@ -245,4 +245,36 @@ fn holding_every_known_need_is_no_pass_where_there_may_be_others() {
     }
     let from_file = deployment("ops", "kube-state-metrics:v2.18.0", "--config=/etc/a.yaml");
     assert!(granted(&check("", &[&from_file])).is_empty());
+}
+
+#[test]
+fn a_bound_role_that_is_kept_elsewhere_is_unknown_and_a_slip_is_an_error() {
+    let workload = deployment("ops", DNS, "--source=ingress");
+    let bound = binding("", &role("", "dns-reader", &[]), "ops:app");
+    for (namespace, name, expected) in [
+        ("", "billing", "unknown permission-unknown"),
+        ("", "dns-raeder", "error permission-missing"),
+        ("", "edge-dns-reader", "error permission-missing"),
+        ("ops", "dns-reader", "error permission-missing"),
+    ] {
+        let present = role(namespace, name, &[rule("list", "", "pods")]);
+        let report = check("", &[&workload, &bound, &present]);
+        assert_eq!(findings(&report)[0], expected, "{name}");
+        assert_eq!(granted(&report).is_empty(), expected.starts_with("unknown"), "{name}");
+    }
+}
+
+#[test]
+fn an_audit_of_files_without_any_role_cannot_tell() {
+    let permission_findings = |objects: &[&Value]| {
+        let audit = Cmd::new(PLUGIN).args(["audit", "-f", "-", "-o", "json"]);
+        let mut found = findings(&audit.stdin(manifest(objects)).run().json());
+        found.retain(|finding| finding.contains(" permission-"));
+        found.dedup();
+        found
+    };
+    let workload = deployment("ops", DNS, "--source=ingress");
+    let other = role("ops", "other", &[]);
+    assert_eq!(permission_findings(&[&workload]), ["unknown permission-unknown"]);
+    assert_eq!(permission_findings(&[&workload, &other]), ["error permission-missing"]);
 }

@@ -129,3 +129,23 @@ fn a_component_that_moves_to_the_account_made_for_it_is_refused_no_more() {
     assert_eq!(fix_janitor(&scope), "janitor");
     meant.kubectl().args(["get", "services", "-A"]).run().expect_code(0);
 }
+
+#[test]
+fn a_withheld_grant_is_one_finding_that_still_names_each_effect() {
+    let input = manifest(&[&workload("certs", CERT_MANAGER, "certs")]);
+    let missing = |flags: &str| {
+        let report = offline(&format!("-f in -o json {flags}"), &[("in", &input)]).json();
+        let mut findings = report["findings"].as_array().unwrap().clone();
+        findings.retain(|finding| finding["id"] == "permission-missing");
+        findings
+    };
+    let withheld = missing("");
+    assert_eq!(withheld.len(), 1);
+    assert_eq!(withheld[0]["hint"].as_str().unwrap().matches("No grant is printed").count(), 1);
+    let by_effect = missing("--allow dangerous-grant");
+    assert!(by_effect.len() > 1);
+    for finding in by_effect {
+        let message = finding["message"].as_str().unwrap();
+        assert!(withheld[0]["message"].as_str().unwrap().contains(message), "{message}");
+    }
+}

@@ -178,9 +178,18 @@ fn kubernetes_own_identities_get_their_fault_named_and_no_grant() {
         ("system:kube-controller-manager", create_pods, "--use-service-account-credentials"),
         ("system:kube-scheduler", create_pods, "no other program uses its kubeconfig"),
         ("system:kube-scheduler", list_nodes, "restores its default roles"),
+        ("system:serviceaccount:kube-system:job-controller", list_nodes, "same feature gates"),
+        ("system:serviceaccount:kube-system:token-cleaner", create_pods, "same feature gates"),
     ] {
         let report = judge(std::slice::from_ref(&emptied), user, request, "");
         let hint = finding(&report, "control-plane-misconfigured")["hint"].as_str().unwrap();
         assert!(hint.contains(cure) && granted(&report).is_empty(), "{report:#}");
     }
+}
+
+#[test]
+fn an_add_on_in_kube_system_is_none_of_kubernetes_own_identities() {
+    let list_nodes = r#"list resource "nodes" in API group "" at the cluster scope"#;
+    let add_on = "system:serviceaccount:kube-system:ebs-csi-controller";
+    assert_eq!(granted(&judge(&[account("app", "app")], add_on, list_nodes, "")), ["list nodes"]);
 }

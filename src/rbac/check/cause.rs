@@ -93,6 +93,9 @@ pub fn grantable(result: &AccessResult) -> Vec<&Requirement> {
     for need in &result.needs {
         let is_denied =
             result.verdicts.get(&need.permission).is_some_and(AccessDecision::is_denied);
+        if is_denied && own_identity::fault(&result.subject, &need.permission).is_some() {
+            continue;
+        }
         let is_sure =
             !is_denied || uncertain_need(need).is_none_or(|doubt| partly_held.contains(&doubt));
         if is_sure && !need.withheld && !need.permission.has_wildcard() {

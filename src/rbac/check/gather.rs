@@ -78,12 +78,24 @@ impl Snapshot {
         {
             evaluator = Evaluator::gather(source, &namespaces).await?;
         }
+        // A denial in a log shows that no role outside the input gave the permission.
+        if check.options.log.is_none() {
+            evaluator.expect_roles_elsewhere();
+        }
         let mut before = None;
         if overlaid {
             let server_alone = Source { files: None, server: source.server.clone() };
             before = Some(Evaluator::gather(&server_alone, &namespaces).await?);
         }
-        results.iter_mut().for_each(|one| one.complete(&evaluator, before.as_ref()));
+        let has_no_roles = source.server.is_none() && !holds_rbac(source);
+        for result in &mut results {
+            result.complete(&evaluator, before.as_ref());
+            if has_no_roles && check.options.roles_may_be_elsewhere {
+                result.take_denials_as_unknown(
+                    "the input holds no role or binding; add them with -f, or pass --live",
+                );
+            }
+        }
 
         let (accounts, absent_namespaces, daemon_set_pods) = futures::try_join!(
             accounts(source, &results, &evaluator),
@@ -144,6 +156,16 @@ async fn ask(
 }
 
 impl AccessResult {
+    /// Withdraws each denial that roles gave, for this reason.
+    fn take_denials_as_unknown(&mut self, reason: &str) {
+        for verdict in self.verdicts.values_mut() {
+            if *verdict == AccessDecision::Denied {
+                *verdict = AccessDecision::Unknown(reason.into());
+            }
+        }
+        self.from_roles = 0;
+    }
+
     /// Fills in from roles what the server did not say. `before` is the cluster without the files
     /// that are laid over it.
     fn complete(&mut self, evaluator: &Evaluator, before: Option<&Evaluator>) {

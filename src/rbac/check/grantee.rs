@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::gather::{AccessResult, Snapshot};
 use super::risk::risk_of;
-use crate::authz::{self, AccountUser, OwnAccount, Permission, STANDARD_VERBS};
+use crate::authz::{self, AccountUser, Accounts, OwnAccount, Permission, STANDARD_VERBS};
 use crate::k8s::ObjectRef;
 use crate::rbac::ids;
 use crate::report::{Advice, Command, FailurePolicy, Fix};
@@ -56,7 +56,9 @@ pub fn choose(
     {
         return withheld(ids::DANGEROUS, why);
     }
-    let Some(reach) = reach(result, granted, users, &needing) else { return Grantee::Subject };
+    let Some(reach) = reach(result, granted, &snapshot.accounts, &needing) else {
+        return Grantee::Subject;
+    };
     if policy.allows(authz::ids::ACCOUNT_SHARED, Some(&object)) {
         return Grantee::Subject;
     }
@@ -98,12 +100,13 @@ fn components_needing_all<'a>(
 fn reach(
     result: &AccessResult,
     granted: &BTreeSet<Permission>,
-    users: &[AccountUser],
+    accounts: &Accounts,
     needing: &BTreeSet<&ObjectRef>,
 ) -> Option<String> {
     if granted.is_empty() {
         return None;
     }
+    let users = accounts.users(&result.subject);
     let others = users.iter().map(|user| &user.object).filter(|user| !needing.contains(user));
     let others = Vec::from_iter(others);
     // Where no component is known, one of the account's workloads is the one in need.
@@ -111,8 +114,13 @@ fn reach(
         return Some(words::list(others));
     }
     let is_dangerous = granted.iter().any(|permission| risk_of(permission).is_some());
-    (is_dangerous && result.subject.is_default_account())
-        .then(|| "every pod of the namespace that names no account".into())
+    if is_dangerous && result.subject.is_default_account() {
+        return Some("every pod of the namespace that names no account".into());
+    }
+    if is_dangerous && accounts.may_have_unseen_users(&result.subject) {
+        return Some("any other workload of this account, and you may not list them all".into());
+    }
+    None
 }
 
 /// The pod names no account, and one that nothing uses has been given all that it lacks.
@@ -123,7 +131,7 @@ fn meant_account(
 ) -> Option<Grantee> {
     let needed = Vec::from_iter(result.verdicts.keys());
     let (other, _) = snapshot.evaluator.confused_account(&result.subject, &needed)?;
-    if !snapshot.accounts.exists(&other) || !snapshot.accounts.users(&other).is_empty() {
+    if !snapshot.accounts.exists(&other) || !snapshot.accounts.is_unused(&other) {
         return None;
     }
     let (_, name) = other.as_service_account()?;

@@ -35,6 +35,9 @@ pub fn findings(
 ) -> Vec<Finding> {
     let has_least = options.least.as_ref().is_some_and(|usage| usage.allowed > 0);
     let mut findings = Vec::new();
+    // Where the subject itself gets no grant, one fix or one reason answers for all that it lacks.
+    let mut combined: Option<Finding> = None;
+    let mut combined_permissions = Vec::new();
     for (cause, needs) in causes {
         let permissions = needs.iter().map(|need| &need.permission).collect();
         let unmet = Unmet { result, cause, needs, permissions };
@@ -44,15 +47,38 @@ pub fn findings(
             unmet.finding(snapshot, options).on(result.subject.object()).related(workloads);
         let wanted = Vec::from_iter(unmet.granted());
         let is_audited = needs.iter().all(|need| matches!(need.origin, Origin::AuditLog));
-        findings.push(
-            if has_least && !wanted.is_empty() && (is_audited || remedy.is_for_subject()) {
-                finding.hint("The roles of the least-roles finding give it.")
-            } else {
-                remedy.add_to(finding, &wanted)
-            },
-        );
+        if wanted.is_empty() {
+            findings.push(finding);
+        } else if has_least && (is_audited || remedy.is_for_subject()) {
+            findings.push(finding.hint("The roles of the least-roles finding give it."));
+        } else if remedy.is_for_subject() {
+            findings.push(remedy.add_to(finding, &wanted));
+        } else {
+            combined_permissions.extend(wanted);
+            match &mut combined {
+                Some(first) => append(first, finding),
+                None => combined = Some(finding),
+            }
+        }
     }
+    findings.extend(combined.map(|finding| remedy.add_to(finding, &combined_permissions)));
     findings
+}
+
+/// Adds the message of `other` to `finding`, with the objects and fields that are new.
+fn append(finding: &mut Finding, other: Finding) {
+    finding.message.push('\n');
+    finding.message.push_str(&other.message);
+    for object in other.related {
+        if !finding.related.contains(&object) {
+            finding.related.push(object);
+        }
+    }
+    for field in other.fields {
+        if !finding.fields.contains(&field) {
+            finding.fields.push(field);
+        }
+    }
 }
 
 impl Unmet<'_> {

@@ -2,7 +2,7 @@
 
 use super::gather::{AccessResult, Snapshot};
 use super::risk::risk_of;
-use crate::authz::{Binding, Evaluator, Permission, PolicyRule, RoleId};
+use crate::authz::{Binding, Evaluator, Permission, PolicyRule, RoleId, differ_by_release_prefix};
 use crate::k8s::Str;
 use crate::rbac::ids;
 use crate::report::{FailurePolicy, Severity};
@@ -70,12 +70,8 @@ fn meant_role(
 /// The same name, but for a release's prefix, or a letter too many or too few. Names that differ in
 /// one letter, such as `app-ro` and `app-rw`, are often meant to.
 fn is_slip_for(written: &str, name: &str) -> bool {
-    let has_prefix = |long: &str, short: &str| {
-        short.contains('-') && long.strip_suffix(short).is_some_and(|prefix| prefix.ends_with('-'))
-    };
     written == name
-        || has_prefix(written, name)
-        || has_prefix(name, written)
+        || differ_by_release_prefix(written, name)
         || (written.len() != name.len() && strsim::levenshtein(written, name) == 1)
 }
 

@@ -141,8 +141,7 @@ fn piece(raw: &[u8], at: usize, nesting: u8) -> Option<Read> {
         byte if byte.is_ascii() => meaning(char::from(byte), raw, at + 1, nesting),
         _ => match rest[..rest.len().min(4)].utf8_chunks().next()?.valid().chars().next() {
             Some(found) => meaning(found, raw, at + found.len_utf8(), nesting),
-            // Windows-1252 quotes.
-            None if (0x91..=0x94).contains(&rest[0]) => (Piece::Char('"'), at + 1),
+            // The edge of a window may cut a character in two.
             None => (Piece::Nothing, at + 1),
         },
     })

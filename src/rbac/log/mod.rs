@@ -79,12 +79,7 @@ impl Log {
         let mut scanned = 0;
         loop {
             let ended = (&mut input).take(CHUNK as u64).read_to_end(&mut raw)? < CHUNK;
-            if scanned == 0
-                && matches!(
-                    raw[..],
-                    [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'P', b'K', 3, 4, ..]
-                )
-            {
+            if scanned == 0 && is_compressed(&raw) {
                 return Err(io::Error::other(
                     "it is compressed; unpack it into a pipe and pass --from-log -",
                 ));
@@ -204,6 +199,13 @@ impl Log {
             known.missing_roles = context.missing_roles;
         }
     }
+}
+
+/// Whether the text starts as a gzip, zstd or zip file does, once the decoder has replaced the
+/// bytes that are not UTF-8.
+fn is_compressed(text: &[u8]) -> bool {
+    let signatures = ["\x1f\u{fffd}", "(\u{fffd}/\u{fffd}", "PK\x03\x04"];
+    signatures.iter().any(|signature| text.starts_with(signature.as_bytes()))
 }
 
 /// Whether no `User … cannot` follows to name the owner.
