@@ -11,7 +11,7 @@ use super::{Error, Session};
 use crate::authz::{Profile, Subject, Version};
 use crate::cluster::Source;
 use crate::k8s::Selector;
-use crate::rbac::{self, Namespaces, Options, Selection, input};
+use crate::rbac::{self, Namespaces, Options, Selection};
 use crate::report::{Block, Exit, Table, Tone};
 use crate::ui::Stream;
 
@@ -186,10 +186,10 @@ impl Args {
             profiles: self
                 .profiles
                 .iter()
-                .map(|path| input::read_profile(path))
+                .map(|path| rbac::read_profile(path))
                 .collect::<Result<_, _>>()?,
-            log: input::read_logs(&self.from_log)?,
-            least: input::read_usage(&self.least, subject.as_ref().map(|it| it.user.clone()))?,
+            log: rbac::read_logs(&self.from_log)?,
+            least: rbac::read_usage(&self.least, subject.as_ref().map(|it| it.user.clone()))?,
             discover: self.discover,
             subject,
             groups: self.subject_group,

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::log::UsageError;
+use super::snapshot::log::UsageError;
 use crate::authz::{BUILTIN_PROFILES, FormatError};
 use crate::cluster::{self, ApiError, Gap};
 use crate::k8s::Selector;

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use kubectl_safeops::capi::discovery::Spec;
 use kubectl_safeops::drain::snapshot::record::{self, NodeRecord};
 use kubectl_safeops::k8s::{Meta, Quantity, Selector, duration};
-use kubectl_safeops::rbac::log::Log;
+use kubectl_safeops::rbac::Log;
 use kubectl_safeops::scc::range::IdRange;
 
 const SPLINTERS: [&str; 30] = [

@@ -4,7 +4,7 @@ use std::fs;
 
 use fastrand::Rng;
 use kubectl_safeops::authz::Permission;
-use kubectl_safeops::rbac::log::{Denial, Log};
+use kubectl_safeops::rbac::{Denial, Log};
 
 use crate::support::log_path;
 

@@ -1,16 +1,23 @@
 //! Gets the answers, and the objects that explain them.
 
+pub mod components;
+pub mod daemon_set;
+pub mod input;
+pub mod log;
+pub mod release_namespace;
+pub mod resolve;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 
-use super::daemon_set::{DaemonSetOwner, removed_pod};
-use super::query::{AccessQuery, Requirement};
-use super::resolve::{Check, SubjectChoice};
 use crate::authz::{AccessDecision, Accounts, Answers, Evaluator, Permission, Reviewer, Subject};
 use crate::cluster::{self, Known, ResourceScopes, Source};
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Str};
-use crate::rbac::log::Namespace;
+use crate::rbac::authorizer::query::{AccessQuery, Requirement};
+use daemon_set::{DaemonSetOwner, removed_pod};
+use log::Namespace;
+use resolve::{Check, SubjectChoice};
 
 /// Past this many namespaces, none is looked up singly.
 const FEW_NAMESPACES: usize = 25;

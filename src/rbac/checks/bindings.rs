@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::gather::{AccessResult, Snapshot};
 use crate::authz::{Evaluator, STANDARD_VERBS, role_missing};
 use crate::cluster::Gap;
 use crate::k8s::ObjectRef;
 use crate::k8s::resources;
 use crate::rbac::ids;
+use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::{Finding, Severity};
 use crate::words;
 

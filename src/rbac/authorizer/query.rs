@@ -6,9 +6,9 @@ use std::sync::Arc;
 use crate::authz::{Permission, Purpose, STANDARD_VERBS, Subject, Target};
 use crate::cluster::ResourceScopes;
 use crate::k8s::Scope;
-use crate::rbac::components::Component;
 use crate::rbac::ids;
-use crate::rbac::log::{Context, Namespace};
+use crate::rbac::snapshot::components::Component;
+use crate::rbac::snapshot::log::{Context, Namespace};
 use crate::report::{Finding, Severity};
 use crate::words;
 

@@ -1,12 +1,12 @@
 //! The least roles for what an audit log shows.
 
-use super::cause::grantable;
-use super::gather::AccessResult;
-use super::query::Origin;
-use super::remedy::Remedy;
 use crate::authz::{AccessDecision, Grant};
+use crate::rbac::authorizer::cause::grantable;
+use crate::rbac::authorizer::query::Origin;
+use crate::rbac::fixes::Remedy;
 use crate::rbac::ids;
-use crate::rbac::log::Usage;
+use crate::rbac::snapshot::AccessResult;
+use crate::rbac::snapshot::log::Usage;
 use crate::report::{Finding, Severity};
 use crate::words;
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::gather::AccessResult;
 use crate::authz::{Permission, Target, verb_order};
+use crate::rbac::snapshot::AccessResult;
 use crate::report::{Block, Table, Tone};
 use crate::words;
 

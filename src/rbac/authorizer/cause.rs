@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::gather::{AccessResult, Snapshot};
 use super::own_identity::{self, Fault};
 use super::query::{Origin, Requirement};
-use super::risk::{self, GrantRisk};
 use crate::authz::{AccessDecision, Grant, GrantError, Permission};
 use crate::k8s::ObjectRef;
+use crate::rbac::fixes::risk::{self, GrantRisk};
+use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::FailurePolicy;
 
 /// Each is one finding.

@@ -1,15 +1,15 @@
 //! A log shows one refused request. Where a slip in the subject's roles explains it, the slip takes
 //! more away, and the component would be refused again at its next request.
 
-use super::gather::{AccessResult, Snapshot};
 use super::query::{Origin, Requirement};
-use super::risk;
 use crate::authz::{
     AccessDecision, Binding, Permission, PolicyRule, Resource, STANDARD_VERBS, Subject,
 };
 use crate::k8s::Scope;
 use crate::k8s::resources::group_lacks;
+use crate::rbac::fixes::risk;
 use crate::rbac::options::{Namespaces, Options};
+use crate::rbac::snapshot::{AccessResult, Snapshot};
 
 const READS: [&str; 3] = ["get", "list", "watch"];
 /// These roles were written for people, and tell nothing of what a controller needs.

@@ -1,18 +1,20 @@
 //! The report's first line, its tables and its JSON keys.
 
+pub mod matrix;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::gather::AccessResult;
-use super::matrix::{self, capitalised};
 use crate::authz::{Permission, Target};
-use crate::rbac::components::Component;
-use crate::rbac::log::Denial;
+use crate::rbac::snapshot::AccessResult;
+use crate::rbac::snapshot::components::Component;
+use crate::rbac::snapshot::log::Denial;
 use crate::report::{Block, Cell, Detail, Finding, Report, Severity, Table, Tone};
 use crate::words;
+use matrix::capitalised;
 
 #[derive(Debug)]
 pub struct View {

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::release;
+use super::components::{self, Component, Inventory};
+use super::input::ProfileInput;
+use super::log::Log;
+use super::release_namespace;
 use crate::authz::{Manifest, Profile, Subject, caller};
 use crate::cluster::{Gap, Source};
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta};
-use crate::rbac::components::{self, Component, Inventory};
 use crate::rbac::error::Error;
-use crate::rbac::input::ProfileInput;
-use crate::rbac::log::Log;
 use crate::rbac::options::{Namespaces, Options};
 use crate::report::Finding;
 
@@ -149,8 +149,10 @@ fn input<'a>(
     let files = files
         .clone()
         .with_default_namespace(options.namespaces.one().or(of_context).unwrap_or("default"));
-    let manifest =
-        Manifest::new(name, &release::place(&files, options, findings)?.unwrap_or(files))?;
+    let manifest = Manifest::new(
+        name,
+        &release_namespace::place(&files, options, findings)?.unwrap_or(files),
+    )?;
     if manifest.steps().next().is_none() {
         return Err(Error::NoRoles(name.clone()));
     }

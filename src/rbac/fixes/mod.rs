@@ -1,15 +1,19 @@
 //! The fix for all that one subject lacks: bindings put right, and the least grant of the rest.
 
+mod grantee;
+mod rebinding;
+pub mod risk;
+
 use std::collections::BTreeSet;
 
-use super::cause::Cause;
-use super::gather::{AccessResult, Snapshot};
-use super::grantee::{self, Grantee};
-use super::query::{Origin, Requirement};
-use super::rebinding::{self, Rebinding};
 use crate::authz::{Grant, Permission, Subject, binding_to};
+use crate::rbac::authorizer::cause::Cause;
+use crate::rbac::authorizer::query::{Origin, Requirement};
+use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::{FailurePolicy, Finding, Fix};
 use crate::words;
+use grantee::Grantee;
+use rebinding::Rebinding;
 
 /// What is to be done for one subject.
 pub struct Remedy<'a> {

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::gather::AccessResult;
-use super::matrix::phrases;
-use super::view::entry;
 use crate::authz::{Binding, BindingSubject, Evaluator, Permission, Subject, is_catch_all};
 use crate::rbac::ids;
+use crate::rbac::snapshot::AccessResult;
+use crate::rbac::view::entry;
+use crate::rbac::view::matrix::phrases;
 use crate::report::{Finding, Severity};
 use crate::words;
 

@@ -3,23 +3,23 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::from_log;
+use super::logged_needs;
 use super::query::{AccessQuery, Origin, Requirement};
-use super::resolve::{Check, Input, SubjectChoice};
 use crate::authz::{
     Evaluator, Install, Manifest, ManifestNeeds, Need, Profile, Purpose, RoleId, Subject,
 };
-use crate::rbac::components::Component;
 use crate::rbac::ids;
-use crate::rbac::log::Usage;
+use crate::rbac::snapshot::components::Component;
+use crate::rbac::snapshot::log::Usage;
+use crate::rbac::snapshot::resolve::{Check, Input, SubjectChoice};
 use crate::report::{Command, Finding, Severity};
 use crate::words;
 
 pub fn queries(check: &Check<'_>, findings: &mut Vec<Finding>) -> Vec<AccessQuery> {
     let mut queries = match &check.subject_choice {
-        SubjectChoice::Logged => from_log::of_each_user(check, findings),
+        SubjectChoice::Logged => logged_needs::of_each_user(check, findings),
         SubjectChoice::Named(subject) | SubjectChoice::Caller(subject) => {
-            vec![from_log::of_subject(check, subject, findings)]
+            vec![logged_needs::of_subject(check, subject, findings)]
         }
         SubjectChoice::Discovered => {
             let accounts: BTreeSet<&Subject> =
@@ -183,7 +183,7 @@ impl<'a> Builder<'a> {
                 words::list(others())
             );
             let (finding, withheld) =
-                from_log::of_other_identities(lead, others(), &subject, &options.policy);
+                logged_needs::of_other_identities(lead, others(), &subject, &options.policy);
             self.findings.push(finding);
             self.query.needs[first..].iter_mut().for_each(|need| need.withheld = withheld);
         }

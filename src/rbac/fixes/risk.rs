@@ -1,9 +1,9 @@
 //! When the grant that a log asks for is dangerous, or the wrong fix.
 
-use super::daemon_set::{DaemonSetOwner, removed_pod};
-use super::gather::Snapshot;
 use crate::authz::{Permission, Subject};
 use crate::rbac::ids;
+use crate::rbac::snapshot::Snapshot;
+use crate::rbac::snapshot::daemon_set::{DaemonSetOwner, removed_pod};
 use crate::report::{Advice, Command, FailurePolicy, FindingId, Severity};
 
 /// A reason to think before granting. As an error, it withholds the grant.

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cause::Cause;
-use super::gather::{AccessResult, Snapshot};
-use super::matrix::phrases;
-use super::query::{Origin, Requirement};
-use super::remedy::Remedy;
-use super::risk::GrantRisk;
 use crate::authz::{BUILTIN_PROFILES, GrantError, NearMiss, Permission, Profile, Subject};
-use crate::rbac::components::Component;
+use crate::rbac::authorizer::cause::Cause;
+use crate::rbac::authorizer::query::{Origin, Requirement};
+use crate::rbac::fixes::Remedy;
+use crate::rbac::fixes::risk::GrantRisk;
 use crate::rbac::ids;
-use crate::rbac::log::{Client, Namespace};
 use crate::rbac::options::Options;
+use crate::rbac::snapshot::components::Component;
+use crate::rbac::snapshot::log::{Client, Namespace};
+use crate::rbac::snapshot::{AccessResult, Snapshot};
+use crate::rbac::view::matrix::phrases;
 use crate::report::{Advice, Command, Finding, Severity};
 use crate::words;
 

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::error::Error;
 use super::log::{Log, Usage};
 use crate::authz::Profile;
 use crate::manifest::{self, Manifests};
+use crate::rbac::error::Error;
 
 pub enum ProfileInput {
     Profile(Profile),
