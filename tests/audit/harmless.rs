@@ -210,6 +210,9 @@ fn default_fixes_on_random_manifests_give_no_protection_up() {
             write_tenant(random, folder.path(), &name, &objects);
             before.extend(objects);
         }
+        // In an input without any role, the components' permissions would be unknown.
+        let role = "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: other}\n";
+        fs::write(folder.path().join("role.yaml"), role).unwrap();
         let run = |flags: &str| {
             audit(Cmd::new(PLUGIN).current_dir(folder.path()), &format!("-f . {OPENSHIFT} {flags}"))
         };
