@@ -154,8 +154,13 @@ async fn scc(source: &Source, options: &Options) -> Result<Run, Error> {
     let (namespace, releases) = (options.namespace.clone(), options.releases.clone());
     let all_namespaces = namespace.is_none();
     let policy = options.policy.clone();
-    let options =
-        scc::Options { namespace, all_namespaces, releases, policy, ..scc::Options::default() };
+    let options = scc::Options {
+        namespace,
+        all_namespaces,
+        openshift_versions: releases,
+        policy,
+        ..scc::Options::default()
+    };
     let mut report = match scc::check(source, &options).await {
         Err(error @ scc::Error::Unread(_)) => {
             let findings = vec![unchecked(format!("Could not check the SCCs: {error}."))];

@@ -4,7 +4,7 @@ use super::baseline::Baseline;
 use crate::drain::preflight::workloads::Loss;
 use crate::k8s::Str;
 use crate::report::{Connection, FailurePolicy};
-use crate::scc::release::OpenShiftVersion;
+use crate::scc::OpenShiftVersion;
 
 #[derive(Default)]
 pub struct Options {

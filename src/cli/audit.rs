@@ -16,7 +16,7 @@ use crate::drain::preflight::workloads::Loss;
 use crate::k8s::Str;
 use crate::manifest::{self, Manifests};
 use crate::report::{Command, Exit};
-use crate::scc::release::OpenShiftVersion;
+use crate::scc::OpenShiftVersion;
 
 const UNATTENDED_LOGIN: Duration = Duration::from_secs(30);
 const LOGIN_BY_HAND: Duration = Duration::from_secs(120);

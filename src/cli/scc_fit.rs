@@ -8,8 +8,8 @@ use crate::fix::{self, Observer, rewrite};
 use crate::k8s::Str;
 use crate::manifest::Manifests;
 use crate::report::{Exit, Report};
-use crate::scc::range::IdRange;
-use crate::scc::release::OpenShiftVersion;
+use crate::scc::IdRange;
+use crate::scc::OpenShiftVersion;
 use crate::scc::{self, Options, Preference, Target};
 
 const NO_WORKLOAD: &str = "the input holds no workload: no Pod, and no object with a pod template";
@@ -81,7 +81,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         targets: args.workloads,
         namespace: global.namespace.as_deref().map(Str::from),
         all_namespaces: args.all_namespaces,
-        releases: args.openshift_version,
+        openshift_versions: args.openshift_version,
         only: args.scc,
         uid_range: args.uid_range,
         preference: args.fix.map(|fix| match fix {

@@ -1,12 +1,12 @@
 //! Whether OpenShift and Pod Security admit a pod, why not, and the smallest fix.
 
 mod admission;
-pub mod bootstrap;
+mod bootstrap;
 mod bundle;
 mod chart;
 mod chart_scc;
 mod check;
-pub mod constraint;
+mod constraint;
 mod custom_scc;
 mod edited_pod;
 mod error;
@@ -16,8 +16,8 @@ pub mod ids;
 mod options;
 mod platform;
 mod project;
-pub mod range;
-pub mod release;
+mod range;
+mod release;
 mod repair;
 mod reported;
 mod snapshot;
@@ -30,8 +30,12 @@ mod workloads;
 
 use crate::cluster::Source;
 use crate::report::Report;
+pub use bootstrap::sccs as default_sccs;
+pub use constraint::{Scc, SccObject};
 pub use error::Error;
 pub use options::{Options, Preference};
+pub use range::IdRange;
+pub use release::OpenShiftVersion;
 pub use target::Target;
 
 /// With no workload, or on a cluster without SCCs, the report is [`Report::not_applicable`].

@@ -16,7 +16,7 @@ pub struct Options {
     pub namespace: Option<Str>,
     pub all_namespaces: bool,
     /// None means the cluster's own or, offline, the newest.
-    pub releases: Vec<OpenShiftVersion>,
+    pub openshift_versions: Vec<OpenShiftVersion>,
     /// If any, the only SCCs that count, as if granted.
     pub only: Vec<Str>,
     pub uid_range: Option<IdRange>,

@@ -71,7 +71,7 @@ pub async fn gather(source: &Source, options: &Options) -> Result<Snapshot, Erro
         before_chart: BTreeMap::new(),
         lists_built_in_kinds: source.files.is_none() && options.targets.is_empty(),
         cluster_type,
-        version: served.filter(|_| options.releases.is_empty()),
+        version: served.filter(|_| options.openshift_versions.is_empty()),
         unread_sccs: None,
         unread_namespaces: Vec::new(),
     };
@@ -83,7 +83,7 @@ pub async fn gather(source: &Source, options: &Options) -> Result<Snapshot, Erro
     }
     snapshot.read_projects(source, options).await?;
 
-    let mut releases = options.releases.clone();
+    let mut releases = options.openshift_versions.clone();
     if releases.is_empty() && (cluster_type != ClusterType::Kubernetes || !options.only.is_empty())
     {
         releases.push(served.map_or(OpenShiftVersion::NEWEST, OpenShiftVersion::built_on));
@@ -239,7 +239,7 @@ impl Snapshot {
 
         let is_whole = self.cluster_type == ClusterType::OpenShift
             && self.unread_sccs.is_none()
-            && options.releases.is_empty();
+            && options.openshift_versions.is_empty();
         let basis = if is_whole { Basis::Cluster } else { Basis::Default };
         let mut platforms: Vec<_> =
             releases.iter().map(|&release| Platform::new(release, basis, &read, &broken)).collect();

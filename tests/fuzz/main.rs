@@ -7,11 +7,11 @@ use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
-use kubectl_safeops::capi::discovery::Spec;
+use kubectl_safeops::capi::DiscoverySpec;
 use kubectl_safeops::drain::snapshot::record::{self, NodeRecord};
 use kubectl_safeops::k8s::{Meta, Quantity, Selector, duration};
 use kubectl_safeops::rbac::Log;
-use kubectl_safeops::scc::range::IdRange;
+use kubectl_safeops::scc::IdRange;
 
 const SPLINTERS: [&str; 30] = [
     "",
@@ -120,10 +120,10 @@ fn discovery_specs() {
         "clusterapi:example.com/team=a,tier=b",
     ];
     let read = |text: &str| {
-        Spec::parse_lossy(text);
-        Spec::parse(text).ok()
+        DiscoverySpec::parse_lossy(text);
+        DiscoverySpec::parse(text).ok()
     };
-    round_trip(&samples, read, Spec::to_string);
+    round_trip(&samples, read, DiscoverySpec::to_string);
 }
 
 #[test]

@@ -2,9 +2,9 @@
 //! are kept in `../shared/scc`.
 
 use kubectl_safeops::k8s::decode;
-use kubectl_safeops::scc::bootstrap;
-use kubectl_safeops::scc::constraint::{Scc, SccObject};
-use kubectl_safeops::scc::release::OpenShiftVersion;
+use kubectl_safeops::scc::OpenShiftVersion;
+use kubectl_safeops::scc::default_sccs;
+use kubectl_safeops::scc::{Scc, SccObject};
 
 use crate::recordings::difference;
 use crate::support::*;
@@ -37,7 +37,7 @@ fn the_built_in_table_equals_the_stock_sccs_of_every_release() {
         };
         let theirs =
             tidy(documents(&shared(&format!("defaults/4.{set}.yaml"))).iter().map(read).collect());
-        let ours = tidy(bootstrap::sccs(release));
+        let ours = tidy(default_sccs(release));
         assert_eq!(ours.len(), theirs.len(), "{release}");
         ours.iter().zip(&theirs).for_each(|(ours, theirs)| assert_eq!(ours, theirs, "{release}"));
     }
@@ -71,7 +71,7 @@ fn real_manifests_get_the_recorded_verdicts_and_a_fix() {
                 assert_eq!(entry["podSecurityLevel"], recorded["podSecurityLevel"], "{flags}");
             }
             for scc in
-                bootstrap::sccs(set.parse().unwrap()).iter().filter(|_| entry["exempt"] == false)
+                default_sccs(set.parse().unwrap()).iter().filter(|_| entry["exempt"] == false)
             {
                 let admits = admitted_by(&objects, &format!("{flags} --scc {}", scc.name))
                     == scc.name.as_str();

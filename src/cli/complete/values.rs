@@ -17,7 +17,7 @@ use crate::cluster::connect::kubeconfig::{Entries, Kubeconfig};
 use crate::cluster::connect::{Options, Terminal, kubeconfig};
 use crate::cluster::{Client, Source};
 use crate::k8s::{Kind, ListOptions, Meta, PartialObjectMeta, WorkloadKind};
-use crate::scc::release::OpenShiftVersion;
+use crate::scc::OpenShiftVersion;
 use crate::{capi, scc};
 
 /// With the program's start, a dead cluster holds the prompt for less than two seconds.
@@ -207,7 +207,7 @@ pub fn releases() -> ArgValueCompleter {
 /// OpenShift's stock SCCs.
 pub fn sccs() -> ArgValueCompleter {
     completer(|_| {
-        plain(scc::bootstrap::sccs(OpenShiftVersion::NEWEST).into_iter().map(|scc| scc.name))
+        plain(scc::default_sccs(OpenShiftVersion::NEWEST).into_iter().map(|scc| scc.name))
     })
 }
 

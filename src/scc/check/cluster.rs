@@ -104,7 +104,7 @@ pub(super) fn assumptions(snapshot: &Snapshot, options: &Options) -> Vec<String>
             "Judged by the default SCCs and grants of a new cluster, plus those in the input."
                 .into(),
         );
-    } else if !options.releases.is_empty() {
+    } else if !options.openshift_versions.is_empty() {
         sentences.push(
             "Judged by the default SCCs and grants of a new cluster, plus those in this one."
                 .into(),
