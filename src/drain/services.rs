@@ -56,7 +56,7 @@ impl<'a> Services<'a> {
     }
 
     /// Those that stop sending it requests once it is not ready.
-    pub fn heeding_readiness(&self, pod: &Pod) -> Vec<&'a Service> {
+    pub fn respecting_readiness(&self, pod: &Pod) -> Vec<&'a Service> {
         let mut services = self.selecting(pod);
         services.retain(|service| !service.spec.publish_not_ready_addresses);
         services

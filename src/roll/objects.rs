@@ -214,9 +214,9 @@ impl Pod {
 
     pub fn of(pod: &snapshot::Pod) -> Self {
         let workload = WorkloadRef::of(pod, &Workloads::default());
-        let is_static = workload.kind() == Kind::NODE.name;
+        let is_static = pod.node_binding() == Some(snapshot::NodeBinding::Mirror);
         let lifecycle = match workload.replica_controller() {
-            _ if is_static || workload.is(Controller::DaemonSet) => Lifecycle::Stays,
+            _ if pod.stays_on_node() => Lifecycle::Stays,
             Some(Controller::StatefulSet) => Lifecycle::ReplacedWhenGone,
             Some(_) => Lifecycle::ReplacedAtOnce,
             None if pod.controller.is_none() || workload.is(Controller::Job) => Lifecycle::RunsOnce,

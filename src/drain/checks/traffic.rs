@@ -81,7 +81,7 @@ fn causes(
     }
     if service.spec.publish_not_ready_addresses {
         let is_for_peers =
-            service.is_headless() && !planner.services.heeding_readiness(pod).is_empty();
+            service.is_headless() && !planner.services.respecting_readiness(pod).is_empty();
         return if is_for_peers { Vec::new() } else { vec![Cause::NotReadyAddresses] };
     }
     let mut causes = Vec::new();

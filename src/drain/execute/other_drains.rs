@@ -137,7 +137,7 @@ mod tests {
         let pod = br#"{"metadata": {"name": "web-1", "uid": "1"}, "spec": {"nodeName": "n1"}}"#;
         let (pod, start) = (Interner::default().pod(decode(pod).unwrap()), Instant::now());
         let owner_kind = OwnerKind::BuiltIn(Controller::Deployment);
-        let web = WorkloadRef { namespace: "shop".into(), name: "web".into(), owner_kind };
+        let web = WorkloadRef::new(owner_kind, &"shop".into(), "web");
         let acknowledged = Some(Acknowledged {
             nodes: ["n2".into()].into(),
             runs: ["b".into()].into(),

@@ -219,6 +219,7 @@ mod tests {
             namespace: "shop".into(),
             name: "web".into(),
             owner_kind: OwnerKind::BuiltIn(Controller::Deployment),
+            custom_parent: None,
         };
         let recovery = WorkloadRecovery {
             peak: ready,

@@ -284,7 +284,7 @@ impl<'r> RunState<'r, '_> {
             return Some(Vec::new());
         }
         let mut services = Vec::new();
-        for service in self.planner.services.heeding_readiness(&eviction.pod) {
+        for service in self.planner.services.respecting_readiness(&eviction.pod) {
             match self.endpoints(service) {
                 Listed::NotYet => return None,
                 Listed::Yes(Some(_)) => services.push(service),

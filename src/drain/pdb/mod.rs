@@ -80,8 +80,9 @@ impl<'a> Pdbs<'a> {
 
     /// The HorizontalPodAutoscaler that decides how many pods a PDB has of this workload.
     pub fn hpa(&self, workload: &WorkloadRef) -> Option<&'a Hpa> {
-        let named = self.hpas.get(&(&*workload.namespace, &*workload.name))?;
-        named.iter().copied().find(|hpa| hpa.spec.scale_target_ref.kind == workload.kind())
+        let target = workload.object();
+        let named = self.hpas.get(&(&*workload.namespace, &*target.name))?;
+        named.iter().copied().find(|hpa| hpa.spec.scale_target_ref.kind == target.kind)
     }
 
     pub fn status(&self, pdb: &'a Pdb) -> Rc<PdbStatus<'a>> {

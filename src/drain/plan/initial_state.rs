@@ -69,7 +69,7 @@ impl<'a> InitialState<'a> {
                 short_of_room.extend(it.lacks_room().then_some(pdb));
             }
             let is_withdrawn = !guards.settle.is_zero() && it.pod.is_ready();
-            let own = if is_withdrawn { services.heeding_readiness(it.pod) } else { Vec::new() };
+            let own = if is_withdrawn { services.respecting_readiness(it.pod) } else { Vec::new() };
             let may_settle = !own.is_empty() && may_settle(it.pod);
             let own = endpoint_sets(own, it.pod).into_iter().map(|(service, node)| {
                 *service_ids.entry((service, node)).or_insert_with(|| {

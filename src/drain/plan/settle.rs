@@ -32,7 +32,7 @@ impl<'a> Planner<'a> {
             && !self.pdbs.covering(pod).is_empty();
         if Duration::from_secs(serves_on) >= self.guards.settle {
             Some(NotSettled::PreStopSleep)
-        } else if direct > 0 && direct >= self.services.heeding_readiness(pod).len() {
+        } else if direct > 0 && direct >= self.services.respecting_readiness(pod).len() {
             Some(NotSettled::DirectBalancer)
         } else if heeds_pdbs && self.cluster.pdbs.within(&pod.namespace).is_err() {
             Some(NotSettled::UnknownPdb)

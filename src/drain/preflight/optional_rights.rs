@@ -120,7 +120,7 @@ fn might_settle<'a>(planner: &Planner<'a>, plan: &Plan<'a>, pod: &Pod) -> bool {
     match planner.why_not_settled(pod, &plan.forbidden) {
         None => hides_services,
         Some(NotSettled::UnknownPdb) => {
-            hides_services || !planner.services.heeding_readiness(pod).is_empty()
+            hides_services || !planner.services.respecting_readiness(pod).is_empty()
         }
         Some(_) => false,
     }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
-use super::{INDEX_FAILURES, NotReady, PodSpec, Spec, WirePodStatus};
+use super::{INDEX_FAILURES, MIRROR, NotReady, PodSpec, Spec, WirePodStatus};
 use crate::k8s::{Meta, ObjectRef, OwnerReference, Str, StringMap};
 
 #[derive(Clone, Debug)]
@@ -86,7 +86,7 @@ const KEPT_ANNOTATIONS: [&str; 9] = [
     LIMIT_RANGER,
     INDEX_FAILURES,
     DAEMONSET_POD,
-    "kubernetes.io/config.mirror",
+    MIRROR,
     "karpenter.sh/do-not-",
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
     "descheduler.alpha.kubernetes.io/",

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Controller, Interner, Listing, Pdb, Pod, Pods, ReplicaField, Replication, Snapshot, WirePod,
-    WireWorkload, Workload, Workloads,
+    Controller, Interner, Listing, Parent, Pdb, Pod, Pods, ReplicaField, Replication, Snapshot,
+    WirePod, WireWorkload, Workload, WorkloadRef, Workloads,
 };
 use crate::cluster::Gap;
 use crate::k8s::{FieldPath, ObjectRef, OwnerReference, Str, StringMap};
@@ -16,7 +16,7 @@ use crate::k8s::{FieldPath, ObjectRef, OwnerReference, Str, StringMap};
 pub struct Templates {
     pub all: BTreeMap<ObjectRef, Template>,
     /// The controller of each ReplicaSet, ReplicationController and Job that has one.
-    pub owners: FxHashMap<ObjectRef, ObjectRef>,
+    pub owners: FxHashMap<ObjectRef, OwnerReference>,
     pub pdbs: Vec<Pdb>,
     /// The namespaces in which an operator is asked for pods whose labels are not known.
     pub operated: BTreeSet<Str>,
@@ -75,11 +75,23 @@ impl Template {
 }
 
 impl Templates {
-    /// The object at the top of a pod's chain of controllers.
+    /// The object whose template a pod was created from, if the pod has a controller. That is the
+    /// pod's workload, or the CronJob where the workload is one of its Jobs.
     pub fn workload_of(&self, pod: &Pod) -> Option<ObjectRef> {
-        let owner = pod.controller.as_deref()?;
-        let owner = ObjectRef::new(&owner.kind, &pod.namespace, &owner.name);
-        Some(self.owners.get(&owner).cloned().unwrap_or(owner))
+        pod.controller.as_ref()?;
+        let parent_of = |owner: &OwnerReference| {
+            let object = ObjectRef::new(&owner.kind, &pod.namespace, &owner.name);
+            match self.owners.get(&object) {
+                Some(parent) => Parent::Known(parent),
+                None if self.all.contains_key(&object) => Parent::None,
+                None => Parent::Unknown,
+            }
+        };
+        let workload = WorkloadRef::from_owners(pod, &parent_of).object();
+        match self.owners.get(&workload) {
+            Some(parent) => Some(ObjectRef::new(&parent.kind, &pod.namespace, &parent.name)),
+            None => Some(workload),
+        }
     }
 
     /// The template that a pod of [`Self::snapshot`] stands for.

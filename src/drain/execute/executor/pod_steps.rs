@@ -76,7 +76,7 @@ impl Executor<'_, '_> {
             let (pod, seen) = (&eviction.pod, seen.get(&eviction.pod.uid).copied());
             let is_in_endpoints = || {
                 let services = if seen.is_some_and(|it| it.pod.is_withdrawn()) {
-                    planner.services.heeding_readiness(pod)
+                    planner.services.respecting_readiness(pod)
                 } else {
                     Vec::new()
                 };

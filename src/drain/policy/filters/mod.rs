@@ -12,12 +12,11 @@ use super::scope::Scope;
 use crate::drain::operators::{self, Role};
 use crate::drain::options::{Completion, Options};
 use crate::drain::snapshot::record::HASH;
-use crate::drain::snapshot::{Controller, Lookup, Pod, Taint, WorkloadRef, Workloads};
+use crate::drain::snapshot::{Lookup, NodeBinding, Pod, Taint, WorkloadRef, Workloads};
 use crate::k8s::{ObjectRef, Selector, duration};
 pub use blocker::{Blocker, DO_NOT_DISRUPT};
 
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-const MIRROR: &str = "kubernetes.io/config.mirror";
 const CLUSTER_API: &str = "cluster.x-k8s.io/drain";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,7 +120,7 @@ pub fn classify(
     let allowed = |blocker| filters.overrules(blocker, pod, workloads);
     let running = !pod.is_finished();
     let daemon_set = (pod.controller.as_deref())
-        .filter(|owner| running && Controller::of(owner) == Some(Controller::DaemonSet))
+        .filter(|_| running && pod.node_binding() == Some(NodeBinding::DaemonSet))
         .map(|owner| workloads.get(&pod.namespace, owner));
     let orphan = matches!(daemon_set, Some(Lookup::Gone));
     if daemon_set.is_some() && !orphan {
@@ -131,7 +130,7 @@ pub fn classify(
             FilterResult::Blocked(vec![Blocker::DaemonSet])
         };
     }
-    if pod.annotations.contains(MIRROR) {
+    if pod.node_binding() == Some(NodeBinding::Mirror) {
         return FilterResult::Skip(SkipReason::Mirror);
     }
     if running && operators::role(pod) == Role::OfPod {
@@ -183,10 +182,7 @@ fn is_put_back(pod: &Pod) -> bool {
     if operators::role(pod) == Role::PutBack {
         return true;
     }
-    pod.controller.as_deref().is_some_and(|owner| Controller::of(owner).is_none())
-        && pod.spec.names_node_by_field()
-        && pod.spec.tolerates(&Taint::CORDON)
-        && !operators::runs_once(pod)
+    pod.node_binding() == Some(NodeBinding::CustomController) && !operators::runs_once(pod)
 }
 
 /// The marker is `true`, or how long the pod is protected from its start.

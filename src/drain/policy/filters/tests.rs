@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::cluster::Gap;
 use crate::drain::ids;
+use crate::drain::snapshot::{Controller, MIRROR};
 use crate::drain::snapshot::{Interner, Listing};
 use crate::k8s::decode;
 use crate::report::Allowance;

@@ -92,7 +92,7 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
     let on_targets: Vec<&Pod> = picked.iter().flat_map(|node| pods.on(node)).collect();
     let mut workloads = workloads::read(source, &pods, &on_targets, &interner).await?;
     let mut replaced = on_targets.clone();
-    replaced.retain(|pod| may_be_replaced(pod));
+    replaced.retain(|pod| !pod.is_finished() && !pod.stays_on_node());
     let references = References::new(source, &replaced, &workloads);
     let admitted = references.reader(|_| true);
     let mut served = Reader::of(source, on_targets.iter().copied());
@@ -184,13 +184,6 @@ pub async fn pods(
     interner: &RefCell<Interner>,
 ) -> Result<Pods, Error> {
     pods::list(source, query, interner).await.map(Pods::new)
-}
-
-/// A DaemonSet's pod and a static pod's mirror stay, and nothing replaces a finished one.
-fn may_be_replaced(pod: &Pod) -> bool {
-    let stays = |owner| Controller::of(owner) == Some(Controller::DaemonSet);
-    let owner = pod.controller.as_deref();
-    !pod.is_finished() && !owner.is_some_and(|owner| stays(owner) || owner.kind == Kind::NODE.name)
 }
 
 /// The UIDs of the pods that could finish, but have readiness probes and are behind a Service. The

@@ -35,8 +35,7 @@ pub async fn read(source: &Source, namespace: Option<&str>) -> Result<Templates,
             if [Kind::REPLICA_SET, Kind::REPLICATION_CONTROLLER, Kind::JOB].contains(kind) {
                 let PartialObjectMeta { metadata } = decode(json)?;
                 if let Some(owner) = metadata.controller() {
-                    let owner = ObjectRef::new(&owner.kind, &metadata.namespace, &owner.name);
-                    owners.borrow_mut().insert(object(kind, &metadata), owner);
+                    owners.borrow_mut().insert(object(kind, &metadata), owner.clone());
                     return Ok(());
                 }
             }
