@@ -5,7 +5,6 @@
 //! times over, in good orders and in bad ones. A pod fits if it does every time, and has no room
 //! if it is left over by the best packing.
 
-mod affinity;
 mod attempt;
 mod feasible_nodes;
 mod filter_failure;
@@ -17,6 +16,7 @@ mod pending_pod;
 mod preemption;
 mod problem;
 mod rule;
+mod rule_builder;
 mod search;
 #[cfg(test)]
 mod tests;

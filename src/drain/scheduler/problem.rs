@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::affinity::RuleBuilder;
 use super::node_info::NodeId;
 use super::pending_pod::PendingPod;
 use super::rule::Rule;
+use super::rule_builder::RuleBuilder;
 use super::{Departure, Scheduler, SchedulingInput};
 use crate::drain::snapshot::{Port, Replacement, Software};
 use crate::k8s::Str;

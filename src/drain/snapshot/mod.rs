@@ -35,8 +35,6 @@ mod replication;
 mod service;
 mod service_account;
 mod spec;
-mod spec_references;
-mod spec_resources;
 mod storage;
 mod template;
 mod virtual_machine;

@@ -1,5 +1,8 @@
 //! What a pod's spec says about where it can run and what it depends on.
 
+mod references;
+mod resources;
+
 use serde::Deserialize;
 
 use super::{Amounts, Software};
