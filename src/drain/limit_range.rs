@@ -1,12 +1,16 @@
 //! What LimitRange admission does to a new pod: its defaults, and its refusals.
 
-use super::snapshot::{Amounts, LimitRange, LimitRangeItem, PodSpec};
+use super::snapshot::{Amounts, LimitRange, LimitRangeItem, PodSpec, Resources};
 use crate::k8s::Quantity;
 
+/// Gives each container the default requests and limits that it does not set itself.
 pub fn apply_defaults<'a>(ranges: impl Iterator<Item = &'a LimitRange>, spec: &mut PodSpec) {
-    for item in ranges.flat_map(|range| &range.spec.limits).filter(|it| it.r#type == "Container") {
-        // The server fills these in when it stores a LimitRange, but a manifest lacks them.
-        let (mut limits, mut requests) = (item.default.clone(), item.default_request.clone());
+    for item in
+        ranges.flat_map(|range| &range.spec.limits).filter(|item| item.r#type == "Container")
+    {
+        // The server derives missing defaults when it stores a LimitRange. A manifest lacks them.
+        let mut limits = item.default.clone();
+        let mut requests = item.default_request.clone();
         limits.default_to(&item.max);
         requests.default_to(&limits);
         requests.default_to(&item.min);
@@ -21,7 +25,7 @@ pub fn apply_defaults<'a>(ranges: impl Iterator<Item = &'a LimitRange>, spec: &m
 pub fn violation(range: &LimitRange, spec: &PodSpec) -> Option<String> {
     range.spec.limits.iter().find_map(|item| match item.r#type.as_str() {
         "Container" => spec.all_containers().find_map(|container| {
-            let (requests, limits) = (&container.resources.requests, &container.resources.limits);
+            let Resources { requests, limits } = &container.resources;
             let how =
                 out_of_range(item, requests, limits).or_else(|| above_limit(requests, limits))?;
             Some(format!("container {} {how}", container.name))
@@ -31,35 +35,38 @@ pub fn violation(range: &LimitRange, spec: &PodSpec) -> Option<String> {
     })
 }
 
+/// How these resources break an item's bounds, as the predicate of a sentence.
 fn out_of_range(item: &LimitRangeItem, requests: &Amounts, limits: &Amounts) -> Option<String> {
-    let below = item.min.iter().find_map(|(name, min)| {
+    for (name, min) in item.min.iter() {
         let least = requests.get(name).min(limits.stated(name).unwrap_or(min));
-        (least < min).then(|| format!("asks for {least} {name}, and the minimum is {min}"))
-    });
-    let above = || {
-        item.max.iter().find_map(|(name, max)| match limits.stated(name) {
-            None => Some(format!("has no {name} limit, and the maximum is {max}")),
-            Some(limit) => {
-                let most = limit.max(requests.get(name));
-                (most > max).then(|| format!("may use {most} {name}, and the maximum is {max}"))
-            }
-        })
-    };
-    let ratio = || {
-        item.max_limit_request_ratio.iter().find_map(|(name, ratio)| {
-            let (request, limit) = (requests.get(name), limits.get(name));
-            let is_within = request.min(limit) > Quantity::ZERO
-                && limit.milli().saturating_mul(1000)
-                    <= request.milli().saturating_mul(ratio.milli());
+        if least < min {
+            return Some(format!("asks for {least} {name}, and the minimum is {min}"));
+        }
+    }
+    for (name, max) in item.max.iter() {
+        let Some(limit) = limits.stated(name) else {
+            return Some(format!("has no {name} limit, and the maximum is {max}"));
+        };
+        let most = limit.max(requests.get(name));
+        if most > max {
+            return Some(format!("may use {most} {name}, and the maximum is {max}"));
+        }
+    }
+    for (name, ratio) in item.max_limit_request_ratio.iter() {
+        let request = requests.get(name);
+        let limit = limits.get(name);
+        let is_within = request.min(limit) > Quantity::ZERO
+            && limit.milli().saturating_mul(1000) <= request.milli().saturating_mul(ratio.milli());
+        if !is_within {
             let times = ratio.milli() as f64 / 1000.0;
-            (!is_within)
-                .then(|| format!("needs a {name} limit of at most {times} times its request"))
-        })
-    };
-    below.or_else(above).or_else(ratio)
+            return Some(format!("needs a {name} limit of at most {times} times its request"));
+        }
+    }
+    None
 }
 
-/// A default limit below the container's own request makes the pod invalid.
+/// Says which request is above its limit. A default limit below a container's own request makes the
+/// pod invalid.
 fn above_limit(requests: &Amounts, limits: &Amounts) -> Option<String> {
     let (name, limit) = limits.iter().find(|(name, limit)| requests.get(name) > *limit)?;
     Some(format!("requests {} {name}, above the default limit of {limit}", requests.get(name)))

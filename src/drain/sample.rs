@@ -8,13 +8,14 @@ use super::snapshot::{NotReady, Pod, Snapshot};
 use crate::cluster::Source;
 use crate::manifest::Manifests;
 
+/// The snapshot of a dump that holds these objects.
 pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Snapshot {
     let source = Source { files: Some(Manifests::from_objects(objects)), server: None };
     let gathered = gather(&source, &Targets::Each).now_or_never().expect("files need no waiting");
     gathered.expect("the sample is valid").0
 }
 
-/// `object` with a merge patch.
+/// Applies a JSON merge patch to an object.
 pub fn with(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
     object
@@ -58,6 +59,7 @@ pub fn withdrawn(pod: Pod) -> Pod {
     Pod { ready_since: None, not_ready: Some(not_ready.into()), ..pod }
 }
 
+/// The ReplicaSet of the pods that [`pod`] makes for `app`.
 pub fn replica_set(app: &str, replicas: usize) -> Value {
     let template = json!({"metadata": {"labels": {"app": app}}});
     object("apps/v1", "ReplicaSet", app, json!({"replicas": replicas, "template": template}))

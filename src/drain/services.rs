@@ -24,7 +24,7 @@ const DIRECT_BALANCER_ANNOTATIONS: [(&str, &str); 4] = [
 
 /// The cluster's Services, indexed by the pods that they select.
 pub struct Services<'a> {
-    /// By namespace, and by the least crowded label of their selector.
+    /// Each Service under its namespace and one label of its selector: the one that had the fewest.
     by_label: FxHashMap<(&'a str, &'a str, &'a str), Vec<&'a Service>>,
     pods: PodIndex<'a>,
 }
@@ -44,7 +44,7 @@ impl<'a> Services<'a> {
         Self { by_label, pods: PodIndex::new(&cluster.pods) }
     }
 
-    /// In order of name.
+    /// The Services that select the pod, in order of name.
     pub fn selecting(&self, pod: &Pod) -> Vec<&'a Service> {
         let labels = pod.labels.iter();
         let labels = labels.map(|(key, value)| (&*pod.namespace, key.as_str(), value.as_str()));
@@ -55,7 +55,7 @@ impl<'a> Services<'a> {
         services
     }
 
-    /// Those that stop sending it requests once it is not ready.
+    /// The pod's Services that stop sending it requests once it is not ready.
     pub fn respecting_readiness(&self, pod: &Pod) -> Vec<&'a Service> {
         let mut services = self.selecting(pod);
         services.retain(|service| !service.spec.publish_not_ready_addresses);
@@ -75,7 +75,7 @@ impl<'a> Services<'a> {
         self.selecting(pod).into_iter().filter(is_direct).count().max(has_gate.into())
     }
 
-    /// The Service's ready pods on this node, or with `None`, on any.
+    /// Counts the Service's ready pods on this node, or with `None`, on any.
     pub fn ready_endpoints(&self, service: &Service, node: Option<&Str>) -> usize {
         let selector = Selector::from(&service.spec.selector);
         let pods = self.pods.matching(Some(&service.metadata.namespace), &selector);
@@ -84,8 +84,8 @@ impl<'a> Services<'a> {
     }
 }
 
-/// The sets of endpoints that must each keep a ready one while a pod is withdrawn: all those of each
-/// of its Services, and for a `Local` Service also those on the pod's node.
+/// The sets of endpoints that must each keep a ready one while a pod is withdrawn: all those of
+/// each of its Services, and for a `Local` Service also those on the pod's node.
 pub fn endpoint_sets<'s, 'p>(
     services: Vec<&'s Service>,
     pod: &'p Pod,

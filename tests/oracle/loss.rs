@@ -17,6 +17,8 @@ fn the_real_scheduler_agrees_on_a_loss() {
     }
 }
 
+/// Audits the loss of some nodes of a random cluster, deletes them, and compares what stays
+/// pending.
 fn case(lab: &Lab, seed: u64) -> Result<Vec<&'static str>, String> {
     let scope = lab.scope("lose");
     let mut random = Random::new(seed, &scope);
@@ -24,31 +26,42 @@ fn case(lab: &Lab, seed: u64) -> Result<Vec<&'static str>, String> {
     for node in &lost {
         scope.patch("Node", node, json!({"metadata": {"labels": {"rack": "1"}}}));
     }
-    let objects: String = dump(&scope, &moving).iter().map(|it| format!("{it}\n")).collect();
+    let objects: String =
+        dump(&scope, &moving).iter().map(|object| format!("{object}\n")).collect();
     let audit = ["audit", "-f", "-", "--lose", "rack=1", "-o", "json"];
     let report =
         Cmd::new(env!("CARGO_BIN_EXE_kubectl-safeops")).args(audit).stdin(objects).run().json();
 
-    moving.iter().for_each(|pod| remove(&scope, name_of(pod)));
-    lost.iter().for_each(|node| scope.delete("Node", node));
+    for pod in &moving {
+        remove(&scope, name_of(pod));
+    }
+    for node in &lost {
+        scope.delete("Node", node);
+    }
     let mut order: Vec<&Value> = moving.iter().collect();
     random.rng.shuffle(&mut order);
     let pending = schedule(&scope, order);
 
     let findings = report["findings"].as_array().unwrap().iter();
-    let findings = findings.filter(|it| it["message"].as_str().unwrap().contains("rack=1"));
-    let findings = Vec::from_iter(findings.filter(|it| it["id"] != "no-ready-replica"));
+    let findings =
+        findings.filter(|finding| finding["message"].as_str().unwrap().contains("rack=1"));
+    let findings: Vec<_> = findings.filter(|finding| finding["id"] != "no-ready-replica").collect();
     // The names of an app's pods and of their owners start with its own.
     let is_of = |app: &str, name: &Value| name.as_str().unwrap().starts_with(app);
-    let (mut outcomes, mut no_room, mut false_safe) = (Vec::new(), 0, false);
-    for app in APPS.iter().filter(|app| moving.iter().any(|it| is_of(app, &it["metadata"]["name"])))
+    let mut outcomes = Vec::new();
+    let mut no_room = 0;
+    let mut false_safe = false;
+    for app in
+        APPS.iter().filter(|app| moving.iter().any(|pod| is_of(app, &pod["metadata"]["name"])))
     {
-        let own = || findings.iter().filter(|it| is_of(app, &it["object"]["name"]));
-        let stranded = own().filter(|it| it["id"] == "no-room");
-        let stranded: usize = stranded.map(|it| it["related"].as_array().unwrap().len()).sum();
-        let is_unknown = own().any(|it| it["id"] != "no-room");
-        let really = pending.iter().filter(|it| is_of(app, &it["metadata"]["name"])).count();
-        false_safe |= really > stranded && !is_unknown;
+        let of_app = || findings.iter().filter(|finding| is_of(app, &finding["object"]["name"]));
+        let stranded = of_app().filter(|finding| finding["id"] == "no-room");
+        let stranded: usize =
+            stranded.map(|finding| finding["related"].as_array().unwrap().len()).sum();
+        let is_unknown = of_app().any(|finding| finding["id"] != "no-room");
+        let really_pending =
+            pending.iter().filter(|pod| is_of(app, &pod["metadata"]["name"])).count();
+        false_safe |= really_pending > stranded && !is_unknown;
         no_room += stranded;
         outcomes.push(match (stranded, is_unknown) {
             (_, true) => "unknown",
@@ -57,7 +70,7 @@ fn case(lab: &Lab, seed: u64) -> Result<Vec<&'static str>, String> {
         });
     }
     if false_safe || pending.len() < no_room {
-        let pending = Vec::from_iter(pending.into_iter().map(name_of));
+        let pending: Vec<_> = pending.into_iter().map(name_of).collect();
         return Err(format!("{pending:?} are pending, but we said {findings:#?}"));
     }
     Ok(outcomes)

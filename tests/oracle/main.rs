@@ -26,6 +26,7 @@ use safeops_lab::Value;
 
 const AT_ONCE: usize = 4;
 
+/// The seeds that `SAFEOPS_ORACLE_SEEDS` names, or else the first `quick` ones.
 fn seeds(quick: u64) -> Range<u64> {
     let Ok(text) = std::env::var("SAFEOPS_ORACLE_SEEDS") else { return 0..quick };
     let (from, to) = text.split_once("..").expect("SAFEOPS_ORACLE_SEEDS is FROM..TO");
@@ -48,7 +49,11 @@ fn compare(
     let mut disagreements = Vec::new();
     for (seed, result) in results {
         match result {
-            Ok(names) => names.into_iter().for_each(|name| *outcomes.entry(name).or_default() += 1),
+            Ok(names) => {
+                for name in names {
+                    *outcomes.entry(name).or_default() += 1;
+                }
+            }
             Err(how) => disagreements.push(format!("seed {seed}: {how}")),
         }
     }
@@ -57,6 +62,7 @@ fn compare(
     outcomes
 }
 
+/// The snapshot of a dump that holds these objects.
 fn read(objects: Vec<Value>) -> Snapshot {
     let source = Source { files: Some(Manifests::from_objects(objects)), server: None };
     gather(&source, &Targets::Each).now_or_never().unwrap().unwrap().0

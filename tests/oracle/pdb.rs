@@ -17,6 +17,7 @@ fn the_real_controller_agrees() {
     }
 }
 
+/// Puts three random PDBs over random workloads, and compares each with the real controller.
 fn case(seed: u64) -> Result<Vec<&'static str>, String> {
     let scope = Lab::shared().scope("sums");
     let rng = &mut Rng::with_seed(seed);
@@ -44,6 +45,7 @@ fn case(seed: u64) -> Result<Vec<&'static str>, String> {
     Ok(outcomes)
 }
 
+/// Creates two random workloads, and marks some of their pods not ready.
 fn build(scope: &Scope<'_>, rng: &mut Rng) {
     let [node] = scope.nodes(["a"]);
     let workloads = ["x", "y"].map(|app| {
@@ -61,12 +63,17 @@ fn build(scope: &Scope<'_>, rng: &mut Rng) {
             _ => set,
         })
     });
-    workloads.iter().for_each(|workload| drop(scope.settle(workload)));
-    for pod in scope.list("Pod").iter().filter(|_| rng.u32(..5) == 0) {
-        scope.set_ready(name_of(pod), false);
+    for workload in &workloads {
+        scope.settle(workload);
+    }
+    for pod in &scope.list("Pod") {
+        if rng.u32(..5) == 0 {
+            scope.set_ready(name_of(pod), false);
+        }
     }
 }
 
+/// A random spec of a PDB.
 fn spec(rng: &mut Rng) -> Value {
     let selector = [
         json!({}),
@@ -85,6 +92,7 @@ fn spec(rng: &mut Rng) -> Value {
     spec
 }
 
+/// The scope's objects, with the PDBs' statuses removed so that the model must compute them.
 fn without_status(scope: &Scope<'_>) -> Snapshot {
     let kinds = ["Node", "Pod", "Deployment", "ReplicaSet", "StatefulSet", "PodDisruptionBudget"];
     let mut objects: Vec<Value> = kinds.iter().flat_map(|kind| scope.list(kind)).collect();
@@ -94,6 +102,7 @@ fn without_status(scope: &Scope<'_>) -> Snapshot {
     crate::read(objects)
 }
 
+/// Compares the model's counts for the snapshot's one PDB with the `live` PDB's status.
 fn same_numbers(cluster: &Snapshot, live: &Value) -> Result<(), String> {
     let status = |field: &str| live["status"][field].as_i64().unwrap_or(0);
     let ours = Pdbs::new(cluster).status(cluster.pdbs.seen().next().unwrap());
@@ -104,11 +113,13 @@ fn same_numbers(cluster: &Snapshot, live: &Value) -> Result<(), String> {
         (_, None) => terms.expected_pods == 0 && status("disruptionsAllowed") == 0,
         ours => ours == (status("currentHealthy"), Some(terms)),
     };
-    agrees
-        .then_some(())
-        .ok_or_else(|| format!("we have {ours:?} for {}: {}", live["spec"], live["status"]))
+    if !agrees {
+        return Err(format!("we have {ours:?} for {}: {}", live["spec"], live["status"]));
+    }
+    Ok(())
 }
 
+/// Compares the model's verdict on each pod with a dry run of the pod's eviction.
 fn same_answers(scope: &Scope<'_>, cluster: &Snapshot) -> Result<Vec<&'static str>, String> {
     let pdbs = Pdbs::new(cluster);
     let compare = |pod| {

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use safeops_lab::{Scope, Value, json};
 
+/// A seeded source of objects for one scope of the lab.
 pub struct Random<'a> {
     pub rng: Rng,
     scope: &'a Scope<'a>,
@@ -53,6 +54,7 @@ impl<'a> Random<'a> {
         node
     }
 
+    /// A CSINode that lets the node attach one or two volumes.
     pub fn attach_limit(&mut self, node: &str) -> Value {
         let driver =
             json!({"name": DRIVER, "nodeID": node, "allocatable": {"count": self.rng.u32(1..3)}});
@@ -77,7 +79,7 @@ impl<'a> Random<'a> {
             "value": self.pick(&[-1, 0, 1]), "preemptionPolicy": "Never"})
     }
 
-    /// A pod of that class which no node takes.
+    /// A pod of the class from [`Self::priority_class`] that no node takes.
     pub fn pending_pod(&mut self) -> Value {
         let mut pod = self.scope.pod("nominated", "");
         pod["spec"]["priorityClassName"] = json!(self.scope.namespace());
@@ -90,7 +92,8 @@ impl<'a> Random<'a> {
     /// A volume, and the claim `name` on it.
     pub fn storage(&mut self, name: &str) -> [Value; 2] {
         let namespace = self.scope.namespace();
-        let (volume, size) = (format!("{namespace}-{name}"), json!({"storage": "1Gi"}));
+        let volume = format!("{namespace}-{name}");
+        let size = json!({"storage": "1Gi"});
         let mut spec = json!({
             "accessModes": ["ReadWriteOnce"], "capacity": size,
             "claimRef": {"namespace": namespace, "name": name},
@@ -111,14 +114,15 @@ impl<'a> Random<'a> {
         ]
     }
 
+    /// A pod template with a random choice of the scheduler's hard rules.
     pub fn template(&mut self, app: &str) -> Value {
         let mut template = self.scope.template(app);
         template["metadata"]["labels"]["tier"] = json!(self.pick(&["front", "back"]));
         let spec = &mut template["spec"];
         spec["containers"][0]["resources"] = self.resources();
         if self.one_in(5) {
-            let init = (0..2).map(|n| {
-                json!({"name": format!("init-{n}"), "image": "app:1", "resources": self.resources(),
+            let init = (0..2).map(|number| {
+                json!({"name": format!("init-{number}"), "image": "app:1", "resources": self.resources(),
                     "restartPolicy": self.one_in(2).then_some("Always")})
             });
             spec["initContainers"] = init.collect();

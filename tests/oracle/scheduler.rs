@@ -20,31 +20,41 @@ fn the_real_scheduler_agrees() {
     }
 }
 
+/// Judges the drain of some nodes of a random cluster, drains them, and compares what stays
+/// pending.
 fn case(lab: &Lab, seed: u64) -> Result<Vec<&'static str>, String> {
     let scope = lab.scope("fit");
     let mut random = Random::new(seed, &scope);
     let (drained, moving) = build(&scope, &mut random);
     let placements = judge(&scope, &drained, &moving);
 
-    drained.iter().for_each(|node| scope.set_cordon(node, true));
-    moving.iter().for_each(|pod| remove(&scope, name_of(pod)));
+    for node in &drained {
+        scope.set_cordon(node, true);
+    }
+    for pod in &moving {
+        remove(&scope, name_of(pod));
+    }
     let mut order: Vec<&Value> = moving.iter().collect();
     random.rng.shuffle(&mut order);
     let pending = schedule(&scope, order);
 
     let verdicts = || moving.iter().zip(&placements);
     let of_app = |app: &str, pod: &Value| pod["metadata"]["labels"]["app"] == app;
-    let no_room = placements.iter().filter(|p| matches!(p, Placement::NoRoom(_))).count();
+    let no_room =
+        placements.iter().filter(|placement| matches!(placement, Placement::NoRoom(_))).count();
     // Replicas stand in for each other, so only their numbers can be compared.
     let false_safe = APPS.iter().any(|app| {
-        let doubted =
-            verdicts().filter(|(pod, p)| of_app(app, pod) && !matches!(p, Placement::Fits(_)));
-        pending.iter().filter(|pod| of_app(app, pod)).count() > doubted.count()
+        let not_fitting = verdicts().filter(|(pod, placement)| {
+            of_app(app, pod) && !matches!(placement, Placement::Fits(_))
+        });
+        pending.iter().filter(|pod| of_app(app, pod)).count() > not_fitting.count()
     });
     if false_safe || pending.len() < no_room {
-        let ours: Vec<_> = verdicts().map(|(pod, p)| format!("{}: {p:?}", name_of(pod))).collect();
+        let ours: Vec<_> =
+            verdicts().map(|(pod, placement)| format!("{}: {placement:?}", name_of(pod))).collect();
         let real = scope.list("Pod").into_iter().map(|pod| {
-            let (node, message) = (&pod["spec"]["nodeName"], &unschedulable(&pod));
+            let node = &pod["spec"]["nodeName"];
+            let message = unschedulable(&pod);
             format!("{} on {node} {message:?}", name_of(&pod))
         });
         return Err(format!("we said {ours:#?}, but {:#?}", real.collect::<Vec<_>>()));
@@ -67,13 +77,16 @@ pub fn build(scope: &Scope<'_>, random: &mut Random<'_>) -> (Vec<String>, Vec<Va
     let drained = nodes[..random.pick(&[1, 1, 1, 2])].to_vec();
     let mut moving = Vec::new();
     for app in &APPS[..random.rng.usize(1..=APPS.len())] {
-        let (template, has_disks) = (random.template(app), random.one_in(4));
+        let template = random.template(app);
+        let has_disks = random.one_in(4);
         for replica in 0..random.rng.usize(1..5) {
             let name = format!("{app}-{replica}");
             let mut pod = scope.object("v1", "Pod", &name, template["spec"].clone());
             pod["metadata"]["labels"] = template["metadata"]["labels"].clone();
             if has_disks {
-                random.storage(&name).into_iter().for_each(|object| drop(scope.create(object)));
+                for object in random.storage(&name) {
+                    scope.create(object);
+                }
                 pod["spec"]["volumes"] =
                     json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
             }
@@ -96,8 +109,8 @@ pub fn build(scope: &Scope<'_>, random: &mut Random<'_>) -> (Vec<String>, Vec<Va
     if random.one_in(3) {
         scope.create(random.limit_range());
         wait_until("admission applies the LimitRange", || {
-            let (path, pod) =
-                (scope.lab().path("Pod", scope.namespace(), "?dryRun=All"), scope.pod("probe", ""));
+            let path = scope.lab().path("Pod", scope.namespace(), "?dryRun=All");
+            let pod = scope.pod("probe", "");
             let admitted = scope.lab().request("POST", &path.replace("/?", "?"), Some(&pod)).body;
             admitted["metadata"]["annotations"]["kubernetes.io/limit-ranger"].is_string()
         });
@@ -120,6 +133,7 @@ fn create_with_ephemeral_volume(scope: &Scope<'_>, random: &mut Random<'_>, mut 
     scope.create(claim);
 }
 
+/// Creates a pending pod for which the scheduler keeps room on the node.
 fn nominate(scope: &Scope<'_>, random: &mut Random<'_>, node: &str) {
     scope.create(random.priority_class());
     let pod = random.pending_pod();
@@ -130,7 +144,8 @@ fn nominate(scope: &Scope<'_>, random: &mut Random<'_>, node: &str) {
     scope.patch_status("Pod", "nominated", json!({"nominatedNodeName": node}));
 }
 
-/// Each pod that moves gets a ReplicaSet, from whose template the product builds the replacement.
+/// The scope's objects. Each pod that moves gets a ReplicaSet, from whose template the product
+/// builds the replacement.
 pub fn dump(scope: &Scope<'_>, moving: &[Value]) -> Vec<Value> {
     let kinds =
         ["Node", "Pod", "PersistentVolumeClaim", "PersistentVolume", "CSINode", "LimitRange"];
@@ -142,25 +157,27 @@ pub fn dump(scope: &Scope<'_>, moving: &[Value]) -> Vec<Value> {
         } else {
             new["metadata"]["labels"]["app"].as_str().unwrap()
         };
-        let is_old = |it: &&mut Value| it["kind"] == "Pod" && name_of(it) == name_of(new);
+        let is_old =
+            |object: &&mut Value| object["kind"] == "Pod" && name_of(object) == name_of(new);
         objects.iter_mut().find(is_old).unwrap()["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "controller": true}]);
         objects.push(scope.object("apps/v1", "ReplicaSet", owner, json!({"template": new})));
     }
     objects
 }
 
+/// The model's placement of each pod that moves.
 fn judge(scope: &Scope<'_>, drained: &[String], moving: &[Value]) -> Vec<Placement> {
     let cluster = crate::read(dump(scope, moving));
     let nodes: Vec<&Node> = drained.iter().map(|name| cluster.node(name).unwrap()).collect();
     let old = |new| cluster.pods.all().iter().find(|pod| pod.name == name_of(new)).unwrap();
     let leaving: Vec<&Pod> = moving.iter().map(old).collect();
     let replace = |old| Replacements::new(&cluster).of(old, &DryRuns::default()).unwrap();
-    let replacements = Vec::from_iter(leaving.iter().copied().map(replace));
+    let replacements: Vec<_> = leaving.iter().copied().map(replace).collect();
     Scheduler::new(&cluster).place(&SchedulingInput {
         nodes: &nodes,
         leaving: &leaving,
         surged: &[],
-        replacements: &Vec::from_iter(&replacements),
+        replacements: &replacements.iter().collect::<Vec<_>>(),
     })
 }
 
@@ -177,6 +194,7 @@ pub fn schedule<'a>(scope: &Scope<'_>, mut waiting: Vec<&'a Value>) -> Vec<&'a V
     }
 }
 
+/// Creates the pod, anew if it is pending, and returns whether the scheduler binds it.
 fn is_placed(scope: &Scope<'_>, pod: &Value) -> bool {
     if let Some(earlier) = scope.try_get("Pod", name_of(pod)) {
         // A precondition keeps a pod that is bound at this very moment.
@@ -196,7 +214,8 @@ fn is_placed(scope: &Scope<'_>, pod: &Value) -> bool {
     })
 }
 
-/// The scheduler hears of nodes in order, so once it uses a new one it knows of the cordons.
+/// Waits until the scheduler knows of the cordons. It hears of nodes in order, so it does once it
+/// uses a new node.
 fn catch_up(scope: &Scope<'_>) {
     let mut node = scope.node("marker");
     node["metadata"]["labels"][SCOPE_LABEL] = json!(name_of(&node));
@@ -218,6 +237,7 @@ pub fn remove(scope: &Scope<'_>, pod: &str) {
     );
 }
 
+/// The scheduler's reason for refusing the pod, if it has refused.
 fn unschedulable(pod: &Value) -> Option<&str> {
     let mut conditions = pod["status"]["conditions"].as_array()?.iter();
     conditions.find(|condition| condition["reason"] == "Unschedulable")?["message"].as_str()

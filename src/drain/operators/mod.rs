@@ -7,21 +7,23 @@ use super::snapshot::{Controller, DAEMONSET_POD, Pdb, Pod, Snapshot, Software, W
 pub use operator::{Operator, Peers, ReleaseRule, Role, has_label};
 use table::OPERATORS;
 
-/// The first row that describes the pod.
+/// The first row of the table that describes the pod.
 pub fn of(pod: &Pod) -> Option<&'static Operator> {
     OPERATORS.iter().find(|operator| operator.runs(pod))
 }
 
-/// Whether something undoes a change to the PDB.
+/// Whether an operator or another owner would undo a change to the PDB.
 pub fn manages(pdb: &Pdb) -> bool {
-    !pdb.metadata.owner_references.is_empty() || OPERATORS.iter().any(|it| it.marks(pdb))
+    !pdb.metadata.owner_references.is_empty()
+        || OPERATORS.iter().any(|operator| operator.marks(pdb))
 }
 
 /// The operator that made this PDB for this pod.
 pub fn of_pdb(pdb: &Pdb, pod: &Pod) -> Option<&'static Operator> {
-    of(pod).filter(|it| !pdb.metadata.owner_references.is_empty() || it.marks(pdb))
+    of(pod).filter(|operator| !pdb.metadata.owner_references.is_empty() || operator.marks(pdb))
 }
 
+/// What the pod is to its node and to other pods.
 pub fn role(pod: &Pod) -> Role {
     let is_built_in = || pod.controller.as_deref().and_then(Controller::of).is_some();
     match of(pod) {
@@ -38,7 +40,8 @@ pub fn is_primary(pod: &Pod) -> bool {
     of(pod).is_some_and(|operator| operator.is_primary(pod))
 }
 
-/// Whether an operator answers a request for the pod's eviction by denying it and moving the pod itself.
+/// Whether an operator answers a request for the pod's eviction by denying it and moving the pod
+/// itself.
 pub fn moves_on_eviction(pod: &Pod) -> bool {
     of(pod).is_some_and(|operator| matches!(operator.release, ReleaseRule::OnEviction { .. }))
         || pod.annotations.contains("descheduler.alpha.kubernetes.io/request-evict-only")
@@ -46,7 +49,7 @@ pub fn moves_on_eviction(pod: &Pod) -> bool {
 
 /// Whether this denial of the pod's eviction says that its operator cannot move it.
 pub fn denies_for_good(pod: &Pod, denial: &str) -> bool {
-    of(pod).and_then(|it| it.final_denial).is_some_and(|words| denial.contains(words))
+    of(pod).and_then(|operator| operator.final_denial).is_some_and(|words| denial.contains(words))
 }
 
 /// Whether the pod's operator lifts its PDB within minutes, if it ever does. One that waits for its
@@ -63,8 +66,8 @@ pub fn releases_promptly(pod: &Pod, cluster: &Snapshot) -> bool {
     }
 }
 
-/// Whether the pod does one piece of work and ends, as far as the pod alone tells. An operator's pod
-/// or a mount helper may not restart, and yet serve.
+/// Whether the pod does one piece of work and ends, as far as the pod alone tells. An operator's
+/// pod or a mount helper may not restart, and yet serve.
 pub fn runs_once(pod: &Pod) -> bool {
     pod.can_finish() && of(pod).is_none() && role(pod) == Role::Replica
 }

@@ -7,7 +7,7 @@ use super::operator::{Operator, Peers, ReleaseRule, Role};
 const ANY: &[&str] = &["*"];
 const ABSENT: &[&str] = &[];
 
-const PLAIN: Operator = Operator {
+const DEFAULTS: Operator = Operator {
     name: "",
     labels: &[],
     pdb_marks: &[],
@@ -23,6 +23,7 @@ const ROOK_SETTING: &str = "spec.disruptionManagement.managePodBudgets in the Ce
 const LONGHORN_SETTING: &str = "the setting node-drain-policy";
 const MOUNT_POD_SETTING: &str = "the driver's settings for mount pods";
 
+/// Each kind of pod of each known operator. The first row that describes a pod counts.
 pub static OPERATORS: &[Operator] = &[
     Operator {
         name: "CloudNativePG",
@@ -41,7 +42,7 @@ pub static OPERATORS: &[Operator] = &[
             deletes_pods: false,
         },
         setting: "spec.instances or spec.enablePDB in the Cluster",
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "the Zalando Postgres operator",
@@ -54,7 +55,7 @@ pub static OPERATORS: &[Operator] = &[
             deletes_pods: true,
         },
         setting: "spec.numberOfInstances in the postgresql object, or the operator's enable_pod_disruption_budget",
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "Strimzi",
@@ -68,13 +69,13 @@ pub static OPERATORS: &[Operator] = &[
             webhook: Some("strimzi-drain-cleaner"),
         },
         setting: STRIMZI_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "Strimzi",
         labels: &[("strimzi.io/kind", ANY)],
         setting: STRIMZI_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "Rook",
@@ -82,7 +83,7 @@ pub static OPERATORS: &[Operator] = &[
         pdb_marks: &[Named("rook-ceph-mon-pdb")],
         peers: Some(Peers::Deployments { by: "app", has_quorum: true }),
         setting: ROOK_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "Rook",
@@ -94,7 +95,7 @@ pub static OPERATORS: &[Operator] = &[
             domains: &["topology-location-zone", "topology-location-rack"],
         },
         setting: ROOK_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "Rook",
@@ -102,7 +103,7 @@ pub static OPERATORS: &[Operator] = &[
         pdb_marks: &[Named("rook-ceph-mgr-pdb")],
         peers: Some(Peers::Deployments { by: "app", has_quorum: false }),
         setting: ROOK_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "Rook",
@@ -110,14 +111,14 @@ pub static OPERATORS: &[Operator] = &[
         pdb_marks: &[Selects(&["rook_file_system"])],
         peers: Some(Peers::Deployments { by: "rook_file_system", has_quorum: false }),
         setting: ROOK_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "Rook",
         labels: &[("app", &["rook-ceph-crashcollector", "rook-ceph-exporter"])],
         role: Role::OfNode,
         setting: ROOK_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "ECK",
@@ -132,7 +133,7 @@ pub static OPERATORS: &[Operator] = &[
             ],
         },
         setting: "spec.podDisruptionBudget in the Elasticsearch",
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "Longhorn",
@@ -141,34 +142,34 @@ pub static OPERATORS: &[Operator] = &[
         role: Role::OfNode,
         release: ReleaseRule::ByReplicas,
         setting: LONGHORN_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "Longhorn",
         labels: &[("longhorn.io/component", &["backing-image-manager"])],
         role: Role::PutBack,
         setting: LONGHORN_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "Longhorn",
         labels: &[("longhorn.io/component", &["share-manager"])],
         setting: LONGHORN_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "the Mountpoint for Amazon S3 CSI driver",
         labels: &[("s3.csi.aws.com/mountpoint-version", ANY)],
         role: Role::NodeHelper,
         setting: MOUNT_POD_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "the JuiceFS CSI driver",
         labels: &[("app.kubernetes.io/name", &["juicefs-mount"])],
         role: Role::NodeHelper,
         setting: MOUNT_POD_SETTING,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "KubeVirt",
@@ -176,13 +177,13 @@ pub static OPERATORS: &[Operator] = &[
         release: ReleaseRule::OnEviction { how: "migrates the virtual machine", webhook: None },
         final_denial: Some("not live-migratable"),
         setting: "evictionStrategy in the virtual machine",
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "KubeVirt",
         labels: &[("kubevirt.io", &["hotplug-disk"])],
         role: Role::OfPod,
         setting: "evictionStrategy in the virtual machine",
-        ..PLAIN
+        ..DEFAULTS
     },
 ];

@@ -12,13 +12,14 @@ use super::operators;
 use super::snapshot::{Hpa, Pdb, Pod, PodIndex, SelectorIndex, Snapshot, WorkloadRef};
 pub use status::{PdbStatus, StatusError, Terms};
 
+/// The PDBs of a snapshot, indexed by the pods that they select.
 pub struct Pdbs<'a> {
     cluster: &'a Snapshot,
     by_namespace: FxHashMap<&'a str, SelectorIndex<'a, &'a Pdb>>,
     pods: PodIndex<'a>,
     statuses: RefCell<FxHashMap<*const Pdb, Rc<PdbStatus<'a>>>>,
     selecting_nothing: RefCell<FxHashMap<&'a str, Rc<[&'a Pdb]>>>,
-    /// By the namespace and name of their target.
+    /// The HorizontalPodAutoscalers, by the namespace and name of their target.
     hpas: FxHashMap<(&'a str, &'a str), Vec<&'a Hpa>>,
 }
 
@@ -37,11 +38,17 @@ impl<'a> Pdbs<'a> {
                 .or_default()
                 .push(hpa);
         }
-        let (statuses, selecting_nothing) = Default::default();
-        Self { cluster, by_namespace, pods, statuses, selecting_nothing, hpas }
+        Self {
+            cluster,
+            by_namespace,
+            pods,
+            statuses: RefCell::default(),
+            selecting_nothing: RefCell::default(),
+            hpas,
+        }
     }
 
-    /// In order of name.
+    /// The PDBs that select the pod, in order of name.
     pub fn covering(&self, pod: &Pod) -> Vec<&'a Pdb> {
         let index = self.by_namespace.get(pod.namespace.as_str());
         let mut pdbs = index.map(|index| index.candidates(&pod.labels)).unwrap_or_default();
@@ -50,8 +57,8 @@ impl<'a> Pdbs<'a> {
         pdbs
     }
 
-    /// The PDB that a pod is judged by. Of several it is the one to keep, so that one fix is enough:
-    /// one that an operator would restore, then the most specific, then the strictest.
+    /// The PDB that a pod is judged by. Of several, this is the one to keep, so that one fix is
+    /// enough: one that an operator would restore, then the most specific, then the strictest.
     pub fn most_specific(&self, pod: &Pod) -> Option<&'a Pdb> {
         let pdbs = self.covering(pod);
         if let [only] = pdbs[..] {
@@ -69,7 +76,8 @@ impl<'a> Pdbs<'a> {
         })
     }
 
-    /// Less those of operators, some of which select pods only at times.
+    /// The namespace's PDBs that select no pod. Operators' PDBs are left out, since some of them
+    /// select pods only at times.
     pub fn selecting_nothing(&self, namespace: &'a str) -> Rc<[&'a Pdb]> {
         let find = || {
             let all = self.cluster.pdbs.within(namespace).into_iter().flatten();
@@ -85,6 +93,7 @@ impl<'a> Pdbs<'a> {
         named.iter().copied().find(|hpa| hpa.spec.scale_target_ref.kind == target.kind)
     }
 
+    /// The status that the disruption controller would compute for the PDB.
     pub fn status(&self, pdb: &'a Pdb) -> Rc<PdbStatus<'a>> {
         let mut statuses = self.statuses.borrow_mut();
         let status = statuses.entry(pdb).or_insert_with(|| {

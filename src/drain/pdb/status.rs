@@ -1,6 +1,6 @@
-//! A budget's arithmetic, as the disruption controller does it.
+//! A PDB's arithmetic, as the disruption controller does it.
 //!
-//! It is worked out from the pods and their owners, so that it holds for a manifest with no status.
+//! The status is worked out from the pods and their owners, so that a manifest has one too.
 
 use rustc_hash::FxHashMap;
 
@@ -9,6 +9,7 @@ use crate::drain::snapshot::{
 };
 use crate::k8s::{OwnerReference, StringMap};
 
+/// What the disruption controller would compute for one PDB.
 pub struct PdbStatus<'a> {
     /// Every pod that the budget selects.
     pub pods: Vec<&'a Pod>,
@@ -18,12 +19,14 @@ pub struct PdbStatus<'a> {
     pub terms: Result<Terms, StatusError>,
 }
 
+/// How many pods a PDB expects, and how many of them must be healthy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Terms {
     pub expected_pods: i64,
     pub desired_healthy: i64,
 }
 
+/// Why a PDB has no [`Terms`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StatusError {
     /// The controller allows nothing, for this reason.
@@ -36,11 +39,12 @@ struct Scaled<'a> {
     replicas: i64,
     /// The labels of its new pods, where they are known.
     labels: Option<&'a StringMap>,
+    /// The workload's kind and name.
     identity: (&'a str, &'a str),
 }
 
 impl IntOrPercent {
-    /// Percentages round up.
+    /// The number of pods out of `total`. A percentage rounds up.
     pub fn of(self, total: i64) -> i64 {
         match self {
             Self::Count(count) => count.into(),
@@ -60,6 +64,7 @@ impl Pdb {
         self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
     }
 
+    /// Whether the controller has yet to see the PDB's latest spec.
     pub fn is_stale(&self) -> bool {
         let behind =
             |status: &ReportedStatus| status.observed_generation < self.metadata.generation;
@@ -72,36 +77,43 @@ impl Pdb {
 }
 
 impl<'a> PdbStatus<'a> {
+    /// The status of a PDB that selects these pods.
     pub fn new(cluster: &'a Snapshot, pdb: &Pdb, pods: Vec<&'a Pod>) -> Self {
         let current_healthy = pods.iter().filter(|pod| pdb.counts_as_healthy(pod)).count() as i64;
         let mut workloads: FxHashMap<(&str, &str), (Scaled<'_>, i64)> = FxHashMap::default();
-        let (mut unscaled, mut trouble) = (0, None);
+        // The active pods that have no workload with a known scale.
+        let mut unscaled = 0;
+        let mut scale_error = None;
         for pod in &pods {
             let active = i64::from(pod.is_active());
-            match pod.controller.as_ref().map(|owner| scaled(cluster, pod, owner)) {
+            match pod.controller.as_ref().map(|owner| scaled_workload(cluster, pod, owner)) {
                 Some(Ok(scaled)) => {
-                    workloads.entry(scaled.identity).or_insert((scaled, 0)).1 += active;
+                    let (_, active_pods) = workloads.entry(scaled.identity).or_insert((scaled, 0));
+                    *active_pods += active;
                 }
                 Some(Err(cause)) => {
                     unscaled += active;
-                    trouble.get_or_insert(cause);
+                    scale_error.get_or_insert(cause);
                 }
                 None => unscaled += active,
             }
         }
         // A budget may select just some pods of a workload, such as its primary.
-        let selects = |labels| pdb.spec.selector.as_ref().is_some_and(|s| s.matches(labels));
-        let settled = workloads.values().map(|(scaled, active)| match scaled.labels {
+        let selects =
+            |labels| pdb.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels));
+        let pods_at_rest = workloads.values().map(|(scaled, active)| match scaled.labels {
             Some(labels) if selects(labels) => scaled.replicas,
             _ => *active,
         });
-        let attainable = current_healthy.max(unscaled + settled.sum::<i64>());
+        let attainable = current_healthy.max(unscaled + pods_at_rest.sum::<i64>());
         let scale = workloads.values().map(|(scaled, _)| scaled.replicas).sum();
-        let terms = terms(pdb, pods.len() as i64, trouble.map_or(Ok(scale), Err));
+        let terms = terms(pdb, pods.len() as i64, scale_error.map_or(Ok(scale), Err));
         Self { terms: reconcile(pdb, terms), pods, current_healthy, attainable }
     }
 }
 
+/// The terms of a PDB that selects this many `pods`. `scale` is the sum of their workloads'
+/// replicas.
 fn terms(pdb: &Pdb, pods: i64, scale: Result<i64, StatusError>) -> Result<Terms, StatusError> {
     let (expected_pods, desired_healthy) = match (pdb.spec.max_unavailable, pdb.spec.min_available)
     {
@@ -122,10 +134,11 @@ fn terms(pdb: &Pdb, pods: i64, scale: Result<i64, StatusError>) -> Result<Terms,
     Ok(Terms { expected_pods, desired_healthy })
 }
 
-/// The controller sees owners that we may not, and fails for reasons of its own.
-fn reconcile(pdb: &Pdb, own: Result<Terms, StatusError>) -> Result<Terms, StatusError> {
+/// Corrects the computed terms by the PDB's reported status. The controller may see owners that
+/// could not be read, and may fail for reasons of its own.
+fn reconcile(pdb: &Pdb, computed: Result<Terms, StatusError>) -> Result<Terms, StatusError> {
     let needs_scale = !matches!(pdb.spec.min_available, Some(IntOrPercent::Count(_)));
-    match (own, pdb.sync_failure(), pdb.current_status()) {
+    match (computed, pdb.sync_failure(), pdb.current_status()) {
         (Ok(_) | Err(StatusError::Unknown(_)), Some(failure), _) if needs_scale => {
             Err(StatusError::SyncFailed(format!("its controller reports {failure:?}")))
         }
@@ -133,11 +146,12 @@ fn reconcile(pdb: &Pdb, own: Result<Terms, StatusError>) -> Result<Terms, Status
             expected_pods: status.expected_pods.into(),
             desired_healthy: status.desired_healthy.into(),
         }),
-        (own, ..) => own,
+        (computed, ..) => computed,
     }
 }
 
-fn scaled<'a>(
+/// The workload whose replicas the disruption controller counts for a pod with this owner.
+fn scaled_workload<'a>(
     cluster: &'a Snapshot,
     pod: &Pod,
     owner: &'a OwnerReference,
@@ -151,7 +165,9 @@ fn scaled<'a>(
     match cluster.workloads.get(&pod.namespace, owner) {
         Lookup::Found(Workload {
             controller: Controller::ReplicaSet, owner: Some(above), ..
-        }) if Controller::of(above) == Some(Controller::Deployment) => scaled(cluster, pod, above),
+        }) if Controller::of(above) == Some(Controller::Deployment) => {
+            scaled_workload(cluster, pod, above)
+        }
         Lookup::Found(workload) => Ok(Scaled {
             replicas: workload.replicas.into(),
             labels: Some(&workload.template_labels),

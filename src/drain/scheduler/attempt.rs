@@ -1,4 +1,4 @@
-//! One attempt to put each replacement on a node.
+//! One attempt to put each replacement on a node. A pod is known by its position in the problem.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -17,6 +17,7 @@ use super::volumes;
 use crate::drain::snapshot::{Amounts, Pod, Port};
 use crate::k8s::Quantity;
 
+/// The nodes that replacements have been given so far, and what that has used up.
 pub struct Attempt<'a, 's> {
     pub problem: &'a Problem<'a, 's>,
     placed: Vec<Option<NodeId>>,
@@ -56,6 +57,7 @@ impl<'a, 's> Attempt<'a, 's> {
         self.placed[index]
     }
 
+    /// Gives a pod a node, and counts the pod in that node's load and in its rules.
     pub fn put(&mut self, index: usize, node: NodeId) {
         let pod = &self.problem.pods[index];
         self.placed[index] = Some(node);
@@ -69,17 +71,18 @@ impl<'a, 's> Attempt<'a, 's> {
         }
     }
 
-    /// Takes room for a pod that is no replacement.
+    /// Takes room on a node for a pod that is no replacement, such as that of a preempted pod.
     pub fn reserve(&mut self, node: NodeId, demand: &Amounts) {
         self.loads.entry(node).or_default().amounts.add(demand);
     }
 
     /// The nodes that would take the pod now.
     pub fn open_to(&self, index: usize) -> impl Iterator<Item = NodeId> {
-        let (pod, bounds) = (&self.problem.pods[index], self.bounds(index));
-        let most = if self.full_domains(pod, &bounds).is_some() { 0 } else { usize::MAX };
+        let pod = &self.problem.pods[index];
+        let bounds = self.bounds(index);
+        let nodes_to_try = if self.full_domains(pod, &bounds).is_some() { 0 } else { usize::MAX };
         self.with_room(&pod.feasible)
-            .take(most)
+            .take(nodes_to_try)
             .filter(move |node| self.failure(pod, &bounds, *node).is_none())
     }
 
@@ -87,13 +90,8 @@ impl<'a, 's> Attempt<'a, 's> {
     fn full_domains(&self, pod: &PendingPod<'_>, bounds: &[i32]) -> Option<FullDomains<'a>> {
         let problem = self.problem;
         pod.bound_by.iter().zip(bounds).find_map(|(&rule, &bound)| {
-            FullDomains::of(
-                problem,
-                &pod.feasible,
-                &problem.rules[rule],
-                &self.changes[rule],
-                bound,
-            )
+            let change = &self.changes[rule];
+            FullDomains::detect(problem, &pod.feasible, &problem.rules[rule], change, bound)
         })
     }
 
@@ -118,7 +116,7 @@ impl<'a, 's> Attempt<'a, 's> {
         })
     }
 
-    /// How many pods of this one's size the node has room for.
+    /// How many pods of this pod's size the node has room for.
     pub fn copies(&self, index: usize, node: NodeId) -> f64 {
         let demand = self.problem.pods[index].feasible.needs.demand.iter();
         let fit =
@@ -126,9 +124,11 @@ impl<'a, 's> Attempt<'a, 's> {
         fit.fold(f64::INFINITY, f64::min)
     }
 
+    /// Why each remaining node refuses the pod now.
     pub fn failures(&self, index: usize) -> FilterFailures {
         let Problem { scheduler, drained, pods, .. } = self.problem;
-        let (pod, bounds) = (&pods[index], self.bounds(index));
+        let pod = &pods[index];
+        let bounds = self.bounds(index);
         let mut failures = pod.feasible.failures(&scheduler.nodes, drained);
         if let Some(full) = self.full_domains(pod, &bounds) {
             full.add_failures(self.problem, &pod.feasible, &mut failures);
@@ -136,17 +136,16 @@ impl<'a, 's> Attempt<'a, 's> {
         }
         let feasible = (0..).map_while(|position| pod.feasible.nth(&scheduler.nodes, position));
         for node in feasible.filter(|node| self.problem.remains(*node)) {
-            let failure = pod.feasible.needs.shortfall(|name| self.free(node, name));
-            let failure = failure.map(FilterFailure::Lacks);
-            failure
-                .or_else(|| self.failure(pod, &bounds, node))
-                .into_iter()
-                .for_each(|it| failures.add(it));
+            if let Some(missing) = pod.feasible.needs.shortfall(|name| self.free(node, name)) {
+                failures.add(FilterFailure::Lacks(missing));
+            } else if let Some(failure) = self.failure(pod, &bounds, node) {
+                failures.add(failure);
+            }
         }
         failures
     }
 
-    /// For each of the pod's rules, the count that it allows or demands now.
+    /// For each rule that binds the pod, the count that the rule allows or demands now.
     pub fn bounds(&self, index: usize) -> Vec<i32> {
         let bound = |&rule: &usize| self.problem.rules[rule].bound(&self.changes[rule]);
         self.problem.pods[index].bound_by.iter().map(bound).collect()
@@ -160,57 +159,68 @@ impl<'a, 's> Attempt<'a, 's> {
         freed: &Amounts,
     ) -> Option<Amounts> {
         let mut kept = Amounts::default();
-        self.nominated(pod, node).for_each(|it| kept.add(&demand(&it.spec)));
+        for nominated in self.nominated(pod, node) {
+            kept.add(&demand(&nominated.spec));
+        }
         pod.feasible
             .needs
             .shortfall(|name| self.free(node, name) + freed.get(name) - kept.get(name))
     }
 
-    /// The host ports of pods that are not on the node yet, and will be before this one.
+    /// The host ports of the pods that will reach the node before this pod: replacements and
+    /// nominated pods.
     pub fn promised_ports(
         &self,
         pod: &PendingPod<'_>,
         node: NodeId,
     ) -> impl Iterator<Item = &Port> {
-        let nominated = self.nominated(pod, node).flat_map(|it| host_ports(&it.spec));
-        self.arrived(node).flat_map(|other| other.ports.iter().copied()).chain(nominated)
+        let nominated = self.nominated(pod, node).flat_map(|other| host_ports(&other.spec));
+        self.arrivals_on(node).flat_map(|other| other.ports.iter().copied()).chain(nominated)
     }
 
-    /// The scheduler keeps a nominated pod's room from pods of no higher priority.
+    /// The pods nominated to the node whose room the scheduler keeps from this pod: those of at
+    /// least its priority.
     fn nominated(&self, pod: &PendingPod<'_>, node: NodeId) -> impl Iterator<Item = &Pod> {
-        let (all, priority) = (&self.problem.scheduler.nodes[node].nominated, pod.priority);
-        all.iter().copied().filter(move |it| it.spec.priority.unwrap_or(0) >= priority)
+        let nominated = &self.problem.scheduler.nodes[node].nominated;
+        let priority = pod.priority;
+        nominated.iter().copied().filter(move |other| other.spec.priority.unwrap_or(0) >= priority)
     }
 
+    /// How much of a resource the node has left.
     fn free(&self, node: NodeId, resource: &str) -> Quantity {
         let taken = self.loads.get(&node).map_or(Quantity::ZERO, |load| load.amounts.get(resource));
         self.problem.scheduler.nodes[node].free(resource) - taken
     }
 
+    /// Whether the attempt's pods leave the node too little for a pod with these needs.
     fn is_full(&self, feasible: &FeasibleNodes, node: NodeId) -> bool {
         self.loads.contains_key(&node)
             && feasible.needs.demand.iter().any(|(name, amount)| amount > self.free(node, name))
     }
 
-    /// The replacements that it has put on the node.
-    pub fn arrived(&self, node: NodeId) -> impl Iterator<Item = &'a PendingPod<'a>> {
+    /// The replacements that the attempt has put on the node.
+    pub fn arrivals_on(&self, node: NodeId) -> impl Iterator<Item = &'a PendingPod<'a>> {
         let pods = &self.problem.pods;
         self.loads.get(&node).into_iter().flat_map(|load| &load.pods).map(|index| &pods[*index])
     }
 
     /// Why a feasible node that is not full refuses the pod now.
     fn failure(&self, pod: &PendingPod<'a>, bounds: &[i32], node: NodeId) -> Option<FilterFailure> {
-        let (info, rules) = (&self.problem.scheduler.nodes[node], &self.problem.rules);
+        let info = &self.problem.scheduler.nodes[node];
         if !info.nominated.is_empty() && self.shortfall(pod, node, &Amounts::default()).is_some() {
             return Some(FilterFailure::Nominated);
         }
-        let mut bound_by = pod.bound_by.iter().zip(bounds);
-        let attached =
-            info.attached.iter().chain(self.arrived(node).flat_map(|it| &it.attachments));
-        pod.clash(info.ports.iter().copied().chain(self.promised_ports(pod, node)))
-            .or_else(|| volumes::over_limit(info.csi_node, attached, &pod.attachments))
-            .or_else(|| {
-                bound_by.find_map(|(&it, bound)| rules[it].failure(&self.changes[it], *bound, node))
-            })
+        let taken_ports = info.ports.iter().copied().chain(self.promised_ports(pod, node));
+        if let Some(failure) = pod.port_conflict(taken_ports) {
+            return Some(failure);
+        }
+        let arriving = self.arrivals_on(node).flat_map(|other| &other.attachments);
+        let attached = info.attached.iter().chain(arriving);
+        if let Some(failure) = volumes::over_limit(info.csi_node, attached, &pod.attachments) {
+            return Some(failure);
+        }
+        pod.bound_by.iter().zip(bounds).find_map(|(&rule, &bound)| {
+            self.problem.rules[rule].failure(&self.changes[rule], bound, node)
+        })
     }
 }

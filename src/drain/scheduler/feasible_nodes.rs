@@ -11,11 +11,11 @@ use super::kubelet::KubeletNeeds;
 use super::node_info::{NodeId, NodeInfo, NodeInfos, demand};
 use super::volumes;
 use crate::drain::snapshot::{
-    Amounts, Node, NodeSelector, Pod, PodSpec, Snapshot, Taint, Toleration,
+    Amounts, Node, NodeFeature, NodeSelector, Pod, PodSpec, Snapshot, Taint, Toleration,
 };
 use crate::k8s::{Operator, Quantity, Requirement, Str, StringMap};
 
-/// Which nodes a pod asks for.
+/// The nodes that a pod asks for, by name, by labels and by affinity.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeSelection {
     name: Str,
@@ -23,6 +23,8 @@ pub struct NodeSelection {
     affinity: Option<NodeSelector>,
 }
 
+/// Everything that a pod needs of a node, apart from ports, attach limits and rules about other
+/// pods.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Needs {
     pub selection: NodeSelection,
@@ -30,6 +32,7 @@ pub struct Needs {
     tolerations: Vec<Toleration>,
     volumes: Vec<NodeSelector>,
     has_local_volume: bool,
+    features: Box<[NodeFeature]>,
     pub kubelet: KubeletNeeds,
 }
 
@@ -46,25 +49,29 @@ pub struct FeasibleNodes {
     unstartable: OnceCell<Vec<(NodeId, FilterFailure)>>,
 }
 
+/// How far the search for feasible nodes has got.
 #[derive(Default)]
 struct Scan {
     found: Vec<NodeId>,
     next: NodeId,
 }
 
-/// Pods with the same needs share their feasible nodes.
+/// The feasible nodes for each distinct [`Needs`], which pods with the same needs share.
 pub struct FeasibleNodesCache<'a> {
     cluster: &'a Snapshot,
     registered_drivers: FxHashSet<&'a str>,
+    /// If no node declares any feature, the cluster is from before its scheduler filtered by them.
+    has_declared_features: bool,
     by_needs: RefCell<FxHashMap<Needs, Rc<FeasibleNodes>>>,
     refused_by_kubelet: RefCell<FxHashMap<KubeletNeeds, Rc<OnceCell<Vec<NodeId>>>>>,
 }
 
 /// Taints by which other tools say that a node is about to go.
-const LEAVING: [&str; 3] =
+const REMOVAL_TAINTS: [&str; 3] =
     ["karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler", "medik8s.io/drain"];
 
-/// How labels end whose value is that of one node alone, such as `topology.topolvm.io/node`.
+/// The endings of the labels whose value is that of one node alone, such as
+/// `topology.topolvm.io/node`.
 const NODE_IDENTITIES: [&str; 7] =
     ["hostname", "host", "node", "nodeid", "node-id", "nodename", "node-name"];
 
@@ -85,8 +92,27 @@ pub fn untolerated<'a>(spec: &PodSpec, node: &'a Node) -> Option<&'a Taint> {
     node.spec.taints.iter().find(|taint| bars(taint) && !spec.tolerates(taint))
 }
 
+/// Whether the pod can land on a cordoned node: it names its node, or tolerates the cordon.
 pub fn ignores_cordon(spec: &PodSpec) -> bool {
     !spec.node_name.is_empty() || spec.tolerates(&Taint::CORDON)
+}
+
+/// Whether a label belongs to one node alone.
+fn identifies_node(cluster: &Snapshot, key: &str, value: &str) -> bool {
+    key.rsplit(['/', '.']).next().is_some_and(|end| NODE_IDENTITIES.contains(&end))
+        || cluster.node(value).is_some()
+}
+
+/// Whether every term of a selector lists nodes by their names, or by labels that identify them.
+fn names_only_existing_nodes(cluster: &Snapshot, selector: &NodeSelector) -> bool {
+    let lists_nodes = |label: &Requirement| {
+        label.operator == Operator::In
+            && label.values.iter().all(|value| identifies_node(cluster, &label.key, value))
+    };
+    selector.node_selector_terms.iter().all(|term| {
+        term.match_fields.iter().any(|field| field.operator == Operator::In)
+            || term.match_expressions.iter().any(lists_nodes)
+    })
 }
 
 impl NodeSelection {
@@ -98,25 +124,16 @@ impl NodeSelection {
 }
 
 impl Needs {
-    /// False where only certain existing nodes will do.
+    /// Whether a node that an autoscaler adds could meet the needs. False if only certain existing
+    /// nodes can.
     pub fn fits_a_new_node(&self, cluster: &Snapshot) -> bool {
-        let is_identity = |key: &str, value: &str| {
-            key.rsplit(['/', '.']).next().is_some_and(|end| NODE_IDENTITIES.contains(&end))
-                || cluster.node(value).is_some()
-        };
-        let is_listed = |it: &&Requirement| it.operator == Operator::In;
-        let names_nodes = |selector: &NodeSelector| {
-            selector.node_selector_terms.iter().all(|term| {
-                let mut labels = term.match_expressions.iter().filter(is_listed);
-                term.match_fields.iter().any(|it| is_listed(&it))
-                    || labels.any(|it| it.values.iter().all(|value| is_identity(&it.key, value)))
-            })
-        };
-        self.selection.name.is_empty()
+        let selection = &self.selection;
+        let mut selectors = selection.affinity.iter().chain(&self.volumes);
+        selection.name.is_empty()
             && !self.has_local_volume
             && self.kubelet.local_images.is_empty()
-            && !self.selection.labels.iter().any(|(key, value)| is_identity(key, value))
-            && !self.selection.affinity.iter().chain(&self.volumes).any(names_nodes)
+            && !selection.labels.iter().any(|(key, value)| identifies_node(cluster, key, value))
+            && !selectors.any(|selector| names_only_existing_nodes(cluster, selector))
     }
 
     /// What is missing of each resource, given what is `free`.
@@ -132,70 +149,100 @@ impl<'a> FeasibleNodesCache<'a> {
     pub fn new(cluster: &'a Snapshot) -> Self {
         let drivers = cluster.csi_nodes.seen().flat_map(|node| &node.spec.drivers);
         let registered_drivers = drivers.map(|driver| driver.name.as_str()).collect();
-        let (by_needs, refused_by_kubelet) = Default::default();
-        Self { cluster, registered_drivers, by_needs, refused_by_kubelet }
+        let has_declared_features =
+            cluster.nodes.iter().any(|node| node.status.declared_features.is_reported);
+        Self {
+            cluster,
+            registered_drivers,
+            has_declared_features,
+            by_needs: RefCell::default(),
+            refused_by_kubelet: RefCell::default(),
+        }
     }
 
-    /// For a pod with this spec that replaces `old`.
+    /// The feasible nodes of a pod with this spec that replaces `old`.
     pub fn of(&self, old: &Pod, spec: &Arc<PodSpec>) -> Rc<FeasibleNodes> {
-        let (cluster, all) = (self.cluster, demand(spec));
-        let listed = all.iter().filter(|(name, _)| !cluster.dra_resources.contains(*name));
+        let cluster = self.cluster;
+        let whole_demand = demand(spec);
+        // No node lists a resource that dynamic resource allocation provides.
+        let listed = whole_demand.iter().filter(|(name, _)| !cluster.dra_resources.contains(*name));
         let needs = Needs {
             selection: NodeSelection {
                 name: spec.node_name.clone(),
                 labels: spec.node_selector.clone(),
-                affinity: spec.affinity.as_ref().and_then(|all| all.node_affinity.required.clone()),
+                affinity: spec
+                    .affinity
+                    .as_ref()
+                    .and_then(|affinity| affinity.node_affinity.required.clone()),
             },
             demand: listed.map(|(name, amount)| (name.clone(), amount)).collect(),
             tolerations: spec.tolerations.clone(),
             volumes: volumes::node_affinities(cluster, &old.namespace, spec),
             has_local_volume: volumes::has_local(cluster, &old.namespace, spec),
+            features: if self.has_declared_features {
+                spec.required_features.clone()
+            } else {
+                Box::default()
+            },
             kubelet: KubeletNeeds::new(cluster, &self.registered_drivers, old, spec),
         };
         let mut by_needs = self.by_needs.borrow_mut();
         let feasible = by_needs.entry(needs).or_insert_with_key(|needs| {
             let mut refused = self.refused_by_kubelet.borrow_mut();
             let refused_by_kubelet = refused.entry(needs.kubelet.clone()).or_default().clone();
-            let (needs, spec) = (needs.clone(), spec.clone());
-            let (scan, failures, unstartable) = Default::default();
-            Rc::new(FeasibleNodes { needs, spec, scan, failures, refused_by_kubelet, unstartable })
+            Rc::new(FeasibleNodes {
+                needs: needs.clone(),
+                spec: spec.clone(),
+                scan: RefCell::default(),
+                failures: OnceCell::new(),
+                refused_by_kubelet,
+                unstartable: OnceCell::new(),
+            })
         });
         feasible.clone()
     }
 }
 
 impl FeasibleNodes {
-    /// Why the pod could not run on the node even if that were empty.
+    /// Why the pod could not run on the node even if the node were empty.
     pub fn mismatch(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
-        self.filter(info.node).or_else(|| self.needs.kubelet.failure(info))
+        self.scheduler_mismatch(info.node).or_else(|| self.needs.kubelet.failure(info))
     }
 
-    /// The part of that which the scheduler sees.
-    fn filter(&self, node: &Node) -> Option<FilterFailure> {
+    /// Why the scheduler would refuse the node even if the node were empty.
+    fn scheduler_mismatch(&self, node: &Node) -> Option<FilterFailure> {
+        if !self.needs.selection.admits(node) {
+            return Some(FilterFailure::NotSelected);
+        }
+        if !self.needs.volumes.iter().all(|affinity| selects(affinity, node)) {
+            return Some(FilterFailure::VolumeOutOfReach);
+        }
         let has_status = !node.status.conditions.is_empty();
-        Some(if !self.needs.selection.admits(node) {
-            FilterFailure::NotSelected
-        } else if !self.needs.volumes.iter().all(|affinity| selects(affinity, node)) {
-            FilterFailure::VolumeOutOfReach
-        } else if has_status && !node.is_ready() {
-            FilterFailure::NotReady
-        } else if node.spec.unschedulable && !ignores_cordon(&self.spec) {
-            FilterFailure::Cordoned
-        } else if node.spec.taints.iter().any(|taint| LEAVING.contains(&taint.key.as_str())) {
-            FilterFailure::Leaving
-        } else {
-            FilterFailure::Taint(untolerated(&self.spec, node)?.key.clone())
-        })
+        if has_status && !node.is_ready() {
+            return Some(FilterFailure::NotReady);
+        }
+        if node.spec.unschedulable && !ignores_cordon(&self.spec) {
+            return Some(FilterFailure::Cordoned);
+        }
+        if node.spec.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&taint.key.as_str())) {
+            return Some(FilterFailure::Leaving);
+        }
+        if let Some(taint) = untolerated(&self.spec, node) {
+            return Some(FilterFailure::Taint(taint.key.clone()));
+        }
+        let missing = node.status.declared_features.first_missing(&self.needs.features);
+        missing.map(FilterFailure::NoFeature)
     }
 
-    fn lack(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
+    /// Which resources the node lacks for the pod, before any replacement is placed.
+    fn resource_failure(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
         let Some(free) = &info.free else { return Some(FilterFailure::Unmeasured) };
         self.needs.shortfall(|name| free.get(name)).map(FilterFailure::Lacks)
     }
 
     /// Why the node is not feasible.
     pub fn failure(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
-        self.mismatch(info).or_else(|| self.lack(info))
+        self.mismatch(info).or_else(|| self.resource_failure(info))
     }
 
     /// The feasible node at this position, counting from the emptiest.
@@ -212,22 +259,32 @@ impl FeasibleNodes {
 
     /// The nodes that the scheduler would accept, and on which the pod could not start.
     pub fn unstartable(&self, nodes: &NodeInfos<'_>) -> &[(NodeId, FilterFailure)] {
-        let failure = |id: NodeId| self.needs.kubelet.failure(&nodes[id]);
-        let refused = || (0..nodes.all().len()).filter(|id| failure(*id).is_some()).collect();
+        let kubelet = &self.needs.kubelet;
         self.unstartable.get_or_init(|| {
-            let refused = self.refused_by_kubelet.get_or_init(refused).iter().copied();
-            let accepted = |id: &NodeId| {
-                self.filter(nodes[*id].node).or_else(|| self.lack(&nodes[*id])).is_none()
-            };
-            refused.filter(accepted).filter_map(|id| Some((id, failure(id)?))).collect()
+            let refused = self.refused_by_kubelet.get_or_init(|| {
+                (0..nodes.all().len()).filter(|id| kubelet.failure(&nodes[*id]).is_some()).collect()
+            });
+            let mut unstartable = Vec::new();
+            for &id in refused {
+                let info = &nodes[id];
+                if self.scheduler_mismatch(info.node).is_none()
+                    && self.resource_failure(info).is_none()
+                    && let Some(failure) = kubelet.failure(info)
+                {
+                    unstartable.push((id, failure));
+                }
+            }
+            unstartable
         })
     }
 
-    /// Why each node that is not feasible is not, the `drained` ones aside.
+    /// Counts the reasons why nodes are not feasible, leaving out the `drained` nodes.
     pub fn failures(&self, nodes: &NodeInfos<'_>, drained: &[NodeId]) -> FilterFailures {
         let of_all = || nodes.all().iter().filter_map(|info| self.failure(info)).collect();
         let mut failures = self.failures.get_or_init(of_all).clone();
-        drained.iter().filter_map(|id| self.failure(&nodes[*id])).for_each(|r| failures.remove(&r));
+        for failure in drained.iter().filter_map(|id| self.failure(&nodes[*id])) {
+            failures.remove(&failure);
+        }
         failures
     }
 }

@@ -4,30 +4,35 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-use crate::drain::snapshot::Amounts;
+use crate::drain::snapshot::{Amounts, NodeFeature};
 use crate::k8s::{Quantity, Str};
 use crate::words;
 
+/// Why one node does not take a pod.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FilterFailure {
     NotSelected,
     VolumeOutOfReach,
     NotReady,
     Cordoned,
+    /// Another tool is about to remove the node.
     Leaving,
     Taint(Str),
+    /// The node does not declare a feature that the pod requires.
+    NoFeature(NodeFeature),
+    /// The node's manifest has no status, so its room is unknown.
     Unmeasured,
     Lacks(Amounts),
-    /// It has the resources, but keeps them for a nominated pod.
+    /// The node has the resources, but keeps them for a nominated pod.
     Nominated,
     Port(i32),
     AttachLimit(Str),
-    /// These four carry a topology key.
+    // The next four carry a topology key.
     NoLabel(Str),
     Affinity(Str),
     AntiAffinity(Str),
     Skew(Str),
-    /// These three stop the kubelet, and not the scheduler.
+    // The next three stop the kubelet, and not the scheduler.
     Os(Str),
     NoDriver(Str),
     NoImage(Str),
@@ -40,14 +45,15 @@ pub struct FilterFailures(FxHashMap<FilterFailure, usize>);
 /// Nodes that give one failure, or that lack the same resources.
 struct Group {
     nodes: usize,
-    /// Of those that lack resources, the node that lacks least.
+    /// The failure. Among nodes that lack resources, it is that of the node that lacks least.
     nearest: FilterFailure,
+    /// Whether every node has exactly that failure.
     uniform: bool,
 }
 
 impl FilterFailure {
-    /// As a sentence about one node, without its full stop.
-    pub fn of(&self, node: &str) -> String {
+    /// The failure as a sentence about one node, without a full stop.
+    pub fn sentence_about(&self, node: &str) -> String {
         format!("{node} {}", Group { nodes: 1, nearest: self.clone(), uniform: true })
     }
 }
@@ -57,12 +63,14 @@ impl FilterFailures {
         self.add_for(1, failure);
     }
 
+    /// Counts a failure for this many nodes.
     pub fn add_for(&mut self, nodes: usize, failure: FilterFailure) {
         if nodes > 0 {
             *self.0.entry(failure).or_default() += nodes;
         }
     }
 
+    /// Counts a failure for one node fewer.
     pub fn remove(&mut self, failure: &FilterFailure) {
         match self.0.get_mut(failure) {
             Some(nodes) if *nodes > 1 => *nodes -= 1,
@@ -74,48 +82,58 @@ impl FilterFailures {
         self.0.contains_key(&FilterFailure::Unmeasured)
     }
 
+    /// One group for each failure, except that nodes which lack the same resources form one group.
     fn groups(&self) -> Vec<Group> {
         let mut groups: Vec<Group> = Vec::new();
         for (failure, &nodes) in &self.0 {
-            let FilterFailure::Lacks(missing) = failure else {
+            if let FilterFailure::Lacks(missing) = failure
+                && let Some(group) = groups.iter_mut().find(|group| group.lacks_same(missing))
+            {
+                group.add_lacking(nodes, missing);
+            } else {
                 groups.push(Group { nodes, nearest: failure.clone(), uniform: true });
-                continue;
-            };
-            let alike = groups.iter_mut().find_map(|group| match &mut group.nearest {
-                FilterFailure::Lacks(least) if names(least).eq(names(missing)) => {
-                    Some((least, &mut group.nodes, &mut group.uniform))
-                }
-                _ => None,
-            });
-            match alike {
-                Some((least, total, uniform)) => {
-                    if missing.iter().lt(least.iter()) {
-                        least.clone_from(missing);
-                    }
-                    (*total, *uniform) = (*total + nodes, false);
-                }
-                None => groups.push(Group { nodes, nearest: failure.clone(), uniform: true }),
             }
         }
         groups
     }
 }
 
+impl Group {
+    /// Whether the group's nodes lack the same resources, in whatever amounts.
+    fn lacks_same(&self, missing: &Amounts) -> bool {
+        let FilterFailure::Lacks(least) = &self.nearest else { return false };
+        resource_names(least).eq(resource_names(missing))
+    }
+
+    /// Adds nodes that lack other amounts of the same resources.
+    fn add_lacking(&mut self, nodes: usize, missing: &Amounts) {
+        self.nodes += nodes;
+        self.uniform = false;
+        if let FilterFailure::Lacks(least) = &mut self.nearest
+            && missing.iter().lt(least.iter())
+        {
+            least.clone_from(missing);
+        }
+    }
+}
+
 impl FromIterator<FilterFailure> for FilterFailures {
     fn from_iter<I: IntoIterator<Item = FilterFailure>>(failures: I) -> Self {
         let mut all = Self::default();
-        failures.into_iter().for_each(|failure| all.add(failure));
+        for failure in failures {
+            all.add(failure);
+        }
         all
     }
 }
 
-fn names(amounts: &Amounts) -> impl Iterator<Item = &Str> {
+fn resource_names(amounts: &Amounts) -> impl Iterator<Item = &Str> {
     amounts.iter().map(|(name, _)| name)
 }
 
-/// The largest group first, but last the nodes that the pod never asked for.
+/// Lists the groups, the largest first. The nodes that the pod never asked for come last.
 impl fmt::Display for FilterFailures {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ranked = self.groups().into_iter().map(|group| {
             (
                 group.nearest == FilterFailure::NotSelected,
@@ -127,54 +145,62 @@ impl fmt::Display for FilterFailures {
         ranked.sort();
         let phrases: Vec<String> = ranked.into_iter().map(|(.., phrase)| phrase).collect();
         if phrases.is_empty() {
-            f.write_str("there is no other node")
+            formatter.write_str("there is no other node")
         } else {
-            f.write_str(&phrases.join(", "))
+            formatter.write_str(&phrases.join(", "))
         }
     }
 }
 
 /// The predicate of a sentence about the nodes.
 impl fmt::Display for Group {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [is, has, does, lacks] = match self.nodes {
             1 => ["is", "has", "does", "lacks"],
             _ => ["are", "have", "do", "lack"],
         };
         match &self.nearest {
             FilterFailure::NotSelected => {
-                write!(f, "{does} not match its node selector or affinity")
+                write!(formatter, "{does} not match its node selector or affinity")
             }
-            FilterFailure::VolumeOutOfReach => write!(f, "cannot reach its volume"),
-            FilterFailure::NotReady => write!(f, "{is} not ready"),
-            FilterFailure::Cordoned => write!(f, "{is} cordoned"),
-            FilterFailure::Leaving => write!(f, "{is} being removed"),
-            FilterFailure::Taint(key) => write!(f, "{has} taint {key}"),
-            FilterFailure::Unmeasured => write!(f, "{has} no status"),
+            FilterFailure::VolumeOutOfReach => write!(formatter, "cannot reach its volume"),
+            FilterFailure::NotReady => write!(formatter, "{is} not ready"),
+            FilterFailure::Cordoned => write!(formatter, "{is} cordoned"),
+            FilterFailure::Leaving => write!(formatter, "{is} being removed"),
+            FilterFailure::Taint(key) => write!(formatter, "{has} taint {key}"),
+            FilterFailure::NoFeature(feature) => {
+                write!(formatter, "{does} not declare the feature {}", feature.name())
+            }
+            FilterFailure::Unmeasured => write!(formatter, "{has} no status"),
             FilterFailure::Lacks(missing) => {
                 let missing = words::list(missing.iter().map(|(name, size)| amount(name, size)));
-                write!(f, "{lacks} {missing}{}", if self.uniform { "" } else { " or more" })
+                write!(formatter, "{lacks} {missing}{}", if self.uniform { "" } else { " or more" })
             }
-            FilterFailure::Nominated => write!(f, "{has} room only for a pod nominated there"),
-            FilterFailure::Os(os) => write!(f, "{has} the operating system {os}"),
-            FilterFailure::NoDriver(driver) => write!(f, "{lacks} the CSI driver {driver}"),
+            FilterFailure::Nominated => {
+                write!(formatter, "{has} room only for a pod nominated there")
+            }
+            FilterFailure::Os(os) => write!(formatter, "{has} the operating system {os}"),
+            FilterFailure::NoDriver(driver) => write!(formatter, "{lacks} the CSI driver {driver}"),
             FilterFailure::NoImage(image) => {
-                write!(f, "{lacks} the image {image} (imagePullPolicy: Never)")
+                write!(formatter, "{lacks} the image {image} (imagePullPolicy: Never)")
             }
-            FilterFailure::Port(port) => write!(f, "{has} host port {port} in use"),
+            FilterFailure::Port(port) => write!(formatter, "{has} host port {port} in use"),
             FilterFailure::AttachLimit(driver) => {
-                write!(f, "can attach no more volumes of {driver}")
+                write!(formatter, "can attach no more volumes of {driver}")
             }
-            FilterFailure::NoLabel(key) => write!(f, "{has} no label {key}"),
-            FilterFailure::Affinity(key) => write!(f, "{does} not meet its pod affinity by {key}"),
+            FilterFailure::NoLabel(key) => write!(formatter, "{has} no label {key}"),
+            FilterFailure::Affinity(key) => {
+                write!(formatter, "{does} not meet its pod affinity by {key}")
+            }
             FilterFailure::AntiAffinity(key) => {
-                write!(f, "{is} barred by pod anti-affinity on {key}")
+                write!(formatter, "{is} barred by pod anti-affinity on {key}")
             }
-            FilterFailure::Skew(key) => write!(f, "would break its spread over {key}"),
+            FilterFailure::Skew(key) => write!(formatter, "would break its spread over {key}"),
         }
     }
 }
 
+/// An amount of a resource in words. Bytes are rounded up to whole mebibytes.
 fn amount(resource: &str, size: Quantity) -> String {
     const MEBIBYTE: i128 = 1000 << 20;
     match resource {

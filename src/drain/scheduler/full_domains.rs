@@ -1,7 +1,7 @@
 //! Tells that a rule leaves a pod no node, without trying each node.
 //!
-//! A workload with pods on every node asks that question for the drain of every node, so trying each
-//! would take time in proportion to the square of the cluster.
+//! A workload with pods on every node asks that question for the drain of every node, so trying
+//! each would take time in proportion to the square of the cluster.
 
 use std::rc::Rc;
 
@@ -30,7 +30,8 @@ pub struct FullDomains<'a> {
     nodes: Rc<NodesByCount>,
 }
 
-/// Sorting the nodes costs no more than reading the pods did, if a rule counts a pod for so many.
+/// The shortcut is taken only for a rule that counts a pod for every so many nodes. Sorting the
+/// nodes then costs no more than reading those pods did.
 const NODES_PER_OCCUPIED_DOMAIN: usize = 4;
 
 impl NodesByCount {
@@ -49,20 +50,24 @@ impl NodesByCount {
 }
 
 impl<'a> FullDomains<'a> {
-    /// `None` where the rule may leave a node, so that each must be tried.
-    pub fn of(
+    /// Finds that the rule refuses the pod on every node. `None` if the rule may leave a node, so
+    /// that each must be tried. `change` and `bound` are the rule's in the attempt.
+    pub fn detect(
         problem: &Problem<'_, '_>,
         feasible: &FeasibleNodes,
         rule: &'a Rule<'a>,
         change: &Counts,
         bound: i32,
     ) -> Option<Self> {
-        let all = &problem.scheduler.nodes;
+        let cluster_nodes = &problem.scheduler.nodes;
         let occupied = rule.before.ascending.len();
-        if !rule.is_upper_bound() || occupied * NODES_PER_OCCUPIED_DOMAIN < all.all().len() {
+        if !rule.is_upper_bound()
+            || occupied * NODES_PER_OCCUPIED_DOMAIN < cluster_nodes.all().len()
+        {
             return None;
         }
-        // Only a leaving pod lowers a count. A domain of one node is then itself drained.
+        // Only a leaving pod lowers a count, which may open its domain. A domain of one node does
+        // not open, since that node is the drained one.
         for &domain in rule.departed.keys() {
             if rule.topology.sizes[domain as usize] > 1 && rule.count(change, domain) <= bound {
                 return None;
@@ -70,7 +75,7 @@ impl<'a> FullDomains<'a> {
         }
         let key = (std::ptr::from_ref(feasible), Rc::as_ptr(&rule.before));
         let nodes = cached(&problem.scheduler.nodes_by_count, key, |_| {
-            NodesByCount::new(all, feasible, rule)
+            NodesByCount::new(cluster_nodes, feasible, rule)
         });
         let is_open =
             |node: NodeId| problem.remains(node) && rule.failure(change, bound, node).is_none();

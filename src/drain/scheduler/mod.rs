@@ -1,9 +1,27 @@
 //! Will the replacements fit on the nodes that remain?
 //!
 //! The scheduler's hard rules decide where a pod may go. Which of those nodes it picks, and which
-//! pod it sees first, is not ours to know. So where pods compete for room, they are placed many
-//! times over, in good orders and in bad ones. A pod fits if it does every time, and has no room
-//! if it is left over by the best packing.
+//! pod it sees first, cannot be known. So where pods compete for room, they are placed many times,
+//! in good orders and in bad ones. A pod fits if it gets a node every time, and has no room if even
+//! the best attempt leaves it without one.
+//!
+//! # Terms
+//!
+//! - A *problem* is the replacements of one drain. An *attempt* is one try at placing them all.
+//! - A node is *feasible* for a pod if it would take the pod were there no other replacement and no
+//!   rule about other pods. A node *remains* if it is not drained.
+//! - A *domain* is the nodes with one value of a topology key, such as a zone.
+//! - A *rule* is a pod affinity, an anti-affinity or a spread constraint, expressed as a bound on
+//!   how many pods of some sort a domain holds.
+//! - A *class* is the replacements that every node treats alike, so that one can answer for all.
+//!
+//! # Invariants
+//!
+//! - A [`Scheduler`] caches only what depends on the snapshot alone. What a drain changes is in its
+//!   problem and its attempts, so one `Scheduler` can judge the drain of each node in turn.
+//! - An attempt only adds pods to nodes, so a node that is full stays full.
+//! - The same snapshot always gets the same answer: every random choice is seeded.
+//! - What could not be read or foreseen gives [`Placement::Unknown`], never [`Placement::Fits`].
 
 mod attempt;
 mod feasible_nodes;
@@ -34,16 +52,17 @@ use feasible_nodes::FeasibleNodesCache;
 use filter_failure::FilterFailures;
 use full_domains::NodesByCountCache;
 use node_autoscaler::NodeAutoscaler;
-use node_info::NodeInfos;
+use node_info::{NodeId, NodeInfos};
 use preemption::Preemptions;
 pub use preemption::{Preemption, Room, Victim};
 use problem::Problem;
 use topology::TopologyCounts;
 
+/// A model of kube-scheduler for one snapshot.
 pub struct Scheduler<'a> {
     cluster: &'a Snapshot,
     nodes: NodeInfos<'a>,
-    /// Of the pods on any node.
+    /// The lowest priority of any pod on a node.
     lowest_priority: Option<i32>,
     feasible_nodes: FeasibleNodesCache<'a>,
     topology_counts: TopologyCounts<'a>,
@@ -51,12 +70,13 @@ pub struct Scheduler<'a> {
     node_autoscaler: Option<NodeAutoscaler<'a>>,
 }
 
+/// The nodes and pods of one drain.
 pub struct SchedulingInput<'a> {
     /// The nodes that are drained. None of them is a destination.
     pub nodes: &'a [&'a Node],
     /// The pods that leave those nodes.
     pub leaving: &'a [&'a Pod],
-    /// Those of them that run until their replacement is ready.
+    /// The leaving pods that run until their replacement is ready.
     pub surged: &'a [&'a Pod],
     pub replacements: &'a [&'a Replacement<'a>],
 }
@@ -65,27 +85,29 @@ pub struct SchedulingInput<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Departure {
     Cordoned,
-    /// No pod can return to them, and no spread constraint counts them.
+    /// No pod can return to a deleted node, and no spread constraint counts one.
     Deleted,
 }
 
+/// The verdict on where one replacement can run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Placement {
-    /// With one of the nodes that would take it.
+    /// The pod fits, for example on this node.
     Fits(Str),
-    /// It tolerates the cordon, and may come back to this drained node.
+    /// The pod tolerates the cordon, and may come back to this drained node.
     Returns(Str),
-    /// Why, by group of nodes: "2 lack 1.5 CPU, 1 has taint team".
+    /// No node takes the pod. The reason groups the nodes: "2 lack 1.5 CPU, 1 has taint team".
     NoRoom(String),
-    /// It fits only if pods of lower priority are deleted.
+    /// The pod fits only if pods of lower priority are deleted.
     Preempts(Box<Preemption>),
-    /// It fits, but the scheduler may also pick a node where it cannot start: "win-1 runs windows".
+    /// The pod fits, but the scheduler may also pick a node where it cannot start, for this reason.
     MayNotStart(String),
+    /// Whether the pod fits cannot be foreseen, for this reason.
     Unknown(String),
 }
 
 impl Placement {
-    /// Whether the replacement may get a node and start there, and may not.
+    /// Whether it is open if the replacement gets a node and starts there.
     pub fn is_uncertain(&self) -> bool {
         matches!(self, Self::Preempts(_) | Self::MayNotStart(_) | Self::Unknown(_))
     }
@@ -105,71 +127,87 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// One placement for each replacement, in their order.
+    /// One placement for each replacement, in their order, once the nodes are cordoned.
     pub fn place(&self, input: &SchedulingInput<'_>) -> Vec<Placement> {
         self.place_after(Departure::Cordoned, input)
     }
 
+    /// One placement for each replacement, in their order, once the nodes are cordoned or deleted.
     pub fn place_after(&self, departure: Departure, input: &SchedulingInput<'_>) -> Vec<Placement> {
         let problem = Problem::new(self, input, departure);
         let mut outcome = search::run(&problem);
-        let mut left_over = self.left_over(&mut outcome.best);
-        let placement = |index: usize| {
-            let pod = &problem.pods[index];
-            let verdict = pod.settled.clone().or_else(|| left_over.remove(&index));
-            let (None, Some(node)) = (&verdict, outcome.best.node_of(index)) else {
-                return verdict;
-            };
-            let node = self.nodes[node].node;
-            let unstartable = pod.feasible.unstartable(&self.nodes);
-            let unstartable = unstartable.iter().find(|(other, _)| problem.remains(*other));
-            let doubt = pod.doubt.clone().or_else(|| pod.feasible.needs.kubelet.doubt(node));
-            Some(match (unstartable, doubt) {
-                (Some((other, failure)), _) => {
-                    Placement::MayNotStart(failure.of(&self.nodes[*other].node.metadata.name))
-                }
-                (None, Some(doubt)) => Placement::Unknown(doubt),
-                (None, None) if outcome.certain[index] => {
-                    Placement::Fits(node.metadata.name.clone())
-                }
-                (None, None) => Placement::Unknown(
-                    "room is short, and whether it gets any depends on where the scheduler puts \
-                     the other pods"
-                        .into(),
-                ),
-            })
-        };
-        (0..problem.pods.len()).filter_map(placement).collect()
+        let mut unplaced = self.judge_unplaced(&mut outcome.best);
+        let mut placements = Vec::with_capacity(problem.pods.len());
+        for (index, pod) in problem.pods.iter().enumerate() {
+            if let Some(placement) = pod.foregone.clone().or_else(|| unplaced.remove(&index)) {
+                placements.push(placement);
+            } else if let Some(node) = outcome.best.node_of(index) {
+                placements.push(self.judge_placed(&problem, index, node, outcome.certain[index]));
+            }
+        }
+        placements
     }
 
-    /// The verdict on each pod that takes part in the packing and got no node.
-    fn left_over(&self, attempt: &mut Attempt<'_, '_>) -> FxHashMap<usize, Placement> {
+    /// The verdict on a pod that the best attempt put on `node`. `is_certain` says whether the pod
+    /// got a node in every attempt.
+    fn judge_placed(
+        &self,
+        problem: &Problem<'_, '_>,
+        index: usize,
+        node: NodeId,
+        is_certain: bool,
+    ) -> Placement {
+        let pod = &problem.pods[index];
+        for (other, failure) in pod.feasible.unstartable(&self.nodes) {
+            if problem.remains(*other) {
+                let name = &self.nodes[*other].node.metadata.name;
+                return Placement::MayNotStart(failure.sentence_about(name));
+            }
+        }
+        let node = self.nodes[node].node;
+        let kubelet = &pod.feasible.needs.kubelet;
+        if let Some(reason) = pod.uncertainty.clone().or_else(|| kubelet.uncertainty(node)) {
+            return Placement::Unknown(reason);
+        }
+        if !is_certain {
+            let reason = "room is short, and whether it gets any depends on where the scheduler \
+                          puts the other pods";
+            return Placement::Unknown(reason.into());
+        }
+        Placement::Fits(node.metadata.name.clone())
+    }
+
+    /// The verdict on each pod that the attempt tried to place and could not, by the pod's
+    /// position.
+    fn judge_unplaced(&self, attempt: &mut Attempt<'_, '_>) -> FxHashMap<usize, Placement> {
         let pods = &attempt.problem.pods;
-        let is_left =
-            |index: &usize| pods[*index].settled.is_none() && attempt.node_of(*index).is_none();
-        let mut left = Vec::from_iter((0..pods.len()).filter(is_left));
-        left.sort_by_key(|index| Reverse(pods[*index].priority));
-        let mut failures: FxHashMap<usize, FilterFailures> = FxHashMap::default();
-        for &index in &left {
-            failures.entry(pods[index].class).or_insert_with(|| attempt.failures(index));
+        let is_unplaced =
+            |index: &usize| pods[*index].foregone.is_none() && attempt.node_of(*index).is_none();
+        let mut unplaced: Vec<usize> = (0..pods.len()).filter(is_unplaced).collect();
+        unplaced.sort_by_key(|index| Reverse(pods[*index].priority));
+        // The failures are collected first, since each preemption changes the attempt.
+        let mut failures_by_class: FxHashMap<usize, FilterFailures> = FxHashMap::default();
+        for &index in &unplaced {
+            failures_by_class.entry(pods[index].class).or_insert_with(|| attempt.failures(index));
         }
         let mut preemptions = Preemptions::default();
-        let verdict = |index: usize| {
-            (
-                index,
-                self.without_node(attempt, index, &failures[&pods[index].class], &mut preemptions),
-            )
-        };
-        left.into_iter().map(verdict).collect()
+        let mut verdicts = FxHashMap::default();
+        for index in unplaced {
+            let failures = &failures_by_class[&pods[index].class];
+            verdicts.insert(index, self.without_node(attempt, index, failures, &mut preemptions));
+        }
+        verdicts
     }
 
-    /// False where only certain existing nodes will do.
+    /// Whether a node that an autoscaler adds could run the pod. False if only certain existing
+    /// nodes can.
     pub fn fits_a_new_node(&self, replacement: &Replacement<'_>) -> bool {
         let feasible = self.feasible_nodes.of(replacement.old, &replacement.spec);
         feasible.needs.fits_a_new_node(self.cluster)
     }
 
-    /// A pod that no node takes has no room, unless something may yet make some.
+    /// The verdict on a pod that no node takes: no room, unless preemption or an autoscaler may
+    /// make some.
     fn without_node<'p>(
         &self,
         attempt: &mut Attempt<'p, '_>,
@@ -178,28 +216,27 @@ impl<'a> Scheduler<'a> {
         preemptions: &mut Preemptions<'p>,
     ) -> Placement {
         let pod = &attempt.problem.pods[index];
-        let unless = |hope: &str| {
-            Placement::Unknown(format!("no node has room now ({failures}), but {hope}"))
+        let unknown = |reason: &str| {
+            Placement::Unknown(format!("no node has room now ({failures}), but {reason}"))
         };
         if failures.has_unmeasured_node() {
-            return unless("the input does not say how much room every node has");
+            return unknown("the input does not say how much room every node has");
         }
-        let autoscaler = self.node_autoscaler.as_ref();
-        match preemptions.preempt(attempt, index, failures.to_string()) {
-            Some(it) if it.victims.is_empty() => {
-                unless(&format!("it may preempt placeholder pods, as on {}", it.node))
+        if let Some(preemption) = preemptions.preempt(attempt, index, failures.to_string()) {
+            if preemption.victims.is_empty() {
+                let node = &preemption.node;
+                return unknown(&format!("it may preempt placeholder pods, as on {node}"));
             }
-            Some(preemption) => Placement::Preempts(Box::new(preemption)),
-            None => match autoscaler.map(|it| (it.name, it.obstacle(pod.evicted))) {
-                Some(_) if !pod.feasible.needs.fits_a_new_node(self.cluster) => {
-                    Placement::NoRoom(failures.to_string())
-                }
-                Some((name, None)) => unless(&format!("{name} may add a node")),
-                Some((_, Some(obstacle))) => {
-                    Placement::NoRoom(format!("{failures}, and {obstacle}"))
-                }
-                None => Placement::NoRoom(failures.to_string()),
-            },
+            return Placement::Preempts(Box::new(preemption));
         }
+        if let Some(autoscaler) = &self.node_autoscaler
+            && pod.feasible.needs.fits_a_new_node(self.cluster)
+        {
+            return match autoscaler.obstacle(pod.evicted) {
+                Some(obstacle) => Placement::NoRoom(format!("{failures}, and {obstacle}")),
+                None => unknown(&format!("{} may add a node", autoscaler.name)),
+            };
+        }
+        Placement::NoRoom(failures.to_string())
     }
 }

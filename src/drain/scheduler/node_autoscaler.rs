@@ -2,25 +2,26 @@
 
 use crate::drain::snapshot::{Pod, Snapshot, Software};
 
+/// The cluster's node autoscaler, such as Karpenter.
 pub struct NodeAutoscaler<'a> {
     pub name: &'static str,
-    /// None where it runs outside the cluster, as a managed one does.
+    /// The autoscaler's active pods. A managed autoscaler runs outside the cluster, and has none.
     pods: Vec<&'a Pod>,
 }
 
 impl<'a> NodeAutoscaler<'a> {
     pub fn new(cluster: &'a Snapshot) -> Option<Self> {
-        let is_own = |pod: &&Pod| pod.spec.software == Some(Software::NodeAutoscaler);
-        let pods = cluster.pods.all().iter().filter(is_own).filter(|pod| pod.is_active());
+        let is_autoscaler = |pod: &&Pod| pod.spec.software == Some(Software::NodeAutoscaler);
+        let pods = cluster.pods.all().iter().filter(is_autoscaler).filter(|pod| pod.is_active());
         Some(Self { name: cluster.node_autoscaler?, pods: pods.collect() })
     }
 
-    /// Why it will not be running while the replacement of a pod waits.
+    /// Why the autoscaler will not be running while the replacement of the `evicted` pod waits.
     pub fn obstacle(&self, evicted: Option<&Pod>) -> Option<String> {
         let mut ready = self.pods.iter().filter(|pod| pod.is_ready());
         let name = self.name;
         match (ready.next(), ready.next()) {
-            (Some(only), None) if evicted.is_some_and(|it| it.uid == only.uid) => {
+            (Some(only), None) if evicted.is_some_and(|pod| pod.uid == only.uid) => {
                 Some(format!("{name} adds no node without this pod"))
             }
             (None, _) if !self.pods.is_empty() => {

@@ -10,6 +10,7 @@ use super::volumes;
 use crate::drain::snapshot::{Amounts, OwnerKind, Pod, WorkloadRef};
 use crate::k8s::{ObjectRef, Str};
 
+/// How the scheduler would make room for one replacement.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Preemption {
     /// Why no node takes the pod as it is.
@@ -17,10 +18,12 @@ pub struct Preemption {
     /// The node that the scheduler is likeliest to pick.
     pub node: Str,
     pub is_only_node: bool,
-    /// Those of earlier preemptions on the node too. Without pods of negative priority, which are there to be preempted.
+    /// The victims on that node, those of earlier preemptions included. Pods of negative priority
+    /// are left out, since they exist in order to be preempted.
     pub victims: Vec<Victim>,
 }
 
+/// A pod that the scheduler deletes in order to make room.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Victim {
     pub pod: ObjectRef,
@@ -34,9 +37,9 @@ pub struct Victim {
 pub enum Room {
     /// Another node has the resources for it, besides those for the earlier victims.
     OtherNode,
-    /// Only on a node that this autoscaler may add.
+    /// The replacement fits only on a node that this autoscaler may add.
     NewNode(&'static str),
-    /// Its volumes could not be read.
+    /// The victim's volumes could not be read.
     Unknown,
     Nowhere,
 }
@@ -48,6 +51,7 @@ pub struct Preemptions<'a> {
     by_class: FxHashMap<usize, Candidates<'a>>,
 }
 
+/// The pods that have been preempted on one node.
 #[derive(Default)]
 struct Preempted<'a> {
     pods: Vec<&'a Pod>,
@@ -61,6 +65,7 @@ struct Candidates<'a> {
     seen: usize,
 }
 
+/// A node on which deleting these victims makes room.
 struct Candidate<'a> {
     node: NodeId,
     victims: Vec<&'a Pod>,
@@ -68,15 +73,17 @@ struct Candidate<'a> {
     arrivals: usize,
 }
 
-/// The scheduler too compares only some of the nodes where preemption would help.
-const CANDIDATES: usize = 16;
+/// How many nodes are compared. The scheduler too compares only some of those where preemption
+/// helps.
+const MOST_CANDIDATES: usize = 16;
 
 fn priority(pod: &Pod) -> i32 {
     pod.spec.priority.unwrap_or(0)
 }
 
 impl<'a> Preemptions<'a> {
-    /// Puts a pod that no node takes in the place of others, if it may.
+    /// Gives a pod that no node takes the room of pods of lower priority, if the pod may preempt
+    /// and that helps. `no_room` says why no node takes the pod.
     pub fn preempt(
         &mut self,
         attempt: &mut Attempt<'a, '_>,
@@ -89,11 +96,13 @@ impl<'a> Preemptions<'a> {
             return None;
         }
         let candidates = self.candidates(attempt, index);
-        let harm = |it: &&Candidate<'_>| {
-            (it.victims.iter().map(|pod| priority(pod)).max(), it.victims.len())
+        let harm = |candidate: &&Candidate<'_>| {
+            (candidate.victims.iter().map(|pod| priority(pod)).max(), candidate.victims.len())
         };
         let Candidate { node, victims, .. } = candidates.iter().min_by_key(harm)?;
-        let (node, pods, is_only_node) = (*node, victims.clone(), candidates.len() == 1);
+        let node = *node;
+        let pods = victims.clone();
+        let is_only_node = candidates.len() == 1;
         attempt.put(index, node);
         let preempted = self.on_nodes.entry(node).or_default();
         let important = pods.iter().filter(|pod| priority(pod) >= 0);
@@ -103,20 +112,23 @@ impl<'a> Preemptions<'a> {
         Some(Preemption { no_room, node, is_only_node, victims: preempted.victims.clone() })
     }
 
+    /// The first nodes on which preemption makes room for the pod, as the attempt stands.
     fn candidates(&mut self, attempt: &Attempt<'a, '_>, index: usize) -> &[Candidate<'a>] {
-        let (problem, pod) = (attempt.problem, &attempt.problem.pods[index]);
+        let problem = attempt.problem;
+        let pod = &problem.pods[index];
         let candidate = |node: NodeId| {
-            let gone = self.on_nodes.get(&node).map_or(&[][..], |it| &it.pods);
-            let victims = victims(attempt, index, node, gone)?;
-            Some(Candidate { node, victims, arrivals: attempt.arrived(node).count() })
+            let gone = self.on_nodes.get(&node).map_or(&[][..], |preempted| &preempted.pods);
+            let victims = select_victims(attempt, index, node, gone)?;
+            Some(Candidate { node, victims, arrivals: attempt.arrivals_on(node).count() })
         };
         let Candidates { nodes, seen } = self.by_class.entry(pod.class).or_default();
-        let current = |it: Candidate<'a>| match attempt.arrived(it.node).count() == it.arrivals {
-            true => Some(it),
-            false => candidate(it.node),
+        // The victims on a node are picked again once another replacement has arrived there.
+        let current = |earlier: Candidate<'a>| {
+            let is_unchanged = attempt.arrivals_on(earlier.node).count() == earlier.arrivals;
+            if is_unchanged { Some(earlier) } else { candidate(earlier.node) }
         };
         *nodes = std::mem::take(nodes).into_iter().filter_map(current).collect();
-        while nodes.len() < CANDIDATES
+        while nodes.len() < MOST_CANDIDATES
             && let Some(info) = problem.scheduler.nodes.all().get(*seen)
         {
             if info.lowest_priority < pod.priority
@@ -131,60 +143,73 @@ impl<'a> Preemptions<'a> {
     }
 }
 
-/// Gives a victim's replacement what room is left.
+/// Describes a pod that is preempted on the node `from`, and reserves room for its replacement.
 fn displace(attempt: &mut Attempt<'_, '_>, pod: &Pod, from: NodeId) -> Victim {
+    let workload = WorkloadRef::of(pod, &attempt.problem.scheduler.cluster.workloads);
+    let is_replaced = workload.owner_kind != OwnerKind::None;
+    let room = if is_replaced { reserve_elsewhere(attempt, pod, from) } else { Room::Nowhere };
+    Victim { pod: pod.object(), workload, is_ready: pod.is_ready(), room }
+}
+
+/// Finds room for a victim's replacement on a node other than `from`, and takes that room.
+fn reserve_elsewhere(attempt: &mut Attempt<'_, '_>, pod: &Pod, from: NodeId) -> Room {
     let scheduler = attempt.problem.scheduler;
-    let (cluster, feasible) = (scheduler.cluster, scheduler.feasible_nodes.of(pod, &pod.spec));
-    let workload = WorkloadRef::of(pod, &cluster.workloads);
-    let other = attempt.with_room(&feasible).find(|node| *node != from);
-    let autoscaler = (scheduler.node_autoscaler.as_ref())
-        .filter(|it| it.obstacle(Some(pod)).is_none() && feasible.needs.fits_a_new_node(cluster));
-    let room = match (other, autoscaler) {
-        _ if workload.owner_kind == OwnerKind::None => Room::Nowhere,
+    let cluster = scheduler.cluster;
+    let feasible = scheduler.feasible_nodes.of(pod, &pod.spec);
+    let other_node = attempt.with_room(&feasible).find(|node| *node != from);
+    let autoscaler = scheduler.node_autoscaler.as_ref().filter(|autoscaler| {
+        autoscaler.obstacle(Some(pod)).is_none() && feasible.needs.fits_a_new_node(cluster)
+    });
+    match (other_node, autoscaler) {
         (None, None) => Room::Nowhere,
-        _ if volumes::doubt(cluster, pod, &pod.spec).is_some() => Room::Unknown,
+        _ if volumes::uncertainty(cluster, pod, &pod.spec).is_some() => Room::Unknown,
         (Some(node), _) => {
             attempt.reserve(node, &feasible.needs.demand);
             Room::OtherNode
         }
         (None, Some(autoscaler)) => Room::NewNode(autoscaler.name),
-    };
-    Victim { pod: pod.object(), workload, is_ready: pod.is_ready(), room }
+    }
 }
 
-/// As the scheduler picks them: all pods of lower priority go, and then as many as leave room are
-/// spared, the most important first. `gone` are the victims of earlier preemptions on the node.
-fn victims<'a>(
+/// The pods to delete on a node, as the scheduler picks them: every pod of lower priority goes, and
+/// then as many as leave room are spared, the most important first. `gone` are the victims of
+/// earlier preemptions on the node. `None` if preemption does not help there.
+fn select_victims<'a>(
     attempt: &Attempt<'a, '_>,
     index: usize,
     node: NodeId,
     gone: &[&'a Pod],
 ) -> Option<Vec<&'a Pod>> {
-    let (problem, pod) = (attempt.problem, &attempt.problem.pods[index]);
+    let problem = attempt.problem;
+    let pod = &problem.pods[index];
     let cluster = problem.scheduler.cluster;
     let on_node: Vec<&Pod> = pods_on(cluster, problem.scheduler.nodes[node].node).collect();
     let bounds = attempt.bounds(index);
     let fits_without = |victims: &[&'a Pod]| {
         let victims = [gone, victims].concat();
         let mut freed = Amounts::default();
-        victims.iter().for_each(|victim| freed.add(&demand(&victim.spec)));
-        let others = on_node.iter().filter(|other| !victims.iter().any(|it| it.uid == other.uid));
+        for victim in &victims {
+            freed.add(&demand(&victim.spec));
+        }
+        let others =
+            on_node.iter().filter(|other| !victims.iter().any(|victim| victim.uid == other.uid));
         let ports = others.flat_map(|other| host_ports(&other.spec));
         let is_met = |(&position, bound): (&usize, &i32)| {
             let rule = &problem.rules[position];
-            let fewer =
-                victims.iter().filter(|it| rule.is_upper_bound() && rule.counts(cluster, it));
+            let fewer = victims
+                .iter()
+                .filter(|victim| rule.is_upper_bound() && rule.counts(cluster, victim));
             let bound = bound.saturating_add(fewer.count() as i32);
             rule.failure(&attempt.changes[position], bound, node).is_none()
         };
         attempt.shortfall(pod, node, &freed).is_none()
-            && pod.clash(ports.chain(attempt.promised_ports(pod, node))).is_none()
+            && pod.port_conflict(ports.chain(attempt.promised_ports(pod, node))).is_none()
             && pod.bound_by.iter().zip(&bounds).all(is_met)
     };
     // A pod that is stuck terminating frees nothing by being deleted again.
     let mut victims = on_node.clone();
     victims.retain(|other| other.is_active() && priority(other) < pod.priority);
-    victims.retain(|other| !gone.iter().any(|it| it.uid == other.uid));
+    victims.retain(|other| !gone.iter().any(|victim| victim.uid == other.uid));
     if !fits_without(&victims) {
         return None;
     }
@@ -197,6 +222,7 @@ fn victims<'a>(
             position += 1;
         }
     }
-    // With none left, what refuses the pod is something that this does not free.
-    Some(victims).filter(|victims| !(victims.is_empty() && gone.is_empty()))
+    // If the pod seems to fit with no victim, then what refuses it is not modelled here, such as an
+    // attach limit.
+    if victims.is_empty() && gone.is_empty() { None } else { Some(victims) }
 }

@@ -8,11 +8,12 @@ use super::topology::{Counts, Domain, InitialCounts, Matcher, Topology, anti_aff
 use crate::drain::snapshot::{Pod, PodTerm, Snapshot};
 use crate::k8s::{Str, StringMap};
 
-/// Replacements that have the same rule share it.
+/// One affinity term or spread constraint, shared by every replacement that has it.
 pub struct Rule<'a> {
     pub test: Test,
     pub counted: Counted<'a>,
     pub topology: Rc<Topology>,
+    /// The counts before the drain.
     pub before: Rc<InitialCounts>,
     /// What the pods that leave change in `before`.
     pub departed: Counts,
@@ -20,6 +21,7 @@ pub struct Rule<'a> {
     pub arrivals: usize,
 }
 
+/// What a rule asks of a domain's count.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Test {
     AntiAffinity,
@@ -28,14 +30,18 @@ pub enum Test {
         may_be_first: bool,
     },
     Spread {
+        /// How many more pods than the emptiest domain a domain may hold before the pod arrives.
         most_above_least: i32,
+        /// The number of domains that count.
         domains: usize,
         min_domains: usize,
-        /// A cordoned node still counts, with no pods, unless the constraint honours its taint.
+        /// Whether drained nodes stop counting. A cordoned node counts on, with its leaving pods
+        /// gone, unless the constraint honours the cordon's taint.
         drops_drained: bool,
     },
 }
 
+/// The pods that a rule counts.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Counted<'a> {
     /// The pods that all of these match.
@@ -46,8 +52,16 @@ pub enum Counted<'a> {
     Avoiding(Matcher),
 }
 
+/// The domains that hold at least one counted pod.
+struct Occupied {
+    domains: usize,
+    /// The count of the emptiest of those domains.
+    fewest_pods: i32,
+}
+
 impl Test {
-    /// Only spread leaves out a pod that is terminating.
+    /// Whether a pod in this state can count. Only a spread constraint leaves out every terminating
+    /// pod.
     pub fn sees(self, cluster: &Snapshot, pod: &Pod) -> bool {
         match self {
             Self::Spread { .. } => pod.is_active(),
@@ -57,6 +71,7 @@ impl Test {
 }
 
 impl Rule<'_> {
+    /// Whether the rule counts a pod that runs now.
     pub fn counts(&self, cluster: &Snapshot, pod: &Pod) -> bool {
         let is_counted = match &self.counted {
             Counted::Matching(all) => matches_all(all, &pod.namespace, &pod.labels),
@@ -68,21 +83,21 @@ impl Rule<'_> {
         is_counted && self.test.sees(cluster, pod)
     }
 
-    /// Whether fewer pods can satisfy it.
+    /// Whether removing pods can satisfy the rule.
     pub fn is_upper_bound(&self) -> bool {
         !matches!(self.test, Test::Affinity { .. })
     }
 
+    /// How many pods a domain holds after a `change` to the counts before the drain.
     pub fn count(&self, change: &Counts, domain: Domain) -> i32 {
         self.before.by_domain.get(&domain).unwrap_or(&0) + change.get(&domain).unwrap_or(&0)
     }
 
-    /// How many domains hold a pod, and the fewest pods that one of them holds. The time that this
-    /// takes depends on the changed domains alone.
-    fn occupied(&self, change: &Counts) -> (usize, i32) {
+    /// Surveys the domains that hold a pod, in a time that depends on the changed domains alone.
+    fn occupied(&self, change: &Counts) -> Occupied {
         let ascending = &self.before.ascending;
         let unchanged = ascending.iter().find(|(_, domain)| !change.contains_key(domain));
-        let mut least = unchanged.map_or(i32::MAX, |(count, _)| *count);
+        let mut fewest_pods = unchanged.map_or(i32::MAX, |(count, _)| *count);
         let mut domains = ascending.len();
         for domain in change.keys() {
             if self.before.by_domain.contains_key(domain) {
@@ -91,10 +106,10 @@ impl Rule<'_> {
             let count = self.count(change, *domain);
             if count > 0 {
                 domains += 1;
-                least = least.min(count);
+                fewest_pods = fewest_pods.min(count);
             }
         }
-        (domains, least)
+        Occupied { domains, fewest_pods }
     }
 
     /// The count that a domain may have at most, or for affinity must have at least.
@@ -102,16 +117,18 @@ impl Rule<'_> {
         match self.test {
             Test::AntiAffinity => 0,
             Test::Affinity { may_be_first } => {
-                i32::from(!may_be_first || self.occupied(change).0 > 0)
+                i32::from(!may_be_first || self.occupied(change).domains > 0)
             }
             Test::Spread { most_above_least, domains, min_domains, .. } => {
-                let (occupied, least) = self.occupied(change);
-                let least = if occupied >= domains.max(min_domains) { least } else { 0 };
+                let occupied = self.occupied(change);
+                let has_empty_domain = occupied.domains < domains.max(min_domains);
+                let least = if has_empty_domain { 0 } else { occupied.fewest_pods };
                 least.saturating_add(most_above_least)
             }
         }
     }
 
+    /// Why the rule refuses a node, given its [`Self::bound`] for the same `change`.
     pub fn failure(&self, change: &Counts, bound: i32, node: NodeId) -> Option<FilterFailure> {
         let count = self.topology.domain(node).map(|domain| self.count(change, domain));
         let failure = match (&self.test, count) {
@@ -125,6 +142,8 @@ impl Rule<'_> {
     }
 }
 
+/// Whether there is a matcher, and every matcher matches a pod with this namespace and these
+/// labels.
 pub fn matches_all(matchers: &[Matcher], namespace: &Str, labels: &StringMap) -> bool {
     !matchers.is_empty() && matchers.iter().all(|matcher| matcher.matches(namespace, labels))
 }

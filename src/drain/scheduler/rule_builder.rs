@@ -10,7 +10,7 @@ use super::pending_pod::PendingPod;
 use super::rule::{Counted, Rule, Test, matches_all};
 use super::topology::{
     Counts, Domain, InitialCounts, Matcher, SpreadScope, Topology, anti_affinity, cached,
-    own_values,
+    label_key_requirements,
 };
 use super::{Departure, Scheduler};
 use crate::cluster::Gap;
@@ -18,6 +18,7 @@ use crate::drain::snapshot::record::HASH;
 use crate::drain::snapshot::{NamespacedIndex, Node, Pod, PodTerm, Replacement, Spread};
 use crate::k8s::{Operator, Str, StringMap};
 
+/// Collects the distinct rules of one drain's replacements. A rule is known by its position.
 pub struct RuleBuilder<'n, 'a, 's> {
     scheduler: &'a Scheduler<'s>,
     drained: &'n [NodeId],
@@ -30,11 +31,18 @@ pub struct RuleBuilder<'n, 'a, 's> {
 
 impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
     pub fn new(scheduler: &'a Scheduler<'s>, drained: &'n [NodeId], departure: Departure) -> Self {
-        let (rules, positions, remaining_domains) = Default::default();
-        Self { scheduler, drained, departure, rules, positions, remaining_domains }
+        Self {
+            scheduler,
+            drained,
+            departure,
+            rules: Vec::new(),
+            positions: FxHashMap::default(),
+            remaining_domains: FxHashMap::default(),
+        }
     }
 
-    /// The rules that bind a replacement, apart from those that other replacements impose.
+    /// Adds the rules that bind a replacement, except those that other replacements impose, and
+    /// returns their positions.
     pub fn binding(
         &mut self,
         replacement: &Replacement<'_>,
@@ -51,32 +59,38 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
         }
         for existing in topology_counts.anti_affinities(&old.namespace, labels) {
             // The server has put a running pod's own label values into its selector.
-            let own = StringMap::default();
-            if Matcher::of_term(cluster, existing.term, existing.namespace, &own)?
+            let no_labels = StringMap::default();
+            if Matcher::of_term(cluster, existing.term, existing.namespace, &no_labels)?
                 .matches(&old.namespace, labels)
             {
                 let counted = Counted::Carrying(existing.namespace, existing.term);
-                let (topology, before) = (existing.topology.clone(), existing.counts.clone());
+                let topology = existing.topology.clone();
+                let before = existing.counts.clone();
                 rules.push(self.add(Test::AntiAffinity, counted, topology, before));
             }
         }
 
         // Only a pod that matches every affinity term counts for any of them.
         let terms = spec.affinity.iter().flat_map(|affinity| &affinity.pod_affinity.required);
-        let all: Vec<Matcher> = terms.clone().map(matcher).collect::<Result<_, _>>()?;
+        let matchers: Vec<Matcher> = terms.clone().map(matcher).collect::<Result<_, _>>()?;
         for term in terms {
-            let test = Test::Affinity { may_be_first: matches_all(&all, &old.namespace, labels) };
-            rules.push(self.matching(test, all.clone(), topology(term)));
+            let test =
+                Test::Affinity { may_be_first: matches_all(&matchers, &old.namespace, labels) };
+            rules.push(self.matching(test, matchers.clone(), topology(term)));
         }
 
         let constraints = spec.topology_spread_constraints.iter();
-        let hard: Vec<_> =
-            constraints.filter(|c| c.when_unsatisfiable != "ScheduleAnyway").collect();
-        rules.extend(hard.iter().map(|own| self.spread(replacement, selection, own, &hard)));
+        let hard: Vec<_> = constraints
+            .filter(|constraint| constraint.when_unsatisfiable != "ScheduleAnyway")
+            .collect();
+        rules.extend(
+            hard.iter().map(|constraint| self.spread(replacement, selection, constraint, &hard)),
+        );
         Ok(rules)
     }
 
-    /// The rules that a replacement's anti-affinity imposes on other replacements.
+    /// Adds the rules that a replacement's anti-affinity imposes on other replacements, and returns
+    /// their positions.
     pub fn imposed_by(&mut self, replacement: &Replacement<'_>) -> Vec<usize> {
         let Scheduler { cluster, nodes, topology_counts, .. } = self.scheduler;
         let Replacement { old, labels, spec, .. } = replacement;
@@ -88,7 +102,8 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
         anti_affinity(spec).iter().filter_map(impose).collect()
     }
 
-    /// Tells each rule which pods leave and arrive. A `surged` pod stays, without its hash label.
+    /// Links the rules and the replacements, and takes the pods that are `gone` out of the counts.
+    /// A `surged` pod stays, but loses its hash label.
     pub fn finish(
         self,
         pods: &mut [PendingPod<'_>],
@@ -97,7 +112,9 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
     ) -> Vec<Rule<'a>> {
         let Self { scheduler: Scheduler { cluster, nodes, .. }, drained, mut rules, .. } = self;
         let index = RuleIndex::new(&rules);
-        pods.iter_mut().for_each(|pod| index.link(pod));
+        for pod in pods.iter_mut() {
+            index.link(pod);
+        }
 
         let mut departed = vec![Counts::default(); rules.len()];
         let mut subtract = |pod: &Pod, applies: fn(&Rule<'_>) -> bool| {
@@ -105,38 +122,50 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
                 let rule = &rules[position];
                 if applies(rule)
                     && rule.counts(cluster, pod)
-                    && let Some(domain) =
-                        nodes.named(&pod.node).and_then(|it| rule.topology.domain(it))
+                    && let Some(node) = nodes.named(&pod.node)
+                    && let Some(domain) = rule.topology.domain(node)
                 {
                     *departed[position].entry(domain).or_default() -= 1;
                 }
             }
         };
-        gone.for_each(|pod| subtract(pod, |rule| !drops_drained(rule)));
-        surged.iter().for_each(|pod| subtract(pod, |it| !drops_drained(it) && requires_hash(it)));
-        if rules.iter().any(drops_drained) {
-            let on_drained = drained.iter().flat_map(|id| pods_on(cluster, nodes[*id].node));
-            on_drained.for_each(|pod| subtract(pod, drops_drained));
+        for pod in gone {
+            subtract(pod, |rule| !drops_drained(rule));
         }
-        rules.iter_mut().zip(departed).for_each(|(rule, departed)| rule.departed = departed);
-        pods.iter().flat_map(|pod| &pod.counted_by).for_each(|rule| rules[*rule].arrivals += 1);
+        for pod in surged {
+            subtract(pod, |rule| !drops_drained(rule) && requires_hash(rule));
+        }
+        // A rule that stops counting a drained node loses every pod there, even those that stay.
+        if rules.iter().any(drops_drained) {
+            for pod in drained.iter().flat_map(|id| pods_on(cluster, nodes[*id].node)) {
+                subtract(pod, drops_drained);
+            }
+        }
+        for (rule, departed) in rules.iter_mut().zip(departed) {
+            rule.departed = departed;
+        }
+        for &position in pods.iter().flat_map(|pod| &pod.counted_by) {
+            rules[position].arrivals += 1;
+        }
         rules
     }
 
+    /// Adds the rule for one spread constraint. `all` are the pod's hard constraints, this one
+    /// included.
     fn spread(
         &mut self,
         replacement: &Replacement<'_>,
         selection: &NodeSelection,
-        own: &Spread,
+        constraint: &Spread,
         all: &[&Spread],
     ) -> usize {
         let Scheduler { nodes, topology_counts, .. } = self.scheduler;
         let Replacement { old, labels, spec, .. } = replacement;
-        let honours_taints = own.node_taints_policy == "Honor";
+        let honours_taints = constraint.node_taints_policy == "Honor";
         let scope = SpreadScope {
-            key: own.topology_key.clone(),
-            all_keys: all.iter().map(|constraint| constraint.topology_key.clone()).collect(),
-            selection: (own.node_affinity_policy != "Ignore").then(|| selection.clone()),
+            key: constraint.topology_key.clone(),
+            all_keys: all.iter().map(|other| other.topology_key.clone()).collect(),
+            selection: (constraint.node_affinity_policy != "Ignore").then(|| selection.clone()),
             tolerations: honours_taints.then(|| spec.tolerations.clone()),
         };
         let topology = cached(&topology_counts.spread_over, scope, |scope| {
@@ -146,18 +175,23 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
                     && !(honours_taints && untolerated(spec, node).is_some())
             })
         });
-        let selector = own.label_selector.clone().map(|mut selector| {
-            selector.0.extend(own_values(&own.match_label_keys, Operator::In, labels));
+        let selector = constraint.label_selector.clone().map(|mut selector| {
+            selector.0.extend(label_key_requirements(
+                &constraint.match_label_keys,
+                Operator::In,
+                labels,
+            ));
             selector
         });
-        // Here, unlike anywhere else, an empty selector counts no pod.
+        // In a spread constraint, unlike anywhere else, an empty selector counts no pod.
         let selector = selector.filter(|selector| !selector.is_empty());
-        let matchers = Vec::from_iter(selector.map(|s| Matcher::within(&old.namespace, s)));
+        let matcher = selector.map(|selector| Matcher::within(&old.namespace, selector));
+        let matchers: Vec<Matcher> = matcher.into_iter().collect();
 
         let drops_drained =
             self.departure == Departure::Deleted || (honours_taints && !ignores_cordon(spec));
         let test = Test::Spread {
-            most_above_least: own
+            most_above_least: constraint
                 .max_skew
                 .saturating_sub(matches_all(&matchers, &old.namespace, labels).into()),
             domains: if drops_drained {
@@ -165,22 +199,24 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
             } else {
                 topology.sizes.len()
             },
-            min_domains: own.min_domains.and_then(|min| min.try_into().ok()).unwrap_or(1),
+            min_domains: constraint.min_domains.and_then(|min| min.try_into().ok()).unwrap_or(1),
             drops_drained,
         };
         self.matching(test, matchers, topology)
     }
 
+    /// How many of a topology's domains have a node that is not drained.
     fn remaining_domains(&mut self, topology: &Rc<Topology>) -> usize {
         *self.remaining_domains.entry(Rc::as_ptr(topology)).or_insert_with(|| {
             let mut lost: Vec<Domain> =
                 self.drained.iter().filter_map(|id| topology.domain(*id)).collect();
             lost.sort_unstable();
             let emptied = |nodes: &&[Domain]| nodes.len() == topology.sizes[nodes[0] as usize];
-            topology.sizes.len() - lost.chunk_by(|a, b| a == b).filter(emptied).count()
+            topology.sizes.len() - lost.chunk_by(Domain::eq).filter(emptied).count()
         })
     }
 
+    /// Adds a rule that counts the pods that all of the matchers match.
     fn matching(&mut self, test: Test, matchers: Vec<Matcher>, topology: Rc<Topology>) -> usize {
         let Scheduler { cluster, nodes, topology_counts, .. } = self.scheduler;
         let before =
@@ -188,6 +224,7 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
         self.add(test, Counted::Matching(matchers), topology, before)
     }
 
+    /// Returns the position of a rule, which is added unless an equal one is there.
     fn add(
         &mut self,
         test: Test,
@@ -197,7 +234,8 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
     ) -> usize {
         let key = (test, counted, Rc::as_ptr(&topology));
         *self.positions.entry(key).or_insert_with_key(|(_, counted, _)| {
-            let (counted, departed) = (counted.clone(), Counts::default());
+            let counted = counted.clone();
+            let departed = Counts::default();
             self.rules.push(Rule { test, counted, topology, before, departed, arrivals: 0 });
             self.rules.len() - 1
         })
@@ -208,6 +246,7 @@ fn drops_drained(rule: &Rule<'_>) -> bool {
     matches!(rule.test, Test::Spread { drops_drained: true, .. })
 }
 
+/// Whether the rule counts only pods with the label `pod-template-hash`, which a surge takes off.
 fn requires_hash(rule: &Rule<'_>) -> bool {
     let Counted::Matching(matchers) = &rule.counted else { return false };
     let mut requirements = matchers.iter().flat_map(|matcher| &matcher.selector.0);
@@ -223,7 +262,8 @@ struct RuleIndex<'r> {
 
 impl<'r> RuleIndex<'r> {
     fn new(rules: &'r [Rule<'r>]) -> Self {
-        let (mut by_labels, mut by_term) = (NamespacedIndex::default(), FxHashMap::default());
+        let mut by_labels = NamespacedIndex::default();
+        let mut by_term = FxHashMap::default();
         for (position, rule) in rules.iter().enumerate() {
             let matcher = match &rule.counted {
                 Counted::Matching(all) => all.first(),
@@ -240,7 +280,7 @@ impl<'r> RuleIndex<'r> {
         Self { rules, by_labels, by_term }
     }
 
-    /// Every rule that counts a running pod, once, among others.
+    /// The positions of the rules that may count a running pod. Each rule that does is there once.
     fn candidates(&self, pod: &Pod) -> Vec<usize> {
         let mut rules = self.by_labels.candidates(&pod.namespace, &pod.labels);
         let terms = anti_affinity(&pod.spec).iter();
@@ -248,16 +288,19 @@ impl<'r> RuleIndex<'r> {
         rules
     }
 
-    /// Adds the rules that count a replacement by its labels, and those that others impose on it.
+    /// Records in a replacement the rules that count it by its labels, and those that other
+    /// replacements impose on it.
     fn link(&self, pod: &mut PendingPod<'_>) {
         let Replacement { old, labels, spec, .. } = pod.replacement;
-        let is_scheduled = pod.settled.is_none() && spec.node_name.is_empty();
+        let meets_scheduler = pod.foregone.is_none() && spec.node_name.is_empty();
         for position in self.by_labels.candidates(&old.namespace, labels) {
             match &self.rules[position].counted {
                 Counted::Matching(all) if matches_all(all, &old.namespace, labels) => {
                     pod.counted_by.push(position);
                 }
-                Counted::Avoiding(it) if is_scheduled && it.matches(&old.namespace, labels) => {
+                Counted::Avoiding(matcher)
+                    if meets_scheduler && matcher.matches(&old.namespace, labels) =>
+                {
                     pod.bound_by.push(position);
                 }
                 _ => {}

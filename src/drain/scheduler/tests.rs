@@ -1,3 +1,5 @@
+//! Tests of placement, on small clusters.
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -15,15 +17,15 @@ fn place<'a>(cluster: &'a Snapshot, drained: &[&str], old_stays: bool) -> Vec<Pl
         labels: old.labels.clone(),
         spec: old.spec.clone(),
     };
-    let replacements = Vec::from_iter(leaving.iter().map(like));
-    let (surged, replacements) =
-        (if old_stays { &leaving[..] } else { &[] }, Vec::from_iter(&replacements));
+    let replacements: Vec<_> = leaving.iter().map(like).collect();
+    let replacements: Vec<_> = replacements.iter().collect();
+    let surged = if old_stays { &leaving[..] } else { &[] };
     let input =
         SchedulingInput { nodes: &nodes, leaving: &leaving, surged, replacements: &replacements };
     Scheduler::new(cluster).place(&input)
 }
 
-fn said(placements: Vec<Placement>) -> String {
+fn describe(placements: Vec<Placement>) -> String {
     let words = placements.into_iter().map(|placement| match placement {
         Placement::Fits(_) => "fits".into(),
         Placement::Returns(node) => format!("returns to {node}"),
@@ -33,18 +35,19 @@ fn said(placements: Vec<Placement>) -> String {
             let victims = preemption
                 .victims
                 .iter()
-                .map(|it| (it.pod.name.as_str(), it.room == Room::OtherNode));
-            format!("preempts {:?} on {}", Vec::from_iter(victims), preemption.node)
+                .map(|victim| (victim.pod.name.as_str(), victim.room == Room::OtherNode));
+            format!("preempts {:?} on {}", victims.collect::<Vec<_>>(), preemption.node)
         }
         Placement::Unknown(why) => format!("unknown: {why}"),
     });
     words.collect::<Vec<_>>().join(" | ")
 }
 
-/// The verdicts on the pods of node `a`. Nodes `a` and `b` are plain unless the objects replace them.
+/// The verdicts on the pods of node `a`. Nodes `a` and `b` are plain unless the objects replace
+/// them.
 fn drain(objects: impl IntoIterator<Item = Value>) -> String {
     let cluster = sample::cluster([node("a"), node("b")].into_iter().chain(objects));
-    said(place(&cluster, &["a"], false))
+    describe(place(&cluster, &["a"], false))
 }
 
 fn asks(requests: Value) -> Value {
@@ -84,7 +87,11 @@ fn spread(key: &str, more: Value) -> Value {
 }
 
 fn web(nodes: &[&str], spec: &Value) -> Vec<Value> {
-    nodes.iter().enumerate().map(|(n, node)| pod(&format!("web-{n}"), node, spec.clone())).collect()
+    nodes
+        .iter()
+        .enumerate()
+        .map(|(number, node)| pod(&format!("web-{number}"), node, spec.clone()))
+        .collect()
 }
 
 fn claim(name: &str, mode: &str, volume: Value) -> [Value; 2] {
@@ -112,7 +119,7 @@ fn no_room_says_why_for_each_group_of_nodes() {
     let fuller = objects.into_iter().chain([pod("x-3", "c", cpu(1.0))]);
     assert_eq!(drain(fuller), "2 lack 1.5 CPU or more, 1 has taint team");
     let alone = sample::cluster([node("a"), pod("x-1", "a", json!({}))]);
-    assert_eq!(said(place(&alone, &["a"], false)), "there is no other node");
+    assert_eq!(describe(place(&alone, &["a"], false)), "there is no other node");
 }
 
 #[test]
@@ -126,7 +133,7 @@ fn a_node_must_be_open_to_the_pod() {
     };
     let named = |name| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]});
     let unselected = "1 does not match its node selector or affinity";
-    for (b, spec, expected) in [
+    for (node_b, spec, expected) in [
         (node("b"), json!({}), "fits"),
         (with(node("b"), down), json!({}), "1 is not ready"),
         (with(node("b"), json!({"spec": {"unschedulable": true}})), json!({}), "1 is cordoned"),
@@ -145,8 +152,51 @@ fn a_node_must_be_open_to_the_pod() {
         (node("b"), asks(json!({"cpu": 5, "memory": "9Gi"})), "1 lacks 1 CPU and 1Gi memory"),
         (node("b"), json!({"tolerations": [{"operator": "Exists"}]}), "returns to a"),
     ] {
-        assert_eq!(drain([b.clone(), pod("web-1", "a", spec.clone())]), expected, "{b} {spec}");
+        assert_eq!(
+            drain([node_b.clone(), pod("web-1", "a", spec.clone())]),
+            expected,
+            "{node_b} {spec}"
+        );
     }
+}
+
+#[test]
+fn a_node_must_declare_each_feature_that_the_pod_requires() {
+    const RESTART: &str = "RestartAllContainersOnContainerExits";
+    const USERS: &str = "UserNamespacesHostNetworkSupport";
+    const MOUNTS: &str = "VolumeBindMountOptions";
+    const OTHER: &str = "ExtendWebSocketsToKubelet";
+    let rule = |action| json!([{"restartPolicyRules": [{"action": action}]}]);
+    let restarts = json!({"containers": rule("RestartAllContainers")});
+    let mount = json!({"name": "data", "readOnly": true, "bindMountOptions": ["noexec"]});
+    let no_exec = json!({"containers": [{"volumeMounts": [mount]}]});
+    let own_users = json!({"hostNetwork": true, "hostUsers": false});
+    let declaring = |name, features: &[&str]| {
+        with(node(name), json!({"status": {"declaredFeatures": features}}))
+    };
+    for (spec, declared, missing) in [
+        (restarts.clone(), &[RESTART][..], None),
+        (restarts.clone(), &[OTHER], Some(RESTART)),
+        (restarts.clone(), &[], Some(RESTART)),
+        (json!({"initContainers": rule("RestartAllContainers")}), &[], Some(RESTART)),
+        (json!({"containers": rule("Restart")}), &[], None),
+        (own_users.clone(), &[USERS], None),
+        (with(own_users, restarts.clone()), &[RESTART], Some(USERS)),
+        (json!({"hostUsers": false}), &[], None),
+        (json!({"hostNetwork": true}), &[], None),
+        (no_exec.clone(), &[MOUNTS], None),
+        (no_exec, &[RESTART, USERS], Some(MOUNTS)),
+    ] {
+        let expected = match missing {
+            Some(feature) => format!("1 does not declare the feature {feature}"),
+            None => "fits".into(),
+        };
+        let nodes = [declaring("a", &[RESTART, USERS, MOUNTS]), declaring("b", declared)];
+        let objects = nodes.into_iter().chain([pod("web-1", "a", spec.clone())]);
+        assert_eq!(drain(objects), expected, "{spec} on {declared:?}");
+    }
+    // No node of an older cluster declares anything, and its scheduler does not ask.
+    assert_eq!(drain([pod("web-1", "a", restarts)]), "fits");
 }
 
 #[test]
@@ -157,7 +207,7 @@ fn room_is_used_up_pod_by_pod() {
     let cluster = sample::cluster(
         [node("a"), node("b"), node("c")].into_iter().chain(web(&["a", "b"], &cpu(3.0))),
     );
-    assert_eq!(said(place(&cluster, &["a", "b"], false)), "fits | 1 lacks 2 CPU");
+    assert_eq!(describe(place(&cluster, &["a", "b"], false)), "fits | 1 lacks 2 CPU");
 }
 
 #[test]
@@ -199,18 +249,19 @@ fn anti_affinity_binds_both_pods() {
         drain([pod("web-1", "a", plain()), pod("x-1", "a", apart("web", HOST))]).contains(barred)
     );
 
-    let abroad = || with(pod("web-2", "b", plain()), json!({"metadata": {"namespace": "other"}}));
+    let in_other_namespace =
+        || with(pod("web-2", "b", plain()), json!({"metadata": {"namespace": "other"}}));
     let everywhere = term("podAntiAffinity", "web", HOST, json!({"namespaceSelector": {}}));
-    assert_eq!(drain([pod("web-1", "a", apart("web", HOST)), abroad()]), "fits");
-    assert_eq!(drain([pod("web-1", "a", everywhere), abroad()]), barred);
+    assert_eq!(drain([pod("web-1", "a", apart("web", HOST)), in_other_namespace()]), "fits");
+    assert_eq!(drain([pod("web-1", "a", everywhere), in_other_namespace()]), barred);
 }
 
 #[test]
 fn a_surged_pod_still_holds_its_zone() {
     let objects = [zoned("a", "x"), zoned("b", "x"), pod("web-1", "a", apart("web", ZONE))];
     let cluster = sample::cluster(objects);
-    assert_eq!(said(place(&cluster, &["a"], false)), "fits");
-    assert_eq!(said(place(&cluster, &["a"], true)), "1 is barred by pod anti-affinity on zone");
+    assert_eq!(describe(place(&cluster, &["a"], false)), "fits");
+    assert_eq!(describe(place(&cluster, &["a"], true)), "1 is barred by pod anti-affinity on zone");
 }
 
 #[test]
@@ -259,9 +310,9 @@ fn volumes_tie_a_pod_down() {
 
     let exclusive = claim("data", "ReadWriteOncePod", json!({}));
     let cluster = sample::cluster(exclusive.into_iter().chain([node("a"), node("b"), user()]));
-    assert_eq!(said(place(&cluster, &["a"], false)), "fits");
+    assert_eq!(describe(place(&cluster, &["a"], false)), "fits");
     assert_eq!(
-        said(place(&cluster, &["a"], true)),
+        describe(place(&cluster, &["a"], true)),
         "pod db-1 holds the ReadWriteOncePod claim data"
     );
 }
@@ -284,8 +335,8 @@ fn what_cannot_be_foreseen_is_unknown() {
         assert!(verdict.starts_with("unknown: ") && verdict.contains(expected), "{verdict}");
     }
 
-    let meek = with(urgent, json!({"preemptionPolicy": "Never"}));
-    assert_eq!(drain([pod("web-1", "a", meek), filler()]), "1 lacks 2 CPU");
+    let never_preempts = with(urgent, json!({"preemptionPolicy": "Never"}));
+    assert_eq!(drain([pod("web-1", "a", never_preempts), filler()]), "1 lacks 2 CPU");
     let pinned = pod("web-1", "a", json!({"nodeSelector": {HOST: "a"}}));
     assert_eq!(drain([pinned, karpenter()]), "1 does not match its node selector or affinity");
 }
@@ -295,15 +346,17 @@ fn every_run(free: &mut [u32], pods: &[u32]) -> (bool, bool) {
     if pods.is_empty() {
         return (true, true);
     }
-    let (mut some, mut all) = (false, true);
+    let mut some = false;
+    let mut all = true;
     for (index, &size) in pods.iter().enumerate() {
         let rest = [&pods[..index], &pods[index + 1..]].concat();
         all &= free.iter().any(|room| *room >= size);
         for node in 0..free.len() {
             if free[node] >= size {
                 free[node] -= size;
-                let outcome = every_run(free, &rest);
-                (some, all) = (some || outcome.0, all && outcome.1);
+                let (some_of_rest, all_of_rest) = every_run(free, &rest);
+                some |= some_of_rest;
+                all &= all_of_rest;
                 free[node] += size;
             }
         }
@@ -318,13 +371,13 @@ fn verdicts_agree_with_an_exhaustive_search() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut free: Vec<u32> = (0..rng.usize(1..4)).map(|_| rng.u32(2..9)).collect();
         let sizes: Vec<u32> = (0..rng.usize(1..6)).map(|_| rng.u32(1..5)).collect();
-        let nodes = free.iter().enumerate().map(|(n, cores)| {
-            with(node(&format!("n{n}")), json!({"status": {"allocatable": {"cpu": cores}}}))
+        let nodes = free.iter().enumerate().map(|(number, cores)| {
+            with(node(&format!("n{number}")), json!({"status": {"allocatable": {"cpu": cores}}}))
         });
         let pods = sizes
             .iter()
             .enumerate()
-            .map(|(n, size)| pod(&format!("p{n}-1"), "a", cpu((*size).into())));
+            .map(|(number, size)| pod(&format!("p{number}-1"), "a", cpu((*size).into())));
         let placements =
             place(&sample::cluster(nodes.chain(pods).chain([node("a")])), &["a"], false);
 

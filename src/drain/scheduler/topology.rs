@@ -16,6 +16,7 @@ use crate::k8s::{Operator, Requirement, Selector, Str, StringMap};
 
 /// One value of a topology key.
 pub type Domain = u32;
+/// A number of pods, or a change in that number, for each domain.
 pub type Counts = FxHashMap<Domain, i32>;
 
 /// How many pods of some sort each domain holds before the drain.
@@ -59,8 +60,10 @@ pub struct SpreadScope {
     pub tolerations: Option<Vec<Toleration>>,
 }
 
+/// Values that are computed once, and then shared.
 pub type Cache<K, V> = RefCell<FxHashMap<K, Rc<V>>>;
 
+/// The topologies and counts of one snapshot. Each is computed when a rule first asks for it.
 pub struct TopologyCounts<'a> {
     index: PodIndex<'a>,
     by_key: Cache<Str, Topology>,
@@ -70,20 +73,26 @@ pub struct TopologyCounts<'a> {
     anti_affinities_by_label: NamespacedIndex<'a, usize>,
 }
 
+/// The cache's value for a key, which `make` computes if there is none.
 pub fn cached<K: Hash + Eq, V>(cache: &Cache<K, V>, key: K, make: impl FnOnce(&K) -> V) -> Rc<V> {
     cache.borrow_mut().entry(key).or_insert_with_key(|key| Rc::new(make(key))).clone()
 }
 
+/// The required anti-affinity terms of a spec.
 pub fn anti_affinity(spec: &PodSpec) -> &[PodTerm] {
     spec.affinity.as_ref().map_or(&[], |affinity| &affinity.pod_anti_affinity.required)
 }
 
 impl Topology {
+    /// Divides the nodes for which `counts` is true by their value of the label `key`.
     pub fn new(nodes: &NodeInfos<'_>, key: &Str, counts: impl Fn(&Node) -> bool) -> Self {
         let mut domains: FxHashMap<&str, Domain> = FxHashMap::default();
         let mut sizes = Vec::new();
         let domain_of = nodes.all().iter().map(|info| {
-            let value = info.node.metadata.labels.get(key).filter(|_| counts(info.node))?;
+            let value = info.node.metadata.labels.get(key)?;
+            if !counts(info.node) {
+                return None;
+            }
             let domain = *domains.entry(value).or_insert_with(|| {
                 sizes.push(0);
                 sizes.len() as Domain - 1
@@ -98,12 +107,14 @@ impl Topology {
         self.domain_of[node]
     }
 
+    /// Counts pods by domain, given the node of each pod.
     fn count(&self, nodes: impl Iterator<Item = NodeId>) -> InitialCounts {
         let mut counts = Counts::default();
         for domain in nodes.filter_map(|node| self.domain(node)) {
             *counts.entry(domain).or_default() += 1;
         }
-        let mut ascending = Vec::from_iter(counts.iter().map(|(domain, count)| (*count, *domain)));
+        let mut ascending: Vec<_> =
+            counts.iter().map(|(domain, count)| (*count, *domain)).collect();
         ascending.sort_unstable();
         InitialCounts { by_domain: counts, ascending }
     }
@@ -114,7 +125,7 @@ impl Matcher {
         Self { namespaces: Some(vec![namespace.clone()]), selector }
     }
 
-    /// A term of a pod with these labels in this namespace.
+    /// The matcher for an affinity term of a pod with these labels in this namespace.
     pub fn of_term<'c>(
         cluster: &'c Snapshot,
         term: &PodTerm,
@@ -124,14 +135,19 @@ impl Matcher {
         let Some(mut selector) = term.label_selector.clone() else {
             return Ok(Self { namespaces: Some(Vec::new()), selector: Selector::default() });
         };
-        selector.0.extend(own_values(&term.match_label_keys, Operator::In, labels));
-        selector.0.extend(own_values(&term.mismatch_label_keys, Operator::NotIn, labels));
+        selector.0.extend(label_key_requirements(&term.match_label_keys, Operator::In, labels));
+        selector.0.extend(label_key_requirements(
+            &term.mismatch_label_keys,
+            Operator::NotIn,
+            labels,
+        ));
         let mut namespaces = term.namespaces.clone();
         match &term.namespace_selector {
             Some(every) if every.is_empty() => return Ok(Self { namespaces: None, selector }),
-            Some(some) => {
+            Some(namespace_selector) => {
                 let all = cluster.namespaces.within("")?.map(|namespace| &namespace.metadata);
-                let selected = all.filter(|namespace| some.matches(&namespace.labels));
+                let selected =
+                    all.filter(|namespace| namespace_selector.matches(&namespace.labels));
                 namespaces.extend(selected.map(|namespace| namespace.name.clone()));
             }
             None if namespaces.is_empty() => namespaces.push(namespace.clone()),
@@ -142,6 +158,7 @@ impl Matcher {
         Ok(Self { namespaces: Some(namespaces), selector })
     }
 
+    /// The namespace that the matcher is about, if it is about exactly one.
     pub fn only_namespace(&self) -> Option<&str> {
         match self.namespaces.as_deref()? {
             [only] => Some(only),
@@ -150,13 +167,13 @@ impl Matcher {
     }
 
     pub fn matches(&self, namespace: &Str, labels: &StringMap) -> bool {
-        self.namespaces.as_ref().is_none_or(|some| some.contains(namespace))
+        self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
             && self.selector.matches(labels)
     }
 }
 
-/// What `matchLabelKeys` or `mismatchLabelKeys` adds to a selector.
-pub fn own_values(
+/// What `matchLabelKeys` or `mismatchLabelKeys` adds to a selector, for a pod with these labels.
+pub fn label_key_requirements(
     keys: &[Str],
     operator: Operator,
     labels: &StringMap,
@@ -184,10 +201,10 @@ impl<'a> TopologyCounts<'a> {
             anti_affinities: Vec::new(),
             anti_affinities_by_label: NamespacedIndex::default(),
         };
-        for ((namespace, term), on) in carriers {
+        for ((namespace, term), carrier_nodes) in carriers {
             let Some(selector) = &term.label_selector else { continue };
             let topology = all.topology(nodes, &term.topology_key);
-            let counts = Rc::new(topology.count(on.into_iter()));
+            let counts = Rc::new(topology.count(carrier_nodes.into_iter()));
             let is_local = term.namespaces.is_empty() && term.namespace_selector.is_none();
             let scope = is_local.then_some(namespace.as_str());
             all.anti_affinities_by_label.insert(scope, selector, all.anti_affinities.len());
@@ -196,12 +213,13 @@ impl<'a> TopologyCounts<'a> {
         all
     }
 
-    /// Of every node that has the label.
+    /// The topology of every node that has the label `key`.
     pub fn topology(&self, nodes: &NodeInfos<'_>, key: &Str) -> Rc<Topology> {
         cached(&self.by_key, key.clone(), |key| Topology::new(nodes, key, |_| true))
     }
 
-    /// The pods that all of the matchers match. `sees` must be the same whenever the topology is.
+    /// Counts the running pods that every matcher matches and that `sees` accepts. The result is
+    /// cached by matchers and topology, so `sees` must be the same for the same topology.
     pub fn counts(
         &self,
         nodes: &NodeInfos<'_>,
@@ -214,19 +232,22 @@ impl<'a> TopologyCounts<'a> {
                 return InitialCounts::default();
             };
             let pods: Vec<&Pod> = match namespaces {
-                Some(some) => {
-                    some.iter().flat_map(|one| self.index.matching(Some(one), selector)).collect()
-                }
+                Some(namespaces) => namespaces
+                    .iter()
+                    .flat_map(|namespace| self.index.matching(Some(namespace), selector))
+                    .collect(),
                 None => self.index.matching(None, selector),
             };
             let counted = pods.into_iter().filter(|pod| {
-                sees(pod) && others.iter().all(|m| m.matches(&pod.namespace, &pod.labels))
+                sees(pod)
+                    && others.iter().all(|matcher| matcher.matches(&pod.namespace, &pod.labels))
             });
             topology.count(counted.filter_map(|pod| nodes.named(&pod.node)))
         })
     }
 
-    /// The terms whose selector matches these labels, less some that are about other namespaces.
+    /// The running pods' anti-affinity terms whose selector matches these labels. The caller must
+    /// still check each term's namespaces.
     pub fn anti_affinities(
         &self,
         namespace: &str,

@@ -26,8 +26,9 @@ enum Identity<'a> {
     },
 }
 
-/// A claim that is gone is left to the check of references.
-fn volume<'a>(
+/// The volume that a claim is bound to, or the reason why that is unknown. A claim that does not
+/// exist gives `Ok(None)`, since another check reports missing objects.
+fn bound_volume<'a>(
     cluster: &'a Snapshot,
     namespace: &str,
     claim: &str,
@@ -40,12 +41,13 @@ fn volume<'a>(
     volume.map(Some).ok_or_else(|| format!("its claim {claim} is bound to no volume"))
 }
 
-fn volumes<'a>(
+/// The volumes of a spec's claims, as far as they are known.
+fn bound_volumes<'a>(
     cluster: &'a Snapshot,
     namespace: &str,
     spec: &PodSpec,
 ) -> impl Iterator<Item = &'a Volume> {
-    spec.claims().filter_map(move |claim| volume(cluster, namespace, claim).ok().flatten())
+    spec.claims().filter_map(move |claim| bound_volume(cluster, namespace, claim).ok().flatten())
 }
 
 fn attachment(volume: &Volume) -> Option<Attachment<'_>> {
@@ -53,23 +55,26 @@ fn attachment(volume: &Volume) -> Option<Attachment<'_>> {
     Some(Attachment { driver, identity: Identity::Handle(handle) })
 }
 
-/// The ephemeral volumes that a class provisions, by name.
+/// The name of each ephemeral volume that a class provisions, with that class.
 fn provisioned<'a>(
     cluster: &'a Snapshot,
     spec: &'a PodSpec,
 ) -> impl Iterator<Item = (&'a Str, &'a StorageClass)> {
-    (spec.ephemeral_volumes()).filter_map(|(name, it)| {
-        Some((name, cluster.storage_class(it.storage_class_name()).ok()??))
+    spec.ephemeral_volumes().filter_map(|(name, ephemeral)| {
+        let class = cluster.storage_class(ephemeral.storage_class_name()).ok().flatten()?;
+        Some((name, class))
     })
 }
 
+/// The CSI volumes that a running pod has attached.
 pub fn of_running<'a>(cluster: &'a Snapshot, pod: &'a Pod) -> impl Iterator<Item = Attachment<'a>> {
     let ephemeral = pod.spec.ephemeral_volumes().filter_map(|(name, _)| {
-        volume(cluster, &pod.namespace, &format!("{}-{name}", pod.name)).ok()?
+        bound_volume(cluster, &pod.namespace, &format!("{}-{name}", pod.name)).ok()?
     });
-    volumes(cluster, &pod.namespace, &pod.spec).chain(ephemeral).filter_map(attachment)
+    bound_volumes(cluster, &pod.namespace, &pod.spec).chain(ephemeral).filter_map(attachment)
 }
 
+/// The CSI volumes that a pod with this spec attaches when it replaces `old`.
 pub fn of_replacement<'a>(
     cluster: &'a Snapshot,
     old: &'a Pod,
@@ -79,39 +84,45 @@ pub fn of_replacement<'a>(
         driver: class.driver(),
         identity: Identity::New { old_pod: &old.uid, volume },
     });
-    volumes(cluster, &old.namespace, spec).filter_map(attachment).chain(new)
+    bound_volumes(cluster, &old.namespace, spec).filter_map(attachment).chain(new)
 }
 
 /// What could not be read about the pod's volumes.
-pub fn doubt(cluster: &Snapshot, old: &Pod, spec: &PodSpec) -> Option<String> {
-    let class = || {
-        let (name, _) = spec.ephemeral_volumes().next()?;
-        let gap = cluster.storage_classes.within("").err()?;
-        Some(format!("the class of its ephemeral volume {name} is unknown, because {gap}"))
-    };
-    let limits = || {
-        of_replacement(cluster, old, spec).next()?;
-        let gap = cluster.csi_nodes.within("").err()?;
-        Some(format!("the nodes' limits on attached volumes are unknown, because {gap}"))
-    };
-    let claim = spec.claims().find_map(|claim| volume(cluster, &old.namespace, claim).err());
-    claim.or_else(class).or_else(limits)
+pub fn uncertainty(cluster: &Snapshot, old: &Pod, spec: &PodSpec) -> Option<String> {
+    for claim in spec.claims() {
+        if let Err(reason) = bound_volume(cluster, &old.namespace, claim) {
+            return Some(reason);
+        }
+    }
+    if let Some((name, _)) = spec.ephemeral_volumes().next()
+        && let Err(gap) = cluster.storage_classes.within("")
+    {
+        return Some(format!("the class of its ephemeral volume {name} is unknown, because {gap}"));
+    }
+    if of_replacement(cluster, old, spec).next().is_some()
+        && let Err(gap) = cluster.csi_nodes.within("")
+    {
+        return Some(format!("the nodes' limits on attached volumes are unknown, because {gap}"));
+    }
+    None
 }
 
-/// For each volume that only some nodes reach, which those are.
+/// For each volume that only some nodes reach, a selector of those nodes.
 pub fn node_affinities(cluster: &Snapshot, namespace: &str, spec: &PodSpec) -> Vec<NodeSelector> {
-    let of = |volume: &Volume| volume.spec.node_affinity.required.clone().or_else(|| zones(volume));
+    let affinity_of =
+        |volume: &Volume| volume.spec.node_affinity.required.clone().or_else(|| zones(volume));
     let new = provisioned(cluster, spec).filter_map(|(_, class)| class.node_selector());
-    volumes(cluster, namespace, spec).filter_map(of).chain(new).collect()
+    bound_volumes(cluster, namespace, spec).filter_map(affinity_of).chain(new).collect()
 }
 
 /// Whether a volume is on one node's own disk, by whatever label it says so.
 pub fn has_local(cluster: &Snapshot, namespace: &str, spec: &PodSpec) -> bool {
-    volumes(cluster, namespace, spec)
+    bound_volumes(cluster, namespace, spec)
         .any(|volume| volume.spec.local.is_some() && volume.spec.node_affinity.required.is_some())
 }
 
-/// Older volumes state their zones in a label, joined by `__`. It binds only nodes that have a zone.
+/// A selector of the nodes in a volume's zones. An older volume states its zones in a label, joined
+/// by `__`. The label does not bind a node that has no zone.
 fn zones(volume: &Volume) -> Option<NodeSelector> {
     const ZONE: &str = "topology.kubernetes.io/zone";
     let labels = &volume.metadata.labels;
@@ -131,16 +142,23 @@ pub fn over_limit<'a>(
     new: &[Attachment<'a>],
 ) -> Option<FilterFailure> {
     let limit = |driver| csi_node?.driver(driver)?.limit();
-    new.iter().find_map(|new| limit(new.driver))?;
+    if new.iter().all(|attachment| limit(attachment.driver).is_none()) {
+        return None;
+    }
     let mut all: FxHashSet<Attachment<'a>> = attached.copied().collect();
-    let added: Vec<&str> =
-        new.iter().filter(|new| all.insert(**new)).map(|new| new.driver).collect();
-    let count = |driver| all.iter().filter(|one| one.driver == driver).count();
-    let full = added.into_iter().find(|it| limit(it).is_some_and(|limit| count(*it) > limit))?;
+    let added: Vec<&str> = new
+        .iter()
+        .filter(|attachment| all.insert(**attachment))
+        .map(|attachment| attachment.driver)
+        .collect();
+    let count = |driver| all.iter().filter(|attachment| attachment.driver == driver).count();
+    let full = added
+        .into_iter()
+        .find(|driver| limit(driver).is_some_and(|limit| count(*driver) > limit))?;
     Some(FilterFailure::AttachLimit(full.into()))
 }
 
-/// Why no node will do, if a pod that `stays` holds one of the claims for itself alone.
+/// Why no node will do, if a pod that `stays` uses one of the spec's ReadWriteOncePod claims.
 pub fn held_by_another(
     cluster: &Snapshot,
     namespace: &Str,
@@ -149,7 +167,9 @@ pub fn held_by_another(
 ) -> Option<String> {
     let mut exclusive = spec.claims().filter(|name| {
         let claim = cluster.claims.get(namespace, name).ok().flatten();
-        claim.is_some_and(|claim| claim.spec.access_modes.iter().any(|m| m == "ReadWriteOncePod"))
+        claim.is_some_and(|claim| {
+            claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod")
+        })
     });
     exclusive.find_map(|claim| {
         let mut users = cluster.pods.using_claim(namespace, claim);

@@ -20,7 +20,8 @@ impl Amounts {
         self.stated(name).unwrap_or(Quantity::ZERO)
     }
 
-    /// Admission tells a resource that is not named from one that is set to zero.
+    /// The amount of a resource that is named. Admission tells a resource that is not named from
+    /// one that is set to zero.
     pub fn stated(&self, name: &str) -> Option<Quantity> {
         self.0.iter().find(|(other, _)| other == name).map(|(_, amount)| *amount)
     }
@@ -33,6 +34,7 @@ impl Amounts {
         self.merge(other, |own, other| own + other);
     }
 
+    /// Keeps the larger amount of each resource.
     pub fn raise_to(&mut self, other: &Self) {
         self.merge(other, Quantity::max);
     }
@@ -42,10 +44,12 @@ impl Amounts {
         self.merge(other, |own, _| own);
     }
 
+    /// Takes every resource that `other` names, and keeps the rest.
     pub fn replace_with(&mut self, other: &Self) {
         self.merge(other, |_, other| other);
     }
 
+    /// Adds the resources of `other`. `combine` decides the amount of one that both name.
     fn merge(&mut self, other: &Self, combine: fn(Quantity, Quantity) -> Quantity) {
         for (name, amount) in other.iter() {
             match self.0.binary_search_by(|(own, _)| own.cmp(name)) {
@@ -58,7 +62,7 @@ impl Amounts {
 
 impl From<BTreeMap<Str, Quantity>> for Amounts {
     fn from(amounts: BTreeMap<Str, Quantity>) -> Self {
-        let mut amounts = Vec::from_iter(amounts);
+        let mut amounts: Vec<_> = amounts.into_iter().collect();
         amounts.shrink_to_fit();
         Self(amounts)
     }
@@ -66,6 +70,7 @@ impl From<BTreeMap<Str, Quantity>> for Amounts {
 
 impl FromIterator<(Str, Quantity)> for Amounts {
     fn from_iter<I: IntoIterator<Item = (Str, Quantity)>>(amounts: I) -> Self {
-        BTreeMap::from_iter(amounts).into()
+        let by_name: BTreeMap<Str, Quantity> = amounts.into_iter().collect();
+        by_name.into()
     }
 }

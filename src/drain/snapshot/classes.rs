@@ -5,27 +5,32 @@ use crate::cluster::Gap;
 use crate::k8s::{Meta, Operator, Requirement, Str, StringMap};
 
 objects! {
+    /// A PriorityClass, which gives a pod its priority.
     pub struct PriorityClass {
         pub metadata: Meta,
         pub value: i32,
         pub preemption_policy: Str,
     }
 
+    /// A RuntimeClass, which adds overhead and scheduling rules to a pod.
     pub struct RuntimeClass {
         pub metadata: Meta,
         pub overhead: Overhead,
         pub scheduling: Scheduling,
     }
 
+    /// The resources that a RuntimeClass adds to each pod's requests.
     pub struct Overhead {
         pub pod_fixed: Amounts,
     }
 
+    /// The node selector and tolerations that a RuntimeClass adds to each pod.
     pub struct Scheduling {
         pub node_selector: StringMap,
         pub tolerations: Vec<Toleration>,
     }
 
+    /// A StorageClass, which provisions the volumes of new claims.
     pub struct StorageClass {
         pub metadata: Meta,
         pub provisioner: Str,
@@ -50,8 +55,11 @@ impl StorageClass {
             .any(|prefix| annotations.get(&format!("{prefix}/is-default-class")) == Some("true"))
     }
 
-    /// The nodes for which it provisions volumes, unless that is all of them.
+    /// The nodes for which the class provisions volumes, or `None` for every node.
     pub fn node_selector(&self) -> Option<NodeSelector> {
+        if self.allowed_topologies.is_empty() {
+            return None;
+        }
         let requirement = |TopologyRequirement { key, values }: &TopologyRequirement| Requirement {
             key: key.clone(),
             operator: Operator::In,
@@ -61,12 +69,12 @@ impl StorageClass {
             match_expressions: term.match_label_expressions.iter().map(requirement).collect(),
             match_fields: Vec::new(),
         });
-        (terms.len() > 0).then(|| NodeSelector { node_selector_terms: terms.collect() })
+        Some(NodeSelector { node_selector_terms: terms.collect() })
     }
 }
 
 impl Snapshot {
-    /// The class of a new claim that names this one, or with `None`, the newest default class.
+    /// The StorageClass of this name, or with `None`, the newest default class.
     pub fn storage_class(&self, name: Option<&str>) -> Result<Option<&StorageClass>, &Gap> {
         let Some(name) = name else {
             let defaults = self.storage_classes.within("")?.filter(|class| class.is_default());

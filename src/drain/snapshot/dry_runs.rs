@@ -9,6 +9,7 @@ use super::{Controller, PodSpec, Quota, Workload, WorkloadRef};
 use crate::cluster::Gap;
 use crate::k8s::Str;
 
+/// The server's answers to the dry runs and access reviews of one check.
 #[derive(Default)]
 pub struct DryRuns {
     admissions: FxHashMap<(Controller, Str, Str), Admission>,
@@ -31,9 +32,10 @@ pub struct ForbiddenWrites {
 /// The answer to the creation of a replacement.
 #[derive(Clone, Debug)]
 pub enum Admission {
-    /// With the spec as admission left it, where the server told.
+    /// The pod is admitted. The spec is as admission left it, if the server returned one.
     Admitted(Option<Arc<PodSpec>>),
-    /// Only this quota refuses, as the refusal describes it. It still counts the old pod.
+    /// Only a quota refuses the pod. The quota is rebuilt from the refusal, and still counts the
+    /// old pod.
     OverQuota(Box<Quota>),
     Refused(String),
     Unreadable(Gap),
@@ -45,6 +47,7 @@ fn key(owner: &Workload) -> (Controller, Str, Str) {
 }
 
 impl DryRuns {
+    /// The answer to the dry run of a pod from this controller's template, if one was made.
     pub fn admission(&self, owner: &Workload) -> Option<&Admission> {
         self.admissions.get(&key(owner))
     }

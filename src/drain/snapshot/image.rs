@@ -1,4 +1,5 @@
-//! Container images. Their names are not kept, as they would stop pods from sharing a spec.
+//! What container images say about a pod and a node. The names of images are not kept, since they
+//! would stop pods from sharing a spec.
 
 use std::hash::BuildHasher;
 
@@ -12,9 +13,10 @@ pub enum Software {
     ZooKeeper,
     NodeAutoscaler,
     NfsServer,
-    /// It elects by majority in most set-ups. Only a fix assumes that it does.
+    /// Software that elects by majority in most set-ups. Fixes assume a quorum, and checks do not.
     OtherQuorum,
-    /// Each of its pods keeps data of its own, even without a claim, so no fix adds one.
+    /// Software whose pods each keep data of their own, even without a claim. No fix adds a
+    /// replica.
     DataStore,
 }
 
@@ -62,7 +64,7 @@ const DATA_STORES: [&str; 16] = [
     "jenkins",
 ];
 
-/// How each is recognised: by the end of its image's repository, or by all of these ports.
+/// How software is recognised: by the end of its image's repository, or by all of these ports.
 const SOFTWARE: [(Software, &[&str], &[i32]); 11] = [
     (Software::Etcd, &["etcd"], &[2380]),
     (Software::ZooKeeper, &["zookeeper"], &[2888, 3888]),
@@ -97,6 +99,7 @@ struct WireImage {
 const REPORTED_IMAGES: usize = 50;
 
 impl Software {
+    /// The software that a container runs, going by its image and its container ports.
     pub fn of(image: &str, ports: impl Iterator<Item = i32> + Clone) -> Option<Self> {
         let (repository, _) = split_tag(image);
         let is_named = |name: &&str| {
@@ -113,10 +116,11 @@ impl Software {
 }
 
 impl NodeImages {
-    /// `None` where the node does not list all that it has.
+    /// Whether the node has the image. `None` if the image is not listed and the list may be cut
+    /// short.
     pub fn contains(&self, image: &str) -> Option<bool> {
         let is_listed = self.hashes.contains(&hash(image));
-        (is_listed || self.is_complete).then_some(is_listed)
+        if is_listed || self.is_complete { Some(is_listed) } else { None }
     }
 }
 
@@ -129,20 +133,26 @@ impl From<Vec<WireImage>> for NodeImages {
     }
 }
 
-/// The repository, and the digest or else the tag.
+/// Splits an image into its repository, and its digest or else its tag.
 fn split_tag(image: &str) -> (&str, &str) {
-    let (name, digest) = image.split_once('@').map_or((image, None), |(a, b)| (a, Some(b)));
+    let (name, digest) = match image.split_once('@') {
+        Some((name, digest)) => (name, Some(digest)),
+        None => (image, None),
+    };
+    // A colon before a slash belongs to the registry's port.
     let tagged = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
     let (repository, tag) = tagged.unwrap_or((name, "latest"));
     (repository, digest.unwrap_or(tag))
 }
 
-/// A runtime reports `web` under the name of its default registry.
+/// Hashes an image's name without a default registry, since a runtime reports `web` as
+/// `docker.io/library/web`.
 fn hash(image: &str) -> u64 {
-    let (repository, version) = split_tag(image);
-    let defaults = ["docker.io/", "library/", "localhost/"];
-    let short = defaults.iter().fold(repository, |name, it| name.strip_prefix(it).unwrap_or(name));
-    FxBuildHasher.hash_one((short, version))
+    let (mut repository, version) = split_tag(image);
+    for prefix in ["docker.io/", "library/", "localhost/"] {
+        repository = repository.strip_prefix(prefix).unwrap_or(repository);
+    }
+    FxBuildHasher.hash_one((repository, version))
 }
 
 #[cfg(test)]
@@ -173,8 +183,9 @@ mod tests {
     #[test]
     fn a_node_lacks_an_image_only_if_it_lists_all_that_it_has() {
         let listing = |count: usize| {
-            let name = |n| format!("docker.io/library/app{n}:latest");
-            NodeImages::from(Vec::from_iter((0..count).map(|n| WireImage { names: vec![name(n)] })))
+            let name = |number| format!("docker.io/library/app{number}:latest");
+            let images = (0..count).map(|number| WireImage { names: vec![name(number)] });
+            NodeImages::from(images.collect::<Vec<_>>())
         };
         assert_eq!(listing(2).contains("app1"), Some(true));
         assert_eq!(listing(2).contains("app1:dev"), Some(false));

@@ -21,6 +21,7 @@ pub struct Retries {
     on_deletion: FailureAction,
     /// How many more pods may fail. `None` for any number.
     left: Option<u32>,
+    /// The Job's `backoffLimitPerIndex`.
     per_index: Option<u32>,
 }
 
@@ -43,6 +44,7 @@ pub enum JobFailure {
 impl Retries {
     pub fn of(job: &WireWorkload) -> Self {
         let spec = &job.spec;
+        // With a limit for each index, `backoffLimit` has no default.
         let limit = match spec.backoff_limit_per_index {
             Some(_) => spec.backoff_limit,
             None => spec.backoff_limit.or(Some(DEFAULT_BACKOFF_LIMIT)),
@@ -52,22 +54,24 @@ impl Retries {
         });
         let policy = spec.pod_failure_policy.as_ref().unwrap_or(&Value::Null);
         Self {
-            on_eviction: worst_action(policy, Some("DisruptionTarget")),
-            on_deletion: worst_action(policy, None),
+            on_eviction: worst_action_on_signal(policy, Some("DisruptionTarget")),
+            on_deletion: worst_action_on_signal(policy, None),
             left: limit.map(|limit| limit.saturating_sub(failed)),
             per_index: spec.backoff_limit_per_index,
         }
     }
 
+    /// The setting that fails the Job if these pods are evicted.
     pub fn after_evicting(&self, pods: &[&Pod]) -> Option<JobFailure> {
-        self.after(self.on_eviction, pods)
+        self.failure_after(self.on_eviction, pods)
     }
 
+    /// The setting that fails the Job if these pods are deleted without an eviction.
     pub fn after_deleting(&self, pods: &[&Pod]) -> Option<JobFailure> {
-        self.after(self.on_deletion, pods)
+        self.failure_after(self.on_deletion, pods)
     }
 
-    fn after(&self, action: FailureAction, pods: &[&Pod]) -> Option<JobFailure> {
+    fn failure_after(&self, action: FailureAction, pods: &[&Pod]) -> Option<JobFailure> {
         if pods.is_empty() || action == FailureAction::Ignore {
             return None;
         }
@@ -89,10 +93,12 @@ fn index_failures(pod: &Pod) -> u32 {
     pod.annotations.get(INDEX_FAILURES).and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
-/// The first rule that matches decides. Which signal ends the containers cannot be known.
-fn worst_action(policy: &Value, condition: Option<&str>) -> FailureAction {
+/// What a `podFailurePolicy` does with a pod that has this condition and is ended by a signal. The
+/// first rule that matches decides. Which signal ends the containers cannot be known, so the worse
+/// outcome counts.
+fn worst_action_on_signal(policy: &Value, condition: Option<&str>) -> FailureAction {
     let action = |exit_code: u64| {
-        let rule = items(&policy["rules"]).iter().find(|rule| matches(rule, condition, exit_code));
+        let rule = array(&policy["rules"]).iter().find(|rule| matches(rule, condition, exit_code));
         match rule.and_then(|rule| rule["action"].as_str()) {
             Some("Ignore") => FailureAction::Ignore,
             Some("FailJob" | "FailIndex") => FailureAction::Fail,
@@ -103,18 +109,19 @@ fn worst_action(policy: &Value, condition: Option<&str>) -> FailureAction {
     killed.max(terminated)
 }
 
+/// Whether a rule of a `podFailurePolicy` matches a pod with this condition and exit code.
 fn matches(rule: &Value, condition: Option<&str>, exit_code: u64) -> bool {
-    let is_listed = items(&rule["onExitCodes"]["values"]).contains(&exit_code.into());
+    let is_listed = array(&rule["onExitCodes"]["values"]).contains(&exit_code.into());
     match rule["onExitCodes"]["operator"].as_str() {
         Some("In") => is_listed,
         Some("NotIn") => !is_listed,
-        _ => items(&rule["onPodConditions"]).iter().any(|pattern| {
+        _ => array(&rule["onPodConditions"]).iter().any(|pattern| {
             condition.is_some_and(|condition| pattern["type"] == condition)
                 && pattern["status"].as_str().unwrap_or("True") == "True"
         }),
     }
 }
 
-fn items(list: &Value) -> &[Value] {
+fn array(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -16,9 +16,15 @@ pub struct Listing<T> {
 }
 
 impl<T> Listing<T> {
-    /// `elsewhere` answers for each namespace that is not mentioned later: `Ok` if it is known to be empty.
+    /// An empty listing. `elsewhere` is the answer for each namespace that nothing is recorded of:
+    /// `Ok` if such a namespace is known to be empty.
     pub fn new(elsewhere: Known<()>) -> Self {
         Self { namespaces: FxHashMap::default(), elsewhere }
+    }
+
+    /// A listing of a kind that is known to have no object.
+    pub fn empty() -> Self {
+        Self::new(Ok(()))
     }
 
     pub fn insert(&mut self, namespace: Str, name: Str, item: T) {
@@ -27,7 +33,7 @@ impl<T> Listing<T> {
         }
     }
 
-    /// For a kind that was not asked for, since no check needs it.
+    /// A listing of a kind that was not asked for, since no check needs the kind.
     pub fn unread(kind: &Kind) -> Self {
         Self::new(Err(Gap::NotInInput { kind: kind.name.clone() }))
     }
@@ -63,17 +69,17 @@ impl<T> Listing<T> {
         }
     }
 
-    /// `Ok(None)` means that the object is known not to exist.
+    /// The object of this name. `Ok(None)` means that the object is known not to exist.
     pub fn get(&self, namespace: &str, name: &str) -> Result<Option<&T>, &Gap> {
         Ok(self.items(namespace)?.and_then(|items| items.get(name)))
     }
 
-    /// In order of name.
+    /// The objects of a namespace, in order of name.
     pub fn within(&self, namespace: &str) -> Result<impl Iterator<Item = &T> + use<'_, T>, &Gap> {
         Ok(self.items(namespace)?.into_iter().flat_map(BTreeMap::values))
     }
 
-    /// Whatever was seen, in no order.
+    /// Every object that was read, in no order. Unreadable namespaces are left out.
     pub fn seen(&self) -> impl Iterator<Item = &T> {
         self.namespaces.values().flatten().flat_map(BTreeMap::values)
     }

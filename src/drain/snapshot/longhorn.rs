@@ -40,7 +40,7 @@ pub enum DrainPolicy {
     AllowIfReplicaIsStopped,
     /// Longhorn first rebuilds every replica of the node elsewhere.
     BlockForEviction,
-    /// The same for the last replicas alone.
+    /// Longhorn first rebuilds elsewhere each replica that is the last of its volume.
     BlockForEvictionIfContainsLastReplica,
     AlwaysAllow,
 }
@@ -77,7 +77,8 @@ impl LonghornSetting {
 }
 
 impl Longhorn {
-    /// Whether the pod is an instance manager that may run replicas. One of type `engine` runs none.
+    /// Whether the pod is an instance manager that may run replicas. One of type `engine` runs
+    /// none.
     pub fn runs_replicas(pod: &Pod) -> bool {
         pod.labels.get("longhorn.io/component") == Some("instance-manager")
             && pod.labels.get("longhorn.io/instance-manager-type") != Some("engine")
@@ -110,8 +111,8 @@ impl Longhorn {
         longhorn
     }
 
-    /// The replicas for whose sake the policy keeps the node's instance manager, while only the nodes
-    /// that `stays` accepts are in service.
+    /// The replicas that make Longhorn keep a node's instance manager. `stays` says whether a node
+    /// remains in service.
     pub fn holding(&self, node: &str, stays: impl Fn(&Str) -> bool) -> Vec<&LonghornReplica> {
         let is_last = |replica: &LonghornReplica| {
             let mut healthy = self.healthy.get(replica.volume()).into_iter().flatten();

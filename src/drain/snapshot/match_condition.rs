@@ -1,38 +1,45 @@
-//! A webhook's match conditions. They are written in CEL, of which only tests of the request's
-//! namespace are understood. That is what exempts a webhook's own pods.
+//! A webhook's match conditions. Of their language, CEL, only tests of the request's namespace are
+//! understood, since those are how a webhook exempts its own pods.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 objects! {
+    /// A CEL expression that must hold for a webhook to be called.
     pub struct MatchCondition {
         expression: String,
     }
 }
 
 impl MatchCondition {
-    /// `None` where it depends on more than the namespace.
+    /// Whether the condition holds in a namespace. `None` if that depends on more than the
+    /// namespace.
     pub fn holds_in(&self, namespace: &str) -> Option<bool> {
         evaluate(&self.expression, namespace, 0)
     }
 }
 
-/// Nesting beyond this is not followed.
-const DEEPEST: usize = 16;
+/// An expression that is nested deeper than this is not evaluated.
+const MAX_DEPTH: usize = 16;
 
+/// The value of an expression, or `None` if the namespace does not decide the value.
 fn evaluate(expression: &str, namespace: &str, depth: usize) -> Option<bool> {
-    let expression = Some(expression.trim()).filter(|_| depth < DEEPEST)?;
-    if operands(expression, "?").len() > 1 {
+    let expression = expression.trim();
+    let is_ternary = operands(expression, "?").len() > 1;
+    if depth >= MAX_DEPTH || is_ternary {
         return None;
     }
     // One operand decides `||` by being true, and `&&` by being false, whatever the others are.
     for (operator, decisive) in [("||", true), ("&&", false)] {
         let operands = operands(expression, operator);
         if operands.len() > 1 {
-            let each = Vec::from_iter(operands.iter().map(|it| evaluate(it, namespace, depth + 1)));
-            let is_decided = each.contains(&Some(decisive));
-            return (is_decided || !each.contains(&None)).then_some(is_decided == decisive);
+            let values: Vec<Option<bool>> =
+                operands.iter().map(|operand| evaluate(operand, namespace, depth + 1)).collect();
+            if values.contains(&Some(decisive)) {
+                return Some(decisive);
+            }
+            return if values.contains(&None) { None } else { Some(!decisive) };
         }
     }
     if let Some(negated) = expression.strip_prefix('!') {
@@ -46,10 +53,14 @@ fn evaluate(expression: &str, namespace: &str, depth: usize) -> Option<bool> {
 
 /// Splits at an operator, outside brackets and strings.
 fn operands<'a>(expression: &'a str, operator: &str) -> Vec<&'a str> {
-    let (mut operands, mut start, mut depth, mut quote) = (Vec::new(), 0, 0, None);
+    let mut operands = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
+    let mut quote = None;
     for (at, character) in expression.char_indices() {
         match (quote, character) {
-            (Some(open), _) => quote = quote.filter(|_| character != open),
+            (Some(open), _) if character == open => quote = None,
+            (Some(_), _) => {}
             (None, '\'' | '"') => quote = Some(character),
             (None, '(' | '[' | '{') => depth += 1,
             (None, ')' | ']' | '}') => depth -= 1,
@@ -64,6 +75,7 @@ fn operands<'a>(expression: &'a str, operator: &str) -> Vec<&'a str> {
     operands
 }
 
+/// Evaluates one comparison of the namespace with literal names. `None` for any other expression.
 fn test_namespace(expression: &str, namespace: &str) -> Option<bool> {
     static TEST: LazyLock<Regex> = LazyLock::new(|| {
         let subject =

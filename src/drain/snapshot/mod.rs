@@ -12,6 +12,7 @@ macro_rules! objects {
 
 mod amounts;
 mod classes;
+mod declared_features;
 mod dry_runs;
 pub mod gather;
 mod hpa;
@@ -35,6 +36,7 @@ mod replication;
 mod service;
 mod service_account;
 mod spec;
+
 mod storage;
 mod template;
 mod virtual_machine;
@@ -52,6 +54,7 @@ use crate::cluster::{Gap, Known};
 use crate::k8s::{Kind, Meta, PartialObjectMeta, Str};
 pub use amounts::*;
 pub use classes::*;
+pub use declared_features::*;
 pub use dry_runs::*;
 pub use hpa::*;
 pub use image::*;
@@ -81,12 +84,14 @@ pub use webhook_backends::*;
 pub use workload::*;
 pub use workload_ref::*;
 
+/// Everything that was read of a cluster in order to judge a drain.
 pub struct Snapshot {
     pub now: Timestamp,
     /// When the objects were read, from which their ages count. For a dump that is before `now`.
     pub taken: Timestamp,
-    /// Sorted by name. Where `other_nodes` is a gap, just those to be drained.
+    /// The nodes, sorted by name. If `other_nodes` is a gap, these are just the nodes to drain.
     pub nodes: Vec<Node>,
+    /// Whether the nodes that are not to be drained could be read.
     pub other_nodes: Known<()>,
     pub pods: Pods,
     pub namespaces: Listing<PartialObjectMeta>,
@@ -112,7 +117,7 @@ pub struct Snapshot {
     /// The keys of each ConfigMap, in the namespaces where a pod asks for one by name.
     pub config_map_keys: Listing<BTreeSet<Str>>,
     pub service_accounts: Listing<ServiceAccount>,
-    /// By the namespace of an instance manager that leaves.
+    /// The installations of Longhorn, by the namespace of an instance manager that leaves.
     pub longhorn: BTreeMap<Str, Known<Longhorn>>,
     /// What adds nodes when pods do not fit, such as "Karpenter".
     pub node_autoscaler: Option<&'static str>,
@@ -121,6 +126,41 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// A cluster that is known to have no object.
+    fn empty() -> Self {
+        let now = Timestamp::now();
+        Self {
+            now,
+            taken: now,
+            nodes: Vec::new(),
+            other_nodes: Ok(()),
+            pods: Pods::default(),
+            namespaces: Listing::empty(),
+            workloads: Workloads::default(),
+            pdbs: Listing::empty(),
+            claims: Listing::empty(),
+            volumes: Listing::empty(),
+            csi_nodes: Listing::empty(),
+            services: Listing::empty(),
+            network_policies: Listing::empty(),
+            quotas: Listing::empty(),
+            limit_ranges: Listing::empty(),
+            hpas: Listing::empty(),
+            virtual_machines: Listing::empty(),
+            priority_classes: Listing::empty(),
+            runtime_classes: Listing::empty(),
+            storage_classes: Listing::empty(),
+            dra_resources: BTreeSet::new(),
+            webhooks: Ok(Vec::new()),
+            names: BTreeMap::new(),
+            config_map_keys: Listing::empty(),
+            service_accounts: Listing::empty(),
+            longhorn: BTreeMap::new(),
+            node_autoscaler: None,
+            proxy_sync_period: Duration::ZERO,
+        }
+    }
+
     pub fn node(&self, name: &str) -> Option<&Node> {
         let index = self.nodes.binary_search_by(|node| node.metadata.name.as_str().cmp(name));
         self.nodes.get(index.ok()?)
@@ -144,6 +184,7 @@ pub struct Condition {
 }
 
 impl Condition {
+    /// Whether the condition has this type and is true.
     pub fn is(&self, r#type: &str) -> bool {
         self.r#type == r#type && self.status == "True"
     }

@@ -3,6 +3,7 @@
 use crate::k8s::{Meta, Selector};
 
 objects! {
+    /// A NetworkPolicy, reduced to its pod selectors.
     pub struct NetworkPolicy {
         pub metadata: Meta,
         spec: NetworkPolicySpec,
@@ -25,6 +26,7 @@ objects! {
 }
 
 impl NetworkPolicy {
+    /// The selectors of the pods that the policy applies to, and of their peers.
     pub fn pod_selectors(&self) -> impl Iterator<Item = &Selector> {
         let peers = self.spec.ingress.iter().chain(&self.spec.egress).flat_map(|rule| &rule.peers);
         peers.map(|peer| &peer.pod_selector).chain([&self.spec.pod_selector])

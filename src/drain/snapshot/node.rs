@@ -2,9 +2,10 @@
 
 use serde::Deserialize;
 
-use super::{Amounts, Condition, NodeImages, PodSpec, Toleration};
+use super::{Amounts, Condition, DeclaredFeatures, NodeImages, PodSpec, Toleration};
 use crate::k8s::{Meta, ObjectRef, Str};
 
+/// A node, with the fields that decide which pods can run on it.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Node {
@@ -13,6 +14,7 @@ pub struct Node {
     pub status: NodeStatus,
 }
 
+/// A node's cordon and taints.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct NodeSpec {
@@ -20,15 +22,18 @@ pub struct NodeSpec {
     pub taints: Vec<Taint>,
 }
 
+/// What a node's kubelet reports.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct NodeStatus {
     pub allocatable: Option<Amounts>,
     pub capacity: Option<Amounts>,
     pub conditions: Vec<Condition>,
     pub images: NodeImages,
+    pub declared_features: DeclaredFeatures,
 }
 
+/// A taint, which keeps off a node the pods that do not tolerate it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct Taint {
@@ -38,7 +43,8 @@ pub struct Taint {
 }
 
 impl Taint {
-    /// Says that the machine is off: its pods are deleted, and their volumes detached by force.
+    /// The taint that says that a machine is off: its pods are deleted, and their volumes detached
+    /// by force.
     pub const OUT_OF_SERVICE: Taint = Taint {
         key: Str::new_static("node.kubernetes.io/out-of-service"),
         value: Str::new_static("nodeshutdown"),
@@ -52,7 +58,7 @@ impl Taint {
         effect: Str::new_static("NoSchedule"),
     };
 
-    /// Whether the node lifecycle controller sets it while a node is cordoned or not Ready.
+    /// Whether the node lifecycle controller sets this taint while a node is cordoned or not Ready.
     pub fn follows_availability(&self) -> bool {
         let condition = self.key.strip_prefix("node.kubernetes.io/");
         matches!(condition, Some("unschedulable" | "not-ready" | "unreachable"))
@@ -64,9 +70,10 @@ impl Node {
         self.status.conditions.iter().any(|condition| condition.is("Ready"))
     }
 
-    /// Whether its kubelet has stopped reporting.
+    /// Whether the node's kubelet has stopped reporting.
     pub fn is_unreachable(&self) -> bool {
-        self.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "Unknown")
+        let mut conditions = self.status.conditions.iter();
+        conditions.any(|condition| condition.r#type == "Ready" && condition.status == "Unknown")
     }
 
     pub fn is_out_of_service(&self) -> bool {
@@ -77,7 +84,8 @@ impl Node {
     pub fn assume_in_service(&mut self) {
         self.spec.unschedulable = false;
         self.spec.taints.retain(|taint| !taint.follows_availability());
-        let ready = Condition { r#type: "Ready".into(), status: "True".into(), ..<_>::default() };
+        let ready =
+            Condition { r#type: "Ready".into(), status: "True".into(), ..Condition::default() };
         self.status.conditions = vec![ready];
     }
 
@@ -93,6 +101,7 @@ impl Node {
 }
 
 impl Toleration {
+    /// Whether the toleration's operator and value match a taint's value.
     fn accepts(&self, value: &str) -> bool {
         let numbers = || Some((value.parse::<i64>().ok()?, self.value.parse::<i64>().ok()?));
         match self.operator.as_str() {

@@ -1,4 +1,4 @@
-//! PodDisruptionBudgets.
+//! PodDisruptionBudgets as the API has them. `drain::pdb` does their arithmetic.
 
 use std::collections::BTreeMap;
 
@@ -8,15 +8,17 @@ use serde::Deserialize;
 use super::{Condition, Pod};
 use crate::k8s::{Meta, ObjectRef, Selector, Str};
 
+/// A PodDisruptionBudget.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Pdb {
     pub metadata: Meta,
     pub spec: PdbSpec,
-    /// A manifest has none.
+    /// `None` in a manifest.
     pub status: Option<ReportedStatus>,
 }
 
+/// The pods that a PDB selects, and how many of them must stay available.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PdbSpec {
@@ -27,6 +29,7 @@ pub struct PdbSpec {
     pub unhealthy_pod_eviction_policy: Str,
 }
 
+/// The status that the disruption controller last wrote for a PDB.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ReportedStatus {
@@ -35,7 +38,7 @@ pub struct ReportedStatus {
     pub current_healthy: i32,
     pub desired_healthy: i32,
     pub expected_pods: i32,
-    /// The pods that have been given a place, and when. None of them counts as healthy.
+    /// The pods whose eviction has been granted, and when. None of them counts as healthy.
     pub disrupted_pods: BTreeMap<Str, Option<Timestamp>>,
     pub conditions: Vec<Condition>,
 }
@@ -66,7 +69,7 @@ impl Pdb {
             && self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
     }
 
-    /// Whether the pod has been given a place in this PDB.
+    /// Whether the PDB's status has granted the pod's eviction, in `disruptedPods`.
     pub fn lists_as_disrupted(&self, pod: &Pod) -> bool {
         self.status.as_ref().is_some_and(|status| status.disrupted_pods.contains_key(&pod.name))
     }

@@ -11,6 +11,8 @@ use serde::Deserialize;
 use super::{INDEX_FAILURES, MIRROR, NotReady, PodSpec, Spec, WirePodStatus};
 use crate::k8s::{Meta, ObjectRef, OwnerReference, Str, StringMap};
 
+/// A pod. Its labels, annotations, controller and spec are shared with the pods that have equal
+/// ones.
 #[derive(Clone, Debug)]
 pub struct Pod {
     pub namespace: Str,
@@ -18,7 +20,7 @@ pub struct Pod {
     pub uid: Str,
     pub resource_version: Str,
     pub labels: Arc<StringMap>,
-    /// Only those that bear on a drain.
+    /// Only the annotations that bear on a drain.
     pub annotations: Arc<StringMap>,
     pub controller: Option<Arc<OwnerReference>>,
     pub finalizers: Box<[Str]>,
@@ -26,16 +28,18 @@ pub struct Pod {
     pub deletion: Option<Timestamp>,
     /// Empty until the pod is scheduled.
     pub node: Str,
-    /// Without `node_name`, so that replicas share it.
+    /// The spec without `node_name`, so that replicas can share one.
     pub spec: Arc<PodSpec>,
     pub phase: Phase,
     pub started: Option<Timestamp>,
     pub ready_since: Option<Timestamp>,
     pub not_ready: Option<Box<NotReady>>,
-    /// The node on which the scheduler keeps room for it, while it waits for pods that it preempted.
+    /// The node on which the scheduler keeps room for this pod until the pods it preempted are
+    /// gone.
     pub nominated_node: Option<Box<Str>>,
 }
 
+/// A pod's `status.phase`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Phase {
     Pending,
@@ -72,7 +76,7 @@ pub struct Interner {
 pub struct Pods {
     all: Vec<Pod>,
     by_node: FxHashMap<Str, Vec<usize>>,
-    /// By namespace and claim.
+    /// The positions of the pods that mount each claim, by namespace and claim name.
     by_claim: OnceLock<FxHashMap<(Str, Str), Vec<usize>>>,
 }
 
@@ -82,6 +86,7 @@ pub const LIMIT_RANGER: &str = "kubernetes.io/limit-ranger";
 /// Marks a pod that serves only its own node, although no DaemonSet controls it.
 pub const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 
+/// The prefixes of the annotations that bear on a drain. A pod keeps no other.
 const KEPT_ANNOTATIONS: [&str; 9] = [
     LIMIT_RANGER,
     INDEX_FAILURES,
@@ -99,17 +104,17 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
-    /// Neither finished nor terminating.
+    /// Whether the pod is neither finished nor terminating.
     pub fn is_active(&self) -> bool {
         self.deletion.is_none() && !self.is_finished()
     }
 
-    /// Active and Ready.
+    /// Whether the pod is active and Ready.
     pub fn is_ready(&self) -> bool {
         self.is_active() && self.ready_since.is_some()
     }
 
-    /// Whether its containers stay down once they have ended well.
+    /// Whether the pod's containers stay down once they have succeeded.
     pub fn can_finish(&self) -> bool {
         ["Never", "OnFailure"].contains(&self.spec.restart_policy.as_str())
     }
@@ -118,19 +123,22 @@ impl Pod {
         ObjectRef::new("Pod", &self.namespace, &self.name)
     }
 
-    /// `NS/NAME`.
+    /// `NAMESPACE/NAME`.
     pub fn key(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
 }
 
 /// The ReplicaSet that is about to adopt a pod whose surge has just been rolled back.
-fn adopter(pod: &Meta) -> Option<&OwnerReference> {
+fn adopting_replica_set(pod: &Meta) -> Option<&OwnerReference> {
     let hash = pod.labels.get("pod-template-hash")?;
     let mut owners = pod.owner_references.iter();
-    owners.find(|it| it.kind == "ReplicaSet" && it.group() == "apps" && it.name.ends_with(hash))
+    owners.find(|owner| {
+        owner.kind == "ReplicaSet" && owner.group() == "apps" && owner.name.ends_with(hash)
+    })
 }
 
+/// Returns the pool's copy of a value, and adds the value if the pool has none.
 fn share<T: Hash + Eq>(pool: &mut FxHashSet<Arc<T>>, value: T) -> Arc<T> {
     pool.get(&value).cloned().unwrap_or_else(|| {
         let shared = Arc::new(value);
@@ -140,12 +148,15 @@ fn share<T: Hash + Eq>(pool: &mut FxHashSet<Arc<T>>, value: T) -> Arc<T> {
 }
 
 impl Interner {
+    /// Narrows a pod as the API writes it.
     pub fn pod(&mut self, wire: WirePod) -> Pod {
         let WirePod { metadata, spec: Spec(mut spec), status } = wire;
         status.apply_resize(&mut spec);
         let mappings = &status.extended_resource_claim_status.request_mappings;
         self.dra_resources.extend(mappings.iter().map(|mapping| mapping.resource_name.clone()));
-        let kept = (metadata.annotations.iter())
+        let kept_annotations = metadata
+            .annotations
+            .iter()
             .filter(|(key, _)| KEPT_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix)))
             .map(|(key, value)| (key.clone(), value.clone()));
         // A manifest has no UID, and the rules tell pods apart by it.
@@ -156,9 +167,9 @@ impl Interner {
         Pod {
             controller: metadata
                 .controller()
-                .or(adopter(&metadata))
+                .or(adopting_replica_set(&metadata))
                 .map(|owner| share(&mut self.owners, owner.clone())),
-            annotations: share(&mut self.maps, kept.collect()),
+            annotations: share(&mut self.maps, kept_annotations.collect()),
             labels: share(&mut self.maps, metadata.labels),
             namespace: self.name(metadata.namespace),
             name: metadata.name,
@@ -173,7 +184,7 @@ impl Interner {
             ready_since: status.ready_since(),
             not_ready: status.not_ready(metadata.creation_timestamp).map(Box::new),
             nominated_node: Some(status.nominated_node_name)
-                .filter(|it| !it.is_empty())
+                .filter(|node| !node.is_empty())
                 .map(Box::new),
         }
     }
@@ -192,7 +203,9 @@ impl Interner {
 
 impl Pods {
     pub fn new(mut all: Vec<Pod>) -> Self {
-        all.sort_unstable_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        all.sort_unstable_by(|left, right| {
+            (&left.namespace, &left.name).cmp(&(&right.namespace, &right.name))
+        });
         let mut by_node: FxHashMap<Str, Vec<usize>> = FxHashMap::default();
         for (index, pod) in all.iter().enumerate() {
             by_node.entry(pod.node.clone()).or_default().push(index);
@@ -200,7 +213,7 @@ impl Pods {
         Self { all, by_node, by_claim: OnceLock::new() }
     }
 
-    /// With those of `more` that it lacks.
+    /// Adds each pod of `more` whose namespace and name are not there yet.
     pub fn with(self, mut more: Vec<Pod>) -> Self {
         more.retain(|new| {
             self.within(&new.namespace).binary_search_by(|pod| pod.name.cmp(&new.name)).is_err()
@@ -212,6 +225,7 @@ impl Pods {
         &self.all
     }
 
+    /// The pods on a node, or with an empty name, the pods that are not scheduled.
     pub fn on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
         self.by_node.get(node).into_iter().flatten().map(|index| &self.all[*index])
     }
@@ -222,20 +236,25 @@ impl Pods {
         namespace: &Str,
         claim: &Str,
     ) -> impl Iterator<Item = &Pod> + use<'_> {
-        let by_claim = self.by_claim.get_or_init(|| {
-            let mut by_claim: FxHashMap<(Str, Str), Vec<usize>> = FxHashMap::default();
-            let pods = self.all.iter().enumerate();
-            for (index, pod) in pods.filter(|(_, pod)| !pod.node.is_empty() && !pod.is_finished()) {
-                for claim in pod.spec.claims() {
-                    by_claim.entry((pod.namespace.clone(), claim.clone())).or_default().push(index);
-                }
-            }
-            by_claim
-        });
+        let by_claim = self.by_claim.get_or_init(|| self.index_by_claim());
         let users = by_claim.get(&(namespace.clone(), claim.clone()));
         users.into_iter().flatten().map(|index| &self.all[*index])
     }
 
+    fn index_by_claim(&self) -> FxHashMap<(Str, Str), Vec<usize>> {
+        let mut by_claim: FxHashMap<(Str, Str), Vec<usize>> = FxHashMap::default();
+        for (index, pod) in self.all.iter().enumerate() {
+            if pod.node.is_empty() || pod.is_finished() {
+                continue;
+            }
+            for claim in pod.spec.claims() {
+                by_claim.entry((pod.namespace.clone(), claim.clone())).or_default().push(index);
+            }
+        }
+        by_claim
+    }
+
+    /// The pods of a namespace, in order of name.
     pub fn within(&self, namespace: &str) -> &[Pod] {
         let start = self.all.partition_point(|pod| pod.namespace.as_str() < namespace);
         let end = self.all.partition_point(|pod| pod.namespace.as_str() <= namespace);

@@ -9,15 +9,18 @@ use serde::{Deserialize, Serialize};
 use super::Pod;
 use crate::k8s::{Meta, ObjectRef, Str, StringMap};
 
+/// The annotation that holds a [`NodeRecord`].
 pub const ON_NODE: &str = "kubectl-safeops/drain";
+/// The annotation that holds a [`Detached`] record.
 pub const ON_POD: &str = "kubectl-safeops/detached";
-/// A roll's record, which a drain only mentions.
+/// The annotation that holds a roll's record. A drain only reports that a node has one.
 pub const OF_ROLL: &str = "kubectl-safeops/roll";
 /// The label by which a Deployment's ReplicaSet holds its pods.
 pub const HASH: &str = "pod-template-hash";
 /// The reason in the `Ready` condition of a pod that a drain has marked not ready.
 pub const WITHDRAWN: &str = "SafeopsDrain";
 
+/// A value that is stored in an annotation, as JSON with a version.
 pub trait Record: Serialize + DeserializeOwned {
     /// The newest version that this release reads.
     const NEWEST: u64;
@@ -41,6 +44,7 @@ impl Record for NodeRecord {
     }
 }
 
+/// What a drain has done to a node, and what the drain still waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeRecord {
@@ -54,7 +58,7 @@ pub struct NodeRecord {
     pub volumes: Vec<Str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub acknowledged: Option<Acknowledged>,
-    /// The node's out-of-service taint is ours.
+    /// Whether a drain added the node's out-of-service taint.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub out_of_service: bool,
     /// The text of `--reason`.
@@ -62,18 +66,20 @@ pub struct NodeRecord {
     pub reason: Option<Str>,
 }
 
-/// A run's word that it has seen other drains of the same workloads, and counts on none of their pods.
+/// A run's statement that it has seen other drains of the same workloads, and counts on none of
+/// their pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Acknowledged {
     /// The nodes of those drains.
     pub nodes: BTreeSet<Str>,
-    /// Their runs. It says nothing to a later run on one of those nodes.
+    /// The runs of those drains. The statement does not cover a later run on one of the nodes.
     #[serde(default)]
     pub runs: BTreeSet<Str>,
-    /// The UIDs of its own ready pods whose eviction it had not begun by then.
+    /// The UIDs of this run's ready pods whose eviction had not begun at the time of the statement.
     pub pods: BTreeSet<Str>,
 }
 
+/// Whether a drain cordoned the node, or found the node cordoned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cordon {
@@ -87,7 +93,7 @@ pub struct Awaited {
     pub kind: Str,
     pub namespace: Str,
     pub name: Str,
-    /// Its ready pods before the drain.
+    /// The workload's ready pods before the drain.
     pub ready: usize,
     /// How many must be ready again: fewer where replacements have no room.
     pub goal: usize,
@@ -104,12 +110,14 @@ pub struct Detached {
     pub ready: usize,
 }
 
+/// The name and UID of an object in the pod's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub name: Str,
     pub uid: Str,
 }
 
+/// An annotation whose record this release cannot read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the annotation {key} on {object} {flaw}")]
 pub struct Unreadable {
@@ -118,6 +126,7 @@ pub struct Unreadable {
     pub flaw: Flaw,
 }
 
+/// Why a record cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Flaw {
     #[error("has version {0}, from a newer release")]
@@ -133,6 +142,7 @@ struct Versioned<T> {
     record: T,
 }
 
+/// The text of a record's annotation.
 pub fn write(record: &impl Record) -> String {
     serde_json::json!(Versioned { version: record.version(), record }).to_string()
 }
@@ -148,6 +158,8 @@ fn parse<T: Record>(text: &str) -> Result<T, Flaw> {
     }
 }
 
+/// Reads the record in the annotation `key`, if there is one. `object` names its holder in an
+/// error.
 pub fn read<T: Record>(
     annotations: &StringMap,
     key: &'static str,
@@ -158,7 +170,7 @@ pub fn read<T: Record>(
 }
 
 impl NodeRecord {
-    /// One that awaits nothing.
+    /// A record that awaits nothing.
     pub fn new(cordon: Cordon, run: Str) -> Self {
         Self {
             cordon,
@@ -183,7 +195,8 @@ impl Detached {
 }
 
 impl Pod {
-    /// The record of a surge. A run refuses unreadable ones before it starts.
+    /// The record of the pod's surge, if it has a readable one. A run refuses to start while a
+    /// record is unreadable.
     pub fn detached(&self) -> Option<Detached> {
         Detached::on(self).ok().flatten()
     }
@@ -223,7 +236,8 @@ mod tests {
     #[test]
     fn a_mangled_record_is_refused_or_survives_a_round_trip() {
         let mut random = fastrand::Rng::with_seed(4);
-        let (mut opened, mut refused) = (0, 0);
+        let mut opened = 0;
+        let mut refused = 0;
         for _ in 0..20_000 {
             let mut bytes = NODE_V1.as_bytes().to_vec();
             for _ in 0..random.usize(1..4) {

@@ -7,24 +7,24 @@ use crate::report::Change;
 /// What a workload's replicas are to each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Replication {
-    /// They are interchangeable, and two already run at once, at least in each rollout.
+    /// The replicas are interchangeable, and two already run at once, at least in each rollout.
     Stateless,
-    /// They work only while a majority is ready.
+    /// The replicas work only while a majority is ready.
     Quorum,
-    /// A second one might not start, or might split the data.
+    /// A second replica might not start, or might split the data.
     Unknown,
 }
 
 /// The field that holds a workload's fewest replicas, where a fix may raise it.
 #[derive(Clone, Debug)]
 pub struct ReplicaField {
-    /// An empty change of its object.
+    /// A change, with no edits yet, of the object that has the field.
     pub change: Change,
     pub path: FieldPath,
 }
 
 impl Software {
-    /// Whether its members elect by majority, at least in its usual set-up.
+    /// Whether the software elects by majority, at least in its usual set-up.
     pub fn may_need_quorum(self) -> bool {
         matches!(self, Self::Etcd | Self::ZooKeeper | Self::OtherQuorum)
     }
@@ -37,11 +37,13 @@ impl Workload {
             || spec.host_network
             || spec.volumes.iter().any(|volume| volume.host_path.is_some())
             || spec.containers.iter().any(|container| !container.ports.is_empty());
-        let elects = spec.software.is_some_and(Software::may_need_quorum);
+        let may_need_quorum = spec.software.is_some_and(Software::may_need_quorum);
         match &self.detail {
-            KindFields::StatefulSet { .. } if elects => Replication::Quorum,
+            KindFields::StatefulSet { .. } if may_need_quorum => Replication::Quorum,
             // A member needs a lasting name, so a Deployment can only be one member.
-            KindFields::Deployment(_) if elects && self.replicas == 1 => Replication::Quorum,
+            KindFields::Deployment(_) if may_need_quorum && self.replicas == 1 => {
+                Replication::Quorum
+            }
             KindFields::Deployment(Rollout::Settled | Rollout::InProgress)
                 if !uses_node && spec.claims().next().is_none() && spec.software.is_none() =>
             {
@@ -51,8 +53,11 @@ impl Workload {
         }
     }
 
-    /// None where an operator would set it back.
+    /// The field `spec.replicas`, unless an operator owns the workload and would undo a change.
     pub fn replica_field(&self) -> Option<Box<ReplicaField>> {
+        if self.owner.is_some() {
+            return None;
+        }
         let metadata = Meta {
             namespace: self.namespace.clone(),
             name: self.name.clone(),
@@ -60,21 +65,19 @@ impl Workload {
             ..Default::default()
         };
         let change = Change::new(self.controller.kind(), &metadata);
-        self.owner
-            .is_none()
-            .then(|| Box::new(ReplicaField { change, path: FieldPath::of("spec.replicas") }))
+        Some(Box::new(ReplicaField { change, path: FieldPath::of("spec.replicas") }))
     }
 }
 
 impl Hpa {
-    /// None where its maximum leaves no room, or an operator would set it back.
+    /// The field `spec.minReplicas`, unless that is at the maximum or an operator would undo a
+    /// change.
     pub fn replica_field(&self) -> Option<Box<ReplicaField>> {
-        let has_room = self.spec.max_replicas > self.spec.min_replicas.unwrap_or(1);
-        (has_room && self.metadata.controller().is_none()).then(|| {
-            Box::new(ReplicaField {
-                change: Change::new(&Kind::HPA, &self.metadata),
-                path: FieldPath::of("spec.minReplicas"),
-            })
-        })
+        let is_at_maximum = self.spec.min_replicas.unwrap_or(1) >= self.spec.max_replicas;
+        if is_at_maximum || self.metadata.controller().is_some() {
+            return None;
+        }
+        let change = Change::new(&Kind::HPA, &self.metadata);
+        Some(Box::new(ReplicaField { change, path: FieldPath::of("spec.minReplicas") }))
     }
 }

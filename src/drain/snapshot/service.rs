@@ -1,15 +1,17 @@
-//! Services.
+//! Services, and how each routes requests to its pods.
 
 use crate::k8s::{Meta, Selector, Str, StringMap};
 
 objects! {
+    /// A Service.
     pub struct Service {
         pub metadata: Meta,
         pub spec: ServiceSpec,
     }
 
+    /// The pods that a Service selects, and how requests reach them.
     pub struct ServiceSpec {
-        /// Empty selects no pod.
+        /// An empty selector selects no pod.
         pub selector: StringMap,
         pub r#type: Str,
         #[serde(rename = "clusterIP")]

@@ -6,26 +6,31 @@ use super::{CsiVolume, NodeAffinity, StorageClass};
 use crate::k8s::{Meta, Str};
 
 objects! {
+    /// A PersistentVolumeClaim.
     pub struct Pvc {
         pub metadata: Meta,
         pub spec: ClaimSpec,
     }
 
+    /// The volume that a claim is bound to, and how the claim may be mounted.
     pub struct ClaimSpec {
         pub volume_name: Str,
         pub access_modes: Vec<Str>,
     }
 
+    /// A PersistentVolume.
     pub struct Volume {
         pub metadata: Meta,
         pub spec: VolumeSpec,
         pub status: VolumeStatus,
     }
 
+    /// Whether a PersistentVolume is available, bound or released.
     pub struct VolumeStatus {
         pub phase: Str,
     }
 
+    /// Where a PersistentVolume's data is, and which nodes reach the data.
     pub struct VolumeSpec {
         pub node_affinity: NodeAffinity,
         pub storage_class_name: Str,
@@ -45,15 +50,18 @@ objects! {
         id: Str,
     }
 
+    /// A CSINode: the CSI drivers of the node with the same name.
     pub struct CsiNode {
         pub metadata: Meta,
         pub spec: CsiNodeSpec,
     }
 
+    /// The drivers that have registered on a node.
     pub struct CsiNodeSpec {
         pub drivers: Vec<CsiDriver>,
     }
 
+    /// One CSI driver on one node.
     pub struct CsiDriver {
         pub name: Str,
         allocatable: AttachLimit,
@@ -63,16 +71,19 @@ objects! {
         count: Option<usize>,
     }
 
+    /// A VolumeAttachment.
     pub struct Attachment {
         pub metadata: Meta,
         pub spec: AttachmentSpec,
     }
 
+    /// A volume, and the node that the volume is attached to.
     pub struct AttachmentSpec {
         pub node_name: Str,
         pub source: AttachmentSource,
     }
 
+    /// The PersistentVolume of a VolumeAttachment.
     pub struct AttachmentSource {
         pub persistent_volume_name: Str,
     }
@@ -80,36 +91,41 @@ objects! {
 
 type InTreeSource = fn(&VolumeSpec) -> &Option<Box<InTreeDisk>>;
 
-/// In-tree plugins whose volumes a CSI driver now serves: the provisioner, the driver, the field.
+/// The in-tree plugins whose volumes a CSI driver now serves. Each row has the plugin's
+/// provisioner, the driver, and the plugin's field in a PersistentVolume.
 const MIGRATED: [(&str, &str, InTreeSource); 6] = [
-    ("kubernetes.io/aws-ebs", "ebs.csi.aws.com", |it| &it.aws_elastic_block_store),
-    ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", |it| &it.gce_persistent_disk),
-    ("kubernetes.io/azure-disk", "disk.csi.azure.com", |it| &it.azure_disk),
-    ("kubernetes.io/cinder", "cinder.csi.openstack.org", |it| &it.cinder),
-    ("kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com", |it| &it.vsphere_volume),
-    ("kubernetes.io/portworx-volume", "pxd.portworx.com", |it| &it.portworx_volume),
+    ("kubernetes.io/aws-ebs", "ebs.csi.aws.com", |spec| &spec.aws_elastic_block_store),
+    ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", |spec| &spec.gce_persistent_disk),
+    ("kubernetes.io/azure-disk", "disk.csi.azure.com", |spec| &spec.azure_disk),
+    ("kubernetes.io/cinder", "cinder.csi.openstack.org", |spec| &spec.cinder),
+    ("kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com", |spec| &spec.vsphere_volume),
+    ("kubernetes.io/portworx-volume", "pxd.portworx.com", |spec| &spec.portworx_volume),
 ];
 
 impl Pvc {
-    /// Whether pods on two nodes can use it at once.
+    /// Whether pods on two nodes can use the claim at once.
     pub fn is_shared(&self) -> bool {
         self.spec.access_modes.iter().any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany")
     }
 }
 
 impl Volume {
-    /// The CSI driver that serves it, and its handle there.
+    /// The CSI driver that serves the volume, and the volume's handle.
     pub fn csi_source(&self) -> Option<(&str, &str)> {
-        let csi = self.spec.csi.as_ref().map(|csi| (&*csi.driver, &*csi.volume_handle));
-        csi.or_else(|| {
-            let mut plugins = MIGRATED.iter();
-            plugins.find_map(|(_, driver, field)| Some((*driver, &*field(&self.spec).as_ref()?.id)))
-        })
+        if let Some(csi) = &self.spec.csi {
+            return Some((&csi.driver, &csi.volume_handle));
+        }
+        for (_, driver, field) in MIGRATED {
+            if let Some(disk) = field(&self.spec) {
+                return Some((driver, &disk.id));
+            }
+        }
+        None
     }
 }
 
 impl StorageClass {
-    /// The CSI driver of its volumes, if they have one.
+    /// The CSI driver of the class's volumes, or else the name of its provisioner.
     pub fn driver(&self) -> &str {
         let migrated = MIGRATED.iter().find(|(provisioner, ..)| self.provisioner == *provisioner);
         migrated.map_or(&self.provisioner, |(_, driver, _)| driver)
@@ -123,7 +139,7 @@ impl CsiNode {
 }
 
 impl CsiDriver {
-    /// The most volumes that it attaches to the node.
+    /// The most volumes that the driver attaches to the node.
     pub fn limit(&self) -> Option<usize> {
         self.allocatable.count
     }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -13,6 +12,7 @@ use super::{
 use crate::cluster::Gap;
 use crate::k8s::{FieldPath, ObjectRef, OwnerReference, Str, StringMap};
 
+/// The workloads and PDBs that a cluster or a set of manifests declares.
 pub struct Templates {
     pub all: BTreeMap<ObjectRef, Template>,
     /// The controller of each ReplicaSet, ReplicationController and Job that has one.
@@ -24,18 +24,20 @@ pub struct Templates {
     pub gaps: Vec<Gap>,
 }
 
+/// One workload as it is declared.
 pub struct Template {
     pub object: ObjectRef,
-    /// Of its pods.
+    /// The labels of the workload's pods.
     pub labels: Arc<StringMap>,
-    /// It says what will be, and not what is.
+    /// Whether the workload comes from a manifest, and so is a proposal and not what runs now.
     pub is_manifest: bool,
-    /// Its own `spec.replicas`.
+    /// The workload's own `spec.replicas`, whatever an autoscaler's minimum is.
     pub stated: u32,
     pub scale: Scale,
     pub replication: Replication,
 }
 
+/// How many pods a workload runs.
 pub enum Scale {
     Replicas(Replicas),
     EachNode,
@@ -49,7 +51,7 @@ pub struct Replicas {
     pub object: ObjectRef,
     pub field: FieldPath,
     pub is_manifest: bool,
-    /// None where no fix may raise the count.
+    /// The field that a fix may change to raise the count, if there is one.
     pub raisable: Option<Box<ReplicaField>>,
 }
 
@@ -61,14 +63,15 @@ impl Template {
         }
     }
 
-    /// An autoscaler leaves alone a workload that is scaled to zero.
-    pub fn autoscale(&mut self, least: Replicas) {
-        if matches!(self.scale, Scale::Unknown) || self.replicas().is_some_and(|it| it.count > 0) {
-            self.scale = Scale::Replicas(least);
+    /// Takes an autoscaler's minimum as the count. An autoscaler leaves a workload at zero alone.
+    pub fn autoscale(&mut self, minimum: Replicas) {
+        let has_replicas = self.replicas().is_some_and(|replicas| replicas.count > 0);
+        if has_replicas || matches!(self.scale, Scale::Unknown) {
+            self.scale = Scale::Replicas(minimum);
         }
     }
 
-    /// Unique within its namespace.
+    /// `KIND/NAME`, which is unique within a namespace.
     fn key(&self) -> Str {
         format!("{}/{}", self.object.kind, self.object.name).into()
     }
@@ -107,17 +110,18 @@ impl Templates {
         let blank_pod = interner.pod(WirePod::default());
         let blank_set =
             Workload::new(Controller::ReplicaSet, WireWorkload::default(), &mut interner);
-        let (mut pods, mut sets) = (Vec::from_iter(bare.cloned()), Listing::new(Ok(())));
+        let mut pods: Vec<Pod> = bare.cloned().collect();
+        let mut replica_sets = Listing::empty();
         for template in self.all.values() {
-            let (key, namespace) =
-                (template.key(), template.object.namespace.clone().unwrap_or_default());
+            let key = template.key();
+            let namespace = template.object.namespace.clone().unwrap_or_default();
             let controller = match &template.scale {
                 Scale::EachNode => Controller::DaemonSet,
                 Scale::Replicas(Replicas { count: replicas @ 1.., .. }) => {
                     let template_labels = template.labels.clone();
                     let set =
                         Workload { replicas: *replicas, template_labels, ..blank_set.clone() };
-                    sets.insert(namespace.clone(), key.clone(), set);
+                    replica_sets.insert(namespace.clone(), key.clone(), set);
                     Controller::ReplicaSet
                 }
                 _ => continue,
@@ -137,51 +141,14 @@ impl Templates {
                 ..blank_pod.clone()
             });
         }
-        let mut pdbs = Listing::new(Ok(()));
+        let mut pdbs = Listing::empty();
         for pdb in &self.pdbs {
-            let (namespace, name) = (pdb.metadata.namespace.clone(), pdb.metadata.name.clone());
-            // Its status is about the pods that run now.
-            pdbs.insert(namespace, name, Pdb { status: None, ..pdb.clone() });
+            // A PDB's status counts the pods that run now, and not the declared ones.
+            let without_status = Pdb { status: None, ..pdb.clone() };
+            pdbs.insert(pdb.metadata.namespace.clone(), pdb.metadata.name.clone(), without_status);
         }
-        let built_in = [(Controller::ReplicaSet, sets)].into();
+        let built_in = [(Controller::ReplicaSet, replica_sets)].into();
         let workloads = Workloads { built_in, ..Workloads::default() };
-        Snapshot { pods: Pods::new(pods), pdbs, workloads, ..empty() }
-    }
-}
-
-fn empty() -> Snapshot {
-    fn none<T>() -> Listing<T> {
-        Listing::new(Ok(()))
-    }
-    let now = Timestamp::now();
-    Snapshot {
-        now,
-        taken: now,
-        nodes: Vec::new(),
-        other_nodes: Ok(()),
-        pods: Pods::default(),
-        namespaces: none(),
-        workloads: Workloads::default(),
-        pdbs: none(),
-        claims: none(),
-        volumes: none(),
-        csi_nodes: none(),
-        services: none(),
-        network_policies: none(),
-        quotas: none(),
-        limit_ranges: none(),
-        hpas: none(),
-        virtual_machines: none(),
-        priority_classes: none(),
-        runtime_classes: none(),
-        storage_classes: none(),
-        dra_resources: Default::default(),
-        webhooks: Ok(Vec::new()),
-        names: BTreeMap::new(),
-        config_map_keys: none(),
-        service_accounts: none(),
-        longhorn: BTreeMap::new(),
-        node_autoscaler: None,
-        proxy_sync_period: Default::default(),
+        Snapshot { pods: Pods::new(pods), pdbs, workloads, ..Snapshot::empty() }
     }
 }

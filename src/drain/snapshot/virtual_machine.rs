@@ -5,6 +5,7 @@ use crate::cluster::Gap;
 use crate::k8s::{Kind, Meta, OwnerReference, Scope, Str};
 
 objects! {
+    /// A running virtual machine of KubeVirt.
     pub struct VirtualMachineInstance {
         pub metadata: Meta,
         spec: InstanceSpec,
@@ -21,12 +22,13 @@ objects! {
     }
 }
 
+/// What becomes of a virtual machine when the eviction of its launcher pod is requested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnEviction {
-    /// KubeVirt migrates it, or leaves that to another controller.
+    /// KubeVirt migrates the machine, or leaves that to another controller.
     Moves,
     ShutsDown,
-    /// It must migrate, and cannot.
+    /// The eviction is denied, since the machine must migrate and cannot.
     Denied,
 }
 
@@ -39,16 +41,17 @@ impl VirtualMachineInstance {
         Scope::Namespaced,
     );
 
-    /// The pod's controller, if that is of this kind.
+    /// The pod's controller, if that is a VirtualMachineInstance.
     pub fn owner_of(pod: &Pod) -> Option<&OwnerReference> {
         let owner = pod.controller.as_deref();
-        owner.filter(|it| it.kind == Self::KIND.name && it.group() == Self::KIND.group)
+        owner.filter(|owner| owner.kind == Self::KIND.name && owner.group() == Self::KIND.group)
     }
 
-    /// The condition that says why it cannot migrate.
+    /// The condition that says why the machine cannot migrate.
     pub fn not_migratable(&self) -> Option<&Condition> {
         let mut conditions = self.status.conditions.iter();
-        conditions.find(|it| it.r#type == "LiveMigratable" && it.status == "False")
+        conditions
+            .find(|condition| condition.r#type == "LiveMigratable" && condition.status == "False")
     }
 
     pub fn on_eviction(&self) -> OnEviction {
@@ -64,6 +67,6 @@ impl Snapshot {
     /// The machine that the pod runs.
     pub fn virtual_machine(&self, pod: &Pod) -> Result<Option<&VirtualMachineInstance>, &Gap> {
         let owner = VirtualMachineInstance::owner_of(pod);
-        owner.map_or(Ok(None), |it| self.virtual_machines.get(&pod.namespace, &it.name))
+        owner.map_or(Ok(None), |owner| self.virtual_machines.get(&pod.namespace, &owner.name))
     }
 }

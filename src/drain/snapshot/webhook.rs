@@ -4,14 +4,16 @@ use super::MatchCondition;
 use crate::k8s::{Meta, Selector, Str, StringMap};
 
 objects! {
+    /// A MutatingWebhookConfiguration or a ValidatingWebhookConfiguration.
     pub struct WebhookConfiguration {
-        /// Set when it is gathered: the items of a list name no kind.
+        /// Gathering sets the kind, since the items of a list name none.
         #[serde(skip)]
         pub kind: Str,
         pub metadata: Meta,
         pub webhooks: Vec<Webhook>,
     }
 
+    /// One admission webhook.
     pub struct Webhook {
         pub name: Str,
         pub client_config: WebhookClient,
@@ -22,15 +24,18 @@ objects! {
         pub match_conditions: Vec<MatchCondition>,
     }
 
+    /// Where the API server sends a webhook's requests. A webhook with a URL has no Service.
     pub struct WebhookClient {
         pub service: Option<ServiceName>,
     }
 
+    /// The Service that answers a webhook.
     pub struct ServiceName {
         pub namespace: Str,
         pub name: Str,
     }
 
+    /// The operations and resources for which a webhook is called.
     pub struct WebhookRule {
         api_groups: Vec<Str>,
         api_versions: Vec<Str>,
@@ -52,13 +57,14 @@ pub enum PodRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interception {
     Certain,
-    /// It depends on match conditions, or on the labels of a namespace that could not be read.
+    /// The call depends on match conditions, or on the labels of a namespace that could not be
+    /// read.
     Possible,
     None,
 }
 
 impl Webhook {
-    /// Whether requests are refused while it cannot be reached.
+    /// Whether requests are refused while the webhook cannot be reached.
     pub fn fails_closed(&self) -> bool {
         self.failure_policy != "Ignore"
     }
@@ -67,7 +73,8 @@ impl Webhook {
         self.rules.iter().any(|rule| rule.matches(request))
     }
 
-    /// For a pod with these labels, in a namespace with these.
+    /// Whether the webhook is called for a request about a pod with these `labels`.
+    /// `namespace_labels` is `None` if the pod's namespace could not be read.
     pub fn intercepts(
         &self,
         request: PodRequest,
@@ -76,19 +83,27 @@ impl Webhook {
         labels: &StringMap,
     ) -> Interception {
         // The object of an eviction is the Eviction, which has no labels.
-        let none = StringMap::default();
-        let labels = if request == PodRequest::Evict { &none } else { labels };
-        let selector = &self.namespace_selector;
-        let in_namespace = (namespace_labels.map(|labels| selector.matches(labels)))
-            .or(selector.is_empty().then_some(true));
-        let selected = self.has_rule_for(request) && self.object_selector.matches(labels);
-        let conditions = self.match_conditions.iter().map(|it| it.holds_in(namespace));
-        let each = [Some(selected), in_namespace].into_iter().chain(conditions);
-        each.fold(Interception::Certain, |so_far, holds| match holds {
-            Some(true) => so_far,
-            Some(false) => Interception::None,
-            None => so_far.max(Interception::Possible),
-        })
+        let no_labels = StringMap::default();
+        let labels = if request == PodRequest::Evict { &no_labels } else { labels };
+        if !self.has_rule_for(request) || !self.object_selector.matches(labels) {
+            return Interception::None;
+        }
+        let selects_namespace = match namespace_labels {
+            Some(labels) => Some(self.namespace_selector.matches(labels)),
+            None if self.namespace_selector.is_empty() => Some(true),
+            None => None,
+        };
+        let conditions =
+            self.match_conditions.iter().map(|condition| condition.holds_in(namespace));
+        let mut interception = Interception::Certain;
+        for holds in conditions.chain([selects_namespace]) {
+            match holds {
+                Some(true) => {}
+                Some(false) => return Interception::None,
+                None => interception = Interception::Possible,
+            }
+        }
+        interception
     }
 }
 
@@ -99,17 +114,17 @@ impl WebhookRule {
             PodRequest::Evict => ("CREATE", "eviction"),
             PodRequest::Delete => ("DELETE", ""),
         };
-        let is = |item: &str, wanted: &str| item == wanted || item == "*";
-        let names = |list: &[Str], wanted| list.iter().any(|item| is(item, wanted));
+        let covers = |item: &str, wanted: &str| item == wanted || item == "*";
+        let lists = |list: &[Str], wanted| list.iter().any(|item| covers(item, wanted));
         // `pods/*` matches the pod itself too, but `*` matches no subresource.
         let names_resource = self.resources.iter().any(|item| {
-            let (resource, sub) = item.split_once('/').unwrap_or((item, ""));
-            is(resource, "pods") && is(sub, subresource)
+            let (resource, item_subresource) = item.split_once('/').unwrap_or((item, ""));
+            covers(resource, "pods") && covers(item_subresource, subresource)
         });
         self.scope != "Cluster"
-            && names(&self.api_groups, "")
-            && (self.api_versions.is_empty() || names(&self.api_versions, "v1"))
-            && names(&self.operations, operation)
+            && lists(&self.api_groups, "")
+            && (self.api_versions.is_empty() || lists(&self.api_versions, "v1"))
+            && lists(&self.operations, operation)
             && names_resource
     }
 }

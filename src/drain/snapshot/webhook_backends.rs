@@ -9,6 +9,7 @@ use crate::k8s::{Selector, Str};
 /// The Services behind admission webhooks.
 pub struct Backends<'a>(Vec<Backend<'a>>);
 
+/// One Service, with the webhooks that call it and the pods that answer.
 pub struct Backend<'a> {
     pub namespace: &'a Str,
     pub name: &'a Str,
@@ -31,30 +32,36 @@ impl<'a> Backends<'a> {
             }
         }
         let index = PodIndex::new(&cluster.pods);
-        let backend = |((namespace, name), webhooks): ((&'a Str, &'a Str), _)| {
+        let mut backends = Vec::new();
+        for ((namespace, name), webhooks) in by_service {
             let service = cluster.services.get(namespace, name);
             let mut pods = match service {
-                // Its endpoints are not pods that we can tell.
-                Ok(Some(service)) if service.spec.selector.is_empty() => return None,
-                Ok(Some(it)) => index.matching(Some(namespace), &Selector::from(&it.spec.selector)),
+                // Without a selector, something else writes the endpoints, so their pods are
+                // unknown.
+                Ok(Some(found)) if found.spec.selector.is_empty() => continue,
+                Ok(Some(found)) => {
+                    index.matching(Some(namespace), &Selector::from(&found.spec.selector))
+                }
                 Ok(None) | Err(_) => Vec::new(),
             };
             pods.retain(|pod| pod.is_active());
-            Some(Backend { namespace, name, service, webhooks, pods })
-        };
-        Self(by_service.into_iter().filter_map(backend).collect())
+            backends.push(Backend { namespace, name, service, webhooks, pods });
+        }
+        Self(backends)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Backend<'a>> {
         self.0.iter()
     }
 
+    /// Whether the Service of some webhook selects the pod.
     pub fn include(&self, pod: &Pod) -> bool {
         self.0.iter().any(|backend| backend.includes(pod))
     }
 }
 
 impl<'a> Backend<'a> {
+    /// Whether the Service selects the pod.
     pub fn includes(&self, pod: &Pod) -> bool {
         *self.namespace == pod.namespace
             && matches!(self.service, Ok(Some(service)) if service.selects(&pod.labels))
@@ -63,7 +70,7 @@ impl<'a> Backend<'a> {
     /// The pods that get the Service's requests.
     pub fn serving(&self) -> impl Iterator<Item = &'a Pod> {
         let unready_too =
-            matches!(self.service, Ok(Some(it)) if it.spec.publish_not_ready_addresses);
+            matches!(self.service, Ok(Some(service)) if service.spec.publish_not_ready_addresses);
         let serves =
             move |pod: &&Pod| pod.is_ready() || (unready_too && pod.phase == Phase::Running);
         self.pods.iter().copied().filter(serves)

@@ -10,6 +10,7 @@ use super::{IntOrPercent, Interner, Listing, PodSpec, Retries, Spec};
 use crate::cluster::{Gap, Known};
 use crate::k8s::{self, Kind, ObjectRef, OwnerReference, RolloutState, Selector, Str, StringMap};
 
+/// A built-in kind of controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Controller {
     Deployment,
@@ -20,6 +21,7 @@ pub enum Controller {
     Job,
 }
 
+/// One object of a built-in kind of controller.
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub controller: Controller,
@@ -53,7 +55,7 @@ pub enum KindFields {
 #[derive(Clone, Debug)]
 pub struct Revisions {
     pub current: Str,
-    /// That of its template.
+    /// The revision of the StatefulSet's template.
     pub update: Str,
     /// Pods with a lower ordinal are created at the current revision.
     pub first_updated: u32,
@@ -63,7 +65,8 @@ pub struct Revisions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rollout {
     Settled,
-    /// Settled, but its `maxUnavailable` lets a rollout stop every old pod before a new one is ready.
+    /// Settled, but its `maxUnavailable` lets a rollout stop every old pod before a new one is
+    /// ready.
     StopsFirst,
     Recreate,
     NoSurge,
@@ -71,14 +74,17 @@ pub enum Rollout {
     InProgress,
 }
 
+/// The controllers of the pods that a drain concerns.
 #[derive(Default)]
 pub struct Workloads {
     pub built_in: BTreeMap<Controller, Listing<Workload>>,
-    /// By UID, what `/scale` says of custom controllers of budgeted pods; `Ok(None)` where there is no such subresource.
+    /// The replicas of each custom controller whose pods have a PDB, by UID. `Ok(None)` means that
+    /// the controller has no `scale` subresource.
     pub custom_scales: FxHashMap<Str, Known<Option<u32>>>,
-    /// Whole templates for the dry runs, kept from the lists that spare a request for each.
+    /// Whole pod templates for the dry runs. Keeping them from the lists spares a request for each.
     pub templates: FxHashMap<(Controller, Str, Str), Value>,
-    /// The UIDs of the leaving pods that never restart and yet are servers: an operator replaces them.
+    /// The UIDs of the leaving pods that never restart and yet are servers: an operator replaces
+    /// them.
     pub servers: FxHashSet<Str>,
 }
 
@@ -117,19 +123,22 @@ impl Controller {
         &KINDS[self as usize]
     }
 
+    /// The built-in kind that an owner reference names, or `None` for a custom kind.
     pub fn of(owner: &OwnerReference) -> Option<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|own| own.kind().name == owner.kind && own.kind().group == owner.group())
+        Self::ALL.into_iter().find(|controller| {
+            controller.kind().name == owner.kind && controller.kind().group == owner.group()
+        })
     }
 }
 
 impl Workload {
     pub fn new(controller: Controller, wire: WireWorkload, interner: &mut Interner) -> Self {
-        let detail = wire.detail(controller);
+        let detail = wire.kind_fields(controller);
         let WireWorkload { metadata, mut spec, status } = wire;
-        let (replicas, min_ready_seconds) = (spec.replicas.unwrap_or(1), spec.min_ready_seconds);
-        let (selector, template) = (std::mem::take(&mut spec.selector), spec.into_template());
+        let replicas = spec.replicas.unwrap_or(1);
+        let min_ready_seconds = spec.min_ready_seconds;
+        let selector = std::mem::take(&mut spec.selector);
+        let template = spec.into_template();
         let mut conditions = status.iter().flat_map(|status| &status.conditions);
         Self {
             controller,
@@ -139,7 +148,8 @@ impl Workload {
             uid: metadata.uid,
             generation: metadata.generation,
             deleting: metadata.deletion_timestamp.is_some(),
-            past_deadline: conditions.any(|it| it.reason == "ProgressDeadlineExceeded"),
+            past_deadline: conditions
+                .any(|condition| condition.reason == "ProgressDeadlineExceeded"),
             replicas,
             min_ready_seconds,
             selector,
@@ -155,7 +165,7 @@ impl Workload {
 }
 
 impl WireWorkload {
-    fn detail(&self, controller: Controller) -> KindFields {
+    fn kind_fields(&self, controller: Controller) -> KindFields {
         let spec = &self.spec;
         match controller {
             Controller::Deployment => KindFields::Deployment(self.surge_rollout()),
@@ -174,9 +184,10 @@ impl WireWorkload {
     }
 
     fn revisions(&self) -> Revisions {
-        let (strategy, none) = (&self.spec.strategy, k8s::WorkloadStatus::default());
-        let status = self.status.as_ref().unwrap_or(&none);
-        let kept = match &strategy.rolling_update {
+        let strategy = &self.spec.strategy;
+        let no_status = k8s::WorkloadStatus::default();
+        let status = self.status.as_ref().unwrap_or(&no_status);
+        let pods_at_current = match &strategy.rolling_update {
             Some(rolling_update) => rolling_update.partition,
             None if strategy.r#type == "RollingUpdate" => status.current_replicas,
             None => 0,
@@ -184,21 +195,33 @@ impl WireWorkload {
         Revisions {
             current: status.current_revision.clone(),
             update: status.update_revision.clone(),
-            first_updated: self.spec.ordinals.start.saturating_add(kept),
+            first_updated: self.spec.ordinals.start.saturating_add(pods_at_current),
         }
     }
 
+    /// Whether a Deployment's strategy and status allow an extra pod now.
     fn surge_rollout(&self) -> Rollout {
-        let max_surge =
-            self.spec.strategy.rolling_update.as_ref().and_then(|it| it.max_surge.clone());
-        match max_surge.and_then(|it| IntOrPercent::try_from(it).ok()) {
-            _ if self.spec.strategy.r#type == "Recreate" => Rollout::Recreate,
-            Some(IntOrPercent::Count(0) | IntOrPercent::Percent(0)) => Rollout::NoSurge,
-            _ if self.spec.paused => Rollout::Paused,
-            _ if self.rollout() != RolloutState::Complete => Rollout::InProgress,
-            _ if self.max_unavailable() >= self.spec.replicas.unwrap_or(1) => Rollout::StopsFirst,
-            _ => Rollout::Settled,
+        if self.spec.strategy.r#type == "Recreate" {
+            Rollout::Recreate
+        } else if matches!(
+            self.max_surge(),
+            Some(IntOrPercent::Count(0) | IntOrPercent::Percent(0))
+        ) {
+            Rollout::NoSurge
+        } else if self.spec.paused {
+            Rollout::Paused
+        } else if self.rollout() != RolloutState::Complete {
+            Rollout::InProgress
+        } else if self.max_unavailable() >= self.spec.replicas.unwrap_or(1) {
+            Rollout::StopsFirst
+        } else {
+            Rollout::Settled
         }
+    }
+
+    fn max_surge(&self) -> Option<IntOrPercent> {
+        let rolling_update = self.spec.strategy.rolling_update.as_ref()?;
+        IntOrPercent::try_from(rolling_update.max_surge.clone()?).ok()
     }
 
     /// How many pods a Deployment's rollout may have unavailable. A percentage rounds down.
@@ -225,6 +248,7 @@ impl Workloads {
         ))
     }
 
+    /// Looks up the controller that an owner reference names.
     pub fn get(&self, namespace: &str, owner: &OwnerReference) -> Lookup<'_> {
         match Controller::of(owner) {
             Some(controller) => self.named(controller, namespace, &owner.name),

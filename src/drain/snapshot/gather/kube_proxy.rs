@@ -14,12 +14,12 @@ use crate::k8s::{Kind, Str, duration};
 use crate::manifest;
 
 const NAME: &str = "kube-proxy";
-/// The ConfigMaps in kube-system that kubeadm and EKS give it.
+/// The ConfigMaps in kube-system that configure kube-proxy under kubeadm and on EKS.
 const CONFIG_MAPS: [&str; 2] = ["kube-proxy", "kube-proxy-config"];
-/// Pods with the same labels are taken to have the same flags, and this many kinds are read.
+/// The most pods whose flags are read. Pods with the same labels are taken to have the same flags.
 const MOST_PODS: usize = 4;
 
-/// A flag may stand inside a shell script, as in the static pods of GKE.
+/// Matches the flag that sets the period, even inside a shell script, as in the static pods of GKE.
 static FLAG: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"--(?:iptables|ipvs)-min-sync-period[= ]+["']?([0-9a-zµ.]+)"#)
         .expect("the pattern is valid")

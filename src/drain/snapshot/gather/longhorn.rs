@@ -9,7 +9,8 @@ use crate::cluster::{self, Known, Source};
 use crate::drain::snapshot::{Longhorn, LonghornReplica, LonghornSetting, Pod};
 use crate::k8s::Str;
 
-/// For each namespace in which one of these pods is an instance manager.
+/// Reads the installation of Longhorn in each namespace where one of these pods is an instance
+/// manager.
 pub async fn read(
     source: &Source,
     pods: &[&Pod],

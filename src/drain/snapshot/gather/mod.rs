@@ -6,6 +6,7 @@ mod longhorn;
 mod node_autoscaler;
 mod nodes;
 mod pods;
+mod policies;
 mod reader;
 mod references;
 mod scale;
@@ -21,27 +22,28 @@ use jiff::Timestamp;
 use super::*;
 use crate::cluster::{self, Gap, Source};
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Selector, Str};
+use policies::Policies;
 use reader::Reader;
-use references::References;
+use references::{Referenced, References};
 pub use workloads::MOST_TEMPLATES;
 
+/// The nodes that a command is about.
 #[derive(Clone, Debug)]
 pub enum Targets {
     Named(Vec<Str>),
     Selected(Selector),
     /// Every node, each as if drained alone.
     Each,
-    /// The same for the nodes with these labels.
+    /// The nodes with these labels, each as if drained alone.
     EachSelected(Selector),
 }
 
 impl Targets {
+    /// Whether each node is judged as if it were drained alone.
     pub fn is_each(&self) -> bool {
         matches!(self, Self::Each | Self::EachSelected(_))
     }
-}
 
-impl Targets {
     /// The arguments that name the nodes.
     pub fn words(&self) -> Vec<String> {
         match self {
@@ -53,6 +55,7 @@ impl Targets {
     }
 }
 
+/// Why no snapshot could be made.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -70,17 +73,17 @@ pub enum Error {
 /// in one list, which bounds the number of requests.
 pub const FEW_NAMESPACES: usize = 4;
 
-/// The cluster, and the nodes to drain in the order of work.
+/// Reads the cluster. Returns the snapshot, and the nodes to drain in the order of work.
 pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec<Str>), Error> {
     let interner = RefCell::default();
     let (nodes, pods) =
         futures::join!(nodes::read(source, targets), pods::read(source, targets, &interner));
-    let (nodes, other_nodes) = nodes?;
+    let nodes::ReadNodes { nodes, other_nodes } = nodes?;
     let mut pods = Pods::new(pods::without_withdrawals(pods?, &nodes));
     let picked = nodes::pick(&nodes, targets)?;
     let reader = Reader::of(source, picked.iter().flat_map(|node| pods.on(node)));
     let (pdbs, namespaces, webhooks, node_autoscaler) = try_join!(
-        reader.whole(Kind::PDB, |it: &Pdb| &it.metadata),
+        reader.whole(Kind::PDB, |pdb: &Pdb| &pdb.metadata),
         reader.metadata(Kind::NAMESPACE, |metadata| PartialObjectMeta { metadata }),
         webhooks::read(source),
         node_autoscaler::detect(source, &nodes),
@@ -94,43 +97,21 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
     let mut replaced = on_targets.clone();
     replaced.retain(|pod| !pod.is_finished() && !pod.stays_on_node());
     let references = References::new(source, &replaced, &workloads);
-    let admitted = references.reader(|_| true);
-    let mut served = Reader::of(source, on_targets.iter().copied());
-    served.namespaces.extend(webhooks.iter().flat_map(|all| webhooks::backend_namespaces(all)));
-    let budgeted = pdbs.seen().map(|pdb| &pdb.metadata.namespace);
-    let budgeted = Reader { source, namespaces: budgeted.collect() };
-    let prioritised = references.reader(|spec| !spec.priority_class_name.is_empty());
-    let sandboxed = references.reader(|spec| !spec.runtime_class_name.is_empty());
-    let launchers = replaced.iter().filter(|pod| VirtualMachineInstance::owner_of(pod).is_some());
-    let launchers = Reader::of(source, launchers.copied());
     let (policies, referenced) = try_join!(
-        async {
-            try_join!(
-                served.whole(Kind::SERVICE, |it: &Service| &it.metadata),
-                admitted.whole(Kind::NETWORK_POLICY, |it: &NetworkPolicy| &it.metadata),
-                admitted.whole(Kind::QUOTA, |it: &Quota| &it.metadata),
-                admitted.whole(Kind::LIMIT_RANGE, |it: &LimitRange| &it.metadata),
-                budgeted.whole(Kind::HPA, |it: &Hpa| &it.metadata),
-                launchers.whole(VirtualMachineInstance::KIND, |it: &VirtualMachineInstance| &it
-                    .metadata),
-                scale::custom_scales(source, on_targets, &pdbs),
-            )
-        },
-        async {
-            try_join!(
-                references.named(),
-                longhorn::read(source, &replaced),
-                references.storage(&pods),
-                references.dra_resources(),
-                prioritised.whole(Kind::PRIORITY_CLASS, |it: &PriorityClass| &it.metadata),
-                sandboxed.whole(Kind::RUNTIME_CLASS, |it: &RuntimeClass| &it.metadata),
-            )
-        },
+        policies::read(source, &on_targets, &references, &pdbs, &webhooks),
+        references.read(&pods, &replaced),
     )?;
-    let (services, network_policies, quotas, limit_ranges, hpas, virtual_machines, custom_scales) =
+    let Policies { services, network_policies, quotas, limit_ranges, hpas, custom_scales } =
         policies;
-    let (named, longhorn, storage, mut dra_resources, priority_classes, runtime_classes) =
-        referenced;
+    let Referenced {
+        named,
+        storage,
+        longhorn,
+        virtual_machines,
+        mut dra_resources,
+        priority_classes,
+        runtime_classes,
+    } = referenced;
     workloads.custom_scales.extend(custom_scales);
     workloads.servers.extend(servers(&replaced, &services));
     dra_resources.append(&mut interner.borrow_mut().dra_resources);
@@ -140,9 +121,10 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
         kube_proxy::sync_period(source, pods.all()).await?
     };
     let now = Timestamp::now();
+    let taken = if source.server.is_some() { now } else { last_heartbeat(&nodes).unwrap_or(now) };
     let snapshot = Snapshot {
         now,
-        taken: last_heartbeat(&nodes).filter(|_| source.server.is_none()).unwrap_or(now),
+        taken,
         nodes,
         other_nodes,
         pods,
@@ -173,11 +155,12 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
     Ok((snapshot, picked))
 }
 
-/// Just the names of the nodes to drain.
+/// Reads just the names of the nodes to drain.
 pub async fn targets(source: &Source, targets: &Targets) -> Result<Vec<Str>, Error> {
-    nodes::pick(&nodes::read(source, targets).await?.0, targets)
+    nodes::pick(&nodes::read(source, targets).await?.nodes, targets)
 }
 
+/// Reads just the pods that a query selects.
 pub async fn pods(
     source: &Source,
     query: &ListOptions,
@@ -186,9 +169,9 @@ pub async fn pods(
     pods::list(source, query, interner).await.map(Pods::new)
 }
 
-/// The UIDs of the pods that could finish, but have readiness probes and are behind a Service. The
-/// pods of a Job may be too, and those of any batch system behind a headless one, in order to find
-/// each other.
+/// The UIDs of the pods that never restart and yet are servers: they have readiness probes and are
+/// behind a Service. A built-in controller's pods do not count. Nor does a headless Service,
+/// through which the pods of a batch system find each other.
 fn servers(pods: &[&Pod], services: &Listing<Service>) -> Vec<Str> {
     let is_server = |pod: &Pod| {
         let mut services = services.within(&pod.namespace).into_iter().flatten();
@@ -200,7 +183,8 @@ fn servers(pods: &[&Pod], services: &Listing<Service>) -> Vec<Str> {
     pods.iter().filter(|pod| is_server(pod)).map(|pod| pod.uid.clone()).collect()
 }
 
-/// Kubelets report every five minutes, so this is about when a dump was made.
+/// The latest report of any kubelet. Kubelets report every five minutes, so this is about when a
+/// dump was made.
 fn last_heartbeat(nodes: &[Node]) -> Option<Timestamp> {
     let conditions = nodes.iter().flat_map(|node| &node.status.conditions);
     conditions.filter_map(|condition| condition.last_heartbeat_time).max()

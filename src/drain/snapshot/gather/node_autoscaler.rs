@@ -6,6 +6,7 @@ use crate::cluster::{self, Source};
 use crate::drain::snapshot::Node;
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Scope};
 
+/// The name of the cluster's node autoscaler, as messages give it, if the cluster shows one.
 pub async fn detect(
     source: &Source,
     nodes: &[Node],
@@ -17,11 +18,16 @@ pub async fn detect(
         "clusterautoscalers",
         Scope::Cluster,
     );
-    let karpenter = ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"];
-    if nodes.iter().any(|node| karpenter.iter().any(|label| node.metadata.labels.contains(label))) {
+    let karpenter_labels = ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"];
+    if nodes
+        .iter()
+        .any(|node| karpenter_labels.iter().any(|label| node.metadata.labels.contains(label)))
+    {
         return Ok(Some("Karpenter"));
     }
-    let (config_map, openshift, all) = (Kind::CONFIG_MAP, OPENSHIFT, ListOptions::all().metadata());
+    let config_map = Kind::CONFIG_MAP;
+    let openshift = OPENSHIFT;
+    let all = ListOptions::all().metadata();
     let (status, openshift) = try_join!(
         source.get::<PartialObjectMeta>(&config_map, "kube-system", "cluster-autoscaler-status"),
         source.list::<PartialObjectMeta>(&openshift, &all),

@@ -7,40 +7,54 @@ use crate::cluster::{Gap, Known, Source};
 use crate::drain::snapshot::Node;
 use crate::k8s::{Kind, ListOptions, Str};
 
-/// In order of name, and whether they are all of the cluster's.
-pub async fn read(source: &Source, targets: &Targets) -> Result<(Vec<Node>, Known<()>), Error> {
-    let (mut nodes, others) =
-        match (source.list::<Node>(&Kind::NODE, &ListOptions::all()).await?, targets) {
-            (Ok(nodes), _) => (nodes, Ok(())),
-            (Err(gap @ Gap::Forbidden { .. }), Targets::Named(names)) => {
-                let kind = Kind::NODE;
-                let each =
-                    try_join_all(names.iter().map(|name| source.get(&kind, "", name))).await?;
-                let each: Known<Vec<Option<Node>>> = each.into_iter().collect();
-                (each.map_err(Error::Unreadable)?.into_iter().flatten().collect(), Err(gap))
-            }
-            (Err(gap), _) => return Err(Error::Unreadable(gap)),
-        };
-    nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
-    Ok((nodes, others))
+/// The nodes that could be read.
+pub struct ReadNodes {
+    /// In order of name.
+    pub nodes: Vec<Node>,
+    /// A gap if `nodes` are just the named targets.
+    pub other_nodes: Known<()>,
 }
 
+/// Lists the nodes. For a caller who may not list them, gets the named targets one by one.
+pub async fn read(source: &Source, targets: &Targets) -> Result<ReadNodes, Error> {
+    let listed = source.list::<Node>(&Kind::NODE, &ListOptions::all()).await?;
+    let mut read = match (listed, targets) {
+        (Ok(nodes), _) => ReadNodes { nodes, other_nodes: Ok(()) },
+        (Err(gap @ Gap::Forbidden { .. }), Targets::Named(names)) => {
+            ReadNodes { nodes: get_each(source, names).await?, other_nodes: Err(gap) }
+        }
+        (Err(gap), _) => return Err(Error::Unreadable(gap)),
+    };
+    read.nodes.sort_by(|left, right| left.metadata.name.cmp(&right.metadata.name));
+    Ok(read)
+}
+
+async fn get_each(source: &Source, names: &[Str]) -> Result<Vec<Node>, Error> {
+    let kind = Kind::NODE;
+    let requests = names.iter().map(|name| source.get::<Node>(&kind, "", name));
+    let mut nodes = Vec::new();
+    for answer in try_join_all(requests).await? {
+        nodes.extend(answer.map_err(Error::Unreadable)?);
+    }
+    Ok(nodes)
+}
+
+/// The names of the nodes to drain, in the order of work. `nodes` must be sorted by name.
 pub fn pick(nodes: &[Node], targets: &Targets) -> Result<Vec<Str>, Error> {
     let names = || nodes.iter().map(|node| &node.metadata.name);
     match targets {
         Targets::Each => Ok(names().cloned().collect()),
         Targets::Named(wanted) => {
-            match wanted
-                .iter()
-                .find(|wanted| nodes.binary_search_by(|it| it.metadata.name.cmp(wanted)).is_err())
-            {
-                None => Ok(wanted.clone()),
-                Some(name) => {
-                    let nearest =
-                        names().min_by_key(|other| strsim::levenshtein(other, name)).cloned();
-                    Err(Error::NoSuchNode { name: name.clone(), nearest })
+            for name in wanted {
+                if nodes.binary_search_by(|node| node.metadata.name.cmp(name)).is_err() {
+                    let nearest = names().min_by_key(|other| strsim::levenshtein(other, name));
+                    return Err(Error::NoSuchNode {
+                        name: name.clone(),
+                        nearest: nearest.cloned(),
+                    });
                 }
             }
+            Ok(wanted.clone())
         }
         Targets::Selected(selector) | Targets::EachSelected(selector) => {
             let matched = nodes.iter().filter(|node| selector.matches(&node.metadata.labels));

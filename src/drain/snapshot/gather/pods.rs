@@ -1,4 +1,4 @@
-//! Reads the pods. Any that runs can keep a replacement off a node, so all of those are read.
+//! Reads the pods. Any pod that runs can keep a replacement off a node, so every such pod is read.
 
 use std::cell::RefCell;
 
@@ -29,7 +29,7 @@ pub async fn list(
     Ok(pods)
 }
 
-/// The nodes whose finished pods are the only ones worth their bytes, unless all are read.
+/// The few target nodes whose finished pods are read. `None` if every finished pod is read.
 pub fn finished_only_on<'t>(source: &Source, targets: &'t Targets) -> Option<&'t [Str]> {
     match targets {
         Targets::Named(nodes) if nodes.len() <= FEW_NODES && source.files.is_none() => Some(nodes),
@@ -37,20 +37,25 @@ pub fn finished_only_on<'t>(source: &Source, targets: &'t Targets) -> Option<&'t
     }
 }
 
+/// Reads every unfinished pod, and at least those finished pods that are on the target nodes.
 pub async fn read(
     source: &Source,
     targets: &Targets,
     interner: &RefCell<Interner>,
 ) -> Result<Vec<Pod>, Error> {
-    let having = async |fields: Option<String>| {
+    let list_with_fields = async |fields: Option<String>| {
         list(source, &ListOptions { fields, ..ListOptions::all() }, interner).await
     };
-    let Some(nodes) = finished_only_on(source, targets) else { return having(None).await };
-    // In this order, a pod that finishes in between is seen twice and not missed.
-    let mut pods = having(Some(UNFINISHED.into())).await?;
+    let Some(nodes) = finished_only_on(source, targets) else {
+        return list_with_fields(None).await;
+    };
+    // Unfinished pods come first, so a pod that finishes between the lists is seen twice, not
+    // missed.
+    let mut pods = list_with_fields(Some(UNFINISHED.into())).await?;
     // A name with these characters is no node's, and would break the selector.
     let nodes = nodes.iter().filter(|node| !node.contains([',', '=', '\\']));
-    let finished = nodes.map(|node| having(Some(format!("spec.nodeName={node},{FINISHED}"))));
+    let finished =
+        nodes.map(|node| list_with_fields(Some(format!("spec.nodeName={node},{FINISHED}"))));
     let finished = try_join_all(finished).await?.concat();
     let uids: FxHashSet<&Str> = finished.iter().map(|pod| &pod.uid).collect();
     pods.retain(|pod| !uids.contains(&pod.uid));
@@ -58,18 +63,19 @@ pub async fn read(
     Ok(pods)
 }
 
-/// A pod that a drain has marked not ready is judged as it was just before: its kubelet is about to
-/// set it back. On a node that is down the mark stays.
+/// Counts as ready each pod that a drain has marked not ready, since its kubelet is about to mark
+/// it ready again. On a node that is down no kubelet does so, and the mark stays.
 pub fn without_withdrawals(mut pods: Vec<Pod>, nodes: &[Node]) -> Vec<Pod> {
-    let is_down = |name: &Str| nodes.iter().any(|it| it.metadata.name == *name && !it.is_ready());
+    let is_down =
+        |name: &Str| nodes.iter().any(|node| node.metadata.name == *name && !node.is_ready());
     for pod in pods.iter_mut().filter(|pod| pod.is_withdrawn() && !is_down(&pod.node)) {
-        pod.ready_since = pod.not_ready.take().map(|it| it.since.unwrap_or_default());
+        pod.ready_since = pod.not_ready.take().map(|not_ready| not_ready.since.unwrap_or_default());
     }
     pods
 }
 
-/// A PodDisruptionBudget that counts replicas also counts the owners of its finished pods. Of
-/// those on other nodes, this reads the metadata.
+/// Reads the metadata of the finished pods in each namespace where a PDB counts replicas, since
+/// such a PDB also counts the replicas of a finished pod's controller.
 pub async fn finished_under_pdbs(
     source: &Source,
     pdbs: &Listing<Pdb>,
@@ -85,6 +91,10 @@ pub async fn finished_under_pdbs(
         Ok((pod.namespace.clone(), pod.name.clone(), pod))
     };
     let listing = reader.read(Kind::POD, query, narrow).await?;
-    let gap = reader.namespaces.iter().find_map(|it| listing.within(it).err().cloned());
-    gap.map_or_else(|| Ok(listing.seen().cloned().collect()), |gap| Err(Error::Unreadable(gap)))
+    for namespace in &reader.namespaces {
+        if let Err(gap) = listing.within(namespace) {
+            return Err(Error::Unreadable(gap.clone()));
+        }
+    }
+    Ok(listing.seen().cloned().collect())
 }

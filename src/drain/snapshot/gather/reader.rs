@@ -12,7 +12,8 @@ use crate::cluster::{self, Gap, Source};
 use crate::drain::snapshot::{Listing, Pod};
 use crate::k8s::{DecodeError, Kind, ListOptions, Meta, PartialObjectMeta, Scope, Str, decode};
 
-/// With no namespace it reads nothing, not even a cluster-scoped kind: no pod needs it.
+/// Lists kinds in some namespaces. With no namespace it reads nothing, not even a cluster-scoped
+/// kind, since no pod then needs the kind.
 pub struct Reader<'a> {
     pub source: &'a Source,
     pub namespaces: BTreeSet<&'a Str>,
@@ -24,11 +25,12 @@ type Reading<'a, T> = LocalBoxFuture<'a, Result<Listing<T>, cluster::Error>>;
 pub type Keyed<T> = (Str, Str, T);
 
 impl<'a> Reader<'a> {
-    /// For the namespaces of these pods.
+    /// A reader of the namespaces of these pods.
     pub fn of(source: &'a Source, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
         Self { source, namespaces: pods.into_iter().map(|pod| &pod.namespace).collect() }
     }
 
+    /// Lists whole objects. `meta` returns an object's metadata.
     pub fn whole<T: DeserializeOwned + 'a>(
         &self,
         kind: Kind,
@@ -40,6 +42,7 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Lists only the objects' metadata, and keeps what `narrow` makes of it.
     pub fn metadata<T: 'a>(&self, kind: Kind, narrow: fn(Meta) -> T) -> Reading<'a, T> {
         self.read(kind, ListOptions::all().metadata(), move |json| {
             let PartialObjectMeta { metadata } = decode(json)?;
@@ -47,6 +50,9 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Lists a kind, and keeps what `narrow` makes of each object's JSON. A few namespaces are
+    /// listed one by one. More are listed in one request, unless the caller may not list the whole
+    /// cluster.
     pub fn read<'r, T: 'r>(
         &self,
         kind: Kind,
@@ -56,7 +62,8 @@ impl<'a> Reader<'a> {
     where
         'a: 'r,
     {
-        let (source, wanted) = (self.source, self.namespaces.clone());
+        let source = self.source;
+        let wanted = self.namespaces.clone();
         let is_namespaced = kind.scope == Scope::Namespaced;
         async move {
             let listing = RefCell::new(Listing::unread(&kind));
@@ -72,18 +79,23 @@ impl<'a> Reader<'a> {
                 let known = source.each_json(&kind, &query, &mut keep).await?;
                 let mut listing = listing.borrow_mut();
                 if namespace.is_none() && is_namespaced && known.is_ok() {
-                    // What was dropped of other namespaces must not pass for absent.
-                    wanted.iter().for_each(|it| listing.cover(Some((*it).clone()), Ok(())));
+                    // Objects of other namespaces were dropped, so those namespaces stay unknown.
+                    for &namespace in &wanted {
+                        listing.cover(Some(namespace.clone()), Ok(()));
+                    }
                 } else {
                     listing.cover(namespace, known.clone());
                 }
                 Ok::<_, cluster::Error>(known)
             };
-            let one_by_one = wanted.is_empty()
-                || (is_namespaced && wanted.len() <= FEW_NAMESPACES)
-                || (matches!(list(None).await?, Err(Gap::Forbidden { .. })) && is_namespaced);
+            let mut one_by_one =
+                wanted.is_empty() || (is_namespaced && wanted.len() <= FEW_NAMESPACES);
+            if !one_by_one {
+                let of_cluster = list(None).await?;
+                one_by_one = is_namespaced && matches!(of_cluster, Err(Gap::Forbidden { .. }));
+            }
             if one_by_one {
-                try_join_all(wanted.iter().map(|it| list(Some((*it).clone())))).await?;
+                try_join_all(wanted.iter().map(|&namespace| list(Some(namespace.clone())))).await?;
             }
             Ok(listing.into_inner())
         }

@@ -9,10 +9,11 @@ use crate::cluster::{self, Discovery, Gap, Known, Request, Source};
 use crate::drain::snapshot::{Controller, Listing, Pdb, Pod};
 use crate::k8s::{OwnerReference, Str};
 
-/// The scale of each custom controller above a budgeted pod, which the budget's arithmetic needs.
+/// Reads the replicas of each custom controller of a pod with a PDB, which the PDB's arithmetic
+/// needs. Returns them by the controller's UID.
 pub async fn custom_scales(
     source: &Source,
-    pods: Vec<&Pod>,
+    pods: &[&Pod],
     pdbs: &Listing<Pdb>,
 ) -> Result<Vec<(Str, Known<Option<u32>>)>, cluster::Error> {
     let mut owners: BTreeMap<&Str, (&Str, &OwnerReference)> = BTreeMap::new();
@@ -30,6 +31,7 @@ pub async fn custom_scales(
     try_join_all(read).await
 }
 
+/// Reads a controller's `scale` subresource. The inner `Ok(None)` means that it has none.
 async fn scale(
     source: &Source,
     namespace: &str,

@@ -6,13 +6,13 @@ use crate::cluster::{self, Gap, Known, Source};
 use crate::drain::snapshot::{PodRequest, Webhook, WebhookConfiguration};
 use crate::k8s::{Kind, ListOptions, Str};
 
+/// Reads the mutating and the validating webhook configurations.
 pub async fn read(source: &Source) -> Result<Known<Vec<WebhookConfiguration>>, cluster::Error> {
     let read = async |kind: Kind| {
         let mut listed = source.list::<WebhookConfiguration>(&kind, &ListOptions::all()).await?;
-        listed
-            .iter_mut()
-            .flatten()
-            .for_each(|configuration| configuration.kind = kind.name.clone());
+        for configuration in listed.iter_mut().flatten() {
+            configuration.kind = kind.name.clone();
+        }
         Ok::<_, cluster::Error>(listed)
     };
     Ok(match try_join!(read(Kind::MUTATING_WEBHOOKS), read(Kind::VALIDATING_WEBHOOKS))? {
@@ -28,10 +28,11 @@ pub async fn read(source: &Source) -> Result<Known<Vec<WebhookConfiguration>>, c
 /// The namespaces of the Services without which no pod is created or removed. An operator may need
 /// to hear of an eviction even if its webhook fails open.
 pub fn backend_namespaces(all: &[WebhookConfiguration]) -> impl Iterator<Item = &Str> {
-    let is_needed = |it: &&Webhook| {
-        it.has_rule_for(PodRequest::Evict)
-            || (it.fails_closed()
-                && (it.has_rule_for(PodRequest::Create) || it.has_rule_for(PodRequest::Delete)))
+    let is_needed = |webhook: &&Webhook| {
+        webhook.has_rule_for(PodRequest::Evict)
+            || (webhook.fails_closed()
+                && (webhook.has_rule_for(PodRequest::Create)
+                    || webhook.has_rule_for(PodRequest::Delete)))
     };
     let webhooks = all.iter().flat_map(|configuration| &configuration.webhooks).filter(is_needed);
     webhooks.filter_map(|webhook| Some(&webhook.client_config.service.as_ref()?.namespace))
