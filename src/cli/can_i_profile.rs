@@ -189,7 +189,7 @@ impl Args {
                 .map(|path| rbac::read_profile(path))
                 .collect::<Result<_, _>>()?,
             log: rbac::read_logs(&self.from_log)?,
-            least: rbac::read_usage(&self.least, subject.as_ref().map(|it| it.user.clone()))?,
+            least: rbac::read_audit_logs(&self.least, subject.as_ref().map(|it| it.user.clone()))?,
             discover: self.discover,
             subject,
             groups: self.subject_group,

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::snapshot::log::UsageError;
+use super::snapshot::log::AuditLogError;
 use crate::authz::{BUILTIN_PROFILES, FormatError};
 use crate::cluster::{self, ApiError, Gap};
 use crate::k8s::Selector;
@@ -17,7 +17,7 @@ pub enum Error {
     #[error("cannot read {name}: {source}")]
     Unreadable { name: String, source: io::Error },
     #[error("cannot use {name}: {source}")]
-    AuditLog { name: String, source: UsageError },
+    AuditLog { name: String, source: AuditLogError },
     #[error("{0} names no image, so there is nothing to look for")]
     NoImages(String),
     #[error("the needs are those of {}, and a profile is for one subject", words::list(.0))]

@@ -16,8 +16,8 @@ use std::sync::Arc;
 
 pub use error::Error;
 pub use options::{Namespaces, Options, Selection};
-pub use snapshot::input::{ProfileInput, read_logs, read_profile, read_usage};
-pub use snapshot::log::{Denial, Log, Usage};
+pub use snapshot::input::{ProfileInput, read_audit_logs, read_logs, read_profile};
+pub use snapshot::log::{AuditedRequests, Denial, Log};
 
 use crate::authz::{Need, Profile, Purpose};
 use crate::cluster::{ResourceScopes, Source};
@@ -26,14 +26,14 @@ use authorizer::query::AccessQuery;
 use authorizer::{cause, needs, slips};
 use checks::{bindings, excess, least, permissions};
 use fixes::Remedy;
-use snapshot::log::Namespace;
-use snapshot::resolve::Check;
+use snapshot::log::LoggedNamespace;
+use snapshot::resolve::ResolvedOptions;
 use snapshot::{Snapshot, release_namespace};
 use view::View;
 
 /// All that is settled before the first access review.
 struct Plan<'a> {
-    check: Check<'a>,
+    check: ResolvedOptions<'a>,
     /// The source, if objects of its files had to be moved to the release's namespace.
     placed: Option<Source>,
     queries: Vec<AccessQuery>,
@@ -48,7 +48,7 @@ pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> 
     slips::add_needs(&mut snapshot, options);
 
     // With no request to go by, everything would count as unused.
-    let shrinks = options.least.as_ref().is_some_and(|usage| usage.allowed > 0);
+    let shrinks = options.least.as_ref().is_some_and(|audited| audited.allowed > 0);
     let mut excess = (options.excess || shrinks).then(Vec::new);
     for result in &snapshot.results {
         let causes = cause::causes(result, &snapshot, &options.policy);
@@ -63,8 +63,8 @@ pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> 
             entries.extend(excess::json(&result.subject, &held));
             holds_more = !held.is_empty();
         }
-        if let Some(usage) = &options.least {
-            findings.extend(least::findings(usage, result, &remedy, holds_more));
+        if let Some(audited) = &options.least {
+            findings.extend(least::findings(audited, result, &remedy, holds_more));
         }
     }
     findings.extend(bindings::of_the_run(&snapshot));
@@ -97,17 +97,17 @@ pub async fn profile_file(source: &Source, options: &Options, name: &str) -> Res
     }
     let needs = queries.into_iter().flat_map(|query| query.needs).filter_map(|need| {
         // Saved without its namespace, it would become a need in all of them.
-        if need.origin.context().is_some_and(|it| it.namespace == Namespace::Unnamed) {
+        if need.source.context().is_some_and(|it| it.namespace == LoggedNamespace::Unnamed) {
             return None;
         }
         let stated = || {
             Arc::new(Purpose {
-                consequence: need.origin.consequence().into(),
+                consequence: need.source.consequence().into(),
                 ..Purpose::default()
             })
         };
         Some(Need {
-            purpose: need.origin.purpose().cloned().unwrap_or_else(stated),
+            purpose: need.source.purpose().cloned().unwrap_or_else(stated),
             permission: need.permission,
         })
     });
@@ -124,7 +124,7 @@ async fn plan<'a>(source: &Source, options: &'a Options) -> Result<Plan<'a>, Err
         .map(|files| Source { files: Some(files), server: source.server.clone() });
     let source = placed.as_ref().unwrap_or(source);
 
-    let check = Check::resolve(source, options, &mut findings).await?;
+    let check = ResolvedOptions::resolve(source, options, &mut findings).await?;
     // A manifest that is both the profile and the input says the same twice.
     findings.dedup_by(|one, other| one.message == other.message);
     let mut queries = needs::queries(&check, &mut findings);

@@ -1,7 +1,7 @@
 //! All that one check is asked.
 
 use super::snapshot::input::ProfileInput;
-use super::snapshot::log::{Log, Usage};
+use super::snapshot::log::{AuditedRequests, Log};
 use crate::authz::{Purpose, Subject, Version};
 use crate::k8s::Selector;
 use crate::report::FailurePolicy;
@@ -14,7 +14,7 @@ pub struct Options {
     pub discover: bool,
     pub log: Option<Log>,
     /// Print the least roles that cover these requests.
-    pub least: Option<Usage>,
+    pub least: Option<AuditedRequests>,
     /// Without one, whoever the log names, or else the caller.
     pub subject: Option<Subject>,
     /// Further groups of the subject.

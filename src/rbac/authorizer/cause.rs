@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::own_identity::{self, Fault};
-use super::query::{Origin, Requirement};
+use super::query::{NeedSource, Requirement};
 use crate::authz::{AccessDecision, Grant, GrantError, Permission};
 use crate::k8s::ObjectRef;
 use crate::rbac::fixes::risk::{self, GrantRisk};
@@ -68,7 +68,11 @@ pub fn causes<'a>(
                 note(Cause::OwnIdentity(fault));
             }
             (.., Some((.., unseen))) => note(Cause::MayNeed(unseen)),
-            _ if matches!(need.origin, Origin::Log(_) | Origin::Implied(_) | Origin::Meant(_)) => {
+            _ if matches!(
+                need.source,
+                NeedSource::Log(_) | NeedSource::Implied(_) | NeedSource::Meant(_)
+            ) =>
+            {
                 let risk = risk::about(subject, permission, snapshot);
                 let is_too_risky =
                     risk.as_ref().is_some_and(|risk| risk.withholds(subject, policy));
@@ -80,7 +84,7 @@ pub fn causes<'a>(
                 }
             }
             _ if permission.has_wildcard() => note(Cause::Wildcard),
-            _ => note(Cause::Missing { consequence: Some(need.origin.consequence()), withheld }),
+            _ => note(Cause::Missing { consequence: Some(need.source.consequence()), withheld }),
         }
     }
     causes
@@ -109,7 +113,7 @@ pub fn grantable(result: &AccessResult) -> Vec<&Requirement> {
 type UncertainNeed<'a> = (&'a ObjectRef, &'a str, &'a str);
 
 fn uncertain_need(need: &Requirement) -> Option<UncertainNeed<'_>> {
-    let purpose = need.origin.purpose()?;
+    let purpose = need.source.purpose()?;
     Some((&need.component()?.workload, &purpose.step, purpose.depends_on.as_deref()?))
 }
 

@@ -2,28 +2,33 @@
 
 use std::collections::BTreeMap;
 
-use super::query::{AccessQuery, Origin, Requirement};
+use super::query::{AccessQuery, NeedSource, Requirement};
 use crate::authz::{Permission, Subject};
 use crate::k8s::ObjectRef;
 use crate::rbac::ids;
-use crate::rbac::snapshot::log::{Context, Denial, Namespace, next_requests};
-use crate::rbac::snapshot::resolve::Check;
+use crate::rbac::snapshot::log::{Denial, DenialContext, LoggedNamespace, next_requests};
+use crate::rbac::snapshot::resolve::ResolvedOptions;
 use crate::report::{Command, FailurePolicy, Finding, Severity};
 use crate::words;
 
 /// By user. Those of denials that name no user come apart.
-fn needs_by_user<'a>(check: &Check<'a>) -> (BTreeMap<&'a str, Vec<Requirement>>, Vec<Requirement>) {
+fn needs_by_user<'a>(
+    resolved: &ResolvedOptions<'a>,
+) -> (BTreeMap<&'a str, Vec<Requirement>>, Vec<Requirement>) {
     let mut logged: BTreeMap<&str, Vec<Requirement>> = BTreeMap::new();
-    for (denial, context) in check.options.log.iter().flat_map(|log| &log.denials) {
-        logged.entry(&denial.user).or_default().extend(required_by(check, denial, context));
+    for (denial, context) in resolved.options.log.iter().flat_map(|log| &log.denials) {
+        logged.entry(&denial.user).or_default().extend(required_by(resolved, denial, context));
     }
     let nameless = logged.remove("").unwrap_or_default();
     (logged, nameless)
 }
 
 /// A query for each user that the log names.
-pub fn of_each_user(check: &Check<'_>, findings: &mut Vec<Finding>) -> Vec<AccessQuery> {
-    let (mut logged, nameless) = needs_by_user(check);
+pub fn of_each_user(
+    resolved: &ResolvedOptions<'_>,
+    findings: &mut Vec<Finding>,
+) -> Vec<AccessQuery> {
+    let (mut logged, nameless) = needs_by_user(resolved);
     let users = logged.len();
     match logged.values_mut().next() {
         Some(needs) if users == 1 => needs.extend(nameless),
@@ -37,11 +42,11 @@ pub fn of_each_user(check: &Check<'_>, findings: &mut Vec<Finding>) -> Vec<Acces
         }
     }
     let query = |(user, needs): (&str, _)| {
-        let stated = check.options.log.as_ref().and_then(|log| log.groups.get(user));
+        let stated = resolved.options.log.as_ref().and_then(|log| log.groups.get(user));
         let subject = Subject::user(user);
         // The Node authorizer answers only for this group, which every kubelet is in.
         let of_node = subject.as_node().map(|_| "system:nodes".to_owned());
-        let groups = check.options.groups.iter().chain(stated.into_iter().flatten()).cloned();
+        let groups = resolved.options.groups.iter().chain(stated.into_iter().flatten()).cloned();
         AccessQuery { needs, ..AccessQuery::new(subject.with_groups(groups.chain(of_node))) }
     };
     logged.into_iter().map(query).collect()
@@ -49,11 +54,11 @@ pub fn of_each_user(check: &Check<'_>, findings: &mut Vec<Finding>) -> Vec<Acces
 
 /// The subject's own denials, or if it has none, everyone's.
 pub fn of_subject(
-    check: &Check<'_>,
+    resolved: &ResolvedOptions<'_>,
     subject: &Subject,
     findings: &mut Vec<Finding>,
 ) -> AccessQuery {
-    let (mut logged, mut needs) = needs_by_user(check);
+    let (mut logged, mut needs) = needs_by_user(resolved);
     let own = logged.remove(subject.user.as_str());
     let others: Vec<Subject> = logged.keys().map(|user| Subject::user(user)).collect();
     let objects = others.iter().map(Subject::object);
@@ -66,7 +71,7 @@ pub fn of_subject(
             words::list(&others)
         );
         let (finding, withheld) =
-            of_other_identities(lead, objects, subject, &check.options.policy);
+            of_other_identities(lead, objects, subject, &resolved.options.policy);
         findings.push(finding);
         needs.extend(logged.into_values().flatten().map(|need| Requirement { withheld, ..need }));
     }
@@ -92,24 +97,30 @@ pub fn of_other_identities(
     (finding.hint(hint).command(Command::allow(&[id], None)), true)
 }
 
-fn required_by(check: &Check<'_>, denial: &Denial, context: &Context) -> Vec<Requirement> {
+fn required_by(
+    resolved: &ResolvedOptions<'_>,
+    denial: &Denial,
+    context: &DenialContext,
+) -> Vec<Requirement> {
     let (mut context, mut refused) = (context.clone(), vec![denial.permission.clone()]);
-    if context.namespace != Namespace::Stated && !check.namespaces.is_empty() {
+    if context.namespace != LoggedNamespace::Stated && !resolved.namespaces.is_empty() {
         refused =
-            check.namespaces.iter().map(|own| denial.permission.clone().within(own)).collect();
-        if context.namespace == Namespace::Unnamed {
-            context.namespace = Namespace::Stated;
+            resolved.namespaces.iter().map(|own| denial.permission.clone().within(own)).collect();
+        if context.namespace == LoggedNamespace::Unnamed {
+            context.namespace = LoggedNamespace::Stated;
         }
     }
-    let need = |permission: Permission, origin: fn(Context) -> Origin| {
-        let any_name = permission.creates_object() || check.options.selection.any_name;
+    let need = |permission: Permission, source: fn(DenialContext) -> NeedSource| {
+        let any_name = permission.creates_object() || resolved.options.selection.any_name;
         let permission = if any_name { permission.with_name(None) } else { permission };
-        Requirement::new(permission, origin(context.clone()))
+        Requirement::new(permission, source(context.clone()))
     };
     let needs = refused.into_iter().flat_map(|permission| {
-        let next = next_requests(&permission, context.client, check.options.selection.any_name)
+        let next = next_requests(&permission, context.client, resolved.options.selection.any_name)
             .into_iter();
-        [need(permission, Origin::Log)].into_iter().chain(next.map(|it| need(it, Origin::Implied)))
+        [need(permission, NeedSource::Log)]
+            .into_iter()
+            .chain(next.map(|it| need(it, NeedSource::Implied)))
     });
     needs.collect()
 }

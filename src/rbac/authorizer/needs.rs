@@ -4,27 +4,27 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::logged_needs;
-use super::query::{AccessQuery, Origin, Requirement};
+use super::query::{AccessQuery, NeedSource, Requirement};
 use crate::authz::{
     Evaluator, Install, Manifest, ManifestNeeds, Need, Profile, Purpose, RoleId, Subject,
 };
 use crate::rbac::ids;
 use crate::rbac::snapshot::components::Component;
-use crate::rbac::snapshot::log::Usage;
-use crate::rbac::snapshot::resolve::{Check, Input, SubjectChoice};
+use crate::rbac::snapshot::log::AuditedRequests;
+use crate::rbac::snapshot::resolve::{NeedsInput, ResolvedOptions, SubjectChoice};
 use crate::report::{Command, Finding, Severity};
 use crate::words;
 
-pub fn queries(check: &Check<'_>, findings: &mut Vec<Finding>) -> Vec<AccessQuery> {
-    let mut queries = match &check.subject_choice {
-        SubjectChoice::Logged => logged_needs::of_each_user(check, findings),
+pub fn queries(resolved: &ResolvedOptions<'_>, findings: &mut Vec<Finding>) -> Vec<AccessQuery> {
+    let mut queries = match &resolved.subject_choice {
+        SubjectChoice::Logged => logged_needs::of_each_user(resolved, findings),
         SubjectChoice::Named(subject) | SubjectChoice::Caller(subject) => {
-            vec![logged_needs::of_subject(check, subject, findings)]
+            vec![logged_needs::of_subject(resolved, subject, findings)]
         }
         SubjectChoice::Discovered => {
             let accounts: BTreeSet<&Subject> =
-                check.components.iter().map(|(_, it)| &it.account).collect();
-            let groups = || check.options.groups.iter().cloned();
+                resolved.components.iter().map(|(_, it)| &it.account).collect();
+            let groups = || resolved.options.groups.iter().cloned();
             accounts
                 .into_iter()
                 .map(|it| AccessQuery::new(it.clone().with_groups(groups())))
@@ -32,49 +32,49 @@ pub fn queries(check: &Check<'_>, findings: &mut Vec<Finding>) -> Vec<AccessQuer
         }
     };
     for query in &mut queries {
-        let mut builder = Builder { check, query, findings };
-        for input in &check.inputs {
+        let mut builder = Builder { resolved, query, findings };
+        for input in &resolved.inputs {
             match input {
-                Input::Profile(profile) => builder.add_profile(profile),
-                Input::Manifest(manifest) => builder.add_manifest(manifest),
+                NeedsInput::Profile(profile) => builder.add_profile(profile),
+                NeedsInput::Manifest(manifest) => builder.add_manifest(manifest),
             }
         }
-        if check.inputs.is_empty() {
+        if resolved.inputs.is_empty() {
             builder.add_discovered();
         }
-        check.options.least.iter().for_each(|usage| builder.add_usage(usage));
+        resolved.options.least.iter().for_each(|audited| builder.add_usage(audited));
     }
-    findings.extend(unlisted_workloads(check));
+    findings.extend(unlisted_workloads(resolved));
     queries
 }
 
 /// Adds to one subject's query.
 struct Builder<'a> {
-    check: &'a Check<'a>,
+    resolved: &'a ResolvedOptions<'a>,
     query: &'a mut AccessQuery,
     findings: &'a mut Vec<Finding>,
 }
 
 impl<'a> Builder<'a> {
     fn install(&self, component: Option<&Component>) -> Install {
-        let selection = &self.check.options.selection;
+        let selection = &self.resolved.options.selection;
         let home = self.query.subject.as_service_account().map(|(namespace, _)| namespace.into());
         Install {
-            targets: self.check.namespaces.clone(),
+            targets: self.resolved.namespaces.clone(),
             own: selection.own_namespace.clone().or(home),
             watched: selection.watched.clone(),
             version: selection.version.or(component.and_then(|it| it.version)),
             settings: component.map(|it| it.settings.clone()),
-            discovered: self.check.inputs.is_empty(),
+            discovered: self.resolved.inputs.is_empty(),
         }
     }
 
     /// How many of the needs count.
-    fn add(&mut self, needs: Vec<Need>, origin: impl Fn(Arc<Purpose>) -> Origin) -> usize {
+    fn add(&mut self, needs: Vec<Need>, source: impl Fn(Arc<Purpose>) -> NeedSource) -> usize {
         let before = self.query.needs.len();
         for Need { permission, purpose } in needs {
-            if self.check.options.selection.picks(&purpose) {
-                self.query.needs.push(Requirement::new(permission, origin(purpose)));
+            if self.resolved.options.selection.picks(&purpose) {
+                self.query.needs.push(Requirement::new(permission, source(purpose)));
             } else if !purpose.separate {
                 self.query.tolerated.push(permission);
             }
@@ -83,7 +83,7 @@ impl<'a> Builder<'a> {
     }
 
     fn own_components(&self) -> Vec<&'a (&'a Profile, Arc<Component>)> {
-        self.check
+        self.resolved
             .components
             .iter()
             .filter(|(_, it)| it.account.user == self.query.subject.user)
@@ -95,7 +95,9 @@ impl<'a> Builder<'a> {
         let mut running = self.own_components();
         running.retain(|(_, it)| it.profile == profile.name && !it.has_own_connection);
         if running.is_empty() {
-            self.add(profile.needs(&self.install(None), |_| true), |it| Origin::Profile(it, None));
+            self.add(profile.needs(&self.install(None), |_| true), |it| {
+                NeedSource::Profile(it, None)
+            });
         }
         for (_, component) in running {
             self.add_component(profile, component, Severity::Info);
@@ -165,16 +167,16 @@ impl<'a> Builder<'a> {
             self.findings.push(finding.on(component.workload.clone()).hint(hint));
         }
         self.add(profile.needs(&install, |_| true), |it| {
-            Origin::Profile(it, Some(Arc::clone(component)))
+            NeedSource::Profile(it, Some(Arc::clone(component)))
         })
     }
 
     fn add_manifest(&mut self, manifest: &Manifest) {
-        let (options, subject) = (self.check.options, self.query.subject.clone());
+        let (options, subject) = (self.resolved.options, self.query.subject.clone());
         let ManifestNeeds { profile, left_out, undefined, only_others, only_as_anyone } =
             manifest.needs_of(&subject, &options.selection.steps);
         let first = self.query.needs.len();
-        self.add(profile.needs(&self.install(None), |_| true), Origin::Role);
+        self.add(profile.needs(&self.install(None), |_| true), NeedSource::Role);
         if !only_others.is_empty() {
             let others = || only_others.iter().map(|other| other.object());
             let lead = format!(
@@ -217,26 +219,26 @@ impl<'a> Builder<'a> {
     }
 
     /// What every user may do, such as discovery, takes no role.
-    fn add_usage(&mut self, usage: &Usage) {
+    fn add_usage(&mut self, audited: &AuditedRequests) {
         let anyone = Subject { user: String::new(), ..Subject::user(&self.query.subject.user) };
         let defaults = Evaluator::offline();
-        let any_name = self.check.options.selection.any_name;
-        let own = usage.permissions().filter(|permission| !defaults.allows(&anyone, permission));
+        let any_name = self.resolved.options.selection.any_name;
+        let own = audited.permissions().filter(|permission| !defaults.allows(&anyone, permission));
         let own =
             own.map(|permission| if any_name { permission.with_name(None) } else { permission });
         self.query
             .needs
-            .extend(own.map(|permission| Requirement::new(permission, Origin::AuditLog)));
+            .extend(own.map(|permission| Requirement::new(permission, NeedSource::AuditLog)));
     }
 }
 
-fn unlisted_workloads(check: &Check<'_>) -> Option<Finding> {
-    let gaps = words::list(&check.gaps);
-    match (check.is_discovery(), check.components.is_empty()) {
+fn unlisted_workloads(resolved: &ResolvedOptions<'_>) -> Option<Finding> {
+    let gaps = words::list(&resolved.gaps);
+    match (resolved.is_discovery(), resolved.components.is_empty()) {
         (true, _) if !gaps.is_empty() => {
             let message = format!("Components may have gone unseen: {gaps}.");
             let mut finding = Finding::new(ids::COMPONENT_UNKNOWN, Severity::Unknown, message);
-            finding.hint = check
+            finding.hint = resolved
                 .options
                 .namespaces
                 .one()
@@ -245,8 +247,8 @@ fn unlisted_workloads(check: &Check<'_>) -> Option<Finding> {
             Some(finding)
         }
         (true, true) => {
-            let (severity, message) = match check.searched {
-                true if check.options.subject.is_some() => (
+            let (severity, message) = match resolved.searched {
+                true if resolved.options.subject.is_some() => (
                     Severity::Unknown,
                     "No workload of this service account runs an image that a profile names.",
                 ),
@@ -255,7 +257,7 @@ fn unlisted_workloads(check: &Check<'_>) -> Option<Finding> {
             };
             Some(Finding::new(ids::NO_COMPONENT, severity, message).hint(ids::NO_COMPONENT.fix))
         }
-        (false, true) => check.gaps.first().map(|gap| {
+        (false, true) => resolved.gaps.first().map(|gap| {
             let message =
                 format!("The version and flags of the account's pods were not read: {gap}.");
             Finding::new(ids::NOT_CHECKED, Severity::Info, message)

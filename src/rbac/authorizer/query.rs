@@ -8,7 +8,7 @@ use crate::cluster::ResourceScopes;
 use crate::k8s::Scope;
 use crate::rbac::ids;
 use crate::rbac::snapshot::components::Component;
-use crate::rbac::snapshot::log::{Context, Namespace};
+use crate::rbac::snapshot::log::{DenialContext, LoggedNamespace};
 use crate::report::{Finding, Severity};
 use crate::words;
 
@@ -22,39 +22,39 @@ pub struct AccessQuery {
 #[derive(Clone, Debug)]
 pub struct Requirement {
     pub permission: Permission,
-    pub origin: Origin,
+    pub source: NeedSource,
     /// It is another identity's need, so it is checked but not granted.
     pub withheld: bool,
 }
 
 #[derive(Clone, Debug)]
-pub enum Origin {
+pub enum NeedSource {
     /// With the component whose version and settings picked it.
     Profile(Arc<Purpose>, Option<Arc<Component>>),
     /// A role in a manifest, which may hold rules that never apply.
     Role(Arc<Purpose>),
-    Log(Context),
+    Log(DenialContext),
     /// The next request of a client that the log shows refused.
-    Implied(Context),
+    Implied(DenialContext),
     /// What the subject's roles were meant to give, by the slip that this sentence names.
     Meant(String),
     AuditLog,
 }
 
 impl Requirement {
-    pub fn new(permission: Permission, origin: Origin) -> Self {
-        Self { permission, origin, withheld: false }
+    pub fn new(permission: Permission, source: NeedSource) -> Self {
+        Self { permission, source, withheld: false }
     }
 
     pub fn component(&self) -> Option<&Arc<Component>> {
-        match &self.origin {
-            Origin::Profile(_, component) => component.as_ref(),
+        match &self.source {
+            NeedSource::Profile(_, component) => component.as_ref(),
             _ => None,
         }
     }
 }
 
-impl Origin {
+impl NeedSource {
     pub fn purpose(&self) -> Option<&Arc<Purpose>> {
         match self {
             Self::Profile(purpose, _) | Self::Role(purpose) => Some(purpose),
@@ -62,7 +62,7 @@ impl Origin {
         }
     }
 
-    pub fn context(&self) -> Option<&Context> {
+    pub fn context(&self) -> Option<&DenialContext> {
         match self {
             Self::Log(context) | Self::Implied(context) => Some(context),
             _ => None,
@@ -89,8 +89,8 @@ impl AccessQuery {
         let mut idle = BTreeSet::new();
         for need in std::mem::take(&mut self.needs) {
             let was_seen =
-                need.origin.context().is_some_and(|it| it.namespace != Namespace::OneOrAll);
-            if was_seen || matches!(need.origin, Origin::AuditLog) {
+                need.source.context().is_some_and(|it| it.namespace != LoggedNamespace::OneOrAll);
+            if was_seen || matches!(need.source, NeedSource::AuditLog) {
                 self.needs.push(need);
                 continue;
             }
@@ -98,14 +98,15 @@ impl AccessQuery {
                 let permission = as_requested(stated.clone(), served);
                 let is_elsewhere =
                     stated.namespace().is_some_and(|own| permission.namespace() != Some(own));
-                if is_elsewhere && matches!(need.origin, Origin::Role(_)) {
+                if is_elsewhere && matches!(need.source, NeedSource::Role(_)) {
                     // A ClusterRole is written for any binding, so only in a Role is that a slip.
-                    let in_role = matches!(&need.origin, Origin::Role(purpose) if purpose.in_role);
+                    let in_role =
+                        matches!(&need.source, NeedSource::Role(purpose) if purpose.in_role);
                     idle.extend(stated.resource().filter(|_| in_role).map(|it| it.qualified()));
                 } else {
                     self.needs.push(Requirement {
                         permission,
-                        origin: need.origin.clone(),
+                        source: need.source.clone(),
                         withheld: need.withheld,
                     });
                 }

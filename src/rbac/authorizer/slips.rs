@@ -1,7 +1,7 @@
 //! A log shows one refused request. Where a slip in the subject's roles explains it, the slip takes
 //! more away, and the component would be refused again at its next request.
 
-use super::query::{Origin, Requirement};
+use super::query::{NeedSource, Requirement};
 use crate::authz::{
     AccessDecision, Binding, Permission, PolicyRule, Resource, STANDARD_VERBS, Subject,
 };
@@ -44,7 +44,7 @@ fn meant_needs(result: &AccessResult, snapshot: &Snapshot, options: &Options) ->
     let subject = &result.subject;
     let is_confined = matches!(options.namespaces, Namespaces::One(_) | Namespaces::Selected(_));
     let mut needs = Vec::new();
-    for need in result.needs.iter().filter(|need| need.origin.context().is_some() && !need.withheld)
+    for need in result.needs.iter().filter(|need| need.source.context().is_some() && !need.withheld)
     {
         let permission = &need.permission;
         let Some(resource) = permission.resource() else { continue };
@@ -61,7 +61,7 @@ fn meant_needs(result: &AccessResult, snapshot: &Snapshot, options: &Options) ->
         let Some((permissions, slip)) = meant else { continue };
         for permission in permissions {
             if snapshot.evaluator.verdict(subject, &permission) == AccessDecision::Denied {
-                needs.push(Requirement::new(permission, Origin::Meant(slip.clone())));
+                needs.push(Requirement::new(permission, NeedSource::Meant(slip.clone())));
             }
         }
     }

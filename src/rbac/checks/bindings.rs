@@ -51,7 +51,7 @@ fn roles_missing_by_the_log(result: &AccessResult, evaluator: &Evaluator) -> Vec
         result.verdicts.get(&need.permission).is_some_and(|verdict| !verdict.is_allowed())
     });
     let logged: BTreeSet<&String> = unmet
-        .filter_map(|need| need.origin.context())
+        .filter_map(|need| need.source.context())
         .flat_map(|context| &context.missing_roles)
         .collect();
     let finding = |role| {

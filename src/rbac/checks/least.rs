@@ -2,47 +2,52 @@
 
 use crate::authz::{AccessDecision, Grant};
 use crate::rbac::authorizer::cause::grantable;
-use crate::rbac::authorizer::query::Origin;
+use crate::rbac::authorizer::query::NeedSource;
 use crate::rbac::fixes::Remedy;
 use crate::rbac::ids;
 use crate::rbac::snapshot::AccessResult;
-use crate::rbac::snapshot::log::Usage;
+use crate::rbac::snapshot::log::AuditedRequests;
 use crate::report::{Finding, Severity};
 use crate::words;
 
 /// `holds_more` is whether the subject holds anything beyond them.
 pub fn findings(
-    usage: &Usage,
+    audited: &AuditedRequests,
     result: &AccessResult,
     remedy: &Remedy<'_>,
     holds_more: bool,
 ) -> Vec<Finding> {
     let subject = &result.subject;
-    let mut findings = vec![roles(usage, result, remedy, holds_more).on(subject.object())];
-    if usage.refused > 0 {
+    let mut findings = vec![roles(audited, result, remedy, holds_more).on(subject.object())];
+    if audited.refused > 0 {
         let message = format!(
             "The roles leave out {} that the server refused.",
-            words::count(usage.refused, "request")
+            words::count(audited.refused, "request")
         );
         let finding = Finding::new(ids::LEFT_OUT, Severity::Info, message).on(subject.object());
         findings.push(finding.hint("--from-log judges those."));
     }
-    if usage.unreadable > 0 {
+    if audited.unreadable > 0 {
         let message = format!(
             "The log has {} that could not be read as an audit event.",
-            words::count(usage.unreadable, "line")
+            words::count(audited.unreadable, "line")
         );
         findings.push(Finding::new(ids::LEFT_OUT, Severity::Unknown, message));
     }
     findings
 }
 
-fn roles(usage: &Usage, result: &AccessResult, remedy: &Remedy<'_>, holds_more: bool) -> Finding {
-    let period = match usage.period {
+fn roles(
+    audited: &AuditedRequests,
+    result: &AccessResult,
+    remedy: &Remedy<'_>,
+    holds_more: bool,
+) -> Finding {
+    let period = match audited.period {
         Some((first, last)) => format!("The log covers {first:.0} to {last:.0}."),
         None => "The log has no times, so the period that it covers is not known.".into(),
     };
-    if usage.allowed == 0 {
+    if audited.allowed == 0 {
         let message =
             format!("The log shows no request of this subject that was allowed. {period}");
         let hint = "Check the subject's name, and that the audit policy logs its requests.";
@@ -53,11 +58,11 @@ fn roles(usage: &Usage, result: &AccessResult, remedy: &Remedy<'_>, holds_more: 
         needs.retain(|need| {
             let is_held =
                 result.verdicts.get(&need.permission).is_some_and(AccessDecision::is_allowed);
-            is_held || matches!(need.origin, Origin::AuditLog)
+            is_held || matches!(need.source, NeedSource::AuditLog)
         });
     }
     let permissions = needs.iter().map(|need| &need.permission);
-    let grant = match Grant::new(&result.subject, permissions, result.stem()) {
+    let grant = match Grant::new(&result.subject, permissions, result.role_name_stem()) {
         Ok(grant) => grant,
         Err(why) => {
             return Finding::new(
@@ -67,11 +72,11 @@ fn roles(usage: &Usage, result: &AccessResult, remedy: &Remedy<'_>, holds_more: 
             );
         }
     };
-    let profiles = needs.iter().any(|need| need.origin.purpose().is_some());
+    let profiles = needs.iter().any(|need| need.source.purpose().is_some());
     let message = format!(
         "These roles cover its {}{}. {period}\nA right that it uses only in an incident or at start-up, \
          or that the audit policy does not log, will be missing from them{}.",
-        words::count(usage.allowed, "logged request"),
+        words::count(audited.allowed, "logged request"),
         if profiles { " and its profile's needs" } else { "" },
         if profiles { ", unless the profile has it" } else { "" },
     );

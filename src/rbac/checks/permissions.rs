@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::authz::{BUILTIN_PROFILES, GrantError, NearMiss, Permission, Profile, Subject};
 use crate::rbac::authorizer::cause::Cause;
-use crate::rbac::authorizer::query::{Origin, Requirement};
+use crate::rbac::authorizer::query::{NeedSource, Requirement};
 use crate::rbac::fixes::Remedy;
 use crate::rbac::fixes::risk::GrantRisk;
 use crate::rbac::ids;
 use crate::rbac::options::Options;
 use crate::rbac::snapshot::components::Component;
-use crate::rbac::snapshot::log::{Client, Namespace};
+use crate::rbac::snapshot::log::{ClientLoop, LoggedNamespace};
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::rbac::view::matrix::phrases;
 use crate::report::{Advice, Command, Finding, Severity};
@@ -33,7 +33,7 @@ pub fn findings(
     snapshot: &Snapshot,
     options: &Options,
 ) -> Vec<Finding> {
-    let has_least = options.least.as_ref().is_some_and(|usage| usage.allowed > 0);
+    let has_least = options.least.as_ref().is_some_and(|audited| audited.allowed > 0);
     let mut findings = Vec::new();
     // Where the subject itself gets no grant, one fix or one reason answers for all that it lacks.
     let mut combined: Option<Finding> = None;
@@ -46,7 +46,7 @@ pub fn findings(
         let finding =
             unmet.finding(snapshot, options).on(result.subject.object()).related(workloads);
         let wanted = Vec::from_iter(unmet.granted());
-        let is_audited = needs.iter().all(|need| matches!(need.origin, Origin::AuditLog));
+        let is_audited = needs.iter().all(|need| matches!(need.source, NeedSource::AuditLog));
         if wanted.is_empty() {
             findings.push(finding);
         } else if has_least && (is_audited || remedy.is_for_subject()) {
@@ -133,8 +133,8 @@ impl Unmet<'_> {
         let mut slips = BTreeSet::new();
         let mut seen = BTreeSet::new();
         for need in self.needs {
-            match &need.origin {
-                Origin::Meant(slip) => slips.insert(slip),
+            match &need.source {
+                NeedSource::Meant(slip) => slips.insert(slip),
                 _ => seen.insert(&need.permission),
             };
         }
@@ -158,16 +158,16 @@ impl Unmet<'_> {
         let implied_by = |client| {
             self.needs
                 .iter()
-                .any(|need| matches!(&need.origin, Origin::Implied(it) if it.client == client))
+                .any(|need| matches!(&need.source, NeedSource::Implied(it) if it.client == client))
         };
-        let is_refused = self.needs.iter().any(|need| matches!(need.origin, Origin::Log(_)));
-        let is_wider = self.needs.iter().any(|need| matches!(need.origin, Origin::Meant(_)));
+        let is_refused = self.needs.iter().any(|need| matches!(need.source, NeedSource::Log(_)));
+        let is_wider = self.needs.iter().any(|need| matches!(need.source, NeedSource::Meant(_)));
         let sentences = [
             (is_refused && !is_wider, "The log shows it refused, and it still would be."),
             (is_refused && is_wider, "The log shows a part of that refused."),
-            (implied_by(Client::Reflector), "A controller watches what it has listed."),
+            (implied_by(ClientLoop::Reflector), "A controller watches what it has listed."),
             (
-                implied_by(Client::LeaderElection),
+                implied_by(ClientLoop::LeaderElection),
                 "Leader election gets, creates and updates its lock.",
             ),
         ];
@@ -220,15 +220,16 @@ impl Unmet<'_> {
 
     fn advice(&self) -> Advice {
         let from_log = matches!(self.cause, Cause::Missing { consequence: None, withheld: false });
-        let profile =
-            BUILTIN_PROFILES.iter().find(|(profile, _)| from_log && *profile == self.result.stem());
+        let profile = BUILTIN_PROFILES
+            .iter()
+            .find(|(profile, _)| from_log && *profile == self.result.role_name_stem());
         let command = profile.and_then(|(profile, _)| self.check_by_name(profile));
         let is_unplaced = |need: &&Requirement| {
             need.permission.namespace().is_none()
-                && need.origin.context().is_some_and(|it| it.namespace == Namespace::OneOrAll)
+                && need.source.context().is_some_and(|it| it.namespace == LoggedNamespace::OneOrAll)
         };
         let has_nameless_lock = self.needs.iter().any(
-            |need| matches!(&need.origin, Origin::Log(it) if it.client == Client::LeaderElection),
+            |need| matches!(&need.source, NeedSource::Log(it) if it.client == ClientLoop::LeaderElection),
         ) && !self
             .needs
             .iter()
@@ -239,7 +240,7 @@ impl Unmet<'_> {
                 "Leader election also updates its lock, which the log does not name; --any-name covers every lock.",
             ),
             (
-                !self.result.whole_identity,
+                !self.result.has_all_groups,
                 "The user's groups are not known. If one may grant it, add --subject-group.",
             ),
             (

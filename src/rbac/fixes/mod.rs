@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use crate::authz::{Grant, Permission, Subject, binding_to};
 use crate::rbac::authorizer::cause::Cause;
-use crate::rbac::authorizer::query::{Origin, Requirement};
+use crate::rbac::authorizer::query::{NeedSource, Requirement};
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::{FailurePolicy, Finding, Fix};
 use crate::words;
@@ -35,7 +35,7 @@ impl<'a> Remedy<'a> {
         let mut granted = BTreeSet::new();
         for (cause, needs) in causes {
             // What an audit log shows the subject doing is no gain, and the least roles cover it.
-            let needs = needs.iter().filter(|need| !matches!(need.origin, Origin::AuditLog));
+            let needs = needs.iter().filter(|need| !matches!(need.source, NeedSource::AuditLog));
             granted.extend(needs.filter_map(|need| cause.grants(&need.permission)));
         }
         let evaluator = &snapshot.evaluator;
@@ -92,7 +92,8 @@ impl<'a> Remedy<'a> {
         }
         let wanted = wanted.iter().filter(|permission| !is_rebound(permission));
         let homes = BTreeSet::from_iter(wanted.map(|permission| self.home(permission)));
-        let grant = Grant::new(grantee, &self.granted, self.result.stem()).unwrap_or_default();
+        let grant =
+            Grant::new(grantee, &self.granted, self.result.role_name_stem()).unwrap_or_default();
         let objects = grant
             .objects()
             .filter(|object| homes.contains(&object["metadata"]["namespace"].as_str()));

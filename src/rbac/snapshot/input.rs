@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::log::{Log, Usage};
+use super::log::{AuditedRequests, Log};
 use crate::authz::Profile;
 use crate::manifest::{self, Manifests};
 use crate::rbac::error::Error;
@@ -61,15 +61,18 @@ pub fn read_logs(paths: &[PathBuf]) -> Result<Option<Log>, Error> {
 }
 
 /// What `user` did, or without one the logs' only user. `None` for no path.
-pub fn read_usage(paths: &[PathBuf], user: Option<String>) -> Result<Option<Usage>, Error> {
-    let mut usage = Usage::of(user);
+pub fn read_audit_logs(
+    paths: &[PathBuf],
+    user: Option<String>,
+) -> Result<Option<AuditedRequests>, Error> {
+    let mut audited = AuditedRequests::of(user);
     for path in paths {
         let read = manifest::text_of_any_size(path)
             .map_err(Into::into)
-            .and_then(|text| usage.read(BufReader::with_capacity(1 << 16, text)));
+            .and_then(|text| audited.read(BufReader::with_capacity(1 << 16, text)));
         read.map_err(|source| Error::AuditLog { name: name_of(path), source })?;
     }
-    Ok((!paths.is_empty()).then_some(usage))
+    Ok((!paths.is_empty()).then_some(audited))
 }
 
 fn name_of(path: &Path) -> String {

@@ -16,8 +16,8 @@ use crate::cluster::{self, Known, ResourceScopes, Source};
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Str};
 use crate::rbac::authorizer::query::{AccessQuery, Requirement};
 use daemon_set::{DaemonSetOwner, removed_pod};
-use log::Namespace;
-use resolve::{Check, SubjectChoice};
+use log::LoggedNamespace;
+use resolve::{ResolvedOptions, SubjectChoice};
 
 /// Past this many namespaces, none is looked up singly.
 const FEW_NAMESPACES: usize = 25;
@@ -46,14 +46,14 @@ pub struct AccessResult {
     /// How many verdicts come from roles because the server would not say.
     pub from_roles: usize,
     /// Whether the subject's groups are all known.
-    pub whole_identity: bool,
+    pub has_all_groups: bool,
     /// Whether it exists, if it is a service account.
     pub exists: Option<Known<bool>>,
 }
 
 impl AccessResult {
     /// What the roles of a grant are named after.
-    pub fn stem(&self) -> &str {
+    pub fn role_name_stem(&self) -> &str {
         self.subject.as_service_account().map_or(&self.subject.user, |(_, name)| name)
     }
 
@@ -64,12 +64,12 @@ impl AccessResult {
 
 impl Snapshot {
     pub async fn gather(
-        check: &Check<'_>,
+        resolved: &ResolvedOptions<'_>,
         source: &Source,
         queries: Vec<AccessQuery>,
         served: ResourceScopes,
     ) -> Result<Self, cluster::Error> {
-        let asks = queries.into_iter().map(|query| ask(source, &check.subject_choice, query));
+        let asks = queries.into_iter().map(|query| ask(source, &resolved.subject_choice, query));
         let mut results = try_join_all(asks).await?;
 
         let verdicts = || results.iter().flat_map(|result| &result.verdicts);
@@ -78,15 +78,15 @@ impl Snapshot {
         let namespaces = Vec::from_iter(namespaces);
         let overlaid = source.server.is_some() && holds_rbac(source);
         let mut evaluator = Evaluator::default();
-        if check.options.excess
-            || check.options.least.is_some()
+        if resolved.options.excess
+            || resolved.options.least.is_some()
             || overlaid
             || verdicts().any(|(_, verdict)| !verdict.is_allowed())
         {
             evaluator = Evaluator::gather(source, &namespaces).await?;
         }
         // A denial in a log shows that no role outside the input gave the permission.
-        if check.options.log.is_none() {
+        if resolved.options.log.is_none() {
             evaluator.expect_roles_elsewhere();
         }
         let mut before = None;
@@ -97,7 +97,7 @@ impl Snapshot {
         let has_no_roles = source.server.is_none() && !holds_rbac(source);
         for result in &mut results {
             result.complete(&evaluator, before.as_ref());
-            if has_no_roles && check.options.roles_may_be_elsewhere {
+            if has_no_roles && resolved.options.roles_may_be_elsewhere {
                 result.take_denials_as_unknown(
                     "the input holds no role or binding; add them with -f, or pass --live",
                 );
@@ -110,7 +110,7 @@ impl Snapshot {
             daemon_set_pods(source, &results)
         )?;
         let offline = source.server.is_none();
-        let is_by_image = check.inputs.is_empty();
+        let is_by_image = resolved.inputs.is_empty();
         Ok(Self {
             results,
             evaluator,
@@ -158,8 +158,8 @@ async fn ask(
         Ok(Some(known).filter(|known| known.is_ok() || !is_caller))
     };
     let (verdicts, exists) = futures::try_join!(reviews, lookup)?;
-    let whole_identity = is_caller || exists.is_some() || subject.has_explicit_groups();
-    Ok(AccessResult { subject, needs, tolerated, verdicts, from_roles: 0, whole_identity, exists })
+    let has_all_groups = is_caller || exists.is_some() || subject.has_explicit_groups();
+    Ok(AccessResult { subject, needs, tolerated, verdicts, from_roles: 0, has_all_groups, exists })
 }
 
 impl AccessResult {
@@ -202,13 +202,14 @@ impl AccessResult {
         }
         for need in &self.needs {
             let (Some(context), Some(verdict)) =
-                (need.origin.context(), self.verdicts.get_mut(&need.permission))
+                (need.source.context(), self.verdicts.get_mut(&need.permission))
             else {
                 continue;
             };
             if context.warden {
                 *verdict = AccessDecision::ExplicitDeny("GKE Warden, says the log".into());
-            } else if context.namespace == Namespace::Unnamed && *verdict == AccessDecision::Denied
+            } else if context.namespace == LoggedNamespace::Unnamed
+                && *verdict == AccessDecision::Denied
             {
                 let why = "the log leaves out the namespace; name it with -n";
                 *verdict = AccessDecision::Unknown(why.into());

@@ -15,12 +15,12 @@ use crate::rbac::options::{Namespaces, Options};
 use crate::report::Finding;
 
 /// The options, with all that they leave open decided.
-pub struct Check<'a> {
+pub struct ResolvedOptions<'a> {
     pub options: &'a Options,
     pub subject_choice: SubjectChoice,
     /// Where the subject acts. Empty for every namespace.
     pub namespaces: Vec<String>,
-    pub inputs: Vec<Input<'a>>,
+    pub inputs: Vec<NeedsInput<'a>>,
     pub components: Vec<(&'a Profile, Arc<Component>)>,
     /// The workloads that could not be listed.
     pub gaps: Vec<Gap>,
@@ -37,12 +37,12 @@ pub enum SubjectChoice {
     Discovered,
 }
 
-pub enum Input<'a> {
+pub enum NeedsInput<'a> {
     Profile(&'a Profile),
     Manifest(Box<Manifest>),
 }
 
-impl<'a> Check<'a> {
+impl<'a> ResolvedOptions<'a> {
     pub async fn resolve(
         source: &Source,
         options: &'a Options,
@@ -132,14 +132,14 @@ fn input<'a>(
     source: &Source,
     options: &Options,
     findings: &mut Vec<Finding>,
-) -> Result<Input<'a>, Error> {
+) -> Result<NeedsInput<'a>, Error> {
     let (name, files) = match given {
         ProfileInput::Profile(Profile { name, images, .. })
             if options.discover && images.is_empty() =>
         {
             return Err(Error::NoImages(name.clone()));
         }
-        ProfileInput::Profile(profile) => return Ok(Input::Profile(profile)),
+        ProfileInput::Profile(profile) => return Ok(NeedsInput::Profile(profile)),
         ProfileInput::Manifest { name, .. } if options.discover => {
             return Err(Error::NoImages(name.clone()));
         }
@@ -156,17 +156,17 @@ fn input<'a>(
     if manifest.steps().next().is_none() {
         return Err(Error::NoRoles(name.clone()));
     }
-    Ok(Input::Manifest(Box::new(manifest)))
+    Ok(NeedsInput::Manifest(Box::new(manifest)))
 }
 
 /// A misspelt step would pick no need, and so pass.
-fn check_steps(steps: &[String], inputs: &[Input<'_>]) -> Result<(), Error> {
-    let steps_of = |input: &Input<'_>| -> Vec<String> {
+fn check_steps(steps: &[String], inputs: &[NeedsInput<'_>]) -> Result<(), Error> {
+    let steps_of = |input: &NeedsInput<'_>| -> Vec<String> {
         match input {
-            Input::Profile(profile) => {
+            NeedsInput::Profile(profile) => {
                 profile.entries.iter().map(|it| it.purpose.step.clone()).collect()
             }
-            Input::Manifest(manifest) => manifest.steps().map(Into::into).collect(),
+            NeedsInput::Manifest(manifest) => manifest.steps().map(Into::into).collect(),
         }
     };
     let known: BTreeSet<String> =
@@ -205,7 +205,7 @@ async fn choose_subject(source: &Source, options: &Options) -> Result<SubjectCho
     if let Some(subject) =
         options.stated_subject().filter(|_| options.subject.is_some() || options.least.is_some())
     {
-        let audited = options.least.iter().flat_map(|usage| &usage.groups);
+        let audited = options.least.iter().flat_map(|audited| &audited.groups);
         return Ok(SubjectChoice::Named(
             subject.with_groups(options.groups.iter().chain(audited).cloned()),
         ));

@@ -12,7 +12,7 @@ use regex::Regex;
 
 use super::clean::SPACE;
 use super::cursor::{Cursor, joined, word};
-use super::denial::{Client, Context, Denial, Namespace, user};
+use super::denial::{ClientLoop, Denial, DenialContext, LoggedNamespace, user};
 use crate::authz::Permission;
 
 // A line break cannot be told from a wrap, so each pattern runs right up to the denial. They see
@@ -51,25 +51,25 @@ fn is_on_lock(permission: &Permission) -> bool {
 }
 
 /// Reads back from the "cannot" of a denial of this permission.
-pub fn client(before: &mut Cursor<'_>, permission: &Permission) -> Client {
+pub fn client(before: &mut Cursor<'_>, permission: &Permission) -> ClientLoop {
     user(before);
     before.eat_back("is forbidden:");
     let text = joined(before.0).to_lowercase();
     // What stands before an earlier denial belongs to that one.
     let since_last_denial = text.rsplit("cannot").next().unwrap_or_default();
     if permission.verb == "list" && OTHER_INFORMER.is_match(since_last_denial) {
-        return Client::Reflector;
+        return ClientLoop::Reflector;
     }
-    let Some(lead) = without_object(&text, permission) else { return Client::Unknown };
+    let Some(lead) = without_object(&text, permission) else { return ClientLoop::Unknown };
     let is_same_lock = |lock: regex::Captures<'_>| {
         lock.get(1).zip(permission.name()).is_none_or(|(stated, own)| stated.as_str() == own)
     };
     if REFLECTOR.is_match(lead) {
-        Client::Reflector
+        ClientLoop::Reflector
     } else if LEADER_ELECTION.captures(lead).is_some_and(is_same_lock) {
-        Client::LeaderElection
+        ClientLoop::LeaderElection
     } else {
-        Client::Unknown
+        ClientLoop::Unknown
     }
 }
 
@@ -88,10 +88,14 @@ fn without_object<'t>(text: &'t str, permission: &Permission) -> Option<&'t str>
 
 /// What the client will ask for once this is granted. A refused `create` does not name its lock,
 /// and only `any_name` makes that a need for every lock.
-pub fn next_requests(permission: &Permission, client: Client, any_name: bool) -> Vec<Permission> {
+pub fn next_requests(
+    permission: &Permission,
+    client: ClientLoop,
+    any_name: bool,
+) -> Vec<Permission> {
     let verbs: &[&str] = match client {
-        Client::Reflector if permission.verb == "list" => &["watch"],
-        Client::LeaderElection
+        ClientLoop::Reflector if permission.verb == "list" => &["watch"],
+        ClientLoop::LeaderElection
             if is_on_lock(permission) && (any_name || permission.name().is_some()) =>
         {
             &["get", "create", "update"]
@@ -105,11 +109,11 @@ pub fn next_requests(permission: &Permission, client: Client, any_name: bool) ->
 }
 
 /// Reads outwards from "unknown (". It names no user and no namespace.
-pub fn unknown(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Vec<(Denial, Context)> {
+pub fn unknown(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Vec<(Denial, DenialContext)> {
     Vec::from_iter(request(*before, after))
 }
 
-fn request(mut before: Cursor<'_>, after: &mut Cursor<'_>) -> Option<(Denial, Context)> {
+fn request(mut before: Cursor<'_>, after: &mut Cursor<'_>) -> Option<(Denial, DenialContext)> {
     if !before.eat_back(":") && !before.eat_back("\"") {
         return None;
     }
@@ -120,16 +124,17 @@ fn request(mut before: Cursor<'_>, after: &mut Cursor<'_>) -> Option<(Denial, Co
     }
     let (verb, client) = match (method.as_str(), &name) {
         // A refused list has a message, unless a proxy dropped it.
-        ("get", None) if is_after_list(before, &target) => ("list", Client::Reflector),
-        ("get", None) => ("watch", Client::Unknown),
-        ("get" | "patch" | "delete", Some(_)) => (method.as_str(), Client::Unknown),
-        ("post", None) => ("create", Client::Unknown),
-        ("put", Some(_)) => ("update", Client::Unknown),
+        ("get", None) if is_after_list(before, &target) => ("list", ClientLoop::Reflector),
+        ("get", None) => ("watch", ClientLoop::Unknown),
+        ("get" | "patch" | "delete", Some(_)) => (method.as_str(), ClientLoop::Unknown),
+        ("post", None) => ("create", ClientLoop::Unknown),
+        ("put", Some(_)) => ("update", ClientLoop::Unknown),
         _ => return None,
     };
     let (resource, group) = target.split_once('.').unwrap_or((&target, ""));
     let permission = Permission::new(verb, group, resource).with_name(name.as_deref());
-    let context = Context { namespace: Namespace::OneOrAll, client, ..Context::default() };
+    let context =
+        DenialContext { namespace: LoggedNamespace::OneOrAll, client, ..DenialContext::default() };
     Some((Denial { user: String::new(), permission }, context))
 }
 

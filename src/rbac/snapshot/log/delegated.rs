@@ -13,11 +13,11 @@
 use super::clean::{SPACE, is_gap};
 use super::client_go;
 use super::cursor::{Cursor, identity, joined, word};
-use super::denial::{Context, Denial, Namespace, name, user};
+use super::denial::{Denial, DenialContext, LoggedNamespace, name, user};
 use crate::authz::Permission;
 use crate::k8s::resources::built_in_group;
 
-pub type Parser = fn(&mut Cursor<'_>, &mut Cursor<'_>) -> Vec<(Denial, Context)>;
+pub type Parser = fn(&mut Cursor<'_>, &mut Cursor<'_>) -> Vec<(Denial, DenialContext)>;
 
 /// The phrases of the webhooks whose refusal a grant cures.
 pub const WEBHOOK_PHRASES: [&str; 2] = ["approved/denied", " requires permissions "];
@@ -31,8 +31,8 @@ pub const FORMS: [(&str, Parser); 6] = [
     ("unknown (", client_go::unknown),
 ];
 
-fn stated(denials: impl IntoIterator<Item = Denial>) -> Vec<(Denial, Context)> {
-    denials.into_iter().map(|denial| (denial, Context::default())).collect()
+fn stated(denials: impl IntoIterator<Item = Denial>) -> Vec<(Denial, DenialContext)> {
+    denials.into_iter().map(|denial| (denial, DenialContext::default())).collect()
 }
 
 /// Any one of several subresources would do, and the narrowest comes first.
@@ -57,7 +57,10 @@ fn signer(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Denial> {
 }
 
 /// Where a `User … cannot` follows, that states the denial in full.
-fn owner_reference(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<(Denial, Context)> {
+fn owner_reference(
+    before: &mut Cursor<'_>,
+    after: &mut Cursor<'_>,
+) -> Option<(Denial, DenialContext)> {
     after.expect("a resource you can\"t delete")?;
     if after.eat(": User") {
         return None;
@@ -66,7 +69,7 @@ fn owner_reference(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<(D
     let target = word(last_word(before.0), b".-")?;
     let (resource, group) = target.split_once('.').unwrap_or((&target, ""));
     let permission = Permission::new("delete", group, resource).named(&name);
-    let context = Context { namespace: Namespace::Unnamed, ..Context::default() };
+    let context = DenialContext { namespace: LoggedNamespace::Unnamed, ..DenialContext::default() };
     Some((Denial { user: String::new(), permission }, context))
 }
 

@@ -43,18 +43,18 @@ pub struct Denial {
 
 /// What the log says around a denial.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Context {
+pub struct DenialContext {
     /// Roles that a binding refers to and the server did not find, as `ClusterRole NAME`.
     pub missing_roles: Vec<String>,
     /// GKE Autopilot refused it, whatever the roles.
     pub warden: bool,
-    pub namespace: Namespace,
-    pub client: Client,
+    pub namespace: LoggedNamespace,
+    pub client: ClientLoop,
 }
 
 /// What a message says of the request's namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Namespace {
+pub enum LoggedNamespace {
     #[default]
     Stated,
     /// The request may have been for one namespace, or for all.
@@ -65,7 +65,7 @@ pub enum Namespace {
 
 /// The part of a client library that made the request, and so tells which come next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Client {
+pub enum ClientLoop {
     #[default]
     Unknown,
     Reflector,
@@ -73,7 +73,7 @@ pub enum Client {
 }
 
 pub enum Parsed {
-    Whole(Denial, Context),
+    Whole(Denial, DenialContext),
     /// It starts as a denial, and breaks off before its scope.
     CutOff,
     Other,
@@ -202,8 +202,8 @@ fn scope(after: &mut Cursor<'_>) -> Option<Option<String>> {
     word(after.rest_of_quoted()?, b"-").map(Some)
 }
 
-fn reason(after: &mut Cursor<'_>) -> Context {
-    let mut context = Context::default();
+fn reason(after: &mut Cursor<'_>) -> DenialContext {
+    let mut context = DenialContext::default();
     if !after.eat(":") {
         return context;
     }

@@ -6,6 +6,7 @@
 
 mod admission;
 mod audit;
+mod audited_requests;
 mod clean;
 mod client_go;
 mod cursor;
@@ -13,7 +14,6 @@ mod delegated;
 mod denial;
 mod escalation;
 mod gke;
-mod usage;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,12 +25,12 @@ use regex::bytes::Regex;
 use rustc_hash::FxHashMap;
 
 pub use admission::Admission;
+pub use audited_requests::{AuditLogError, AuditedRequests};
 use clean::spells;
 pub use client_go::next_requests;
 use cursor::Cursor;
 use denial::Parsed;
-pub use denial::{Client, Context, Denial, Namespace};
-pub use usage::{Usage, UsageError};
+pub use denial::{ClientLoop, Denial, DenialContext, LoggedNamespace};
 use window::{MARGIN, Window};
 
 /// How much raw text is cleaned on each side of a hit. The next size is tried when the parser
@@ -48,7 +48,7 @@ pub const MOST_NAMED: usize = 5000;
 #[derive(Debug, Default)]
 pub struct Log {
     /// Each once, in order of first appearance.
-    pub denials: Vec<(Denial, Context)>,
+    pub denials: Vec<(Denial, DenialContext)>,
     /// The groups that audit events and escalation errors give for a user.
     pub groups: BTreeMap<String, BTreeSet<String>>,
     /// How often each kind of refusal that is not RBAC's appears.
@@ -160,9 +160,10 @@ impl Log {
     fn add_escalation(&mut self, escalation: Option<escalation::Escalation>) {
         let Some(escalation) = escalation else { return };
         self.cut_off += usize::from(escalation.rules.is_empty());
-        let namespace = if escalation.namespaced { Namespace::Unnamed } else { Namespace::Stated };
+        let namespace =
+            if escalation.namespaced { LoggedNamespace::Unnamed } else { LoggedNamespace::Stated };
         for permission in escalation.rules.iter().flat_map(|rule| rule.permissions()) {
-            let context = Context { namespace, ..Context::default() };
+            let context = DenialContext { namespace, ..DenialContext::default() };
             self.add(Denial { user: escalation.user.clone(), permission }, context);
         }
         self.groups.insert(escalation.user, escalation.groups.into_iter().collect());
@@ -171,12 +172,12 @@ impl Log {
     fn add_event(&mut self, event: Option<audit::Event>) {
         let Some(event) = event else { return };
         if let Some(permission) = event.permission {
-            self.add(Denial { user: event.user.clone(), permission }, Context::default());
+            self.add(Denial { user: event.user.clone(), permission }, DenialContext::default());
         }
         self.groups.insert(event.user, event.groups.into_iter().collect());
     }
 
-    fn add(&mut self, mut denial: Denial, context: Context) {
+    fn add(&mut self, mut denial: Denial, context: DenialContext) {
         if self.denials.len() >= MOST_NAMED
             && denial.permission.name().is_some()
             && !self.index.contains_key(&denial)
@@ -192,7 +193,7 @@ impl Log {
         let known = &mut self.denials[*index].1;
         known.warden |= context.warden;
         known.namespace = known.namespace.min(context.namespace);
-        if context.client != Client::Unknown {
+        if context.client != ClientLoop::Unknown {
             known.client = context.client;
         }
         if !context.missing_roles.is_empty() {

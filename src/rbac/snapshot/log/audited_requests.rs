@@ -21,7 +21,7 @@ const MOST_NAMESPACES: usize = 200;
 type Names = Option<BTreeSet<String>>;
 
 #[derive(Debug, Default)]
-pub struct Usage {
+pub struct AuditedRequests {
     /// The user that was asked for, or else the log's only one.
     pub user: Option<String>,
     is_user_given: bool,
@@ -39,7 +39,7 @@ pub struct Usage {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum UsageError {
+pub enum AuditLogError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("it holds no audit event; unpack it, and give each JSON event a line, as jq -c does")]
@@ -114,13 +114,13 @@ struct GkePayload {
     status: Option<Status>,
 }
 
-impl Usage {
+impl AuditedRequests {
     pub fn of(user: Option<String>) -> Self {
         Self { is_user_given: user.is_some(), user, ..Self::default() }
     }
 
     /// Adds the events of a log that has one on each line.
-    pub fn read(&mut self, mut input: impl BufRead) -> Result<(), UsageError> {
+    pub fn read(&mut self, mut input: impl BufRead) -> Result<(), AuditLogError> {
         let (mut line, before) = (Vec::new(), self.events);
         while (&mut input).take(LINE).read_until(b'\n', &mut line)? > 0 {
             // A node's name or a time may come first.
@@ -137,7 +137,7 @@ impl Usage {
             }
             line.clear();
         }
-        if self.events == before { Err(UsageError::NoEvent) } else { Ok(()) }
+        if self.events == before { Err(AuditLogError::NoEvent) } else { Ok(()) }
     }
 
     pub fn permissions(&self) -> impl Iterator<Item = Permission> {
@@ -152,7 +152,7 @@ impl Usage {
         })
     }
 
-    fn add(&mut self, event: Event) -> Result<(), UsageError> {
+    fn add(&mut self, event: Event) -> Result<(), AuditLogError> {
         match event {
             Event { properties: Some(inner), .. } => self.add(*inner),
             Event { items, .. } if !items.is_empty() => {
@@ -171,7 +171,7 @@ impl Usage {
         }
     }
 
-    fn add_request(&mut self, event: &Event) -> Result<(), UsageError> {
+    fn add_request(&mut self, event: &Event) -> Result<(), AuditLogError> {
         self.events += 1;
         if let Some(time) = event.request_received_timestamp {
             let (first, last) = self.period.unwrap_or((time, time));
@@ -185,7 +185,7 @@ impl Usage {
         let acting = event.impersonated_user.as_ref().unwrap_or(caller);
         let user = self.user.get_or_insert_with(|| caller.username.clone());
         if !self.is_user_given && *user != caller.username {
-            return Err(UsageError::SeveralUsers(user.clone(), caller.username.clone()));
+            return Err(AuditLogError::SeveralUsers(user.clone(), caller.username.clone()));
         }
         let (who, needs) = match user {
             user if *user == acting.username => (acting, event.needs()),
