@@ -23,7 +23,7 @@ const FEW_NAMESPACES: usize = 3;
 
 /// The prefixes of annotations that only say how an account was installed. Any other may tie it to
 /// an identity outside the cluster, such as a cloud's role.
-const BOOKKEEPING: [&str; 6] = [
+const INSTALLER_ANNOTATIONS: [&str; 6] = [
     "kubectl.kubernetes.io/",
     "kubectl-safeops/",
     "meta.helm.sh/",
@@ -37,7 +37,7 @@ const BOOKKEEPING: [&str; 6] = [
 pub struct Accounts {
     objects: FxHashMap<String, ServiceAccount>,
     /// The namespaces whose accounts the server would not list.
-    unread: BTreeSet<Str>,
+    unread_accounts: BTreeSet<Str>,
     users: FxHashMap<String, Vec<AccountUser>>,
     /// The namespaces in which the server would not list some kind of workload.
     unread_workloads: BTreeSet<Str>,
@@ -53,7 +53,8 @@ struct Listed<T> {
 #[derive(Debug)]
 pub struct AccountUser {
     pub object: ObjectRef,
-    /// An empty change of it, and the path of its pod spec. None where no edit would last.
+    /// An empty change of the workload, and the path of its pod spec. None where no edit would
+    /// last.
     pod_spec: Option<(Change, FieldPath)>,
 }
 
@@ -81,7 +82,7 @@ struct PodSpec {
 }
 
 impl Accounts {
-    /// Reads the accounts alone.
+    /// Reads the service accounts, and not the workloads that run as them.
     pub async fn gather(
         source: &Source,
         namespaces: &BTreeSet<&str>,
@@ -92,7 +93,7 @@ impl Accounts {
             let user = service_account_user(&account.metadata.namespace, &account.metadata.name);
             objects.insert(user, account);
         }
-        Ok(Self { objects, unread: accounts.refused, ..Self::default() })
+        Ok(Self { objects, unread_accounts: accounts.refused, ..Self::default() })
     }
 
     /// Reads the accounts and their workloads, as far as those may be listed.
@@ -146,11 +147,12 @@ impl Accounts {
     pub fn is_absent(&self, account: &Subject) -> bool {
         let is_read = account
             .as_service_account()
-            .is_some_and(|(namespace, _)| !self.unread.contains(namespace));
+            .is_some_and(|(namespace, _)| !self.unread_accounts.contains(namespace));
         is_read && !self.exists(account) && self.is_unused(account)
     }
 
-    /// None where the workload might lose something by leaving the `shared` account.
+    /// A new account for `workload`, with the settings and bindings of the `shared` one. None where
+    /// the workload might lose something by the move.
     pub fn own_account(
         &self,
         shared: &Subject,
@@ -158,7 +160,7 @@ impl Accounts {
         evaluator: &Evaluator,
     ) -> Option<OwnAccount> {
         let (namespace, _) = shared.as_service_account()?;
-        if self.unread.contains(namespace) || evaluator.gaps().next().is_some() {
+        if self.unread_accounts.contains(namespace) || evaluator.gaps().next().is_some() {
             return None;
         }
         let name = generated_name(&workload.name, &json!([workload.kind, workload.name]));
@@ -176,9 +178,9 @@ impl Accounts {
         let subject = Subject::service_account(namespace, &name);
         let mut objects = vec![account];
         let bindings = evaluator.bindings_naming(shared);
-        for (role, namespace) in
-            BTreeSet::from_iter(bindings.map(|binding| (&binding.role, &binding.namespace)))
-        {
+        let bound_roles: BTreeSet<_> =
+            bindings.map(|binding| (&binding.role, &binding.namespace)).collect();
+        for (role, namespace) in bound_roles {
             objects.push(binding_to(role, &subject, namespace.as_deref()).ok()?);
         }
         Some(OwnAccount { name, subject, objects })
@@ -188,16 +190,18 @@ impl Accounts {
 impl ServiceAccount {
     fn may_have_outside_identity(&self) -> bool {
         let mut keys = self.metadata.annotations.iter().map(|(key, _)| key);
-        keys.any(|key| !BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix)))
+        keys.any(|key| !INSTALLER_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix)))
     }
 
+    /// Copies the pull secrets and `automountServiceAccountToken` to the manifest of a new account.
     fn copy_settings_to(&self, account: &mut Value) {
-        // OpenShift makes such a Secret for each account.
+        // OpenShift generates a pull secret for each account, so the new account gets its own.
         let generated = format!("{}-dockercfg-", self.metadata.name);
-        let is_own = |secret: &&Value| {
+        let is_user_supplied = |secret: &&Value| {
             !secret["name"].as_str().is_some_and(|name| name.starts_with(&generated))
         };
-        let pull_secrets = Vec::from_iter(self.image_pull_secrets.iter().filter(is_own));
+        let pull_secrets: Vec<_> =
+            self.image_pull_secrets.iter().filter(is_user_supplied).collect();
         if !pull_secrets.is_empty() {
             account["imagePullSecrets"] = json!(pull_secrets);
         }
@@ -217,7 +221,7 @@ impl PodSpec {
 }
 
 impl AccountUser {
-    /// The edit that makes it run as another account of its namespace.
+    /// The edit that makes the workload run as another account of its namespace.
     pub fn run_as(&self, account: &str) -> Option<Fix> {
         let (change, pod_spec) = self.pod_spec.as_ref()?;
         Some(Fix::Change(change.clone().set(pod_spec.key("serviceAccountName"), account)))

@@ -10,7 +10,7 @@ use super::subject::Subject;
 use crate::k8s::FieldPath;
 use crate::report::{Finding, Severity};
 
-/// The warning that a role is gone. It names no object yet.
+/// The warning that a bound role does not exist. The caller names the object that it is about.
 pub fn role_missing(message: String) -> Finding {
     Finding::new(ids::ROLE_MISSING, Severity::Warning, message).hint(ids::ROLE_MISSING.fix)
 }
@@ -57,9 +57,10 @@ impl Evaluator {
         findings
     }
 
-    /// For each role that does not exist, a binding of the subject to it that holds where it is denied.
+    /// The subject's bindings to roles that do not exist, one for each role, among the bindings
+    /// that apply in the namespaces of the denials.
     pub fn dangling_bindings(&self, subject: &Subject, denied: &[&Permission]) -> Vec<&Binding> {
-        let namespaces = BTreeSet::from_iter(denied.iter().map(|denied| denied.namespace()));
+        let namespaces: BTreeSet<_> = denied.iter().map(|denied| denied.namespace()).collect();
         let by_role: BTreeMap<_, _> = namespaces
             .into_iter()
             .flat_map(|namespace| self.bindings_in(subject, namespace))
@@ -78,14 +79,17 @@ impl Evaluator {
         let (namespace, name) = subject.as_service_account()?;
         let first = denied.first()?;
         let is_bound = self.bindings_naming(subject).next().is_some();
-        let is_confusable = |other: &Subject| match other.as_service_account() {
-            Some((own_namespace, own)) if own_namespace == namespace => {
-                own != name
-                    && ([name, own].contains(&"default") || strsim::osa_distance(own, name) <= 2)
+        let is_confusable = |other: &Subject| {
+            let Some((other_namespace, other_name)) = other.as_service_account() else {
+                return false;
+            };
+            if other_namespace == namespace {
+                let is_either_default = name == "default" || other_name == "default";
+                return other_name != name
+                    && (is_either_default || strsim::osa_distance(other_name, name) <= 2);
             }
             // Tenants' accounts share names too, but each has bindings of its own.
-            Some((_, own)) => own == name && name != "default" && !is_bound,
-            None => false,
+            other_name == name && name != "default" && !is_bound
         };
         let others: BTreeSet<Subject> =
             self.users().map(Subject::user).filter(is_confusable).collect();

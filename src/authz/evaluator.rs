@@ -22,20 +22,23 @@ pub struct Evaluator {
     /// The rules of each aggregated ClusterRole that has members.
     aggregated: FxHashMap<Str, Vec<PolicyRule>>,
     bindings: FxHashMap<(Option<Str>, Str), Arc<Binding>>,
-    held: FxHashMap<BindingSubject, BTreeMap<Option<Str>, Vec<Arc<Binding>>>>,
-    unread: Vec<Unread>,
+    by_subject: FxHashMap<BindingSubject, BindingsByNamespace>,
+    unread: Vec<UnreadKind>,
     /// The input is all there is, so the roles that come with a cluster are assumed.
     offline: bool,
     /// Roles that the input binds and does not hold, and that the cluster may well have.
     kept_elsewhere: FxHashSet<RoleId>,
 }
 
+/// One subject's bindings. Those under no namespace are ClusterRoleBindings.
+type BindingsByNamespace = BTreeMap<Option<Str>, Vec<Arc<Binding>>>;
+
 /// A kind that could not be listed cluster-wide.
 #[derive(Clone, Debug)]
-struct Unread {
+struct UnreadKind {
     kind: Kind,
     gap: Gap,
-    /// Where it could be listed after all.
+    /// The namespaces in which the kind could be listed after all.
     except: BTreeSet<Str>,
 }
 
@@ -50,7 +53,9 @@ impl Evaluator {
             futures::future::try_join_all(kinds.iter().map(|kind| list(source, kind, namespaces)))
                 .await?;
         for (kind, (objects, unread)) in kinds.iter().zip(listings) {
-            objects.into_iter().for_each(|object| evaluator.add(&kind.name, object));
+            for object in objects {
+                evaluator.add(&kind.name, object);
+            }
             evaluator.unread.extend(unread);
         }
         evaluator.aggregate();
@@ -88,23 +93,26 @@ impl Evaluator {
         self.kept_elsewhere = kept_elsewhere;
     }
 
+    /// The evaluator with these roles and bindings added.
     pub(super) fn with(mut self, roles: Vec<Role>, bindings: Vec<Binding>) -> Self {
         self.roles.extend(roles.into_iter().map(|role| (role.id.clone(), Arc::new(role))));
-        bindings.into_iter().for_each(|binding| self.bind(binding));
+        for binding in bindings {
+            self.bind(binding);
+        }
         self.aggregate();
         self
     }
 
     /// Adds roles and bindings as if they were applied. Any other object is ignored.
     pub fn extend<'a>(&mut self, objects: impl IntoIterator<Item = &'a Value>) {
-        let mut cluster_roles = false;
+        let mut has_cluster_role = false;
         for object in objects {
             if let Ok(object) = decode::<RbacObject>(object.to_string().as_bytes()) {
-                cluster_roles |= object.kind == "ClusterRole";
+                has_cluster_role |= object.kind == "ClusterRole";
                 self.add(&object.kind.clone(), object);
             }
         }
-        if cluster_roles {
+        if has_cluster_role {
             self.aggregate();
         }
     }
@@ -122,29 +130,40 @@ impl Evaluator {
         }
     }
 
+    /// Adds a binding, in place of any earlier one of its name.
     fn bind(&mut self, binding: Binding) {
-        if self.offline
-            && binding.role.namespace.is_none()
-            && !self.roles.contains_key(&binding.role)
-        {
-            let role = bootstrap::scc_role(&binding.role.name)
-                .and_then(|role| serde_json::from_value(role).ok());
-            role.into_iter().for_each(|role| self.add("ClusterRole", role));
+        if self.offline {
+            self.assume_scc_role(&binding.role);
         }
         let binding = Arc::new(binding);
         let key = (binding.namespace.clone(), binding.name.clone());
         if let Some(replaced) = self.bindings.insert(key, Arc::clone(&binding)) {
-            for bound in &replaced.subjects {
-                if let Some(held) =
-                    self.held.get_mut(bound).and_then(|held| held.get_mut(&replaced.namespace))
-                {
-                    held.retain(|other| other.name != replaced.name);
-                }
-            }
+            self.remove_from_index(&replaced);
         }
-        for bound in &binding.subjects {
-            let held = self.held.entry(bound.clone()).or_default();
-            held.entry(binding.namespace.clone()).or_default().push(Arc::clone(&binding));
+        for subject in &binding.subjects {
+            let by_namespace = self.by_subject.entry(subject.clone()).or_default();
+            by_namespace.entry(binding.namespace.clone()).or_default().push(Arc::clone(&binding));
+        }
+    }
+
+    /// Adds the role, if it is one by which OpenShift offers an SCC and the input lacks it.
+    fn assume_scc_role(&mut self, role: &RoleId) {
+        if role.namespace.is_none()
+            && !self.roles.contains_key(role)
+            && let Some(manifest) = bootstrap::scc_role(&role.name)
+            && let Ok(object) = serde_json::from_value(manifest)
+        {
+            self.add("ClusterRole", object);
+        }
+    }
+
+    fn remove_from_index(&mut self, binding: &Binding) {
+        for subject in &binding.subjects {
+            if let Some(by_namespace) = self.by_subject.get_mut(subject)
+                && let Some(bindings) = by_namespace.get_mut(&binding.namespace)
+            {
+                bindings.retain(|other| other.name != binding.name);
+            }
         }
     }
 
@@ -165,11 +184,14 @@ impl Evaluator {
             }
         }
         let rules_of = |name: &Str| {
-            let (mut rules, mut seen) = (BTreeSet::new(), BTreeSet::from([name]));
+            let mut rules = BTreeSet::new();
+            let mut seen = BTreeSet::from([name]);
             let mut pending = members.get(name).cloned().unwrap_or_default();
             while let Some(role) = pending.pop() {
+                if !seen.insert(&role.id.name) {
+                    continue;
+                }
                 match members.get(&role.id.name) {
-                    _ if !seen.insert(&role.id.name) => {}
                     Some(nested) => pending.extend(nested),
                     None => rules.extend(&role.rules),
                 }
@@ -179,51 +201,60 @@ impl Evaluator {
         self.aggregated = members.keys().map(|name| ((*name).clone(), rules_of(name))).collect();
     }
 
-    /// Whether a role that could be read grants it. See [`Self::verdict`] for the difference
-    /// between "no" and "unknown".
+    /// Whether a role that could be read grants the permission. See [`Self::verdict`] for the
+    /// difference between "no" and "unknown".
     pub fn allows(&self, subject: &Subject, permission: &Permission) -> bool {
         self.granted_by(subject, permission).is_some()
     }
 
+    /// The first binding that gives the subject the permission.
     pub fn granted_by(&self, subject: &Subject, permission: &Permission) -> Option<&Binding> {
         self.bindings_in(subject, permission.namespace())
             .find(|binding| self.grants(binding, permission))
     }
 
+    /// Whether the binding's role has a rule for the permission, in whatever namespace.
     pub fn grants(&self, binding: &Binding, permission: &Permission) -> bool {
         self.rules(&binding.role)
             .is_some_and(|rules| rules.iter().any(|rule| rule.matches(permission)))
     }
 
+    /// Whether the subject holds the permission. The answer is unknown where a role or binding that
+    /// could not be read might grant it.
     pub fn verdict(&self, subject: &Subject, permission: &Permission) -> AccessDecision {
         if self.allows(subject, permission) {
             return AccessDecision::Allowed;
         }
-        self.denial(subject, permission.namespace())
+        self.verdict_without_grant(subject, permission.namespace())
     }
 
-    /// For permissions that are all in one namespace, with one search for the subject's roles.
+    /// The verdict on each of these permissions, which must all be in one namespace. The subject's
+    /// roles are looked up only once.
     pub fn verdicts(&self, subject: &Subject, permissions: &[Permission]) -> Vec<AccessDecision> {
         let namespace = permissions.first().and_then(Permission::namespace);
-        let roles = self.bindings_in(subject, namespace).filter_map(|it| self.rules(&it.role));
+        let roles =
+            self.bindings_in(subject, namespace).filter_map(|binding| self.rules(&binding.role));
         let rules: Vec<&PolicyRule> = roles.flatten().collect();
-        let denial = self.denial(subject, namespace);
-        let verdict = |permission| match rules.iter().any(|rule| rule.matches(permission)) {
-            true => AccessDecision::Allowed,
-            false => denial.clone(),
+        let denial = self.verdict_without_grant(subject, namespace);
+        let verdict = |permission| {
+            if rules.iter().any(|rule| rule.matches(permission)) {
+                AccessDecision::Allowed
+            } else {
+                denial.clone()
+            }
         };
         permissions.iter().map(verdict).collect()
     }
 
     /// The verdict on what no role that could be read grants.
-    fn denial(&self, subject: &Subject, namespace: Option<&str>) -> AccessDecision {
+    fn verdict_without_grant(&self, subject: &Subject, namespace: Option<&str>) -> AccessDecision {
         let unread_bindings = self
             .gap_of(&Kind::CLUSTER_ROLE_BINDING, None)
             .or_else(|| self.gap_of(&Kind::ROLE_BINDING, Some(namespace?)));
-        let doubt = unread_bindings.map(Gap::to_string).or_else(|| {
+        let why_unknown = unread_bindings.map(Gap::to_string).or_else(|| {
             self.bindings_in(subject, namespace).find_map(|binding| self.why_unknown(&binding.role))
         });
-        doubt.map_or(AccessDecision::Denied, AccessDecision::Unknown)
+        why_unknown.map_or(AccessDecision::Denied, AccessDecision::Unknown)
     }
 
     /// Why a role that is not here may exist all the same.
@@ -231,8 +262,9 @@ impl Evaluator {
         if self.roles.contains_key(role) {
             return None;
         }
-        let is_systems = role.namespace.as_ref().is_none_or(|namespace| namespace == "kube-system");
-        if self.offline && is_systems && role.name.starts_with("system:") {
+        let is_control_plane_scope =
+            role.namespace.as_ref().is_none_or(|namespace| namespace == "kube-system");
+        if self.offline && is_control_plane_scope && role.name.starts_with("system:") {
             return Some(format!("{role} may come with the cluster, and is not in the input"));
         }
         if self.kept_elsewhere.contains(role) {
@@ -247,20 +279,26 @@ impl Evaluator {
         !self.roles.contains_key(role) && self.why_unknown(role).is_none()
     }
 
+    /// Why the kind could not be listed in this namespace or, given none, cluster-wide.
     fn gap_of(&self, kind: &Kind, namespace: Option<&str>) -> Option<&Gap> {
         let unread = self.unread.iter().find(|unread| unread.kind == *kind)?;
         namespace.is_none_or(|namespace| !unread.except.contains(namespace)).then_some(&unread.gap)
     }
 
-    /// What could not be listed cluster-wide. Offline there is nothing: the input counts as complete.
+    /// What could not be listed cluster-wide. Offline there is nothing: the input counts as
+    /// complete.
     pub fn gaps(&self) -> impl Iterator<Item = &Gap> {
         self.unread.iter().map(|unread| &unread.gap)
     }
 
     /// A role's rules, after aggregation.
     pub fn rules(&self, role: &RoleId) -> Option<&[PolicyRule]> {
-        let aggregated = self.aggregated.get(&role.name).filter(|_| role.namespace.is_none());
-        Some(aggregated.or_else(|| Some(&self.roles.get(role)?.rules))?)
+        if role.namespace.is_none()
+            && let Some(rules) = self.aggregated.get(&role.name)
+        {
+            return Some(rules);
+        }
+        Some(&self.roles.get(role)?.rules)
     }
 
     /// The subject's bindings that hold in a namespace or, given none, cluster-wide.
@@ -270,9 +308,9 @@ impl Evaluator {
         namespace: Option<&str>,
     ) -> impl Iterator<Item = &Binding> + use<'_> {
         let namespace = namespace.map(Str::from);
-        self.bindings_by_namespace(subject).into_iter().flat_map(move |held| {
-            let local = namespace.as_ref().and_then(|_| held.get(&namespace));
-            held.get(&None).into_iter().chain(local).flatten().map(Arc::as_ref)
+        self.bindings_by_namespace(subject).into_iter().flat_map(move |by_namespace| {
+            let local = if namespace.is_some() { by_namespace.get(&namespace) } else { None };
+            by_namespace.get(&None).into_iter().chain(local).flatten().map(Arc::as_ref)
         })
     }
 
@@ -285,27 +323,25 @@ impl Evaluator {
             .map(Arc::as_ref)
     }
 
-    fn bindings_by_namespace(
-        &self,
-        subject: &Subject,
-    ) -> Vec<&BTreeMap<Option<Str>, Vec<Arc<Binding>>>> {
+    /// The bindings of the subject's user, then those of each of its groups.
+    fn bindings_by_namespace(&self, subject: &Subject) -> Vec<&BindingsByNamespace> {
         let groups = subject.groups.iter().cloned().map(BindingSubject::Group);
         [BindingSubject::User(subject.user.clone())]
             .into_iter()
             .chain(groups)
-            .filter_map(|bound| self.held.get(&bound))
+            .filter_map(|bound| self.by_subject.get(&bound))
             .collect()
     }
 
     /// The bindings that name the subject itself, and not just one of its groups.
     pub fn bindings_naming(&self, subject: &Subject) -> impl Iterator<Item = &Binding> + use<'_> {
-        let held = self.held.get(&BindingSubject::User(subject.user.clone()));
-        held.into_iter().flat_map(BTreeMap::values).flatten().map(Arc::as_ref)
+        let by_namespace = self.by_subject.get(&BindingSubject::User(subject.user.clone()));
+        by_namespace.into_iter().flat_map(BTreeMap::values).flatten().map(Arc::as_ref)
     }
 
     /// The roles that no binding refers to, in order.
     pub fn unbound_roles(&self) -> BTreeSet<&RoleId> {
-        let mut roles = BTreeSet::from_iter(self.roles.keys());
+        let mut roles: BTreeSet<_> = self.roles.keys().collect();
         for binding in self.bindings.values() {
             roles.remove(&binding.role);
         }
@@ -314,18 +350,19 @@ impl Evaluator {
 
     /// Every user and service account that a binding names, in no order.
     pub fn users(&self) -> impl Iterator<Item = &str> {
-        self.held.keys().filter_map(|bound| match bound {
+        self.by_subject.keys().filter_map(|bound| match bound {
             BindingSubject::User(user) => Some(user.as_str()),
             BindingSubject::Group(_) => None,
         })
     }
 }
 
+/// Lists one RBAC kind cluster-wide or, if that is refused, in each of `namespaces`.
 async fn list(
     source: &Source,
     kind: &Kind,
     namespaces: &[&str],
-) -> Result<(Vec<RbacObject>, Option<Unread>), cluster::Error> {
+) -> Result<(Vec<RbacObject>, Option<UnreadKind>), cluster::Error> {
     let mut objects = Vec::new();
     // With `--live`, the files' objects arrive even when the server refuses its own.
     let gap = match source.each(kind, &ListOptions::all(), |object| objects.push(object)).await? {
@@ -347,5 +384,5 @@ async fn list(
             }
         }
     }
-    Ok((objects, Some(Unread { kind: kind.clone(), gap, except })))
+    Ok((objects, Some(UnreadKind { kind: kind.clone(), gap, except })))
 }

@@ -24,6 +24,7 @@ pub struct Grant {
     objects: BTreeMap<Option<String>, [Value; 2]>,
 }
 
+/// Why no grant is offered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GrantError {
     #[error(
@@ -43,7 +44,8 @@ pub enum GrantError {
 }
 
 impl Grant {
-    /// `stem` says what the grant is for, and becomes part of each name.
+    /// The grant of the `missing` permissions. `stem` says what the grant is for, and becomes part
+    /// of each name.
     pub fn new<'a>(
         subject: &Subject,
         missing: impl IntoIterator<Item = &'a Permission>,
@@ -55,11 +57,10 @@ impl Grant {
             return Err(GrantError::Wildcard(Box::new((*permission).clone())));
         }
         let mut by_namespace: BTreeMap<Option<&str>, Vec<&Permission>> = BTreeMap::new();
-        for permission in missing
-            .iter()
-            .filter(|permission| !permission.wider().any(|wider| missing.contains(&wider)))
-        {
-            by_namespace.entry(permission.namespace()).or_default().push(permission);
+        for permission in &missing {
+            if !permission.wider().any(|wider| missing.contains(&wider)) {
+                by_namespace.entry(permission.namespace()).or_default().push(permission);
+            }
         }
         let objects = by_namespace.into_iter().map(|(namespace, permissions)| {
             let rules = json!(PolicyRule::merge(permissions));
@@ -79,6 +80,7 @@ impl Grant {
     }
 }
 
+/// The subject as an item of a binding's `subjects`, or why nothing may be bound to it.
 fn grantee(subject: &Subject) -> Result<Value, GrantError> {
     if let Some(node) = subject.as_node() {
         return Err(GrantError::Node(node.into()));
@@ -105,7 +107,9 @@ pub fn generated_name(stem: &str, content: &Value) -> String {
         .chars()
         .take(STEM_LENGTH)
         .collect();
-    let words = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = stem
+        .split(|character: char| !character.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     ["safeops"].into_iter().chain(words).chain([digest.as_str()]).collect::<Vec<_>>().join("-")
 }
 
@@ -120,7 +124,7 @@ pub fn binding_to(
     Ok(binding(namespace, &name, (&role.kind, &role.name), &grantee(subject)?))
 }
 
-/// That of an object which this program makes.
+/// The metadata of an object that this program makes.
 pub(super) fn metadata(namespace: Option<&str>, name: &str) -> Value {
     let mut metadata = json!({"name": name});
     if let Some(namespace) = namespace {

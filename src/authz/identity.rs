@@ -7,7 +7,7 @@ use serde_json::json;
 use super::subject::Subject;
 use crate::cluster::{ApiError, Client, Request};
 
-/// The reply in either version.
+/// The reply to a SelfSubjectReview, in either of its versions.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct SelfReview {
@@ -42,7 +42,7 @@ pub async fn identify(
                 }
             }
             Err(ApiError::Refused(status)) if status.code == 403 => {
-                if let Some(subject) = named_in(&status.message) {
+                if let Some(subject) = user_in_refusal(&status.message) {
                     return Ok(Some(subject));
                 }
             }
@@ -50,31 +50,32 @@ pub async fn identify(
             Err(error) => return Err(error),
         }
     }
-    // A refusal names the user, and only a role with wildcards escapes one here.
+    // Ask for a path that does not exist. The refusal names the user, and only a role with
+    // wildcards is not refused.
     match server.read(&impersonating(Request::get("/kubectl-safeops-whoami"), impersonated)).await {
-        Err(ApiError::Refused(status)) => Ok(named_in(&status.message)),
+        Err(ApiError::Refused(status)) => Ok(user_in_refusal(&status.message)),
         Err(error) => Err(error),
         Ok(_) => Ok(None),
     }
 }
 
-fn named_in(refusal: &str) -> Option<Subject> {
+fn user_in_refusal(refusal: &str) -> Option<Subject> {
     let (user, _) = refusal.split_once("User \"")?.1.split_once("\" cannot ")?;
     Some(Subject::user(user))
 }
 
-/// Any group header makes the server drop a service account's own groups, so it is all or none.
-pub fn impersonating(call: Request, subject: Option<&Subject>) -> Request {
-    let Some(subject) = subject else { return call };
+/// The request with the headers that impersonate `subject`, if there is one. Any group header makes
+/// the server drop a service account's own groups, so either all of them are sent or none.
+pub fn impersonating(request: Request, subject: Option<&Subject>) -> Request {
+    let Some(subject) = subject else { return request };
     let implied = Subject::user(&subject.user).groups;
-    let send = |group: &&String| {
+    let is_sent = |group: &&String| {
         subject.has_explicit_groups()
             && (!implied.contains(*group) || group.starts_with("system:serviceaccounts"))
     };
-    let call = call.header("impersonate-user", &subject.user);
-    subject
-        .groups
-        .iter()
-        .filter(send)
-        .fold(call, |call, group| call.header("impersonate-group", group))
+    let mut request = request.header("impersonate-user", &subject.user);
+    for group in subject.groups.iter().filter(is_sent) {
+        request = request.header("impersonate-group", group);
+    }
+    request
 }

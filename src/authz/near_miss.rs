@@ -10,43 +10,22 @@ use super::rule::PolicyRule;
 use super::subject::Subject;
 use crate::k8s::{FieldPath, ObjectRef};
 
-/// Ordered likeliest cause first.
+/// A role that almost grants a denied permission, and how it falls short. The likeliest causes come
+/// first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NearMiss {
-    /// The role has this word where the request has that one, such as `GET` for `get`.
-    Spelling {
-        role: RoleId,
-        written: String,
-        meant: String,
-    },
-    OtherVerbs {
-        role: RoleId,
-        held: Vec<String>,
-        on: String,
-        lacking: Vec<String>,
-    },
-    OtherNames {
-        role: RoleId,
-        on: String,
-        names: Vec<String>,
-    },
+    /// The role misspells a verb or a resource, such as `GET` for `get`.
+    Spelling { role: RoleId, written: String, meant: String },
+    /// The role gives other verbs on the same resource.
+    OtherVerbs { role: RoleId, held: Vec<String>, on: String, lacking: Vec<String> },
+    /// The rule is confined to objects of other names.
+    OtherNames { role: RoleId, on: String, names: Vec<String> },
     /// The role would do, but a RoleBinding confines it.
-    Confined {
-        role: RoleId,
-        binding: ObjectRef,
-    },
-    OtherGroup {
-        role: RoleId,
-        resource: String,
-        group: String,
-        wanted: String,
-    },
-    /// A parent and its subresources are granted apart.
-    Relative {
-        role: RoleId,
-        held: String,
-        wanted: String,
-    },
+    Confined { role: RoleId, binding: ObjectRef },
+    /// The rule names the resource under another API group.
+    OtherGroup { role: RoleId, resource: String, group: String, wanted: String },
+    /// The rule is on the parent or on a subresource, each of which is granted apart.
+    Relative { role: RoleId, held: String, wanted: String },
 }
 
 impl NearMiss {
@@ -79,19 +58,21 @@ impl Evaluator {
         // A subject may have a binding in each of thousands of namespaces, so search them once.
         let mut confined: BTreeMap<Permission, Option<NearMiss>> = BTreeMap::new();
         let likeliest = |permission: &Permission| {
-            let roles = self.bindings_in(subject, permission.namespace()).map(|it| &it.role);
+            let roles =
+                self.bindings_in(subject, permission.namespace()).map(|binding| &binding.role);
             let misses = roles.flat_map(|role| {
-                within_role(role, self.rules(role).unwrap_or_default(), permission)
+                near_misses_in_role(role, self.rules(role).unwrap_or_default(), permission)
             });
             let elsewhere = confined
                 .entry(permission.clone().with_namespace(None))
-                .or_insert_with(|| self.confined(subject, permission));
+                .or_insert_with(|| self.confining_binding(subject, permission));
             misses.chain(elsewhere.clone()).min()
         };
         permissions.into_iter().filter_map(likeliest).collect()
     }
 
-    fn confined(&self, subject: &Subject, permission: &Permission) -> Option<NearMiss> {
+    /// A RoleBinding in another namespace whose role has the permission.
+    fn confining_binding(&self, subject: &Subject, permission: &Permission) -> Option<NearMiss> {
         let would_do =
             |binding: &&Binding| binding.namespace.is_some() && self.grants(binding, permission);
         let binding = self.bindings_of(subject).find(would_do)?;
@@ -99,13 +80,18 @@ impl Evaluator {
     }
 }
 
-fn within_role(role: &RoleId, rules: &[PolicyRule], permission: &Permission) -> Vec<NearMiss> {
+fn near_misses_in_role(
+    role: &RoleId,
+    rules: &[PolicyRule],
+    permission: &Permission,
+) -> Vec<NearMiss> {
     let mut misses = Vec::new();
     let on_target = rules.iter().filter(|rule| rule.has_target(&permission.target));
     let held: BTreeSet<_> =
         on_target.flat_map(|rule| &rule.verbs).map(|verb| verb_order(verb)).collect();
     let held: Vec<String> = held.into_iter().map(|(_, verb)| verb.to_owned()).collect();
-    let (role_id, verb) = (role.clone(), permission.verb.clone());
+    let role_id = role.clone();
+    let verb = permission.verb.clone();
     if let Some(written) = held.iter().find(|held| held.eq_ignore_ascii_case(&verb)) {
         misses.push(NearMiss::Spelling { role: role_id, written: written.clone(), meant: verb });
     } else if !held.is_empty() {
@@ -118,13 +104,13 @@ fn within_role(role: &RoleId, rules: &[PolicyRule], permission: &Permission) -> 
     }
     if let Target::Resource(resource) = &permission.target {
         let with_verb = rules.iter().filter(|rule| rule.has_verb(&permission.verb));
-        misses.extend(with_verb.filter_map(|rule| within_rule(role.clone(), rule, resource)));
+        misses.extend(with_verb.filter_map(|rule| near_miss_in_rule(role.clone(), rule, resource)));
     }
     misses
 }
 
-/// For a rule that has the verb.
-fn within_rule(role: RoleId, rule: &PolicyRule, wanted: &Resource) -> Option<NearMiss> {
+/// How a rule that has the right verb misses the `wanted` resource.
+fn near_miss_in_rule(role: RoleId, rule: &PolicyRule, wanted: &Resource) -> Option<NearMiss> {
     let parent = wanted.split().0;
     match (rule.has_group(&wanted.group), rule.has_resource(wanted)) {
         (true, true) => Some(NearMiss::OtherNames {
@@ -139,12 +125,12 @@ fn within_rule(role: RoleId, rule: &PolicyRule, wanted: &Resource) -> Option<Nea
             wanted: wanted.group.clone(),
         }),
         (true, false) => {
-            let is_misspelt = |own: &&String| {
-                let own = own.to_lowercase();
+            let is_misspelt = |written: &&String| {
+                let written = written.to_lowercase();
                 ["", "s", "es"]
                     .iter()
-                    .any(|ending| wanted.resource.strip_suffix(ending) == Some(&own))
-                    || own == wanted.qualified()
+                    .any(|ending| wanted.resource.strip_suffix(ending) == Some(&written))
+                    || written == wanted.qualified()
             };
             if let Some(written) = rule.resources.iter().find(is_misspelt) {
                 return Some(NearMiss::Spelling {
@@ -153,10 +139,11 @@ fn within_rule(role: RoleId, rule: &PolicyRule, wanted: &Resource) -> Option<Nea
                     meant: wanted.resource.clone(),
                 });
             }
-            let is_relative = |own: &&String| {
-                *own == parent
-                    || own.split_once('/').is_some_and(|(of, sub)| {
-                        of == parent && (sub == "*" || parent == wanted.resource)
+            let is_relative = |written: &&String| {
+                *written == parent
+                    || written.split_once('/').is_some_and(|(written_parent, subresource)| {
+                        written_parent == parent
+                            && (subresource == "*" || parent == wanted.resource)
                     })
             };
             let held = rule.resources.iter().find(is_relative)?.clone();

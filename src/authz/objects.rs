@@ -15,12 +15,13 @@ pub struct RoleId {
     pub name: Str,
 }
 
+/// A Role or ClusterRole with its rules, before aggregation.
 #[derive(Clone, Debug)]
 pub struct Role {
     pub id: RoleId,
     pub labels: StringMap,
     pub rules: Vec<PolicyRule>,
-    /// The ClusterRoles whose rules take the place of its own.
+    /// Selects the ClusterRoles whose rules replace this role's own.
     pub aggregates: Vec<Selector>,
 }
 
@@ -40,7 +41,7 @@ pub enum BindingSubject {
     Group(String),
 }
 
-/// Any of the four kinds, as the API spells it.
+/// A Role, ClusterRole, RoleBinding or ClusterRoleBinding, as the API spells it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RbacObject {
@@ -81,7 +82,8 @@ impl RbacObject {
 
     pub fn into_binding(self, namespaced: bool) -> Binding {
         let namespace = namespaced.then_some(self.metadata.namespace);
-        // No role has an empty namespace, so a reference that the API would refuse resolves to none.
+        // No role has an empty namespace, so a reference that the API would refuse resolves to
+        // none.
         let role_namespace = match self.role_ref.kind.as_str() {
             "ClusterRole" => None,
             "Role" => Some(namespace.clone().unwrap_or_default()),
@@ -91,8 +93,12 @@ impl RbacObject {
             "User" => Some(BindingSubject::User(subject.name.to_string())),
             "Group" => Some(BindingSubject::Group(subject.name.to_string())),
             "ServiceAccount" => {
-                let home =
-                    Some(&subject.namespace).filter(|own| !own.is_empty()).or(namespace.as_ref())?;
+                // In a RoleBinding, a service account's namespace defaults to that of the binding.
+                let home = if subject.namespace.is_empty() {
+                    namespace.as_ref()?
+                } else {
+                    &subject.namespace
+                };
                 Some(BindingSubject::User(service_account_user(home, &subject.name)))
             }
             _ => None,
@@ -135,7 +141,7 @@ impl BindingSubject {
 }
 
 impl Binding {
-    /// Whether it names the subject itself, and not just one of its groups.
+    /// Whether the binding names the subject itself, and not just one of its groups.
     pub fn names(&self, subject: &Subject) -> bool {
         let is_subject = |bound: &BindingSubject| matches!(bound, BindingSubject::User(user) if *user == subject.user);
         self.subjects.iter().any(is_subject)

@@ -31,6 +31,7 @@ pub struct Permission {
     pub verb: String,
 }
 
+/// What a request acts on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Target {
     Resource(Resource),
@@ -38,6 +39,7 @@ pub enum Target {
     Path(String),
 }
 
+/// An API resource, perhaps narrowed to one namespace or one object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Resource {
     /// Empty for the core group.
@@ -78,12 +80,12 @@ impl Permission {
         Self { verb: verb.to_owned(), target: Target::Path(path.to_owned()) }
     }
 
-    /// The same, in one namespace only.
+    /// The same permission, in one namespace only.
     pub fn within(self, namespace: &str) -> Self {
         self.with_namespace(Some(namespace))
     }
 
-    /// The same, on one object only.
+    /// The same permission, on one object only.
     pub fn named(self, name: &str) -> Self {
         self.with_name(Some(name))
     }
@@ -125,20 +127,21 @@ impl Permission {
             .filter(move |wider| wider != self)
     }
 
-    /// Whether it is about exactly this resource or subresource.
+    /// Whether the permission is about exactly this resource or subresource.
     pub fn is_on(&self, group: &str, resource: &str) -> bool {
-        self.resource().is_some_and(|own| own.group == group && own.resource == resource)
+        self.resource().is_some_and(|target| target.group == group && target.resource == resource)
     }
 
     /// Whether it creates an object. The authorizer sees no name then, so a rule with
     /// `resourceNames` never permits it, though a review that gives the name passes.
     pub fn creates_object(&self) -> bool {
-        self.verb == "create" && self.resource().is_some_and(|on| on.split().1.is_none())
+        self.verb == "create" && self.resource().is_some_and(|target| target.split().1.is_none())
     }
 
     /// The same, without a name that will not come again, such as a pod's.
     pub fn without_generated_name(self) -> Self {
-        let is_generated = self.resource().is_some_and(|on| SHORT_LIVED.contains(&on.split().0));
+        let is_generated =
+            self.resource().is_some_and(|target| SHORT_LIVED.contains(&target.split().0));
         if is_generated { self.with_name(None) } else { self }
     }
 
@@ -194,7 +197,7 @@ impl AccessDecision {
         self.known() == Some(false)
     }
 
-    /// Whether it is allowed, if that is known.
+    /// Whether the permission is allowed, or None if that is unknown.
     pub fn known(&self) -> Option<bool> {
         match self {
             Self::Allowed => Some(true),

@@ -19,11 +19,11 @@ use crate::cluster::{ApiError, Client, Request};
 use crate::k8s::{Kind, Scope};
 
 const GROUP: &str = "authorization.k8s.io";
-const OWN: Kind =
+const SELF_REVIEW: Kind =
     Kind::new(GROUP, "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", Scope::Cluster);
-const ANY: Kind =
+const SUBJECT_REVIEW: Kind =
     Kind::new(GROUP, "v1", "SubjectAccessReview", "subjectaccessreviews", Scope::Cluster);
-const LOCAL: Kind = Kind::new(
+const LOCAL_REVIEW: Kind = Kind::new(
     GROUP,
     "v1",
     "LocalSubjectAccessReview",
@@ -37,17 +37,19 @@ const MANY_NAMESPACES: usize = 3;
 /// A verdict for each permission that was asked.
 pub type Answers = BTreeMap<Permission, AccessDecision>;
 
+/// Asks the server's authorizers about one subject, through access reviews.
 pub struct Reviewer<'a> {
     server: &'a Client,
     method: Method<'a>,
 }
 
+/// The kind of access review that is sent.
 #[derive(Clone, Copy)]
 enum Method<'a> {
     /// SelfSubjectAccessReview.
-    Own,
+    Caller,
     /// SubjectAccessReview.
-    Any(&'a Subject),
+    Subject(&'a Subject),
     /// SelfSubjectAccessReview, impersonated.
     Impersonated(&'a Subject),
     /// LocalSubjectAccessReview, which answers only in namespaces that the caller administers.
@@ -64,27 +66,31 @@ struct Review {
 impl<'a> Reviewer<'a> {
     /// Asks about the caller, as impersonated.
     pub fn for_caller(server: &'a Client) -> Self {
-        Self { server, method: Method::Own }
+        Self { server, method: Method::Caller }
     }
 
     /// Finds out how the caller may ask about `subject`.
     pub async fn for_subject(server: &'a Client, subject: &'a Subject) -> Result<Self, ApiError> {
-        let own = Self::for_caller(server);
-        let method =
-            if own.review(&Permission::new("create", GROUP, &ANY.plural)).await?.is_allowed() {
-                Method::Any(subject)
-            } else if identify(server, None).await?.is_some_and(|caller| is_same(&caller, subject))
-            {
-                Method::Own
-            } else if own.can_impersonate(subject).await? {
-                Method::Impersonated(subject)
-            } else {
-                Method::Local(subject)
-            };
+        let as_caller = Self::for_caller(server);
+        let method = if as_caller
+            .review(&Permission::new("create", GROUP, &SUBJECT_REVIEW.plural))
+            .await?
+            .is_allowed()
+        {
+            Method::Subject(subject)
+        } else if identify(server, None).await?.is_some_and(|caller| answers_for(&caller, subject))
+        {
+            Method::Caller
+        } else if as_caller.can_impersonate(subject).await? {
+            Method::Impersonated(subject)
+        } else {
+            Method::Local(subject)
+        };
         Ok(Self { server, method })
     }
 
-    /// Some proxies ignore impersonation, and would answer for the caller: so look who arrives.
+    /// Whether the caller may impersonate the subject, and the server then sees exactly that
+    /// subject. Some proxies ignore impersonation, and would answer for the caller.
     async fn can_impersonate(&self, subject: &Subject) -> Result<bool, ApiError> {
         let fits_a_header = |text: &String| !text.contains(char::is_control);
         Ok(subject.groups.iter().chain([&subject.user]).all(fits_a_header)
@@ -95,8 +101,8 @@ impl<'a> Reviewer<'a> {
     /// The method, in words.
     pub fn method(&self) -> &'static str {
         match self.method {
-            Method::Own => "SelfSubjectAccessReview",
-            Method::Any(_) => "SubjectAccessReview",
+            Method::Caller => "SelfSubjectAccessReview",
+            Method::Subject(_) => "SubjectAccessReview",
             Method::Impersonated(_) => "SelfSubjectAccessReview, impersonated",
             Method::Local(_) => "LocalSubjectAccessReview",
         }
@@ -107,28 +113,37 @@ impl<'a> Reviewer<'a> {
         &self,
         permissions: impl IntoIterator<Item = &'p Permission>,
     ) -> Result<Answers, ApiError> {
-        let mut by_wide: BTreeMap<Permission, BTreeSet<&Permission>> = BTreeMap::new();
+        let mut by_cluster_wide: BTreeMap<Permission, BTreeSet<&Permission>> = BTreeMap::new();
         for permission in permissions {
-            by_wide.entry(permission.clone().with_namespace(None)).or_default().insert(permission);
+            by_cluster_wide
+                .entry(permission.clone().with_namespace(None))
+                .or_default()
+                .insert(permission);
         }
-        let answers =
-            try_join_all(by_wide.iter().map(|(wide, narrow)| self.ask_alike(wide, narrow))).await?;
+        let answers = try_join_all(
+            by_cluster_wide
+                .iter()
+                .map(|(cluster_wide, alike)| self.ask_across_namespaces(cluster_wide, alike)),
+        )
+        .await?;
         Ok(answers.into_iter().flatten().collect())
     }
 
     /// Answers permissions that differ only in their namespace.
-    async fn ask_alike(
+    async fn ask_across_namespaces(
         &self,
-        wide: &Permission,
+        cluster_wide: &Permission,
         alike: &BTreeSet<&Permission>,
     ) -> Result<Answers, ApiError> {
         let mut everywhere = None;
-        if alike.len() >= MANY_NAMESPACES || alike.contains(wide) {
-            everywhere = Some(self.review(wide).await?);
+        if alike.len() >= MANY_NAMESPACES || alike.contains(cluster_wide) {
+            everywhere = Some(self.review(cluster_wide).await?);
         }
         let answer = async |permission: &Permission| {
             let verdict = match &everywhere {
-                Some(verdict) if verdict.is_allowed() || permission == wide => verdict.clone(),
+                Some(verdict) if verdict.is_allowed() || permission == cluster_wide => {
+                    verdict.clone()
+                }
                 _ => self.review(permission).await?,
             };
             Ok::<_, ApiError>((permission.clone(), verdict))
@@ -139,21 +154,26 @@ impl<'a> Reviewer<'a> {
             .collect())
     }
 
+    /// Sends one access review.
     async fn review(&self, permission: &Permission) -> Result<AccessDecision, ApiError> {
         let namespace = permission.namespace();
         let (kind, body, impersonated) = match self.method {
-            Method::Own => (OWN, own_review(permission), None),
-            Method::Impersonated(subject) => (OWN, own_review(permission), Some(subject)),
-            Method::Any(subject) => {
+            Method::Caller => (SELF_REVIEW, self_review(permission), None),
+            Method::Impersonated(subject) => (SELF_REVIEW, self_review(permission), Some(subject)),
+            Method::Subject(subject) => {
                 let spec = spec(permission, Some(subject));
-                (ANY, json!(SubjectAccessReview { spec, ..Default::default() }), None)
+                (SUBJECT_REVIEW, json!(SubjectAccessReview { spec, ..Default::default() }), None)
             }
-            Method::Local(_) if namespace.is_none() => return Ok(self.may_not_ask(&ANY)),
+            Method::Local(_) if namespace.is_none() => return Ok(self.may_not_ask(&SUBJECT_REVIEW)),
             Method::Local(subject) => {
                 let metadata =
                     ObjectMeta { namespace: namespace.map(Into::into), ..Default::default() };
                 let spec = spec(permission, Some(subject));
-                (LOCAL, json!(LocalSubjectAccessReview { metadata, spec, status: None }), None)
+                (
+                    LOCAL_REVIEW,
+                    json!(LocalSubjectAccessReview { metadata, spec, status: None }),
+                    None,
+                )
             }
         };
         let request =
@@ -168,16 +188,17 @@ impl<'a> Reviewer<'a> {
         }
     }
 
+    /// The unknown verdict for a caller that may not create this kind of review.
     fn may_not_ask(&self, kind: &Kind) -> AccessDecision {
         AccessDecision::Unknown(match self.method {
-            Method::Local(subject) if *kind == LOCAL => {
+            Method::Local(subject) if *kind == LOCAL_REVIEW => {
                 format!(
                     "you may not create {} or {} there, nor impersonate {subject}",
-                    ANY.plural, LOCAL.plural
+                    SUBJECT_REVIEW.plural, LOCAL_REVIEW.plural
                 )
             }
             Method::Local(subject) => {
-                format!("you may not create {}, nor impersonate {subject}", ANY.plural)
+                format!("you may not create {}, nor impersonate {subject}", SUBJECT_REVIEW.plural)
             }
             _ => format!("you may not create {}", kind.plural),
         })
@@ -185,17 +206,18 @@ impl<'a> Reviewer<'a> {
 }
 
 /// Whether asking about the caller answers for the subject.
-fn is_same(caller: &Subject, subject: &Subject) -> bool {
+fn answers_for(caller: &Subject, subject: &Subject) -> bool {
     caller.user == subject.user && subject.groups.is_subset(&caller.groups)
 }
 
-fn own_review(permission: &Permission) -> Value {
+fn self_review(permission: &Permission) -> Value {
     let SubjectAccessReviewSpec { resource_attributes, non_resource_attributes, .. } =
         spec(permission, None);
     let spec = SelfSubjectAccessReviewSpec { resource_attributes, non_resource_attributes };
     json!(SelfSubjectAccessReview { spec, ..Default::default() })
 }
 
+/// The spec of an access review about a subject or, given none, about the caller.
 fn spec(permission: &Permission, about: Option<&Subject>) -> SubjectAccessReviewSpec {
     let verb = Some(permission.verb.clone());
     let mut spec = SubjectAccessReviewSpec {
@@ -228,11 +250,13 @@ fn spec(permission: &Permission, about: Option<&Subject>) -> SubjectAccessReview
 
 impl From<SubjectAccessReviewStatus> for AccessDecision {
     fn from(status: SubjectAccessReviewStatus) -> Self {
+        if status.allowed {
+            return Self::Allowed;
+        }
+        if status.denied == Some(true) {
+            return Self::ExplicitDeny(status.reason.unwrap_or_default());
+        }
         match status.evaluation_error.filter(|error| !error.is_empty()) {
-            _ if status.allowed => Self::Allowed,
-            _ if status.denied == Some(true) => {
-                Self::ExplicitDeny(status.reason.unwrap_or_default())
-            }
             None => Self::Denied,
             Some(error) => Self::Unknown(format!("an authorizer failed: {error}")),
         }

@@ -6,28 +6,29 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::permission::{Permission, Resource, Target, verb_order};
 
+/// One item of a role's `rules`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PolicyRule {
-    #[serde(deserialize_with = "strings", skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "nullable_strings", skip_serializing_if = "Vec::is_empty")]
     pub api_groups: Vec<String>,
-    #[serde(deserialize_with = "strings", skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "nullable_strings", skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<String>,
-    #[serde(deserialize_with = "strings", skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "nullable_strings", skip_serializing_if = "Vec::is_empty")]
     pub resource_names: Vec<String>,
     #[serde(
         rename = "nonResourceURLs",
-        deserialize_with = "strings",
+        deserialize_with = "nullable_strings",
         skip_serializing_if = "Vec::is_empty"
     )]
     pub paths: Vec<String>,
-    #[serde(deserialize_with = "strings")]
+    #[serde(deserialize_with = "nullable_strings")]
     pub verbs: Vec<String>,
 }
 
 /// Reads as the API server does: a null list is empty, and so is a null item, which is how charts
 /// often spell the core group.
-fn strings<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+fn nullable_strings<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let items = Option::<Vec<Option<String>>>::deserialize(deserializer)?;
     Ok(items.into_iter().flatten().map(Option::unwrap_or_default).collect())
 }
@@ -39,7 +40,7 @@ impl PolicyRule {
     }
 
     pub fn has_verb(&self, verb: &str) -> bool {
-        self.verbs.iter().any(|own| own == "*" || own == verb)
+        self.verbs.iter().any(|written| written == "*" || written == verb)
     }
 
     pub fn has_target(&self, target: &Target) -> bool {
@@ -49,29 +50,30 @@ impl PolicyRule {
                     && self.has_resource(resource)
                     && self.has_name(resource)
             }
-            Target::Path(path) => self.paths.iter().any(|own| {
-                own == path || (own.ends_with('*') && path.starts_with(own.trim_end_matches('*')))
+            Target::Path(path) => self.paths.iter().any(|written| {
+                written == path
+                    || (written.ends_with('*') && path.starts_with(written.trim_end_matches('*')))
             }),
         }
     }
 
     pub fn has_group(&self, group: &str) -> bool {
-        self.api_groups.iter().any(|own| own == "*" || own == group)
+        self.api_groups.iter().any(|written| written == "*" || written == group)
     }
 
-    /// `*` and `*/scale` are wildcards; `pods/*` is not.
+    /// Whether the rule covers the resource. `*` and `*/scale` are wildcards; `pods/*` is not.
     pub fn has_resource(&self, resource: &Resource) -> bool {
         let subresource = resource.split().1;
-        self.resources.iter().any(|own| {
-            own == "*"
-                || *own == resource.resource
-                || (subresource.is_some() && own.strip_prefix("*/") == subresource)
+        self.resources.iter().any(|written| {
+            written == "*"
+                || *written == resource.resource
+                || (subresource.is_some() && written.strip_prefix("*/") == subresource)
         })
     }
 
     pub fn has_name(&self, resource: &Resource) -> bool {
         let name = resource.name.as_deref().unwrap_or_default();
-        self.resource_names.is_empty() || self.resource_names.iter().any(|own| own == name)
+        self.resource_names.is_empty() || self.resource_names.iter().any(|written| written == name)
     }
 
     /// Every combination that the rule spells out, at the cluster scope. Wildcards stay literal.
@@ -121,7 +123,7 @@ impl PolicyRule {
             resources_of.entry((group, names, verbs)).or_default().push(resource.clone());
         }
 
-        let spell = |verbs: &BTreeSet<(usize, &str)>| {
+        let verb_list = |verbs: &BTreeSet<(usize, &str)>| {
             verbs.iter().map(|(_, verb)| (*verb).to_owned()).collect()
         };
         let mut rules: Vec<Self> = resources_of
@@ -131,13 +133,13 @@ impl PolicyRule {
                 resources,
                 resource_names,
                 paths: Vec::new(),
-                verbs: spell(verbs),
+                verbs: verb_list(verbs),
             })
             .collect();
         rules.sort();
         rules.extend(paths_of.into_iter().map(|(verbs, paths)| Self {
             paths,
-            verbs: spell(verbs),
+            verbs: verb_list(verbs),
             ..Self::default()
         }));
         rules

@@ -68,7 +68,7 @@ impl Subject {
         self.user.strip_prefix("system:node:")
     }
 
-    /// Whether it is the account of every pod in its namespace that names none.
+    /// Whether this is the `default` account, which every pod that names no other runs as.
     pub fn is_default_account(&self) -> bool {
         self.as_service_account().is_some_and(|(_, name)| name == "default")
     }
@@ -99,6 +99,7 @@ pub fn is_catch_all(group: &str) -> bool {
         || group.starts_with("system:serviceaccounts:")
 }
 
+/// The user name under which a service account authenticates.
 pub fn service_account_user(namespace: &str, name: &str) -> String {
     format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}")
 }

@@ -64,7 +64,7 @@ pub struct Args {
     show: Option<Option<String>>,
 
     /// Check this service account [default: whoever the log names, else you]
-    #[arg(long, alias = "service-account", value_name = "NS:NAME", value_parser = account)]
+    #[arg(long, alias = "service-account", value_name = "NS:NAME", value_parser = parse_account)]
     #[arg(add = values::service_accounts())]
     serviceaccount: Option<Subject>,
     /// Check this user
@@ -106,12 +106,16 @@ pub struct Args {
     excess: bool,
 }
 
-fn account(text: &str) -> Result<Subject, &'static str> {
+/// Reads `NS:NAME` or `NS/NAME`, or a service account's whole user name.
+fn parse_account(text: &str) -> Result<Subject, &'static str> {
     let is_name = |name: &str| {
-        let fits = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+        let fits = |letter: char| {
+            letter.is_ascii_lowercase() || letter.is_ascii_digit() || "-.".contains(letter)
+        };
         !name.is_empty() && name.chars().all(fits)
     };
-    (text.strip_prefix("system:serviceaccount:").unwrap_or(text).split_once([':', '/']))
+    let text = text.strip_prefix("system:serviceaccount:").unwrap_or(text);
+    text.split_once([':', '/'])
         .filter(|(namespace, name)| is_name(namespace) && is_name(name))
         .map(|(namespace, name)| Subject::service_account(namespace, name))
         .ok_or("expected a namespace and a name in lower case, as in kube-system:kured")
@@ -128,39 +132,13 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     if let Some(name) = &args.show {
         return show(name.as_deref(), &args.profiles, session);
     }
-    let global = &session.global;
-    let paths = args.profiles.iter().chain(&args.from_log).chain(&args.least).chain(&global.files);
-    if paths.filter(|path| path.as_os_str() == "-").count() > 1 {
-        return Err(Error::new("stdin (-) can be read only once").hint("Put one input in a file."));
-    }
-    if global.namespace.is_some() && args.namespace_selector.is_some() {
-        return Err(Error::new("-n and --namespace-selector both say where the needs apply")
-            .hint("Pass only one."));
-    }
-
-    if args.save.as_ref().is_some_and(|path| path.as_os_str() == "-") {
-        return Err(Error::new("--save takes a file, as the report has stdout"));
-    }
-    if let Some(saved) = args.save.as_ref().and_then(|path| path.canonicalize().ok()) {
-        let mut inputs =
-            args.profiles.iter().chain(&args.from_log).chain(&args.least).chain(&global.files);
-        if inputs.any(|path| path.canonicalize().is_ok_and(|path| path == saved)) {
-            return Err(Error::new("--save would overwrite an input").hint("Name another file."));
-        }
-    }
-    if args.subject.is_some()
-        && args.profiles.is_empty()
-        && args.from_log.is_empty()
-        && args.least.is_empty()
-    {
-        return Err(Error::new("--subject needs a profile or a log")
-            .hint("--list names the built-in profiles."));
-    }
+    args.validate(session)?;
     let save = args.save.clone();
     let options = args.options(session)?;
-    let source = match options.asks_nothing() {
-        true => Source { files: None, server: None },
-        false => session.source().await?,
+    let source = if options.asks_nothing() {
+        Source { files: None, server: None }
+    } else {
+        session.source().await?
     };
     if let Some(path) = save {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -175,8 +153,45 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
 }
 
 impl Args {
+    /// Refuses the combinations of arguments that clap cannot.
+    fn validate(&self, session: &Session) -> Result<(), Error> {
+        let global = &session.global;
+        let inputs =
+            || self.profiles.iter().chain(&self.from_log).chain(&self.least).chain(&global.files);
+        if inputs().filter(|path| path.as_os_str() == "-").count() > 1 {
+            return Err(
+                Error::new("stdin (-) can be read only once").hint("Put one input in a file.")
+            );
+        }
+        if global.namespace.is_some() && self.namespace_selector.is_some() {
+            return Err(Error::new("-n and --namespace-selector both say where the needs apply")
+                .hint("Pass only one."));
+        }
+        if let Some(save) = &self.save {
+            if save.as_os_str() == "-" {
+                return Err(Error::new("--save takes a file, as the report has stdout"));
+            }
+            if let Ok(saved) = save.canonicalize()
+                && inputs().any(|path| path.canonicalize().is_ok_and(|path| path == saved))
+            {
+                return Err(
+                    Error::new("--save would overwrite an input").hint("Name another file.")
+                );
+            }
+        }
+        let has_needs =
+            !self.profiles.is_empty() || !self.from_log.is_empty() || !self.least.is_empty();
+        if self.subject.is_some() && !has_needs {
+            return Err(Error::new("--subject needs a profile or a log")
+                .hint("--list names the built-in profiles."));
+        }
+        Ok(())
+    }
+
+    /// Reads the profiles and logs that the arguments name.
     fn options(self, session: &Session) -> Result<Options, rbac::Error> {
-        let (global, connection) = (&session.global, &session.global.connection);
+        let global = &session.global;
+        let connection = &global.connection;
         let named =
             global.namespace.clone().filter(|name| !name.is_empty() && !self.all_namespaces);
         let selected = self.namespace_selector.map(Namespaces::Selected);
@@ -189,7 +204,10 @@ impl Args {
                 .map(|path| rbac::read_profile(path))
                 .collect::<Result<_, _>>()?,
             log: rbac::read_logs(&self.from_log)?,
-            least: rbac::read_audit_logs(&self.least, subject.as_ref().map(|it| it.user.clone()))?,
+            least: rbac::read_audit_logs(
+                &self.least,
+                subject.as_ref().map(|subject| subject.user.clone()),
+            )?,
             discover: self.discover,
             subject,
             groups: self.subject_group,
@@ -222,11 +240,12 @@ impl From<rbac::Error> for Error {
     }
 }
 
+/// Prints the built-in profiles, for `--list`.
 fn list(session: &Session) {
     let version = |profile: &Profile| profile.version.map(|version| version.to_string());
     let entry = |profile: &Profile| {
-        let (version, Profile { name, description, source, images, .. }) =
-            (version(profile), profile);
+        let version = version(profile);
+        let Profile { name, description, source, images, .. } = profile;
         json!({"name": name, "version": version, "description": description, "source": source, "images": images})
     };
     let report = || {
@@ -248,7 +267,8 @@ fn list(session: &Session) {
     }
 }
 
-/// Both `--show NAME` and `NAME --show` work. As JSON too, what it prints is a profile file.
+/// Prints one built-in profile, for `--show NAME` or `NAME --show`. The JSON form is a profile file
+/// too.
 fn show(name: Option<&str>, profiles: &[PathBuf], session: &Session) -> Result<Exit, Error> {
     let name = match (name, profiles) {
         (Some(name), []) => name.into(),

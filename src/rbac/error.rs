@@ -10,6 +10,7 @@ use crate::manifest::InputError;
 use crate::report::{Advice, Command};
 use crate::words;
 
+/// Why `can-i-profile` could not run.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -49,6 +50,7 @@ pub enum Error {
 }
 
 impl Error {
+    /// What the user can do about the error.
     pub fn advice(&self) -> Advice {
         match self {
             Self::Cluster(_)
@@ -56,7 +58,9 @@ impl Error {
             | Self::Unsaved(_)
             | Self::Unreadable { .. }
             | Self::NoNamespaceSelected(_) => Advice::default(),
-            Self::NoSuchProfile(name) | Self::NoSuchBuiltin(name) => Advice::new(nearest(name)),
+            Self::NoSuchProfile(name) | Self::NoSuchBuiltin(name) => {
+                Advice::new(suggest_profile(name))
+            }
             Self::InvalidProfile { .. } => Advice::new("For an example:")
                 .command(Command::safeops(["can-i-profile", "--show", "kured"])),
             Self::NoImages(_) => Advice::new("--discover takes profiles that have `images`."),
@@ -80,11 +84,11 @@ impl Error {
     }
 }
 
-fn nearest(name: &str) -> String {
-    let names = || BUILTIN_PROFILES.iter().map(|(own, _)| *own);
+fn suggest_profile(name: &str) -> String {
+    let names = || BUILTIN_PROFILES.iter().map(|(builtin, _)| *builtin);
     let typed = name.to_lowercase();
     let mut near: Vec<&str> =
-        names().filter(|own| typed.len() > 2 && own.contains(&typed)).collect();
+        names().filter(|builtin| typed.len() > 2 && builtin.contains(&typed)).collect();
     if near.is_empty() {
         near.extend(words::nearest(&typed, names()));
     }

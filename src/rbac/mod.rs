@@ -21,11 +21,11 @@ pub use snapshot::log::{AuditedRequests, Denial, Log};
 
 use crate::authz::{Need, Profile, Purpose};
 use crate::cluster::{ResourceScopes, Source};
-use crate::report::{Finding, Report, Severity};
+use crate::report::{Finding, Report};
 use authorizer::query::AccessQuery;
-use authorizer::{cause, needs, slips};
-use checks::{bindings, excess, least, permissions};
-use fixes::Remedy;
+use authorizer::{needs, slips};
+use checks::excess;
+
 use snapshot::log::LoggedNamespace;
 use snapshot::resolve::ResolvedOptions;
 use snapshot::{Snapshot, release_namespace};
@@ -33,7 +33,7 @@ use view::View;
 
 /// All that is settled before the first access review.
 struct Plan<'a> {
-    check: ResolvedOptions<'a>,
+    resolved: ResolvedOptions<'a>,
     /// The source, if objects of its files had to be moved to the release's namespace.
     placed: Option<Source>,
     queries: Vec<AccessQuery>,
@@ -41,48 +41,36 @@ struct Plan<'a> {
     findings: Vec<Finding>,
 }
 
+/// Checks that each subject holds what the options say it needs.
 pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> {
-    let Plan { check, placed, queries, served, mut findings } = plan(source, options).await?;
-    let mut snapshot =
-        Snapshot::gather(&check, placed.as_ref().unwrap_or(source), queries, served).await?;
+    let Plan { resolved, placed, queries, served, mut findings } = plan(source, options).await?;
+    let source = placed.as_ref().unwrap_or(source);
+    let mut snapshot = Snapshot::gather(&resolved, source, queries, served).await?;
     slips::add_needs(&mut snapshot, options);
 
-    // With no request to go by, everything would count as unused.
-    let shrinks = options.least.as_ref().is_some_and(|audited| audited.allowed > 0);
-    let mut excess = (options.excess || shrinks).then(Vec::new);
+    let mut excess_entries = Vec::new();
     for result in &snapshot.results {
-        let causes = cause::causes(result, &snapshot, &options.policy);
-        let remedy = Remedy::new(result, &causes, &snapshot, &options.policy);
-        findings.extend(permissions::findings(result, &causes, &remedy, &snapshot, options));
-        findings.extend(bindings::findings(result, &snapshot));
-        let mut holds_more = false;
-        if let Some(entries) = &mut excess {
-            let held = excess::beyond(result, &snapshot.evaluator);
-            let severity = if shrinks { Severity::Warning } else { Severity::Info };
-            findings.extend(excess::findings(&held, &snapshot.evaluator, severity));
-            entries.extend(excess::json(&result.subject, &held));
-            holds_more = !held.is_empty();
-        }
-        if let Some(audited) = &options.least {
-            findings.extend(least::findings(audited, result, &remedy, holds_more));
-        }
+        let excess = if options.lists_excess() {
+            excess::beyond_needs(result, &snapshot.evaluator)
+        } else {
+            Vec::new()
+        };
+        findings.extend(checks::of_subject(result, &excess, &snapshot, options));
+        excess_entries.extend(excess::json(&result.subject, &excess));
     }
-    findings.extend(bindings::of_the_run(&snapshot));
+    findings.extend(checks::environment::findings(&snapshot));
+    let has_only_profiles = !resolved.inputs.is_empty() && options.log.is_none();
+    if has_only_profiles {
+        findings.extend(checks::nothing_checked(&snapshot, &findings));
+    }
 
-    let is_empty = snapshot.results.iter().all(|result| result.verdicts.is_empty());
-    let only_profiles = !check.inputs.is_empty() && options.log.is_none();
-    if is_empty && only_profiles && findings.iter().all(|it| it.severity == Severity::Info) {
-        let message = "The profile has no need that applies.";
-        let hint = "Optional needs take --include-optional, and separate steps --step.";
-        findings.push(Finding::new(ids::UNKNOWN, Severity::Unknown, message).hint(hint));
-    }
     let denials = options.log.iter().flat_map(|log| &log.denials);
     let view = View {
         results: snapshot.results,
-        is_discovery: check.is_discovery(),
-        components: check.components.into_iter().map(|(_, component)| component).collect(),
+        is_discovery: resolved.is_discovery(),
+        components: resolved.components.into_iter().map(|(_, component)| component).collect(),
         denials: denials.map(|(denial, _)| denial.clone()).collect(),
-        excess,
+        excess: options.lists_excess().then_some(excess_entries),
     };
     Ok(view.report(findings))
 }
@@ -91,48 +79,52 @@ pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> 
 pub async fn profile_file(source: &Source, options: &Options, name: &str) -> Result<String, Error> {
     let Plan { queries, .. } = plan(source, options).await?;
     if queries.len() > 1 {
-        return Err(Error::SaveOfSeveral(
-            queries.iter().map(|it| it.subject.to_string()).collect(),
-        ));
+        let subjects = queries.iter().map(|query| query.subject.to_string());
+        return Err(Error::SaveOfSeveral(subjects.collect()));
     }
-    let needs = queries.into_iter().flat_map(|query| query.needs).filter_map(|need| {
-        // Saved without its namespace, it would become a need in all of them.
-        if need.source.context().is_some_and(|it| it.namespace == LoggedNamespace::Unnamed) {
-            return None;
+    let mut needs = Vec::new();
+    for need in queries.into_iter().flat_map(|query| query.needs) {
+        // A denial whose namespace the log leaves out would be saved as a need in every namespace.
+        if need
+            .source
+            .context()
+            .is_some_and(|context| context.namespace == LoggedNamespace::Unnamed)
+        {
+            continue;
         }
-        let stated = || {
-            Arc::new(Purpose {
+        let purpose = match need.source.purpose() {
+            Some(purpose) => Arc::clone(purpose),
+            None => Arc::new(Purpose {
                 consequence: need.source.consequence().into(),
                 ..Purpose::default()
-            })
+            }),
         };
-        Some(Need {
-            purpose: need.source.purpose().cloned().unwrap_or_else(stated),
-            permission: need.permission,
-        })
-    });
-    Profile::file_of(name, &Vec::from_iter(needs)).map_err(Error::Unsaved)
+        needs.push(Need { purpose, permission: need.permission });
+    }
+    Profile::file_of(name, &needs).map_err(Error::Unsaved)
 }
 
+/// Works out who is checked, and for which permissions.
 async fn plan<'a>(source: &Source, options: &'a Options) -> Result<Plan<'a>, Error> {
     let mut findings = options.log.as_ref().map(checks::log::findings).unwrap_or_default();
-    let files =
-        source.files.as_ref().map(|files| release_namespace::place(files, options, &mut findings));
-    let placed = files
-        .transpose()?
-        .flatten()
-        .map(|files| Source { files: Some(files), server: source.server.clone() });
+    let mut placed = None;
+    if let Some(files) = &source.files
+        && let Some(moved) = release_namespace::place(files, options, &mut findings)?
+    {
+        placed = Some(Source { files: Some(moved), server: source.server.clone() });
+    }
     let source = placed.as_ref().unwrap_or(source);
 
-    let check = ResolvedOptions::resolve(source, options, &mut findings).await?;
-    // A manifest that is both the profile and the input says the same twice.
+    let resolved = ResolvedOptions::resolve(source, options, &mut findings).await?;
+    // A manifest that is both the profile and the input gives the same finding twice.
     findings.dedup_by(|one, other| one.message == other.message);
-    let mut queries = needs::queries(&check, &mut findings);
-    let resources =
-        queries.iter().flat_map(|query| &query.needs).filter_map(|it| it.permission.resource());
-    let served =
-        ResourceScopes::gather(source, resources.map(|it| (it.group.as_str(), it.split().0)))
-            .await?;
-    findings.extend(queries.iter_mut().filter_map(|query| query.normalize(&served)));
-    Ok(Plan { check, placed, queries, served, findings })
+    let mut queries = needs::queries(&resolved, &mut findings);
+    let needs = queries.iter().flat_map(|query| &query.needs);
+    let resources = needs.filter_map(|need| need.permission.resource());
+    let names = resources.map(|resource| (resource.group.as_str(), resource.split().0));
+    let served = ResourceScopes::gather(source, names).await?;
+    for query in &mut queries {
+        findings.extend(query.normalize(&served));
+    }
+    Ok(Plan { resolved, placed, queries, served, findings })
 }

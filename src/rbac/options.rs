@@ -6,16 +6,18 @@ use crate::authz::{Purpose, Subject, Version};
 use crate::k8s::Selector;
 use crate::report::FailurePolicy;
 
-/// The default finds and checks the installed components of the whole cluster.
+/// What `can-i-profile` is asked to check. The default finds and checks the installed components of
+/// the whole cluster.
 #[derive(Default)]
 pub struct Options {
     pub profiles: Vec<ProfileInput>,
-    /// Check whatever runs the images of these profiles, as happens with none for the built-in ones.
+    /// Check whatever runs the images of these profiles, as happens with none for the built-in
+    /// ones.
     pub discover: bool,
     pub log: Option<Log>,
     /// Print the least roles that cover these requests.
     pub least: Option<AuditedRequests>,
-    /// Without one, whoever the log names, or else the caller.
+    /// Who is checked. The default is whoever the log names, or else the caller.
     pub subject: Option<Subject>,
     /// Further groups of the subject.
     pub groups: Vec<String>,
@@ -44,7 +46,7 @@ pub enum Namespaces {
 pub struct Selection {
     /// Where the component runs.
     pub own_namespace: Option<String>,
-    /// Where its caches list and watch.
+    /// Where the component's caches list and watch.
     pub watched: Vec<String>,
     pub version: Option<Version>,
     pub optional: bool,
@@ -66,9 +68,26 @@ impl Namespaces {
 impl Options {
     /// The subject that the flags name, or the only one that a log does.
     pub(super) fn stated_subject(&self) -> Option<Subject> {
-        let audited = || self.least.as_ref()?.user.as_deref();
-        let logged = || self.log.as_ref().map(Log::users).filter(|it| it.len() == 1)?.pop_first();
-        self.subject.clone().or_else(|| audited().or_else(logged).map(Subject::user))
+        if self.subject.is_some() {
+            return self.subject.clone();
+        }
+        if let Some(audited) = &self.least
+            && let Some(user) = &audited.user
+        {
+            return Some(Subject::user(user));
+        }
+        let mut users = self.log.as_ref()?.users();
+        if users.len() == 1 { users.pop_first().map(Subject::user) } else { None }
+    }
+
+    /// Whether `--least` has requests to go by. With none, every rule would count as unused.
+    pub(super) fn prints_least_roles(&self) -> bool {
+        self.least.as_ref().is_some_and(|audited| audited.allowed > 0)
+    }
+
+    /// Whether the report lists what the subject holds beyond its needs.
+    pub(super) fn lists_excess(&self) -> bool {
+        self.excess || self.prints_least_roles()
     }
 
     /// Whether all that there is to check is a log without a denial, which takes no cluster.
@@ -78,6 +97,7 @@ impl Options {
 }
 
 impl Selection {
+    /// Whether the needs of this purpose are checked.
     pub(super) fn picks(&self, purpose: &Purpose) -> bool {
         if self.steps.is_empty() {
             !purpose.separate && (self.optional || !purpose.optional)

@@ -14,62 +14,65 @@ const GROUPS: [&str; 2] = ["", "apps"];
 const RESOURCES: [&str; 5] = ["pods", "pods/log", "nodes", "deployments", "deployments/scale"];
 const PATHS: [&str; 4] = ["/probe", "/probe/a", "/probes", "/version"];
 
-fn one<'a>(rng: &mut Rng, words: &[&'a str]) -> &'a str {
+fn pick<'home>(rng: &mut Rng, words: &[&'home str]) -> &'home str {
     words[rng.usize(..words.len())]
 }
 
 /// Mostly `usual` words, and sometimes a wildcard or one that only looks right.
-fn some(rng: &mut Rng, usual: &[&str], odd: &[&str]) -> Value {
+fn pick_several(rng: &mut Rng, usual: &[&str], odd: &[&str]) -> Value {
     let word =
-        |rng: &mut Rng| if rng.u8(..3) == 0 { one(rng, odd) } else { one(rng, usual) }.to_owned();
+        |rng: &mut Rng| if rng.u8(..3) == 0 { pick(rng, odd) } else { pick(rng, usual) }.to_owned();
     (0..rng.usize(1..4)).map(|_| word(rng)).collect()
 }
 
 fn rules(rng: &mut Rng, with_paths: bool) -> Vec<Value> {
     let rule = |rng: &mut Rng| {
-        let verbs = some(rng, &VERBS, &["*", "GET"]);
+        let verbs = pick_several(rng, &VERBS, &["*", "GET"]);
         if with_paths && rng.u8(..4) == 0 {
-            return json!({"verbs": verbs, "nonResourceURLs": some(rng, &PATHS, &["/probe/*", "/pro*"])});
+            return json!({"verbs": verbs, "nonResourceURLs": pick_several(rng, &PATHS, &["/probe/*", "/pro*"])});
         }
         json!({
             "verbs": verbs,
-            "apiGroups": some(rng, &GROUPS, &["*", "core"]),
-            "resources": some(rng, &RESOURCES, &["*", "*/scale", "pods/*", "Pods"]),
-            "resourceNames": (rng.u8(..4) == 0).then(|| some(rng, &["a", "b"], &["*"])),
+            "apiGroups": pick_several(rng, &GROUPS, &["*", "core"]),
+            "resources": pick_several(rng, &RESOURCES, &["*", "*/scale", "pods/*", "Pods"]),
+            "resourceNames": (rng.u8(..4) == 0).then(|| pick_several(rng, &["a", "b"], &["*"])),
         })
     };
     (0..rng.usize(1..4)).map(|_| rule(rng)).collect()
 }
 
-fn objects(rng: &mut Rng, [a, b]: [&str; 2], defaults: &[String]) -> Vec<Value> {
-    let name = |index: usize| format!("{a}-{index}");
+fn objects(rng: &mut Rng, [home, away]: [&str; 2], defaults: &[String]) -> Vec<Value> {
+    let name = |index: usize| format!("{home}-{index}");
     let mut objects = Vec::new();
     for index in 0..5 {
         let mut cluster_role = role("", &name(index), &rules(rng, true));
         if index == 4 {
             cluster_role["aggregationRule"] =
-                json!({"clusterRoleSelectors": [{"matchLabels": {"part-of": a}}]});
+                json!({"clusterRoleSelectors": [{"matchLabels": {"part-of": home}}]});
         } else if index == 0 || rng.bool() {
-            cluster_role["metadata"]["labels"] = json!({"part-of": a});
+            cluster_role["metadata"]["labels"] = json!({"part-of": home});
         }
-        objects.extend([cluster_role, role(one(rng, &[a, b]), &name(index), &rules(rng, false))]);
+        objects.extend([
+            cluster_role,
+            role(pick(rng, &[home, away]), &name(index), &rules(rng, false)),
+        ]);
     }
     for index in 0..20 {
-        let namespace = one(rng, &["", a, a, b]);
+        let namespace = pick(rng, &["", home, home, away]);
         let target = if rng.u8(..3) == 0 {
             defaults[rng.usize(..defaults.len())].clone()
         } else {
             name(rng.usize(..6))
         };
         let target = role(if rng.bool() { namespace } else { "" }, &target, &[]);
-        let mut binding = binding(namespace, &target, &format!("{}:app", one(rng, &[a, b])));
+        let mut binding = binding(namespace, &target, &format!("{}:app", pick(rng, &[home, away])));
         binding["metadata"]["name"] = json!(name(index));
         match rng.u8(..6) {
-            0 => binding["subjects"][0] = json!({"kind": "User", "name": a}),
-            1 => binding["subjects"][0] = json!({"kind": "Group", "name": a}),
+            0 => binding["subjects"][0] = json!({"kind": "User", "name": home}),
+            1 => binding["subjects"][0] = json!({"kind": "Group", "name": home}),
             2 => {
                 binding["subjects"][0] =
-                    json!({"kind": "Group", "name": format!("system:serviceaccounts:{b}")})
+                    json!({"kind": "Group", "name": format!("system:serviceaccounts:{away}")})
             }
             3 if !namespace.is_empty() => binding["subjects"][0]["namespace"] = Value::Null,
             _ => {}
@@ -85,10 +88,11 @@ fn server_allows(subject: &Subject, permission: &Permission) -> bool {
         Target::Path(path) => {
             spec["nonResourceAttributes"] = json!({"verb": permission.verb, "path": path})
         }
-        Target::Resource(on) => {
-            let (resource, subresource) = on.resource.split_once('/').unwrap_or((&on.resource, ""));
-            spec["resourceAttributes"] = json!({"verb": permission.verb, "group": on.group, "resource": resource,
-                "subresource": subresource, "namespace": on.namespace, "name": on.name});
+        Target::Resource(target) => {
+            let (resource, subresource) =
+                target.resource.split_once('/').unwrap_or((&target.resource, ""));
+            spec["resourceAttributes"] = json!({"verb": permission.verb, "group": target.group, "resource": resource,
+                "subresource": subresource, "namespace": target.namespace, "name": target.name});
         }
     }
     let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
@@ -97,7 +101,8 @@ fn server_allows(subject: &Subject, permission: &Permission) -> bool {
 
 #[test]
 fn the_evaluator_agrees_with_the_server_on_every_verdict() {
-    let (lab, mut allowed) = (Lab::shared(), 0);
+    let lab = Lab::shared();
+    let mut allowed = 0;
     // Another release's default roles differ in details.
     let is_same_release = lab.minor_version() == 34;
     let mut defaults = vec!["view".to_owned(), "edit".into()];
@@ -107,12 +112,14 @@ fn the_evaluator_agrees_with_the_server_on_every_verdict() {
     for seed in 0..8 {
         let rng = &mut Rng::with_seed(seed);
         let scopes = [lab.scope("random"), lab.scope("random")];
-        let [a, b] = scopes.each_ref().map(|scope| scope.namespace());
-        let objects = objects(rng, [a, b], &defaults);
-        objects.iter().for_each(|object| drop(lab.create(object.clone())));
+        let [home, away] = scopes.each_ref().map(|scope| scope.namespace());
+        let objects = objects(rng, [home, away], &defaults);
+        for object in &objects {
+            lab.create(object.clone());
+        }
         wait_until("the roles are aggregated", || {
-            let members = lab.list("ClusterRole", "", &format!("part-of={a}"));
-            let all = lab.get("ClusterRole", "", &format!("{a}-4"))["rules"]
+            let members = lab.list("ClusterRole", "", &format!("part-of={home}"));
+            let all = lab.get("ClusterRole", "", &format!("{home}-4"))["rules"]
                 .as_array()
                 .cloned()
                 .unwrap_or_default();
@@ -122,37 +129,37 @@ fn the_evaluator_agrees_with_the_server_on_every_verdict() {
                 .all(|rule| all.contains(rule))
         });
         // The authorizer sees each kind in order, so it now knows of all that came before.
-        for namespace in ["", a] {
+        for namespace in ["", home] {
             lab.user().grant(namespace, json!([rule("get", "", "pods")]));
         }
 
         let mut evaluator = Evaluator::offline();
         evaluator.extend(&objects);
         let subjects = [
-            Subject::service_account(a, "app"),
-            Subject::service_account(b, "app"),
-            Subject::user(a),
+            Subject::service_account(home, "app"),
+            Subject::service_account(away, "app"),
+            Subject::user(home),
             Subject::service_account(
                 "kube-system",
                 if is_same_release {
-                    one(rng, &["node-controller", "deployment-controller"])
+                    pick(rng, &["node-controller", "deployment-controller"])
                 } else {
-                    a
+                    home
                 },
             ),
-            Subject::user(b).with_groups([a.to_owned()]),
+            Subject::user(away).with_groups([home.to_owned()]),
         ];
         for subject in &subjects[..2] {
-            let line = format!("in --subject {} --subject-group {a} -f in", subject.user);
-            let files = [("in", &*manifest(&Vec::from_iter(&objects)))];
+            let line = format!("in --subject {} --subject-group {home} -f in", subject.user);
+            let files = [("in", &*manifest(&objects.iter().collect::<Vec<_>>()))];
             assert_eq!(offline(&line, &files).code, 0, "seed {seed}: a manifest meets itself");
         }
         for subject in subjects.iter().cycle().take(250) {
-            let verb = one(rng, &VERBS);
+            let verb = pick(rng, &VERBS);
             let permission = match rng.u8(..6) {
-                0 => Permission::on_path(verb, one(rng, &PATHS)),
-                _ => Permission::new(verb, one(rng, &GROUPS), one(rng, &RESOURCES))
-                    .with_namespace(rng.choice([None, Some(a), Some(a), Some(b)]).unwrap())
+                0 => Permission::on_path(verb, pick(rng, &PATHS)),
+                _ => Permission::new(verb, pick(rng, &GROUPS), pick(rng, &RESOURCES))
+                    .with_namespace(rng.choice([None, Some(home), Some(home), Some(away)]).unwrap())
                     .with_name(rng.choice([None, Some("a"), Some("c")]).unwrap()),
             };
             let truth = server_allows(subject, &permission);
@@ -166,7 +173,8 @@ fn the_evaluator_agrees_with_the_server_on_every_verdict() {
 
 #[test]
 fn the_default_roles_and_bindings_are_the_server_s() {
-    let (lab, evaluator) = (Lab::shared(), Evaluator::offline());
+    let lab = Lab::shared();
+    let evaluator = Evaluator::offline();
     if lab.minor_version() != 34 {
         return;
     }
@@ -193,7 +201,10 @@ fn the_default_roles_and_bindings_are_the_server_s() {
             };
             let mut held =
                 evaluator.bindings_in(&subject, binding["metadata"]["namespace"].as_str());
-            assert!(held.any(|own| binding["roleRef"]["name"] == *own.role.name), "{binding}");
+            assert!(
+                held.any(|candidate| binding["roleRef"]["name"] == *candidate.role.name),
+                "{binding}"
+            );
         }
     }
 }

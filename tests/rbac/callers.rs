@@ -54,8 +54,10 @@ fn a_cluster_admin_is_told_everything() {
 
 #[test]
 fn a_namespace_admin_gets_every_answer_by_impersonation() {
-    let (case, lab) = (Case::new("namespace-admin"), Lab::shared());
-    let (caller, namespace) = (lab.user(), case.scope.namespace());
+    let case = Case::new("namespace-admin");
+    let lab = Lab::shared();
+    let caller = lab.user();
+    let namespace = case.scope.namespace();
     let mut admin = binding(namespace, &role("", "admin", &[]), "caller");
     admin["subjects"][0]["name"] = json!(caller.name);
     lab.create(admin);
@@ -74,7 +76,8 @@ fn a_namespace_admin_gets_every_answer_by_impersonation() {
 
 #[test]
 fn local_reviews_leave_the_cluster_scope_unknown() {
-    let (case, caller) = (Case::new("local"), Lab::shared().user());
+    let case = Case::new("local");
+    let caller = Lab::shared().user();
     caller.grant(
         case.scope.namespace(),
         json!([rule("create", "authorization.k8s.io", "localsubjectaccessreviews")]),
@@ -86,7 +89,8 @@ fn local_reviews_leave_the_cluster_scope_unknown() {
 
 #[test]
 fn a_reader_of_roles_gets_the_answers_from_them() {
-    let (case, caller) = (Case::new("reader"), Lab::shared().user());
+    let case = Case::new("reader");
+    let caller = Lab::shared().user();
     let kinds = "roles rolebindings clusterroles clusterrolebindings";
     caller.grant("", json!([rule("list", "rbac.authorization.k8s.io", kinds)]));
     let report = case.check(&caller, 1);
@@ -116,7 +120,8 @@ fn what_does_not_exist_is_reported() {
 
 #[test]
 fn files_laid_over_the_cluster_can_give_and_take() {
-    let (case, lab) = (Case::new("overlay"), Lab::shared());
+    let case = Case::new("overlay");
+    let lab = Lab::shared();
     let namespace = case.scope.namespace();
     let name = case.scope.list("Role")[0]["metadata"]["name"].clone();
     let changed = role(namespace, name.as_str().unwrap(), &[rule("delete", "", "pods")]);
@@ -128,7 +133,9 @@ fn files_laid_over_the_cluster_can_give_and_take() {
 #[test]
 fn one_review_answers_for_all_namespaces_where_the_grant_is_cluster_wide() {
     let lab = Lab::shared();
-    let (label, subject, admin) = (lab.unique("fleet"), lab.user(), lab.admin());
+    let label = lab.unique("fleet");
+    let subject = lab.user();
+    let admin = lab.admin();
     for index in 0..30 {
         let metadata = json!({"name": format!("{label}-{index}"), "labels": {"fleet": label}});
         lab.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));

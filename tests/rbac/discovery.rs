@@ -12,8 +12,10 @@ fn check(line: &str, objects: &[&Value]) -> Value {
 }
 
 fn found(report: &Value) -> Vec<String> {
-    let line =
-        |it: &Value| format!("{} {} {}", it["profile"], it["kind"], it["name"]).replace('"', "");
+    let line = |component: &Value| {
+        format!("{} {} {}", component["profile"], component["kind"], component["name"])
+            .replace('"', "")
+    };
     report["components"].as_array().unwrap().iter().map(line).collect()
 }
 
@@ -24,10 +26,8 @@ fn with_env(mut workload: Value, env: Value) -> Value {
 
 #[test]
 fn the_report_lists_each_component_and_the_grant_cures_it() {
-    let (broken, reader) = (
-        deployment("edge", DNS, "--source=ingress"),
-        role("", "metrics", &[rule("list watch get", "", "pods")]),
-    );
+    let broken = deployment("edge", DNS, "--source=ingress");
+    let reader = role("", "metrics", &[rule("list watch get", "", "pods")]);
     let healthy =
         deployment("logs", "fluent-bit:3.2", "").to_string().replace("Deployment", "DaemonSet");
     let objects = manifest(&[
@@ -73,7 +73,7 @@ fn the_image_and_the_command_pick_the_profile() {
         let report = check("", &[&deployment("ops", image, args)]);
         assert_eq!(
             found(&report),
-            Vec::from_iter(profile.map(|it| format!("{it} Deployment app"))),
+            profile.map(|name| format!("{name} Deployment app")).as_slice(),
             "{image}"
         );
     }
@@ -162,7 +162,9 @@ fn a_workload_stands_for_its_pods_and_pods_alone_count_once() {
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "ops", "name": name, "ownerReferences": [owner]},
             "spec": workload["spec"]["template"]["spec"], "status": {"phase": phase}})
     };
-    let (ended, one, two) = (pod("ended", "Failed"), pod("one", "Running"), pod("two", "Running"));
+    let ended = pod("ended", "Failed");
+    let one = pod("one", "Running");
+    let two = pod("two", "Running");
     assert_eq!(found(&check("", &[&one, &workload])), ["external-dns Deployment app"]);
     assert_eq!(found(&check("", &[&ended, &one, &two])), ["external-dns Pod one"]);
 }
@@ -197,7 +199,7 @@ fn what_cannot_be_seen_is_unknown_and_gets_no_grant() {
     let report = check("", &[&deployment("ops", "external-dns@sha256:0a", "--source=service")]);
     finding(&report, "component-version-unknown");
     assert!(granted(&report).contains(&"list services".into()));
-    assert!(!granted(&report).iter().any(|it| it.contains("endpoint")));
+    assert!(!granted(&report).iter().any(|grant| grant.contains("endpoint")));
 }
 
 #[test]

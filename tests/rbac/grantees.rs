@@ -18,7 +18,7 @@ fn workload(name: &str, image: &str, account: &str) -> Value {
 /// The kinds that the fix prints, and the accounts that it binds or runs the component as.
 fn fix(objects: &[Value], flags: &str) -> (Vec<String>, Vec<String>) {
     let other = role("ops", "other", &[]);
-    let input = manifest(&Vec::from_iter(objects.iter().chain([&other])));
+    let input = manifest(&objects.iter().chain([&other]).collect::<Vec<_>>());
     let printed = offline(&format!("-f in.yaml -o yaml {flags}"), &[("in.yaml", &input)])
         .expect_code(1)
         .stdout;
@@ -27,7 +27,7 @@ fn fix(objects: &[Value], flags: &str) -> (Vec<String>, Vec<String>) {
         let found = printed.iter().flat_map(|object| {
             pointers.iter().filter_map(|pointer| object.pointer(pointer)?.as_str())
         });
-        let mut found = Vec::from_iter(found.map(String::from));
+        let mut found: Vec<_> = found.map(String::from).collect();
         found.dedup();
         found
     };

@@ -34,10 +34,10 @@ fn each_request_needs_what_the_authorizer_was_asked() {
         event
     };
     let path = |uri: &str| json!({"verb": "get", "requestURI": uri, "user": {"username": APP}});
-    let many =
-        Vec::from_iter((0..11).map(|index| event("get", &format!("secrets a s{index}"), 200)));
-    let everywhere =
-        Vec::from_iter((0..300).map(|index| event("list", &format!("pods n{index}"), 200)));
+    let many: Vec<_> =
+        (0..11).map(|index| event("get", &format!("secrets a s{index}"), 200)).collect();
+    let everywhere: Vec<_> =
+        (0..300).map(|index| event("list", &format!("pods n{index}"), 200)).collect();
     for (events, expected) in [
         (
             vec![event("get", "secrets a one", 404), event("list", "nodes", 403)],
@@ -202,7 +202,8 @@ fn the_logged_requests_meet_no_403_under_the_least_roles() {
     wait_until("the account is no admin", || !may_list_secrets());
     eventually(0, || live(&lab.admin(), &line).arg(lab.audit_log()));
     work();
-    let refused = Vec::from_iter(app.requests().into_iter().filter(|it| it.status == Some(403)));
+    let refused: Vec<_> =
+        app.requests().into_iter().filter(|request| request.status == Some(403)).collect();
     assert!(refused.is_empty(), "{refused:#?}");
 }
 

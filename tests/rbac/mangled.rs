@@ -43,7 +43,8 @@ fn generate(rng: &mut Rng) -> (Denial, String) {
     let group = pick(rng, &["", "apps", "networking.k8s.io", "cluster.x-k8s.io"]);
     let parent = pick(rng, &["pods", "nodes", "replicasets", "machines", "resourcequotas"]);
     let resource = format!("{parent}{}", pick(rng, &["", "", "/status", "/scale"]));
-    let (namespace, name) = (rng.bool().then(|| label(rng)), rng.bool().then(|| label(rng)));
+    let namespace = rng.bool().then(|| label(rng));
+    let name = rng.bool().then(|| label(rng));
     let object = name.as_ref().map(|name| format!(" \"{name}\"")).unwrap_or_default();
     let scope = match &namespace {
         Some(namespace) => format!("in the namespace \"{namespace}\""),
@@ -132,7 +133,8 @@ fn a_message_that_is_cut_off_gives_no_wrong_denial() {
 #[test]
 fn no_denial_is_lost_between_two_reads_of_a_long_line() {
     let rng = &mut Rng::with_seed(1);
-    let (mut text, mut denials) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut denials = Vec::new();
     // Without a gap between them, some lie across each boundary.
     for filler in [(4 << 20) - 300_000, 3_700_000] {
         text += &".".repeat(filler);
@@ -150,7 +152,8 @@ fn damaged_logs_give_only_well_formed_denials() {
     let mut paths: Vec<_> =
         fs::read_dir(log_path("")).unwrap().map(|file| file.unwrap().path()).collect();
     paths.sort();
-    let (rng, mut found) = (&mut Rng::with_seed(7), 0);
+    let rng = &mut Rng::with_seed(7);
+    let mut found = 0;
     for original in paths.iter().map(|path| fs::read(path).unwrap()) {
         for _ in 0..60 {
             let mut text = original.clone();

@@ -36,7 +36,7 @@ fn a_manifest_needs_what_it_gives_the_subject_where_it_gives_it() {
         "create tokenreviews.authentication.k8s.io",
     ];
     assert_eq!(granted(&report), [reviews[0], reviews[1], "get secrets in shop"]);
-    assert!(findings(&report).iter().all(|it| !it.starts_with("warning")), "{report:#}");
+    assert!(findings(&report).iter().all(|finding| !finding.starts_with("warning")), "{report:#}");
 
     let absent = binding("", &role("", "elsewhere", &[]), "ops:app");
     assert_eq!(
@@ -78,8 +78,9 @@ fn a_binding_for_everyone_does_not_make_a_manifest_the_subject_s() {
 fn objects_without_a_namespace_go_where_the_chart_s_account_is() {
     let reader = role("post", "reader", &[rule("get", "", "pods")]);
     let bound = unplaced(binding("post", &reader, "post:app"));
-    let (reader, placed, bare) =
-        (unplaced(reader), account("post", "app"), unplaced(account("post", "app")));
+    let reader = unplaced(reader);
+    let placed = account("post", "app");
+    let bare = unplaced(account("post", "app"));
     let line = "own --serviceaccount post:app -n post -f in";
     let elsewhere = "own --serviceaccount post:app -n shop -f in";
     assert_eq!(findings(&check(line, &[&bare, &reader, &bound])), ["info answered-from-roles"]);
@@ -114,7 +115,9 @@ fn a_saved_profile_asks_what_its_source_asked() {
                 ["permissions"]
                 .take();
             // No request is a create with a name, so no profile holds one.
-            all.as_array_mut().unwrap().retain(|it| it["verb"] != "create" || it["name"] != "key");
+            all.as_array_mut()
+                .unwrap()
+                .retain(|need| need["verb"] != "create" || need["name"] != "key");
             all
         };
         assert_eq!(needs(&format!("{source} --save {saved}")), needs(&saved), "{source}");

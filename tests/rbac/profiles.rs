@@ -48,10 +48,12 @@ fn a_file_of_version_1_reads_as_it_always_did() {
 
 #[test]
 fn a_later_fix_leaves_an_earlier_one_in_force() {
-    let (first, second) = (profile(&[("get", "", "pods")]), profile(&[("list", "", "services")]));
+    let first = profile(&[("get", "", "pods")]);
+    let second = profile(&[("list", "", "services")]);
     let line = "--serviceaccount ops:app -n shop";
     let fix = |text: &str| offline(&format!("own {line} -o yaml"), &[("own", text)]).stdout;
-    let (early, late) = (fix(&first), fix(&second));
+    let early = fix(&first);
+    let late = fix(&second);
     assert_eq!(early, fix(&first));
     let files = [("a", &*first), ("b", &second), ("early", &early), ("late", &late)];
     offline(&format!("a b {line} -f early -f late"), &files).expect_code(0);
@@ -166,7 +168,8 @@ fn bad_input_is_explained() {
 
 #[test]
 fn a_damaged_profile_is_refused_or_has_needs() {
-    let (mut rng, mut refused) = (fastrand::Rng::with_seed(3), 0);
+    let mut rng = fastrand::Rng::with_seed(3);
+    let mut refused = 0;
     for (_, text) in BUILTIN_PROFILES.iter().cycle().take(300) {
         let mut text = text.to_string();
         let at = rng.usize(..text.len() - 3);

@@ -93,7 +93,7 @@ fn after_each_fix_the_components_next_requests_pass() {
             let line = line.replace("AWAY", away.namespace());
             component.kubectl().args(["-n", home]).args(line.split(' ')).run()
         };
-        let refusals = Vec::from_iter(slip.requests.iter().map(|line| request(line).stderr));
+        let refusals: Vec<_> = slip.requests.iter().map(|line| request(line).stderr).collect();
         assert!(
             refusals.iter().all(|refusal| refusal.contains("forbidden")),
             "{number}: {refusals:?}"
@@ -110,7 +110,8 @@ fn after_each_fix_the_components_next_requests_pass() {
 
 fn judge(objects: &[Value], user: &str, request: &str, flags: &str) -> Value {
     let log = format!("User \"{user}\" cannot {request}");
-    let files = [("log", log.as_str()), ("in.yaml", &manifest(&Vec::from_iter(objects)))];
+    let files =
+        [("log", log.as_str()), ("in.yaml", &manifest(&objects.iter().collect::<Vec<_>>()))];
     offline(&format!("--from-log log -f in.yaml -o json {flags}"), &files).json()
 }
 

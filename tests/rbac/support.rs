@@ -1,3 +1,5 @@
+//! Builders of objects, and readers of reports, that the tests share.
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -71,8 +73,7 @@ pub fn account(namespace: &str, name: &str) -> Value {
 
 /// A Deployment named `app`, which runs as the account `app`.
 pub fn deployment(namespace: &str, image: &str, args: &str) -> Value {
-    let container =
-        json!({"name": "main", "image": image, "args": Vec::from_iter(args.split_whitespace())});
+    let container = json!({"name": "main", "image": image, "args": args.split_whitespace().collect::<Vec<_>>()});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": namespace, "name": "app"},
         "spec": {"template": {"spec": {"serviceAccountName": "app", "containers": [container]}}}})
 }
@@ -84,7 +85,7 @@ pub fn granted(report: &Value) -> Vec<String> {
     for role in list(&report["findings"]).iter().flat_map(|finding| list(&finding["remediation"])) {
         let place = role["metadata"]["namespace"]
             .as_str()
-            .map(|it| format!(" in {it}"))
+            .map(|namespace| format!(" in {namespace}"))
             .unwrap_or_default();
         for rule in list(&role["rules"]) {
             for permission in serde_json::from_value::<PolicyRule>(rule).unwrap().permissions() {
@@ -130,10 +131,10 @@ pub fn finding<'a>(report: &'a Value, id: &str) -> &'a Value {
 
 /// The permissions with this answer, as `verb resource namespace`.
 pub fn answered(report: &Value, allowed: Option<bool>) -> Vec<String> {
-    let line = |own: &Value| {
-        let words = ["verb", "resource", "path", "namespace"].map(|key| own[key].as_str());
+    let line = |permission: &Value| {
+        let words = ["verb", "resource", "path", "namespace"].map(|key| permission[key].as_str());
         words.into_iter().flatten().collect::<Vec<_>>().join(" ")
     };
     let all = report["permissions"].as_array().unwrap().iter();
-    all.filter(|own| own["allowed"] == json!(allowed)).map(line).collect()
+    all.filter(|permission| permission["allowed"] == json!(allowed)).map(line).collect()
 }

@@ -13,7 +13,9 @@ const OLD_ROLE: &str = include_str!("watchdog.yaml");
 #[test]
 fn the_profile_and_the_log_each_lead_to_a_patch_that_works() {
     let lab = Lab::shared();
-    let (_garden, shoot, admin) = (lab.exact_scope("garden"), lab.exact_scope(SHOOT), lab.admin());
+    let _garden = lab.exact_scope("garden");
+    let shoot = lab.exact_scope(SHOOT);
+    let admin = lab.admin();
     lab.kubectl_apply(OLD_ROLE);
     shoot.create(shoot.deployment("machine-controller-manager", 0));
     let prober = lab.service_account("garden", PROBER);
@@ -57,7 +59,8 @@ fn the_profile_and_the_log_each_lead_to_a_patch_that_works() {
 }
 
 fn readers_are_told_what_they_could_not_see(lab: &Lab) {
-    let (everywhere, local) = (lab.user(), lab.user());
+    let everywhere = lab.user();
+    let local = lab.user();
     let rules = json!([rule("get list", "", "pods"), rule("get list", "*", "*")]);
     everywhere.grant("", rules.clone());
     local.grant("garden", rules);

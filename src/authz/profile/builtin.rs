@@ -62,7 +62,7 @@ impl Profile {
     }
 
     pub fn builtin_text(name: &str) -> Option<&'static str> {
-        BUILTIN_PROFILES.iter().find(|(own, _)| *own == name).map(|(_, text)| *text)
+        BUILTIN_PROFILES.iter().find(|(builtin, _)| *builtin == name).map(|(_, text)| *text)
     }
 
     pub fn builtins() -> &'static [Self] {

@@ -12,12 +12,13 @@ use super::version::Version;
 
 const NEWEST_SCHEMA: u64 = 2;
 
-/// Its text names the line and column.
+/// Why a text is not a valid profile. The message names the line and column.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct FormatError(#[from] serde_yaml::Error);
 
-/// Read first, so that a newer format is reported as such and not by its first unknown key.
+/// A profile's version alone. It is read first, so that a newer format is reported as such, and not
+/// by its first unknown key.
 #[derive(Deserialize)]
 #[serde(
     rename_all = "camelCase",
@@ -29,6 +30,7 @@ struct Header {
 
 struct SchemaVersion(u64);
 
+/// A profile as its file spells it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
@@ -105,6 +107,8 @@ impl Profile {
         Ok(profile)
     }
 
+    /// Refuses a profile that has no need, uses keys of a later version, or refers to an undeclared
+    /// setting.
     fn validate(&self, SchemaVersion(schema_version): SchemaVersion) -> Result<(), String> {
         if self.entries.is_empty() {
             return Err("`needs` is empty, so there is nothing to check".into());
@@ -113,24 +117,25 @@ impl Profile {
             .entries
             .iter()
             .flat_map(|entry| entry.conditions.names().chain(entry.listed_in.as_deref()));
-        let mut used: Vec<&str> = tested
+        let mut used_settings: Vec<&str> = tested
             .chain(self.conditions.names())
             .chain(self.watches.iter().flat_map(Watch::settings))
             .collect();
         if schema_version == 1 {
-            let is_newer = |entry: &Entry| entry.namespace.is_some() || entry.depends_on.is_some();
-            let is_plain = used.is_empty()
+            let needs_version_2 =
+                |entry: &Entry| entry.namespace.is_some() || entry.depends_on.is_some();
+            let is_plain = used_settings.is_empty()
                 && self.since.is_none()
                 && self.images.is_empty()
                 && self.settings.is_empty()
                 && self.watches.is_empty();
-            return match is_plain && !self.entries.iter().any(is_newer) {
-                true => Ok(()),
-                false => Err("images, settings and conditions take `schemaVersion: 2`".into()),
-            };
+            if !is_plain || self.entries.iter().any(needs_version_2) {
+                return Err("images, settings and conditions take `schemaVersion: 2`".into());
+            }
+            return Ok(());
         }
-        used.extend(self.entries.iter().flat_map(Entry::references));
-        match used
+        used_settings.extend(self.entries.iter().flat_map(Entry::references));
+        match used_settings
             .iter()
             .find(|name| !self.settings.contains_key(**name) && !IMPLICIT.contains(name))
         {

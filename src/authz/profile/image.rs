@@ -2,6 +2,7 @@
 
 use super::version::Version;
 
+/// A container image's path and tag.
 #[derive(Clone, Copy, Debug)]
 pub struct Image<'a> {
     /// With the registry, and without the tag and the digest.
@@ -13,21 +14,23 @@ impl<'a> Image<'a> {
     pub fn parse(reference: &'a str) -> Self {
         let named = reference.split_once('@').map_or(reference, |(named, _)| named);
         match named.rsplit_once(':') {
-            // Otherwise the colon is that of the registry's port.
+            // A colon before a slash belongs to the registry's port, and starts no tag.
             Some((path, tag)) if !tag.contains('/') => Self { path, tag: Some(tag) },
             _ => Self { path: named, tag: None },
         }
     }
 
-    /// A mirror replaces the registry and any folders, so only the end of the path counts.
+    /// Whether the image's path ends in `name`. A mirror replaces the registry and any folders, so
+    /// only the end counts.
     pub fn is(&self, name: &str) -> bool {
         self.path.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
     }
 
-    /// A tag such as `v3` moves, and one such as `4821` is a build's number, so neither is a version.
+    /// The version that the tag tells. A tag such as `v3` moves, and one such as `4821` is a
+    /// build's number, so neither is a version.
     pub fn version(&self) -> Option<Version> {
         let numbers = self.tag?.split(['-', '+', '_']).next()?;
-        numbers.parse().ok().filter(|_| numbers.contains('.'))
+        if numbers.contains('.') { numbers.parse().ok() } else { None }
     }
 }
 
@@ -37,7 +40,7 @@ mod tests {
 
     #[test]
     fn an_image_is_known_by_the_end_of_its_path_and_its_version_by_its_tag() {
-        for (reference, is_it, version) in [
+        for (reference, is_speaker, version) in [
             ("metallb/speaker", true, None),
             ("mirror.example.com:5000/quay/metallb/speaker", true, None),
             (
@@ -57,7 +60,7 @@ mod tests {
             let found = image.version().map(|version| version.to_string());
             assert_eq!(
                 (image.is("metallb/speaker"), found.as_deref()),
-                (is_it, version),
+                (is_speaker, version),
                 "{reference}"
             );
         }

@@ -12,10 +12,11 @@ use crate::authz::subject::{AUTHENTICATED, SERVICE_ACCOUNTS, Subject};
 use crate::k8s::{Kind, ListOptions, decode};
 use crate::manifest::{InputError, Manifests};
 
+/// The roles and bindings of a manifest that is given in place of a profile.
 #[derive(Clone, Debug)]
 pub struct Manifest {
     name: String,
-    /// Those that have rules.
+    /// The manifest's roles that have rules.
     roles: Vec<RoleId>,
     bindings: Vec<Binding>,
     /// Also knows the roles that every cluster has.
@@ -24,15 +25,15 @@ pub struct Manifest {
 
 /// What a manifest says that one subject needs.
 pub struct ManifestNeeds {
-    /// Each role is a step of its name.
+    /// The needs, with each role as a step of the role's name.
     pub profile: Profile,
-    /// Roles that it binds to others, or to no one.
+    /// Roles that the manifest binds to others, or to no one.
     pub left_out: Vec<RoleId>,
-    /// Roles that it binds to the subject, and whose rules are not known.
+    /// Roles that the manifest binds to the subject, and whose rules are not known.
     pub undefined: Vec<RoleId>,
-    /// Who it binds roles to, if it binds none to the subject. All its roles are then the needs.
+    /// Whom the manifest binds, if it binds nothing to the subject. All its roles are then needs.
     pub only_others: BTreeSet<BindingSubject>,
-    /// It gives the subject only what it gives everyone, so it may be meant for another account.
+    /// The subject gets only what everyone gets, so the manifest may be meant for another account.
     pub only_as_anyone: bool,
 }
 
@@ -43,7 +44,8 @@ impl Manifest {
             let mut take = |json: &[u8]| decode(json).map(|object| objects.push(object));
             files.each(&kind, &ListOptions::all(), &mut take).map(|()| objects.into_iter())
         };
-        let (mut roles, mut bindings) = (Vec::new(), Vec::new());
+        let mut roles = Vec::new();
+        let mut bindings = Vec::new();
         for (namespaced, role_kind, binding_kind) in [
             (false, Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING),
             (true, Kind::ROLE, Kind::ROLE_BINDING),
@@ -65,42 +67,54 @@ impl Manifest {
     pub fn steps(&self) -> impl Iterator<Item = &str> {
         self.roles
             .iter()
-            .chain(self.bindings.iter().map(|it| &it.role))
+            .chain(self.bindings.iter().map(|binding| &binding.role))
             .map(|role| role.name.as_str())
     }
 
-    /// What it gives the subject, each where its binding holds. `steps` name further roles.
+    /// What the manifest gives the subject, each role where its binding applies. `steps` name
+    /// further roles to take as needs.
     pub fn needs_of(&self, subject: &Subject, steps: &[String]) -> ManifestNeeds {
-        let is_own =
-            |binding: &&Binding| binding.subjects.iter().any(|bound| bound.includes(subject));
-        let own: Vec<&Binding> = self.bindings.iter().filter(is_own).collect();
-        let is_bound = |role: &&RoleId| own.iter().any(|binding| binding.role == **role);
-        let (taken, left_out): (Vec<&RoleId>, Vec<&RoleId>) = (self.roles.iter())
-            .filter(|role| !is_bound(role))
-            .partition(|role| own.is_empty() || steps.iter().any(|step| *step == role.name));
+        let mut entries = Vec::new();
+        let mut bound_roles = Vec::new();
+        let mut undefined = Vec::new();
+        let mut is_singled_out = false;
+        for binding in &self.bindings {
+            let mut matching =
+                binding.subjects.iter().filter(|bound| bound.includes(subject)).peekable();
+            if matching.peek().is_none() {
+                continue;
+            }
+            is_singled_out |= !matching.all(is_everyone);
+            bound_roles.push(&binding.role);
+            entries.extend(self.entries(&binding.role, binding.namespace.as_deref()));
+            if self.evaluator.rules(&binding.role).is_none() {
+                undefined.push(binding.role.clone());
+            }
+        }
+        let binds_subject = !bound_roles.is_empty();
 
-        let bound = own.iter().map(|binding| (&binding.role, binding.namespace.as_deref()));
-        let unbound = taken.into_iter().map(|role| (role, role.namespace.as_deref()));
-        let entries =
-            bound.chain(unbound).flat_map(|(role, namespace)| self.entries(role, namespace));
-        let undefined =
-            own.iter().map(|it| &it.role).filter(|role| self.evaluator.rules(role).is_none());
-        let others = self.bindings.iter().filter(|_| own.is_empty()).flat_map(|it| &it.subjects);
-        let mut reaching = own.iter().flat_map(|it| &it.subjects).filter(|it| it.includes(subject));
-        let only_as_anyone = !own.is_empty() && reaching.all(is_everyone);
+        let mut left_out = Vec::new();
+        for role in self.roles.iter().filter(|role| !bound_roles.contains(role)) {
+            if !binds_subject || steps.iter().any(|step| *step == role.name) {
+                entries.extend(self.entries(role, role.namespace.as_deref()));
+            } else {
+                left_out.push(role.clone());
+            }
+        }
+        let mut only_others = BTreeSet::new();
+        if !binds_subject {
+            only_others.extend(self.bindings.iter().flat_map(|binding| &binding.subjects).cloned());
+        }
         ManifestNeeds {
-            profile: Profile {
-                name: self.name.clone(),
-                entries: entries.collect(),
-                ..Profile::default()
-            },
-            left_out: left_out.into_iter().cloned().collect(),
-            undefined: undefined.cloned().collect(),
-            only_others: others.cloned().collect(),
-            only_as_anyone,
+            profile: Profile { name: self.name.clone(), entries, ..Profile::default() },
+            left_out,
+            undefined,
+            only_others,
+            only_as_anyone: binds_subject && !is_singled_out,
         }
     }
 
+    /// The role's rules as needs in a namespace or, given none, cluster-wide.
     fn entries(&self, role: &RoleId, namespace: Option<&str>) -> Vec<Entry> {
         let purpose = Arc::new(Purpose {
             step: role.name.to_string(),
@@ -111,8 +125,10 @@ impl Manifest {
         let entry = |rule: &PolicyRule| {
             let mut rule = spell_out_verbs(rule);
             // A RoleBinding gives no path.
-            rule.paths.retain(|_| namespace.is_none());
-            let scope = namespace.map_or(Scope::Cluster, |own| Scope::Namespace(own.into()));
+            if namespace.is_some() {
+                rule.paths.clear();
+            }
+            let scope = namespace.map_or(Scope::Cluster, |name| Scope::Namespace(name.into()));
             Entry { rule, scope, purpose: Arc::clone(&purpose), ..Entry::default() }
         };
         self.evaluator.rules(role).unwrap_or_default().iter().map(entry).collect()

@@ -13,6 +13,7 @@ use super::version::Version;
 use crate::authz::permission::Permission;
 use crate::authz::rule::PolicyRule;
 
+/// One item of `needs`, as the file spells it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Item {
@@ -60,36 +61,16 @@ impl Item {
         if on_resources != self.paths.is_empty() {
             return Err("give either `resources` or `nonResourceURLs`".into());
         }
+        let default_groups = if on_resources { vec![String::new()] } else { Vec::new() };
         let rule = PolicyRule {
-            api_groups: self
-                .api_groups
-                .unwrap_or_else(|| Vec::from_iter(on_resources.then(String::new))),
+            api_groups: self.api_groups.unwrap_or(default_groups),
             resources: self.resources,
             resource_names: self.resource_names,
             paths: self.paths,
             verbs: self.verbs,
         };
         check_rule(&rule)?;
-        let (scope, namespace) = match (self.scope, self.namespace) {
-            (None | Some(ScopeName::Cluster), None) if !on_resources => (Scope::Cluster, None),
-            _ if !on_resources => {
-                return Err("nonResourceURLs have no namespace, so their scope is `cluster`".into());
-            }
-            (Some(_), Some(namespace)) if references(&namespace).next().is_none() => {
-                return Err("give `scope` or `namespace`, not both".into());
-            }
-            (None, None) => {
-                return Err("give `scope` (cluster, target, own or watched) or `namespace`".into());
-            }
-            (None, Some(namespace)) if namespace.is_empty() => {
-                return Err("`namespace` is empty".into());
-            }
-            (None, Some(namespace)) => (Scope::Namespace(namespace), None),
-            (Some(ScopeName::Cluster), namespace) => (Scope::Cluster, namespace),
-            (Some(ScopeName::Target), namespace) => (Scope::Target, namespace),
-            (Some(ScopeName::Own), namespace) => (Scope::Own, namespace),
-            (Some(ScopeName::Watched), namespace) => (Scope::Watched, namespace),
-        };
+        let (scope, namespace) = resolve_scope(self.scope, self.namespace, on_resources)?;
         let Self {
             step,
             optional,
@@ -126,14 +107,43 @@ impl Item {
     }
 }
 
+/// A need's scope, and the namespace with a `$(SETTING)` that may take the scope's place.
+fn resolve_scope(
+    scope: Option<ScopeName>,
+    namespace: Option<String>,
+    on_resources: bool,
+) -> Result<(Scope, Option<String>), String> {
+    Ok(match (scope, namespace) {
+        (None | Some(ScopeName::Cluster), None) if !on_resources => (Scope::Cluster, None),
+        _ if !on_resources => {
+            return Err("nonResourceURLs have no namespace, so their scope is `cluster`".into());
+        }
+        (Some(_), Some(namespace)) if references(&namespace).next().is_none() => {
+            return Err("give `scope` or `namespace`, not both".into());
+        }
+        (None, None) => {
+            return Err("give `scope` (cluster, target, own or watched) or `namespace`".into());
+        }
+        (None, Some(namespace)) if namespace.is_empty() => {
+            return Err("`namespace` is empty".into());
+        }
+        (None, Some(namespace)) => (Scope::Namespace(namespace), None),
+        (Some(ScopeName::Cluster), namespace) => (Scope::Cluster, namespace),
+        (Some(ScopeName::Target), namespace) => (Scope::Target, namespace),
+        (Some(ScopeName::Own), namespace) => (Scope::Own, namespace),
+        (Some(ScopeName::Watched), namespace) => (Scope::Watched, namespace),
+    })
+}
+
 /// Refuses what the API server would accept in a role and never match.
 pub(super) fn check_rule(rule: &PolicyRule) -> Result<(), String> {
     let PolicyRule { api_groups, resources, resource_names, paths, verbs } = rule;
     if verbs.is_empty() || (paths.is_empty() && (resources.is_empty() || api_groups.is_empty())) {
         return Err("`verbs`, `resources` and `apiGroups` cannot be empty lists".into());
     }
-    let misspelt =
-        |word: &&String| word.chars().any(|c| c.is_uppercase() || c.is_whitespace() || c == ',');
+    let misspelt = |word: &&String| {
+        word.chars().any(|letter| letter.is_uppercase() || letter.is_whitespace() || letter == ',')
+    };
     let blank = verbs.iter().chain(resources).find(|word| word.is_empty());
     if let Some(word) = verbs.iter().chain(resources).chain(api_groups).find(misspelt).or(blank) {
         return Err(format!(

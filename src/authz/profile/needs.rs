@@ -9,6 +9,7 @@ use super::version::Version;
 use crate::authz::permission::Permission;
 use crate::authz::rule::PolicyRule;
 
+/// The permissions that one component needs, and how to recognise the component.
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub name: String,
@@ -18,11 +19,11 @@ pub struct Profile {
     pub source: Option<String>,
     /// Where the component usually runs.
     pub namespace: Option<String>,
-    /// The oldest version that it describes.
+    /// The oldest version of the component that the profile describes.
     pub since: Option<Version>,
-    /// How its image's path ends.
+    /// How the path of the component's image ends.
     pub images: Vec<String>,
-    /// What tells it from other programs in the same image.
+    /// What tells the component from other programs in the same image.
     pub conditions: Conditions,
     pub settings: BTreeMap<String, Setting>,
     pub watches: Vec<Watch>,
@@ -49,7 +50,7 @@ pub struct Entry {
     pub namespace: Option<String>,
     /// A setting that, where it is set, lists the resources that are needed.
     pub listed_in: Option<String>,
-    /// Configuration that is never read, and decides whether it is needed.
+    /// Configuration that is never read, and decides whether the entry is needed.
     pub depends_on: Option<String>,
 }
 
@@ -63,12 +64,13 @@ pub struct Purpose {
     pub optional: bool,
     /// Needed by another of the component's identities, so only checked when its step is named.
     pub separate: bool,
-    /// It comes from a manifest's Role, and not from a ClusterRole.
+    /// The need comes from a manifest's Role, and not from a ClusterRole.
     pub in_role: bool,
     /// What could not be seen, and decides whether they are needed.
     pub depends_on: Option<String>,
 }
 
+/// In which namespaces a need applies.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Scope {
     #[default]
@@ -85,16 +87,17 @@ pub enum Scope {
 /// How a component is installed. The default is the newest version, acting cluster-wide.
 #[derive(Clone, Debug, Default)]
 pub struct Install {
-    /// Where it acts; empty for cluster-wide.
+    /// Where the component acts; empty for cluster-wide.
     pub targets: Vec<String>,
-    /// Where it runs; the profile's `namespace` if absent.
+    /// Where the component runs; the profile's `namespace` if absent.
     pub own: Option<String>,
     /// Where its caches list and watch; empty for cluster-wide.
     pub watched: Vec<String>,
     pub version: Option<Version>,
-    /// Those of its pod. Without them no condition is tested, and `optional` alone decides.
+    /// The settings of the component's pod. Without them no condition is tested, and `optional`
+    /// alone decides.
     pub settings: Option<Settings>,
-    /// Only its image says that it is this component, so what cannot be seen is in doubt.
+    /// Only its image identifies the component, so a need that depends on the unseen is uncertain.
     pub discovered: bool,
 }
 
@@ -142,28 +145,27 @@ impl Profile {
         let Some(settings) = &install.settings else { return Arc::clone(&entry.purpose) };
         let is_listed =
             entry.listed_in.as_ref().is_some_and(|name| !settings.values(name).is_empty());
-        let is_switched = is_listed || !entry.conditions.when.is_empty();
+        let is_switched_on = is_listed || !entry.conditions.when.is_empty();
         let undecided = settings.hidden(entry.conditions.names().chain(entry.listed_in.as_deref()));
         let is_off = undecided.is_none() && !settings.meet(&entry.conditions);
 
+        let mut depends_on = undecided.or_else(|| settings.hidden(entry.references()));
         let is_confinable =
             matches!(entry.scope, Scope::Watched | Scope::Target) && install.watched.is_empty();
-        let watches = self.watches.iter().filter(|_| is_confinable).flat_map(Watch::settings);
-        let unseen = entry.depends_on.clone().or_else(|| {
-            entry.since.filter(|_| install.version.is_none()).map(|since| {
-                format!("whether it is {since} or newer, which its image does not tell")
-            })
-        });
+        if depends_on.is_none() && is_confinable {
+            depends_on = settings.hidden(self.watches.iter().flat_map(Watch::settings));
+        }
+        if depends_on.is_none() && install.discovered {
+            depends_on = entry.unseen_condition(install.version);
+        }
         Arc::new(Purpose {
-            optional: is_off || (entry.purpose.optional && !is_switched),
-            depends_on: undecided
-                .or_else(|| settings.hidden(entry.references().chain(watches)))
-                .or(unseen.filter(|_| install.discovered)),
+            optional: is_off || (entry.purpose.optional && !is_switched_on),
+            depends_on,
             ..(*entry.purpose).clone()
         })
     }
 
-    /// `None` is the cluster scope.
+    /// The namespaces in which the entry is needed. `None` is the cluster scope.
     fn namespaces(
         &self,
         entry: &Entry,
@@ -171,19 +173,24 @@ impl Profile {
         settings: &Settings,
     ) -> Vec<Option<String>> {
         // What the user says wins over the pod's settings.
-        let is_told = match entry.scope {
+        let is_overridden = match entry.scope {
             Scope::Own => install.own.as_ref() != settings.values(POD_NAMESPACE).first(),
             Scope::Watched => !install.watched.is_empty(),
             Scope::Target => !install.targets.is_empty(),
             Scope::Cluster | Scope::Namespace(_) => false,
         };
-        let configured = entry.namespace.iter().filter(|_| install.settings.is_some() && !is_told);
-        let mut named: Vec<String> = configured.flat_map(|text| settings.expand(text)).collect();
+        let mut named = Vec::new();
+        if install.settings.is_some()
+            && !is_overridden
+            && let Some(configured) = &entry.namespace
+        {
+            named = settings.expand(configured);
+        }
         if named.is_empty() {
             named = match &entry.scope {
                 Scope::Cluster => Vec::new(),
-                Scope::Target if is_told => install.targets.clone(),
-                Scope::Watched if is_told => install.watched.clone(),
+                Scope::Target if is_overridden => install.targets.clone(),
+                Scope::Watched if is_overridden => install.watched.clone(),
                 Scope::Target | Scope::Watched => self.confined_to(install),
                 Scope::Own => match install.own.as_ref().or(self.namespace.as_ref()) {
                     Some(own) => vec![own.clone()],
@@ -195,6 +202,7 @@ impl Profile {
         if named.is_empty() { vec![None] } else { named.into_iter().map(Some).collect() }
     }
 
+    /// The namespaces to which the pod's settings confine the component. Empty if they do not.
     fn confined_to(&self, install: &Install) -> Vec<String> {
         let Some(settings) = &install.settings else { return Vec::new() };
         let watches = self.watches.iter().filter(|watch| settings.meet(&watch.conditions));
@@ -203,13 +211,23 @@ impl Profile {
 }
 
 impl Watch {
+    /// The names of the settings that the watch depends on.
     pub(super) fn settings(&self) -> impl Iterator<Item = &str> {
         self.conditions.names().chain(references(&self.namespace))
     }
 }
 
 impl Entry {
-    /// No version stands for the newest.
+    /// What decides whether the entry is needed, and cannot be read from a pod of this version.
+    fn unseen_condition(&self, version: Option<Version>) -> Option<String> {
+        if self.depends_on.is_some() || version.is_some() {
+            return self.depends_on.clone();
+        }
+        let since = self.since?;
+        Some(format!("whether it is {since} or newer, which its image does not tell"))
+    }
+
+    /// Whether this version of the component has the need. `None` stands for the newest.
     fn applies_to(&self, version: Option<Version>) -> bool {
         match version {
             None => self.before.is_none(),
@@ -226,10 +244,11 @@ impl Entry {
             Scope::Namespace(text) => Some(text),
             _ => None,
         };
-        (self.rule.resource_names.iter().chain(&self.namespace).chain(fixed))
-            .flat_map(|text| references(text))
+        let texts = self.rule.resource_names.iter().chain(&self.namespace).chain(fixed);
+        texts.flat_map(|text| references(text))
     }
 
+    /// The entry's rule, with the names and resources that the settings give.
     fn rule(&self, settings: &Settings) -> PolicyRule {
         let mut rule = self.rule.clone();
         // A name that is not known leaves a need for any object.

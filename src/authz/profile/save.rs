@@ -22,8 +22,9 @@ impl Profile {
                 groups.entry(key).or_default().push(permission);
             }
         }
-        let items = groups.into_iter().flat_map(|((step, consequence, namespace), permissions)| {
-            PolicyRule::merge(permissions).into_iter().map(move |rule| {
+        let mut items = Vec::new();
+        for ((step, consequence, namespace), permissions) in groups {
+            for rule in PolicyRule::merge(permissions) {
                 let mut item = json!(rule);
                 match namespace {
                     Some(namespace) => item["namespace"] = json!(namespace),
@@ -33,12 +34,12 @@ impl Profile {
                 if !step.is_empty() {
                     item["step"] = json!(step);
                 }
-                item
-            })
-        });
-        let text = serde_yaml::to_string(
-            &json!({"schemaVersion": 1, "name": name, "needs": Vec::from_iter(items)}),
-        )?;
-        Self::parse(&text).map(|_| text)
+                items.push(item);
+            }
+        }
+        let text =
+            serde_yaml::to_string(&json!({"schemaVersion": 1, "name": name, "needs": items}))?;
+        Self::parse(&text)?;
+        Ok(text)
     }
 }

@@ -42,6 +42,7 @@ enum DefaultValue {
     Values(#[serde(deserialize_with = "one_or_more")] Vec<String>),
 }
 
+/// What one setting is set to in one container.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Values {
     pub(super) items: Vec<String>,
@@ -59,61 +60,84 @@ impl Setting {
         }
     }
 
+    /// The values of the setting of this name in a container with this command line and
+    /// environment.
     pub(super) fn read(&self, name: &str, words: &[Expanded], environment: &Environment) -> Values {
-        let is_variable = !is_flag(name);
-        let is_switch = matches!(self.default, DefaultValue::Switch(_));
-        let mut given = if is_variable { Vec::new() } else { flag_values(name, is_switch, words) };
-        if !self.repeated {
-            given.drain(..given.len().saturating_sub(1));
-        }
-        if given.is_empty() {
-            let variable = self.env.as_deref().or(is_variable.then_some(name));
-            given.extend(variable.and_then(|variable| environment.get(variable)).cloned());
-        }
-        // A whole word that cannot be seen may be any flag.
-        let unseen_word = || {
-            words
-                .iter()
-                .filter(|word| word.text.starts_with('$'))
-                .find_map(|word| word.hidden.clone())
-        };
-        let hidden = match given.is_empty() && !is_variable {
-            true => unseen_word(),
-            false => given.iter().find_map(|value| value.hidden.clone()),
+        let given = self.given_values(name, words, environment);
+        let hidden = if given.is_empty() && is_flag(name) {
+            // A whole word that cannot be seen may be any flag.
+            let mut variables = words.iter().filter(|word| word.text.starts_with('$'));
+            variables.find_map(|word| word.hidden.clone())
+        } else {
+            given.iter().find_map(|value| value.hidden.clone())
         };
         if given.is_empty() || hidden.is_some() {
             return Values { items: self.default_items(), hidden, is_given: false };
         }
-        let items =
-            given.iter().flat_map(|value| value.text.split([',', '\n'])).filter_map(|item| {
-                let item = self
-                    .after
-                    .as_ref()
-                    .map_or(Some(item), |mark| Some(item.split_once(mark)?.1))?
-                    .trim();
-                let item = if is_switch { spell_bool(item) } else { item };
-                (!item.is_empty()).then(|| item.to_owned())
-            });
-        Values { items: items.collect(), hidden: None, is_given: true }
+        let parts = given.iter().flat_map(|value| value.text.split([',', '\n']));
+        let items = parts.filter_map(|part| self.parse_item(part)).collect();
+        Values { items, hidden: None, is_given: true }
+    }
+
+    fn is_switch(&self) -> bool {
+        matches!(self.default, DefaultValue::Switch(_))
+    }
+
+    /// The flag's values or, where the flag is absent, the variable's.
+    fn given_values(
+        &self,
+        name: &str,
+        words: &[Expanded],
+        environment: &Environment,
+    ) -> Vec<Expanded> {
+        let mut given = Vec::new();
+        let mut variable = self.env.as_deref();
+        if is_flag(name) {
+            given = flag_values(name, self.is_switch(), words);
+        } else if variable.is_none() {
+            variable = Some(name);
+        }
+        if !self.repeated {
+            given.drain(..given.len().saturating_sub(1));
+        }
+        if given.is_empty()
+            && let Some(variable) = variable
+        {
+            given.extend(environment.get(variable).cloned());
+        }
+        given
+    }
+
+    /// One comma-separated part of a value as conditions compare it. None if the part does not
+    /// count.
+    fn parse_item(&self, part: &str) -> Option<String> {
+        let item = match &self.after {
+            Some(mark) => part.split_once(mark)?.1.trim(),
+            None => part.trim(),
+        };
+        let item = if self.is_switch() { spell_bool(item) } else { item };
+        if item.is_empty() { None } else { Some(item.to_owned()) }
     }
 }
 
-/// A variable's name is in capitals.
+/// Whether a setting's name is that of a flag. A variable's name is in capitals.
 pub(super) fn is_flag(name: &str) -> bool {
     name.contains(char::is_lowercase)
 }
 
+/// A setting's name as the user writes it: `--flag` or `VARIABLE`.
 pub(super) fn spelled(name: &str) -> String {
     if is_flag(name) { format!("--{name}") } else { name.into() }
 }
 
-/// Go's flag parsers differ in dashes, letter case and underscores, so none of those counts.
+/// The value at each use of a flag on a command line. Go's flag parsers differ in dashes, letter
+/// case and underscores, so none of those counts.
 pub fn flag_values(name: &str, is_switch: bool, words: &[Expanded]) -> Vec<Expanded> {
     let value = |(index, word): (usize, &Expanded)| {
         let flag = word.text.strip_prefix('-')?.trim_start_matches('-');
-        let (own, inline) =
-            flag.split_once('=').map_or((flag, None), |(own, value)| (own, Some(value)));
-        if !own.replace('_', "-").eq_ignore_ascii_case(&name.replace('_', "-")) {
+        let (written, inline) =
+            flag.split_once('=').map_or((flag, None), |(written, value)| (written, Some(value)));
+        if !written.replace('_', "-").eq_ignore_ascii_case(&name.replace('_', "-")) {
             return None;
         }
         match inline.or(is_switch.then_some("true")) {
@@ -124,6 +148,7 @@ pub fn flag_values(name: &str, is_switch: bool, words: &[Expanded]) -> Vec<Expan
     words.iter().enumerate().filter_map(value).collect()
 }
 
+/// `true` or `false`, as Go's `ParseBool` reads the text.
 fn spell_bool(text: &str) -> &'static str {
     if ["1", "t", "true"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
         "true"
@@ -132,6 +157,7 @@ fn spell_bool(text: &str) -> &'static str {
     }
 }
 
+/// Reads a string, or a list of strings.
 pub(super) fn one_or_more<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<String>, D::Error> {

@@ -20,7 +20,7 @@ static REFERENCE: LazyLock<Regex> =
 #[derive(Clone, Debug, Default)]
 pub struct Settings(BTreeMap<String, Values>);
 
-/// Each is `NAME`, for a setting that is set and not false, or `NAME=VALUE`.
+/// Tests on settings. Each is `NAME`, for a setting that is set and not false, or `NAME=VALUE`.
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
     /// All must hold.
@@ -36,7 +36,8 @@ impl Settings {
         Self(declared.iter().map(|(name, setting)| (name.clone(), values(setting))).collect())
     }
 
-    /// `words` is the command line of a container in a workload of this kind and namespace.
+    /// Reads the `declared` settings from a container's command line and environment. `kind` and
+    /// `namespace` are those of its workload.
     pub fn read(
         declared: &BTreeMap<String, Setting>,
         words: &[Expanded],
@@ -48,21 +49,24 @@ impl Settings {
         let command = positional.filter_map(|word| word.text.rsplit('/').next()).map(String::from);
         let implicit = [command.collect(), vec![kind.into()], vec![namespace.into()]]
             .map(|items| Values { items, ..Values::default() });
-        let own = declared
+        let values = declared
             .iter()
             .map(|(name, setting)| (name.clone(), setting.read(name, words, environment)));
-        let mut settings = Self(own.collect());
+        let mut settings = Self(values.collect());
         settings.hide_behind_files(declared);
         settings.0.extend(IMPLICIT.map(String::from).into_iter().zip(implicit));
         settings
     }
 
-    /// No file is read, so the flags that one may set cannot be seen.
+    /// Marks as hidden each flag that a configuration file may set, since no such file is read.
     fn hide_behind_files(&mut self, declared: &BTreeMap<String, Setting>) {
-        for (file, gives) in Vec::from_iter(self.files(declared)) {
-            let flags = self.0.iter_mut().filter(|(name, _)| is_flag(name) && *name != file);
-            for (_, values) in flags.filter(|(_, it)| gives == Gives::Overrides || !it.is_given) {
-                values.hidden.get_or_insert_with(|| format!("the file of {}", spelled(file)));
+        let files: Vec<_> = self.files(declared).collect();
+        for (file, gives) in files {
+            for (name, values) in &mut self.0 {
+                let file_decides = gives == Gives::Overrides || !values.is_given;
+                if is_flag(name) && name != file && file_decides {
+                    values.hidden.get_or_insert_with(|| format!("the file of {}", spelled(file)));
+                }
             }
         }
     }
@@ -72,28 +76,32 @@ impl Settings {
         &self,
         declared: &'d BTreeMap<String, Setting>,
     ) -> impl Iterator<Item = (&'d str, Gives)> {
-        let giving = declared.iter().filter_map(|(name, it)| Some((name.as_str(), it.gives?)));
+        let giving =
+            declared.iter().filter_map(|(name, setting)| Some((name.as_str(), setting.gives?)));
         giving.filter(|(name, gives)| *gives != Gives::Connection && !self.values(name).is_empty())
     }
 
+    /// Whether a setting gives the component another API server or identity than its pod's.
     pub fn has_own_connection(&self, declared: &BTreeMap<String, Setting>) -> bool {
-        (declared.iter())
-            .any(|(name, it)| it.gives == Some(Gives::Connection) && !self.values(name).is_empty())
+        declared.iter().any(|(name, setting)| {
+            setting.gives == Some(Gives::Connection) && !self.values(name).is_empty()
+        })
     }
 
-    /// Each reason why it may have needs that the profile does not give.
+    /// Each reason why the component may have needs that its profile does not give.
     pub fn uncovered(&self, declared: &BTreeMap<String, Setting>) -> Vec<String> {
-        let files = self
-            .files(declared)
-            .map(|(name, _)| format!("the file of {} is not read", spelled(name)));
-        let limited = declared.iter().filter(|(_, setting)| !setting.known.is_empty());
-        let values = limited.flat_map(|(name, setting)| {
-            let is_known =
-                |own: &&String| setting.known.iter().any(|it| it.eq_ignore_ascii_case(own));
-            let others = self.values(name).iter().filter(move |own| !is_known(own));
-            others.map(|value| format!("its profile does not know {}={value}", spelled(name)))
-        });
-        files.chain(values).collect()
+        let mut reasons = Vec::new();
+        for (name, _) in self.files(declared) {
+            reasons.push(format!("the file of {} is not read", spelled(name)));
+        }
+        for (name, setting) in declared.iter().filter(|(_, setting)| !setting.known.is_empty()) {
+            for value in self.values(name) {
+                if !setting.known.iter().any(|known| known.eq_ignore_ascii_case(value)) {
+                    reasons.push(format!("its profile does not know {}={value}", spelled(name)));
+                }
+            }
+        }
+        reasons
     }
 
     pub fn is_all_seen(&self) -> bool {
@@ -124,19 +132,20 @@ impl Settings {
             .collect()
     }
 
+    /// Whether every `when` holds, and no `unless`.
     pub fn meet(&self, conditions: &Conditions) -> bool {
         let holds = |condition: &String| match condition.split_once('=') {
             Some((name, wanted)) => {
-                self.values(name).iter().any(|own| own.eq_ignore_ascii_case(wanted))
+                self.values(name).iter().any(|value| value.eq_ignore_ascii_case(wanted))
             }
-            None => self.values(condition).iter().any(|own| own != "false"),
+            None => self.values(condition).iter().any(|value| value != "false"),
         };
         conditions.when.iter().all(holds) && !conditions.unless.iter().any(holds)
     }
 }
 
 impl Conditions {
-    /// The settings that they test.
+    /// The names of the settings that the conditions test.
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         self.when.iter().chain(&self.unless).filter_map(|condition| condition.split('=').next())
     }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, de};
 
+/// A component's version, without any pre-release or build suffix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
     pub major: u32,
@@ -12,6 +13,7 @@ pub struct Version {
     pub patch: u32,
 }
 
+/// A text that is not a version.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a version such as 1.33 or v1.33.2")]
 pub struct InvalidVersion(String);

@@ -4,26 +4,27 @@ use std::collections::BTreeSet;
 
 use super::own_identity::{self, Fault};
 use super::query::{NeedSource, Requirement};
-use crate::authz::{AccessDecision, Grant, GrantError, Permission};
+use crate::authz::{AccessDecision, Grant, GrantError, Permission, Subject};
 use crate::k8s::ObjectRef;
 use crate::rbac::fixes::risk::{self, GrantRisk};
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::FailurePolicy;
 
-/// Each is one finding.
+/// Why some needs are not met. Each cause becomes one finding.
 #[derive(PartialEq)]
 pub enum Cause<'a> {
-    /// With its consequence; `None` for what a log shows.
+    /// Nothing grants the permission.
     Missing {
+        /// What follows from that. `None` for a denial in a log.
         consequence: Option<&'a str>,
         withheld: bool,
     },
-    /// Whether it is needed depends on this, which could not be seen.
+    /// Whether the permission is needed depends on this setting, which could not be seen.
     MayNeed(&'a str),
     GrantRisk(GrantRisk),
     Wildcard,
     NoGrantee(GrantError),
-    /// It is one of Kubernetes' own identities, with this fault.
+    /// The subject is one of Kubernetes' own identities, with this fault.
     OwnIdentity(Fault),
     ExplicitDeny(&'a str),
     Unknown(&'a str),
@@ -42,55 +43,82 @@ impl Cause<'_> {
     }
 }
 
-/// In the order of the needs.
-pub fn causes<'a>(
+/// The needs that are not met for one cause.
+pub struct UnmetNeeds<'a> {
+    pub cause: Cause<'a>,
+    pub needs: Vec<&'a Requirement>,
+}
+
+/// The subject's unmet needs by cause, in the order of the needs.
+pub fn group_by_cause<'a>(
     result: &'a AccessResult,
     snapshot: &Snapshot,
     policy: &FailurePolicy,
-) -> Vec<(Cause<'a>, Vec<&'a Requirement>)> {
+) -> Vec<UnmetNeeds<'a>> {
     let subject = &result.subject;
     let refusal = Grant::new(subject, [], "").err();
     let partly_held = partly_held(result);
-    let mut causes: Vec<(Cause<'a>, Vec<&Requirement>)> = Vec::new();
+    let mut groups: Vec<UnmetNeeds<'a>> = Vec::new();
     for need in &result.needs {
-        let (permission, withheld) = (&need.permission, need.withheld);
-        let mut note = |cause| match causes.iter_mut().find(|(known, _)| *known == cause) {
-            Some((_, needs)) => needs.push(need),
-            None => causes.push((cause, vec![need])),
+        let mut add = |cause| match groups.iter_mut().find(|group| group.cause == cause) {
+            Some(group) => group.needs.push(need),
+            None => groups.push(UnmetNeeds { cause, needs: vec![need] }),
         };
-        let doubt = uncertain_need(need).filter(|doubt| !partly_held.contains(doubt));
-        match (result.verdicts.get(permission), &refusal, doubt) {
-            (None | Some(AccessDecision::Allowed), ..) => {}
-            (Some(AccessDecision::ExplicitDeny(why)), ..) => note(Cause::ExplicitDeny(why)),
-            (_, Some(refusal), _) => note(Cause::NoGrantee(refusal.clone())),
-            (Some(AccessDecision::Unknown(why)), ..) => note(Cause::Unknown(why)),
-            _ if let Some(fault) = own_identity::fault(subject, permission) => {
-                note(Cause::OwnIdentity(fault));
-            }
-            (.., Some((.., unseen))) => note(Cause::MayNeed(unseen)),
-            _ if matches!(
-                need.source,
-                NeedSource::Log(_) | NeedSource::Implied(_) | NeedSource::Meant(_)
-            ) =>
-            {
-                let risk = risk::about(subject, permission, snapshot);
-                let is_too_risky =
-                    risk.as_ref().is_some_and(|risk| risk.withholds(subject, policy));
-                risk.map(Cause::GrantRisk).into_iter().for_each(&mut note);
-                match (is_too_risky, permission.has_wildcard()) {
-                    (true, _) => {}
-                    (false, true) => note(Cause::Wildcard),
-                    (false, false) => note(Cause::Missing { consequence: None, withheld }),
-                }
-            }
-            _ if permission.has_wildcard() => note(Cause::Wildcard),
-            _ => note(Cause::Missing { consequence: Some(need.source.consequence()), withheld }),
+        let Some(verdict) = result.verdicts.get(&need.permission) else { continue };
+        if verdict.is_allowed() {
+            continue;
         }
+        if let AccessDecision::ExplicitDeny(why) = verdict {
+            add(Cause::ExplicitDeny(why));
+        } else if let Some(refusal) = &refusal {
+            add(Cause::NoGrantee(refusal.clone()));
+        } else if let AccessDecision::Unknown(why) = verdict {
+            add(Cause::Unknown(why));
+        } else if let Some(fault) = own_identity::fault(subject, &need.permission) {
+            add(Cause::OwnIdentity(fault));
+        } else if let Some(step) = uncertain_step(need)
+            && !partly_held.contains(&step)
+        {
+            add(Cause::MayNeed(step.depends_on));
+        } else {
+            for cause in causes_of_denial(need, subject, snapshot, policy) {
+                add(cause);
+            }
+        }
+    }
+    groups
+}
+
+/// The causes of a need that is surely denied. A risky one from a log may have two: the risk, and
+/// the missing permission itself unless the risk withholds its grant.
+fn causes_of_denial<'a>(
+    need: &'a Requirement,
+    subject: &Subject,
+    snapshot: &Snapshot,
+    policy: &FailurePolicy,
+) -> Vec<Cause<'a>> {
+    let is_from_log =
+        matches!(need.source, NeedSource::Log(_) | NeedSource::Implied(_) | NeedSource::Meant(_));
+    let mut causes = Vec::new();
+    if is_from_log && let Some(risk) = risk::of_logged_request(subject, &need.permission, snapshot)
+    {
+        let is_withheld = risk.withholds(subject, policy);
+        causes.push(Cause::GrantRisk(risk));
+        if is_withheld {
+            return causes;
+        }
+    }
+    if need.permission.has_wildcard() {
+        causes.push(Cause::Wildcard);
+    } else {
+        let consequence = if is_from_log { None } else { Some(need.source.consequence()) };
+        causes.push(Cause::Missing { consequence, withheld: need.withheld });
     }
     causes
 }
 
-/// The needs that the least roles cover: all but those whose grant is withheld or in doubt.
+/// The needs that the least roles cover: all but those whose grant is withheld, or that may not be
+/// needed.
 pub fn grantable(result: &AccessResult) -> Vec<&Requirement> {
     let partly_held = partly_held(result);
     let mut needs = Vec::new();
@@ -101,7 +129,7 @@ pub fn grantable(result: &AccessResult) -> Vec<&Requirement> {
             continue;
         }
         let is_sure =
-            !is_denied || uncertain_need(need).is_none_or(|doubt| partly_held.contains(&doubt));
+            !is_denied || uncertain_step(need).is_none_or(|step| partly_held.contains(&step));
         if is_sure && !need.withheld && !need.permission.has_wildcard() {
             needs.push(need);
         }
@@ -109,19 +137,29 @@ pub fn grantable(result: &AccessResult) -> Vec<&Requirement> {
     needs
 }
 
-/// A component's step, and what could not be seen that decides whether it is needed.
-type UncertainNeed<'a> = (&'a ObjectRef, &'a str, &'a str);
-
-fn uncertain_need(need: &Requirement) -> Option<UncertainNeed<'_>> {
-    let purpose = need.source.purpose()?;
-    Some((&need.component()?.workload, &purpose.step, purpose.depends_on.as_deref()?))
+/// A step of a component's profile that may not be needed.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct UncertainStep<'a> {
+    workload: &'a ObjectRef,
+    step: &'a str,
+    /// What decides whether the step is needed, and could not be seen.
+    depends_on: &'a str,
 }
 
-/// The doubtful steps of which the subject holds a part. Someone meant it to have those, so the
-/// rest is missing for sure.
-fn partly_held(result: &AccessResult) -> BTreeSet<UncertainNeed<'_>> {
+fn uncertain_step(need: &Requirement) -> Option<UncertainStep<'_>> {
+    let purpose = need.source.purpose()?;
+    Some(UncertainStep {
+        workload: &need.component()?.workload,
+        step: &purpose.step,
+        depends_on: purpose.depends_on.as_deref()?,
+    })
+}
+
+/// The uncertain steps of which the subject holds a part. Someone meant the subject to have such a
+/// step, so the rest of it is surely missing.
+fn partly_held(result: &AccessResult) -> BTreeSet<UncertainStep<'_>> {
     let is_held = |need: &&Requirement| {
         result.verdicts.get(&need.permission).is_some_and(AccessDecision::is_allowed)
     };
-    result.needs.iter().filter(is_held).filter_map(uncertain_need).collect()
+    result.needs.iter().filter(is_held).filter_map(uncertain_step).collect()
 }

@@ -11,16 +11,20 @@ use crate::rbac::snapshot::resolve::ResolvedOptions;
 use crate::report::{Command, FailurePolicy, Finding, Severity};
 use crate::words;
 
-/// By user. Those of denials that name no user come apart.
-fn needs_by_user<'a>(
-    resolved: &ResolvedOptions<'a>,
-) -> (BTreeMap<&'a str, Vec<Requirement>>, Vec<Requirement>) {
-    let mut logged: BTreeMap<&str, Vec<Requirement>> = BTreeMap::new();
+/// The needs that a log's denials show.
+struct LoggedNeeds<'a> {
+    by_user: BTreeMap<&'a str, Vec<Requirement>>,
+    /// The needs of the denials that name no user.
+    nameless: Vec<Requirement>,
+}
+
+fn logged_needs<'a>(resolved: &ResolvedOptions<'a>) -> LoggedNeeds<'a> {
+    let mut by_user: BTreeMap<&str, Vec<Requirement>> = BTreeMap::new();
     for (denial, context) in resolved.options.log.iter().flat_map(|log| &log.denials) {
-        logged.entry(&denial.user).or_default().extend(required_by(resolved, denial, context));
+        by_user.entry(&denial.user).or_default().extend(needs_of_denial(resolved, denial, context));
     }
-    let nameless = logged.remove("").unwrap_or_default();
-    (logged, nameless)
+    let nameless = by_user.remove("").unwrap_or_default();
+    LoggedNeeds { by_user, nameless }
 }
 
 /// A query for each user that the log names.
@@ -28,9 +32,9 @@ pub fn of_each_user(
     resolved: &ResolvedOptions<'_>,
     findings: &mut Vec<Finding>,
 ) -> Vec<AccessQuery> {
-    let (mut logged, nameless) = needs_by_user(resolved);
-    let users = logged.len();
-    match logged.values_mut().next() {
+    let LoggedNeeds { mut by_user, nameless } = logged_needs(resolved);
+    let users = by_user.len();
+    match by_user.values_mut().next() {
         Some(needs) if users == 1 => needs.extend(nameless),
         _ if nameless.is_empty() => {}
         _ => {
@@ -42,27 +46,28 @@ pub fn of_each_user(
         }
     }
     let query = |(user, needs): (&str, _)| {
-        let stated = resolved.options.log.as_ref().and_then(|log| log.groups.get(user));
+        let logged_groups = resolved.options.log.as_ref().and_then(|log| log.groups.get(user));
         let subject = Subject::user(user);
         // The Node authorizer answers only for this group, which every kubelet is in.
-        let of_node = subject.as_node().map(|_| "system:nodes".to_owned());
-        let groups = resolved.options.groups.iter().chain(stated.into_iter().flatten()).cloned();
-        AccessQuery { needs, ..AccessQuery::new(subject.with_groups(groups.chain(of_node))) }
+        let node_group = subject.as_node().map(|_| "system:nodes".to_owned());
+        let groups =
+            resolved.options.groups.iter().chain(logged_groups.into_iter().flatten()).cloned();
+        AccessQuery { needs, ..AccessQuery::new(subject.with_groups(groups.chain(node_group))) }
     };
-    logged.into_iter().map(query).collect()
+    by_user.into_iter().map(query).collect()
 }
 
-/// The subject's own denials, or if it has none, everyone's.
+/// A query of the subject's own denials or, if the log has none of those, of everyone's.
 pub fn of_subject(
     resolved: &ResolvedOptions<'_>,
     subject: &Subject,
     findings: &mut Vec<Finding>,
 ) -> AccessQuery {
-    let (mut logged, mut needs) = needs_by_user(resolved);
-    let own = logged.remove(subject.user.as_str());
-    let others: Vec<Subject> = logged.keys().map(|user| Subject::user(user)).collect();
+    let LoggedNeeds { mut by_user, nameless: mut needs } = logged_needs(resolved);
+    let own_needs = by_user.remove(subject.user.as_str());
+    let others: Vec<Subject> = by_user.keys().map(|user| Subject::user(user)).collect();
     let objects = others.iter().map(Subject::object);
-    if own.is_some() && !others.is_empty() {
+    if own_needs.is_some() && !others.is_empty() {
         let message = format!("The denials of {} were not checked.", words::list(&others));
         findings.push(Finding::new(ids::LEFT_OUT, Severity::Info, message).related(objects));
     } else if !others.is_empty() {
@@ -73,13 +78,14 @@ pub fn of_subject(
         let (finding, withheld) =
             of_other_identities(lead, objects, subject, &resolved.options.policy);
         findings.push(finding);
-        needs.extend(logged.into_values().flatten().map(|need| Requirement { withheld, ..need }));
+        needs.extend(by_user.into_values().flatten().map(|need| Requirement { withheld, ..need }));
     }
-    needs.extend(own.into_iter().flatten());
+    needs.extend(own_needs.into_iter().flatten());
     AccessQuery { needs, ..AccessQuery::new(subject.clone()) }
 }
 
-/// The warning, and whether the grant is withheld.
+/// The warning that the needs are those of other identities than the subject, and whether their
+/// grant is withheld. `lead` is the warning's first sentence.
 pub fn of_other_identities(
     lead: String,
     others: impl Iterator<Item = ObjectRef>,
@@ -97,30 +103,35 @@ pub fn of_other_identities(
     (finding.hint(hint).command(Command::allow(&[id], None)), true)
 }
 
-fn required_by(
+/// The refused request, in each namespace that it may have been for, and the client's next ones.
+fn needs_of_denial(
     resolved: &ResolvedOptions<'_>,
     denial: &Denial,
     context: &DenialContext,
 ) -> Vec<Requirement> {
-    let (mut context, mut refused) = (context.clone(), vec![denial.permission.clone()]);
+    let mut context = context.clone();
+    let mut refused = vec![denial.permission.clone()];
     if context.namespace != LoggedNamespace::Stated && !resolved.namespaces.is_empty() {
-        refused =
-            resolved.namespaces.iter().map(|own| denial.permission.clone().within(own)).collect();
+        let namespaces = resolved.namespaces.iter();
+        refused = namespaces.map(|namespace| denial.permission.clone().within(namespace)).collect();
         if context.namespace == LoggedNamespace::Unnamed {
             context.namespace = LoggedNamespace::Stated;
         }
     }
-    let need = |permission: Permission, source: fn(DenialContext) -> NeedSource| {
-        let any_name = permission.creates_object() || resolved.options.selection.any_name;
-        let permission = if any_name { permission.with_name(None) } else { permission };
-        Requirement::new(permission, source(context.clone()))
+    let any_name = resolved.options.selection.any_name;
+    let need = |mut permission: Permission, source: NeedSource| {
+        if any_name || permission.creates_object() {
+            permission = permission.with_name(None);
+        }
+        Requirement::new(permission, source)
     };
-    let needs = refused.into_iter().flat_map(|permission| {
-        let next = next_requests(&permission, context.client, resolved.options.selection.any_name)
-            .into_iter();
-        [need(permission, NeedSource::Log)]
-            .into_iter()
-            .chain(next.map(|it| need(it, NeedSource::Implied)))
-    });
-    needs.collect()
+    let mut needs = Vec::new();
+    for permission in refused {
+        let implied = next_requests(&permission, context.client, any_name);
+        needs.push(need(permission, NeedSource::Log(context.clone())));
+        for next in implied {
+            needs.push(need(next, NeedSource::Implied(context.clone())));
+        }
+    }
+    needs
 }

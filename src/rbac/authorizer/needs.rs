@@ -15,6 +15,7 @@ use crate::rbac::snapshot::resolve::{NeedsInput, ResolvedOptions, SubjectChoice}
 use crate::report::{Command, Finding, Severity};
 use crate::words;
 
+/// One query for each subject, with the needs from every profile, manifest and log.
 pub fn queries(resolved: &ResolvedOptions<'_>, findings: &mut Vec<Finding>) -> Vec<AccessQuery> {
     let mut queries = match &resolved.subject_choice {
         SubjectChoice::Logged => logged_needs::of_each_user(resolved, findings),
@@ -23,16 +24,16 @@ pub fn queries(resolved: &ResolvedOptions<'_>, findings: &mut Vec<Finding>) -> V
         }
         SubjectChoice::Discovered => {
             let accounts: BTreeSet<&Subject> =
-                resolved.components.iter().map(|(_, it)| &it.account).collect();
+                resolved.components.iter().map(|(_, component)| &component.account).collect();
             let groups = || resolved.options.groups.iter().cloned();
             accounts
                 .into_iter()
-                .map(|it| AccessQuery::new(it.clone().with_groups(groups())))
+                .map(|account| AccessQuery::new(account.clone().with_groups(groups())))
                 .collect()
         }
     };
     for query in &mut queries {
-        let mut builder = Builder { resolved, query, findings };
+        let mut builder = QueryBuilder { resolved, query, findings };
         for input in &resolved.inputs {
             match input {
                 NeedsInput::Profile(profile) => builder.add_profile(profile),
@@ -42,20 +43,23 @@ pub fn queries(resolved: &ResolvedOptions<'_>, findings: &mut Vec<Finding>) -> V
         if resolved.inputs.is_empty() {
             builder.add_discovered();
         }
-        resolved.options.least.iter().for_each(|audited| builder.add_usage(audited));
+        if let Some(audited) = &resolved.options.least {
+            builder.add_audited(audited);
+        }
     }
     findings.extend(unlisted_workloads(resolved));
     queries
 }
 
 /// Adds to one subject's query.
-struct Builder<'a> {
+struct QueryBuilder<'a> {
     resolved: &'a ResolvedOptions<'a>,
     query: &'a mut AccessQuery,
     findings: &'a mut Vec<Finding>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> QueryBuilder<'a> {
+    /// How the component is installed, by the user's flags or else by its pod.
     fn install(&self, component: Option<&Component>) -> Install {
         let selection = &self.resolved.options.selection;
         let home = self.query.subject.as_service_account().map(|(namespace, _)| namespace.into());
@@ -63,18 +67,19 @@ impl<'a> Builder<'a> {
             targets: self.resolved.namespaces.clone(),
             own: selection.own_namespace.clone().or(home),
             watched: selection.watched.clone(),
-            version: selection.version.or(component.and_then(|it| it.version)),
-            settings: component.map(|it| it.settings.clone()),
+            version: selection.version.or(component.and_then(|component| component.version)),
+            settings: component.map(|component| component.settings.clone()),
             discovered: self.resolved.inputs.is_empty(),
         }
     }
 
-    /// How many of the needs count.
-    fn add(&mut self, needs: Vec<Need>, source: impl Fn(Arc<Purpose>) -> NeedSource) -> usize {
+    /// Adds the needs that the selection picks, and returns how many those are. The other optional
+    /// ones are tolerated.
+    fn add(&mut self, needs: Vec<Need>, source_of: impl Fn(Arc<Purpose>) -> NeedSource) -> usize {
         let before = self.query.needs.len();
         for Need { permission, purpose } in needs {
             if self.resolved.options.selection.picks(&purpose) {
-                self.query.needs.push(Requirement::new(permission, source(purpose)));
+                self.query.needs.push(Requirement::new(permission, source_of(purpose)));
             } else if !purpose.separate {
                 self.query.tolerated.push(permission);
             }
@@ -82,21 +87,24 @@ impl<'a> Builder<'a> {
         self.query.needs.len() - before
     }
 
-    fn own_components(&self) -> Vec<&'a (&'a Profile, Arc<Component>)> {
+    fn components_of_subject(&self) -> Vec<&'a (&'a Profile, Arc<Component>)> {
         self.resolved
             .components
             .iter()
-            .filter(|(_, it)| it.account.user == self.query.subject.user)
+            .filter(|(_, component)| component.account.user == self.query.subject.user)
             .collect()
     }
 
-    /// As each of the subject's pods is set up, or with none as the profile is written.
+    /// Adds a named profile's needs, as each of the subject's pods is set up. Without such a pod,
+    /// the profile counts as it is written.
     fn add_profile(&mut self, profile: &Profile) {
-        let mut running = self.own_components();
-        running.retain(|(_, it)| it.profile == profile.name && !it.has_own_connection);
+        let mut running = self.components_of_subject();
+        running.retain(|(_, component)| {
+            component.profile == profile.name && !component.has_own_connection
+        });
         if running.is_empty() {
-            self.add(profile.needs(&self.install(None), |_| true), |it| {
-                NeedSource::Profile(it, None)
+            self.add(profile.needs(&self.install(None), |_| true), |purpose| {
+                NeedSource::Profile(purpose, None)
             });
         }
         for (_, component) in running {
@@ -104,38 +112,40 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Adds the needs of each component that runs as the subject, or a finding on why it has none.
     fn add_discovered(&mut self) {
-        for (profile, component) in self.own_components() {
-            let too_old = self
-                .install(Some(component))
-                .version
-                .zip(profile.since)
-                .filter(|(own, since)| own < since);
-            let why = match too_old {
-                _ if component.has_own_connection => {
-                    "it has a kubeconfig or a server of its own, so it may not act as its service account"
-                        .into()
-                }
-                Some((own, since)) => format!("it runs {own}, and the profile begins at {since}"),
-                None if self.add_component(profile, component, Severity::Unknown) > 0 => continue,
-                None if !component.settings.uncovered(&profile.settings).is_empty() => continue,
-                None => "none of its flags turns a need on. It may be set up in a file".into(),
+        for (profile, component) in self.components_of_subject() {
+            let not_checked = |why: &str| {
+                let message = format!("This {} was not checked: {why}.", profile.name);
+                Finding::new(ids::COMPONENT_UNKNOWN, Severity::Unknown, message)
+                    .on(component.workload.clone())
             };
-            let message = format!("This {} was not checked: {why}.", profile.name);
-            let by_name =
-                Command::safeops(["can-i-profile", &profile.name, "--subject"]).placeholder("USER");
-            let finding = Finding::new(ids::COMPONENT_UNKNOWN, Severity::Unknown, message);
-            let hint = "Check the identity that it uses, in the cluster that it acts on.";
-            let finding = if component.has_own_connection {
-                finding.hint(hint).command(by_name)
-            } else {
-                finding
-            };
-            self.findings.push(finding.on(component.workload.clone()));
+            if component.has_own_connection {
+                let why = "it has a kubeconfig or a server of its own, so it may not act as its service account";
+                let hint = "Check the identity that it uses, in the cluster that it acts on.";
+                let by_name = Command::safeops(["can-i-profile", &profile.name, "--subject"])
+                    .placeholder("USER");
+                self.findings.push(not_checked(why).hint(hint).command(by_name));
+                continue;
+            }
+            if let Some(version) = self.install(Some(component)).version
+                && let Some(since) = profile.since
+                && version < since
+            {
+                let why = format!("it runs {version}, and the profile begins at {since}");
+                self.findings.push(not_checked(&why));
+                continue;
+            }
+            let added = self.add_component(profile, component, Severity::Unknown);
+            if added == 0 && component.settings.uncovered(&profile.settings).is_empty() {
+                let why = "none of its flags turns a need on. It may be set up in a file";
+                self.findings.push(not_checked(why));
+            }
         }
     }
 
-    /// `versionless` is the severity of not knowing its version.
+    /// Adds one component's needs, and returns how many those are. `versionless` is the severity of
+    /// the finding that its version is not known.
     fn add_component(
         &mut self,
         profile: &Profile,
@@ -166,13 +176,14 @@ impl<'a> Builder<'a> {
             let hint = "--from-log checks what its log shows refused.";
             self.findings.push(finding.on(component.workload.clone()).hint(hint));
         }
-        self.add(profile.needs(&install, |_| true), |it| {
-            NeedSource::Profile(it, Some(Arc::clone(component)))
+        self.add(profile.needs(&install, |_| true), |purpose| {
+            NeedSource::Profile(purpose, Some(Arc::clone(component)))
         })
     }
 
     fn add_manifest(&mut self, manifest: &Manifest) {
-        let (options, subject) = (self.resolved.options, self.query.subject.clone());
+        let options = self.resolved.options;
+        let subject = self.query.subject.clone();
         let ManifestNeeds { profile, left_out, undefined, only_others, only_as_anyone } =
             manifest.needs_of(&subject, &options.selection.steps);
         let first = self.query.needs.len();
@@ -187,81 +198,74 @@ impl<'a> Builder<'a> {
             let (finding, withheld) =
                 logged_needs::of_other_identities(lead, others(), &subject, &options.policy);
             self.findings.push(finding);
-            self.query.needs[first..].iter_mut().for_each(|need| need.withheld = withheld);
+            for need in &mut self.query.needs[first..] {
+                need.withheld = withheld;
+            }
         }
-        let mut left = |severity, why: &str, roles: &[RoleId], hint: &str| {
-            let finding = Finding::new(
-                ids::LEFT_OUT,
-                severity,
-                format!("Not checked, as {why}: {}.", words::list(roles)),
-            );
-            self.findings.extend(
-                (!roles.is_empty())
-                    .then(|| finding.related(roles.iter().map(RoleId::object)).hint(hint)),
-            );
-        };
-        left(
-            Severity::Unknown,
-            "the manifest binds them to the subject and does not hold them",
-            &undefined,
-            "Add them to the manifest.",
-        );
-        if options.selection.steps.is_empty() {
-            let (severity, why) = match only_as_anyone {
-                true => (
-                    Severity::Unknown,
-                    "the manifest gives the subject only what it gives everyone",
-                ),
-                false => (Severity::Info, "the manifest does not bind them to the subject"),
+        if !undefined.is_empty() {
+            let why = "the manifest binds them to the subject and does not hold them";
+            let finding = roles_not_checked(&undefined, Severity::Unknown, why);
+            self.findings.push(finding.hint("Add them to the manifest."));
+        }
+        if options.selection.steps.is_empty() && !left_out.is_empty() {
+            let finding = if only_as_anyone {
+                let why = "the manifest gives the subject only what it gives everyone";
+                roles_not_checked(&left_out, Severity::Unknown, why)
+            } else {
+                let why = "the manifest does not bind them to the subject";
+                roles_not_checked(&left_out, Severity::Info, why)
             };
-            left(severity, why, &left_out, "--step ROLE checks a role by name.");
+            self.findings.push(finding.hint("--step ROLE checks a role by name."));
         }
     }
 
-    /// What every user may do, such as discovery, takes no role.
-    fn add_usage(&mut self, audited: &AuditedRequests) {
+    /// Adds the requests of an audit log, but for what every user may do, such as discovery.
+    fn add_audited(&mut self, audited: &AuditedRequests) {
         let anyone = Subject { user: String::new(), ..Subject::user(&self.query.subject.user) };
         let defaults = Evaluator::offline();
         let any_name = self.resolved.options.selection.any_name;
-        let own = audited.permissions().filter(|permission| !defaults.allows(&anyone, permission));
-        let own =
-            own.map(|permission| if any_name { permission.with_name(None) } else { permission });
-        self.query
-            .needs
-            .extend(own.map(|permission| Requirement::new(permission, NeedSource::AuditLog)));
+        for permission in audited.permissions() {
+            if defaults.allows(&anyone, &permission) {
+                continue;
+            }
+            let permission = if any_name { permission.with_name(None) } else { permission };
+            self.query.needs.push(Requirement::new(permission, NeedSource::AuditLog));
+        }
     }
 }
 
+fn roles_not_checked(roles: &[RoleId], severity: Severity, why: &str) -> Finding {
+    let message = format!("Not checked, as {why}: {}.", words::list(roles));
+    Finding::new(ids::LEFT_OUT, severity, message).related(roles.iter().map(RoleId::object))
+}
+
+/// The finding that the search for components was incomplete, or found none.
 fn unlisted_workloads(resolved: &ResolvedOptions<'_>) -> Option<Finding> {
-    let gaps = words::list(&resolved.gaps);
-    match (resolved.is_discovery(), resolved.components.is_empty()) {
-        (true, _) if !gaps.is_empty() => {
-            let message = format!("Components may have gone unseen: {gaps}.");
-            let mut finding = Finding::new(ids::COMPONENT_UNKNOWN, Severity::Unknown, message);
-            finding.hint = resolved
-                .options
-                .namespaces
-                .one()
-                .is_none()
-                .then(|| "-n looks in one namespace.".into());
-            Some(finding)
+    if resolved.is_discovery() && !resolved.gaps.is_empty() {
+        let message = format!("Components may have gone unseen: {}.", words::list(&resolved.gaps));
+        let mut finding = Finding::new(ids::COMPONENT_UNKNOWN, Severity::Unknown, message);
+        if resolved.options.namespaces.one().is_none() {
+            finding = finding.hint("-n looks in one namespace.");
         }
-        (true, true) => {
-            let (severity, message) = match resolved.searched {
-                true if resolved.options.subject.is_some() => (
-                    Severity::Unknown,
-                    "No workload of this service account runs an image that a profile names.",
-                ),
-                true => (Severity::Info, "No workload runs an image that a profile names."),
-                false => (Severity::Unknown, "There is no workload to look at."),
-            };
-            Some(Finding::new(ids::NO_COMPONENT, severity, message).hint(ids::NO_COMPONENT.fix))
-        }
-        (false, true) => resolved.gaps.first().map(|gap| {
-            let message =
-                format!("The version and flags of the account's pods were not read: {gap}.");
-            Finding::new(ids::NOT_CHECKED, Severity::Info, message)
-        }),
-        (_, false) => None,
+        return Some(finding);
     }
+    if !resolved.components.is_empty() {
+        return None;
+    }
+    if !resolved.is_discovery() {
+        let gap = resolved.gaps.first()?;
+        let message = format!("The version and flags of the account's pods were not read: {gap}.");
+        return Some(Finding::new(ids::NOT_CHECKED, Severity::Info, message));
+    }
+    let (severity, message) = if !resolved.searched {
+        (Severity::Unknown, "There is no workload to look at.")
+    } else if resolved.options.subject.is_some() {
+        (
+            Severity::Unknown,
+            "No workload of this service account runs an image that a profile names.",
+        )
+    } else {
+        (Severity::Info, "No workload runs an image that a profile names.")
+    };
+    Some(Finding::new(ids::NO_COMPONENT, severity, message).hint(ids::NO_COMPONENT.fix))
 }

@@ -56,6 +56,7 @@ fn is_work_of_a_controller(permission: &Permission) -> bool {
 }
 
 impl Fault {
+    /// The fault, as a sentence for the finding.
     pub fn cause(self) -> &'static str {
         match self {
             Self::DefaultRoleChanged => {
@@ -77,6 +78,7 @@ impl Fault {
         }
     }
 
+    /// What to do about the fault, as a sentence for the hint.
     pub fn cure(self) -> &'static str {
         match self {
             Self::DefaultRoleChanged => {

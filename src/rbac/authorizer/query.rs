@@ -12,6 +12,7 @@ use crate::rbac::snapshot::log::{DenialContext, LoggedNamespace};
 use crate::report::{Finding, Severity};
 use crate::words;
 
+/// One subject, and what it needs.
 pub struct AccessQuery {
     pub subject: Subject,
     pub needs: Vec<Requirement>,
@@ -19,25 +20,29 @@ pub struct AccessQuery {
     pub tolerated: Vec<Permission>,
 }
 
+/// A permission that the subject needs, and what says so.
 #[derive(Clone, Debug)]
 pub struct Requirement {
     pub permission: Permission,
     pub source: NeedSource,
-    /// It is another identity's need, so it is checked but not granted.
+    /// The need is another identity's, so it is checked but not granted.
     pub withheld: bool,
 }
 
+/// What says that a permission is needed.
 #[derive(Clone, Debug)]
 pub enum NeedSource {
-    /// With the component whose version and settings picked it.
+    /// A profile, with the component whose version and settings picked the need.
     Profile(Arc<Purpose>, Option<Arc<Component>>),
     /// A role in a manifest, which may hold rules that never apply.
     Role(Arc<Purpose>),
+    /// A denial in a log.
     Log(DenialContext),
     /// The next request of a client that the log shows refused.
     Implied(DenialContext),
     /// What the subject's roles were meant to give, by the slip that this sentence names.
     Meant(String),
+    /// A request that an audit log shows allowed.
     AuditLog,
 }
 
@@ -69,7 +74,7 @@ impl NeedSource {
         }
     }
 
-    /// Reads after "Effect:".
+    /// What follows from lacking the permission. It reads after "Effect:".
     pub fn consequence(&self) -> &str {
         match self {
             Self::Profile(purpose, _) | Self::Role(purpose) => &purpose.consequence,
@@ -84,25 +89,31 @@ impl AccessQuery {
         Self { subject, needs: Vec::new(), tolerated: Vec::new() }
     }
 
-    /// Restates each need as the authorizer will see the real request.
+    /// Restates each need as the authorizer will see the real request. Returns a warning if a
+    /// manifest's Role has rules on cluster-scoped resources.
     pub fn normalize(&mut self, served: &ResourceScopes) -> Option<Finding> {
-        let mut idle = BTreeSet::new();
+        let mut ineffective = BTreeSet::new();
         for need in std::mem::take(&mut self.needs) {
-            let was_seen =
-                need.source.context().is_some_and(|it| it.namespace != LoggedNamespace::OneOrAll);
-            if was_seen || matches!(need.source, NeedSource::AuditLog) {
+            let is_real_request = need
+                .source
+                .context()
+                .is_some_and(|context| context.namespace != LoggedNamespace::OneOrAll);
+            if is_real_request || matches!(need.source, NeedSource::AuditLog) {
                 self.needs.push(need);
                 continue;
             }
-            for stated in spell_out(need.permission, served) {
+            for stated in expand_wildcard(need.permission, served) {
                 let permission = as_requested(stated.clone(), served);
-                let is_elsewhere =
-                    stated.namespace().is_some_and(|own| permission.namespace() != Some(own));
-                if is_elsewhere && matches!(need.source, NeedSource::Role(_)) {
+                let is_cluster_scoped = stated
+                    .namespace()
+                    .is_some_and(|namespace| permission.namespace() != Some(namespace));
+                if is_cluster_scoped && matches!(need.source, NeedSource::Role(_)) {
                     // A ClusterRole is written for any binding, so only in a Role is that a slip.
                     let in_role =
                         matches!(&need.source, NeedSource::Role(purpose) if purpose.in_role);
-                    idle.extend(stated.resource().filter(|_| in_role).map(|it| it.qualified()));
+                    if in_role && let Some(resource) = stated.resource() {
+                        ineffective.insert(resource.qualified());
+                    }
                 } else {
                     self.needs.push(Requirement {
                         permission,
@@ -114,29 +125,34 @@ impl AccessQuery {
         }
         let tolerated = std::mem::take(&mut self.tolerated).into_iter();
         self.tolerated = tolerated.map(|permission| as_requested(permission, served)).collect();
+        if ineffective.is_empty() {
+            return None;
+        }
         let message = format!(
             "A Role in the manifest has rules on {}. They grant nothing outside a ClusterRole, so \
              they were not checked.",
-            words::list(&idle)
+            words::list(&ineffective)
         );
-        (!idle.is_empty()).then(|| Finding::new(ids::LEFT_OUT, Severity::Warning, message))
+        Some(Finding::new(ids::LEFT_OUT, Severity::Warning, message))
     }
 }
 
 /// `*` in one API group, as the resources that the server has there.
-fn spell_out(permission: Permission, served: &ResourceScopes) -> Vec<Permission> {
+fn expand_wildcard(permission: Permission, served: &ResourceScopes) -> Vec<Permission> {
     let Some(all) = permission.resource().filter(|resource| resource.resource == "*") else {
         return vec![permission];
     };
-    let each: Vec<Permission> = (served.members(&all.group))
+    let each: Vec<Permission> = served
+        .members(&all.group)
         .map(|resource| Permission::new(&permission.verb, &all.group, resource))
         .map(|one| one.with_namespace(permission.namespace()).with_name(permission.name()))
         .collect();
     if each.is_empty() { vec![permission] } else { each }
 }
 
-/// A request for a cluster-scoped resource has no namespace, but for one about a namespace itself.
-/// Verbs such as `use` and `bind` are asked in the namespace where the object is put to use.
+/// The permission with the namespace that the real request has. A request for a cluster-scoped
+/// resource has none, except one about a namespace itself. Verbs such as `use` and `bind` are asked
+/// in the namespace where the object is put to use.
 fn as_requested(mut permission: Permission, served: &ResourceScopes) -> Permission {
     let verb = permission.verb.as_str();
     if let Target::Resource(resource) = &mut permission.target

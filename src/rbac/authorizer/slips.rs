@@ -15,11 +15,15 @@ const READS: [&str; 3] = ["get", "list", "watch"];
 /// These roles were written for people, and tell nothing of what a controller needs.
 const USER_FACING_ROLES: [&str; 4] = ["view", "edit", "admin", "cluster-admin"];
 
-/// Permissions that the subject was meant to have, and the sentence that says why.
-type Meant = (Vec<Permission>, String);
+/// A mistake in a subject's roles, and the permissions that it takes away.
+struct Slip {
+    permissions: Vec<Permission>,
+    /// The sentence that names the mistake.
+    explanation: String,
+}
 
 /// One request that a log shows refused, and that still would be.
-struct Refused<'a> {
+struct RefusedRequest<'a> {
     subject: &'a Subject,
     permission: &'a Permission,
     resource: &'a Resource,
@@ -40,6 +44,7 @@ pub fn add_needs(snapshot: &mut Snapshot, options: &Options) {
     }
 }
 
+/// The denied permissions that the slips behind the subject's logged denials take away.
 fn meant_needs(result: &AccessResult, snapshot: &Snapshot, options: &Options) -> Vec<Requirement> {
     let subject = &result.subject;
     let is_confined = matches!(options.namespaces, Namespaces::One(_) | Namespaces::Selected(_));
@@ -53,28 +58,29 @@ fn meant_needs(result: &AccessResult, snapshot: &Snapshot, options: &Options) ->
         {
             continue;
         }
-        let refused = Refused { subject, permission, resource, snapshot };
-        let mut meant = refused.by_rule_in_wrong_group();
-        if meant.is_none() && !is_confined {
-            meant = refused.by_confined_caches().or_else(|| refused.by_cluster_wide_roles());
+        let refused = RefusedRequest { subject, permission, resource, snapshot };
+        let mut slip = refused.by_rule_in_wrong_group();
+        if slip.is_none() && !is_confined {
+            slip = refused.by_confined_caches().or_else(|| refused.by_cluster_wide_roles());
         }
-        let Some((permissions, slip)) = meant else { continue };
+        let Some(Slip { permissions, explanation }) = slip else { continue };
         for permission in permissions {
             if snapshot.evaluator.verdict(subject, &permission) == AccessDecision::Denied {
-                needs.push(Requirement::new(permission, NeedSource::Meant(slip.clone())));
+                needs.push(Requirement::new(permission, NeedSource::Meant(explanation.clone())));
             }
         }
     }
     needs
 }
 
-impl Refused<'_> {
+impl RefusedRequest<'_> {
     fn rules(&self, binding: &Binding) -> &[PolicyRule] {
         self.snapshot.evaluator.rules(&binding.role).unwrap_or_default()
     }
 
-    /// A rule would allow it, but is under API groups that have no such resource.
-    fn by_rule_in_wrong_group(&self) -> Option<Meant> {
+    /// The slip that a rule would allow the request, but is under API groups that have no such
+    /// resource.
+    fn by_rule_in_wrong_group(&self) -> Option<Slip> {
         let Resource { group, resource, .. } = self.resource;
         let parent = self.resource.split().0;
         let is_misplaced = |rule: &PolicyRule| {
@@ -110,11 +116,11 @@ impl Refused<'_> {
                 permissions.extend(placed(&meant).filter(|other| risk::risk_of(other).is_none()));
             }
         }
-        let slip = format!(
+        let explanation = format!(
             "{} was meant to give all of that, but has it under the wrong API group.",
             role?
         );
-        Some((permissions, slip))
+        Some(Slip { permissions, explanation })
     }
 
     /// The rule's resources that belong in the refused request's API group, and in none of its own.
@@ -130,9 +136,9 @@ impl Refused<'_> {
         rule.resources.iter().filter(is_alike).cloned().collect()
     }
 
-    /// It lists cluster-wide what a RoleBinding lets it list in one namespace. Its other caches
-    /// start in the same way.
-    fn by_confined_caches(&self) -> Option<Meant> {
+    /// The slip that a controller lists cluster-wide what a RoleBinding lets it list in one
+    /// namespace. Its other caches will be refused in the same way.
+    fn by_confined_caches(&self) -> Option<Slip> {
         if self.resource.namespace.is_some() || !["list", "watch"].contains(&&*self.permission.verb)
         {
             return None;
@@ -151,17 +157,17 @@ impl Refused<'_> {
             }
         }
         permissions.retain(|permission| !permission.has_wildcard() && is_cached(permission));
-        let slip = format!(
+        let explanation = format!(
             "It lists in every namespace, and {binding} lets its caches read only one. The fix \
              leaves its writes confined. If it should work in one namespace, set that in its \
              flags instead."
         );
-        Some((permissions, slip))
+        Some(Slip { permissions, explanation })
     }
 
-    /// All that it holds outside its own namespace is cluster-wide, so the namespace in which it was
-    /// refused is only the first that it came to.
-    fn by_cluster_wide_roles(&self) -> Option<Meant> {
+    /// The slip that a cluster-wide role lacks the rule. All that the subject holds outside its own
+    /// namespace is cluster-wide, so the namespace of the denial is only the first that it came to.
+    fn by_cluster_wide_roles(&self) -> Option<Slip> {
         let (home, _) = self.subject.as_service_account()?;
         let everywhere = self.permission.clone().with_namespace(None);
         if self.permission.namespace()? == home || risk::risk_of(&everywhere).is_some() {
@@ -175,18 +181,22 @@ impl Refused<'_> {
                 Some(_) => return None,
             }
         }
-        // One that only reads in every namespace is given no write there.
+        // A subject that only reads in every namespace is given no write there.
         let is_read = |permission: &Permission| READS.contains(&permission.verb.as_str());
         let is_precedent = |other: &Permission| {
             other.resource().is_some_and(|resource| self.is_work_in_namespaces(resource))
                 && (is_read(self.permission) || !is_read(other))
         };
-        let slip = "Its roles are cluster-wide, so it works in every namespace, and so does the \
+        if !held.iter().any(is_precedent) {
+            return None;
+        }
+        let explanation = "Its roles are cluster-wide, so it works in every namespace, and so does the \
                     fix. -n confines that.";
-        held.iter().any(is_precedent).then(|| (vec![everywhere], slip.into()))
+        Some(Slip { permissions: vec![everywhere], explanation: explanation.into() })
     }
 
-    /// Events and Leases are a controller's own business, and often granted cluster-wide regardless.
+    /// Whether a right to this resource shows work in other namespaces. Events and Leases do not,
+    /// as they are often granted cluster-wide regardless.
     fn is_work_in_namespaces(&self, resource: &Resource) -> bool {
         let parent = resource.split().0;
         !["events", "leases"].contains(&parent)
@@ -194,7 +204,8 @@ impl Refused<'_> {
     }
 }
 
-/// A rule's groups and resources are crossed, so some of its pairs are nothing that can be listed.
+/// Whether the permission is on something that can be listed. A rule crosses its groups with its
+/// resources, so some of its pairs do not exist.
 fn is_cached(permission: &Permission) -> bool {
     permission.resource().is_some_and(|resource| {
         resource.split().1.is_none() && !group_lacks(&resource.group, &resource.resource)

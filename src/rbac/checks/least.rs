@@ -10,7 +10,8 @@ use crate::rbac::snapshot::log::AuditedRequests;
 use crate::report::{Finding, Severity};
 use crate::words;
 
-/// `holds_more` is whether the subject holds anything beyond them.
+/// The least roles, and what the log has that they leave out. `holds_more` is whether the subject
+/// holds anything beyond those roles.
 pub fn findings(
     audited: &AuditedRequests,
     result: &AccessResult,
@@ -18,7 +19,7 @@ pub fn findings(
     holds_more: bool,
 ) -> Vec<Finding> {
     let subject = &result.subject;
-    let mut findings = vec![roles(audited, result, remedy, holds_more).on(subject.object())];
+    let mut findings = vec![least_roles(audited, result, remedy, holds_more).on(subject.object())];
     if audited.refused > 0 {
         let message = format!(
             "The roles leave out {} that the server refused.",
@@ -37,7 +38,8 @@ pub fn findings(
     findings
 }
 
-fn roles(
+/// The finding whose fix is the least roles for the logged requests and the profile's needs.
+fn least_roles(
     audited: &AuditedRequests,
     result: &AccessResult,
     remedy: &Remedy<'_>,
@@ -72,17 +74,18 @@ fn roles(
             );
         }
     };
-    let profiles = needs.iter().any(|need| need.source.purpose().is_some());
+    let has_profile = needs.iter().any(|need| need.source.purpose().is_some());
     let message = format!(
         "These roles cover its {}{}. {period}\nA right that it uses only in an incident or at start-up, \
          or that the audit policy does not log, will be missing from them{}.",
         words::count(audited.allowed, "logged request"),
-        if profiles { " and its profile's needs" } else { "" },
-        if profiles { ", unless the profile has it" } else { "" },
+        if has_profile { " and its profile's needs" } else { "" },
+        if has_profile { ", unless the profile has it" } else { "" },
     );
-    let finding = match holds_more {
-        true => Finding::new(ids::LEAST, Severity::Warning, message).hint(ids::LEAST.fix),
-        false => Finding::new(ids::LEAST, Severity::Info, message),
+    let finding = if holds_more {
+        Finding::new(ids::LEAST, Severity::Warning, message).hint(ids::LEAST.fix)
+    } else {
+        Finding::new(ids::LEAST, Severity::Info, message)
     };
     finding.fix(grant.fixes())
 }

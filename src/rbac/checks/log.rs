@@ -5,18 +5,18 @@ use crate::rbac::snapshot::log::{Admission, Log, MOST_NAMED};
 use crate::report::{Command, Finding, Severity};
 use crate::words;
 
-/// What a log shows besides its denials.
+/// The refusals that no grant cures, and the denials that could not be read in full.
 pub fn findings(log: &Log) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (admission, count) in &log.admission {
-        let (by, instead) = admission.explain();
+        let (refuser, instead) = admission.explain();
         let refusals = words::count(*count, "refusal");
         let message =
-            format!("The log has {refusals} by {by}. That is not RBAC, so no grant helps.");
+            format!("The log has {refusals} by {refuser}. That is not RBAC, so no grant helps.");
         let mut finding = Finding::new(ids::NOT_RBAC, Severity::Warning, message).hint(instead);
-        finding
-            .commands
-            .extend((*admission == Admission::Scc).then(|| Command::safeops(["scc-fit"])));
+        if *admission == Admission::Scc {
+            finding = finding.command(Command::safeops(["scc-fit"]));
+        }
         findings.push(finding);
     }
     if log.owner_finalizers > 0 {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::authz::{BUILTIN_PROFILES, GrantError, NearMiss, Permission, Profile, Subject};
-use crate::rbac::authorizer::cause::Cause;
+use crate::authz::{GrantError, NearMiss, Permission, Profile, Subject};
+use crate::rbac::authorizer::cause::{Cause, UnmetNeeds};
 use crate::rbac::authorizer::query::{NeedSource, Requirement};
 use crate::rbac::fixes::Remedy;
 use crate::rbac::fixes::risk::GrantRisk;
@@ -18,34 +18,35 @@ use crate::words;
 
 const MOST_NEAR_MISSES: usize = 3;
 
-/// The needs that are not met for one cause.
-struct Unmet<'a> {
+/// What the finding for one cause is written from.
+struct CauseReport<'a> {
     result: &'a AccessResult,
     cause: &'a Cause<'a>,
     needs: &'a [&'a Requirement],
     permissions: BTreeSet<&'a Permission>,
 }
 
+/// The findings on a subject's unmet needs, each with its part of the remedy.
 pub fn findings(
     result: &AccessResult,
-    causes: &[(Cause<'_>, Vec<&Requirement>)],
+    causes: &[UnmetNeeds<'_>],
     remedy: &Remedy<'_>,
     snapshot: &Snapshot,
     options: &Options,
 ) -> Vec<Finding> {
-    let has_least = options.least.as_ref().is_some_and(|audited| audited.allowed > 0);
+    let has_least = options.prints_least_roles();
     let mut findings = Vec::new();
     // Where the subject itself gets no grant, one fix or one reason answers for all that it lacks.
     let mut combined: Option<Finding> = None;
     let mut combined_permissions = Vec::new();
-    for (cause, needs) in causes {
+    for UnmetNeeds { cause, needs } in causes {
         let permissions = needs.iter().map(|need| &need.permission).collect();
-        let unmet = Unmet { result, cause, needs, permissions };
-        let workloads =
-            BTreeSet::from_iter(unmet.components().map(|component| component.workload.clone()));
+        let unmet = CauseReport { result, cause, needs, permissions };
+        let workloads: BTreeSet<_> =
+            unmet.components().map(|component| component.workload.clone()).collect();
         let finding =
             unmet.finding(snapshot, options).on(result.subject.object()).related(workloads);
-        let wanted = Vec::from_iter(unmet.granted());
+        let wanted: Vec<_> = unmet.granted().collect();
         let is_audited = needs.iter().all(|need| matches!(need.source, NeedSource::AuditLog));
         if wanted.is_empty() {
             findings.push(finding);
@@ -81,7 +82,8 @@ fn append(finding: &mut Finding, other: Finding) {
     }
 }
 
-impl Unmet<'_> {
+impl CauseReport<'_> {
+    /// The permissions that a fix would grant for this cause.
     fn granted(&self) -> impl Iterator<Item = Permission> {
         self.permissions.iter().filter_map(|permission| self.cause.grants(permission))
     }
@@ -90,11 +92,13 @@ impl Unmet<'_> {
         self.needs.iter().filter_map(|need| need.component().map(AsRef::as_ref))
     }
 
+    /// The message "Cannot …", followed by the sentence `then`.
     fn cannot(&self, then: &str) -> String {
-        format!("Cannot {}", self.what(then))
+        format!("Cannot {}", self.list_permissions(then))
     }
 
-    fn what(&self, then: &str) -> String {
+    /// The permissions as a phrase or a list, followed by the sentence `then`.
+    fn list_permissions(&self, then: &str) -> String {
         let what = phrases(self.permissions.iter().copied());
         format!("{what}{}{then}", if what.contains('\n') { "\n" } else { ". " })
     }
@@ -105,14 +109,27 @@ impl Unmet<'_> {
         match self.cause {
             Cause::Missing { consequence, .. } => self.missing(*consequence, snapshot),
             Cause::MayNeed(unseen) => self.may_need(unseen),
-            Cause::GrantRisk(risk) => self.risky(risk, risk.withholds(&self.result.subject, &options.policy)),
-            Cause::Wildcard => error(ids::WILDCARD, "Only a wildcard would grant that, and no fix holds one."),
-            Cause::NoGrantee(why) => error(ids::NO_GRANTEE, &format!("No grant is offered: {why}.")).hint(match why {
-                GrantError::Node(_) => "Check that a pod on that node uses the object, and that the node's name is the one in the kubelet's certificate.",
-                _ => "Give the client credentials, and check the identity that it then has.",
-            }),
+            Cause::GrantRisk(risk) => {
+                self.risky(risk, risk.withholds(&self.result.subject, &options.policy))
+            }
+            Cause::Wildcard => {
+                error(ids::WILDCARD, "Only a wildcard would grant that, and no fix holds one.")
+            }
+            Cause::NoGrantee(why) => {
+                let hint = match why {
+                    GrantError::Node(_) => {
+                        "Check that a pod on that node uses the object, and that the node's name \
+                         is the one in the kubelet's certificate."
+                    }
+                    _ => "Give the client credentials, and check the identity that it then has.",
+                };
+                error(ids::NO_GRANTEE, &format!("No grant is offered: {why}.")).hint(hint)
+            }
             Cause::OwnIdentity(fault) => error(ids::OWN_IDENTITY, fault.cause()).hint(fault.cure()),
-            Cause::ExplicitDeny(why) => error(ids::EXPLICIT_DENY, &format!("An authorizer that no role overrides refuses it: {why}")),
+            Cause::ExplicitDeny(why) => {
+                let reason = format!("An authorizer that no role overrides refuses it: {why}");
+                error(ids::EXPLICIT_DENY, &reason)
+            }
             Cause::Unknown(why) => {
                 let count = words::count(self.permissions.len(), "permission");
                 let message = format!("{count} could not be checked: {why}.");
@@ -121,24 +138,25 @@ impl Unmet<'_> {
         }
     }
 
+    /// The error that permissions are missing, with the roles that nearly grant them.
     fn missing(&self, consequence: Option<&str>, snapshot: &Snapshot) -> Finding {
         let mut message = match consequence {
             Some(effect) => format!(
                 "Effect: {}.\nCause: it may not {}",
                 effect.trim_end_matches('.'),
-                self.what("").trim_end()
+                self.list_permissions("").trim_end()
             ),
             None => self.cannot(&self.what_the_log_shows()),
         };
         let mut slips = BTreeSet::new();
-        let mut seen = BTreeSet::new();
+        let mut requested = BTreeSet::new();
         for need in self.needs {
             match &need.source {
                 NeedSource::Meant(slip) => slips.insert(slip),
-                _ => seen.insert(&need.permission),
+                _ => requested.insert(&need.permission),
             };
         }
-        let misses = near_misses(&self.result.subject, &seen, snapshot);
+        let misses = near_misses(&self.result.subject, &requested, snapshot);
         for miss in &misses {
             message += &format!("\n{miss}.");
         }
@@ -147,67 +165,70 @@ impl Unmet<'_> {
         }
         let roles: BTreeSet<_> = misses.iter().map(|miss| miss.role().object()).collect();
         let fields: BTreeMap<_, _> = misses.iter().map(NearMiss::field).collect();
-        let finding = Finding::new(ids::MISSING, Severity::Error, message).related(roles);
-        advised(
-            fields.into_iter().fold(finding, |it, (object, path)| it.field(object, path)),
-            self.advice(),
-        )
+        let mut finding = Finding::new(ids::MISSING, Severity::Error, message).related(roles);
+        for (object, path) in fields {
+            finding = finding.field(object, path);
+        }
+        with_advice(finding, self.advice())
     }
 
+    /// The sentences that say how the permissions follow from the log.
     fn what_the_log_shows(&self) -> String {
         let implied_by = |client| {
             self.needs
                 .iter()
-                .any(|need| matches!(&need.source, NeedSource::Implied(it) if it.client == client))
+                .any(|need| matches!(&need.source, NeedSource::Implied(context) if context.client == client))
         };
         let is_refused = self.needs.iter().any(|need| matches!(need.source, NeedSource::Log(_)));
         let is_wider = self.needs.iter().any(|need| matches!(need.source, NeedSource::Meant(_)));
-        let sentences = [
-            (is_refused && !is_wider, "The log shows it refused, and it still would be."),
-            (is_refused && is_wider, "The log shows a part of that refused."),
-            (implied_by(ClientLoop::Reflector), "A controller watches what it has listed."),
-            (
-                implied_by(ClientLoop::LeaderElection),
-                "Leader election gets, creates and updates its lock.",
-            ),
-        ];
-        Vec::from_iter(sentences.into_iter().filter_map(|(holds, text)| holds.then_some(text)))
-            .join(" ")
+        let mut sentences = Vec::new();
+        if is_refused && is_wider {
+            sentences.push("The log shows a part of that refused.");
+        } else if is_refused {
+            sentences.push("The log shows it refused, and it still would be.");
+        }
+        if implied_by(ClientLoop::Reflector) {
+            sentences.push("A controller watches what it has listed.");
+        }
+        if implied_by(ClientLoop::LeaderElection) {
+            sentences.push("Leader election gets, creates and updates its lock.");
+        }
+        sentences.join(" ")
     }
 
+    /// The finding on permissions whose need depends on `unseen`.
     fn may_need(&self, unseen: &str) -> Finding {
         let message = self.cannot(&format!("Whether it needs that depends on {unseen}."));
         let finding = Finding::new(ids::MAY_NEED, Severity::Unknown, message);
-        // By name, a profile takes its configuration and its version for granted, but not its flags.
-        let is_settled = |it: &&Component| {
-            it.settings.is_all_seen() && Profile::builtin_text(&it.profile).is_some()
-        };
-        match self
-            .components()
-            .next()
-            .filter(is_settled)
-            .and_then(|it| self.check_by_name(&it.profile))
+        // A check by the profile's name assumes the configuration and the version, but reads the
+        // same flags, so it helps only where those could all be seen.
+        if let Some(component) = self.components().next()
+            && component.settings.is_all_seen()
+            && Profile::builtin_text(&component.profile).is_some()
+            && let Some(command) = self.check_by_name(&component.profile)
         {
-            Some(command) => finding.hint("If it does, this prints the grant:").command(command),
-            None => finding.hint("If it does, add the rule to its role."),
+            return finding.hint("If it does, this prints the grant:").command(command);
         }
+        finding.hint("If it does, add the rule to its role.")
     }
 
+    /// The finding that a grant is dangerous, or the wrong fix.
     fn risky(
         &self,
         GrantRisk { id, severity, why, instead }: &GrantRisk,
         withheld: bool,
     ) -> Finding {
         let mut advice = instead.clone();
-        if self.permissions.iter().any(|own| own.has_wildcard()) {
+        if self.permissions.iter().any(|permission| permission.has_wildcard()) {
             advice.text.insert_str(0, "No fix holds a wildcard. ");
         } else if withheld {
             advice.text.insert_str(0, "The grant is withheld; the last command prints it. ");
             advice.commands.push(Command::allow(&[id], None));
         }
-        advised(Finding::new(id, *severity, self.cannot(why)), advice)
+        with_advice(Finding::new(id, *severity, self.cannot(why)), advice)
     }
 
+    /// The command that checks the subject against a built-in profile.
     fn check_by_name(&self, profile: &str) -> Option<Command> {
         let (namespace, name) = self.result.subject.as_service_account()?;
         Some(Command::safeops([
@@ -218,47 +239,62 @@ impl Unmet<'_> {
         ]))
     }
 
+    /// What the grant may leave uncovered, and the flag or command that covers it.
     fn advice(&self) -> Advice {
-        let from_log = matches!(self.cause, Cause::Missing { consequence: None, withheld: false });
-        let profile = BUILTIN_PROFILES
-            .iter()
-            .find(|(profile, _)| from_log && *profile == self.result.role_name_stem());
-        let command = profile.and_then(|(profile, _)| self.check_by_name(profile));
-        let is_unplaced = |need: &&Requirement| {
-            need.permission.namespace().is_none()
-                && need.source.context().is_some_and(|it| it.namespace == LoggedNamespace::OneOrAll)
+        let is_from_log =
+            matches!(self.cause, Cause::Missing { consequence: None, withheld: false });
+        let mut lines = Vec::new();
+        let mut commands = Vec::new();
+        if self.creates_nameless_lock() {
+            lines.push(
+                "Leader election also updates its lock, which the log does not name; --any-name \
+                 covers every lock.",
+            );
+        }
+        if !self.result.has_all_groups {
+            lines
+                .push("The user's groups are not known. If one may grant it, add --subject-group.");
+        }
+        if is_from_log && self.granted().any(|permission| permission.name().is_some()) {
+            lines
+                .push("The fix covers only the objects that the log names; --any-name covers all.");
+        }
+        if self.needs.iter().any(|need| is_cluster_wide_by_default(need)) {
+            lines.push("The log names no namespace, so the fix is cluster-wide; -n confines it.");
+        }
+        let account_name = self.result.role_name_stem();
+        if is_from_log
+            && Profile::builtin_text(account_name).is_some()
+            && let Some(command) = self.check_by_name(account_name)
+        {
+            lines.push("A log shows only what was tried. To check all that it needs:");
+            commands.push(command);
+        }
+        Advice { text: lines.join("\n"), commands }
+    }
+
+    /// Whether the grant lets leader election create a lock that it then may not update.
+    fn creates_nameless_lock(&self) -> bool {
+        let is_leader_election = |need: &&Requirement| match &need.source {
+            NeedSource::Log(context) => context.client == ClientLoop::LeaderElection,
+            _ => false,
         };
-        let has_nameless_lock = self.needs.iter().any(
-            |need| matches!(&need.source, NeedSource::Log(it) if it.client == ClientLoop::LeaderElection),
-        ) && !self
-            .needs
-            .iter()
-            .any(|need| need.permission.verb == "update");
-        let lines = [
-            (
-                has_nameless_lock && self.granted().any(|own| own.verb == "create"),
-                "Leader election also updates its lock, which the log does not name; --any-name covers every lock.",
-            ),
-            (
-                !self.result.has_all_groups,
-                "The user's groups are not known. If one may grant it, add --subject-group.",
-            ),
-            (
-                from_log && self.granted().any(|own| own.name().is_some()),
-                "The fix covers only the objects that the log names; --any-name covers all.",
-            ),
-            (
-                self.needs.iter().any(is_unplaced),
-                "The log names no namespace, so the fix is cluster-wide; -n confines it.",
-            ),
-            (command.is_some(), "A log shows only what was tried. To check all that it needs:"),
-        ];
-        let lines =
-            Vec::from_iter(lines.into_iter().filter_map(|(holds, text)| holds.then_some(text)));
-        Advice { text: lines.join("\n"), commands: Vec::from_iter(command) }
+        self.needs.iter().any(is_leader_election)
+            && self.needs.iter().all(|need| need.permission.verb != "update")
+            && self.granted().any(|permission| permission.verb == "create")
     }
 }
 
+/// Whether the need is cluster-wide only because the log does not tell its namespace.
+fn is_cluster_wide_by_default(need: &Requirement) -> bool {
+    need.permission.namespace().is_none()
+        && need
+            .source
+            .context()
+            .is_some_and(|context| context.namespace == LoggedNamespace::OneOrAll)
+}
+
+/// The likeliest near misses, with the verbs that one role lacks on one resource joined into one.
 fn near_misses(
     subject: &Subject,
     permissions: &BTreeSet<&Permission>,
@@ -273,7 +309,9 @@ fn near_misses(
                 verbs.retain(|verb| !lacking.contains(verb));
                 verbs.extend(lacking);
             }
-            other => drop(misses.insert(other)),
+            other => {
+                misses.insert(other);
+            }
         }
     }
     for ((role, held, on), lacking) in lacking_of {
@@ -282,6 +320,6 @@ fn near_misses(
     misses.into_iter().take(MOST_NEAR_MISSES).collect()
 }
 
-fn advised(finding: Finding, Advice { text, commands }: Advice) -> Finding {
+fn with_advice(finding: Finding, Advice { text, commands }: Advice) -> Finding {
     Finding { hint: Some(text).filter(|text| !text.is_empty()), commands, ..finding }
 }

@@ -28,7 +28,7 @@ pub enum Grantee {
     Nobody(Advice),
 }
 
-/// `granted` is all that the fix would give.
+/// Decides who gets the grant. `granted` is all that the fix would give.
 pub fn choose(
     result: &AccessResult,
     granted: &BTreeSet<Permission>,
@@ -43,26 +43,27 @@ pub fn choose(
     };
     let users = snapshot.accounts.users(subject);
     let needing = components_needing_all(result, granted);
-    // A named account may be known by its name outside the cluster, so only `default` is left.
-    let movable = match Vec::from_iter(&needing)[..] {
-        [only] if subject.is_default_account() => users.iter().find(|user| user.object == **only),
-        _ => None,
-    };
+    // A named account may be known by its name outside the cluster, so a workload is moved only
+    // off `default`.
+    let mut movable = None;
+    if subject.is_default_account() && needing.len() == 1 {
+        movable = users.iter().find(|user| needing.contains(&user.object));
+    }
     if let Some(meant) = movable.and_then(|user| meant_account(result, user, snapshot)) {
         return meant;
     }
-    if let Some(why) = guess(result, granted, snapshot)
+    if let Some(why) = dangerous_by_image_alone(result, granted, snapshot)
         && !policy.allows(ids::DANGEROUS, Some(&object))
     {
         return withheld(ids::DANGEROUS, why);
     }
-    let Some(reach) = reach(result, granted, &snapshot.accounts, &needing) else {
+    let Some(reach) = others_reached(result, granted, &snapshot.accounts, &needing) else {
         return Grantee::Subject;
     };
     if policy.allows(authz::ids::ACCOUNT_SHARED, Some(&object)) {
         return Grantee::Subject;
     }
-    let own = movable.and_then(|user| {
+    let own_account = movable.and_then(|user| {
         let account = snapshot.accounts.own_account(subject, &user.object, &snapshot.evaluator)?;
         let edit = user.run_as(&account.name)?;
         let why = format!(
@@ -72,7 +73,7 @@ pub fn choose(
         );
         Some(Grantee::OwnAccount { account, edit, why })
     });
-    own.unwrap_or_else(|| {
+    own_account.unwrap_or_else(|| {
         let why = format!(
             "It would reach {reach}. Give the workload that needs it an account of its own, and \
              check again. To grant it to them all:"
@@ -81,15 +82,15 @@ pub fn choose(
     })
 }
 
-/// The components that would be given nothing for another's sake.
+/// The components that each need all of the grant, and so gain nothing for the sake of another.
 fn components_needing_all<'a>(
     result: &'a AccessResult,
     granted: &BTreeSet<Permission>,
 ) -> BTreeSet<&'a ObjectRef> {
     let needs = result.needs.iter().filter(|need| granted.contains(&need.permission));
     let pairs = needs.filter_map(|need| Some((&need.component()?.workload, &need.permission)));
-    let pairs = BTreeSet::from_iter(pairs);
-    let mut workloads = BTreeSet::from_iter(pairs.iter().map(|(workload, _)| *workload));
+    let pairs: BTreeSet<_> = pairs.collect();
+    let mut workloads: BTreeSet<_> = pairs.iter().map(|(workload, _)| *workload).collect();
     workloads.retain(|workload| {
         pairs.iter().all(|(_, permission)| pairs.contains(&(*workload, *permission)))
     });
@@ -97,7 +98,7 @@ fn components_needing_all<'a>(
 }
 
 /// Who would gain the grant without needing it, if anyone would.
-fn reach(
+fn others_reached(
     result: &AccessResult,
     granted: &BTreeSet<Permission>,
     accounts: &Accounts,
@@ -108,7 +109,7 @@ fn reach(
     }
     let users = accounts.users(&result.subject);
     let others = users.iter().map(|user| &user.object).filter(|user| !needing.contains(user));
-    let others = Vec::from_iter(others);
+    let others: Vec<_> = others.collect();
     // Where no component is known, one of the account's workloads is the one in need.
     if others.len() > usize::from(needing.is_empty()) {
         return Some(words::list(others));
@@ -123,13 +124,14 @@ fn reach(
     None
 }
 
-/// The pod names no account, and one that nothing uses has been given all that it lacks.
+/// The edit that moves a component to the account that was made for it: one that has its name, has
+/// all that it needs, and is used by nothing.
 fn meant_account(
     result: &AccessResult,
     user: &AccountUser,
     snapshot: &Snapshot,
 ) -> Option<Grantee> {
-    let needed = Vec::from_iter(result.verdicts.keys());
+    let needed: Vec<_> = result.verdicts.keys().collect();
     let (other, _) = snapshot.evaluator.confused_account(&result.subject, &needed)?;
     if !snapshot.accounts.exists(&other) || !snapshot.accounts.is_unused(&other) {
         return None;
@@ -145,7 +147,7 @@ fn meant_account(
 }
 
 /// Says why, if nothing but an image's name speaks for a dangerous permission.
-fn guess(
+fn dangerous_by_image_alone(
     result: &AccessResult,
     granted: &BTreeSet<Permission>,
     snapshot: &Snapshot,
@@ -161,12 +163,12 @@ fn guess(
         let component = need.component()?;
         let risk = match risk_of(permission) {
             Some((_, risk)) => risk,
-            None if is_confined && writes_abroad(permission, home) => {
+            None if is_confined && writes_outside(permission, home) => {
                 "its account has no role outside its namespace yet"
             }
             None => return None,
         };
-        if !granted.contains(permission) || holds_the_like(result, permission, snapshot) {
+        if !granted.contains(permission) || holds_similar_verb(result, permission, snapshot) {
             return None;
         }
         Some(format!(
@@ -177,15 +179,15 @@ fn guess(
     })
 }
 
-/// Whether it changes anything but Events outside the namespace `home`.
-fn writes_abroad(permission: &Permission, home: &str) -> bool {
+/// Whether the permission changes anything but Events outside the namespace `home`.
+fn writes_outside(permission: &Permission, home: &str) -> bool {
     let is_read = STANDARD_VERBS[..3].contains(&permission.verb.as_str());
     let is_event = permission.resource().is_some_and(|resource| resource.resource == "events");
     !is_read && !is_event && permission.namespace() != Some(home)
 }
 
 /// Whether the subject may already read, or else write, the same objects in another way.
-fn holds_the_like(result: &AccessResult, permission: &Permission, snapshot: &Snapshot) -> bool {
+fn holds_similar_verb(result: &AccessResult, permission: &Permission, snapshot: &Snapshot) -> bool {
     let (reads, writes) = STANDARD_VERBS[..6].split_at(3);
     let alike = [reads, writes].into_iter().find(|verbs| verbs.contains(&permission.verb.as_str()));
     alike.unwrap_or_default().iter().any(|verb| {

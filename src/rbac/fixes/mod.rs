@@ -7,8 +7,8 @@ pub mod risk;
 use std::collections::BTreeSet;
 
 use crate::authz::{Grant, Permission, Subject, binding_to};
-use crate::rbac::authorizer::cause::Cause;
-use crate::rbac::authorizer::query::{NeedSource, Requirement};
+use crate::rbac::authorizer::cause::UnmetNeeds;
+use crate::rbac::authorizer::query::NeedSource;
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::{FailurePolicy, Finding, Fix};
 use crate::words;
@@ -20,7 +20,7 @@ pub struct Remedy<'a> {
     result: &'a AccessResult,
     snapshot: &'a Snapshot,
     rebindings: Vec<Rebinding>,
-    /// What no rebinding gives.
+    /// The permissions for a new role: those that no rebinding gives.
     granted: BTreeSet<Permission>,
     grantee: Grantee,
 }
@@ -28,12 +28,12 @@ pub struct Remedy<'a> {
 impl<'a> Remedy<'a> {
     pub fn new(
         result: &'a AccessResult,
-        causes: &[(Cause<'_>, Vec<&Requirement>)],
+        causes: &[UnmetNeeds<'_>],
         snapshot: &'a Snapshot,
         policy: &FailurePolicy,
     ) -> Self {
         let mut granted = BTreeSet::new();
-        for (cause, needs) in causes {
+        for UnmetNeeds { cause, needs } in causes {
             // What an audit log shows the subject doing is no gain, and the least roles cover it.
             let needs = needs.iter().filter(|need| !matches!(need.source, NeedSource::AuditLog));
             granted.extend(needs.filter_map(|need| cause.grants(&need.permission)));
@@ -55,7 +55,8 @@ impl<'a> Remedy<'a> {
         matches!(self.grantee, Grantee::Subject)
     }
 
-    /// Gives a finding the part of the fix that cures the lack of `wanted`, or says why there is none.
+    /// Gives a finding the part of the fix that cures the lack of `wanted`, or says why there is
+    /// none.
     pub fn add_to(&self, finding: Finding, wanted: &[Permission]) -> Finding {
         if wanted.is_empty() {
             return finding;
@@ -65,17 +66,20 @@ impl<'a> Remedy<'a> {
             Grantee::OwnAccount { account, edit, why } => {
                 let finding = finding.fix(account.objects.iter().cloned().map(Fix::Create));
                 // The workload changes last, when its new account has everything.
-                let all = Vec::from_iter(self.granted.iter().chain(wanted).cloned());
+                let all = self.granted.iter().chain(wanted).cloned().collect::<Vec<_>>();
                 let finding = self.grant_to(&account.subject, finding, &all);
-                explained(finding.fix([edit.clone()]), why)
+                with_explanation(finding.fix([edit.clone()]), why)
             }
-            Grantee::MeantAccount { edit, why } => explained(finding.fix([edit.clone()]), why),
+            Grantee::MeantAccount { edit, why } => {
+                with_explanation(finding.fix([edit.clone()]), why)
+            }
             Grantee::Nobody(advice) => {
                 Finding { commands: advice.commands.clone(), ..finding.hint(&advice.text) }
             }
         }
     }
 
+    /// Adds to the finding the bindings and roles that give `wanted` to the grantee.
     fn grant_to(&self, grantee: &Subject, mut finding: Finding, wanted: &[Permission]) -> Finding {
         let is_rebound = |permission: &Permission| {
             self.rebindings
@@ -88,28 +92,29 @@ impl<'a> Remedy<'a> {
             });
             let roles = words::list(self.rebindings.iter().map(|rebinding| &rebinding.role));
             let why = format!("The fix binds it to {roles}, as a broken binding was meant to.");
-            finding = explained(finding.fix(bindings.map(Fix::Create)), &why);
+            finding = with_explanation(finding.fix(bindings.map(Fix::Create)), &why);
         }
         let wanted = wanted.iter().filter(|permission| !is_rebound(permission));
-        let homes = BTreeSet::from_iter(wanted.map(|permission| self.home(permission)));
+        let role_namespaces: BTreeSet<_> =
+            wanted.map(|permission| self.role_namespace(permission)).collect();
         let grant =
             Grant::new(grantee, &self.granted, self.result.role_name_stem()).unwrap_or_default();
         let objects = grant
             .objects()
-            .filter(|object| homes.contains(&object["metadata"]["namespace"].as_str()));
+            .filter(|object| role_namespaces.contains(&object["metadata"]["namespace"].as_str()));
         finding.fix(objects.cloned().map(Fix::Create))
     }
 
     /// The namespace of the role that gives the permission. None for the ClusterRole.
-    fn home<'p>(&self, permission: &'p Permission) -> Option<&'p str> {
+    fn role_namespace<'p>(&self, permission: &'p Permission) -> Option<&'p str> {
         let is_everywhere =
             |wider: Permission| wider.namespace().is_none() && self.granted.contains(&wider);
         if permission.wider().any(is_everywhere) { None } else { permission.namespace() }
     }
 }
 
-/// The sentence goes first, as the hint's last words may lead up to a command.
-fn explained(mut finding: Finding, why: &str) -> Finding {
+/// Puts a sentence at the start of the hint, since the hint's last words may lead up to a command.
+fn with_explanation(mut finding: Finding, why: &str) -> Finding {
     finding.hint = Some(match finding.hint {
         Some(hint) => format!("{why}\n{hint}"),
         None => why.into(),

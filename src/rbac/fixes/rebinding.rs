@@ -14,11 +14,12 @@ pub struct Rebinding {
     pub namespace: Option<Str>,
 }
 
-/// One that would give a dangerous permission is left out, unless `--allow` names that.
+/// The bindings that the subject's broken ones were meant to be. One that would give a dangerous
+/// permission is left out, unless `--allow` names that.
 pub fn find(result: &AccessResult, snapshot: &Snapshot, policy: &FailurePolicy) -> Vec<Rebinding> {
     let subject = &result.subject;
     let evaluator = &snapshot.evaluator;
-    let denied = Vec::from_iter(result.denied());
+    let denied: Vec<_> = result.denied().collect();
     let mut found = Vec::new();
     for binding in evaluator.dangling_bindings(subject, &denied) {
         if binding.names(subject) {
@@ -44,7 +45,8 @@ pub fn find(result: &AccessResult, snapshot: &Snapshot, policy: &FailurePolicy) 
     found
 }
 
-/// The one role of nearly that name which nobody is bound to, and which has something that is denied.
+/// The one role of nearly that name which nobody is bound to, and which has something that is
+/// denied.
 fn meant_role(
     binding: &Binding,
     denied: &[&Permission],
@@ -80,12 +82,14 @@ impl Rebinding {
         evaluator.rules(&self.role).unwrap_or_default()
     }
 
+    /// Whether the new binding would give the permission.
     pub fn gives(&self, permission: &Permission, evaluator: &Evaluator) -> bool {
         let holds_there =
             self.namespace.is_none() || self.namespace.as_deref() == permission.namespace();
         holds_there && self.rules(evaluator).iter().any(|rule| rule.matches(permission))
     }
 
+    /// All that the new binding would give.
     pub fn permissions(&self, evaluator: &Evaluator) -> Vec<Permission> {
         let all = self.rules(evaluator).iter().flat_map(PolicyRule::permissions);
         all.map(|permission| permission.with_namespace(self.namespace.as_deref())).collect()

@@ -12,6 +12,7 @@ pub struct GrantRisk {
     pub id: &'static FindingId,
     pub severity: Severity,
     pub why: String,
+    /// What to do in place of granting.
     pub instead: Advice,
 }
 
@@ -21,15 +22,21 @@ impl GrantRisk {
     }
 }
 
-pub fn about(subject: &Subject, permission: &Permission, snapshot: &Snapshot) -> Option<GrantRisk> {
+/// The reason to think before granting a request that a log shows refused, if there is one.
+pub fn of_logged_request(
+    subject: &Subject,
+    permission: &Permission,
+    snapshot: &Snapshot,
+) -> Option<GrantRisk> {
     dangerous(permission)
-        .or_else(|| autoscaler(subject, permission))
-        .or_else(|| daemon(permission, snapshot))
+        .or_else(|| autoscaler_lists_cluster_wide(subject, permission))
+        .or_else(|| removes_daemon_set_pod(permission, snapshot))
 }
 
 /// Whether the request itself is the fault, so that nothing more is to be granted for its sake.
 pub fn is_wrong_fix(subject: &Subject, permission: &Permission, snapshot: &Snapshot) -> bool {
-    autoscaler(subject, permission).is_some() || daemon(permission, snapshot).is_some()
+    autoscaler_lists_cluster_wide(subject, permission).is_some()
+        || removes_daemon_set_pod(permission, snapshot).is_some()
 }
 
 fn dangerous(permission: &Permission) -> Option<GrantRisk> {
@@ -47,15 +54,18 @@ pub fn risk_of(permission: &Permission) -> Option<(Severity, &'static str)> {
     if permission.has_wildcard() {
         return Some((Severity::Error, "a wildcard also covers whatever is added later"));
     }
-    let (on, verb) = (permission.resource()?, permission.verb.as_str());
+    let target = permission.resource()?;
+    let verb = permission.verb.as_str();
     let writes = ["create", "update", "patch"].contains(&verb);
-    let everywhere = on.namespace.is_none();
-    let (withheld, risk) = match (on.group.as_str(), on.resource.as_str()) {
+    let everywhere = target.namespace.is_none();
+    let (withheld, risk) = match (target.group.as_str(), target.resource.as_str()) {
         _ if verb == "escalate" => (true, "it lets the holder write a role with any permission"),
         _ if verb == "bind" => (true, "it lets the holder take a role that it does not have"),
         _ if verb.starts_with("impersonate") => (true, "it lets the holder act as someone else"),
         ("", "secrets") if everywhere => (true, "it reaches the Secrets of every namespace"),
-        ("", "secrets") if on.name.is_none() => (false, "it reaches every Secret of the namespace"),
+        ("", "secrets") if target.name.is_none() => {
+            (false, "it reaches every Secret of the namespace")
+        }
         ("", "serviceaccounts/token") => (everywhere, "it issues a service account's credentials"),
         ("", "nodes/proxy") => (false, "it reaches the kubelet, which runs commands in any pod"),
         ("", "pods/exec" | "pods/attach" | "pods/ephemeralcontainers") => {
@@ -75,12 +85,12 @@ pub fn risk_of(permission: &Permission) -> Option<(Severity, &'static str)> {
         ("", "pods")
         | ("apps", "daemonsets" | "deployments" | "statefulsets" | "replicasets")
         | ("batch", "jobs" | "cronjobs")
-            if writes && on.namespace.as_deref().is_none_or(|it| it == "kube-system") =>
+            if writes && target.namespace.as_deref().is_none_or(|name| name == "kube-system") =>
         {
             (false, "it runs pods under the cluster's most powerful service accounts")
         }
         ("", "persistentvolumes") if verb == "create" => (false, "it can mount any path of a node"),
-        ("", "namespaces") if verb.starts_with("delete") && on.name.is_none() => {
+        ("", "namespaces") if verb.starts_with("delete") && target.name.is_none() => {
             (false, "it deletes any namespace, with all in it")
         }
         _ => return None,
@@ -88,17 +98,22 @@ pub fn risk_of(permission: &Permission) -> Option<(Severity, &'static str)> {
     Some((if withheld { Severity::Error } else { Severity::Warning }, risk))
 }
 
-fn autoscaler(subject: &Subject, permission: &Permission) -> Option<GrantRisk> {
-    let on = permission.resource()?;
-    let lists = on.namespace.is_none() && ["list", "watch"].contains(&permission.verb.as_str());
-    let cached = on.group == "cluster.x-k8s.io" && on.resource.starts_with("machine")
-        || on.group == "infrastructure.cluster.x-k8s.io" && on.resource.ends_with("templates");
+fn autoscaler_lists_cluster_wide(subject: &Subject, permission: &Permission) -> Option<GrantRisk> {
+    let target = permission.resource()?;
+    let lists = target.namespace.is_none() && ["list", "watch"].contains(&permission.verb.as_str());
+    let is_machine_resource = target.group == "cluster.x-k8s.io"
+        && target.resource.starts_with("machine")
+        || target.group == "infrastructure.cluster.x-k8s.io"
+            && target.resource.ends_with("templates");
     let (namespace, _) = subject.as_service_account().unwrap_or_default();
     // Cluster API's own controllers list these too, and rightly so.
-    let sure = subject.user.contains("autoscaler");
-    (lists && cached).then(|| GrantRisk {
+    let is_autoscaler = subject.user.contains("autoscaler");
+    if !lists || !is_machine_resource {
+        return None;
+    }
+    Some(GrantRisk {
         id: ids::CAPI_LIST,
-        severity: if sure { Severity::Error } else { Severity::Warning },
+        severity: if is_autoscaler { Severity::Error } else { Severity::Warning },
         why: "A Cluster API autoscaler lists cluster-wide unless its discovery flag names a \
               namespace. With that grant it could see, and scale, other clusters' machines."
             .into(),
@@ -107,7 +122,7 @@ fn autoscaler(subject: &Subject, permission: &Permission) -> Option<GrantRisk> {
     })
 }
 
-fn daemon(permission: &Permission, snapshot: &Snapshot) -> Option<GrantRisk> {
+fn removes_daemon_set_pod(permission: &Permission, snapshot: &Snapshot) -> Option<GrantRisk> {
     let (namespace, pod) = removed_pod(permission)?;
     let (severity, whose) = match snapshot.daemon_set_pods.get(&(namespace.into(), pod.into()))? {
         DaemonSetOwner::Of(set) => (Severity::Error, format!("The pod belongs to DaemonSet {set}")),

@@ -23,10 +23,11 @@ pub struct Component {
     pub path: FieldPath,
     pub version: Option<Version>,
     pub settings: Settings,
-    /// It may talk to any cluster as anyone, so its account says nothing.
+    /// The container has a kubeconfig or a server of its own, so it may not act as its account.
     pub has_own_connection: bool,
 }
 
+/// The components that a search found, each with its profile.
 #[derive(Default)]
 pub struct Inventory<'a> {
     pub components: Vec<(&'a Profile, Component)>,
@@ -65,19 +66,21 @@ struct Candidate {
     template: PodTemplate<PodSpec>,
 }
 
-/// Searches these namespaces, or with none the whole cluster.
+/// Finds the components of these profiles in these namespaces or, given none, in the whole cluster.
 pub async fn find<'a>(
     source: &Source,
     profiles: &[&'a Profile],
     namespaces: &[String],
 ) -> Result<Inventory<'a>, cluster::Error> {
     let lists = WorkloadKind::ALL.iter().map(|kind| candidates(source, kind, profiles, namespaces));
-    let (mut inventory, mut all) = (Inventory::default(), Vec::new());
+    let mut inventory = Inventory::default();
+    let mut all = Vec::new();
     for (kind, (found, known)) in WorkloadKind::ALL.iter().zip(try_join_all(lists).await?) {
         all.extend(found);
         match known {
             Ok(()) => inventory.searched = true,
-            // The server refuses a list before it looks whether it has the kind, and most lack this one.
+            // The server refuses a list before it looks whether it has the kind, and most servers
+            // lack DeploymentConfigs.
             Err(gap @ Gap::Forbidden { .. }) if kind.kind != Kind::DEPLOYMENT_CONFIG => {
                 inventory.gaps.push(gap)
             }
@@ -86,7 +89,8 @@ pub async fn find<'a>(
     }
     let names = all.iter().flat_map(|candidate| {
         let containers = candidate.template.spec.containers.iter();
-        let known = containers.filter(|container| describing(profiles, container).next().is_some());
+        let known =
+            containers.filter(|container| profiles_for_image(profiles, container).next().is_some());
         known
             .flat_map(Container::config_maps)
             .map(|name| (candidate.metadata.namespace.clone(), name.clone()))
@@ -103,10 +107,13 @@ pub async fn find<'a>(
             }
         }
     }
-    inventory.components.sort_by_key(|(_, it)| (it.profile.clone(), it.workload.clone()));
+    inventory
+        .components
+        .sort_by_key(|(_, component)| (component.profile.clone(), component.workload.clone()));
     Ok(inventory)
 }
 
+/// The workloads of one kind that run a known image, and whether the kind could be listed.
 async fn candidates(
     source: &Source,
     kind: &'static WorkloadKind,
@@ -118,28 +125,41 @@ async fn candidates(
         _ => ListOptions::all(),
     };
     let wanted: BTreeSet<&str> = namespaces.iter().map(String::as_str).collect();
-    let (mut found, mut controllers) = (Vec::new(), BTreeSet::new());
+    let mut found = Vec::new();
+    let mut controllers = BTreeSet::new();
     let mut take = |json: &[u8]| {
-        let running = match kind.kind == Kind::POD {
-            true => Candidate::of_pod(kind, decode(json)?),
-            false => Candidate::of_workload(kind, decode(json)?),
+        let running = if kind.kind == Kind::POD {
+            Candidate::of_pod(kind, decode(json)?)
+        } else {
+            Candidate::of_workload(kind, decode(json)?)
         };
-        found.extend(running.filter(|candidate| {
-            let (metadata, containers) = (&candidate.metadata, &candidate.template.spec.containers);
-            (wanted.is_empty() || wanted.contains(metadata.namespace.as_str()))
-                && containers.iter().any(|container| describing(profiles, container).next().is_some())
-                // One of a DaemonSet's thousands of pods will do.
-                && metadata.controller().filter(|_| candidate.is_replica()).is_none_or(|owner| {
-                    controllers.insert((metadata.namespace.clone(), owner.kind.clone(), owner.name.clone()))
-                })
-        }));
+        let Some(candidate) = running else { return Ok(()) };
+        let namespace = &candidate.metadata.namespace;
+        if !wanted.is_empty() && !wanted.contains(namespace.as_str()) {
+            return Ok(());
+        }
+        let containers = &candidate.template.spec.containers;
+        if containers
+            .iter()
+            .all(|container| profiles_for_image(profiles, container).next().is_none())
+        {
+            return Ok(());
+        }
+        // One of a DaemonSet's thousands of pods stands for them all.
+        if candidate.is_replica()
+            && let Some(owner) = candidate.metadata.controller()
+            && !controllers.insert((namespace.clone(), owner.kind.clone(), owner.name.clone()))
+        {
+            return Ok(());
+        }
+        found.push(candidate);
         Ok(())
     };
     let known = source.each_json(&kind.kind, &query, &mut take).await?;
     Ok((found, known))
 }
 
-fn describing<'a>(
+fn profiles_for_image<'a>(
     profiles: &[&'a Profile],
     container: &Container,
 ) -> impl Iterator<Item = &'a Profile> {
@@ -148,18 +168,17 @@ fn describing<'a>(
 }
 
 impl Candidate {
-    /// A static pod has no service account.
+    /// None for a pod that has ended, and for a static pod, which has no service account.
     fn of_pod(kind: &'static WorkloadKind, Pod { metadata, spec, status }: Pod) -> Option<Self> {
         let is_static = metadata.controller().is_some_and(|owner| owner.kind == "Node");
-        let runs = !is_static && !["Succeeded", "Failed"].contains(&status.phase.as_str());
-        runs.then(|| Self {
-            kind,
-            template: PodTemplate { metadata: metadata.clone(), spec },
-            metadata,
-        })
+        if is_static || ["Succeeded", "Failed"].contains(&status.phase.as_str()) {
+            return None;
+        }
+        let template = PodTemplate { metadata: metadata.clone(), spec };
+        Some(Self { kind, metadata, template })
     }
 
-    /// A ReplicaSet without replicas is an earlier revision.
+    /// None for a ReplicaSet or the like that has no replicas, as that is an earlier revision.
     fn of_workload(kind: &'static WorkloadKind, workload: Workload<PodSpec>) -> Option<Self> {
         let is_empty = workload.spec.replicas == Some(0);
         let candidate =
@@ -174,16 +193,18 @@ impl Candidate {
             && self.metadata.controller().is_some()
     }
 
+    /// Each container that a profile's image and conditions match, with that profile.
     fn components<'a>(
         &self,
         profiles: &[&'a Profile],
         maps: &ConfigMaps,
     ) -> Vec<(&'a Profile, Component)> {
-        let (spec, namespace, kind) =
-            (&self.template.spec, &self.metadata.namespace, &self.kind.kind);
+        let spec = &self.template.spec;
+        let namespace = &self.metadata.namespace;
+        let kind = &self.kind.kind;
         let accounts = [&spec.service_account_name, &spec.service_account];
         let service_account =
-            accounts.into_iter().find(|it| !it.is_empty()).map_or("default", Str::as_str);
+            accounts.into_iter().find(|name| !name.is_empty()).map_or("default", Str::as_str);
         let pod = PodFields { namespace, service_account, metadata: &self.template.metadata };
         let mut found = Vec::new();
         for (index, container) in spec.containers.iter().enumerate() {
@@ -192,8 +213,8 @@ impl Candidate {
             let has_kubeconfig = flag_values("kubeconfig", false, &words)
                 .iter()
                 .chain(environment.get("KUBECONFIG"))
-                .any(|it| !it.text.is_empty());
-            for profile in describing(profiles, container) {
+                .any(|path| !path.text.is_empty());
+            for profile in profiles_for_image(profiles, container) {
                 let settings =
                     Settings::read(&profile.settings, &words, &environment, &kind.name, namespace);
                 if !settings.meet(&profile.conditions) {

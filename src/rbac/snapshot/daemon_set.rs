@@ -6,23 +6,25 @@ use crate::k8s::Str;
 /// The characters of the suffixes that Kubernetes generates.
 const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
 
+/// The DaemonSet that a pod belongs to, as far as that is known.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DaemonSetOwner {
     Of(Str),
-    /// Only its name suggests it.
+    /// The pod could not be read, and is named as a DaemonSet's pods are.
     Perhaps,
 }
 
 impl DaemonSetOwner {
-    /// For a pod that cannot be read. `sets` are its namespace's DaemonSets, if those can.
+    /// Guesses the owner of a pod that cannot be read. `sets` are the DaemonSets of its namespace,
+    /// if those could be listed.
     pub fn by_name(pod: &str, sets: Option<&[Str]>) -> Option<Self> {
-        let is_generated = |word: &str| word.chars().all(|c| GENERATED.contains(c));
+        let is_generated = |word: &str| word.chars().all(|letter| GENERATED.contains(letter));
         let (stem, _) =
             pod.rsplit_once('-').filter(|(_, end)| end.len() == 5 && is_generated(end))?;
         if let Some(sets) = sets {
             return sets.iter().find(|set| *set == stem).cloned().map(Self::Of);
         }
-        // A Deployment's pods have a hash there, and a CronJob's a time.
+        // Before the suffix, a Deployment's pod has a hash in its name, and a CronJob's has a time.
         let last = stem.rsplit('-').next().unwrap_or(stem);
         let is_serial = last.len() >= 6 && (is_generated(last) || last.parse::<u64>().is_ok());
         (!is_serial).then_some(Self::Perhaps)
@@ -33,7 +35,7 @@ impl DaemonSetOwner {
 pub fn removed_pod(permission: &Permission) -> Option<(&str, &str)> {
     let removes = (permission.verb == "delete" && permission.is_on("", "pods"))
         || permission.is_on("", "pods/eviction");
-    permission.namespace().zip(permission.name()).filter(|_| removes)
+    if removes { permission.namespace().zip(permission.name()) } else { None }
 }
 
 #[cfg(test)]

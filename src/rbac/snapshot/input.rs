@@ -11,9 +11,10 @@ use crate::authz::Profile;
 use crate::manifest::{self, Manifests};
 use crate::rbac::error::Error;
 
+/// What a PROFILE argument turned out to be.
 pub enum ProfileInput {
     Profile(Profile),
-    /// The check decides where its objects without a namespace go.
+    /// Roles and bindings. The namespace of those that name none is decided later.
     Manifest {
         name: String,
         files: Manifests,
@@ -49,7 +50,7 @@ pub fn read_profile(path: &Path) -> Result<ProfileInput, Error> {
         .map_err(|source| Error::InvalidProfile { name, source })
 }
 
-/// `None` for no path.
+/// The denials in all these logs. `None` if no path is given.
 pub fn read_logs(paths: &[PathBuf]) -> Result<Option<Log>, Error> {
     let mut log = Log::default();
     for path in paths {
@@ -60,12 +61,12 @@ pub fn read_logs(paths: &[PathBuf]) -> Result<Option<Log>, Error> {
     Ok((!paths.is_empty()).then_some(log))
 }
 
-/// What `user` did, or without one the logs' only user. `None` for no path.
+/// What `user` did, or without one the logs' only user. `None` if no path is given.
 pub fn read_audit_logs(
     paths: &[PathBuf],
     user: Option<String>,
 ) -> Result<Option<AuditedRequests>, Error> {
-    let mut audited = AuditedRequests::of(user);
+    let mut audited = AuditedRequests::new(user);
     for path in paths {
         let read = manifest::text_of_any_size(path)
             .map_err(Into::into)

@@ -1,4 +1,4 @@
-//! Gets the answers, and the objects that explain them.
+//! Reads the inputs and the cluster: the verdict on each need, and the objects that explain it.
 
 pub mod components;
 pub mod daemon_set;
@@ -22,32 +22,36 @@ use resolve::{ResolvedOptions, SubjectChoice};
 /// Past this many namespaces, none is looked up singly.
 const FEW_NAMESPACES: usize = 25;
 
+/// All that was read for one run. The checks and the fixes read nothing else.
 pub struct Snapshot {
     pub results: Vec<AccessResult>,
     /// Empty where the server allowed everything, as nothing then needs explaining.
     pub evaluator: Evaluator,
-    /// Only those of the namespaces in which an account is denied something.
+    /// The accounts and workloads of each namespace in which an account is denied something.
     pub accounts: Accounts,
     /// Whether nothing but their images says what the components are.
     pub is_by_image: bool,
     pub served: ResourceScopes,
+    /// The namespaces in which a permission is denied, and which do not exist.
     pub absent_namespaces: BTreeSet<String>,
     /// By namespace and pod name.
     pub daemon_set_pods: BTreeMap<(String, String), DaemonSetOwner>,
     pub offline: bool,
 }
 
+/// One subject's needs, with the verdict on each.
 #[derive(Debug)]
 pub struct AccessResult {
     pub subject: Subject,
     pub needs: Vec<Requirement>,
+    /// Optional needs that are not checked, and are no excess either.
     pub tolerated: Vec<Permission>,
     pub verdicts: Answers,
     /// How many verdicts come from roles because the server would not say.
     pub from_roles: usize,
     /// Whether the subject's groups are all known.
     pub has_all_groups: bool,
-    /// Whether it exists, if it is a service account.
+    /// Whether the subject exists, if it is a service account.
     pub exists: Option<Known<bool>>,
 }
 
@@ -63,24 +67,26 @@ impl AccessResult {
 }
 
 impl Snapshot {
+    /// Gets the verdict on each query, and then what explains the denials.
     pub async fn gather(
         resolved: &ResolvedOptions<'_>,
         source: &Source,
         queries: Vec<AccessQuery>,
         served: ResourceScopes,
     ) -> Result<Self, cluster::Error> {
-        let asks = queries.into_iter().map(|query| ask(source, &resolved.subject_choice, query));
-        let mut results = try_join_all(asks).await?;
+        let reviews =
+            queries.into_iter().map(|query| review_needs(source, &resolved.subject_choice, query));
+        let mut results = try_join_all(reviews).await?;
 
         let verdicts = || results.iter().flat_map(|result| &result.verdicts);
         let namespaces: BTreeSet<&str> =
             verdicts().filter_map(|(permission, _)| permission.namespace()).collect();
-        let namespaces = Vec::from_iter(namespaces);
-        let overlaid = source.server.is_some() && holds_rbac(source);
+        let namespaces: Vec<&str> = namespaces.into_iter().collect();
+        let has_roles_over_cluster = source.server.is_some() && holds_rbac(source);
         let mut evaluator = Evaluator::default();
         if resolved.options.excess
             || resolved.options.least.is_some()
-            || overlaid
+            || has_roles_over_cluster
             || verdicts().any(|(_, verdict)| !verdict.is_allowed())
         {
             evaluator = Evaluator::gather(source, &namespaces).await?;
@@ -89,14 +95,15 @@ impl Snapshot {
         if resolved.options.log.is_none() {
             evaluator.expect_roles_elsewhere();
         }
-        let mut before = None;
-        if overlaid {
+        let mut without_files = None;
+        if has_roles_over_cluster {
             let server_alone = Source { files: None, server: source.server.clone() };
-            before = Some(Evaluator::gather(&server_alone, &namespaces).await?);
+            without_files = Some(Evaluator::gather(&server_alone, &namespaces).await?);
         }
         let has_no_roles = source.server.is_none() && !holds_rbac(source);
         for result in &mut results {
-            result.complete(&evaluator, before.as_ref());
+            result.complete_from_roles(&evaluator, without_files.as_ref());
+            result.apply_log_context();
             if has_no_roles && resolved.options.roles_may_be_elsewhere {
                 result.take_denials_as_unknown(
                     "the input holds no role or binding; add them with -f, or pass --live",
@@ -105,7 +112,7 @@ impl Snapshot {
         }
 
         let (accounts, absent_namespaces, daemon_set_pods) = futures::try_join!(
-            accounts(source, &results, &evaluator),
+            gather_accounts(source, &results, &evaluator),
             absent_namespaces(source, &results),
             daemon_set_pods(source, &results)
         )?;
@@ -124,12 +131,14 @@ impl Snapshot {
     }
 }
 
+/// Whether the files hold any role or binding.
 fn holds_rbac(source: &Source) -> bool {
     let kinds = [Kind::ROLE, Kind::ROLE_BINDING, Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING];
     source.files.as_ref().is_some_and(|files| kinds.iter().any(|kind| files.holds(kind)))
 }
 
-async fn ask(
+/// Asks the server about each need. Offline, each verdict is unknown until roles complete it.
+async fn review_needs(
     source: &Source,
     subject_choice: &SubjectChoice,
     query: AccessQuery,
@@ -140,7 +149,9 @@ async fn ask(
     let reviews = async {
         let Some(server) = &source.server else {
             let unasked = AccessDecision::Unknown(String::new());
-            return Ok(permissions().map(|own| (own.clone(), unasked.clone())).collect());
+            return Ok(permissions()
+                .map(|permission| (permission.clone(), unasked.clone()))
+                .collect());
         };
         let reviewer = if is_caller {
             Reviewer::for_caller(server)
@@ -153,7 +164,7 @@ async fn ask(
         let Some((namespace, name)) = subject.as_service_account() else { return Ok(None) };
         let found =
             source.get::<PartialObjectMeta>(&Kind::SERVICE_ACCOUNT, namespace, name).await?;
-        // A caller that may not look is there all the same, or it could not have called.
+        // The caller's own account exists even if it may not be read, since it made this request.
         let known = found.map(|account| account.is_some());
         Ok(Some(known).filter(|known| known.is_ok() || !is_caller))
     };
@@ -173,13 +184,13 @@ impl AccessResult {
         self.from_roles = 0;
     }
 
-    /// Fills in from roles what the server did not say. `before` is the cluster without the files
-    /// that are laid over it.
-    fn complete(&mut self, evaluator: &Evaluator, before: Option<&Evaluator>) {
+    /// Fills in from roles what the server did not say. With `--live`, `without_files` holds the
+    /// roles that the cluster has before the files are laid over it.
+    fn complete_from_roles(&mut self, evaluator: &Evaluator, without_files: Option<&Evaluator>) {
         let subject = &self.subject;
         for (permission, verdict) in &mut self.verdicts {
             let by_roles = || evaluator.verdict(subject, permission);
-            *verdict = match (&*verdict, before) {
+            *verdict = match (&*verdict, without_files) {
                 (AccessDecision::Unknown(why), _) => match by_roles() {
                     AccessDecision::Unknown(_) if !why.is_empty() => continue,
                     unknown @ AccessDecision::Unknown(_) => unknown,
@@ -192,20 +203,22 @@ impl AccessResult {
                     AccessDecision::Allowed
                 }
                 // Unless another authorizer allows it, the files may take it away.
-                (AccessDecision::Allowed, Some(before))
-                    if before.verdict(subject, permission) != AccessDecision::Denied =>
+                (AccessDecision::Allowed, Some(without_files))
+                    if without_files.verdict(subject, permission) != AccessDecision::Denied =>
                 {
                     by_roles()
                 }
                 _ => continue,
             };
         }
+    }
+
+    /// Corrects the verdicts for what the log says: GKE Warden refused, or the namespace is not
+    /// named.
+    fn apply_log_context(&mut self) {
         for need in &self.needs {
-            let (Some(context), Some(verdict)) =
-                (need.source.context(), self.verdicts.get_mut(&need.permission))
-            else {
-                continue;
-            };
+            let Some(context) = need.source.context() else { continue };
+            let Some(verdict) = self.verdicts.get_mut(&need.permission) else { continue };
             if context.warden {
                 *verdict = AccessDecision::ExplicitDeny("GKE Warden, says the log".into());
             } else if context.namespace == LoggedNamespace::Unnamed
@@ -219,14 +232,14 @@ impl AccessResult {
 }
 
 /// Who else a grant would reach, and whether an account that is confused with a subject is in use.
-async fn accounts(
+async fn gather_accounts(
     source: &Source,
     results: &[AccessResult],
     evaluator: &Evaluator,
 ) -> Result<Accounts, cluster::Error> {
     let mut subjects = Vec::new();
     for result in results {
-        let denied = Vec::from_iter(result.denied());
+        let denied: Vec<_> = result.denied().collect();
         if !denied.is_empty() {
             subjects.push(result.subject.clone());
             subjects.extend(
@@ -238,6 +251,7 @@ async fn accounts(
     Accounts::gather_with_users(source, &namespaces.collect()).await
 }
 
+/// The namespaces in which something is denied, and which the server does not have.
 async fn absent_namespaces(
     source: &Source,
     results: &[AccessResult],
@@ -268,24 +282,24 @@ async fn daemon_set_pods(
     let lookups = pods.into_iter().map(async |(namespace, names)| {
         let query = ListOptions::namespace(namespace).metadata();
         let mut owners: BTreeMap<Str, Option<Str>> = BTreeMap::new();
-        let note = |PartialObjectMeta { metadata }| {
+        let record_owner = |PartialObjectMeta { metadata }| {
             if names.contains(metadata.name.as_str()) {
                 let owner = metadata.controller().filter(|owner| owner.kind == "DaemonSet");
                 owners.insert(metadata.name.clone(), owner.map(|owner| owner.name.clone()));
             }
         };
-        source.each(&Kind::POD, &query, note).await?.ok();
+        source.each(&Kind::POD, &query, record_owner).await?.ok();
         let sets = source.list::<PartialObjectMeta>(&Kind::DAEMON_SET, &query).await?.ok();
         let sets: Option<Vec<Str>> =
             sets.map(|sets| sets.into_iter().map(|set| set.metadata.name).collect());
-        let daemon = |name: &&str| {
-            let daemon = match owners.get(*name) {
+        let with_owner = |name: &&str| {
+            let owner = match owners.get(*name) {
                 Some(owner) => DaemonSetOwner::Of(owner.clone()?),
                 None => DaemonSetOwner::by_name(name, sets.as_deref())?,
             };
-            Some(((namespace.to_owned(), name.to_string()), daemon))
+            Some(((namespace.to_owned(), name.to_string()), owner))
         };
-        Ok::<Vec<_>, cluster::Error>(names.iter().filter_map(daemon).collect())
+        Ok::<Vec<_>, cluster::Error>(names.iter().filter_map(with_owner).collect())
     });
     Ok(try_join_all(lookups).await?.into_iter().flatten().collect())
 }

@@ -23,82 +23,93 @@ const KINDS: [Kind; 7] = [
     Kind::CRON_JOB,
 ];
 
-/// The input with such objects in the release's namespace, unless they are there already.
+/// The input with the release's namespace on each object that names none. None if that would change
+/// nothing.
 pub fn place(
     files: &Manifests,
     options: &Options,
     findings: &mut Vec<Finding>,
 ) -> Result<Option<Manifests>, InputError> {
-    if objects(files, false).next().is_none() {
+    if objects(files, false).is_empty() {
         return Ok(None);
     }
     let namespace = match &options.selection.own_namespace {
-        Some(own) => Some(own.clone()),
+        Some(given) => Some(given.clone()),
         None => release_namespace(files, options)?,
     };
     let namespace = namespace.filter(|namespace| namespace != files.default_namespace());
     let placed = namespace.map(|namespace| files.clone().with_default_namespace(&namespace));
-    findings.extend(only_some(placed.as_ref().unwrap_or(files)));
+    findings.extend(mixed_namespaces_warning(placed.as_ref().unwrap_or(files)));
     Ok(placed)
 }
 
-/// Those that name their namespace, or those that do not.
-fn objects(files: &Manifests, with_namespace: bool) -> impl Iterator<Item = ObjectRef> {
-    KINDS.into_iter().flat_map(move |kind| {
-        let picked = files.names(&kind).filter(|(namespace, name)| {
-            files.names_namespace(&kind, namespace, name) == with_namespace
-        });
-        Vec::from_iter(picked.map(|(namespace, name)| ObjectRef::of(&kind, namespace, name)))
-    })
+/// The objects that name their namespace, or else those that do not.
+fn objects(files: &Manifests, with_namespace: bool) -> Vec<ObjectRef> {
+    let mut objects = Vec::new();
+    for kind in &KINDS {
+        for (namespace, name) in files.names(kind) {
+            if files.names_namespace(kind, namespace, name) == with_namespace {
+                objects.push(ObjectRef::of(kind, namespace, name));
+            }
+        }
+    }
+    objects
 }
 
+/// The namespace of the chart's service account, if the subject or the bindings tell it.
 fn release_namespace(files: &Manifests, options: &Options) -> Result<Option<String>, InputError> {
-    let (kind, default) = (Kind::SERVICE_ACCOUNT, files.default_namespace());
-    let is_unplaced = |name: &str| {
+    let kind = Kind::SERVICE_ACCOUNT;
+    let default = files.default_namespace();
+    let lacks_namespace = |name: &str| {
         files.contains(&kind, default, name) && !files.names_namespace(&kind, default, name)
     };
-    let is_told = options.namespaces.one().is_some();
+    let has_namespace_flag = options.namespaces.one().is_some();
     if let Some(subject) = options.stated_subject() {
         let is_created = |(namespace, name): &(&str, &str)| {
-            is_unplaced(name) || (!is_told && files.contains(&kind, namespace, name))
+            lacks_namespace(name) || (!has_namespace_flag && files.contains(&kind, namespace, name))
         };
         return Ok(subject
             .as_service_account()
             .filter(is_created)
             .map(|(namespace, _)| namespace.into()));
     }
-    if is_told {
+    if has_namespace_flag {
         return Ok(None);
     }
     // A binding's subject must name a namespace, and charts write the release's there.
     let manifest = Manifest::new("", files)?;
-    let bindings = manifest.bindings().iter().filter(|it| it.namespace.as_deref() != Some(default));
-    let bound = bindings.flat_map(|binding| &binding.subjects).filter_map(|bound| match bound {
-        BindingSubject::User(user) => Some(Subject::user(user)),
-        BindingSubject::Group(_) => None,
-    });
-    let mut namespaces: BTreeSet<String> = bound
-        .filter_map(|account| {
-            account
-                .as_service_account()
-                .filter(|(_, name)| is_unplaced(name))
-                .map(|(namespace, _)| namespace.into())
-        })
-        .collect();
+    let mut namespaces: BTreeSet<String> = BTreeSet::new();
+    for binding in manifest.bindings() {
+        if binding.namespace.as_deref() == Some(default) {
+            continue;
+        }
+        for bound in &binding.subjects {
+            if let BindingSubject::User(user) = bound
+                && let Some((namespace, name)) = Subject::user(user).as_service_account()
+                && lacks_namespace(name)
+            {
+                namespaces.insert(namespace.into());
+            }
+        }
+    }
     if namespaces.is_empty() {
-        let accounts = files.names(&kind).filter(|(_, name)| !is_unplaced(name));
+        let accounts = files.names(&kind).filter(|(_, name)| !lacks_namespace(name));
         namespaces.extend(accounts.map(|(namespace, _)| namespace.into()));
     }
-    Ok(namespaces.pop_first().filter(|_| namespaces.is_empty()))
+    Ok(if namespaces.len() == 1 { namespaces.pop_first() } else { None })
 }
 
-/// A mix is often a slip, and `kubectl apply` would then split the install.
-fn only_some(files: &Manifests) -> Option<Finding> {
+/// Warns where only some objects name their namespace. That is often a slip, and `kubectl apply`
+/// would then split the install.
+fn mixed_namespaces_warning(files: &Manifests) -> Option<Finding> {
     // Charts name kube-system on purpose, and so does a printed fix any namespace.
-    objects(files, true).find(|it| {
-        it.namespace.as_deref() != Some("kube-system") && !it.name.starts_with("safeops-")
-    })?;
-    let unplaced: BTreeSet<ObjectRef> = objects(files, false).collect();
+    let is_deliberate = |object: &ObjectRef| {
+        object.namespace.as_deref() == Some("kube-system") || object.name.starts_with("safeops-")
+    };
+    if objects(files, true).iter().all(is_deliberate) {
+        return None;
+    }
+    let unplaced: BTreeSet<ObjectRef> = objects(files, false).into_iter().collect();
     let message = format!(
         "Only some objects name their namespace. These were taken to be in {}: {}.",
         files.default_namespace(),

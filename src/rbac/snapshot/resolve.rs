@@ -24,9 +24,11 @@ pub struct ResolvedOptions<'a> {
     pub components: Vec<(&'a Profile, Arc<Component>)>,
     /// The workloads that could not be listed.
     pub gaps: Vec<Gap>,
+    /// Whether any kind of workload was there to search.
     pub searched: bool,
 }
 
+/// Who is checked.
 #[derive(Clone, Debug)]
 pub enum SubjectChoice {
     Named(Subject),
@@ -37,6 +39,7 @@ pub enum SubjectChoice {
     Discovered,
 }
 
+/// A profile or a manifest, which says what the subject needs.
 pub enum NeedsInput<'a> {
     Profile(&'a Profile),
     Manifest(Box<Manifest>),
@@ -48,13 +51,14 @@ impl<'a> ResolvedOptions<'a> {
         options: &'a Options,
         findings: &mut Vec<Finding>,
     ) -> Result<Self, Error> {
-        let inputs = options.profiles.iter().map(|given| input(given, source, options, findings));
+        let inputs =
+            options.profiles.iter().map(|given| needs_input(given, source, options, findings));
         let mut inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-        check_steps(&options.selection.steps, &inputs)?;
-        let mut namespaces = namespaces(source, options).await?;
+        validate_steps(&options.selection.steps, &inputs)?;
+        let mut namespaces = target_namespaces(source, options).await?;
         let subject_choice = choose_subject(source, options).await?;
 
-        let profiles = searchable(options);
+        let profiles = profiles_to_search_for(options);
         let inventory = match &subject_choice {
             SubjectChoice::Discovered => {
                 inputs.clear();
@@ -66,10 +70,14 @@ impl<'a> ResolvedOptions<'a> {
                 )
                 .await?
             }
-            SubjectChoice::Caller(caller) => running_as(source, &profiles, Some(caller)).await?,
-            SubjectChoice::Named(named) => running_as(source, &profiles, Some(named)).await?,
+            SubjectChoice::Caller(caller) => {
+                components_running_as(source, &profiles, Some(caller)).await?
+            }
+            SubjectChoice::Named(named) => {
+                components_running_as(source, &profiles, Some(named)).await?
+            }
             SubjectChoice::Logged => {
-                running_as(source, &profiles, options.stated_subject().as_ref()).await?
+                components_running_as(source, &profiles, options.stated_subject().as_ref()).await?
             }
         };
         let Inventory { components, gaps, searched } = inventory;
@@ -78,8 +86,10 @@ impl<'a> ResolvedOptions<'a> {
         if is_fallback && components.is_empty() {
             return Err(Error::NoCaller);
         }
-        let components =
-            components.into_iter().map(|(profile, it)| (profile, Arc::new(it))).collect();
+        let components = components
+            .into_iter()
+            .map(|(profile, component)| (profile, Arc::new(component)))
+            .collect();
         Ok(Self { options, subject_choice, namespaces, inputs, components, gaps, searched })
     }
 
@@ -94,13 +104,14 @@ fn is_discovery(options: &Options) -> bool {
 }
 
 /// The profiles whose images are looked for.
-fn searchable(options: &Options) -> Vec<&Profile> {
+fn profiles_to_search_for(options: &Options) -> Vec<&Profile> {
     let given = options.profiles.iter().filter_map(|given| match given {
         ProfileInput::Profile(profile) => Some(profile),
         ProfileInput::Manifest { .. } => None,
     });
-    let builtins = (options.profiles.is_empty() && options.log.is_none()).then(Profile::builtins);
-    given.chain(builtins.unwrap_or_default()).filter(|profile| !profile.images.is_empty()).collect()
+    let wants_builtins = options.profiles.is_empty() && options.log.is_none();
+    let builtins = if wants_builtins { Profile::builtins() } else { &[] };
+    given.chain(builtins).filter(|profile| !profile.images.is_empty()).collect()
 }
 
 async fn find_components<'a>(
@@ -110,24 +121,28 @@ async fn find_components<'a>(
     namespaces: Vec<String>,
 ) -> Result<Inventory<'a>, Error> {
     match subject {
-        Some(_) => running_as(source, profiles, subject).await,
+        Some(_) => components_running_as(source, profiles, subject).await,
         None => Ok(components::find(source, profiles, &namespaces).await?),
     }
 }
 
-async fn running_as<'a>(
+async fn components_running_as<'a>(
     source: &Source,
     profiles: &[&'a Profile],
     subject: Option<&Subject>,
 ) -> Result<Inventory<'a>, Error> {
-    let account = subject.and_then(Subject::as_service_account).filter(|_| !profiles.is_empty());
+    if profiles.is_empty() {
+        return Ok(Inventory::default());
+    }
+    let account = subject.and_then(Subject::as_service_account);
     let Some((namespace, _)) = account else { return Ok(Inventory::default()) };
     let mut inventory = components::find(source, profiles, &[namespace.into()]).await?;
     inventory.components.retain(|(_, component)| component.account.as_service_account() == account);
     Ok(inventory)
 }
 
-fn input<'a>(
+/// Prepares a PROFILE argument for the check, or refuses one that could check nothing.
+fn needs_input<'a>(
     given: &'a ProfileInput,
     source: &Source,
     options: &Options,
@@ -145,10 +160,10 @@ fn input<'a>(
         }
         ProfileInput::Manifest { name, files } => (name, files),
     };
-    let of_context = source.server.as_ref().map(|server| server.default_namespace());
-    let files = files
-        .clone()
-        .with_default_namespace(options.namespaces.one().or(of_context).unwrap_or("default"));
+    let context_namespace = source.server.as_ref().map(|server| server.default_namespace());
+    let files = files.clone().with_default_namespace(
+        options.namespaces.one().or(context_namespace).unwrap_or("default"),
+    );
     let manifest = Manifest::new(
         name,
         &release_namespace::place(&files, options, findings)?.unwrap_or(files),
@@ -159,20 +174,21 @@ fn input<'a>(
     Ok(NeedsInput::Manifest(Box::new(manifest)))
 }
 
-/// A misspelt step would pick no need, and so pass.
-fn check_steps(steps: &[String], inputs: &[NeedsInput<'_>]) -> Result<(), Error> {
+/// Refuses a `--step` that no input has. A misspelt step would pick no need, and so pass.
+fn validate_steps(steps: &[String], inputs: &[NeedsInput<'_>]) -> Result<(), Error> {
     let steps_of = |input: &NeedsInput<'_>| -> Vec<String> {
         match input {
             NeedsInput::Profile(profile) => {
-                profile.entries.iter().map(|it| it.purpose.step.clone()).collect()
+                profile.entries.iter().map(|entry| entry.purpose.step.clone()).collect()
             }
             NeedsInput::Manifest(manifest) => manifest.steps().map(Into::into).collect(),
         }
     };
     let known: BTreeSet<String> =
-        inputs.iter().flat_map(steps_of).filter(|it| !it.is_empty()).collect();
-    let is_known =
-        |step: &String| known.iter().any(|own| own == step || own.starts_with(&format!("{step}/")));
+        inputs.iter().flat_map(steps_of).filter(|step| !step.is_empty()).collect();
+    let is_known = |step: &String| {
+        known.iter().any(|name| name == step || name.starts_with(&format!("{step}/")))
+    };
     match steps.iter().find(|step| !is_known(step)) {
         Some(step) => {
             Err(Error::NoSuchStep { step: step.clone(), known: known.into_iter().collect() })
@@ -181,8 +197,10 @@ fn check_steps(steps: &[String], inputs: &[NeedsInput<'_>]) -> Result<(), Error>
     }
 }
 
-async fn namespaces(source: &Source, options: &Options) -> Result<Vec<String>, Error> {
-    let fits = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+/// The namespaces that `-n` or `--namespace-selector` picks. Empty for every namespace.
+async fn target_namespaces(source: &Source, options: &Options) -> Result<Vec<String>, Error> {
+    let fits =
+        |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-';
     let selector = match &options.namespaces {
         Namespaces::One(name) if name.chars().all(fits) => return Ok(vec![name.clone()]),
         Namespaces::One(name) => return Err(Error::InvalidNamespace(name.clone())),
@@ -202,12 +220,11 @@ async fn choose_subject(source: &Source, options: &Options) -> Result<SubjectCho
     if is_discovery(options) {
         return Ok(SubjectChoice::Discovered);
     }
-    if let Some(subject) =
-        options.stated_subject().filter(|_| options.subject.is_some() || options.least.is_some())
-    {
-        let audited = options.least.iter().flat_map(|audited| &audited.groups);
+    let is_named = options.subject.is_some() || options.least.is_some();
+    if is_named && let Some(subject) = options.stated_subject() {
+        let logged_groups = options.least.iter().flat_map(|audited| &audited.groups);
         return Ok(SubjectChoice::Named(
-            subject.with_groups(options.groups.iter().chain(audited).cloned()),
+            subject.with_groups(options.groups.iter().chain(logged_groups).cloned()),
         ));
     }
     let has_profile = !options.profiles.is_empty();
@@ -221,9 +238,9 @@ async fn choose_subject(source: &Source, options: &Options) -> Result<SubjectCho
     }
     let impersonated = options.impersonated.clone();
     let Some(server) = &source.server else {
-        // With no caller to check, the images in the input may still tell whom to.
-        let can_discover =
-            options.log.is_none() && searchable(options).len() == options.profiles.len();
+        // With no caller to check, the images in the input may still tell whose needs to check.
+        let can_discover = options.log.is_none()
+            && profiles_to_search_for(options).len() == options.profiles.len();
         let discovered = can_discover.then_some(SubjectChoice::Discovered);
         return impersonated.map(SubjectChoice::Named).or(discovered).ok_or(Error::NoCaller);
     };

@@ -9,6 +9,7 @@ use crate::words;
 
 const MOST_PHRASES: usize = 12;
 
+/// A value for each verb, in the customary order of verbs.
 type Verbs<'a, T> = BTreeMap<(usize, &'a str), T>;
 
 /// One target, in the namespaces where its verbs fare alike. No namespace is the cluster scope.
@@ -18,6 +19,7 @@ struct Row<'a, T> {
     namespaces: Vec<&'a str>,
 }
 
+/// Groups permissions by target, and joins the namespaces in which a target has the same values.
 fn rows<'a, T: Ord>(cells: impl Iterator<Item = (&'a Permission, T)>) -> Vec<Row<'a, T>> {
     let mut verbs_on: BTreeMap<(Target, Option<&str>), Verbs<'a, T>> = BTreeMap::new();
     for (permission, value) in cells {
@@ -34,6 +36,7 @@ fn rows<'a, T: Ord>(cells: impl Iterator<Item = (&'a Permission, T)>) -> Vec<Row
         .collect()
 }
 
+/// A subject's verdicts as a heading and a table of resources by verbs.
 pub fn blocks(result: &AccessResult) -> Vec<Block> {
     let rows =
         rows(result.verdicts.iter().map(|(permission, verdict)| (permission, verdict.known())));
@@ -66,7 +69,8 @@ pub fn blocks(result: &AccessResult) -> Vec<Block> {
     ]
 }
 
-/// Reads after "cannot" or "may": one phrase, or `do these:` and a list.
+/// The permissions in words that read after "cannot" or "may": one phrase, or `do these:` and a
+/// list.
 pub fn phrases<'a>(permissions: impl Iterator<Item = &'a Permission>) -> String {
     let mut targets_of: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for Row { target, verbs, namespaces } in rows(permissions.map(|permission| (permission, ()))) {
@@ -78,7 +82,8 @@ pub fn phrases<'a>(permissions: impl Iterator<Item = &'a Permission>) -> String 
         };
         targets_of.entry((place, verbs)).or_default().push(target.label());
     }
-    let mut phrases: Vec<String> = (targets_of.into_iter())
+    let mut phrases: Vec<String> = targets_of
+        .into_iter()
         .map(|((place, verbs), targets)| {
             let verbs: Vec<&str> = verbs.keys().map(|(_, verb)| *verb).collect();
             format!("{} {}{place}", verbs.join(", "), words::list(targets))

@@ -16,6 +16,7 @@ use crate::report::{Block, Cell, Detail, Finding, Report, Severity, Table, Tone}
 use crate::words;
 use matrix::capitalised;
 
+/// What the report shows besides its findings.
 #[derive(Debug)]
 pub struct View {
     pub results: Vec<AccessResult>,
@@ -38,9 +39,9 @@ impl View {
     }
 
     fn discovery_headline(&self, findings: &[Finding]) -> String {
-        let having = |severity| findings.iter().filter(move |it| it.severity == severity);
+        let having = |severity| findings.iter().filter(move |finding| finding.severity == severity);
         let fails = |component: &&Arc<Component>| {
-            having(Severity::Error).any(|it| it.related.contains(&component.workload))
+            having(Severity::Error).any(|finding| finding.related.contains(&component.workload))
         };
         let all = words::count(self.components.len(), "component");
         match (self.components.iter().filter(fails).count(), having(Severity::Unknown).next()) {
@@ -61,7 +62,7 @@ impl View {
                 cells
                     .into_iter()
                     .map(|text| Tone::Plain.cell(text))
-                    .chain([self.holds(component)])
+                    .chain([self.held_needs_cell(component)])
                     .collect(),
             );
         }
@@ -69,23 +70,25 @@ impl View {
     }
 
     /// How many of the component's needs are met.
-    fn holds(&self, component: &Arc<Component>) -> Cell {
-        let own =
-            self.results
-                .iter()
-                .filter(|result| result.subject.user == component.account.user)
-                .flat_map(|result| {
-                    let needs = result.needs.iter().filter(|need| {
-                        need.component().is_some_and(|it| Arc::ptr_eq(it, component))
-                    });
-                    needs.filter_map(|need| result.verdicts.get_key_value(&need.permission))
-                });
-        let verdicts: BTreeMap<_, _> = own.collect();
+    fn held_needs_cell(&self, component: &Arc<Component>) -> Cell {
+        let mut verdicts = BTreeMap::new();
+        for result in &self.results {
+            if result.subject.user != component.account.user {
+                continue;
+            }
+            for need in &result.needs {
+                if need.component().is_some_and(|needer| Arc::ptr_eq(needer, component))
+                    && let Some(verdict) = result.verdicts.get(&need.permission)
+                {
+                    verdicts.insert(&need.permission, verdict);
+                }
+            }
+        }
         let held = verdicts.values().filter(|verdict| verdict.is_allowed()).count();
         match verdicts.len() {
             0 => Tone::Caution.cell("not checked"),
             all if all == held => Tone::Good.cell(format!("{held} of {all}")),
-            all if verdicts.values().any(|it| it.is_denied()) => {
+            all if verdicts.values().any(|verdict| verdict.is_denied()) => {
                 Tone::Bad.cell(format!("{held} of {all}"))
             }
             all => Tone::Caution.cell(format!("{held} or more of {all}")),
@@ -96,38 +99,47 @@ impl View {
 impl Detail for View {
     /// Of many components, only those with something amiss get a matrix.
     fn body(&self) -> Cow<'_, [Block]> {
-        let components = (!self.components.is_empty()).then(|| self.component_table());
-        let is_shown = |result: &&AccessResult| {
-            !self.is_discovery || result.verdicts.values().any(|it| !it.is_allowed())
-        };
-        components
-            .into_iter()
-            .chain(self.results.iter().filter(is_shown).flat_map(matrix::blocks))
-            .collect()
+        let mut blocks = Vec::new();
+        if !self.components.is_empty() {
+            blocks.push(self.component_table());
+        }
+        for result in &self.results {
+            if !self.is_discovery || result.verdicts.values().any(|verdict| !verdict.is_allowed()) {
+                blocks.extend(matrix::blocks(result));
+            }
+        }
+        Cow::Owned(blocks)
     }
 
     fn json(&self) -> Cow<'_, Map<String, Value>> {
         let permissions = self.results.iter().flat_map(|result| {
             result.verdicts.iter().map(|(permission, verdict)| {
-                let mut entry = entry(&result.subject.user, permission);
+                let mut entry = permission_json(&result.subject.user, permission);
                 entry["allowed"] = json!(verdict.known());
                 entry
             })
         });
-        let denials = self.denials.iter().map(|denial| stated(&denial.user, &denial.permission));
+        let denials =
+            self.denials.iter().map(|denial| denial_json(&denial.user, &denial.permission));
         let mut keys = Map::new();
         keys.insert("permissions".into(), permissions.collect());
         keys.insert("denials".into(), denials.collect());
-        keys.insert("components".into(), self.components.iter().map(|it| component(it)).collect());
+        keys.insert(
+            "components".into(),
+            self.components.iter().map(|component| component_json(component)).collect(),
+        );
         keys.extend(self.excess.clone().map(|excess| ("excess".into(), excess.into())));
         Cow::Owned(keys)
     }
 }
 
+/// The report's first line, for subjects that were named or found in a log.
 fn headline(all: &[AccessResult]) -> String {
     let verdicts = || all.iter().flat_map(|result| result.verdicts.values());
     let having = |known| verdicts().filter(|verdict| verdict.known() == known).count();
-    let (total, denied, unknown) = (verdicts().count(), having(Some(false)), having(None));
+    let total = verdicts().count();
+    let denied = having(Some(false));
+    let unknown = having(None);
     let (who, ending) = match all {
         [one] => (capitalised(&one.subject.to_string()), "s"),
         _ => (words::count(all.len(), "subject"), ""),
@@ -142,36 +154,36 @@ fn headline(all: &[AccessResult]) -> String {
     }
 }
 
-fn component(component: &Component) -> Value {
+fn component_json(component: &Component) -> Value {
     json!({
         "profile": component.profile,
         "kind": component.workload.kind,
         "namespace": component.workload.namespace,
         "name": component.workload.name,
         "serviceAccount": component.account.object().name,
-        "version": component.version.map(|it| format!("{}.{}.{}", it.major, it.minor, it.patch)),
+        "version": component.version.map(|version| format!("{}.{}.{}", version.major, version.minor, version.patch)),
     })
 }
 
 /// A permission with only the keys that its kind of target has.
-fn stated(user: &str, permission: &Permission) -> Value {
+fn denial_json(user: &str, permission: &Permission) -> Value {
     let user = Some(user).filter(|user| !user.is_empty());
     match &permission.target {
         Target::Path(path) => json!({"user": user, "verb": permission.verb, "path": path}),
-        Target::Resource(on) => json!({
+        Target::Resource(target) => json!({
             "user": user,
             "verb": permission.verb,
-            "group": on.group,
-            "resource": on.resource,
-            "namespace": on.namespace,
-            "name": on.name,
+            "group": target.group,
+            "resource": target.resource,
+            "namespace": target.namespace,
+            "name": target.name,
         }),
     }
 }
 
 /// A permission with every key, null where it does not apply.
-pub fn entry(user: &str, permission: &Permission) -> Value {
-    let stated = stated(user, permission);
+pub fn permission_json(user: &str, permission: &Permission) -> Value {
+    let stated = denial_json(user, permission);
     let keys = ["user", "verb", "group", "resource", "namespace", "name", "path"];
     let mut entry: Value = keys.into_iter().map(|key| (key, stated[key].clone())).collect();
     entry["user"] = user.into();

@@ -8,6 +8,7 @@ use memchr::memmem;
 use super::clean::spells;
 use super::delegated::WEBHOOK_PHRASES;
 
+/// The admission plugin, or the kind of policy, that refused a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Admission {
     Quota,
@@ -72,28 +73,32 @@ impl Admission {
     }
 }
 
-/// Counts those that start in `range`.
+/// Adds to `counts` the refusals by admission whose phrase starts in `range`.
 pub fn count(raw: &[u8], range: Range<usize>, counts: &mut BTreeMap<Admission, usize>) {
     let ends_of = |phrase: &'static [u8]| {
         let text = &raw[range.start..raw.len().min(range.end + phrase.len() - 1)];
         memmem::find_iter(text, phrase).map(move |offset| range.start + offset + phrase.len())
     };
-    let is_denial = |at: &usize| raw[*at..].starts_with(b" User");
-    let phrase_at =
-        |at| PHRASES.iter().find(|(phrase, _)| spells(raw, at, phrase.as_bytes()).is_some());
-    let built_in = ends_of(b"forbidden:")
-        .filter(|at| !is_denial(at))
-        .filter_map(phrase_at)
-        .map(|(_, kind)| *kind);
-    let asked_rbac = |at: &usize| {
-        let message = raw[*at..raw.len().min(at + 512)]
-            .split(|byte| *byte == b'\n')
-            .next()
-            .unwrap_or_default();
-        WEBHOOK_PHRASES.iter().any(|phrase| memmem::find(message, phrase.as_bytes()).is_some())
-    };
-    let webhooks = ends_of(b"denied the request").filter(|at| !asked_rbac(at));
-    for kind in built_in.chain(webhooks.map(|_| Admission::Webhook)) {
-        *counts.entry(kind).or_default() += 1;
+    for end in ends_of(b"forbidden:") {
+        let is_rbac_denial = raw[end..].starts_with(b" User");
+        if is_rbac_denial {
+            continue;
+        }
+        let found =
+            PHRASES.iter().find(|(phrase, _)| spells(raw, end, phrase.as_bytes()).is_some());
+        if let Some((_, admission)) = found {
+            *counts.entry(*admission).or_default() += 1;
+        }
     }
+    for end in ends_of(b"denied the request") {
+        if !webhook_asked_rbac(&raw[end..raw.len().min(end + 512)]) {
+            *counts.entry(Admission::Webhook).or_default() += 1;
+        }
+    }
+}
+
+/// Whether a webhook's message, on the first line of `text`, passes on a denial by RBAC.
+fn webhook_asked_rbac(text: &[u8]) -> bool {
+    let message = text.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    WEBHOOK_PHRASES.iter().any(|phrase| memmem::find(message, phrase.as_bytes()).is_some())
 }

@@ -7,6 +7,7 @@ use super::cursor::{Cursor, identity, joined, word};
 use super::gke;
 use crate::authz::Permission;
 
+/// Who was refused in an audit event, and what.
 pub struct Event {
     pub user: String,
     pub groups: Vec<String>,
@@ -19,19 +20,19 @@ pub struct Event {
 pub fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Event> {
     // The decision lies two objects deep: in the annotations, in the event.
     let head = std::mem::take(&mut before.0);
-    let start = head.len() - unwind(head.iter().rev(), b'{', 2)?;
+    let start = head.len() - length_to_leave(head.iter().rev(), b'{', 2)?;
     before.0 = &head[..start];
     let tail = std::mem::take(&mut after.0);
-    let end = unwind(tail.iter(), b'}', 2)?;
+    let end = length_to_leave(tail.iter(), b'}', 2)?;
     after.0 = &tail[end..];
     let event = [&head[start + 1..], &tail[..end]].concat();
-    let event = Members::of(&event);
+    let event = Members::parse(&event);
 
     if let Some(payload) = event.object("protoPayload") {
         return gke_entry(&payload);
     }
-    let who = event.object("impersonatedUser").or_else(|| event.object("user"))?;
-    let groups = who.value("groups").and_then(|mut list| {
+    let user = event.object("impersonatedUser").or_else(|| event.object("user"))?;
+    let groups = user.value("groups").and_then(|mut list| {
         list.expect("[")?;
         Some(
             list.until(b']')?
@@ -45,12 +46,13 @@ pub fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Event> {
     let has_message =
         event.object("responseStatus").is_some_and(|status| status.text("message").is_some());
     Some(Event {
-        user: identity(who.text("username")?),
+        user: identity(user.text("username")?),
         groups: groups.unwrap_or_default(),
         permission: if has_message { None } else { request(&event) },
     })
 }
 
+/// Reads the `protoPayload` of an entry in GKE's audit log.
 fn gke_entry(payload: &Members<'_>) -> Option<Event> {
     let user = identity(payload.object("authenticationInfo")?.text("principalEmail")?);
     // The message is the server's own, or a bare PERMISSION_DENIED.
@@ -63,6 +65,7 @@ fn gke_entry(payload: &Members<'_>) -> Option<Event> {
     Some(Event { user, groups: Vec::new(), permission: if has_message { None } else { request() } })
 }
 
+/// The request that an audit event records.
 fn request(event: &Members<'_>) -> Option<Permission> {
     let verb = word(event.text("verb")?, b"-")?;
     let Some(object) = event.object("objectRef") else {
@@ -81,7 +84,7 @@ fn request(event: &Members<'_>) -> Option<Permission> {
 }
 
 /// How many bytes it takes to get out of `depth` objects, each of which ends at a `brace`.
-fn unwind<'a>(
+fn length_to_leave<'a>(
     mut bytes: impl Iterator<Item = &'a u8>,
     brace: u8,
     mut depth: usize,
@@ -102,8 +105,9 @@ struct Members<'a>(Vec<(Cursor<'a>, Cursor<'a>)>);
 
 impl<'a> Members<'a> {
     /// `text` starts after the opening brace.
-    fn of(text: &'a [u8]) -> Self {
-        let (mut members, mut depth) = (Vec::new(), 0_usize);
+    fn parse(text: &'a [u8]) -> Self {
+        let mut members = Vec::new();
+        let mut depth = 0_usize;
         for index in memchr::memchr3_iter(b'{', b'}', b':', text) {
             match text[index] {
                 b'{' => depth += 1,
@@ -122,15 +126,14 @@ impl<'a> Members<'a> {
     }
 
     fn value(&self, key: &str) -> Option<Cursor<'a>> {
-        self.0
-            .iter()
-            .copied()
-            .find_map(|(mut own, value)| (own.eat_back(key) && own.eat_back("\"")).then_some(value))
+        self.0.iter().copied().find_map(|(mut written_key, value)| {
+            (written_key.eat_back(key) && written_key.eat_back("\"")).then_some(value)
+        })
     }
 
     fn object(&self, key: &str) -> Option<Self> {
         let mut value = self.value(key)?;
-        value.eat("{").then(|| Self::of(value.0))
+        value.eat("{").then(|| Self::parse(value.0))
     }
 
     /// A string that is not empty.

@@ -11,7 +11,7 @@ use crate::authz::{Permission, Subject};
 use crate::k8s::Str;
 
 /// A line is held in memory up to this size. The rest of a longer one is parsed as it arrives.
-const LINE: u64 = 1 << 20;
+const LONGEST_BUFFERED_LINE: u64 = 1 << 20;
 /// Past this many objects or namespaces, a request is taken to be about any. That bounds memory,
 /// and a list so long would be out of date tomorrow.
 const MOST_NAMES: usize = 10;
@@ -20,6 +20,7 @@ const MOST_NAMESPACES: usize = 200;
 /// `None` stands for any object.
 type Names = Option<BTreeSet<String>>;
 
+/// The requests of one user that audit logs show, as permissions.
 #[derive(Debug, Default)]
 pub struct AuditedRequests {
     /// The user that was asked for, or else the log's only one.
@@ -38,6 +39,7 @@ pub struct AuditedRequests {
     requests: BTreeMap<Permission, BTreeMap<Option<String>, Names>>,
 }
 
+/// Why an audit log cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum AuditLogError {
     #[error(transparent)]
@@ -115,29 +117,31 @@ struct GkePayload {
 }
 
 impl AuditedRequests {
-    pub fn of(user: Option<String>) -> Self {
+    /// No requests yet. Without a `user`, the log must have only one.
+    pub fn new(user: Option<String>) -> Self {
         Self { is_user_given: user.is_some(), user, ..Self::default() }
     }
 
     /// Adds the events of a log that has one on each line.
     pub fn read(&mut self, mut input: impl BufRead) -> Result<(), AuditLogError> {
-        let (mut line, before) = (Vec::new(), self.events);
-        while (&mut input).take(LINE).read_until(b'\n', &mut line)? > 0 {
+        let mut line = Vec::new();
+        let events_before = self.events;
+        while (&mut input).take(LONGEST_BUFFERED_LINE).read_until(b'\n', &mut line)? > 0 {
             // A node's name or a time may come first.
             let json = &line[memchr::memchr(b'{', &line).unwrap_or_default()..];
-            if line.len() as u64 == LINE && !line.ends_with(b"\n") {
+            if line.len() as u64 == LONGEST_BUFFERED_LINE && !line.ends_with(b"\n") {
                 let mut rest = json.chain(&mut input);
                 let event =
                     Event::deserialize(&mut serde_json::Deserializer::from_reader(&mut rest));
                 // With more than its end left, the line is something else, such as an array.
                 let is_whole = rest.skip_until(b'\n')? <= b"\r\n".len();
-                self.add(event.ok().filter(|_| is_whole).unwrap_or_default())?;
+                self.add(if is_whole { event.unwrap_or_default() } else { Event::default() })?;
             } else if !json.trim_ascii().is_empty() {
                 self.add(serde_json::from_slice(json).unwrap_or_default())?;
             }
             line.clear();
         }
-        if self.events == before { Err(AuditLogError::NoEvent) } else { Ok(()) }
+        if self.events == events_before { Err(AuditLogError::NoEvent) } else { Ok(()) }
     }
 
     pub fn permissions(&self) -> impl Iterator<Item = Permission> {
@@ -152,11 +156,12 @@ impl AuditedRequests {
         })
     }
 
+    /// Unwraps a record or a list, and adds each event in it.
     fn add(&mut self, event: Event) -> Result<(), AuditLogError> {
         match event {
             Event { properties: Some(inner), .. } => self.add(*inner),
             Event { items, .. } if !items.is_empty() => {
-                items.into_iter().try_for_each(|it| self.add(it))
+                items.into_iter().try_for_each(|item| self.add(item))
             }
             _ if !event.verb.is_empty() || event.proto_payload.is_some() => {
                 self.add_request(&event)
@@ -181,13 +186,16 @@ impl AuditedRequests {
         if event.stage == "RequestReceived" {
             return Ok(());
         }
-        let caller = event.proto_payload.as_ref().map_or(&event.user, |it| &it.authentication_info);
+        let caller = event
+            .proto_payload
+            .as_ref()
+            .map_or(&event.user, |payload| &payload.authentication_info);
         let acting = event.impersonated_user.as_ref().unwrap_or(caller);
         let user = self.user.get_or_insert_with(|| caller.username.clone());
         if !self.is_user_given && *user != caller.username {
             return Err(AuditLogError::SeveralUsers(user.clone(), caller.username.clone()));
         }
-        let (who, needs) = match user {
+        let (requester, needs) = match user {
             user if *user == acting.username => (acting, event.needs()),
             user if *user == caller.username => (caller, impersonation(acting)),
             _ => return Ok(()),
@@ -197,16 +205,20 @@ impl AuditedRequests {
             return Ok(());
         }
         self.allowed += 1;
-        if !who.groups.iter().all(|group| self.groups.contains(group)) {
-            self.groups = who.groups.iter().cloned().collect();
+        if !requester.groups.iter().all(|group| self.groups.contains(group)) {
+            self.groups = requester.groups.iter().cloned().collect();
         }
-        needs.into_iter().for_each(|permission| self.record(permission));
+        for permission in needs {
+            self.record(permission);
+        }
         Ok(())
     }
 
+    /// Remembers a permission, widened to any name or any namespace once there are too many.
     fn record(&mut self, permission: Permission) {
         let permission = permission.without_generated_name();
-        let name = permission.name().filter(|_| !permission.creates_object()).map(String::from);
+        let name =
+            if permission.creates_object() { None } else { permission.name().map(String::from) };
         let namespace = permission.namespace().map(String::from);
         let namespaces =
             self.requests.entry(permission.with_name(None).with_namespace(None)).or_default();
@@ -217,29 +229,37 @@ impl AuditedRequests {
             return;
         }
         let names = namespaces.entry(namespace).or_insert_with(|| Some(BTreeSet::new()));
-        *names = names.take().zip(name).and_then(|(mut known, name)| {
+        if let Some(known) = names
+            && let Some(name) = name
+        {
             known.insert(name);
-            (known.len() <= MOST_NAMES).then_some(known)
-        });
+            if known.len() <= MOST_NAMES {
+                return;
+            }
+        }
+        *names = None;
     }
 }
 
 impl Event {
+    /// The HTTP status of the response, or 0.
     fn code(&self) -> u16 {
-        match self.proto_payload.as_ref().and_then(|it| it.status.as_ref()) {
+        match self.proto_payload.as_ref().and_then(|payload| payload.status.as_ref()) {
             Some(status) => gke::http_code(status.code),
             None => self.response_status.as_ref().map_or(0, |status| status.code),
         }
     }
 
-    /// What admission refused afterwards was authorized all the same.
+    /// Whether the authorizer allowed the request. What admission refused afterwards was authorized
+    /// all the same.
     fn is_authorized(&self) -> bool {
-        match self.annotations.as_ref().and_then(|it| it.decision.as_deref()) {
+        match self.annotations.as_ref().and_then(|annotations| annotations.decision.as_deref()) {
             Some(decision) => decision == "allow",
             None => !matches!(self.code(), 401 | 403),
         }
     }
 
+    /// The permissions that the request took.
     fn needs(&self) -> Vec<Permission> {
         let Some(request) = self.request() else { return Vec::new() };
         // An update or an apply that makes the object is also authorized as a create. So is a
@@ -258,23 +278,25 @@ impl Event {
         if let Some(payload) = &self.proto_payload {
             return gke::request(&payload.method_name, &payload.resource_name);
         }
-        let Some(object) = self.object_ref.as_ref().filter(|it| !it.resource.is_empty()) else {
+        let Some(object) = self.object_ref.as_ref().filter(|object| !object.resource.is_empty())
+        else {
             return Some(Permission::on_path(&self.verb, self.request_uri.split('?').next()?));
         };
-        fn given(text: &Option<Str>) -> Option<&str> {
+        fn non_empty(text: &Option<Str>) -> Option<&str> {
             text.as_deref().filter(|text| !text.is_empty())
         }
-        let resource = Vec::from_iter(
-            [object.resource.as_str()].into_iter().chain(given(&object.subresource)),
-        )
-        .join("/");
+        let resource = match non_empty(&object.subresource) {
+            Some(subresource) => format!("{}/{subresource}", object.resource),
+            None => object.resource.to_string(),
+        };
         let permission = Permission::new(&self.verb, &object.api_group, &resource);
-        // The server copies a stray namespace from the body of a cluster-scoped object to the event.
+        // The server copies a stray namespace from the body of a cluster-scoped object to the
+        // event.
         let is_cluster_scoped = matches!(self.verb.as_str(), "create" | "update")
             && self.request_uri.starts_with("/api")
             && !self.request_uri.contains("/namespaces/");
-        let namespace = given(&object.namespace).filter(|_| !is_cluster_scoped);
-        Some(permission.with_namespace(namespace).with_name(given(&object.name)))
+        let namespace = if is_cluster_scoped { None } else { non_empty(&object.namespace) };
+        Some(permission.with_namespace(namespace).with_name(non_empty(&object.name)))
     }
 }
 

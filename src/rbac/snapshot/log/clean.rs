@@ -9,6 +9,7 @@ pub const BREAK: u8 = b'\n';
 /// How deep escapes are followed inside other escapes.
 const NESTING: u8 = 3;
 
+/// What one character, or one escape sequence, of the raw text stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Piece {
     Char(char),
@@ -19,7 +20,16 @@ enum Piece {
 }
 
 /// A piece, and the offset after it.
-type Read = (Piece, usize);
+type Decoded = (Piece, usize);
+
+/// The latest quote that had to be decoded.
+#[derive(Clone, Copy, Default)]
+struct LastQuote {
+    /// How many backslashes escaped the quote.
+    backslashes: usize,
+    /// The length of the clean text up to and including the quote.
+    end: usize,
+}
 
 /// Bytes that always stand for themselves.
 const PLAIN: [bool; 256] = {
@@ -50,26 +60,25 @@ pub fn spells(raw: &[u8], mut at: usize, word: &[u8]) -> Option<usize> {
     Some(at)
 }
 
-/// Replaces the contents of `clean`.
+/// Writes the clean form of `raw` into `clean`, in place of its contents.
 pub fn clean(raw: &[u8], clean: &mut Vec<u8>) {
     clean.clear();
     let mut at = 0;
-    // The backslashes on the latest escaped quote, and the length of `clean` after it.
-    let mut escaped_quote = (0, 0);
+    let mut last_quote = LastQuote::default();
     while let Some(rest) = raw.get(at..).filter(|rest| !rest.is_empty()) {
         let run = plain_run(rest);
         clean.extend_from_slice(&rest[..run]);
         at += run;
         let backslashes = raw[at..].iter().take_while(|byte| **byte == b'\\').count();
         if backslashes > 1
-            && is_in_user_name(clean, backslashes, escaped_quote)
+            && is_in_user_name(clean, backslashes, last_quote)
             && raw.get(at + backslashes) != Some(&b'"')
         {
             clean.push(b'\\');
             at += backslashes;
             continue;
         }
-        let Some((piece, next)) = piece(raw, at, NESTING) else { break };
+        let Some((piece, next)) = next_piece(raw, at, NESTING) else { break };
         match (piece, clean.last_mut()) {
             (Piece::Char(found), _) => {
                 clean.extend_from_slice(found.encode_utf8(&mut [0; 4]).as_bytes())
@@ -84,7 +93,7 @@ pub fn clean(raw: &[u8], clean: &mut Vec<u8>) {
             (Piece::Break, _) => clean.push(BREAK),
         }
         if piece == Piece::Char('"') {
-            escaped_quote = (backslashes, clean.len());
+            last_quote = LastQuote { backslashes, end: clean.len() };
         }
         at = next;
     }
@@ -108,11 +117,14 @@ fn ends_in_one_space(raw: &[u8]) -> bool {
 
 /// Whether these backslashes are the one of `CORP\nancy`: inside a user's quotes, and escaped once
 /// more than the quotes are.
-fn is_in_user_name(clean: &[u8], backslashes: usize, escaped_quote: (usize, usize)) -> bool {
+fn is_in_user_name(clean: &[u8], backslashes: usize, last_quote: LastQuote) -> bool {
     let recent = &clean[clean.len().saturating_sub(64)..];
     let Some(quote) = memchr::memrchr(b'"', recent) else { return false };
-    let on_quote =
-        if escaped_quote.1 == clean.len() - recent.len() + quote + 1 { escaped_quote.0 } else { 0 };
+    let on_quote = if last_quote.end == clean.len() - recent.len() + quote + 1 {
+        last_quote.backslashes
+    } else {
+        0
+    };
     backslashes == 2 * (on_quote + 1)
         && recent[..quote].ends_with(b"ser ")
         && recent[quote + 1..]
@@ -125,22 +137,23 @@ fn is_in_user_name(clean: &[u8], backslashes: usize, escaped_quote: (usize, usiz
 /// The next character that is no gap.
 fn next_printed(raw: &[u8], mut at: usize, nesting: u8) -> Option<(char, usize)> {
     loop {
-        match piece(raw, at, nesting)? {
+        match next_piece(raw, at, nesting)? {
             (Piece::Char(found), next) => return Some((found, next)),
             (_, next) => at = next,
         }
     }
 }
 
-fn piece(raw: &[u8], at: usize, nesting: u8) -> Option<Read> {
+/// The piece that starts at `at`. None at the end of the text.
+fn next_piece(raw: &[u8], at: usize, nesting: u8) -> Option<Decoded> {
     let rest = raw.get(at..)?;
     Some(match *rest.first()? {
         byte if PLAIN[usize::from(byte)] => (Piece::Char(char::from(byte)), at + 1),
         SPACE => (Piece::Space, at + 1),
-        b'\\' => backslash(raw, at, nesting),
-        byte if byte.is_ascii() => meaning(char::from(byte), raw, at + 1, nesting),
+        b'\\' => decode_backslashes(raw, at, nesting),
+        byte if byte.is_ascii() => decode_character(char::from(byte), raw, at + 1, nesting),
         _ => match rest[..rest.len().min(4)].utf8_chunks().next()?.valid().chars().next() {
-            Some(found) => meaning(found, raw, at + found.len_utf8(), nesting),
+            Some(found) => decode_character(found, raw, at + found.len_utf8(), nesting),
             // The edge of a window may cut a character in two.
             None => (Piece::Nothing, at + 1),
         },
@@ -148,17 +161,17 @@ fn piece(raw: &[u8], at: usize, nesting: u8) -> Option<Read> {
 }
 
 /// What a character stands for, however it was spelled. `next` is the offset after it.
-fn meaning(found: char, raw: &[u8], next: usize, nesting: u8) -> Read {
+fn decode_character(found: char, raw: &[u8], next: usize, nesting: u8) -> Decoded {
     let rest = &raw[next..];
     let sequence = match (found, nesting.checked_sub(1)) {
         ('\'' | '\u{2018}'..='\u{201f}' | '«' | '»', _) => Some((Piece::Char('"'), next)),
-        ('\n' | '\r', _) => Some((Piece::Break, next + line_prefix(rest))),
+        ('\n' | '\r', _) => Some((Piece::Break, next + line_prefix_len(rest))),
         ('\u{2500}'..='\u{259f}' | '↩' | '↪' | '⏎', _) => Some((Piece::Break, next)),
         ('|', _) if matches!(rest, [] | [b'\n' | b'\r', ..] | [b'\\', b'n', ..]) => {
             Some((Piece::Break, next))
         }
-        ('&', Some(nesting)) => entity(raw, next, nesting),
-        ('<', _) => tag(rest).map(|length| (Piece::Nothing, next + length)),
+        ('&', Some(nesting)) => decode_entity(raw, next, nesting),
+        ('<', _) => tag_len(rest).map(|length| (Piece::Nothing, next + length)),
         ('\u{1b}' | '␛', Some(nesting)) => Some(escape_sequence(raw, next, nesting)),
         ('^', Some(nesting)) if rest.starts_with(b"[") => {
             Some(escape_sequence(raw, next + 1, nesting))
@@ -184,14 +197,14 @@ fn meaning(found: char, raw: &[u8], next: usize, nesting: u8) -> Read {
 }
 
 /// Any number of backslashes escape one character, as each layer of quoting doubles them.
-fn backslash(raw: &[u8], at: usize, nesting: u8) -> Read {
+fn decode_backslashes(raw: &[u8], at: usize, nesting: u8) -> Decoded {
     let next = at + raw[at..].iter().take_while(|byte| **byte == b'\\').count();
     let next = next + wrap_in_escape(&raw[..at], &raw[next..]);
     let escaped = match &raw[next..] {
         [b'"', ..] => return (Piece::Char('"'), next + 1),
         [b'n' | b'r', ..] => {
             let end = next + 1 + record_separator_len(&raw[next + 1..]);
-            return meaning('\n', raw, end, nesting);
+            return decode_character('\n', raw, end, nesting);
         }
         [b't', ..] => Some(('\t', next + 1)),
         [b'0', b'3', b'3', ..] => Some(('\u{1b}', next + 3)),
@@ -199,7 +212,7 @@ fn backslash(raw: &[u8], at: usize, nesting: u8) -> Read {
         _ => nesting.checked_sub(1).and_then(|nesting| code_point(raw, next, nesting)),
     };
     match escaped {
-        Some((found, next)) => meaning(found, raw, next, nesting),
+        Some((found, next)) => decode_character(found, raw, next, nesting),
         None => (Piece::Nothing, next),
     }
 }
@@ -216,8 +229,8 @@ fn wrap_in_escape(before: &[u8], rest: &[u8]) -> usize {
     if after.starts_with(b"r\\") || before.ends_with(b"\\r") {
         return wrap.len();
     }
-    let (before, after) =
-        (&before[before.len().saturating_sub(256)..], &after[..after.len().min(256)]);
+    let before = &before[before.len().saturating_sub(256)..];
+    let after = &after[..after.len().min(256)];
     let lines = [
         memchr::memrchr(BREAK, before).map(|end| &before[..end]),
         memchr::memchr(BREAK, after).map(|end| &after[..end]),
@@ -229,7 +242,8 @@ fn wrap_in_escape(before: &[u8], rest: &[u8]) -> usize {
     if is_indented || all_continue { 0 } else { wrap.len() }
 }
 
-/// `u0022` or `x22`.
+/// Reads the `u0022` or `x22` that follows a backslash. Returns the character and the offset after
+/// it.
 fn code_point(raw: &[u8], at: usize, nesting: u8) -> Option<(char, usize)> {
     let (digits, mut next) = match next_printed(raw, at, nesting)? {
         ('u', next) => (4, next),
@@ -239,7 +253,8 @@ fn code_point(raw: &[u8], at: usize, nesting: u8) -> Option<(char, usize)> {
     let mut code = 0;
     for _ in 0..digits {
         let (digit, after) = next_printed(raw, next, nesting)?;
-        (code, next) = (code * 16 + digit.to_digit(16)?, after);
+        code = code * 16 + digit.to_digit(16)?;
+        next = after;
     }
     // Above ASCII, `\x` spells one byte of a character, such as a border's.
     Some((
@@ -248,7 +263,8 @@ fn code_point(raw: &[u8], at: usize, nesting: u8) -> Option<(char, usize)> {
     ))
 }
 
-fn entity(raw: &[u8], mut next: usize, nesting: u8) -> Option<Read> {
+/// Reads an HTML entity such as `&quot;`. `next` is the offset after its ampersand.
+fn decode_entity(raw: &[u8], mut next: usize, nesting: u8) -> Option<Decoded> {
     let mut spelling = String::from("&");
     while !spelling.ends_with(';') {
         let (found, after) = next_printed(raw, next, nesting)?;
@@ -259,12 +275,15 @@ fn entity(raw: &[u8], mut next: usize, nesting: u8) -> Option<Read> {
         next = after;
     }
     let decoded = html_escape::decode_html_entities(&spelling);
-    let found = decoded.chars().next().filter(|_| decoded != spelling)?;
-    Some(meaning(found, raw, next, nesting))
+    if decoded == spelling {
+        return None;
+    }
+    let found = decoded.chars().next()?;
+    Some(decode_character(found, raw, next, nesting))
 }
 
 /// The length of the rest of an HTML tag that colours or wraps text.
-fn tag(rest: &[u8]) -> Option<usize> {
+fn tag_len(rest: &[u8]) -> Option<usize> {
     let inside = rest.strip_prefix(b"/").unwrap_or(rest);
     let name =
         &inside[..inside.iter().take(8).take_while(|byte| byte.is_ascii_lowercase()).count()];
@@ -278,12 +297,12 @@ fn tag(rest: &[u8]) -> Option<usize> {
 }
 
 /// What follows an escape character: `[1;31m`, `[K`, `(B`.
-fn escape_sequence(raw: &[u8], at: usize, nesting: u8) -> Read {
+fn escape_sequence(raw: &[u8], at: usize, nesting: u8) -> Decoded {
     let end = || {
         let (_, mut next) =
-            solid_in_sequence(raw, at, nesting).filter(|(found, _)| "[(".contains(*found))?;
+            next_in_sequence(raw, at, nesting).filter(|(found, _)| "[(".contains(*found))?;
         for _ in 0..32 {
-            let (found, after) = solid_in_sequence(raw, next, nesting)?;
+            let (found, after) = next_in_sequence(raw, next, nesting)?;
             match found {
                 '0'..='?' => next = after,
                 _ => return found.is_ascii_alphabetic().then_some(after),
@@ -295,9 +314,9 @@ fn escape_sequence(raw: &[u8], at: usize, nesting: u8) -> Read {
 }
 
 /// Like [`next_printed`], but here `[31m` is the sequence being read, not one to skip.
-fn solid_in_sequence(raw: &[u8], mut at: usize, nesting: u8) -> Option<(char, usize)> {
+fn next_in_sequence(raw: &[u8], mut at: usize, nesting: u8) -> Option<(char, usize)> {
     loop {
-        match piece(raw, at, nesting)? {
+        match next_piece(raw, at, nesting)? {
             _ if raw[at] == b'[' => return Some(('[', at + 1)),
             (Piece::Char(found), next) => return Some((found, next)),
             (_, next) => at = next,
@@ -306,7 +325,7 @@ fn solid_in_sequence(raw: &[u8], mut at: usize, nesting: u8) -> Option<(char, us
 }
 
 /// The length of what a CI runner, a container runtime, kubectl or a chat puts before each line.
-fn line_prefix(line: &[u8]) -> usize {
+fn line_prefix_len(line: &[u8]) -> usize {
     let word = |text: &[u8]| {
         text.iter().take(320).position(|byte| *byte == SPACE).map_or(0, |length| length + 1)
     };

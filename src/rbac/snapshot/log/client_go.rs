@@ -15,10 +15,10 @@ use super::cursor::{Cursor, joined, word};
 use super::denial::{ClientLoop, Denial, DenialContext, LoggedNamespace, user};
 use crate::authz::Permission;
 
-// A line break cannot be told from a wrap, so each pattern runs right up to the denial. They see
-// the text without gaps, in lower case.
+// The patterns below see the text before a denial without its gaps, in lower case. A line break
+// cannot be told from a wrap, so client-go's patterns must end where the denial starts.
 
-/// A program's own "failed to list pods" names no Go type.
+/// What client-go's reflector logs. It names a Go type, which a program's own message does not.
 static REFLECTOR: LazyLock<Regex> = LazyLock::new(|| {
     let go_type = r"\*[a-z0-9]+\.[a-z0-9]+|<[a-z]+>|[a-z0-9./-]*,(?:resource|kind)=[a-z0-9]+";
     Regex::new(&format!("failedtolist(?:{go_type}):?$")).expect("a valid pattern")
@@ -31,7 +31,7 @@ static OTHER_INFORMER: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-/// It captures the lock's name, where the text has one.
+/// What client-go's leader election logs. The pattern captures the lock's name, if there is one.
 static LEADER_ELECTION: LazyLock<Regex> = LazyLock::new(|| {
     let phrase = "resourcelock|leaselock|leaderelectionrecord|failedtoupdate(?:lock|lease)(?:optimis?tically)?";
     let lock = r#"(?:"?,?"?lock"?[=:]"?)?[a-z0-9-]+/([a-z0-9.-]+)"#;
@@ -50,7 +50,7 @@ fn is_on_lock(permission: &Permission) -> bool {
         && locks.iter().any(|(group, resource)| permission.is_on(group, resource))
 }
 
-/// Reads back from the "cannot" of a denial of this permission.
+/// Which client loop made the refused request, read back from the "cannot" of its denial.
 pub fn client(before: &mut Cursor<'_>, permission: &Permission) -> ClientLoop {
     user(before);
     before.eat_back("is forbidden:");
@@ -62,7 +62,9 @@ pub fn client(before: &mut Cursor<'_>, permission: &Permission) -> ClientLoop {
     }
     let Some(lead) = without_object(&text, permission) else { return ClientLoop::Unknown };
     let is_same_lock = |lock: regex::Captures<'_>| {
-        lock.get(1).zip(permission.name()).is_none_or(|(stated, own)| stated.as_str() == own)
+        lock.get(1)
+            .zip(permission.name())
+            .is_none_or(|(stated, requested)| stated.as_str() == requested)
     };
     if REFLECTOR.is_match(lead) {
         ClientLoop::Reflector
@@ -108,9 +110,9 @@ pub fn next_requests(
         .collect()
 }
 
-/// Reads outwards from "unknown (". It names no user and no namespace.
+/// Reads the refusal that client-go prints as `unknown (…)`, which names no user and no namespace.
 pub fn unknown(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Vec<(Denial, DenialContext)> {
-    Vec::from_iter(request(*before, after))
+    request(*before, after).into_iter().collect()
 }
 
 fn request(mut before: Cursor<'_>, after: &mut Cursor<'_>) -> Option<(Denial, DenialContext)> {
@@ -118,7 +120,9 @@ fn request(mut before: Cursor<'_>, after: &mut Cursor<'_>) -> Option<(Denial, De
         return None;
     }
     let mut words = after.until(b')')?.split(|byte| *byte == SPACE).map(|text| word(text, b".:-"));
-    let (method, target, name) = (words.next()??, words.next()??, words.next().flatten());
+    let method = words.next()??;
+    let target = words.next()??;
+    let name = words.next().flatten();
     if words.next().is_some() || !target.split('.').next()?.ends_with('s') {
         return None;
     }
@@ -138,6 +142,7 @@ fn request(mut before: Cursor<'_>, after: &mut Cursor<'_>) -> Option<(Denial, De
     Some((Denial { user: String::new(), permission }, context))
 }
 
+/// Whether the text before a refusal says that a list failed.
 fn is_after_list(before: Cursor<'_>, resource: &str) -> bool {
     let text = joined(before.0).to_lowercase();
     REFLECTOR.is_match(&text) || text.ends_with(&format!("failedtolist{resource}"))

@@ -2,6 +2,7 @@
 
 use super::clean::{BREAK, SPACE, is_gap};
 
+/// How many bytes ahead [`Cursor::until_phrase`] looks.
 const NEAR: usize = 400;
 
 /// What is left to read. A step that does not match leaves it unchanged.
@@ -9,6 +10,7 @@ const NEAR: usize = 400;
 pub struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
+    /// Reads `phrase` from the start, and tells whether it was there.
     pub fn eat(&mut self, phrase: &str) -> bool {
         let mut text = self.0.iter();
         let found = letters(phrase.as_bytes())
@@ -19,6 +21,7 @@ impl<'a> Cursor<'a> {
         found
     }
 
+    /// Reads `phrase` from the end, and tells whether it was there.
     pub fn eat_back(&mut self, phrase: &str) -> bool {
         let mut text = self.0.iter();
         let found = letters(phrase.as_bytes())
@@ -30,15 +33,17 @@ impl<'a> Cursor<'a> {
         found
     }
 
+    /// As [`Self::eat`], for use with `?`.
     pub fn expect(&mut self, phrase: &str) -> Option<()> {
         self.eat(phrase).then_some(())
     }
 
-    /// How many quotes there were. CSV and YAML escape a quote by doubling it.
+    /// Reads a run of quotes, and counts them. CSV and YAML escape a quote by doubling it.
     pub fn quotes(&mut self) -> usize {
         std::iter::from_fn(|| self.expect("\"")).count()
     }
 
+    /// As [`Self::quotes`], from the end.
     pub fn quotes_back(&mut self) -> usize {
         std::iter::from_fn(|| self.eat_back("\"").then_some(())).count()
     }
@@ -77,6 +82,7 @@ impl<'a> Cursor<'a> {
         Some(text)
     }
 
+    /// The text between the next opening quote and its closing one.
     pub fn quoted(&mut self) -> Option<&'a [u8]> {
         if self.quotes() == 0 { None } else { self.rest_of_quoted() }
     }
@@ -97,7 +103,10 @@ pub fn joined(text: &[u8]) -> String {
 pub fn word(text: &[u8], punctuation: &[u8]) -> Option<String> {
     let fits =
         letters(text).all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte));
-    fits.then(|| joined(text)).filter(|word| !word.is_empty())
+    if !fits {
+        return None;
+    }
+    Some(joined(text)).filter(|word| !word.is_empty())
 }
 
 /// A user or group, the only names that may hold spaces.

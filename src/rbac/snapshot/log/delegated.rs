@@ -1,4 +1,4 @@
-//! Refusals by those that ask the authorizer and word its answer themselves.
+//! Refusals by programs that ask the authorizer and word its answer themselves.
 //!
 //! ```text
 //! kubelet       Forbidden (user=U, verb=V, resource=nodes, subresource=S | subresource(s)=[S …])
@@ -17,27 +17,36 @@ use super::denial::{Denial, DenialContext, LoggedNamespace, name, user};
 use crate::authz::Permission;
 use crate::k8s::resources::built_in_group;
 
+/// Reads the denials of one form from the text before and after its phrase.
 pub type Parser = fn(&mut Cursor<'_>, &mut Cursor<'_>) -> Vec<(Denial, DenialContext)>;
 
 /// The phrases of the webhooks whose refusal a grant cures.
 pub const WEBHOOK_PHRASES: [&str; 2] = ["approved/denied", " requires permissions "];
 
+/// Each form's key phrase, and its parser.
 pub const FORMS: [(&str, Parser); 6] = [
-    ("(user=", |before, after| stated(kubelet(before, after))),
-    ("signerName", |before, after| stated(signer(before, after))),
-    (WEBHOOK_PHRASES[0], |before, after| stated(cert_manager(before, after))),
-    (WEBHOOK_PHRASES[1], |before, after| stated(kyverno(before, after).into_iter().flatten())),
-    ("cannot set an ownerRef on", |before, after| Vec::from_iter(owner_reference(before, after))),
+    ("(user=", |before, after| with_default_context(kubelet(before, after))),
+    ("signerName", |before, after| with_default_context(signer(before, after))),
+    (WEBHOOK_PHRASES[0], |before, after| with_default_context(cert_manager(before, after))),
+    (WEBHOOK_PHRASES[1], |before, after| {
+        with_default_context(kyverno(before, after).into_iter().flatten())
+    }),
+    ("cannot set an ownerRef on", |before, after| {
+        owner_reference(before, after).into_iter().collect()
+    }),
     ("unknown (", client_go::unknown),
 ];
 
-fn stated(denials: impl IntoIterator<Item = Denial>) -> Vec<(Denial, DenialContext)> {
+fn with_default_context(denials: impl IntoIterator<Item = Denial>) -> Vec<(Denial, DenialContext)> {
     denials.into_iter().map(|denial| (denial, DenialContext::default())).collect()
 }
 
-/// Any one of several subresources would do, and the narrowest comes first.
+/// The kubelet's refusal. Any one of the subresources that it lists would do, and the first is the
+/// narrowest.
 fn kubelet(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Denial> {
-    before.eat_back("Forbidden").then_some(())?;
+    if !before.eat_back("Forbidden") {
+        return None;
+    }
     let user = identity(after.until_phrase(", verb=")?);
     let verb = word(after.until_phrase(", resource=nodes, subresource")?, b"")?;
     after.eat("(s)");
@@ -47,16 +56,22 @@ fn kubelet(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Denial> {
     Some(Denial { user, permission: Permission::new(&verb, "", &format!("nodes/{subresource}")) })
 }
 
+/// Admission's refusal to approve, sign or attest for a signer.
 fn signer(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Denial> {
-    (before.eat_back("requests with") || before.eat_back("for")).then_some(())?;
+    if !before.eat_back("requests with") && !before.eat_back("for") {
+        return None;
+    }
     let verb = ["approve", "sign", "attest"].into_iter().find(|verb| before.eat_back(verb))?;
-    before.eat_back("user not permitted to").then_some(())?;
+    if !before.eat_back("user not permitted to") {
+        return None;
+    }
     let signer = word(after.quoted()?, b"./_-")?;
     let permission = Permission::new(verb, "certificates.k8s.io", "signers").named(&signer);
     Some(Denial { user: String::new(), permission })
 }
 
-/// Where a `User … cannot` follows, that states the denial in full.
+/// Admission's refusal of an ownerRef. None where a `User … cannot` follows, as that states the
+/// denial in full.
 fn owner_reference(
     before: &mut Cursor<'_>,
     after: &mut Cursor<'_>,
@@ -73,9 +88,12 @@ fn owner_reference(
     Some((Denial { user: String::new(), permission }, context))
 }
 
-/// The issuer's kind and group are printed only where the request gives them.
+/// The refusal by cert-manager's webhook. It prints the issuer's kind and group only where the
+/// request gives them.
 fn cert_manager(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Denial> {
-    before.eat_back("does not have permissions to set").then_some(())?;
+    if !before.eat_back("does not have permissions to set") {
+        return None;
+    }
     let user = user(before)?;
     after.expect("conditions for issuer {")?;
     let parts = after.until(b'}')?.split(|byte| *byte == SPACE).skip(1);
@@ -88,6 +106,7 @@ fn cert_manager(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Denia
     Some(Denial { user, permission: permission.named(&format!("{}.{group}/*", plural(kind))) })
 }
 
+/// The refusal by Kyverno's webhook, as one denial for each verb.
 fn kyverno(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Vec<Denial>> {
     let user = word(last_word(before.0), b":.-").filter(|user| user.starts_with("system:"))?;
     let verbs = word(after.until_phrase("for resource")?, b",")?;

@@ -33,7 +33,7 @@ const UNQUOTED_VERBS: [&str; 13] = [
     "escalate",
 ];
 
-/// What a log states, with nothing inferred.
+/// One refused request as a log states it, with nothing inferred.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Denial {
     /// Empty where the message does not say.
@@ -46,7 +46,7 @@ pub struct Denial {
 pub struct DenialContext {
     /// Roles that a binding refers to and the server did not find, as `ClusterRole NAME`.
     pub missing_roles: Vec<String>,
-    /// GKE Autopilot refused it, whatever the roles.
+    /// GKE Autopilot refused the request, whatever the roles.
     pub warden: bool,
     pub namespace: LoggedNamespace,
     pub client: ClientLoop,
@@ -59,7 +59,7 @@ pub enum LoggedNamespace {
     Stated,
     /// The request may have been for one namespace, or for all.
     OneOrAll,
-    /// It was for one namespace, which the message does not name.
+    /// The request was for one namespace, which the message does not name.
     Unnamed,
 }
 
@@ -72,14 +72,16 @@ pub enum ClientLoop {
     LeaderElection,
 }
 
+/// What the text around a "cannot" turned out to be.
 pub enum Parsed {
     Whole(Denial, DenialContext),
-    /// It starts as a denial, and breaks off before its scope.
+    /// The text starts as a denial, and breaks off before its scope.
     CutOff,
     Other,
 }
 
-/// Each cursor is left where its reading ended.
+/// Reads a denial from the text before and after its "cannot". Each cursor is left where its
+/// reading ended.
 pub fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Parsed {
     let Some(user) = user(before) else { return Parsed::Other };
     let start = *after;
@@ -133,6 +135,7 @@ pub fn name(before: &mut Cursor<'_>, resource: &str) -> Option<String> {
     (before.quotes_back() == quotes && !name.is_empty()).then_some(name)
 }
 
+/// Reads `"RES" in API group "G" SCOPE`, the form of Kubernetes since 1.12.
 fn quoted_target(verb: &str, after: &mut Cursor<'_>) -> Option<Permission> {
     let resource = word(after.quoted()?, b"*./_-")?;
     after.expect("in API group \"")?;
@@ -151,7 +154,8 @@ fn quoted_target(verb: &str, after: &mut Cursor<'_>) -> Option<Permission> {
 fn unquoted_target(mut before: Cursor<'_>, after: &mut Cursor<'_>) -> Option<Permission> {
     let verb = UNQUOTED_VERBS.iter().find(|verb| after.eat(verb))?;
     let text = after.0;
-    let (mut target, namespace) = (0..text.len().min(LONGEST_TARGET)).find_map(|end| {
+    let mut ends = 0..text.len().min(LONGEST_TARGET);
+    let (mut target, namespace) = ends.find_map(|end| {
         *after = Cursor(&text[end..]);
         let says_all = Cursor(after.0).eat("in the cluster");
         let namespace = scope(after)?;
@@ -175,13 +179,15 @@ fn unquoted_target(mut before: Cursor<'_>, after: &mut Cursor<'_>) -> Option<Per
     let is_one_word = !target.contains(&SPACE)
         || resources::built_in_group(resource).is_some()
         || before.eat_back(parent);
-    (is_one_word && !resource.is_empty()).then(|| {
-        Permission::new(verb, group, &format!("{resource}{subresource}"))
-            .with_namespace(namespace.as_deref())
-    })
+    if !is_one_word || resource.is_empty() {
+        return None;
+    }
+    let permission = Permission::new(verb, group, &format!("{resource}{subresource}"));
+    Some(permission.with_namespace(namespace.as_deref()))
 }
 
-/// OpenShift 3 repeats the refusal as its reason, and a webhook may borrow its words.
+/// Whether the denial only repeats another refusal's words. OpenShift 3 repeats the refusal as its
+/// reason, and a webhook may borrow the wording.
 fn is_echo(mut before: Cursor<'_>) -> bool {
     before.eat_back("denied the request:")
         || before.eat_back("at the cluster scope:")
@@ -190,7 +196,7 @@ fn is_echo(mut before: Cursor<'_>) -> bool {
             && before.eat_back("in the namespace \""))
 }
 
-/// The namespace, or within it `None` for the cluster scope.
+/// Reads the SCOPE. The outer `None` means that there is none, and the inner one the cluster scope.
 fn scope(after: &mut Cursor<'_>) -> Option<Option<String>> {
     if after.eat("at the cluster scope") || after.eat("in the cluster") {
         return Some(None);
@@ -202,6 +208,7 @@ fn scope(after: &mut Cursor<'_>) -> Option<Option<String>> {
     word(after.rest_of_quoted()?, b"-").map(Some)
 }
 
+/// Reads the REASON after a denial: GKE Warden, or the roles that the server did not find.
 fn reason(after: &mut Cursor<'_>) -> DenialContext {
     let mut context = DenialContext::default();
     if !after.eat(":") {
@@ -210,14 +217,14 @@ fn reason(after: &mut Cursor<'_>) -> DenialContext {
     context.warden = after.eat("GKE Warden") || after.eat("GKEAutopilot authz");
     if after.eat("RBAC:") {
         after.eat("[");
-        while let Some(kind) = [("clusterrole", "ClusterRole"), ("role", "Role")]
+        while let Some((_, kind)) = [("clusterrole", "ClusterRole"), ("role", "Role")]
             .iter()
             .find(|(kind, _)| after.eat(kind))
             && after.eat(".rbac.authorization.k8s.io")
             && let Some(name) = after.quoted()
             && after.eat("not found")
         {
-            context.missing_roles.push(format!("{} {}", kind.1, joined(name)));
+            context.missing_roles.push(format!("{kind} {}", joined(name)));
             after.eat(",");
         }
     }

@@ -13,11 +13,12 @@ use crate::authz::PolicyRule;
 /// The server prints one resource a rule. A rule with more combinations than this is not its work.
 const MOST_COMBINATIONS: usize = 4096;
 
+/// The rules that a user tried to grant, and does not hold.
 pub struct Escalation {
     pub user: String,
     pub groups: Vec<String>,
     pub rules: Vec<PolicyRule>,
-    /// It is about a Role or RoleBinding, whose namespace the message leaves out.
+    /// The refusal is about a Role or RoleBinding, whose namespace the message leaves out.
     pub namespaced: bool,
 }
 
@@ -48,6 +49,7 @@ pub fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Escalati
     Some(Escalation { user, groups, rules, namespaced })
 }
 
+/// Reads one `{APIGroups:[…], …}`, in which each quote is written `quotes` times.
 fn rule(after: &mut Cursor<'_>, quotes: usize) -> Option<PolicyRule> {
     // A wrap can part an escaped line feed from its backslash.
     while after.eat("n") || after.eat("r") {}

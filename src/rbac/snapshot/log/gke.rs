@@ -2,8 +2,9 @@
 
 use crate::authz::Permission;
 
-/// The verb ends `method_name`. `resource_name` is `GROUP/VERSION[/namespaces/NS]/RES[/NAME[/SUB]]`,
-/// or for a method such as `io.k8s.get`, a path without its first slash.
+/// The verb ends `method_name`. `resource_name` is
+/// `GROUP/VERSION[/namespaces/NS]/RES[/NAME[/SUB]]`, or for a method such as `io.k8s.get`, a path
+/// without its first slash.
 pub fn request(method_name: &str, resource_name: &str) -> Option<Permission> {
     let (subject, verb) = method_name.rsplit_once('.')?;
     if subject == "io.k8s" {
@@ -16,11 +17,14 @@ pub fn request(method_name: &str, resource_name: &str) -> Option<Permission> {
         ["namespaces", namespace, rest @ ..] => (Some(*namespace), rest),
         _ => (None, rest),
     };
-    let resource =
-        Vec::from_iter([Some(rest.first()?), rest.get(2)].into_iter().flatten().copied()).join("/");
+    let parent = rest.first()?;
+    let resource = match rest.get(2) {
+        Some(subresource) => format!("{parent}/{subresource}"),
+        None => (*parent).to_owned(),
+    };
     let permission = Permission::new(verb, if *group == "core" { "" } else { group }, &resource);
     // A namespace that is being created is not yet one to ask in.
-    let namespace = namespace.filter(|_| verb != "create" || resource != "namespaces");
+    let namespace = if verb == "create" && resource == "namespaces" { None } else { namespace };
     Some(permission.with_namespace(namespace).with_name(rest.get(1).copied()))
 }
 

@@ -1,8 +1,8 @@
 //! Finds the denials in any text, in one pass and bounded memory.
 //!
-//! Each of the API server's forms has a phrase that starts with `c`. The scan stops at every `c`, tests for
-//! those phrases through whatever may split them, and cleans and parses only the text around a hit.
-//! The rarer forms of other programs are found by a phrase that is in one piece.
+//! Each of the API server's forms has a phrase that starts with `c`. The scan stops at every `c`,
+//! tests for those phrases through whatever may split them, and cleans and parses only the text
+//! around a hit. The rarer forms of other programs are found by a phrase that is in one piece.
 
 mod admission;
 mod audit;
@@ -45,9 +45,10 @@ const CHUNK: usize = 4 << 20;
 /// pods still fits in memory.
 pub const MOST_NAMED: usize = 5000;
 
+/// The denials and other refusals that were found in some logs.
 #[derive(Debug, Default)]
 pub struct Log {
-    /// Each once, in order of first appearance.
+    /// Each denial once, in order of first appearance.
     pub denials: Vec<(Denial, DenialContext)>,
     /// The groups that audit events and escalation errors give for a user.
     pub groups: BTreeMap<String, BTreeSet<String>>,
@@ -57,13 +58,21 @@ pub struct Log {
     pub cut_off: usize,
     /// Whether [`MOST_NAMED`] was passed.
     pub names_dropped: bool,
-    /// How often `update` on an owner's finalizers was refused. The message does not name the owner.
+    /// How often `update` on an owner's finalizers was refused. The message does not name the
+    /// owner.
     pub owner_finalizers: usize,
-    /// Each denial's position, and how often it was seen.
-    index: FxHashMap<Denial, (usize, usize)>,
+    index: FxHashMap<Denial, Sightings>,
+}
+
+/// Where a denial is in [`Log::denials`], and how often it was seen.
+#[derive(Debug)]
+struct Sightings {
+    position: usize,
+    count: usize,
 }
 
 impl Log {
+    /// The users that the denials name.
     pub fn users(&self) -> BTreeSet<&str> {
         self.denials
             .iter()
@@ -99,6 +108,7 @@ impl Log {
         let mut last_event = 0;
         for at in memchr::memchr_iter(b'c', &raw[range.clone()]).map(|offset| range.start + offset)
         {
+            // The phrases go on with `a`, `u` or `i`, or with something that splits them.
             if raw
                 .get(at + 1)
                 .is_some_and(|next| next.is_ascii_alphanumeric() && !b"aui".contains(next))
@@ -106,27 +116,7 @@ impl Log {
                 continue;
             }
             if let Some(end) = spells(raw, at, b"cannot") {
-                match window.around(raw, at..end, &REACHES[..4], denial::parse) {
-                    Parsed::Whole(denial, mut context) => {
-                        let seen = || self.index.get(&denial).map_or(0, |(_, seen)| *seen);
-                        if client_go::may_have_client(&denial.permission)
-                            && seen() < MOST_CLIENT_SEARCHES
-                        {
-                            context.client =
-                                window.around(raw, at..end, &REACHES[1..2], |before, _| {
-                                    client_go::client(before, &denial.permission)
-                                });
-                        }
-                        self.add(denial, context);
-                    }
-                    Parsed::CutOff => self.cut_off += 1,
-                    Parsed::Other => {
-                        let rest = spells(raw, end, b"set blockOwnerDeletion if");
-                        let is_bare =
-                            |end| window.around(raw, at..end, &REACHES[1..2], is_bare_finalizers);
-                        self.owner_finalizers += usize::from(rest.is_some_and(is_bare));
-                    }
-                }
+                self.scan_denial(raw, at..end, window);
             } else if let Some(end) = spells(raw, at, b"currently held:") {
                 self.add_escalation(window.around(raw, at..end, &REACHES[1..], escalation::parse));
             } else if let Some(end) = spells(raw, at, b"cision\":\"forbid\"") {
@@ -140,6 +130,32 @@ impl Log {
         admission::count(raw, range, &mut self.admission);
     }
 
+    /// Takes the message around the "cannot" at `hit`.
+    fn scan_denial(&mut self, raw: &[u8], hit: Range<usize>, window: &mut Window) {
+        match window.around(raw, hit.clone(), &REACHES[..4], denial::parse) {
+            Parsed::Whole(denial, mut context) => {
+                let times_seen = || self.index.get(&denial).map_or(0, |sightings| sightings.count);
+                if client_go::may_have_client(&denial.permission)
+                    && times_seen() < MOST_CLIENT_SEARCHES
+                {
+                    context.client = window.around(raw, hit, &REACHES[1..2], |before, _| {
+                        client_go::client(before, &denial.permission)
+                    });
+                }
+                self.add(denial, context);
+            }
+            Parsed::CutOff => self.cut_off += 1,
+            Parsed::Other => {
+                if let Some(end) = spells(raw, hit.end, b"set blockOwnerDeletion if")
+                    && window.around(raw, hit.start..end, &REACHES[1..2], is_bare_finalizers)
+                {
+                    self.owner_finalizers += 1;
+                }
+            }
+        }
+    }
+
+    /// Takes the refusals that programs other than the API server's authorizer have worded.
     fn scan_delegated(&mut self, raw: &[u8], range: Range<usize>, window: &mut Window) {
         static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
             let phrases = delegated::FORMS.map(|(phrase, _)| regex::escape(phrase));
@@ -149,7 +165,9 @@ impl Log {
             let hit = range.start + found.start()..range.start + found.end();
             let form =
                 delegated::FORMS.iter().find(|(phrase, _)| phrase.as_bytes() == found.as_bytes());
-            if let Some((_, parse)) = form.filter(|_| range.contains(&hit.start)) {
+            if range.contains(&hit.start)
+                && let Some((_, parse)) = form
+            {
                 for (denial, context) in window.around(raw, hit, &REACHES[1..3], *parse) {
                     self.add(denial, context);
                 }
@@ -177,6 +195,7 @@ impl Log {
         self.groups.insert(event.user, event.groups.into_iter().collect());
     }
 
+    /// Records a denial, or merges its context into that of an earlier one like it.
     fn add(&mut self, mut denial: Denial, context: DenialContext) {
         if self.denials.len() >= MOST_NAMED
             && denial.permission.name().is_some()
@@ -185,12 +204,13 @@ impl Log {
             denial.permission = denial.permission.with_name(None);
             self.names_dropped = true;
         }
-        let Some((index, seen)) = self.index.get_mut(&denial) else {
-            self.index.insert(denial.clone(), (self.denials.len(), 1));
-            return self.denials.push((denial, context));
+        let Some(sightings) = self.index.get_mut(&denial) else {
+            self.index.insert(denial.clone(), Sightings { position: self.denials.len(), count: 1 });
+            self.denials.push((denial, context));
+            return;
         };
-        *seen += 1;
-        let known = &mut self.denials[*index].1;
+        sightings.count += 1;
+        let known = &mut self.denials[sightings.position].1;
         known.warden |= context.warden;
         known.namespace = known.namespace.min(context.namespace);
         if context.client != ClientLoop::Unknown {
@@ -209,7 +229,7 @@ fn is_compressed(text: &[u8]) -> bool {
     signatures.iter().any(|signature| text.starts_with(signature.as_bytes()))
 }
 
-/// Whether no `User … cannot` follows to name the owner.
+/// Whether this is a refusal of blockOwnerDeletion after which no `User … cannot` names the owner.
 fn is_bare_finalizers(_: &mut Cursor<'_>, after: &mut Cursor<'_>) -> bool {
     after.until_phrase("set finalizers on").is_some() && !after.eat(": User")
 }

@@ -16,6 +16,8 @@ pub struct Window {
 }
 
 impl Window {
+    /// Cleans the text on both sides of `hit`, and parses it. While the parser ends near an edge,
+    /// that side is widened to the next of `reaches`, and the text is parsed again.
     pub fn around<T>(
         &mut self,
         raw: &[u8],
@@ -23,25 +25,30 @@ impl Window {
         reaches: &[usize],
         parse: impl Fn(&mut Cursor<'_>, &mut Cursor<'_>) -> T,
     ) -> T {
-        let (head, tail) = (&raw[..hit.start], &raw[hit.end..]);
-        let (mut back, mut ahead) = (reaches.iter(), reaches.iter());
-        let (mut has_head, mut has_tail) = (0, 0);
-        let (mut widen_back, mut widen_ahead) = (back.next(), ahead.next());
+        let head = &raw[..hit.start];
+        let tail = &raw[hit.end..];
+        let mut back = reaches.iter();
+        let mut ahead = reaches.iter();
+        let mut head_cleaned = 0;
+        let mut tail_cleaned = 0;
+        let mut widen_back = back.next();
+        let mut widen_ahead = ahead.next();
         loop {
             if let Some(&reach) = widen_back {
-                has_head = reach.min(head.len());
-                clean::clean(&head[head.len() - has_head..], &mut self.before);
+                head_cleaned = reach.min(head.len());
+                clean::clean(&head[head.len() - head_cleaned..], &mut self.before);
             }
             if let Some(&reach) = widen_ahead {
-                has_tail = reach.min(tail.len());
-                clean::clean(&tail[..has_tail], &mut self.after);
+                tail_cleaned = reach.min(tail.len());
+                clean::clean(&tail[..tail_cleaned], &mut self.after);
             }
-            let (mut before, mut after) = (Cursor(&self.before), Cursor(&self.after));
+            let mut before = Cursor(&self.before);
+            let mut after = Cursor(&self.after);
             let parsed = parse(&mut before, &mut after);
-            widen_back =
-                (before.0.len() < MARGIN && has_head < head.len()).then(|| back.next()).flatten();
-            widen_ahead =
-                (after.0.len() < MARGIN && has_tail < tail.len()).then(|| ahead.next()).flatten();
+            let needs_more_head = before.0.len() < MARGIN && head_cleaned < head.len();
+            let needs_more_tail = after.0.len() < MARGIN && tail_cleaned < tail.len();
+            widen_back = if needs_more_head { back.next() } else { None };
+            widen_ahead = if needs_more_tail { ahead.next() } else { None };
             if widen_back.is_none() && widen_ahead.is_none() {
                 return parsed;
             }
