@@ -25,7 +25,7 @@ pub enum Target {
     LessMemory,
 }
 
-/// The results of the benchmarks, as they are printed.
+/// One printed table. Its column "Time ratio" is the peer's time divided by the plugin's.
 pub struct Table {
     extra_columns: usize,
 }
@@ -63,7 +63,7 @@ impl Table {
 
     /// A table with further columns, which [`Table::row_with`] fills.
     pub fn start_with(title: &str, peer: &str, extra: &[&str]) -> Self {
-        let header = [&["Work", "safeops", peer, "Speed-up"], extra].concat();
+        let header = [&["Work", "safeops", peer, "Time ratio"], extra].concat();
         println!("\n### {title}\n\n| {} |\n|{}", header.join(" | "), "---|".repeat(header.len()));
         Self { extra_columns: extra.len() }
     }
