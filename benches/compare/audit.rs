@@ -13,7 +13,7 @@ const FILES: usize = 1000;
 const CONTEXTS: usize = 20;
 const DELAY: Duration = Duration::from_millis(100);
 /// A busy machine must make the figure worse, not the run fail.
-const PATIENT: &str = "--request-timeout=2m";
+const LONG_TIMEOUT: &str = "--request-timeout=2m";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn on_dump(plugin: &Path) {
@@ -40,11 +40,12 @@ pub fn on_manifests(plugin: &Path) {
     fs::create_dir(&apps).expect("a writable folder");
     for file in 0..FILES {
         let objects = [2 * file, 2 * file + 1].into_iter().flat_map(manifests);
-        let documents = Vec::from_iter(objects.map(|it| serde_yaml::to_string(&it).expect("YAML")));
+        let documents: Vec<String> =
+            objects.map(|object| serde_yaml::to_string(&object).expect("YAML")).collect();
         assert_eq!(documents.len(), 10);
         fs::write(apps.join(format!("{file}.yaml")), documents.join("---\n")).expect("room");
     }
-    let resources = Vec::from_iter((0..FILES).map(|file| format!("apps/{file}.yaml")));
+    let resources: Vec<String> = (0..FILES).map(|file| format!("apps/{file}.yaml")).collect();
     fs::write(
         folder.path().join("kustomization.yaml"),
         json!({"resources": resources}).to_string(),
@@ -53,7 +54,7 @@ pub fn on_manifests(plugin: &Path) {
 
     let ours = Figures::of(5, 0, || Cmd::new(plugin).args(["audit", "--strict", "-f"]).arg(&apps));
     let kubectl = Binaries::get().folder().join("kubectl");
-    // Its time grows with the square of the objects, to many minutes.
+    // kustomize's time grows with the square of the objects, to many minutes.
     let kustomize = Figures::of_runs(1, || {
         let limited = Cmd::new("timeout").arg("60").arg(&kubectl).arg("kustomize");
         let measured = limited.arg(folder.path()).measure();
@@ -72,15 +73,19 @@ pub fn on_manifests(plugin: &Path) {
 /// A Deployment, its PodDisruptionBudget, a Service, a ConfigMap and a service account.
 fn manifests(number: usize) -> Vec<Value> {
     let deployment = Deployment::mixed(number);
-    let (namespace, name) = (deployment.namespace.clone(), format!("app-{number}"));
+    let namespace = deployment.namespace.clone();
+    let name = format!("app-{number}");
     let mut objects = deployment.objects(1);
-    objects.retain(|it| it["kind"] == "Deployment" || it["kind"] == "PodDisruptionBudget");
+    objects
+        .retain(|object| object["kind"] == "Deployment" || object["kind"] == "PodDisruptionBudget");
     let others = ["Service", "ConfigMap", "ServiceAccount"];
     objects.extend(others.map(|kind| object("v1", kind, &namespace, &name, &json!({"app": name}))));
     let of_server = json!({"status": null, "metadata": {
         "uid": null, "creationTimestamp": null, "generation": null, "resourceVersion": null,
     }});
-    objects.iter_mut().for_each(|it| json_patch::merge(it, &of_server));
+    for object in &mut objects {
+        json_patch::merge(object, &of_server);
+    }
     objects
 }
 
@@ -102,7 +107,7 @@ pub fn on_fleet(plugin: &Path) {
         (format!("far-{number}"), reader.proxy(delay))
     };
     let hanging = ("hanging".to_owned(), reader.proxy(|_| Action::Hang));
-    let proxies = Vec::from_iter((0..CONTEXTS).map(far).chain([hanging]));
+    let proxies: Vec<_> = (0..CONTEXTS).map(far).chain([hanging]).collect();
 
     let cluster = |(name, proxy): &(String, Proxy<'_>)| {
         let config = fs::read(&proxy.kubeconfig).expect("a file");
@@ -121,7 +126,8 @@ pub fn on_fleet(plugin: &Path) {
     };
 
     let table = Table::start("audit of a fleet, 100 ms away", "One context");
-    let (one, all) = (audit(&["far-0", PATIENT], 0), audit(&["far-*", PATIENT], 0));
+    let one = audit(&["far-0", LONG_TIMEOUT], 0);
+    let all = audit(&["far-*", LONG_TIMEOUT], 0);
     table.row("20 contexts", all, Some(one), &[Target::TimesFaster(0.5)]);
     let target = Target::Within(all.wall + REQUEST_TIMEOUT);
     table.row(

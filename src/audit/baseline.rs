@@ -8,13 +8,19 @@ use serde::Deserialize;
 
 use crate::k8s::{Kind, ObjectRef, Str};
 use crate::manifest;
-use crate::report::{FailurePolicy, FieldRole, Finding, Report, Severity};
+use crate::report::{FailurePolicy, FieldRef, FieldRole, Finding, Report, Severity};
 
 /// The findings of an earlier report, by id, context and object.
 #[derive(Default)]
-pub struct Baseline(FxHashMap<Key, Vec<StoredFinding>>);
+pub struct Baseline(FxHashMap<FindingKey, Vec<StoredFinding>>);
 
-type Key = (Str, Option<Str>, Option<ObjectRef>);
+/// What a finding must share with a stored one before they are compared.
+#[derive(PartialEq, Eq, Hash)]
+struct FindingKey {
+    id: Str,
+    context: Option<Str>,
+    object: Option<ObjectRef>,
+}
 
 /// Why a baseline could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +57,7 @@ struct StoredField {
 }
 
 impl Baseline {
+    /// Reads a report of `-o json`.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let file = path.display().to_string();
         let text = match manifest::text(path) {
@@ -66,29 +73,39 @@ impl Baseline {
         };
         let mut baseline = Self::default();
         for stored in report.findings {
-            let key = (stored.id.clone(), stored.context.clone(), stored.object.clone());
+            let key = FindingKey {
+                id: stored.id.clone(),
+                context: stored.context.clone(),
+                object: stored.object.clone(),
+            };
             baseline.0.entry(key).or_default().push(stored);
         }
         Ok(baseline)
     }
 
-    /// Returns how many it removed. A fleet's baseline also holds for the one context `in_use`.
-    pub(super) fn remove_from(
+    /// Removes the findings that the baseline knows from a report, and returns their number. A
+    /// fleet's baseline also holds for an audit of just `current_context`.
+    pub(super) fn remove_known(
         &self,
         report: &mut Report,
-        in_use: Option<&str>,
+        current_context: Option<&str>,
         policy: &FailurePolicy,
     ) -> usize {
-        let is_known = |finding: &mut Finding| self.knows(finding, in_use, policy);
-        let known = Vec::from_iter(report.findings.extract_if(.., is_known));
-        // Their objects have not passed.
-        let objects = known.iter().filter_map(|finding| finding.object.as_ref());
-        let objects = FxHashSet::from_iter(objects);
+        let is_known = |finding: &mut Finding| self.knows(finding, current_context, policy);
+        let known: Vec<Finding> = report.findings.extract_if(.., is_known).collect();
+        // A subject with no finding is shown as passed, and the objects of hidden findings are not.
+        let objects: FxHashSet<&ObjectRef> =
+            known.iter().filter_map(|finding| finding.object.as_ref()).collect();
         report.subjects.retain(|subject| !objects.contains(subject));
         known.len()
     }
 
-    fn knows(&self, finding: &Finding, in_use: Option<&str>, policy: &FailurePolicy) -> bool {
+    fn knows(
+        &self,
+        finding: &Finding,
+        current_context: Option<&str>,
+        policy: &FailurePolicy,
+    ) -> bool {
         // Behind a check that could not be made, anything may have changed.
         if finding.severity == Severity::Unknown {
             return false;
@@ -98,11 +115,15 @@ impl Baseline {
         } else {
             finding.severity
         };
-        let contexts = [finding.context.clone(), in_use.map(Str::from).or(finding.context.clone())];
-        let keys =
-            contexts.map(|context| (finding.id.name.into(), context, finding.object.clone()));
-        let mut stored = keys.iter().filter_map(|key| self.0.get(key)).flatten();
-        stored.any(|stored| stored.severity <= severity && stored.covers(finding))
+        let is_known_in = |context: Option<Str>| {
+            let key =
+                FindingKey { id: finding.id.name.into(), context, object: finding.object.clone() };
+            let mut stored = self.0.get(&key).into_iter().flatten();
+            // Severities sort worst first.
+            stored.any(|stored| stored.severity <= severity && stored.covers(finding))
+        };
+        is_known_in(finding.context.clone())
+            || current_context.is_some_and(|context| is_known_in(Some(context.into())))
     }
 }
 
@@ -110,10 +131,7 @@ impl StoredFinding {
     /// Whether a finding of the same id and object says no more than this one did.
     fn covers(&self, finding: &Finding) -> bool {
         let mut at_fault = finding.fields.iter().filter(|field| field.role == FieldRole::AtFault);
-        let has_every_field = at_fault.all(|field| {
-            let path = field.path.to_string();
-            self.fields.iter().any(|stored| stored.object == field.object && stored.path == path)
-        });
+        let has_every_field = at_fault.all(|field| self.covers_field(field, &finding.message));
         // Pods and nodes come and go while a cause stays the same.
         let mut lasting = finding
             .related
@@ -129,4 +147,27 @@ impl StoredFinding {
             && has_every_object
             && (!only_message_tells || self.message == finding.message)
     }
+
+    /// Whether this finding named the field, with each of the values that `message` gives it.
+    fn covers_field(&self, field: &FieldRef, message: &str) -> bool {
+        let path = field.path.to_string();
+        if !self.fields.iter().any(|stored| stored.object == field.object && stored.path == path) {
+            return false;
+        }
+        let known_values = words_on_field(&self.message, &path);
+        words_on_field(message, &path).iter().all(|word| known_values.contains(word))
+    }
+}
+
+/// The words in which a message gives a field's value. A report has no other record of it. Of the
+/// line `- PATH has KILL, CHOWN; allowed: none`, they are `has`, `KILL` and `CHOWN`.
+fn words_on_field<'a>(message: &'a str, path: &str) -> Vec<&'a str> {
+    let mut words = Vec::new();
+    for line in message.lines() {
+        let after_path = line.strip_prefix("- ").and_then(|line| line.strip_prefix(path));
+        let Some(statement) = after_path.and_then(|rest| rest.strip_prefix(' ')) else { continue };
+        let value = statement.split_once("; ").map_or(statement, |(value, _)| value);
+        words.extend(value.split([' ', ',']).filter(|word| !word.is_empty()));
+    }
+    words
 }

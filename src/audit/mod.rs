@@ -80,7 +80,7 @@ async fn part(source: &Source, context: Option<&Str>, options: &Options) -> Resu
     let mut report = collect(&mut runs, context);
     fix::accept_annotated(source, &mut report, &options.policy).await;
     let in_use = source.server.as_ref().and_then(Client::context);
-    let known = options.baseline.remove_from(&mut report, in_use, &options.policy);
+    let known = options.baseline.remove_known(&mut report, in_use, &options.policy);
     let audited = Audited { context: context.cloned(), runs, known, is_reached: true };
     let (policy, connection) = (options.policy.clone(), options.connection.clone());
     let ResolvedReport { report, remediation, .. } =

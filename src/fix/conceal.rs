@@ -10,14 +10,15 @@ pub(super) fn conceal(object: &mut Value, other: &Value) {
     let mut unchanged = Vec::new();
     visit(&mut other.clone(), &mut |name, value| unchanged.push((name, value.take())));
     visit(object, &mut |name, value| {
-        if name.is_none() || unchanged.iter().any(|pair| pair.0 == name && pair.1 == *value) {
+        let is_same = |(other_name, other): &(_, Value)| *other_name == name && other == value;
+        if name.is_none() || unchanged.iter().any(is_same) {
             // A server refuses this in place of a string, so applying it by mistake loses no value.
             *value = json!({"hidden": true});
         }
     });
 }
 
-/// Whether it holds anything that [`conceal`] may hide.
+/// Whether the object holds anything that [`conceal`] may hide.
 pub(super) fn is_sensitive(object: &mut Value) -> bool {
     let mut is_found = false;
     visit(object, &mut |_, _| is_found = true);
@@ -27,50 +28,55 @@ pub(super) fn is_sensitive(object: &mut Value) -> bool {
 /// Takes a sensitive value, with its name if it is an environment variable's.
 type Visitor<'a> = &'a mut dyn FnMut(Option<String>, &mut Value);
 
-fn visit(value: &mut Value, found: Visitor<'_>) {
+/// Calls `visitor` with each sensitive value, at any depth.
+fn visit(value: &mut Value, visitor: Visitor<'_>) {
     match value {
-        Value::Array(elements) => elements.iter_mut().for_each(|element| visit(element, found)),
-        Value::Object(fields) => visit_fields(fields, found),
+        Value::Array(elements) => {
+            for element in elements {
+                visit(element, visitor);
+            }
+        }
+        Value::Object(fields) => visit_fields(fields, visitor),
         _ => {}
     }
 }
 
-fn visit_fields(fields: &mut Map<String, Value>, found: Visitor<'_>) {
+fn visit_fields(fields: &mut Map<String, Value>, visitor: Visitor<'_>) {
     let is_secret = fields.get("kind").is_some_and(|kind| *kind == *Kind::SECRET.name);
     for (key, field) in fields {
         let is_secret_data = is_secret && (key == "data" || key == "stringData");
         if is_secret_data || key == Meta::LAST_APPLIED {
-            found(None, field);
+            visitor(None, field);
         } else if holds_variables(key) {
-            visit_variables(field, found);
+            visit_variables(field, visitor);
         } else {
-            visit(field, found);
+            visit(field, visitor);
         }
     }
 }
 
-/// Custom resources also call it `extraEnv` or `envVars`.
+/// Whether a field holds environment variables. Custom resources use keys such as `extraEnv`.
 fn holds_variables(key: &str) -> bool {
     let endings = ["env", "Env", "envs", "Envs", "envVars", "EnvVars", "environment"];
     endings.iter().any(|ending| key.ends_with(ending))
 }
 
-/// A list of names and values, or a map from one to the other.
-fn visit_variables(variables: &mut Value, found: Visitor<'_>) {
+/// Visits a list of names and values, or a map from names to values.
+fn visit_variables(variables: &mut Value, visitor: Visitor<'_>) {
     match variables {
         Value::Array(list) => {
             for variable in list {
                 let name = variable["name"].to_string();
                 if let Some(value) = variable.get_mut("value").filter(|value| !value.is_null()) {
-                    found(Some(name), value);
+                    visitor(Some(name), value);
                 }
             }
         }
         Value::Object(map) => {
             for (name, value) in map {
                 match value {
-                    Value::String(_) | Value::Number(_) => found(Some(name.clone()), value),
-                    _ => visit(value, found),
+                    Value::String(_) | Value::Number(_) => visitor(Some(name.clone()), value),
+                    _ => visit(value, visitor),
                 }
             }
         }

@@ -14,14 +14,15 @@ use crate::report::{Edit, edit};
 /// An object as it stands before a fix.
 #[derive(Clone, Debug)]
 pub struct Original {
-    /// Decoded only when it is needed, as a decoded object takes ten times the memory.
+    /// The text is decoded only when it is needed, since a decoded object takes ten times the memory.
     json: Box<[u8]>,
     object: OnceCell<Value>,
-    pub origin: Origin,
+    pub read_from: ReadFrom,
 }
 
+/// Where an [`Original`] was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum ReadFrom {
     File,
     Server,
 }
@@ -42,6 +43,7 @@ enum MergeKey {
     Itself,
 }
 
+/// The fields of `metadata` that the server sets.
 const SERVER_SET: [&str; 8] = [
     "uid",
     "resourceVersion",
@@ -55,22 +57,26 @@ const SERVER_SET: [&str; 8] = [
 
 /// A copy of just the fields that the paths lead through. A list or a selector is copied whole, as
 /// it may have to be printed so.
-fn along(value: &Value, paths: &[&[Segment]]) -> Value {
-    let Some(fields) = value.as_object().filter(|_| !paths.iter().any(|path| path.is_empty()))
-    else {
+fn copy_along_paths(value: &Value, paths: &[&[Segment]]) -> Value {
+    let Value::Object(fields) = value else { return value.clone() };
+    if paths.iter().any(|path| path.is_empty()) {
         return value.clone();
-    };
-    let copy = |(key, field): (&String, &Value)| {
-        let below = paths.iter().filter_map(|path| match path {
-            [Segment::Key(first), rest @ ..] if first == key => {
-                Some(if key == "selector" { &[] } else { rest })
+    }
+    let mut copy = Map::new();
+    for (key, field) in fields {
+        let mut paths_below: Vec<&[Segment]> = Vec::new();
+        for path in paths {
+            if let [Segment::Key(first), rest @ ..] = path
+                && first == key
+            {
+                paths_below.push(if key == "selector" { &[] } else { rest });
             }
-            _ => None,
-        });
-        let below: Vec<&[Segment]> = below.collect();
-        (!below.is_empty()).then(|| (key.clone(), along(field, &below)))
-    };
-    fields.iter().filter_map(copy).collect()
+        }
+        if !paths_below.is_empty() {
+            copy.insert(key.clone(), copy_along_paths(field, &paths_below));
+        }
+    }
+    Value::Object(copy)
 }
 
 /// The object as a user would write it: without status and what the server adds to its metadata.
@@ -92,20 +98,20 @@ pub fn as_written(mut object: Value) -> Value {
 }
 
 impl Original {
-    pub fn new(object: Value, origin: Origin) -> Self {
-        Self { json: Box::default(), object: object.into(), origin }
+    pub fn new(object: Value, read_from: ReadFrom) -> Self {
+        Self { json: Box::default(), object: object.into(), read_from }
     }
 
-    pub fn from_json(json: &[u8], origin: Origin) -> Result<Self, DecodeError> {
+    pub fn from_json(json: &[u8], read_from: ReadFrom) -> Result<Self, DecodeError> {
         decode::<WellFormed>(json)?;
-        Ok(Self { json: json.into(), object: OnceCell::new(), origin })
+        Ok(Self { json: json.into(), object: OnceCell::new(), read_from })
     }
 
     pub fn object(&self) -> &Value {
         self.object.get_or_init(|| self.decoded())
     }
 
-    /// [`Self::object`], which is not kept if it had to be decoded.
+    /// Like [`Self::object`], but an object that had to be decoded is not cached.
     pub(super) fn to_object(&self) -> Cow<'_, Value> {
         self.object.get().map_or_else(|| Cow::Owned(self.decoded()), Cow::Borrowed)
     }
@@ -117,67 +123,75 @@ impl Original {
     /// What `kubectl apply` needs in order to make the edits and nothing else.
     pub fn corrected(&self, kind: &Kind, edits: &[Edit]) -> Value {
         let object = self.to_object();
-        let applied = (object["metadata"]["annotations"][Meta::LAST_APPLIED].as_str())
-            .and_then(|json| serde_json::from_str(json).ok());
-        let keep = match (self.origin, &applied) {
-            (Origin::File, _) => Keep::Everything,
-            (Origin::Server, Some(applied)) => Keep::Named(applied),
-            (Origin::Server, None) => Keep::Nothing,
+        let annotation = object["metadata"]["annotations"][Meta::LAST_APPLIED].as_str();
+        let applied = annotation.and_then(|json| serde_json::from_str(json).ok());
+        let keep = match (self.read_from, &applied) {
+            (ReadFrom::File, _) => Keep::Everything,
+            (ReadFrom::Server, Some(applied)) => Keep::Named(applied),
+            (ReadFrom::Server, None) => Keep::Nothing,
         };
-        Self::edited(object, kind, edits, keep)
+        printed_form(object, kind, edits, keep)
     }
 
     /// The object's identity and the edited fields alone.
     pub fn change(&self, kind: &Kind, edits: &[Edit]) -> Value {
-        Self::edited(Cow::Borrowed(self.object()), kind, edits, Keep::Nothing)
+        printed_form(Cow::Borrowed(self.object()), kind, edits, Keep::Nothing)
     }
 
-    /// [`Self::change`], for kustomize.
+    /// Like [`Self::change`], in the form that kustomize needs.
     pub fn patch(&self, kind: &Kind, edits: &[Edit]) -> Value {
         let mut patch = self.change(kind, edits);
         keep_order(kind, "", self.object(), &mut patch);
         patch
     }
+}
 
-    fn edited(object: Cow<'_, Value>, kind: &Kind, edits: &[Edit], keep: Keep<'_>) -> Value {
-        let before = match keep {
-            Keep::Nothing | Keep::Everything => {
-                let identity = ["apiVersion", "metadata"].map(|key| [Segment::Key(key.into())]);
-                let paths = edits.iter().map(|edit| &edit.path.0[..]);
-                along(&object, &Vec::from_iter(paths.chain(identity.iter().map(|it| &it[..]))))
-            }
-            Keep::Named(_) => Value::clone(&object),
-        };
-        let before = as_written(before);
-        let mut after = before.clone();
-        edit(&mut after, edits);
+/// The object's identity, its edited fields, and those of the other fields that `keep` asks for.
+fn printed_form(object: Cow<'_, Value>, kind: &Kind, edits: &[Edit], keep: Keep<'_>) -> Value {
+    // Unless last-applied fields must be looked up, only the edited parts are copied and compared.
+    let before = as_written(match keep {
+        Keep::Nothing | Keep::Everything => identity_and_edited_parts(&object, edits),
+        Keep::Named(_) => Value::clone(&object),
+    });
+    let mut after = before.clone();
+    edit(&mut after, edits);
 
-        let identity = ["name", "generateName", "namespace"].into_iter();
-        let metadata = &before["metadata"];
-        let metadata: Map<_, _> = identity
-            .filter(|&key| key != "generateName" || metadata["name"].is_null())
-            .filter_map(|key| Some((key.into(), metadata[key].as_str()?.into())))
-            .collect();
-        let api_version = before["apiVersion"].as_str().map_or(kind.api_version(), String::from);
-        let mut printed =
-            json!({"apiVersion": api_version, "kind": kind.name, "metadata": metadata});
-        let mut fields = compare(kind, "", &before, &after, keep);
-        // Only the edited parts were compared, as the rest of a large object is printed as it is.
-        if let (Keep::Everything, Some(parts)) = (keep, &mut fields) {
-            let mut whole = as_written(object.into_owned());
-            overlay(&mut whole, parts.take());
-            *parts = whole;
-        }
-        if let Some(Value::Object(fields)) = fields {
-            for (key, value) in fields {
-                match (&mut printed[&key], value) {
-                    (Value::Object(identity), Value::Object(more)) => identity.extend(more),
-                    (field, value) => *field = value,
-                }
-            }
-        }
-        printed
+    let mut fields = compare(kind, "", &before, &after, keep);
+    if let (Keep::Everything, Some(edited_parts)) = (keep, &mut fields) {
+        let mut whole = as_written(object.into_owned());
+        overlay(&mut whole, edited_parts.take());
+        *edited_parts = whole;
     }
+    let mut printed = identity(&before, kind);
+    if let Some(Value::Object(fields)) = fields {
+        for (key, value) in fields {
+            match (&mut printed[&key], value) {
+                (Value::Object(identity), Value::Object(more)) => identity.extend(more),
+                (field, value) => *field = value,
+            }
+        }
+    }
+    printed
+}
+
+fn identity_and_edited_parts(object: &Value, edits: &[Edit]) -> Value {
+    let identity = ["apiVersion", "metadata"].map(|key| [Segment::Key(key.into())]);
+    let mut paths: Vec<&[Segment]> = edits.iter().map(|edit| edit.path.0.as_slice()).collect();
+    paths.extend(identity.iter().map(|path| path.as_slice()));
+    copy_along_paths(object, &paths)
+}
+
+/// Just the object's apiVersion, kind, name and namespace.
+fn identity(object: &Value, kind: &Kind) -> Value {
+    let name_key = if object["metadata"]["name"].is_null() { "generateName" } else { "name" };
+    let mut metadata = Map::new();
+    for key in [name_key, "namespace"] {
+        if let Some(text) = object["metadata"][key].as_str() {
+            metadata.insert(key.into(), text.into());
+        }
+    }
+    let api_version = object["apiVersion"].as_str().map_or(kind.api_version(), String::from);
+    json!({"apiVersion": api_version, "kind": kind.name, "metadata": metadata})
 }
 
 /// kustomize moves the elements that a patch names to the front of their list, init containers
@@ -185,16 +199,20 @@ impl Original {
 fn keep_order(kind: &Kind, field: &str, before: &Value, patch: &mut Value) {
     match (before, patch) {
         (Value::Object(_), Value::Object(fields)) => {
-            fields.iter_mut().for_each(|(key, value)| keep_order(kind, key, &before[key], value));
+            for (key, value) in fields {
+                keep_order(kind, key, &before[key], value);
+            }
         }
-        (Value::Array(old), Value::Array(changed)) if let Some(key) = MergeKey::of(kind, field) => {
+        (Value::Array(old), Value::Array(changed))
+            if let Some(key) = MergeKey::of_list(kind, field) =>
+        {
             let mut ordered = Vec::new();
             for element in old {
-                let position = changed.iter().position(|it| key.read(it) == key.read(element));
+                let position = changed.iter().position(|part| key.matches(part, element));
                 let mut part = match (position, key) {
                     (Some(position), _) => changed.remove(position),
                     (None, MergeKey::Field(_)) if !changed.is_empty() => {
-                        key.label(element, json!({}))
+                        key.added_to(element, json!({}))
                     }
                     (None, _) => continue,
                 };
@@ -207,6 +225,7 @@ fn keep_order(kind: &Kind, field: &str, before: &Value, patch: &mut Value) {
     }
 }
 
+/// Writes `parts` over `whole`. Unlike a JSON merge patch, it keeps a null.
 fn overlay(whole: &mut Value, parts: Value) {
     match (whole, parts) {
         (Value::Object(fields), Value::Object(parts)) => {
@@ -234,9 +253,9 @@ fn compare(
     }
     match (before, after) {
         (Value::Object(old), Value::Object(new)) => {
-            // The API replaces a budget's selector as one value.
-            let whole = *kind == Kind::PDB && field == "selector";
-            let keep = if whole { Keep::Everything } else { keep };
+            // The API replaces a PDB's selector as one value.
+            let is_atomic = *kind == Kind::PDB && field == "selector";
+            let keep = if is_atomic { Keep::Everything } else { keep };
             let removed = old.keys().filter(|key| !new.contains_key(*key));
             let fields = new.keys().chain(removed).filter_map(|key| {
                 let value = compare(kind, key, &before[key], &after[key], keep.field(key))?;
@@ -244,7 +263,9 @@ fn compare(
             });
             Some(Value::Object(fields.collect()))
         }
-        (Value::Array(old), Value::Array(new)) if let Some(key) = MergeKey::of(kind, field) => {
+        (Value::Array(old), Value::Array(new))
+            if let Some(key) = MergeKey::of_list(kind, field) =>
+        {
             Some(compare_elements(kind, key, old, new, keep).into())
         }
         _ => {
@@ -255,7 +276,8 @@ fn compare(
     }
 }
 
-/// Elements stay in their order: `kubectl apply` would impose any other, on init containers too.
+/// What to print for a list that is merged by key. Its elements stay in their order, since
+/// `kubectl apply` would impose any other, on init containers too.
 fn compare_elements(
     kind: &Kind,
     key: MergeKey,
@@ -265,14 +287,14 @@ fn compare_elements(
 ) -> Vec<Value> {
     // The n-th element with a key pairs with the n-th: a port can be listed for TCP and for UDP.
     let rank = |list: &[Value], index: usize, element: &Value| {
-        list.iter().take(index).filter(|other| key.read(other) == key.read(element)).count()
+        list.iter().take(index).filter(|other| key.matches(other, element)).count()
     };
     let mut printed = Vec::new();
     for (index, after) in new.iter().enumerate() {
         let rank = rank(new, index, after);
         let before = key.find(old, after, rank).unwrap_or(&Value::Null);
         let element = compare(kind, "", before, after, keep.element(key, after, rank));
-        printed.extend(element.map(|element| key.label(after, element)));
+        printed.extend(element.map(|element| key.added_to(after, element)));
     }
     for (index, before) in old.iter().enumerate() {
         let rank = rank(old, index, before);
@@ -281,13 +303,14 @@ fn compare_elements(
             && matches!(keep.element(key, before, rank), Keep::Nothing)
             && matches!(key, MergeKey::Field(_))
         {
-            printed.push(key.label(before, json!({"$patch": "delete"})));
+            printed.push(key.added_to(before, json!({"$patch": "delete"})));
         }
     }
     printed
 }
 
 impl Keep<'_> {
+    /// What to keep of the field under `key`.
     fn field(self, key: &str) -> Self {
         match self {
             Self::Named(applied) if applied[key].is_null() => Self::Nothing,
@@ -296,11 +319,13 @@ impl Keep<'_> {
         }
     }
 
+    /// What to keep of the element that is the `rank`-th with its key.
     fn element(self, key: MergeKey, element: &Value, rank: usize) -> Self {
         match self {
-            Self::Named(applied) => (applied.as_array())
-                .and_then(|applied| key.find(applied, element, rank))
-                .map_or(Self::Nothing, Self::Named),
+            Self::Named(Value::Array(applied)) => {
+                key.find(applied, element, rank).map_or(Self::Nothing, Self::Named)
+            }
+            Self::Named(_) => Self::Nothing,
             other => other,
         }
     }
@@ -309,12 +334,12 @@ impl Keep<'_> {
 impl MergeKey {
     /// The `patchMergeKey` of a list. Any other list, and every list in a custom resource, is
     /// replaced whole.
-    fn of(kind: &Kind, field: &str) -> Option<Self> {
-        let compiled_in = ["", "apps", "batch", "policy", "apps.openshift.io"]
+    fn of_list(kind: &Kind, field: &str) -> Option<Self> {
+        let has_merge_keys = ["", "apps", "batch", "policy", "apps.openshift.io"]
             .contains(&kind.group.as_str())
             || (kind.group.ends_with(".k8s.io")
                 && Kind::built_in(&kind.group, &kind.name).is_some());
-        if !compiled_in {
+        if !has_merge_keys {
             return None;
         }
         Some(Self::Field(match (kind.name.as_str(), field) {
@@ -334,19 +359,21 @@ impl MergeKey {
         }))
     }
 
-    fn read(self, element: &Value) -> &Value {
+    /// Whether two elements have the same key.
+    fn matches(self, one: &Value, other: &Value) -> bool {
         match self {
-            Self::Field(field) => &element[field],
-            Self::Itself => element,
+            Self::Field(field) => one[field] == other[field],
+            Self::Itself => one == other,
         }
     }
 
+    /// The `rank`-th element of `list` that has the same key as `like`.
     fn find<'a>(self, list: &'a [Value], like: &Value, rank: usize) -> Option<&'a Value> {
-        list.iter().filter(|element| self.read(element) == self.read(like)).nth(rank)
+        list.iter().filter(|element| self.matches(element, like)).nth(rank)
     }
 
-    /// Makes sure that a part of `whole` says which element it is.
-    fn label(self, whole: &Value, mut part: Value) -> Value {
+    /// A part of the element `whole`, with the key that says which element it is.
+    fn added_to(self, whole: &Value, mut part: Value) -> Value {
         if let (Self::Field(field), Value::Object(fields)) = (self, &mut part)
             && !fields.contains_key(field)
         {

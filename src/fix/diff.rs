@@ -4,7 +4,7 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::conceal::{conceal, is_sensitive};
-use crate::k8s::ObjectRef;
+use super::remediation::reference_to;
 use crate::manifest::edit::ChangedDocument;
 use crate::manifest::print;
 
@@ -26,24 +26,24 @@ pub(super) fn of_document(document: &ChangedDocument<'_>) -> String {
     {
         let old = old.iter().chain(std::iter::repeat(&Value::Null));
         let changed = old.zip(new).filter(|(old, new)| old != new);
-        return changed.map(|(old, new)| under_its_name(old, new)).collect();
+        return changed.map(|(old, new)| hunks_headed_by_name(old, new)).collect();
     }
     // A value has too many spellings to be found and hidden in the user's own text.
     if is_sensitive(&mut before.value.clone()) {
-        return under_its_name(before.value, after.value);
+        return hunks_headed_by_name(before.value, after.value);
     }
     hunks(before.text, after.text, &|old, new| line_numbers(old, new, *lines_above))
 }
 
 /// The hunks of an object whose lines are not the file's, each headed by the object's name.
-fn under_its_name(before: &Value, after: &Value) -> String {
-    let text = |pointer| after.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    let object = ObjectRef::new(text("/kind"), text("/metadata/namespace"), text("/metadata/name"));
+fn hunks_headed_by_name(before: &Value, after: &Value) -> String {
+    let object = reference_to(after);
     let old = concealed_yaml(before, after);
     let new = concealed_yaml(after, before);
     hunks(&old, &new, &|_, _| object.to_string())
 }
 
+/// The YAML of one side of a diff. `other` is the object on the other side.
 fn concealed_yaml(object: &Value, other: &Value) -> String {
     if object.is_null() {
         return String::new();
@@ -55,6 +55,7 @@ fn concealed_yaml(object: &Value, other: &Value) -> String {
 
 type Lines = std::ops::Range<usize>;
 
+/// The heading of a hunk, such as `-3,7 +3,8`, in a document with so many lines above it.
 fn line_numbers(old: Lines, new: Lines, (old_above, new_above): (usize, usize)) -> String {
     let span = |lines: Lines, above: usize| match lines.len() {
         0 => format!("{},0", above + lines.start),
@@ -64,6 +65,7 @@ fn line_numbers(old: Lines, new: Lines, (old_above, new_above): (usize, usize)) 
     format!("-{} +{}", span(old, old_above), span(new, new_above))
 }
 
+/// A unified diff without its two file names. `heading` gives the text between each `@@` pair.
 fn hunks(old: &str, new: &str, heading: &dyn Fn(Lines, Lines) -> String) -> String {
     let diff = TextDiff::from_lines(old, new);
     let mut text = String::new();

@@ -1,28 +1,37 @@
 //! Finds the file and line of each finding.
 
-use crate::k8s::{FieldPath, ObjectRef};
+use crate::k8s::{FieldPath, Location, ObjectRef};
 use crate::manifest::Manifests;
 use crate::report::{FieldRef, FieldRole, Finding, Fix};
 
-/// A finding that names no field takes those that its fixes edit.
+/// Fills in the locations of the findings and of their fields. A finding that names no field gets
+/// those that its fixes edit.
 pub fn locate(findings: &mut [Finding], files: Option<&Manifests>) {
     for finding in findings.iter_mut().filter(|finding| finding.fields.is_empty()) {
         finding.fields = edited_fields(&finding.fixes);
     }
     let Some(files) = files else { return };
-    let mut fields = Vec::from_iter(findings.iter_mut().flat_map(|finding| &mut finding.fields));
+    let mut fields: Vec<&mut FieldRef> =
+        findings.iter_mut().flat_map(|finding| &mut finding.fields).collect();
     fields.sort_by_cached_key(|field| files.order_of(&field.object));
     for field in fields {
         field.location = files.locate(&field.object, &field.path);
     }
     for finding in findings {
-        // Its own object comes first: a fix may edit another one, in another file.
-        let object = finding.object.as_ref();
-        let own = finding.fields.iter().filter(|field| Some(&field.object) == object);
-        finding.location = (own.filter_map(|field| field.location.clone()).next())
-            .or_else(|| files.locate(object?, &FieldPath::default()))
-            .or_else(|| finding.fields.iter().find_map(|field| field.location.clone()));
+        finding.location = main_location(finding, files);
     }
+}
+
+/// Where to look first. The finding's own object comes before one that only a fix edits.
+fn main_location(finding: &Finding, files: &Manifests) -> Option<Location> {
+    if let Some(object) = &finding.object {
+        let mut own_fields = finding.fields.iter().filter(|field| field.object == *object);
+        let of_field = own_fields.find_map(|field| field.location.clone());
+        if let Some(location) = of_field.or_else(|| files.locate(object, &FieldPath::default())) {
+            return Some(location);
+        }
+    }
+    finding.fields.iter().find_map(|field| field.location.clone())
 }
 
 fn edited_fields(fixes: &[Fix]) -> Vec<FieldRef> {

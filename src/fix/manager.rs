@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+/// A program that keeps an object as some other source describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Manager {
     Operator { kind: String, name: String },
@@ -13,8 +14,9 @@ pub enum Manager {
 }
 
 impl Manager {
-    /// The outermost one: Flux and Argo CD run Helm, and operators copy its labels.
-    pub fn of(object: &Value) -> Option<Self> {
+    /// The object's outermost manager. Helm comes last, since Flux and Argo CD run it, and
+    /// operators copy its labels.
+    pub fn of_object(object: &Value) -> Option<Self> {
         let metadata = &object["metadata"];
         let text = |value: &Value| value.as_str().map(String::from);
         let label = |key: &str| text(&metadata["labels"][key]);
@@ -22,17 +24,13 @@ impl Manager {
 
         let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
         if let Some(owner) = owners.find(|owner| owner["controller"] == true) {
-            let (kind, name) = (text(&owner["kind"])?, text(&owner["name"])?);
-            return Some(Self::Operator { kind, name });
+            return Some(Self::Operator {
+                kind: text(&owner["kind"])?,
+                name: text(&owner["name"])?,
+            });
         }
-        let mut writers = metadata["managedFields"].as_array().into_iter().flatten();
-        let written_by_argo = writers.any(|entry| entry["manager"] == "argocd-controller");
-        let argo = (annotation("argocd.argoproj.io/tracking-id"))
-            .and_then(|id| id.split(':').next().map(String::from))
-            .or_else(|| label("argocd.argoproj.io/instance"))
-            .or_else(|| label("app.kubernetes.io/instance").filter(|_| written_by_argo));
-        if let Some(application) = argo {
-            return Some(Self::ArgoCd { application });
+        if let Some(application) = argo_application(metadata) {
+            return Some(Self::ArgoCd { application: application.into() });
         }
         for (kind, key) in [
             ("HelmRelease", "helm.toolkit.fluxcd.io/name"),
@@ -43,15 +41,32 @@ impl Manager {
             }
         }
         let release = annotation("meta.helm.sh/release-name");
-        let helm = label("app.kubernetes.io/managed-by").is_some_and(|tool| tool == "Helm");
-        (helm || release.is_some())
-            .then(|| Self::Helm { release: release.or(label("app.kubernetes.io/instance")) })
+        if release.is_none() && metadata["labels"]["app.kubernetes.io/managed-by"] != "Helm" {
+            return None;
+        }
+        Some(Self::Helm { release: release.or(label("app.kubernetes.io/instance")) })
     }
+}
+
+/// The name of the Argo CD application that tracks the object with this metadata.
+fn argo_application(metadata: &Value) -> Option<&str> {
+    if let Some(tracking_id) = metadata["annotations"]["argocd.argoproj.io/tracking-id"].as_str() {
+        return tracking_id.split(':').next();
+    }
+    if let Some(application) = metadata["labels"]["argocd.argoproj.io/instance"].as_str() {
+        return Some(application);
+    }
+    // Other tools set the generic label too, so it counts only on an object that Argo CD wrote.
+    let mut writers = metadata["managedFields"].as_array().into_iter().flatten();
+    if writers.any(|entry| entry["manager"] == "argocd-controller") {
+        return metadata["labels"]["app.kubernetes.io/instance"].as_str();
+    }
+    None
 }
 
 /// The sentence that tells the user where the change belongs.
 impl fmt::Display for Manager {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (who, place) = match self {
             Self::Operator { kind, name } => (format!("{kind} {name}"), "there"),
             Self::ArgoCd { application } => {
@@ -63,6 +78,9 @@ impl fmt::Display for Manager {
                 "in the chart or its values",
             ),
         };
-        write!(f, "{who} manages this object: the change belongs {place}, or it may be undone.")
+        write!(
+            formatter,
+            "{who} manages this object: the change belongs {place}, or it may be undone."
+        )
     }
 }

@@ -2,6 +2,7 @@
 
 use super::ResolvedReport;
 
+/// Shows the user what `--apply` or `--write` does.
 pub trait Observer {
     /// The findings that the changes to come will cure.
     fn findings(&self, resolved: &ResolvedReport);
@@ -11,10 +12,12 @@ pub trait Observer {
     fn warning(&self, text: &str);
 }
 
+/// Asks the user before a change is made.
 pub trait Prompt {
     fn confirm(&self, question: &str) -> impl Future<Output = Answer>;
 }
 
+/// What the user replied to a [`Prompt`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
     Yes,

@@ -7,19 +7,26 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::conceal::{conceal, is_sensitive};
-use super::correct::{Origin, Original};
+use super::correct::{Original, ReadFrom};
 use super::manager::Manager;
 use crate::k8s::{ObjectRef, Str, group_of};
 use crate::report::{Change, Finding, Fix, Sequence};
 
+/// The fixes of all the findings of a report, gathered by the object that they change or create.
 #[derive(Debug, Default)]
 pub struct Remediation {
     object_fixes: Vec<ObjectFix>,
-    index: FxHashMap<Identity, usize>,
+    /// The position of each object's fix in `object_fixes`.
+    index: FxHashMap<FixKey, usize>,
 }
 
-/// A finding's context, an API group, and an object in it.
-type Identity = (Option<Str>, Str, ObjectRef);
+/// What makes two fixes those of the same object.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct FixKey {
+    context: Option<Str>,
+    group: Str,
+    target: ObjectRef,
+}
 
 /// All that the findings ask of one object.
 #[derive(Debug)]
@@ -30,13 +37,14 @@ pub struct ObjectFix {
     pub(super) is_namespace_implied: bool,
 }
 
+/// What an [`ObjectFix`] does to its object.
 #[derive(Debug)]
 pub enum Action {
     Create(Value),
     Change {
         change: Change,
         original: Original,
-        /// Worked out when it is first printed.
+        /// The corrected object, which is worked out when it is first printed.
         corrected: OnceCell<Value>,
     },
     /// The object was not read. Applying a part of it could prune the rest, so none is offered.
@@ -46,24 +54,29 @@ pub enum Action {
     },
 }
 
-fn identity(finding: &Finding, fix: &Fix) -> Identity {
-    let context = finding.context.clone();
-    match fix {
-        Fix::Create(object) => {
-            fn text(value: &Value) -> &str {
-                value.as_str().unwrap_or_default()
+impl FixKey {
+    fn new(finding: &Finding, fix: &Fix) -> Self {
+        let context = finding.context.clone();
+        match fix {
+            Fix::Create(object) => {
+                let group = group_of(object["apiVersion"].as_str().unwrap_or_default());
+                Self { context, group: group.into(), target: reference_to(object) }
             }
-            let metadata = &object["metadata"];
-            let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
-            let group = group_of(text(&object["apiVersion"]));
-            (context, group.into(), ObjectRef::new(text(&object["kind"]), namespace, name))
-        }
-        Fix::Change(Change { kind, namespace, name, .. }) => {
-            (context, kind.group.clone(), ObjectRef::of(kind, namespace, name))
+            Fix::Change(Change { kind, namespace, name, .. }) => {
+                let target = ObjectRef::of(kind, namespace, name);
+                Self { context, group: kind.group.clone(), target }
+            }
         }
     }
 }
 
+/// The kind, the namespace and the name that an object's JSON gives.
+pub(super) fn reference_to(object: &Value) -> ObjectRef {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    ObjectRef::new(text("/kind"), text("/metadata/namespace"), text("/metadata/name"))
+}
+
+/// The corrected object without a Secret's data, and without the `env` values that it keeps.
 fn concealed(mut corrected: Value, original: &Original) -> Value {
     if is_sensitive(&mut corrected) {
         conceal(&mut corrected, &original.to_object());
@@ -72,39 +85,40 @@ fn concealed(mut corrected: Value, original: &Original) -> Value {
 }
 
 impl Remediation {
-    /// Every change starts out [`Action::Unread`].
+    /// Gathers the findings' fixes. Every change starts out as [`Action::Unread`].
     pub fn of_findings(findings: &[Finding]) -> Self {
-        let mut all = Self::default();
-        for (finding, fix) in
-            findings.iter().flat_map(|it| it.fixes.iter().map(move |fix| (it, fix)))
-        {
-            let identity = identity(finding, fix);
-            let target = identity.2.clone();
-            let position = *all.index.entry(identity).or_insert(all.object_fixes.len());
-            match all.object_fixes.get_mut(position) {
-                Some(object_fix) => object_fix.absorb(fix),
-                None => all.object_fixes.push(ObjectFix::new(target, fix)),
+        let mut remediation = Self::default();
+        for finding in findings {
+            for fix in &finding.fixes {
+                remediation.add(FixKey::new(finding, fix), fix);
             }
         }
-        all
+        remediation
     }
 
-    /// Takes in that of another context.
+    fn add(&mut self, key: FixKey, fix: &Fix) {
+        if let Some(&position) = self.index.get(&key) {
+            self.object_fixes[position].merge(fix);
+            return;
+        }
+        self.object_fixes.push(ObjectFix::new(key.target.clone(), fix));
+        self.index.insert(key, self.object_fixes.len() - 1);
+    }
+
+    /// Takes in the fixes of another context.
     pub fn append(&mut self, other: Self) {
         let offset = self.object_fixes.len();
         self.index.extend(other.index.into_iter().map(|(key, position)| (key, offset + position)));
         self.object_fixes.extend(other.object_fixes);
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut ObjectFix> {
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut ObjectFix> {
         self.object_fixes.iter_mut()
     }
 
-    /// In the order in which they must be applied.
+    /// The fixes in the order in which they must be applied.
     pub fn in_order(&self) -> Vec<&ObjectFix> {
-        let mut object_fixes: Vec<_> = self.object_fixes.iter().collect();
-        object_fixes.sort_by_key(|object_fix| object_fix.sequence());
-        object_fixes
+        in_sequence(self.object_fixes.iter().collect())
     }
 
     /// What `-o yaml` prints.
@@ -112,14 +126,17 @@ impl Remediation {
         self.in_order().into_iter().filter_map(ObjectFix::object).collect()
     }
 
+    /// Whether `-o yaml` would print anything.
     pub fn has_objects(&self) -> bool {
         self.object_fixes.iter().any(|object_fix| object_fix.unread().is_none())
     }
 
+    /// The fix of the object that one of a finding's fixes changes or creates.
     pub fn of_fix(&self, finding: &Finding, fix: &Fix) -> Option<&ObjectFix> {
-        self.object_fixes.get(*self.index.get(&identity(finding, fix))?)
+        self.object_fixes.get(*self.index.get(&FixKey::new(finding, fix))?)
     }
 
+    /// The fixes of the objects that a finding changes or creates, in the order of their applying.
     pub fn of(&self, finding: &Finding) -> Vec<&ObjectFix> {
         let mut object_fixes: Vec<&ObjectFix> = Vec::new();
         for object_fix in finding.fixes.iter().filter_map(|fix| self.of_fix(finding, fix)) {
@@ -127,8 +144,20 @@ impl Remediation {
                 object_fixes.push(object_fix);
             }
         }
-        object_fixes.sort_by_key(|object_fix| object_fix.sequence());
-        object_fixes
+        in_sequence(object_fixes)
+    }
+}
+
+fn in_sequence(mut object_fixes: Vec<&ObjectFix>) -> Vec<&ObjectFix> {
+    object_fixes.sort_by_key(|object_fix| object_fix.sequence());
+    object_fixes
+}
+
+fn push_new<T: Clone + PartialEq>(list: &mut Vec<T>, candidates: &[T]) {
+    for candidate in candidates {
+        if !list.contains(candidate) {
+            list.push(candidate.clone());
+        }
     }
 }
 
@@ -141,23 +170,18 @@ impl ObjectFix {
         Self { target, action, is_namespace_implied: false }
     }
 
-    fn absorb(&mut self, fix: &Fix) {
+    /// Adds another finding's fix of the same object.
+    fn merge(&mut self, fix: &Fix) {
         match (&mut self.action, fix) {
             (Action::Unread { change, .. }, Fix::Change(more)) => {
                 change.sequence = change.sequence.min(more.sequence);
-                for edit in &more.edits {
-                    if !change.edits.contains(edit) {
-                        change.edits.push(edit.clone());
-                    }
-                }
+                push_new(&mut change.edits, &more.edits);
             }
             // Two grants of one name: the object must hold the rules and subjects of both.
             (Action::Create(Value::Object(fields)), Fix::Create(more)) => {
                 for (key, field) in fields {
                     if let (Value::Array(list), Value::Array(more)) = (field, &more[key]) {
-                        let new: Vec<_> =
-                            more.iter().filter(|item| !list.contains(item)).cloned().collect();
-                        list.extend(new);
+                        push_new(list, more);
                     }
                 }
             }
@@ -203,8 +227,8 @@ impl ObjectFix {
         }
     }
 
-    /// [`Self::object`] for a report, which shows no `env` value that the fix does not change. It is
-    /// not kept, as a report reads each of many once.
+    /// [`Self::object`] for a report, which shows no `env` value that the fix does not change. The
+    /// result is not cached, since a report reads each of many objects once.
     pub fn to_concealed_object(&self) -> Option<Cow<'_, Value>> {
         match &self.action {
             Action::Change { change, original, .. } => {
@@ -229,23 +253,23 @@ impl ObjectFix {
     pub fn excerpt(&self, fix: &Fix) -> Value {
         match (fix, &self.action) {
             (Fix::Create(object), _) => object.clone(),
-            (Fix::Change(own), Action::Change { original, .. }) => {
-                concealed(original.change(&own.kind, &own.edits), original)
+            (Fix::Change(change), Action::Change { original, .. }) => {
+                concealed(original.change(&change.kind, &change.edits), original)
             }
-            (Fix::Change(own), _) => {
+            (Fix::Change(change), _) => {
                 let ObjectRef { namespace, name, .. } = &self.target;
                 let object = json!({"metadata": {"name": name, "namespace": namespace}});
-                Original::new(object, Origin::Server).change(&own.kind, &own.edits)
+                Original::new(object, ReadFrom::Server).change(&change.kind, &change.edits)
             }
         }
     }
 
-    /// What the user should know before applying it.
+    /// What the user should know before applying this fix.
     pub fn caveat(&self) -> Option<String> {
         match &self.action {
             Action::Create(_) => None,
             Action::Change { original, .. } => {
-                Manager::of(original.object()).map(|manager| manager.to_string())
+                Manager::of_object(original.object()).map(|manager| manager.to_string())
             }
             Action::Unread { reason, .. } => Some(format!(
                 "Make the change to {} by hand. It is not in the YAML, because {reason}.",

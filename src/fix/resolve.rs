@@ -14,6 +14,7 @@ pub struct ResolvedReport {
 }
 
 impl ResolvedReport {
+    /// Resolves a report on `source`, from which the objects to be fixed are read.
     pub async fn new(
         source: &Source,
         mut report: Report,
@@ -32,6 +33,7 @@ impl ResolvedReport {
         self.report.exit(&self.policy)
     }
 
+    /// The first line of the text.
     pub fn verdict(&self) -> &str {
         let verdict = &self.report.verdict;
         if self.exit() == Exit::Ok { &verdict.ok } else { &verdict.failed }

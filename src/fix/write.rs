@@ -6,7 +6,7 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
-use super::correct::Origin;
+use super::correct::ReadFrom;
 use super::{Action, ObjectFix, Observer, ResolvedReport, diff};
 use crate::cluster::Source;
 use crate::k8s::{Kind, ObjectRef, decode, group_of};
@@ -74,7 +74,7 @@ fn save(draft: &Draft<'_>, ui: &impl Observer) -> bool {
         ui.warning(&format!("{name} was not written: {refusal}"));
         return false;
     }
-    let hunks = String::from_iter(changes.iter().map(diff::of_document));
+    let hunks: String = changes.iter().map(diff::of_document).collect();
     ui.diff(&format!("--- {name}\n+++ {name}\n{hunks}"));
     ui.step(&format!("{name} written"));
     true
@@ -107,7 +107,8 @@ impl<'a, Ui: Observer> Drafter<'a, Ui> {
         let refused_before = self.refused.len();
         for finding in std::mem::take(&mut self.findings) {
             let object_fixes = self.resolved.remediation.of(finding);
-            let targets = Vec::from_iter(object_fixes.iter().map(|object_fix| &object_fix.target));
+            let targets: Vec<_> =
+                object_fixes.iter().map(|object_fix| &object_fix.target).collect();
             let Some(cause) = targets.iter().find(|target| self.refused.contains(**target)) else {
                 self.findings.push(finding);
                 continue;
@@ -178,7 +179,7 @@ impl<'a, Ui: Observer> Drafter<'a, Ui> {
 /// `kubectl apply` cannot delete an object, so the fix for a PDB that is not needed takes its selector.
 fn empties_pdb(object_fix: &ObjectFix) -> bool {
     object_fix.target.kind == Kind::PDB.name
-        && object_fix.object().is_some_and(|it| it["spec"]["selector"].is_null())
+        && object_fix.object().is_some_and(|pdb| pdb["spec"]["selector"].is_null())
 }
 
 fn place<'a>(
@@ -188,7 +189,7 @@ fn place<'a>(
 ) -> Option<(&'a Path, FileFix<'a>)> {
     let target = &object_fix.target;
     let original = match &object_fix.action {
-        Action::Change { original, .. } if original.origin == Origin::File => {
+        Action::Change { original, .. } if original.read_from == ReadFrom::File => {
             Some(original.object().clone())
         }
         Action::Create(object) => in_files(object, target, files),
@@ -206,7 +207,8 @@ fn place<'a>(
 /// An earlier fix, such as a Role, that this one extends.
 fn in_files(object: &Value, target: &ObjectRef, files: &Manifests) -> Option<Value> {
     let kind = Kind::built_in(group_of(object["apiVersion"].as_str()?), &target.kind)?;
-    let (namespace, mut found) = (target.namespace.as_deref().unwrap_or_default(), None);
+    let namespace = target.namespace.as_deref().unwrap_or_default();
+    let mut found = None;
     let mut take = |json: &[u8]| decode(json).map(|object| found = Some(object));
     files.get(kind, namespace, &target.name, &mut take).ok()?;
     found
@@ -217,9 +219,9 @@ impl<'a> Draft<'a> {
     fn make_fixes(&mut self, files: &Manifests) -> Vec<(&'a ObjectFix, Result<(), Refusal>)> {
         let (edited, added): (Vec<_>, Vec<_>) =
             self.fixes.iter().partition(|fix| fix.original.is_some());
-        let edits = Vec::from_iter(edited.iter().filter_map(|fix| fix.edit(files)));
+        let edits: Vec<_> = edited.iter().filter_map(|fix| fix.edit(files)).collect();
         let of_edits = edited.iter().map(|fix| fix.object_fix).zip(self.file.edit(&edits));
-        let objects = Vec::from_iter(added.iter().filter_map(|fix| fix.object_fix.object()));
+        let objects: Vec<_> = added.iter().filter_map(|fix| fix.object_fix.object()).collect();
         let appended = self.file.append(&objects);
         of_edits.chain(added.iter().map(|fix| (fix.object_fix, appended.clone()))).collect()
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::k8s::{DecodeError, Location, Str};
 
+/// Why the files of `-f` could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum InputError {
     #[error("cannot read {file}: {source}")]
@@ -27,6 +28,8 @@ pub enum InputError {
 pub enum Problem {
     #[error("{0}")]
     Io(#[from] std::io::Error),
+    #[error("it is long, and no temporary file can hold it: {0}")]
+    Spool(std::io::Error),
     #[error("it is not text")]
     Binary,
     #[error("invalid JSON: {0}")]
@@ -53,6 +56,7 @@ pub enum Problem {
     TooLarge(Limit),
 }
 
+/// A bound on the input, past which it is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
     File,
@@ -72,7 +76,7 @@ pub(super) struct Fault {
 }
 
 impl Limit {
-    /// In bytes, but [`Limit::Depth`] is in levels and [`Limit::Documents`] is a count.
+    /// The bound in bytes, but [`Limit::Depth`] is in levels and [`Limit::Documents`] is a count.
     pub const fn value(self) -> usize {
         match self {
             Self::File => 4000 << 20,
@@ -86,27 +90,31 @@ impl Limit {
 }
 
 impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match self {
             Self::File => "a file",
             Self::YamlDocument => "a YAML document",
             Self::Line => "a line of YAML",
-            Self::Documents => return write!(f, "{} documents or objects in a file", self.value()),
+            Self::Documents => {
+                return write!(formatter, "{} documents or objects in a file", self.value());
+            }
             Self::Object => "an object",
             Self::Aliases => "what a document's anchors and aliases repeat",
-            Self::Depth => return write!(f, "{} levels of nesting", self.value()),
+            Self::Depth => return write!(formatter, "{} levels of nesting", self.value()),
         };
-        write!(f, "{} MiB for {what}", self.value() >> 20)
+        write!(formatter, "{} MiB for {what}", self.value() >> 20)
     }
 }
 
 impl Problem {
+    /// This problem, on a line of the file.
     pub(super) fn on(self, line: usize) -> Fault {
         Fault { line, problem: self }
     }
 }
 
 impl InputError {
+    /// What the user can do about the error.
     pub fn hint(&self) -> Option<&'static str> {
         Some(match self {
             Self::Url(_) => "Download it, and pipe it to -f -.",
@@ -121,7 +129,7 @@ impl InputError {
                     "-f takes manifests, or what kubectl get prints with -o yaml or -o json. \
                      Render a chart with helm template first."
                 }
-                Problem::TooLarge(Limit::YamlDocument | Limit::Line) => {
+                Problem::TooLarge(Limit::YamlDocument | Limit::Line) | Problem::Spool(_) => {
                     "Make the dump with -o json."
                 }
                 _ => return None,

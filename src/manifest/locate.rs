@@ -25,6 +25,7 @@ pub(super) fn nearest(
     start..start + found.len()
 }
 
+/// The value under a key of an object, or at an index of an array.
 fn child<'a>(json: &'a [u8], step: &str) -> Option<&'a RawValue> {
     if json.starts_with(b"[") {
         let elements: Vec<&RawValue> = serde_json::from_slice(json).ok()?;
@@ -33,12 +34,12 @@ fn child<'a>(json: &'a [u8], step: &str) -> Option<&'a RawValue> {
     serde_json::from_slice::<FxHashMap<Str, &RawValue>>(json).ok()?.remove(step)
 }
 
-/// Where [`nearest`] starts. Nothing after that point is read, which counts when each of many
-/// findings has a line. Of a repeated key, it finds the first.
+/// The offset at which [`nearest`] starts. This is faster, since it reads nothing after that point.
+/// Of a repeated key, it finds the first.
 pub(super) fn start(json: &[u8], path: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
     let mut rest = json;
     for step in path {
-        match from_child(rest, step.as_ref()) {
+        match skip_to_child(rest, step.as_ref()) {
             Some(child) => rest = child,
             None => break,
         }
@@ -46,30 +47,30 @@ pub(super) fn start(json: &[u8], path: impl IntoIterator<Item = impl AsRef<str>>
     json.len() - rest.len()
 }
 
-/// The text from a child of the value that `json` starts with.
-fn from_child<'a>(json: &'a [u8], step: &str) -> Option<&'a [u8]> {
+/// The rest of `json` from one child of the object or array that it starts with.
+fn skip_to_child<'a>(json: &'a [u8], step: &str) -> Option<&'a [u8]> {
     let (opening, rest) = json.split_first()?;
     let mut rest = rest.trim_ascii_start();
     match opening {
         b'[' => {
             for _ in 0..step.parse::<usize>().ok()? {
-                rest = next::<IgnoredAny>(rest)?.1;
+                rest = read_value::<IgnoredAny>(rest)?.1;
             }
             (!rest.starts_with(b"]")).then_some(rest)
         }
         b'{' => loop {
-            let (key, value) = next::<Str>(rest)?;
+            let (key, value) = read_value::<Str>(rest)?;
             if key == step {
                 return Some(value);
             }
-            rest = next::<IgnoredAny>(value)?.1;
+            rest = read_value::<IgnoredAny>(value)?.1;
         },
         _ => None,
     }
 }
 
-/// One value, and the text after the comma or colon that follows it.
-fn next<T: DeserializeOwned>(json: &[u8]) -> Option<(T, &[u8])> {
+/// The value that `json` starts with, and the text after the comma or colon that follows it.
+fn read_value<T: DeserializeOwned>(json: &[u8]) -> Option<(T, &[u8])> {
     let mut values = serde_json::Deserializer::from_slice(json).into_iter();
     let value = values.next()?.ok()?;
     let rest = json[values.byte_offset()..].trim_ascii_start();

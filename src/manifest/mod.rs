@@ -1,10 +1,12 @@
-//! The one manifest reader: what kubectl reads, with the same meaning.
+//! The one manifest reader: it reads what kubectl reads, with the same meaning.
 //!
 //! YAML becomes JSON, and JSON is split into objects that are kept as compressed text. An object is
-//! decoded only when a check asks for its kind, so the others cost little and cannot be at fault.
+//! decoded only when a check asks for its kind, so the other objects cost little, and a mistyped
+//! field in one of them stops no run.
 
 mod ambiguity;
 mod block_store;
+mod documents;
 pub mod edit;
 mod error;
 mod json;
@@ -13,6 +15,7 @@ mod locate;
 mod open;
 pub mod print;
 mod provenance;
+mod query;
 mod scalar;
 mod template;
 #[cfg(test)]
@@ -27,312 +30,211 @@ use std::path::PathBuf;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use crate::k8s::{DecodeError, Kind, ListOptions, PartialObjectMeta, Scope, Str, decode};
+use crate::k8s::{Kind, Scope, Str};
 use crate::words;
 pub use ambiguity::Duplicate;
 pub(crate) use block_store::{BlockStore, Slot};
+pub use documents::{Document, Format};
 pub use error::{InputError, Limit, Problem};
 pub use open::{expand, name, text, text_of_any_size, whole_text};
 
 /// How many bytes are read at a time.
-const STEP: usize = 1 << 20;
+const READ_SIZE: usize = 1 << 20;
 
 /// The objects of every `-f`. A later object replaces an earlier one of the same identity.
 #[derive(Clone, Default)]
 pub struct Manifests {
-    namespace: Str,
-    file_names: Vec<Str>,
-    /// Those of `-f`, which come first in `file_names`.
-    paths: Vec<PathBuf>,
-    /// From a group and a kind to a position in `objects`.
+    default_namespace: Str,
+    files: Vec<InputFile>,
+    /// The position in `tables` of each API group and kind.
     kinds: BTreeMap<(Str, Str), usize>,
-    objects: Vec<Objects>,
+    tables: Vec<KindTable>,
+    /// The objects and the YAML documents, in the order of the input.
     entries: Vec<Entry>,
-    yaml: BlockStore,
+    /// The YAML documents as they were written.
+    yaml_texts: BlockStore,
+}
+
+/// A file, stdin, or a text in memory that objects were read from.
+#[derive(Clone)]
+struct InputFile {
+    /// What messages call the file.
+    name: Str,
+    /// `None` for a text in memory.
+    path: Option<PathBuf>,
 }
 
 /// The objects of one kind, in the order of the input.
 #[derive(Clone, Default)]
-struct Objects {
-    /// Unknown for a kind that is not built in.
+struct KindTable {
+    /// `None` for a kind that is not built in, whose scope is unknown.
     scope: Option<Scope>,
     records: Vec<Record>,
+    /// The position in `records` of the last object with each namespace and name.
     index: FxHashMap<(Str, Str), u32>,
     store: BlockStore,
 }
 
+/// One object: its identity, its JSON, and where it is written.
 #[derive(Clone)]
 struct Record {
     namespace: Str,
-    /// Its `generateName`, if it has no name.
+    /// The object's `generateName`, if it has no name.
     name: Str,
     /// Whether the text names a namespace.
     has_namespace: bool,
-    /// Whether the text holds the prefix of our annotations. Few do, so few are decoded for them.
-    names_safeops: bool,
-    replaced: bool,
+    /// Whether the text holds the prefix of our annotations. Other objects are not decoded for them.
+    mentions_safeops: bool,
+    /// Whether a later object has the same identity.
+    is_replaced: bool,
     json: Slot,
+    /// The position in `Manifests::files`.
     file: u32,
     document: u32,
     line: u32,
 }
 
-/// The input in its order.
+/// One step of the input.
 #[derive(Clone, Copy)]
 enum Entry {
     Object {
-        kind: u32,
+        table: u32,
         record: u32,
     },
-    /// A YAML document, which holds this many of the objects just before it.
+    /// A YAML document, which holds the `object_count` objects just before this entry.
     Yaml {
         text: Slot,
-        objects: usize,
+        object_count: usize,
     },
 }
 
-/// A document as it was written. Each item of a JSON list counts as one.
-#[derive(Clone, Debug)]
-pub struct Document {
-    /// Without the `---` line before it.
-    pub text: String,
-    pub format: Format,
-    /// Several for a list, and none for a document of comments. No namespace is filled in.
-    pub objects: Vec<Value>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Yaml,
-    Json,
-}
-
-type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), DecodeError>;
-
 impl Manifests {
-    /// Reads files, as [`expand`] lists them. An object that names no namespace is put in `namespace`.
-    pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Self, InputError> {
-        let mut files =
-            Self { namespace: namespace.into(), paths: paths.into(), ..Self::default() };
+    /// Holds no object yet. An object that names no namespace will be put in `default_namespace`.
+    pub fn new(default_namespace: &str) -> Self {
+        Self { default_namespace: default_namespace.into(), ..Self::default() }
+    }
+
+    /// Reads files, as [`expand`] lists them.
+    pub fn read(paths: &[PathBuf], default_namespace: &str) -> Result<Self, InputError> {
+        let mut manifests = Self::new(default_namespace);
         let mut documents = 0;
         for path in paths {
-            let file = open::name(path);
-            documents += match text(path) {
-                Ok(text) => files.load(file, text, STEP)?,
-                Err(source) => return Err(InputError::Unreadable { file, source }),
-            };
+            documents += manifests.add_file(path.clone())?;
         }
         // One empty file among others is fine: it is what `-o yaml` prints with nothing to fix.
         if documents == 0 && !paths.is_empty() {
-            return Err(InputError::Empty(words::list(&files.file_names)));
+            let names = manifests.files.iter().map(|file| &file.name);
+            return Err(InputError::Empty(words::list(names)));
         }
-        Ok(files)
+        Ok(manifests)
+    }
+
+    /// Reads one more file, and returns the number of its documents.
+    fn add_file(&mut self, path: PathBuf) -> Result<usize, InputError> {
+        let name = open::name(&path);
+        match text(&path) {
+            Ok(text) => self.load(InputFile { name, path: Some(path) }, text, READ_SIZE),
+            Err(source) => Err(InputError::Unreadable { file: name, source }),
+        }
     }
 
     /// The same files as they are now. `None` if one, such as stdin, can be read only once.
     pub fn read_again(&self) -> Option<Result<Self, InputError>> {
-        let are_files = self.paths.iter().all(|path| open::is_file(path));
-        are_files.then(|| Self::read(&self.paths, &self.namespace))
+        let paths: Vec<PathBuf> = self.files.iter().filter_map(|file| file.path.clone()).collect();
+        if !paths.iter().all(|path| open::is_regular_file(path)) {
+            return None;
+        }
+        Some(Self::read(&paths, &self.default_namespace))
     }
 
-    /// Reads a manifest that is already in memory. `name` is for messages.
-    pub fn from_text(name: &str, text: &str, namespace: &str) -> Result<Self, InputError> {
-        let mut files = Self { namespace: namespace.into(), ..Self::default() };
-        files.load(name.into(), text.as_bytes(), STEP)?;
-        Ok(files)
+    /// Reads a manifest that is already in memory. Messages call it `name`.
+    pub fn from_text(name: &str, text: &str, default_namespace: &str) -> Result<Self, InputError> {
+        let mut manifests = Self::new(default_namespace);
+        manifests.load(
+            InputFile::in_memory(name),
+            text.as_bytes(),
+            READ_SIZE.min(text.len() + 1),
+        )?;
+        Ok(manifests)
     }
 
-    /// For rules' tests, and for judging a fix before it is printed.
+    /// For the tests of rules, and for judging a fix before it is printed.
     pub fn from_objects(objects: impl IntoIterator<Item = Value>) -> Self {
-        Self { namespace: "default".into(), ..Self::default() }.with(objects)
+        Self::new("default").with(objects)
     }
 
-    /// As if the objects were in a further `-f`. One that has no identity is left out.
+    /// Adds objects as a further `-f` would. An object that has no identity is left out.
     pub fn with(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
         for object in objects {
             let json = object.to_string();
-            let _ = self.load("the fix".into(), json.as_bytes(), json.len() + 1);
+            let _ = self.load(InputFile::in_memory("the fix"), json.as_bytes(), json.len() + 1);
         }
         self
     }
 
-    /// As if the input had been read with this namespace for the objects that name none.
+    /// Moves the objects that name no namespace to this one.
     pub fn with_default_namespace(mut self, namespace: &str) -> Self {
-        self.namespace = namespace.into();
-        for objects in self.objects.iter_mut().filter(|it| it.scope != Some(Scope::Cluster)) {
-            objects.index.clear();
-            for position in 0..objects.records.len() {
-                let record = &mut objects.records[position];
+        self.default_namespace = namespace.into();
+        for table in &mut self.tables {
+            if table.scope == Some(Scope::Cluster) {
+                continue;
+            }
+            table.index.clear();
+            for position in 0..table.records.len() {
+                let record = &mut table.records[position];
                 if !record.has_namespace {
                     record.namespace = namespace.into();
                 }
-                record.replaced = false;
-                let key = (record.namespace.clone(), record.name.clone());
-                if let Some(earlier) = objects.index.insert(key, position as u32) {
-                    objects.records[earlier as usize].replaced = true;
+                record.is_replaced = false;
+                if let Some(earlier) = table.index.insert(record.key(), position as u32) {
+                    table.records[earlier as usize].is_replaced = true;
                 }
             }
         }
         self
     }
 
-    fn position(&mut self, group: &str, name: &str) -> usize {
-        *self.kinds.entry((group.into(), name.into())).or_insert_with(|| {
-            let scope = Kind::built_in(group, name).map(|kind| kind.scope);
-            self.objects.push(Objects { scope, ..Objects::default() });
-            self.objects.len() - 1
-        })
-    }
-
-    fn of(&self, kind: &Kind) -> Option<&Objects> {
-        self.objects.get(*self.kinds.get(&(kind.group.clone(), kind.name.clone()))?)
-    }
-
-    fn find(&self, kind: &Kind, namespace: &str, name: &str) -> Option<(&Objects, &Record)> {
-        let objects = self.of(kind)?;
-        let namespace = match (kind.scope, objects.scope) {
-            (Scope::Namespaced, _) => namespace,
-            (Scope::Cluster, Some(_)) => "",
-            (Scope::Cluster, None) => &self.namespace,
-        };
-        let record = *objects.index.get(&(namespace.into(), name.into()))?;
-        Some((objects, objects.records.get(record as usize)?))
-    }
-
-    /// The namespace of the objects that name none.
-    pub fn default_namespace(&self) -> &str {
-        &self.namespace
-    }
-
-    /// The group and name of every kind in the input.
-    pub fn kinds(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.kinds.keys().map(|(group, name)| (group.as_str(), name.as_str()))
-    }
-
-    /// The kinds of its custom resources. Their plural and their scope are guesses.
-    pub fn custom_kinds(&self) -> impl Iterator<Item = Kind> {
-        let custom = self.kinds().filter(|(group, name)| Kind::built_in(group, name).is_none());
-        custom.map(|(group, name)| Kind {
-            group: group.into(),
-            version: Default::default(),
-            name: name.into(),
-            plural: format!("{}s", name.to_lowercase()).into(),
-            scope: Scope::Namespaced,
-        })
-    }
-
-    pub fn holds(&self, kind: &Kind) -> bool {
-        self.of(kind).is_some()
-    }
-
-    pub fn contains(&self, kind: &Kind, namespace: &str, name: &str) -> bool {
-        self.find(kind, namespace, name).is_some()
-    }
-
-    /// Whether the object's own text says where it goes.
-    pub fn names_namespace(&self, kind: &Kind, namespace: &str, name: &str) -> bool {
-        self.find(kind, namespace, name).is_some_and(|(_, record)| record.has_namespace)
-    }
-
-    /// Every document in the order of the input, those that were replaced too.
-    pub fn documents(&self) -> Vec<Document> {
-        let string = |text: &[u8]| String::from_utf8_lossy(text).into_owned();
-        let mut documents: Vec<Document> = Vec::new();
-        for entry in &self.entries {
-            let document = match *entry {
-                Entry::Object { kind, record } => {
-                    let objects = &self.objects[kind as usize];
-                    let text = objects.store.with(objects.records[record as usize].json, string);
-                    let objects = serde_json::from_str(&text).into_iter().collect();
-                    Document { text, format: Format::Json, objects }
-                }
-                Entry::Yaml { text, objects } => {
-                    let held = documents.drain(documents.len() - objects..);
-                    let objects = held.flat_map(|document| document.objects).collect();
-                    Document { text: self.yaml.with(text, string), format: Format::Yaml, objects }
-                }
-            };
-            documents.push(document);
-        }
-        documents
-    }
-
-    pub fn names(&self, kind: &Kind) -> impl Iterator<Item = (&str, &str)> {
-        let namespaced = kind.scope == Scope::Namespaced;
-        let keys = self.of(kind).into_iter().flat_map(|objects| objects.index.keys());
-        keys.map(move |(namespace, name)| (if namespaced { &**namespace } else { "" }, &**name))
-    }
-
-    /// Hands over the JSON of each object, with the namespace that a server would store.
-    pub fn each(&self, kind: &Kind, query: &ListOptions, take: Take<'_>) -> Result<(), InputError> {
-        let Some(objects) = self.of(kind) else { return Ok(()) };
-        let namespace = query.namespace.as_ref().filter(|_| kind.scope == Scope::Namespaced);
-        let mut if_selected = |json: &[u8]| {
-            let selected = query.labels.is_empty()
-                || query.labels.matches(&decode::<PartialObjectMeta>(json)?.metadata.labels);
-            if selected { take(json) } else { Ok(()) }
-        };
-        (objects.records.iter())
-            .filter(|record| !record.replaced)
-            .filter(|record| namespace.is_none_or(|wanted| *wanted == record.namespace))
-            .try_for_each(|record| self.hand_over(kind, objects, record, &mut if_selected))
-    }
-
-    pub fn get(
-        &self,
-        kind: &Kind,
-        namespace: &str,
-        name: &str,
-        take: Take<'_>,
-    ) -> Result<(), InputError> {
-        self.find(kind, namespace, name)
-            .map_or(Ok(()), |(objects, record)| self.hand_over(kind, objects, record, take))
-    }
-
-    /// Gives `take` the object with the namespace that a server would store.
-    fn hand_over(
-        &self,
-        kind: &Kind,
-        objects: &Objects,
-        record: &Record,
-        take: Take<'_>,
-    ) -> Result<(), InputError> {
-        objects.store.with(record.json, |json| {
-            let taken = match (kind.scope, record.has_namespace) {
-                (Scope::Namespaced, false) if !record.name.is_empty() => {
-                    take(&with_namespace(json, &record.namespace))
-                }
-                (Scope::Cluster, true) => without_namespace(json).and_then(|json| take(&json)),
-                _ => take(json),
-            };
-            taken.map_err(|source| InputError::Field {
-                location: self.location(record, json, source.steps()),
-                document: record.document as usize,
-                object: format!("{} {}", kind.name, record.name),
-                source: source.into(),
-            })
+    /// The position in `tables` of a kind's table, which is added if the kind is new.
+    fn table_position(&mut self, group: &str, kind: &str) -> usize {
+        *self.kinds.entry((group.into(), kind.into())).or_insert_with(|| {
+            let scope = Kind::built_in(group, kind).map(|kind| kind.scope);
+            self.tables.push(KindTable { scope, ..KindTable::default() });
+            self.tables.len() - 1
         })
     }
 }
 
-/// The first document of any YAML text, with the values that kubectl gives it. Null if there is
-/// none. The error is the line at fault, and no more, as the text may hold a credential.
+impl InputFile {
+    fn in_memory(name: &str) -> Self {
+        Self { name: name.into(), path: None }
+    }
+}
+
+impl KindTable {
+    /// The last object with this namespace and name.
+    fn record(&self, namespace: &str, name: &str) -> Option<&Record> {
+        let position = *self.index.get(&(namespace.into(), name.into()))?;
+        self.records.get(position as usize)
+    }
+
+    /// The object as it is written, with no namespace filled in.
+    fn value(&self, record: &Record) -> Value {
+        self.store.with(record.json, |json| serde_json::from_slice(json).unwrap_or_default())
+    }
+}
+
+impl Record {
+    fn key(&self) -> (Str, Str) {
+        (self.namespace.clone(), self.name.clone())
+    }
+}
+
+/// The first document of any YAML text, with the values that kubectl gives it, or null if there is
+/// none. The error is only the line at fault, since the text may hold a credential.
 pub fn first_document(text: &str) -> Result<Value, usize> {
-    let json = yaml::to_json(text, 1, yaml::TrailingText::Ignored).map_err(|fault| fault.line)?;
-    json.map_or(Ok(Value::Null), |json| serde_json::from_slice(&json).map_err(|error| error.line()))
-}
-
-fn with_namespace(json: &[u8], namespace: &str) -> Vec<u8> {
-    let metadata = locate::nearest(json, ["metadata"]);
-    let filled = json::with_field(&json[metadata.clone()], "namespace", namespace);
-    [&json[..metadata.start], &filled, &json[metadata.end..]].concat()
-}
-
-/// Charts often put a namespace on a ClusterRole, and the server drops it.
-fn without_namespace(json: &[u8]) -> Result<Vec<u8>, DecodeError> {
-    let mut object: Value = decode(json)?;
-    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-        metadata.shift_remove("namespace");
+    match yaml::to_json(text, 1, yaml::TrailingText::Ignored) {
+        Ok(Some(json)) => serde_json::from_slice(&json).map_err(|error| error.line()),
+        Ok(None) => Ok(Value::Null),
+        Err(fault) => Err(fault.line),
     }
-    Ok(object.to_string().into_bytes())
 }

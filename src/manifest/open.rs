@@ -40,12 +40,12 @@ pub fn whole_text(path: &Path) -> io::Result<String> {
     Ok(whole)
 }
 
-/// Whether it is neither stdin nor a pipe.
-pub(super) fn is_file(path: &Path) -> bool {
+/// Whether the path is a file that can be read twice, unlike stdin or a pipe.
+pub(super) fn is_regular_file(path: &Path) -> bool {
     path != STDIN && path.is_file()
 }
 
-/// As messages name it.
+/// What messages call the file at this path.
 pub fn name(path: &Path) -> Str {
     if path == STDIN { "stdin".into() } else { path.to_string_lossy().into() }
 }

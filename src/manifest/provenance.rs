@@ -2,79 +2,92 @@
 
 use std::path::Path;
 
-use super::{Manifests, Objects, Record, locate, open, window};
+use super::{InputFile, KindTable, Manifests, Record, locate, open, window};
 use crate::k8s::{FieldPath, Location, ObjectRef, PartialObjectMeta, Segment, Str, decode};
 
 impl Manifests {
-    /// A reference names no API group. Of two kinds of one name that both hold the object, the one
-    /// that the input has first counts.
-    fn referenced(&self, object: &ObjectRef) -> Option<(&Objects, &Record)> {
-        let holders = self.kinds.iter().filter(|((_, kind), _)| *kind == object.kind);
-        let found = holders.filter_map(|(_, &position)| {
-            let objects = &self.objects[position];
-            let unwritten = if objects.scope.is_some() { "" } else { &self.namespace };
-            let namespace = object.namespace.as_deref().unwrap_or(unwritten);
-            let record = *objects.index.get(&(namespace.into(), object.name.clone()))?;
-            Some((position, objects, objects.records.get(record as usize)?))
+    /// The object that a reference names. A reference has no API group, so if two kinds of one name
+    /// both hold the object, the kind that comes first in the input counts.
+    fn find_referenced(&self, object: &ObjectRef) -> Option<(&KindTable, &Record)> {
+        let namesakes = self.kinds.iter().filter(|((_, kind), _)| *kind == object.kind);
+        let found = namesakes.filter_map(|(_, &position)| {
+            let table = &self.tables[position];
+            let implied = if table.scope.is_some() { "" } else { &self.default_namespace };
+            let namespace = object.namespace.as_deref().unwrap_or(implied);
+            Some((position, table.record(namespace, &object.name)?))
         });
-        found.min_by_key(|(position, ..)| *position).map(|(_, objects, record)| (objects, record))
+        let (position, record) = found.min_by_key(|(position, _)| *position)?;
+        Some((&self.tables[position], record))
     }
 
-    /// Where a field is written; for one that is not, where its nearest ancestor is.
+    /// Where a field is written, or for an absent field, where its nearest ancestor is.
     pub fn locate(&self, object: &ObjectRef, path: &FieldPath) -> Option<Location> {
-        let (objects, record) = self.referenced(object)?;
+        let (table, record) = self.find_referenced(object)?;
+        if path.0.is_empty() {
+            return Some(self.object_location(record));
+        }
         let steps = path.0.iter().map(|step| match step {
             Segment::Key(key) => key.clone(),
             Segment::Named { index, .. } | Segment::Index(index) => index.to_string().into(),
         });
-        Some(match path.0[..] {
-            [] => self.location(record, b"", steps),
-            _ => objects.store.with(record.json, |json| self.location(record, json, steps)),
-        })
+        Some(table.store.with(record.json, |json| self.field_location(record, json, steps)))
     }
 
-    pub(super) fn location(
+    pub(super) fn object_location(&self, record: &Record) -> Location {
+        Location { file: self.files[record.file as usize].name.clone(), line: record.line as usize }
+    }
+
+    /// `json` is the record's JSON, whose keys are on the lines that they have in the file.
+    pub(super) fn field_location(
         &self,
         record: &Record,
         json: &[u8],
         path: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Location {
-        let before = &json[..locate::start(json, path)];
-        let file = self.file_names[record.file as usize].clone();
-        Location { file, line: record.line as usize + window::lines_in(before) }
+        let mut location = self.object_location(record);
+        location.line += window::lines_in(&json[..locate::start(json, path)]);
+        location
     }
 
-    /// Objects are read fastest in this order.
+    /// A key that sorts objects as the input has them. They are decompressed fastest in that order.
     pub fn order_of(&self, object: &ObjectRef) -> Option<impl Ord + use<>> {
-        let (_, record) = self.referenced(object)?;
+        let (_, record) = self.find_referenced(object)?;
         Some((record.file, record.document, record.line))
     }
 
     /// The file that holds the object, unless that is stdin or a pipe.
     pub fn path_of(&self, object: &ObjectRef) -> Option<&Path> {
-        let path = self.paths.get(self.referenced(object)?.1.file as usize)?;
-        open::is_file(path).then_some(path)
+        let (_, record) = self.find_referenced(object)?;
+        self.files[record.file as usize].editable_path()
     }
 
-    /// The file, if the input is just one.
+    /// The input's file, if it is just one, and neither stdin nor a pipe.
     pub fn only_path(&self) -> Option<&Path> {
-        match &self.paths[..] {
-            [path] if open::is_file(path) => Some(path),
+        match &self.files[..] {
+            [file] => file.editable_path(),
             _ => None,
         }
     }
 
-    /// Whether the object's own text says where it goes.
+    /// Whether the object's own text names its namespace.
     pub fn writes_namespace(&self, object: &ObjectRef) -> bool {
-        self.referenced(object).is_some_and(|(_, record)| record.has_namespace)
+        self.find_referenced(object).is_some_and(|(_, record)| record.has_namespace)
     }
 
     /// One of this program's own annotations. The outer `None` is for an object that is not here.
     pub fn annotation(&self, object: &ObjectRef, key: &str) -> Option<Option<Str>> {
-        let (objects, record) = self.referenced(object)?;
-        let read = |json: &[u8]| {
+        let (table, record) = self.find_referenced(object)?;
+        if !record.mentions_safeops {
+            return Some(None);
+        }
+        Some(table.store.with(record.json, |json| {
             decode::<PartialObjectMeta>(json).ok()?.metadata.annotations.get(key).map(Str::from)
-        };
-        Some(record.names_safeops.then(|| objects.store.with(record.json, read)).flatten())
+        }))
+    }
+}
+
+impl InputFile {
+    fn editable_path(&self) -> Option<&Path> {
+        self.path.as_deref().filter(|path| open::is_regular_file(path))
     }
 }

@@ -4,30 +4,38 @@ use std::path::Path;
 
 use super::error::{Fault, Problem};
 
-/// What only a chart's templates name. Rendered manifests hold actions too, as in alerting rules.
+/// Words that only a chart's templates have in an action. Rendered manifests hold other actions,
+/// as in alerting rules.
 const HELM_WORDS: [&str; 6] =
     [".Values", ".Release.", ".Chart.", ".Capabilities.", "include \"", "define \""];
 
-/// The fault of a document that could not be read, whose `text` starts on line `first`.
-pub(super) fn explain(fault: Fault, file: &str, text: &str, first: usize) -> Fault {
-    if Path::new(file).ends_with("Chart.yaml") && matches!(fault.problem, Problem::Missing(_)) {
-        return Problem::Chart.on(fault.line);
+/// Replaces the fault of a document with a more helpful one, if the document was not rendered. Its
+/// `text` starts on `first_line` of `file`.
+pub(super) fn explain(fault: Fault, file: &str, text: &str, first_line: usize) -> Fault {
+    if matches!(fault.problem, Problem::Missing(_)) {
+        let path = Path::new(file);
+        if path.ends_with("Chart.yaml") {
+            return Problem::Chart.on(fault.line);
+        }
+        if path.file_stem().is_some_and(|stem| stem == "kustomization") {
+            return Problem::Kustomization.on(fault.line);
+        }
     }
-    let is_kustomization = Path::new(file).file_stem().is_some_and(|it| it == "kustomization");
-    if is_kustomization && matches!(fault.problem, Problem::Missing(_)) {
-        return Problem::Kustomization.on(fault.line);
+    for (line, number) in text.lines().zip(first_line..) {
+        let is_action_at_fault = number == fault.line && line.trim_start().starts_with("{{");
+        if has_helm_action(line) || line.starts_with("{{") || is_action_at_fault {
+            return Problem::Template.on(number);
+        }
     }
-    let is_helm = |line: &str| {
-        let action = line.split_once("{{").filter(|_| !line.trim_start().starts_with('#'));
-        action.is_some_and(|(_, action)| HELM_WORDS.iter().any(|word| action.contains(word)))
-    };
-    let is_at_fault = |line: &str, number| {
-        line.starts_with("{{") || (number == fault.line && line.trim_start().starts_with("{{"))
-    };
-    match text.lines().zip(first..).find(|&(line, at)| is_helm(line) || is_at_fault(line, at)) {
-        Some((_, line)) => Problem::Template.on(line),
-        None => fault,
+    fault
+}
+
+fn has_helm_action(line: &str) -> bool {
+    if line.trim_start().starts_with('#') {
+        return false;
     }
+    let Some((_, action)) = line.split_once("{{") else { return false };
+    HELM_WORDS.iter().any(|word| action.contains(word))
 }
 
 #[cfg(test)]

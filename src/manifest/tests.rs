@@ -1,24 +1,28 @@
+//! Tests of the reader on texts in memory.
+
 use serde_json::json;
 
 use super::*;
-use crate::k8s::{FieldPath, ObjectRef};
+use crate::k8s::{FieldPath, ListOptions, ObjectRef, PartialObjectMeta, decode};
 
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\n";
 
 fn read_in_steps(text: &[u8], step: usize) -> Result<Manifests, String> {
     let mut files = Manifests::from_objects([]);
-    files.load("in".into(), text, step).map_err(|error| error.to_string())?;
+    files.load(InputFile::in_memory("in"), text, step).map_err(|error| error.to_string())?;
     Ok(files)
 }
 
 fn read(text: &str) -> Manifests {
-    read_in_steps(text.as_bytes(), STEP).unwrap()
+    read_in_steps(text.as_bytes(), READ_SIZE).unwrap()
 }
 
-fn all(files: &Manifests, kind: &Kind) -> Vec<Value> {
+fn objects_of(files: &Manifests, kind: &Kind) -> Vec<Value> {
     let mut objects = Vec::new();
     files
-        .each(kind, &ListOptions::all(), &mut |json| decode(json).map(|one| objects.push(one)))
+        .each(kind, &ListOptions::all(), &mut |json| {
+            decode(json).map(|object| objects.push(object))
+        })
         .unwrap();
     objects
 }
@@ -28,28 +32,26 @@ fn pod(name: &str) -> Value {
         "spec": {"text": "é \"\\ }]", "priority": -1.5e30, "hostPID": true, "none": null}, "n": 12345})
 }
 
+/// The pods `a` and `b`, in each form of JSON and YAML that kubectl reads.
 fn shapes() -> Vec<String> {
-    let (a, b) = (pod("a"), pod("b"));
+    let first = pod("a");
+    let second = pod("b");
     let bare = |mut pod: Value| {
         pod.as_object_mut().unwrap().retain(|key, _| key != "kind" && key != "apiVersion");
         pod
     };
-    let list = json!({"apiVersion": "v1", "items": [a, b], "kind": "List"});
-    let items = [bare(a.clone()), bare(b.clone())];
+    let list = json!({"apiVersion": "v1", "items": [first, second], "kind": "List"});
+    let items = [bare(first.clone()), bare(second.clone())];
     vec![
-        format!("{a}{b}"),
-        format!("\n {a:#}\r\n{b:#}\n"),
-        format!("{a}\n---\n{b}\n"),
+        format!("{first}{second}"),
+        format!("\n {first:#}\r\n{second:#}\n"),
+        format!("{first}\n---\n{second}\n"),
         format!("{list:#}"),
         json!({"kind": "List", "items": [list]}).to_string(),
         json!({"kind": "PodList", "apiVersion": "v1", "items": items}).to_string(),
         json!({"apiVersion": "v1", "items": items, "kind": "PodList"}).to_string(),
-        crate::manifest::print::yaml(&list),
-        format!(
-            "---\n{}--- # b\n{}---\n",
-            crate::manifest::print::yaml(&a),
-            crate::manifest::print::yaml(&b)
-        ),
+        print::yaml(&list),
+        format!("---\n{}--- # b\n{}---\n", print::yaml(&first), print::yaml(&second)),
     ]
 }
 
@@ -58,7 +60,11 @@ fn every_shape_of_input_gives_the_same_objects_wherever_the_window_ends() {
     for text in shapes() {
         for step in 1..=text.len() + 1 {
             let files = read_in_steps(text.as_bytes(), step).expect(&text);
-            assert_eq!(all(&files, &Kind::POD), [pod("a"), pod("b")], "step {step} of {text}");
+            assert_eq!(
+                objects_of(&files, &Kind::POD),
+                [pod("a"), pod("b")],
+                "step {step} of {text}"
+            );
         }
     }
 }
@@ -94,16 +100,20 @@ fn forms_that_kubectl_takes_and_yaml_1_2_refuses_are_read() {
         ("[\n\t'no',\n\tno\n]", json!(["no", false])),
         ("\n- &a \"serve\"# why\n- *a\n- |\n  b", json!(["serve", "serve", "b\n"])),
     ] {
-        assert_eq!(all(&read(&format!("{POD}args: {written}")), &Kind::POD)[0]["args"], expected);
+        assert_eq!(
+            objects_of(&read(&format!("{POD}args: {written}")), &Kind::POD)[0]["args"],
+            expected
+        );
     }
-    let error = read_in_steps(format!("{POD}a: [-]\nb: c: d\n").as_bytes(), STEP).err().unwrap();
+    let error =
+        read_in_steps(format!("{POD}a: [-]\nb: c: d\n").as_bytes(), READ_SIZE).err().unwrap();
     assert!(error.starts_with("in:6:"), "{error}");
 }
 
 #[test]
 fn a_dash_in_brackets_and_a_query_with_an_exclamation_mark_are_read_together() {
     let query = r#"up{job!="a",env="b"}"#;
-    let pods = all(&read(&format!("{POD}args: [-f, -]\nexpr: {query}\n")), &Kind::POD);
+    let pods = objects_of(&read(&format!("{POD}args: [-f, -]\nexpr: {query}\n")), &Kind::POD);
     assert_eq!(pods[0]["args"], json!(["-f", "-"]));
     assert_eq!(pods[0]["expr"], query);
 }
@@ -115,7 +125,7 @@ fn a_panic_of_the_parser_and_a_control_character_are_errors_of_their_document() 
         ("args: \u{1b}", "in:10: document 2: invalid YAML: control characters"),
     ] {
         let text = format!("{POD}---\n{POD}{field}\n");
-        let error = read_in_steps(text.as_bytes(), STEP).err().unwrap();
+        let error = read_in_steps(text.as_bytes(), READ_SIZE).err().unwrap();
         assert!(error.contains(expected), "{error}");
     }
 }
@@ -138,16 +148,16 @@ fn namespaces_are_those_that_a_server_would_store() {
     let files = read(&format!(
         "{POD}  namespace: ''\n---\n{role}\n---\napiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {{name: s}}"
     ));
-    assert_eq!(all(&files, &Kind::POD)[0]["metadata"]["namespace"], "default");
-    assert_eq!(all(&files, &Kind::CLUSTER_ROLE)[0]["metadata"], json!({"name": "r"}));
-    assert_eq!(all(&files, &class)[0]["metadata"], json!({"name": "s"}));
+    assert_eq!(objects_of(&files, &Kind::POD)[0]["metadata"]["namespace"], "default");
+    assert_eq!(objects_of(&files, &Kind::CLUSTER_ROLE)[0]["metadata"], json!({"name": "r"}));
+    assert_eq!(objects_of(&files, &class)[0]["metadata"], json!({"name": "s"}));
     assert!(files.contains(&class, "", "s") && files.contains(&Kind::CLUSTER_ROLE, "", "r"));
 }
 
 #[test]
 fn two_objects_of_one_generated_name_are_both_kept() {
     let job = "apiVersion: batch/v1\nkind: Job\nmetadata: {generateName: hook-}\n";
-    assert_eq!(all(&read(&format!("{job}---\n{job}")), &Kind::JOB).len(), 2);
+    assert_eq!(objects_of(&read(&format!("{job}---\n{job}")), &Kind::JOB).len(), 2);
 }
 
 #[test]
@@ -200,8 +210,9 @@ fn documents_keep_their_text_and_order() {
 
 #[test]
 fn errors_name_the_file_line_document_and_field() {
-    let bomb: String =
-        (1..30).map(|n| format!("k{n}: &k{n} [*k{0}, *k{0}, *k{0}]\n", n - 1)).collect();
+    let bomb: String = (1..30)
+        .map(|level| format!("k{level}: &k{level} [*k{0}, *k{0}, *k{0}]\n", level - 1))
+        .collect();
     let deep = format!("{}{}", "[".repeat(200), "]".repeat(200));
     let errors = [
         format!("{POD}---\nreplicas: 3\n"),
@@ -220,8 +231,10 @@ fn errors_name_the_file_line_document_and_field() {
         format!("{{\"items\": [\n{}\n{}]}}", pod("a"), pod("b")),
         "\u{1f}\u{8b}\0\0".into(),
     ];
-    let mut shown: Vec<_> =
-        errors.iter().map(|text| read_in_steps(text.as_bytes(), STEP).err().expect(text)).collect();
+    let mut shown: Vec<_> = errors
+        .iter()
+        .map(|text| read_in_steps(text.as_bytes(), READ_SIZE).err().expect(text))
+        .collect();
     let files = read(&format!("{POD}---\n{POD}  labels:\n    app: a\n    app.io/version: 1.5\n"));
     let decoded = files.each(&Kind::POD, &ListOptions::all(), &mut |json| {
         decode::<PartialObjectMeta>(json).map(drop)
@@ -239,13 +252,14 @@ fn a_yaml_document_of_many_pieces_keeps_its_content_and_its_lines() {
         Manifests::from_text("long.yaml", &format!("{}---\n{}", node("a"), node("b")), "default")
             .unwrap();
     assert_eq!(files.documents()[0].text, node("a"));
-    let second = crate::k8s::ObjectRef::new("Node", "", "b");
+    let second = ObjectRef::new("Node", "", "b");
     assert_eq!(files.locate(&second, &Default::default()).unwrap().line, 2505);
 }
 
 #[test]
 fn a_line_without_an_end_is_refused_at_its_limit() {
-    let error =
-        Manifests::default().load("endless".into(), std::io::repeat(b'y'), STEP).unwrap_err();
+    let error = Manifests::default()
+        .load(InputFile::in_memory("endless"), std::io::repeat(b'y'), READ_SIZE)
+        .unwrap_err();
     assert!(error.to_string().contains("64 MiB for a line of YAML"), "{error}");
 }

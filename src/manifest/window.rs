@@ -1,4 +1,4 @@
-//! A view of a stream that slides forward, and knows its line.
+//! Reads a stream of any length through a buffer that holds only the part in use.
 
 use std::io::Read;
 
@@ -6,35 +6,47 @@ use serde::de::DeserializeOwned;
 
 use super::error::{Fault, Limit, Problem};
 
+/// The part of a stream from a mark onward, with a position in it and that position's line.
 pub(super) struct Window<R> {
     reader: R,
-    /// How much is read at a time.
-    step: usize,
+    /// How many bytes are read at a time.
+    read_size: usize,
     bytes: Vec<u8>,
-    ended: bool,
-    total: usize,
-    /// Where the text that must stay in view starts, and the line that it is on.
+    has_ended: bool,
+    total_read: usize,
+    /// Where in `bytes` the text starts that must be kept.
     mark: usize,
-    line: usize,
+    mark_line: usize,
     position: usize,
 }
 
+/// The number of line feeds in a text.
 pub(super) fn lines_in(text: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', text).count()
 }
 
 impl<R: Read> Window<R> {
-    pub(super) fn new(reader: R, step: usize, line: usize) -> Self {
-        Self { reader, step, bytes: Vec::new(), ended: false, total: 0, mark: 0, line, position: 0 }
+    pub(super) fn new(reader: R, read_size: usize, first_line: usize) -> Self {
+        Self {
+            reader,
+            read_size,
+            bytes: Vec::new(),
+            has_ended: false,
+            total_read: 0,
+            mark: 0,
+            mark_line: first_line,
+            position: 0,
+        }
     }
 
-    /// Lets go of everything before the position, and returns the position's line.
+    /// Moves the mark to the position, so that the text before it may be dropped. Returns its line.
     pub(super) fn mark(&mut self) -> usize {
-        self.line = self.line();
+        self.mark_line = self.line();
         self.mark = self.position;
-        self.line
+        self.mark_line
     }
 
+    /// Moves the position back to the mark.
     pub(super) fn rewind(&mut self) {
         self.position = self.mark;
     }
@@ -45,35 +57,37 @@ impl<R: Read> Window<R> {
     }
 
     fn line(&self) -> usize {
-        self.line + lines_in(self.marked())
+        self.mark_line + lines_in(self.marked())
     }
 
+    /// The problem, on the line of the position.
     pub(super) fn fault(&self, problem: Problem) -> Fault {
         problem.on(self.line())
     }
 
-    /// Brings more into view, unless the stream has ended.
-    fn slide(&mut self, limit: Limit) -> Result<bool, Fault> {
-        if self.ended {
+    /// Drops the text before the mark and reads more. Returns whether there was more. The text
+    /// from the mark onward may not outgrow `limit`.
+    fn read_more(&mut self, limit: Limit) -> Result<bool, Fault> {
+        if self.has_ended {
             return Ok(false);
         }
         self.bytes.drain(..self.mark);
         self.position -= std::mem::take(&mut self.mark);
-        let held = self.bytes.len();
-        if held > limit.value() {
-            return Err(Problem::TooLarge(limit).on(self.line));
+        let kept = self.bytes.len();
+        if kept > limit.value() {
+            return Err(Problem::TooLarge(limit).on(self.mark_line));
         }
-        // What is parsed again doubles each time, which keeps a long value linear.
-        let wanted = self.step.max(held - self.position).min(limit.value() + 1 - held);
+        // An unfinished value is parsed again from its start. Doubling its text keeps that linear.
+        let wanted = self.read_size.max(kept - self.position).min(limit.value() + 1 - kept);
         let read = self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.bytes);
         let read = read.map_err(|error| self.fault(error.into()))?;
-        self.ended = read < wanted;
-        self.total = self.total.saturating_add(read);
-        if self.total > Limit::File.value() {
+        self.has_ended = read < wanted;
+        self.total_read = self.total_read.saturating_add(read);
+        if self.total_read > Limit::File.value() {
             return Err(self.fault(Problem::TooLarge(Limit::File)));
         }
-        if let Some(nul) = memchr::memchr(0, &self.bytes[held..]) {
-            return Err(Problem::Binary.on(self.line + lines_in(&self.bytes[..held + nul])));
+        if let Some(nul) = memchr::memchr(0, &self.bytes[kept..]) {
+            return Err(Problem::Binary.on(self.mark_line + lines_in(&self.bytes[..kept + nul])));
         }
         Ok(read > 0)
     }
@@ -86,13 +100,13 @@ impl<R: Read> Window<R> {
             if let Some(&byte) = rest.first() {
                 return Ok(Some(byte));
             }
-            if !self.slide(Limit::Object)? {
+            if !self.read_more(Limit::Object)? {
                 return Ok(None);
             }
         }
     }
 
-    /// Moves past `byte` if it comes next.
+    /// Moves past `byte` if it comes next, and returns whether it did.
     pub(super) fn eat(&mut self, byte: u8) -> Result<bool, Fault> {
         let found = self.peek()? == Some(byte);
         self.position += usize::from(found);
@@ -108,24 +122,19 @@ impl<R: Read> Window<R> {
             let rest = &self.bytes[self.position..];
             let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<T>();
             match values.next() {
-                // A number at the edge of the view may go on beyond it.
-                Some(Ok(value)) if self.ended || values.byte_offset() < rest.len() => {
+                // A number at the end of the buffer may go on in the text that is not read yet.
+                Some(Ok(value)) if self.has_ended || values.byte_offset() < rest.len() => {
                     self.position += values.byte_offset();
                     return Ok(value);
                 }
                 Some(Err(error)) if !error.is_eof() => {
-                    let text = error.to_string();
-                    let problem = match text.rsplit_once(" at line ").unwrap_or((&text, "")).0 {
-                        _ if error.is_data() => mistyped(),
-                        "recursion limit exceeded" => Problem::TooLarge(Limit::Depth),
-                        cause => Problem::Json(cause.into()),
-                    };
+                    let problem = if error.is_data() { mistyped() } else { syntax_problem(&error) };
                     return Err(problem.on(self.line() + error.line().saturating_sub(1)));
                 }
-                _ if self.ended => {
+                _ if self.has_ended => {
                     return Err(Problem::Truncated.on(self.line() + lines_in(rest)));
                 }
-                _ => self.slide(Limit::Object)?,
+                _ => self.read_more(Limit::Object)?,
             };
         }
     }
@@ -136,11 +145,20 @@ impl<R: Read> Window<R> {
             if let Some(end) = memchr::memchr(b'\n', &self.bytes[self.position..]) {
                 break end + 1;
             }
-            if !self.slide(Limit::Line)? {
+            if !self.read_more(Limit::Line)? {
                 break self.bytes.len() - self.position;
             }
         };
         self.position += length;
         Ok(&self.bytes[self.position - length..self.position])
+    }
+}
+
+/// The cause of a syntax error, without serde_json's position, which counts from the value's start.
+fn syntax_problem(error: &serde_json::Error) -> Problem {
+    let text = error.to_string();
+    match text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause) {
+        "recursion limit exceeded" => Problem::TooLarge(Limit::Depth),
+        cause => Problem::Json(cause.into()),
     }
 }

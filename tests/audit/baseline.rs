@@ -40,9 +40,29 @@ fn a_warning_that_has_become_an_error_is_new() {
 fn a_further_field_at_fault_is_new() {
     let uid = with_pod("web", json!({"securityContext": {"runAsUser": 1000}}));
     let host = with(uid.clone(), json!({"spec": {"template": {"spec": {"hostPID": true}}}}));
-    let (uid, host) = ([uid], [host]);
+    let uid = [uid];
+    let host = [host];
     assert_eq!(new_faults(&uid, &host, "--openshift-version 4.20"), ["error scc-refused web"]);
     assert_eq!(new_faults(&uid, &uid, "--openshift-version 4.20"), [""; 0]);
+}
+
+#[test]
+fn another_value_in_a_field_that_it_knew_is_new() {
+    let with_context = |context: Value| {
+        let container = json!({"name": "app", "image": "app:1", "securityContext": context});
+        [with_pod("web", json!({"containers": [container]}))]
+    };
+    let uid = |uid: u32| with_context(json!({"runAsUser": uid}));
+    let adding = |names: &[&str]| with_context(json!({"capabilities": {"add": names}}));
+    for (then, now, is_new) in [
+        (uid(1000), uid(0), true),
+        (uid(1000), uid(1000), false),
+        (adding(&["CHOWN"]), adding(&["CHOWN", "SYS_ADMIN"]), true),
+        (adding(&["CHOWN", "SYS_ADMIN"]), adding(&["CHOWN"]), false),
+    ] {
+        let expected: &[&str] = if is_new { &["error scc-refused web"] } else { &[] };
+        assert_eq!(new_faults(&then, &now, "--openshift-version 4.20"), expected, "{now:?}");
+    }
 }
 
 #[test]

@@ -17,13 +17,16 @@ fn may_read() -> Value {
 #[test]
 fn a_healthy_cluster_passes_for_whoever_may_read_it_and_a_scale_down_does_not() {
     let lab = Lab::start(Options::default());
-    let (shop, other) = (lab.exact_scope("shop"), lab.exact_scope("other"));
+    let shop = lab.exact_scope("shop");
+    let other = lab.exact_scope("other");
     let [a, b] = shop.nodes(["a", "b"]);
     shop.run(shop.daemon_set("logs"));
     shop.run_across(shop.deployment("web", 2), &[&a, &b]);
     shop.run_on(shop.deployment("solo", 1), &a);
     shop.run(shop.pdb("web", json!({"minAvailable": 1})));
-    let (admin, reader, tenant) = (lab.admin(), lab.user(), lab.user());
+    let admin = lab.admin();
+    let reader = lab.user();
+    let tenant = lab.user();
     reader.grant("", may_read());
     tenant.grant("shop", may_read());
 
@@ -35,15 +38,18 @@ fn a_healthy_cluster_passes_for_whoever_may_read_it_and_a_scale_down_does_not() 
         assert_eq!(user.writes().len(), 0);
     }
     let requests = reader.requests();
-    assert!(requests.iter().all(|it| it.is_review() || ["get", "list"].contains(&&*it.verb)));
-    let lists =
-        Vec::from_iter(requests.iter().filter(|it| it.verb == "list").map(|it| &it.resource));
-    assert!(lists.len() > 10 && BTreeSet::from_iter(&lists).len() == lists.len(), "{lists:?}");
+    for request in &requests {
+        assert!(request.is_review() || ["get", "list"].contains(&&*request.verb));
+    }
+    let lists = requests.iter().filter(|request| request.verb == "list");
+    let listed: Vec<_> = lists.map(|request| &request.resource).collect();
+    let distinct: BTreeSet<_> = listed.iter().collect();
+    assert!(listed.len() > 10 && distinct.len() == listed.len(), "{listed:?}");
 
     let confined = audit(tenant.cmd(PLUGIN), "-n shop").stdout;
     assert!(confined.contains("you may not list nodes"), "{confined}");
     let blind = audit(tenant.cmd(PLUGIN), "--strict -o json").expect_code(1).json();
-    assert!(findings(&blind).iter().all(|it| it.starts_with("unknown")), "{blind:#}");
+    assert!(findings(&blind).iter().all(|line| line.starts_with("unknown")), "{blind:#}");
     assert!(audit(lab.cmd(PLUGIN), "-n shpo").expect_code(2).stderr.contains("no namespace shpo"));
 
     let laid_over = |user: &safeops_lab::User<'_>, replicas: u32| {
@@ -106,7 +112,9 @@ fn one_audit_names_a_fault_of_each_kind() {
     }
     lab.create(capi::administrator("fleet", "unscoped"));
     fleet.create(capi::autoscaler("fleet", "unscoped", Some("staging-kubeconfig"), &[]));
-    capi::role("fleet", "confined").into_iter().for_each(|object| drop(lab.create(object)));
+    for object in capi::role("fleet", "confined") {
+        lab.create(object);
+    }
     let by_name = ["clusterapi:clusterName=production"];
     fleet.create(capi::autoscaler("fleet", "confined", Some("production-kubeconfig"), &by_name));
 
@@ -137,13 +145,17 @@ fn one_audit_names_a_fault_of_each_kind() {
             "error scc-refused web",
         ] {
             assert!(
-                faults(&report).iter().any(|it| it == expected),
+                faults(&report).iter().any(|line| line == expected),
                 "{expected}: {:#?}",
                 faults(&report)
             );
         }
-        let mut messages = elements(&report["findings"]).iter().map(|it| text(&it["message"]));
-        assert!(messages.any(|it| it.contains("may not patch deployments")), "{report:#}");
+        let mut messages =
+            elements(&report["findings"]).iter().map(|finding| text(&finding["message"]));
+        assert!(
+            messages.any(|message| message.contains("may not patch deployments")),
+            "{report:#}"
+        );
         assert_eq!(user.writes().len(), 0);
     }
     let of_shop = audit(lab.cmd(PLUGIN), "-n shop -o json").json();

@@ -7,9 +7,11 @@ use safeops_lab::Action;
 
 use crate::support::*;
 
-/// Each context reaches what that kubeconfig does.
+/// One kubeconfig with a context of each name, which reaches what the kubeconfig at its path does.
 fn merged(contexts: &[(&str, &Path)]) -> String {
-    let (mut clusters, mut users, mut entries) = (Vec::new(), Vec::new(), Vec::new());
+    let mut clusters = Vec::new();
+    let mut users = Vec::new();
+    let mut entries = Vec::new();
     for (name, path) in contexts {
         let config: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
         clusters.push(json!({"name": name, "cluster": config["clusters"][0]["cluster"]}));
@@ -53,12 +55,13 @@ fn each_context_has_its_own_findings_and_fixes_and_one_that_hangs_stops_no_other
             "error context-unreachable in prod/down",
         ]
     );
-    let of_web = elements(&report["findings"]).iter().filter(|it| it["object"]["name"] == "web");
-    let specs = Vec::from_iter(of_web.map(|finding| &finding["remediation"][0]["spec"]));
+    let of_web =
+        elements(&report["findings"]).iter().filter(|finding| finding["object"]["name"] == "web");
+    let specs: Vec<_> = of_web.map(|finding| &finding["remediation"][0]["spec"]).collect();
     assert_eq!([&specs[0]["replicas"], &specs[1]["minAvailable"]], [2, 2]);
-    let drains = elements(&report["checks"]).iter().filter(|it| it["name"] == "drain");
+    let drains = elements(&report["checks"]).iter().filter(|check| check["name"] == "drain");
     assert_eq!(
-        Vec::from_iter(drains.map(|it| (text(&it["context"]), it["ran"] == true))),
+        drains.map(|check| (text(&check["context"]), check["ran"] == true)).collect::<Vec<_>>(),
         [("prod-eu", true), ("prod-us", true), ("prod/down", false)]
     );
 

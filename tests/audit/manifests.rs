@@ -79,7 +79,8 @@ fn each_budget_is_judged_at_the_count_that_the_manifests_give() {
     let accepted =
         json!({"metadata": {"annotations": {"kubectl-safeops/allow": "budget-never-allows"}}});
 
-    let (never, nothing) = ("error budget-never-allows web", "warning budget-selects-nothing web");
+    let never = "error budget-never-allows web";
+    let nothing = "warning budget-selects-nothing web";
     for (row, (objects, expected)) in [
         (vec![deployment("web", 2), least(json!(1))], ""),
         (vec![deployment("web", 2), least(json!(2))], never),
@@ -173,8 +174,9 @@ fn flags_choose_the_namespace_and_the_checks() {
         with(with(deployment("cart", 2), uid), elsewhere.clone()),
         with(pdb("cart", json!({"minAvailable": 2})), elsewhere),
     ];
-    let (never, cart, web) =
-        ("error budget-never-allows cart", "error scc-refused cart", "error scc-refused web");
+    let never = "error budget-never-allows cart";
+    let cart = "error scc-refused cart";
+    let web = "error scc-refused web";
     for (flags, expected) in [
         ("", vec![never]),
         ("-n shop", vec![]),

@@ -1,3 +1,5 @@
+//! Runs `audit`, builds its inputs, and reads its report.
+
 pub use safeops_lab::{Cmd, Lab, Options, Output, Value, json};
 
 pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
@@ -6,7 +8,7 @@ pub fn audit(cmd: Cmd, flags: &str) -> Output {
     cmd.arg("audit").args(flags.split_whitespace()).run()
 }
 
-/// With the objects as `-f -`.
+/// Runs `audit` with the objects as `-f -`.
 pub fn offline(objects: &[Value], flags: &str) -> Output {
     audit(Cmd::new(PLUGIN).stdin(stream(objects)), &format!("-f - {flags}"))
 }
@@ -25,44 +27,52 @@ pub fn elements(value: &Value) -> &[Value] {
 
 /// `SEVERITY ID NAME` of each finding, with `in CONTEXT` where it has one. Sorted.
 pub fn findings(report: &Value) -> Vec<String> {
-    let line = |it: &Value| {
-        let context = it["context"].as_str().map(|name| format!("in {name}")).unwrap_or_default();
-        let words = [text(&it["severity"]), text(&it["id"]), text(&it["object"]["name"]), &context];
-        Vec::from_iter(words.into_iter().filter(|word| !word.is_empty())).join(" ")
-    };
-    let mut lines = Vec::from_iter(elements(&report["findings"]).iter().map(line));
+    let mut lines = Vec::new();
+    for finding in elements(&report["findings"]) {
+        let mut line = format!("{} {}", text(&finding["severity"]), text(&finding["id"]));
+        if let Some(name) = finding["object"]["name"].as_str() {
+            line += &format!(" {name}");
+        }
+        if let Some(context) = finding["context"].as_str() {
+            line += &format!(" in {context}");
+        }
+        lines.push(line);
+    }
     lines.sort();
     lines
 }
 
-/// Those that are not notes.
+/// The lines of [`findings`] that are not notes.
 pub fn faults(report: &Value) -> Vec<String> {
     findings(report).into_iter().filter(|line| !line.starts_with("info")).collect()
 }
 
 pub fn finding<'a>(report: &'a Value, id: &str) -> &'a Value {
-    let found = elements(&report["findings"]).iter().find(|it| it["id"] == id);
+    let found = elements(&report["findings"]).iter().find(|finding| finding["id"] == id);
     found.unwrap_or_else(|| panic!("no {id} in {:?}", findings(report)))
 }
 
+/// The names of the checks that ran.
 pub fn ran(report: &Value) -> Vec<&str> {
-    let ran = elements(&report["checks"]).iter().filter(|it| it["ran"] == true);
-    ran.map(|it| text(&it["name"])).collect()
+    let ran = elements(&report["checks"]).iter().filter(|check| check["ran"] == true);
+    ran.map(|check| text(&check["name"])).collect()
 }
 
+/// The object with a JSON merge patch applied.
 pub fn with(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
     object
 }
 
-/// In the namespace `shop`.
+/// An object in the namespace `shop`.
 pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     let metadata = json!({"name": name, "namespace": "shop"});
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
 pub fn workload(kind: &str, name: &str, replicas: impl Into<Value>) -> Value {
-    let (labels, containers) = (json!({"app": name}), json!([{"name": "app", "image": "app:1"}]));
+    let labels = json!({"app": name});
+    let containers = json!([{"name": "app", "image": "app:1"}]);
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": containers}});
     let spec = json!({"replicas": replicas.into(), "selector": {"matchLabels": labels}, "template": template});
     object("apps/v1", kind, name, spec)

@@ -10,10 +10,12 @@ use fastrand::Rng;
 use kubectl_safeops::capi::DiscoverySpec;
 use kubectl_safeops::drain::snapshot::record::{self, NodeRecord};
 use kubectl_safeops::k8s::{Meta, Quantity, Selector, duration};
+use kubectl_safeops::manifest::{Manifests, print};
 use kubectl_safeops::rbac::Log;
 use kubectl_safeops::scc::IdRange;
 
-const SPLINTERS: [&str; 30] = [
+/// Texts that a mutation inserts.
+const INSERTIONS: [&str; 30] = [
     "",
     " ",
     "\n",
@@ -46,19 +48,19 @@ const SPLINTERS: [&str; 30] = [
     "null",
 ];
 
+/// One of the samples, with up to three short parts replaced.
 fn mutate(rng: &mut Rng, samples: &[&str]) -> String {
     let mut text: Vec<char> = rng.choice(samples).unwrap().chars().collect();
     for _ in 0..rng.usize(1..4) {
         let start = rng.usize(..=text.len());
         let end = text.len().min(start + rng.usize(..3) * rng.usize(..4));
-        let splinter = match rng.bool() {
-            true => rng.choice(SPLINTERS).unwrap().chars().collect::<Vec<_>>(),
-            false => {
-                let other = rng.choice(samples).unwrap();
-                other.chars().skip(rng.usize(..=other.len())).take(rng.usize(..20)).collect()
-            }
+        let insertion: Vec<char> = if rng.bool() {
+            rng.choice(INSERTIONS).unwrap().chars().collect()
+        } else {
+            let other = rng.choice(samples).unwrap();
+            other.chars().skip(rng.usize(..=other.len())).take(rng.usize(..20)).collect()
         };
-        text.splice(start..end, splinter);
+        text.splice(start..end, insertion);
     }
     text.into_iter().collect()
 }
@@ -75,6 +77,7 @@ fn fuzz(samples: &[&str], check: impl Fn(&str) -> bool) {
     assert!((1..rounds).contains(&accepted), "{accepted} of {rounds} were accepted");
 }
 
+/// Asserts that each mutated text that `read` accepts reads the same once it is written.
 fn round_trip<T: Debug + PartialEq>(
     samples: &[&str],
     read: impl Fn(&str) -> Option<T>,
@@ -96,7 +99,7 @@ fn durations() {
     // Messages round a duration, so only their form is checked.
     fuzz(&["1h30m", "0", "2.5s", "300ms", "10µs", "2562047h"], |text| {
         duration::parse(text)
-            .inspect(|&it| assert!(duration::parse(&duration::format(it)).is_ok()))
+            .inspect(|&parsed| assert!(duration::parse(&duration::format(parsed)).is_ok()))
             .is_ok()
     });
 }
@@ -165,4 +168,17 @@ fn denials() {
         log.read(&mut text.as_bytes()).unwrap();
         !log.denials.is_empty()
     });
+}
+
+#[test]
+fn manifests() {
+    let samples = [
+        "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nargs: [-f, -, !!str 1, 'b']\nc: |\n  d\n",
+        "apiVersion: v1\nkind: Pod\nmetadata: &a\n  name: a\nb: {<<: *a, c: \"d\\n\"} # e\n",
+    ];
+    let read = |text: &str| {
+        let documents = Manifests::from_text("in", text, "default").ok()?.documents();
+        documents.into_iter().find_map(|document| document.objects.into_iter().next())
+    };
+    round_trip(&samples, read, print::yaml);
 }

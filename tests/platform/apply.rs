@@ -1,3 +1,5 @@
+//! `--apply`, `--live` and `--allow`, on a real server.
+
 use std::sync::Once;
 
 use safeops_lab::{Action, Cmd, Lab, Scope, User, Value, json};
@@ -40,7 +42,8 @@ impl Blocked {
 
     /// Runs `--apply`, and edits the budget just before the plugin's first write arrives.
     fn apply_racing(&self, edit: fn(&Lab, &str)) -> safeops_lab::Output {
-        let (namespace, once) = (self.scope.namespace().to_owned(), Once::new());
+        let namespace = self.scope.namespace().to_owned();
+        let once = Once::new();
         let proxy = self.admin.proxy(move |call| {
             if call.is_write() {
                 once.call_once(|| edit(Lab::shared(), &namespace));
@@ -72,9 +75,9 @@ fn it_writes_nothing_without_consent_or_after_a_refused_dry_run() {
     let blocked = Blocked::new();
     assert!(blocked.run("--apply").expect_code(2).stderr.contains("--yes"));
     assert!(blocked.run("--apply --yes -f -").expect_code(2).stderr.contains("--live"));
-    let proxy = blocked.admin.proxy(|call| match call.path.contains("poddisruptionbudgets/") {
-        true if call.method == "PATCH" => Action::Fail(403),
-        _ => Action::Pass,
+    let proxy = blocked.admin.proxy(|call| {
+        let is_patch_of_pdb = call.method == "PATCH" && call.path.contains("poddisruptionbudgets/");
+        if is_patch_of_pdb { Action::Fail(403) } else { Action::Pass }
     });
     let refused = blocked.check(proxy.cmd(PLUGIN), "--apply --yes").run().expect_code(2);
     assert!(refused.stderr.contains("Nothing was changed."), "{}", refused.stderr);

@@ -1,3 +1,5 @@
+//! The reader of `-f`, compared with the real kubectl.
+
 use std::fs;
 
 use kubectl_safeops::manifest::{Manifests, print};
@@ -55,16 +57,24 @@ fn by_kubectl(text: &str) -> Option<Vec<Value>> {
 
 fn by_us(text: &str) -> Option<Vec<Value>> {
     let files = Manifests::read(&[Lab::shared().file("input", text)], "default").ok()?;
-    Some(files.documents().into_iter().flat_map(|one| one.objects).map(comparable).collect())
+    Some(
+        files
+            .documents()
+            .into_iter()
+            .flat_map(|document| document.objects)
+            .map(comparable)
+            .collect(),
+    )
 }
 
 #[test]
 fn yaml_means_what_it_means_to_kubectl() {
-    let scalars = SCALARS.iter().map(|one| format!("spec:\n  a: {one}\n"));
+    let scalars = SCALARS.iter().map(|scalar| format!("spec:\n  a: {scalar}\n"));
     let bodies: Vec<String> = scalars.chain(BODIES.iter().map(|&body| body.into())).collect();
     let text: String = bodies.iter().map(|body| format!("\n---\n{HEAD}{body}")).collect();
     let text = format!("{text}---\n{HEAD}a: |\n  no final line feed");
-    let (theirs, ours) = (by_kubectl(&text).unwrap(), by_us(&text).unwrap());
+    let theirs = by_kubectl(&text).unwrap();
+    let ours = by_us(&text).unwrap();
     assert_eq!((theirs.len(), ours.len()), (bodies.len() + 1, bodies.len() + 1));
     for (position, (theirs, ours)) in theirs.iter().zip(&ours).enumerate() {
         assert_eq!(ours, theirs, "{:?}", bodies.get(position));
@@ -177,4 +187,28 @@ fn folders_are_read_and_bad_paths_are_named() {
         ["top", "absent.yaml", "empty.yaml", "values.yaml", "cut.json", "labels.yaml", "- -f -"];
     let errors = refused.map(|path| run(&format!("-f {path}")).expect_code(2).stderr);
     insta::assert_snapshot!(errors.join("\n"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_yaml_document_without_an_end_is_not_held_in_memory() {
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+
+    const SENT_MIB: usize = 192;
+    // Random text does not compress.
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut line: Vec<u8> = (1..1 << 20).map(|_| random.alphabetic() as u8).collect();
+    line.push(b'\n');
+    let mut plugin =
+        Command::new(PLUGIN).args(["audit", "-f", "-"]).stdin(Stdio::piped()).spawn().unwrap();
+    for _ in 0..SENT_MIB {
+        plugin.stdin.as_mut().unwrap().write_all(&line).unwrap();
+    }
+    let status = fs::read_to_string(format!("/proc/{}/status", plugin.id())).unwrap();
+    plugin.kill().unwrap();
+    plugin.wait().unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let peak_kib: usize = peak.trim().trim_end_matches(" kB").parse().unwrap();
+    assert!(peak_kib >> 10 < SENT_MIB * 3 / 4, "{peak}");
 }

@@ -11,6 +11,7 @@ use crate::formats::WORKLOADS;
 
 const PINNED_UID: &str = "            runAsUser: 1000\n";
 
+/// A temporary folder that holds `shop.yaml`.
 struct Checkout(TempDir);
 
 impl Checkout {
@@ -56,8 +57,8 @@ fn only_the_line_at_fault_changes_and_the_file_stays_what_it_was() {
 #[test]
 fn a_new_object_goes_into_the_file_of_the_object_that_it_serves() {
     let checkout = Checkout::new(WORKLOADS);
-    let (other, text) =
-        (checkout.0.path().join("z.yaml"), "apiVersion: v1\nkind: Service\nmetadata: {name: z}\n");
+    let other = checkout.0.path().join("z.yaml");
+    let text = "apiVersion: v1\nkind: Service\nmetadata: {name: z}\n";
     fs::write(&other, text).unwrap();
     checkout.run("-f . --fix=grant").expect_code(0);
     let shop = checkout.shop();
@@ -71,8 +72,8 @@ fn what_cannot_be_edited_safely_is_named_and_left() {
         "{name: app, image: 'app:1'}\n---",
         "{name: app, image: a, securityContext: *shared}\n---",
     );
-    let utf16 =
-        Vec::from_iter(format!("\u{feff}{WORKLOADS}").encode_utf16().flat_map(u16::to_le_bytes));
+    let utf16: Vec<u8> =
+        format!("\u{feff}{WORKLOADS}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (bytes, flags, cause) in [
         (shared.as_bytes(), "-f shop.yaml", "anchor"),
         (&utf16, "-f shop.yaml", "not in UTF-8"),

@@ -6,6 +6,7 @@ use crate::cluster::ApiError;
 use crate::k8s::{ObjectRef, duration};
 use crate::words;
 
+/// A failure of `--apply`.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -22,12 +23,13 @@ pub enum Error {
     Write { target: ObjectRef, outcome: &'static str, cause: Box<ApiError> },
     #[error("{target} has not rolled out after {}: {obstacle}", duration::format(*.limit))]
     Rollout { target: ObjectRef, limit: Duration, obstacle: String },
-    /// Any of the others, once writing has begun.
+    /// Another of these errors, after writing has begun.
     #[error("{cause}")]
     Partway { cause: Box<Error>, applied: Vec<ObjectRef>, left: Vec<ObjectRef> },
 }
 
 impl Error {
+    /// What was changed so far, and what to do next.
     pub fn hint(&self) -> Option<String> {
         Some(match self {
             Self::Api(error) => return error.hint(),

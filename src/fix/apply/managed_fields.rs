@@ -8,60 +8,105 @@ pub(super) const FIELD_MANAGER: &str = "kubectl-safeops";
 /// The keys that lead to one field in a `fieldsV1`.
 type Field<'a> = Vec<&'a str>;
 
+/// A manager that applies server-side, and the fields that it owns before and after our patch.
+struct Applier<'a> {
+    entry: &'a Value,
+    owned_before: Vec<Field<'a>>,
+    owned_now: Vec<Field<'a>>,
+}
+
 /// The `managedFields` that `after` should have, if the patch from `before` took any field from an
 /// applier. Fields that the patch added go to that applier too: its next apply then leaves no
 /// `maxUnavailable` of ours beside its own `minAvailable`.
-pub(super) fn returned(before: &Value, after: &Value) -> Option<Value> {
-    let (before, after) = (entries(before), entries(after));
-    let ours =
-        after.iter().find(|it| it["manager"] == FIELD_MANAGER && it["operation"] == "Update")?;
-    let has_lost = |entry: &&Value| {
-        let kept = fields_of(entry, after);
-        entry["operation"] == "Apply"
-            && entry["apiVersion"] == ours["apiVersion"]
-            && fields_of(entry, before).iter().any(|field| !kept.contains(field))
-    };
-    let appliers = Vec::from_iter(before.iter().filter(has_lost));
-    let owned = Vec::from_iter(appliers.iter().map(|applier| fields_of(applier, before)));
-    let mut given = Vec::from_iter(appliers.iter().map(|applier| fields_of(applier, after)));
+pub(super) fn with_fields_returned(before: &Value, after: &Value) -> Option<Value> {
+    let before = entries(before);
+    let after = entries(after);
+    let is_ours =
+        |entry: &&Value| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Update";
+    let ours = after.iter().find(is_ours)?;
+    let mut appliers = appliers_that_lost_fields(before, after, &ours["apiVersion"]);
+    if appliers.is_empty() {
+        return None;
+    }
 
-    let (earlier, mut kept) = (fields_of(ours, before), Vec::new());
+    let ours_before = fields_of(ours, before);
+    let mut ours_kept = Vec::new();
     for field in fields_of(ours, after) {
-        let owner = owned.iter().position(|owned| owned.contains(&field));
-        match owner {
-            None if earlier.contains(&field) => kept.push(field),
-            _ => given.get_mut(owner.unwrap_or(0))?.push(field),
+        match appliers.iter().position(|applier| applier.owned_before.contains(&field)) {
+            Some(owner) => appliers[owner].owned_now.push(field),
+            None if ours_before.contains(&field) => ours_kept.push(field),
+            None => appliers[0].owned_now.push(field),
         }
     }
-    given.first()?;
 
-    let rewritten = Vec::from_iter(appliers.into_iter().zip(given).chain([(ours, kept)]));
-    let untouched = after.iter().filter(|it| !rewritten.iter().any(|(own, _)| is_same(it, own)));
-    let owning = rewritten.iter().filter(|(_, fields)| !fields.is_empty());
-    Some(untouched.cloned().chain(owning.map(|(entry, own)| with_fields(entry, own))).collect())
+    let mut result = Vec::new();
+    for entry in after {
+        let is_applier = appliers.iter().any(|applier| is_same_manager(entry, applier.entry));
+        if !is_applier && !is_same_manager(entry, ours) {
+            result.push(entry.clone());
+        }
+    }
+    for applier in appliers.iter().filter(|applier| !applier.owned_now.is_empty()) {
+        result.push(with_fields(applier.entry, &applier.owned_now));
+    }
+    if !ours_kept.is_empty() {
+        result.push(with_fields(ours, &ours_kept));
+    }
+    Some(result.into())
+}
+
+fn appliers_that_lost_fields<'a>(
+    before: &'a [Value],
+    after: &'a [Value],
+    api_version: &Value,
+) -> Vec<Applier<'a>> {
+    let mut appliers = Vec::new();
+    for entry in before {
+        if entry["operation"] != "Apply" || entry["apiVersion"] != *api_version {
+            continue;
+        }
+        let owned_before = fields_of(entry, before);
+        let owned_now = fields_of(entry, after);
+        if owned_before.iter().any(|field| !owned_now.contains(field)) {
+            appliers.push(Applier { entry, owned_before, owned_now });
+        }
+    }
+    appliers
 }
 
 fn entries(object: &Value) -> &[Value] {
     object["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
 }
 
-fn is_same(one: &Value, other: &Value) -> bool {
+fn is_same_manager(one: &Value, other: &Value) -> bool {
     ["manager", "operation", "subresource", "apiVersion"].iter().all(|key| one[key] == other[key])
 }
 
 /// What the manager of `entry` owns according to `entries`.
 fn fields_of<'a>(entry: &Value, entries: &'a [Value]) -> Vec<Field<'a>> {
-    fn leaves(tree: &Value) -> Vec<Field<'_>> {
-        let branches = tree.as_object().into_iter().flatten();
-        Vec::from_iter(branches.flat_map(|(key, below)| {
-            let below = Some(leaves(below)).filter(|it| !it.is_empty()).unwrap_or(vec![vec![]]);
-            below.into_iter().map(|rest| [vec![key.as_str()], rest].concat())
-        }))
+    match entries.iter().find(|other| is_same_manager(entry, other)) {
+        Some(found) => leaves(&found["fieldsV1"]),
+        None => Vec::new(),
     }
-    let own = entries.iter().find(|other| is_same(entry, other));
-    own.map(|own| leaves(&own["fieldsV1"])).unwrap_or_default()
 }
 
+/// The path to each key of a `fieldsV1` tree that has no key below it.
+fn leaves(tree: &Value) -> Vec<Field<'_>> {
+    let mut paths = Vec::new();
+    for (key, subtree) in tree.as_object().into_iter().flatten() {
+        let paths_below = leaves(subtree);
+        if paths_below.is_empty() {
+            paths.push(vec![key.as_str()]);
+        }
+        for mut path in paths_below {
+            path.insert(0, key);
+            paths.push(path);
+        }
+    }
+    paths
+}
+
+/// A copy of an entry of `managedFields` that owns just these fields.
 fn with_fields(entry: &Value, fields: &[Field<'_>]) -> Value {
     let mut entry = entry.clone();
     entry["fieldsV1"] = json!({});
@@ -81,11 +126,11 @@ mod tests {
         let entries = entries.iter().map(|(manager, fields)| {
             let operation =
                 if [FIELD_MANAGER, "helm"].contains(manager) { "Update" } else { "Apply" };
-            let fields =
-                Value::from_iter(fields.split(' ').map(|it| (format!("f:{it}"), json!({}))));
+            let fields: Value =
+                fields.split(' ').map(|name| (format!("f:{name}"), json!({}))).collect();
             json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": fields}})
         });
-        json!({"metadata": {"managedFields": Value::from_iter(entries)}})
+        json!({"metadata": {"managedFields": entries.collect::<Value>()}})
     }
 
     #[test]
@@ -104,8 +149,13 @@ mod tests {
             (&[("helm", "a")], &[(US, "a")], None),
         ];
         for (before, after, expected) in rows {
-            let expected = expected.map(|it| object(it)["metadata"]["managedFields"].take());
-            assert_eq!(returned(&object(before), &object(after)), expected, "{before:?}");
+            let expected =
+                expected.map(|entries| object(entries)["metadata"]["managedFields"].take());
+            assert_eq!(
+                with_fields_returned(&object(before), &object(after)),
+                expected,
+                "{before:?}"
+            );
         }
     }
 }

@@ -14,9 +14,10 @@ use crate::words;
 pub use error::Error;
 use object_write::Write;
 
-/// Authorizers and controllers hear of a change a moment after it is stored.
+/// In milliseconds. Authorizers and controllers hear of a change a moment after it is stored.
 const PAUSES_BEFORE_RECHECK: [u64; 3] = [200, 800, 2000];
 
+/// The flags that `--apply` follows.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// `--yes`: nothing is asked.
@@ -25,14 +26,16 @@ pub struct Options {
     pub rollout_timeout: Duration,
 }
 
+/// How `--apply` ended, if it did not fail.
 pub enum Outcome {
     NothingToApply(ResolvedReport),
     Declined(ResolvedReport),
     Interrupted,
-    /// With the report of the check that followed.
+    /// Holds the report of the check that followed.
     Applied(ResolvedReport),
 }
 
+/// Applies the fixes of the report that `check` makes of `source`.
 pub async fn run<E: From<Error>>(
     source: &Source,
     server: &Client,
@@ -46,7 +49,9 @@ pub async fn run<E: From<Error>>(
         return Ok(Outcome::NothingToApply(resolved));
     }
     ui.findings(&resolved);
-    writes.iter().for_each(|write| ui.diff(&write.diff()));
+    for write in &writes {
+        ui.diff(&write.diff());
+    }
     dry_run(server, &writes).await?;
     let changes = words::count(writes.len(), "change");
     ui.step(&format!("\nThe server accepts the {changes} in a dry run."));
@@ -59,7 +64,7 @@ pub async fn run<E: From<Error>>(
     }
     send(server, &writes, options, ui).await?;
     ui.step("Checking again.\n");
-    recheck(&after(source, &writes), check).await.map(Outcome::Applied)
+    recheck(&source_after(source, &writes), check).await.map(Outcome::Applied)
 }
 
 async fn plan(server: &Client, remediation: &Remediation) -> Result<Vec<Write>, Error> {
@@ -90,7 +95,7 @@ async fn send(
     ui: &impl Observer,
 ) -> Result<(), Error> {
     let partway = |cause: Error, done: usize| {
-        let mut applied = Vec::from_iter(writes.iter().map(|write| write.target.clone()));
+        let mut applied: Vec<_> = writes.iter().map(|write| write.target.clone()).collect();
         Error::Partway { cause: cause.into(), left: applied.split_off(done), applied }
     };
     for (done, write) in writes.iter().enumerate() {
@@ -112,8 +117,9 @@ async fn send(
     Ok(())
 }
 
-/// The files still hold what was just corrected on the server, and would hide the change.
-fn after(source: &Source, writes: &[Write]) -> Source {
+/// The source with the corrected objects laid over its files. Otherwise the files would hide what
+/// was just corrected on the server.
+fn source_after(source: &Source, writes: &[Write]) -> Source {
     let in_files =
         |write: &&Write| source.is_from_file(&write.kind, write.namespace(), &write.target.name);
     let corrected = writes.iter().filter(in_files).map(|write| write.printed.clone());
@@ -123,6 +129,7 @@ fn after(source: &Source, writes: &[Write]) -> Source {
     }
 }
 
+/// Checks until the report is clean, or the pauses are used up.
 async fn recheck<E>(
     source: &Source,
     check: impl AsyncFn(&Source) -> Result<ResolvedReport, E>,

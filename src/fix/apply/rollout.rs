@@ -12,6 +12,7 @@ use crate::words;
 
 const POLL: Duration = Duration::from_millis(300);
 
+/// Waits for the workload that `write` changed. A `limit` of zero is none.
 pub(super) async fn wait(server: &Client, write: &Write, limit: Duration) -> Result<(), Error> {
     let started = tokio::time::Instant::now();
     while let Some(obstacle) = obstacle(server, write).await? {
@@ -23,7 +24,8 @@ pub(super) async fn wait(server: &Client, write: &Write, limit: Duration) -> Res
     Ok(())
 }
 
-/// New pods need not be ready: they may be waiting for a right that the next fix grants.
+/// What the rollout still waits for, if anything. New pods need not be ready:
+/// they may be waiting for a right that the next fix grants.
 async fn obstacle(server: &Client, write: &Write) -> Result<Option<String>, Error> {
     let workload: Workload<IgnoredAny> = server.read_as(&Request::get(&write.path())).await?;
     match workload.rollout() {
@@ -47,6 +49,8 @@ async fn obstacle(server: &Client, write: &Write) -> Result<Option<String>, Erro
         })
     };
     server.list(&Kind::POD, &query, &mut count).await?;
-    Ok((terminating > 0)
-        .then(|| format!("it still has {} terminating", words::count(terminating, "pod"))))
+    if terminating == 0 {
+        return Ok(None);
+    }
+    Ok(Some(format!("it still has {} terminating", words::count(terminating, "pod"))))
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use super::{Refusal, document, is_crlf, parse, served};
+use super::{Refusal, edit_document, is_crlf, parse, served};
 use crate::k8s::{Kind, Scope, group_of};
 use crate::manifest::load::is_separator;
 use crate::manifest::window::lines_in;
@@ -15,19 +15,31 @@ use crate::manifest::{Format, locate, print};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
+/// The text of a YAML or JSON file, with the edits that are not saved yet.
 pub struct File {
     format: Format,
     parts: Vec<Part>,
 }
 
+/// A document, or the text between two documents.
 #[derive(Default)]
 struct Part {
     text: String,
-    /// Null for what is no document.
+    /// What the text means. It is null for a part that is no document.
     value: Value,
-    /// What it was when the file was opened, if it has changed. That is empty for a new part.
+    /// The part as it was when the file was opened, if it has changed. It is empty for a new part.
     before: Option<Box<Part>>,
 }
+
+/// Where an object is in a [`File`].
+struct ObjectPosition {
+    part: usize,
+    /// The JSON pointer to the object in its part's value.
+    pointer: String,
+}
+
+/// The objects of a file, by the namespace and the name that their text gives.
+type ObjectsByName<'a> = FxHashMap<(Option<&'a str>, &'a Value), Vec<ObjectPosition>>;
 
 /// A document that an edit has changed or added.
 pub struct ChangedDocument<'a> {
@@ -43,9 +55,11 @@ pub struct DocumentText<'a> {
     pub value: &'a Value,
 }
 
+/// A change to one object of a file.
 pub struct ObjectEdit<'a> {
     /// The object as it was read, with the namespace that a server would store.
     pub original: &'a Value,
+    /// Whether the object's own text names its namespace.
     pub names_namespace: bool,
     pub change: Box<dyn Fn(&mut Value) + 'a>,
 }
@@ -58,6 +72,11 @@ impl Part {
     /// Text that stands between documents.
     fn filler(text: &str) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Text that the file did not have when it was opened.
+    fn added(text: &str, line_end: &str) -> Self {
+        Self { before: Some(Box::default()), ..Self::filler(&text.replace('\n', line_end)) }
     }
 
     fn as_document(&self) -> DocumentText<'_> {
@@ -87,35 +106,57 @@ impl File {
         self.parts.iter().map(|part| part.text.as_str()).collect()
     }
 
-    /// The outcome of each edit. Those of one document succeed or fail together.
+    /// Makes the edits, and returns the outcome of each. Those of one document succeed or fail
+    /// together.
     pub fn edit(&mut self, edits: &[ObjectEdit<'_>]) -> Vec<Result<(), Refusal>> {
-        // By the namespace and the name that an object's text gives.
-        let mut by_name: FxHashMap<_, Vec<(usize, String)>> = FxHashMap::default();
-        for (position, part) in self.parts.iter().enumerate() {
-            for (pointer, object) in objects(&part.value, "") {
-                let key = (namespace_of(object), &object["metadata"]["name"]);
-                by_name.entry(key).or_default().push((position, pointer));
+        let by_name = self.objects_by_name();
+        let mut wanted_values: FxHashMap<usize, Value> = FxHashMap::default();
+        let mut edited_parts = Vec::new();
+        for edit in edits {
+            let position = self.find_object(edit, &by_name);
+            edited_parts.push(position.map(|position| position.part));
+            let Some(ObjectPosition { part, pointer }) = position else { continue };
+            let value =
+                wanted_values.entry(*part).or_insert_with(|| self.parts[*part].value.clone());
+            if let Some(object) = value.pointer_mut(pointer) {
+                (edit.change)(object);
             }
         }
-        let mut wanted: FxHashMap<usize, Value> = FxHashMap::default();
-        let mut place = |edit: &ObjectEdit<'_>| {
-            let name = &edit.original["metadata"]["name"];
-            let namesakes = by_name.get(&(edit.written_namespace(), name))?;
-            // Of two objects with one identity, the later one was judged.
-            let (position, pointer) = namesakes.iter().rev().find(|(position, pointer)| {
-                let written = self.parts[*position].value.pointer(pointer);
-                written.is_some_and(|written| edit.is_for(written))
-            })?;
-            let value =
-                wanted.entry(*position).or_insert_with(|| self.parts[*position].value.clone());
-            (edit.change)(value.pointer_mut(pointer)?);
-            Some(*position)
+        let mut outcomes = FxHashMap::default();
+        for (part, value) in wanted_values {
+            outcomes.insert(part, self.set_value(part, &value));
+        }
+        let outcome = |part: Option<usize>| match part {
+            Some(part) => outcomes[&part].clone(),
+            None => Err(Refusal::Changed),
         };
-        let positions = Vec::from_iter(edits.iter().map(&mut place));
-        let outcomes: FxHashMap<_, _> =
-            wanted.iter().map(|(&position, value)| (position, self.set(position, value))).collect();
-        let outcome = |position: Option<usize>| outcomes.get(&position?).cloned();
-        positions.into_iter().map(|it| outcome(it).unwrap_or(Err(Refusal::Changed))).collect()
+        edited_parts.into_iter().map(outcome).collect()
+    }
+
+    fn objects_by_name(&self) -> ObjectsByName<'_> {
+        let mut by_name = ObjectsByName::default();
+        for (part, Part { value, .. }) in self.parts.iter().enumerate() {
+            for (pointer, object) in objects_in(value, "") {
+                let key = (namespace_of(object), &object["metadata"]["name"]);
+                by_name.entry(key).or_default().push(ObjectPosition { part, pointer });
+            }
+        }
+        by_name
+    }
+
+    /// The object that an edit is for. Of two with one identity, the later one was judged.
+    fn find_object<'a, 'key>(
+        &self,
+        edit: &ObjectEdit<'key>,
+        by_name: &'a ObjectsByName<'key>,
+    ) -> Option<&'a ObjectPosition> {
+        let original = edit.original;
+        let namespace = if edit.names_namespace { namespace_of(original) } else { None };
+        let namesakes = by_name.get(&(namespace, &original["metadata"]["name"]))?;
+        namesakes.iter().rev().find(|position| {
+            let written = self.parts[position.part].value.pointer(&position.pointer);
+            written.is_some_and(|written| edit.is_for(written))
+        })
     }
 
     /// Adds objects as documents of their own. A file of one JSON value stays one value: a `List`.
@@ -125,44 +166,52 @@ impl File {
         }
         let text = self.text();
         let line_end = if is_crlf(&text) { "\r\n" } else { "\n" };
-        let added = |text: String| Part {
-            before: Some(Box::default()),
-            ..Part::filler(&text.replace('\n', line_end))
-        };
-        let mut new = String::from(if text.ends_with('\n') { "" } else { "\n" });
+        let mut added = String::from(if text.ends_with('\n') { "" } else { "\n" });
         if self.format == Format::Yaml {
             if !text.lines().next_back().is_some_and(|line| is_separator(line.as_bytes())) {
-                new += "---\n";
+                added += "---\n";
             }
-            new += &Vec::from_iter(objects.iter().map(|object| print::yaml(object))).join("---\n");
-            self.parts.push(added(new));
+            let documents: Vec<String> = objects.iter().map(|object| print::yaml(object)).collect();
+            added += &documents.join("---\n");
+            self.parts.push(Part::added(&added, line_end));
             return Ok(());
         }
-        if let Some(position) = self.parts.iter().rposition(|part| part.value["kind"] == "List") {
-            let text = with_items(&self.parts[position].text, objects, line_end);
-            self.replace(position, &text.ok_or(Refusal::Syntax)?);
+        if let Some(list) = self.parts.iter().rposition(|part| part.value["kind"] == "List") {
+            let text = with_items(&self.parts[list].text, objects, line_end);
+            self.replace(list, &text.ok_or(Refusal::Syntax)?);
             return Ok(());
         }
-        let values =
-            (0..self.parts.len()).filter(|position| !self.parts[*position].value.is_null());
-        let [only] = Vec::from_iter(values)[..] else {
-            new.extend(objects.iter().map(|object| format!("{object:#}\n")));
-            self.parts.push(added(new));
-            return Ok(());
-        };
-        // Another program may read any other kind, such as an OpenShift Template, and take no List.
-        if built_in_kind(&self.parts[only].value).is_none() {
-            return Err(Refusal::OneValue);
+        let is_value = |position: &usize| !self.parts[*position].value.is_null();
+        let values: Vec<usize> = (0..self.parts.len()).filter(is_value).collect();
+        if let [only] = values[..] {
+            return self.wrap_in_list(only, objects, line_end);
         }
-        let items = String::from_iter(objects.iter().map(|object| format!(",\n{object:#}")));
-        self.parts.insert(only + 1, added(items + "\n]}"));
-        let opening = "{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [\n";
-        self.parts.insert(only, added(opening.into()));
+        added.extend(objects.iter().map(|object| format!("{object:#}\n")));
+        self.parts.push(Part::added(&added, line_end));
         Ok(())
     }
 
-    fn set(&mut self, position: usize, value: &Value) -> Result<(), Refusal> {
-        self.replace(position, &document(&self.parts[position].text, value)?);
+    /// Makes the JSON object at `position` the first item of a `List` that holds `objects` too.
+    fn wrap_in_list(
+        &mut self,
+        position: usize,
+        objects: &[&Value],
+        line_end: &str,
+    ) -> Result<(), Refusal> {
+        // Another program may read any other kind, such as an OpenShift Template, and take no List.
+        if built_in_kind(&self.parts[position].value).is_none() {
+            return Err(Refusal::OneValue);
+        }
+        let items: String = objects.iter().map(|object| format!(",\n{object:#}")).collect();
+        self.parts.insert(position + 1, Part::added(&(items + "\n]}"), line_end));
+        let opening = "{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [\n";
+        self.parts.insert(position, Part::added(opening, line_end));
+        Ok(())
+    }
+
+    /// Edits the text of a part so that it means `value`.
+    fn set_value(&mut self, position: usize, value: &Value) -> Result<(), Refusal> {
+        self.replace(position, &edit_document(&self.parts[position].text, value)?);
         Ok(())
     }
 
@@ -172,7 +221,7 @@ impl File {
         part.before = Some(old.before.take().unwrap_or_else(|| Box::new(old)));
     }
 
-    /// What differs from the file as it was opened, in order.
+    /// The documents that differ from the file as it was opened, in order.
     pub fn changes(&self) -> Vec<ChangedDocument<'_>> {
         let mut changes = Vec::new();
         let mut lines_above = (0, 0);
@@ -197,7 +246,7 @@ impl File {
         #[cfg(unix)]
         {
             use std::os::unix::fs::{MetadataExt, fchown};
-            // Only root may, as in a container over a mounted checkout.
+            // Only root can keep another owner, as it must in a container over a mounted checkout.
             let _ = fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
         }
         new.as_file().set_permissions(old.permissions())?;
@@ -208,14 +257,11 @@ impl File {
 }
 
 impl ObjectEdit<'_> {
-    fn written_namespace(&self) -> Option<&str> {
-        if self.names_namespace { namespace_of(self.original) } else { None }
-    }
-
+    /// Whether an object of the file is the one that was judged, and has not changed since.
     fn is_for(&self, written: &Value) -> bool {
-        let namespace = written["metadata"]["namespace"].as_str().filter(|it| !it.is_empty());
+        let namespace = written["metadata"]["namespace"].as_str().filter(|name| !name.is_empty());
         let mut filled = written.clone();
-        // An item of a list of one kind may leave out its own.
+        // An item of a list of one kind may leave out its apiVersion and its kind.
         for key in ["apiVersion", "kind"].into_iter().filter(|key| written[key].is_null()) {
             filled[key] = self.original[key].clone();
         }
@@ -234,7 +280,7 @@ fn with_items(list: &str, objects: &[&Value], line_end: &str) -> Option<String> 
     let items = locate::nearest(&list.as_bytes()[start..], ["items"]);
     let head = list[..start + items.end].strip_suffix(']')?.trim_end();
     let comma = if head.ends_with('[') { "" } else { "," };
-    let added = Vec::from_iter(objects.iter().map(|object| format!("{line_end}{object}")));
+    let added: Vec<String> = objects.iter().map(|object| format!("{line_end}{object}")).collect();
     Some(format!("{head}{comma}{}{}", added.join(","), &list[head.len()..]))
 }
 
@@ -242,7 +288,8 @@ fn built_in_kind(object: &Value) -> Option<&'static Kind> {
     Kind::built_in(group_of(object["apiVersion"].as_str()?), object["kind"].as_str()?)
 }
 
-/// Charts often put a namespace on an object that has none, such as a ClusterRole.
+/// The namespace that an object's text names. The one that charts often put on a cluster-scoped
+/// object, such as a ClusterRole, does not count.
 fn namespace_of(object: &Value) -> Option<&str> {
     if built_in_kind(object).is_some_and(|kind| kind.scope == Scope::Cluster) {
         return None;
@@ -251,23 +298,25 @@ fn namespace_of(object: &Value) -> Option<&str> {
 }
 
 /// The objects of a document, each with its JSON pointer.
-fn objects<'a>(value: &'a Value, pointer: &str) -> Vec<(String, &'a Value)> {
-    let items = value["items"].as_array().into_iter().flatten().enumerate();
-    let items = items.flat_map(|(index, item)| objects(item, &format!("{pointer}/items/{index}")));
-    value["metadata"]
-        .is_object()
-        .then(|| (pointer.into(), value))
-        .into_iter()
-        .chain(items)
-        .collect()
+fn objects_in<'a>(value: &'a Value, pointer: &str) -> Vec<(String, &'a Value)> {
+    let mut objects = Vec::new();
+    if value["metadata"].is_object() {
+        objects.push((pointer.into(), value));
+    }
+    for (index, item) in value["items"].as_array().into_iter().flatten().enumerate() {
+        objects.extend(objects_in(item, &format!("{pointer}/items/{index}")));
+    }
+    objects
 }
 
-/// `None` unless the whole text is JSON values in a row.
+/// The parts of a text that is JSON values in a row. `None` for any other text.
 fn json_values(text: &str) -> Option<Vec<Part>> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     while let Some(value) = values.next() {
-        let (value, end) = (value.ok()?, values.byte_offset());
+        let value = value.ok()?;
+        let end = values.byte_offset();
         parts.push(Part { text: text[start..end].into(), value, before: None });
         start = end;
     }
@@ -275,8 +324,9 @@ fn json_values(text: &str) -> Option<Vec<Part>> {
     (start > 0).then_some(parts)
 }
 
+/// The parts of a YAML text: its documents, and the `---` lines between them.
 fn yaml_documents(text: &str) -> Vec<Part> {
-    let lines = Vec::from_iter(text.split_inclusive('\n'));
+    let lines: Vec<&str> = text.split_inclusive('\n').collect();
     let is_content = |line: &str| !is_separator(line.as_bytes());
     let runs = lines.chunk_by(|one, next| is_content(one) == is_content(next));
     runs.map(|lines| Part::new(&lines.concat())).collect()

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::k8s::as_served;
 pub use file::{ChangedDocument, File, ObjectEdit};
 
-/// Why a text was left as it is. Each completes "it was left, because".
+/// Why a file, or a document in it, was left as it is.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("the field comes from an anchor that may be shared")]
@@ -40,38 +40,48 @@ impl From<std::io::Error> for Refusal {
     }
 }
 
-/// The text of one YAML or JSON document, changed to mean `after`. A null in it is absent.
-fn document(text: &str, after: &Value) -> Result<String, Refusal> {
+/// The text of one YAML or JSON document, changed to mean `after`. A null in `after` is absent.
+fn edit_document(text: &str, after: &Value) -> Result<String, Refusal> {
     let before = parse(text).ok_or(Refusal::Syntax)?;
-    let edited = match is_crlf(text) {
-        true => splice::splice(&text.replace("\r\n", "\n"), &before, after)?.replace('\n', "\r\n"),
-        false => splice::splice(text, &before, after)?,
+    let edited = if is_crlf(text) {
+        splice::splice(&text.replace("\r\n", "\n"), &before, after)?.replace('\n', "\r\n")
+    } else {
+        splice::splice(text, &before, after)?
     };
-    let is_json = |text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
-    if parse(&edited).map(served) != Some(served(after.clone()))
-        || (is_json(text) && !is_json(&edited))
-    {
+    let means_after = parse(&edited).map(served) == Some(served(after.clone()));
+    if !means_after || (is_json(text) && !is_json(&edited)) {
         return Err(Refusal::ReadBack);
     }
-    // A comment behind a removed field goes with it. One on a line of its own never does.
-    let mut kept = edited.lines();
-    let mut comments = text.lines().map(str::trim).filter(|line| line.starts_with('#'));
-    if !comments.all(|comment| kept.any(|line| line.contains(comment))) {
+    if !keeps_comment_lines(text, &edited) {
         return Err(Refusal::Comment);
     }
     Ok(edited)
 }
 
+/// Whether `edited` has each comment that is on a line of its own in `text`. A comment behind a
+/// removed field may go with that field.
+fn keeps_comment_lines(text: &str, edited: &str) -> bool {
+    let mut edited_lines = edited.lines();
+    let mut comments = text.lines().map(str::trim).filter(|line| line.starts_with('#'));
+    comments.all(|comment| edited_lines.any(|line| line.contains(comment)))
+}
+
+fn is_json(text: &str) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+/// The value of one JSON or YAML document.
 fn parse(text: &str) -> Option<Value> {
     serde_json::from_str(text).ok().or_else(|| super::first_document(text).ok())
 }
 
+/// The value as a server would return it, so that two spellings of one object compare equal.
 fn served(mut value: Value) -> Value {
     as_served(&mut value);
     value
 }
 
-/// Whether every line ends so.
+/// Whether every line ends with CRLF.
 fn is_crlf(text: &str) -> bool {
     text.contains('\n') && text.matches('\n').count() == text.matches("\r\n").count()
 }

@@ -1,3 +1,5 @@
+//! Tests of edits, most of them on random documents.
+
 use fastrand::Rng;
 use serde_json::json;
 
@@ -34,10 +36,14 @@ fn mutate(value: &mut Value, random: &mut Rng) {
         Value::Array(list) if list.is_empty() || random.u8(..3) == 0 => {
             list.insert(random.usize(..=list.len()), random_value(random, 1));
         }
-        Value::Array(list) => match (random.usize(..list.len()), random.bool()) {
-            (position, true) => drop(list.remove(position)),
-            (position, false) => mutate(&mut list[position], random),
-        },
+        Value::Array(list) => {
+            let position = random.usize(..list.len());
+            if random.bool() {
+                list.remove(position);
+            } else {
+                mutate(&mut list[position], random);
+            }
+        }
         other => *other = random_value(random, 2),
     }
 }
@@ -48,8 +54,10 @@ fn written(value: &Value, indent: &str, random: &mut Rng) -> String {
     let comment = if random.u8(..4) == 0 { " # why" } else { "" };
     let entries: Vec<(String, &Value)> = match value {
         _ if random.u8(..5) == 0 => Vec::new(),
-        Value::Object(fields) => fields.iter().map(|(key, it)| (format!("{key:?}:"), it)).collect(),
-        Value::Array(list) => list.iter().map(|it| ("-".into(), it)).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (format!("{key:?}:"), field)).collect()
+        }
+        Value::Array(list) => list.iter().map(|element| ("-".into(), element)).collect(),
         Value::String(text) if text == "web" => return format!(" web{comment}\n"),
         Value::String(text) if text.contains('\n') => {
             return format!(" |\n{deeper}one\n{deeper}two\n");
@@ -77,7 +85,7 @@ fn object(name: &str, spec: Value) -> Value {
 fn read(text: &str) -> Vec<Value> {
     let files =
         Manifests::from_text("in", text.trim_start_matches('\u{feff}'), "default").expect(text);
-    files.documents().into_iter().flat_map(|it| it.objects).map(served).collect()
+    files.documents().into_iter().flat_map(|document| document.objects).map(served).collect()
 }
 
 fn edit_to(file: &mut File, original: &Value, after: &Value) -> Result<(), Refusal> {
@@ -87,7 +95,8 @@ fn edit_to(file: &mut File, original: &Value, after: &Value) -> Result<(), Refus
 
 #[test]
 fn an_edit_gives_the_wanted_object_and_keeps_all_else_or_changes_nothing() {
-    let (runs, mut refusals) = (1000, Vec::new());
+    let runs = 1000;
+    let mut refusals = Vec::new();
     for seed in 0..runs {
         let random = &mut Rng::with_seed(seed);
         let before = object("b", random_map(random, 3));
@@ -110,15 +119,19 @@ fn an_edit_gives_the_wanted_object_and_keeps_all_else_or_changes_nothing() {
         };
         let (mark, line_end) = if random.u8(..3) == 0 { ("\u{feff}", "\r\n") } else { ("", "\n") };
         let [start, body, end] =
-            [&format!("{mark}{start}"), &body, end].map(|it| it.replace('\n', line_end));
+            [&format!("{mark}{start}"), &body, end].map(|part| part.replace('\n', line_end));
         let text = format!("{start}{body}{end}");
         let mut after = before.clone();
-        (0..random.u8(1..4)).for_each(|_| mutate(&mut after["spec"], random));
+        for _ in 0..random.u8(1..4) {
+            mutate(&mut after["spec"], random);
+        }
 
         let mut file = File::new(&text);
         if let Err(refusal) = edit_to(&mut file, &before, &after) {
             assert_eq!(file.text(), text, "seed {seed}");
-            refusals.extend((refusal != Refusal::Comment).then_some((seed, refusal)));
+            if refusal != Refusal::Comment {
+                refusals.push((seed, refusal));
+            }
             continue;
         }
         let edited = file.text();
@@ -137,7 +150,7 @@ fn an_edit_gives_the_wanted_object_and_keeps_all_else_or_changes_nothing() {
 #[test]
 fn a_field_that_replaces_another_takes_its_line() {
     let text = "spec:\n  minAvailable: 1 # agreed\n  selector: {}\n";
-    let edited = document(text, &json!({"spec": {"selector": {}, "maxUnavailable": 1}}));
+    let edited = edit_document(text, &json!({"spec": {"selector": {}, "maxUnavailable": 1}}));
     assert_eq!(edited.unwrap(), text.replace("minAvailable", "maxUnavailable"));
 }
 
@@ -152,7 +165,7 @@ fn what_an_anchor_shares_is_left() {
     ] {
         let mut after = parse(text).unwrap();
         *after.pointer_mut(pointer).unwrap() = value;
-        assert_eq!(document(text, &after), Err(refusal), "{pointer}");
+        assert_eq!(edit_document(text, &after), Err(refusal), "{pointer}");
     }
 }
 
