@@ -29,7 +29,7 @@ pub use api_error::{ApiError, Status};
 pub use client::Client;
 pub use discovery::{ApiResource, Discovery, Groups};
 pub use request::Request;
-pub use retry::retry;
+pub use retry::{retry, retry_with};
 pub use scopes::ResourceScopes;
 pub use watch_event::WatchEvent;
 

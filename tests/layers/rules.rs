@@ -41,7 +41,7 @@ const DRAIN_ROWS: &[&str] = &[
     "checks execute",
     "view",
     "preflight undo",
-    "run",
+    "run joining maintenance pod_facts",
 ];
 
 /// Crates that only one module may use.
