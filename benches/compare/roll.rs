@@ -22,10 +22,10 @@ const POD: Duration = Duration::from_secs(1);
 const REBOOT: Duration = Duration::from_secs(2);
 const MOST_MOVES: f64 = 1.3;
 const PODS_A_NODE: usize = 5;
-/// For ten times the nodes.
+/// The most that a cost may grow for ten times the nodes.
 const MOST_GROWTH: f64 = 13.0;
 
-/// Its arguments are kubectl, and the annotation that reboots a node.
+/// The shell loop that a roll replaces. Its arguments are kubectl, and the annotation that reboots a node.
 const LOOP: &str = r#"set -e
 boot() { "$1" get "$2" -o 'jsonpath={.status.nodeInfo.bootID}'; }
 for node in $("$1" get nodes -o name); do
@@ -92,14 +92,21 @@ pub fn wide(plugin: &Path) {
         "---|".repeat(6)
     );
     let [small, large] = [100, 1000].map(|nodes| measure_wide(plugin, nodes));
-    let cpu = large.0.div_duration_f64(small.0);
-    let bytes = large.1 / small.1;
+    let cpu = large.cpu.div_duration_f64(small.cpu);
+    let bytes = large.megabytes / small.megabytes;
     println!("| Growth | | | {cpu:.1}× | {bytes:.1}× | |");
     require(cpu <= MOST_GROWTH && bytes <= MOST_GROWTH, "at most 13 times the CPU time and bytes");
 }
 
-/// Prints the row, and returns the CPU time and the megabytes received.
-fn measure_wide(plugin: &Path, nodes: usize) -> (Duration, f64) {
+/// What one wide roll has cost the plugin.
+struct Cost {
+    cpu: Duration,
+    /// How much it received from the API server.
+    megabytes: f64,
+}
+
+/// Rolls a twentieth of a new cluster of this size, and prints the row of the table.
+fn measure_wide(plugin: &Path, nodes: usize) -> Cost {
     let lab = Lab::start(Options::default());
     let scope = lab.exact_scope("shop");
     let pool = nodes / 20;
@@ -108,8 +115,9 @@ fn measure_wide(plugin: &Path, nodes: usize) -> (Duration, f64) {
         node["metadata"]["labels"]["pool"] = json!(if number < pool { "old" } else { "new" });
         scope.create(node);
     }
-    // In batches, so that each wait is within the lab's patience.
-    for batch in Vec::from_iter(0..nodes).chunks(20) {
+    // In batches, so that no wait outlasts the lab's timeout.
+    let numbers: Vec<usize> = (0..nodes).collect();
+    for batch in numbers.chunks(20) {
         let app = |number: &usize| {
             let mut app = scope.deployment(&format!("app{number}"), PODS_A_NODE as u32);
             // The scheduler then spreads the pods evenly.
@@ -117,7 +125,8 @@ fn measure_wide(plugin: &Path, nodes: usize) -> (Duration, f64) {
                 json!({"requests": {"cpu": "500m"}});
             scope.create(app)
         };
-        for app in Vec::from_iter(batch.iter().map(app)) {
+        let apps: Vec<Value> = batch.iter().map(app).collect();
+        for app in apps {
             scope.settle(&app);
             scope.create(scope.pdb(name_of(&app), json!({"maxUnavailable": 1})));
         }
@@ -139,12 +148,13 @@ fn measure_wide(plugin: &Path, nodes: usize) -> (Duration, f64) {
         measured.cpu.as_secs_f64(),
         lists.count(),
     );
-    (measured.cpu, megabytes)
+    Cost { cpu: measured.cpu, megabytes }
 }
 
-/// With the median of the evictions for each pod.
+/// Times the command on a new pool. Also returns how often it moved each pod, in the median run.
 fn measure(command: impl Fn(&Lab) -> Cmd) -> (Figures, f64) {
-    let (total, mut moves) = (DEPLOYMENTS * REPLICAS, Vec::new());
+    let total = DEPLOYMENTS * REPLICAS;
+    let mut moves = Vec::new();
     let figures = Figures::of_runs(3, || {
         let lab = Lab::start(Options::default());
         let scope = lab.exact_scope("shop");
@@ -152,7 +162,8 @@ fn measure(command: impl Fn(&Lab) -> Cmd) -> (Figures, f64) {
             scope.run(machine(&scope, &format!("n{number:02}")));
         }
         let app = |number| scope.create(scope.deployment(&format!("app{number}"), REPLICAS as u32));
-        for app in Vec::from_iter((0..DEPLOYMENTS).map(app)) {
+        let apps: Vec<Value> = (0..DEPLOYMENTS).map(app).collect();
+        for app in apps {
             scope.settle(&app);
             scope.run(scope.pdb(name_of(&app), json!({"maxUnavailable": 1})));
         }
@@ -164,13 +175,15 @@ fn measure(command: impl Fn(&Lab) -> Cmd) -> (Figures, f64) {
             scope.list("Pod").iter().filter(|pod| is_ready(pod)).count() == total
         });
         let gone = pods.events().into_iter().filter(|event| event.deleted);
-        moves.push(BTreeSet::from_iter(gone.map(|it| name_of(&it.object).to_owned())).len());
+        let moved: BTreeSet<_> = gone.map(|event| name_of(&event.object).to_owned()).collect();
+        moves.push(moved.len());
         measured
     });
     moves.sort();
     (figures, moves[moves.len() / 2] as f64 / total as f64)
 }
 
+/// How the time to plan a roll from a dump grows with the pool.
 fn plan(plugin: &Path) {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let dump = folder.path().join("dump.json");

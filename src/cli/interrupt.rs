@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use crate::report::Exit;
-use crate::roll::process::{ProcessGroups, Signal};
+use crate::roll::{ProcessGroups, Signal};
 use crate::ui::{Interrupted, Ui};
 
 /// `timeout` and some supervisors signal both a process and its group: that is one request.

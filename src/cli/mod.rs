@@ -70,8 +70,8 @@ pub async fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     #[cfg(unix)]
-    if std::env::args_os().nth(1).is_some_and(|word| word == crate::roll::process::NEW_SESSION) {
-        let error = crate::roll::process::become_program();
+    if std::env::args_os().nth(1).is_some_and(|word| word == crate::roll::NEW_SESSION) {
+        let error = crate::roll::become_program();
         Ui::detect(false).error(&format!("the command could not be run: {error}"), None);
         // A shell exits with 127 where it cannot run a command.
         return ExitCode::from(127);

@@ -1,4 +1,4 @@
-//! What the watches of nodes, pods and Services show.
+//! The cluster's nodes, pods and Services as their watches show them, indexed for the state machine.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,149 +6,186 @@ use rustc_hash::FxHashMap;
 
 use super::objects::{Node, Pod, PodState};
 use crate::cluster::WatchEvent;
-use crate::drain::snapshot::Service;
+use crate::drain::Service;
 use crate::k8s::{ObjectRef, Str};
 
+/// What the state machine knows of the cluster.
 #[derive(Default)]
 pub struct Cache {
-    nodes: BTreeMap<Str, Node>,
-    /// By UID, as are the indexes below.
-    pods: FxHashMap<Str, Pod>,
-    by_node: FxHashMap<Str, BTreeSet<Str>>,
-    unready: BTreeSet<Str>,
-    ready: FxHashMap<ObjectRef, usize>,
-    /// By UID. A roll goes on without them where it may not list them.
-    services: BTreeMap<Str, Service>,
-    has_services_answer: bool,
-    nodes_watch: Watch,
-    pods_watch: Watch,
+    nodes_by_name: BTreeMap<Str, Node>,
+    pods_by_uid: FxHashMap<Str, Pod>,
+    /// Pods that have no node yet are under the empty name.
+    pod_uids_by_node: FxHashMap<Str, BTreeSet<Str>>,
+    unready_pod_uids: BTreeSet<Str>,
+    ready_counts: FxHashMap<ObjectRef, usize>,
+    services_by_uid: BTreeMap<Str, Service>,
+    nodes_watch: WatchState,
+    pods_watch: WatchState,
+    /// This one never counts as failing, since a roll can go on with no Services, or with old ones.
+    services_watch: WatchState,
 }
 
 #[derive(Default)]
-enum Watch {
+enum WatchState {
     #[default]
     Starting,
     Current,
-    Stale(String),
+    /// The text is the error.
+    Failing(String),
 }
 
 impl Cache {
     pub fn apply_node(&mut self, event: WatchEvent<Node>) {
         match event {
             WatchEvent::Replaced(nodes) => {
-                self.nodes = nodes.into_iter().map(|node| (node.name.clone(), node)).collect();
-                self.nodes_watch = Watch::Current;
+                self.nodes_by_name =
+                    nodes.into_iter().map(|node| (node.name.clone(), node)).collect();
+                self.nodes_watch = WatchState::Current;
             }
-            WatchEvent::Applied(node) => drop(self.nodes.insert(node.name.clone(), node)),
-            WatchEvent::Deleted(node) => drop(self.nodes.remove(&node.name)),
-            WatchEvent::Stale(error) => self.nodes_watch = Watch::Stale(error.to_string()),
+            WatchEvent::Applied(node) => {
+                self.nodes_by_name.insert(node.name.clone(), node);
+            }
+            WatchEvent::Deleted(node) => {
+                self.nodes_by_name.remove(&node.name);
+            }
+            WatchEvent::Stale(error) => self.nodes_watch = WatchState::Failing(error.to_string()),
         }
     }
 
     pub fn apply_service(&mut self, event: WatchEvent<Service>) {
-        let keyed = |service: Service| (service.metadata.uid.clone(), service);
         match event {
             WatchEvent::Replaced(services) => {
-                self.services = services.into_iter().map(keyed).collect();
-                self.has_services_answer = true;
+                self.services_by_uid.clear();
+                for service in services {
+                    self.services_by_uid.insert(service.metadata.uid.clone(), service);
+                }
+                self.services_watch = WatchState::Current;
             }
-            WatchEvent::Applied(service) => self.services.extend([keyed(service)]),
-            WatchEvent::Deleted(service) => drop(self.services.remove(&service.metadata.uid)),
-            WatchEvent::Stale(error) => self.has_services_answer |= !error.is_transient(),
+            WatchEvent::Applied(service) => {
+                self.services_by_uid.insert(service.metadata.uid.clone(), service);
+            }
+            WatchEvent::Deleted(service) => {
+                self.services_by_uid.remove(&service.metadata.uid);
+            }
+            WatchEvent::Stale(error) if error.is_transient() => {}
+            // The caller may not list Services, so there is no list to wait for.
+            WatchEvent::Stale(_) => self.services_watch = WatchState::Current,
         }
     }
 
     pub fn apply_pod(&mut self, event: WatchEvent<Pod>) {
         match event {
             WatchEvent::Replaced(pods) => {
-                let earlier = std::mem::take(&mut self.pods);
-                (self.by_node, self.unready, self.ready) = Default::default();
+                let old_pods = std::mem::take(&mut self.pods_by_uid);
+                self.pod_uids_by_node.clear();
+                self.unready_pod_uids.clear();
+                self.ready_counts.clear();
                 for pod in pods {
-                    let before = earlier.get(&pod.uid).map(|it| it.state);
-                    self.insert(pod, before);
+                    let old_state = old_pods.get(&pod.uid).map(|old| old.state);
+                    self.insert_pod(pod, old_state);
                 }
-                self.pods_watch = Watch::Current;
+                self.pods_watch = WatchState::Current;
             }
             WatchEvent::Applied(pod) => {
-                let before = self.remove(&pod.uid);
-                self.insert(pod, before);
+                let old_state = self.remove_pod(&pod.uid).map(|old| old.state);
+                self.insert_pod(pod, old_state);
             }
-            WatchEvent::Deleted(pod) => drop(self.remove(&pod.uid)),
-            WatchEvent::Stale(error) => self.pods_watch = Watch::Stale(error.to_string()),
+            WatchEvent::Deleted(pod) => {
+                self.remove_pod(&pod.uid);
+            }
+            WatchEvent::Stale(error) => self.pods_watch = WatchState::Failing(error.to_string()),
         }
     }
 
-    fn insert(&mut self, mut pod: Pod, before: Option<PodState>) {
-        match (before, pod.state) {
+    /// Adds the pod to every index. `old_state` tells a pod that is starting from one that is failing.
+    fn insert_pod(&mut self, mut pod: Pod, old_state: Option<PodState>) {
+        pod.state = match (old_state, pod.state) {
             (Some(PodState::Ready | PodState::Withdrawn), PodState::Starting) => {
-                pod.state = PodState::Failing("no longer Ready");
+                PodState::Failing("no longer Ready")
             }
-            // A container that crashes runs for a moment between its back-offs.
-            (Some(failing @ PodState::Failing(_)), PodState::Starting) => pod.state = failing,
-            _ if pod.is_ready() => *self.ready.entry(pod.workload.clone()).or_default() += 1,
-            _ => {}
+            // A container that keeps crashing runs for a moment between two back-offs.
+            (Some(failing @ PodState::Failing(_)), PodState::Starting) => failing,
+            (_, state) => state,
+        };
+        if pod.is_ready() {
+            *self.ready_counts.entry(pod.workload.clone()).or_default() += 1;
         }
-        self.unready.extend(pod.is_unready().then(|| pod.uid.clone()));
-        self.by_node.entry(pod.node.clone()).or_default().insert(pod.uid.clone());
-        self.pods.insert(pod.uid.clone(), pod);
+        if pod.is_unready() {
+            self.unready_pod_uids.insert(pod.uid.clone());
+        }
+        self.pod_uids_by_node.entry(pod.node.clone()).or_default().insert(pod.uid.clone());
+        self.pods_by_uid.insert(pod.uid.clone(), pod);
     }
 
-    fn remove(&mut self, uid: &Str) -> Option<PodState> {
-        let pod = self.pods.remove(uid)?;
-        self.unready.remove(uid);
-        self.by_node.get_mut(&pod.node).map(|uids| uids.remove(uid));
-        if let Some(ready) = self.ready.get_mut(&pod.workload) {
-            *ready -= usize::from(pod.is_ready());
+    fn remove_pod(&mut self, uid: &Str) -> Option<Pod> {
+        let pod = self.pods_by_uid.remove(uid)?;
+        self.unready_pod_uids.remove(uid);
+        if let Some(uids) = self.pod_uids_by_node.get_mut(&pod.node) {
+            uids.remove(uid);
         }
-        Some(pod.state)
+        if pod.is_ready()
+            && let Some(count) = self.ready_counts.get_mut(&pod.workload)
+        {
+            *count -= 1;
+        }
+        Some(pod)
     }
 
-    /// Why nothing may be concluded from it now.
-    pub fn staleness(&self) -> Option<String> {
-        let services_watch =
-            if self.has_services_answer { Watch::Current } else { Watch::Starting };
-        [&self.nodes_watch, &self.pods_watch, &services_watch].into_iter().find_map(|watch| {
-            match watch {
-                Watch::Starting => Some("the API server".into()),
-                Watch::Current => None,
-                Watch::Stale(cause) => Some(format!("the API server: {cause}")),
-            }
+    /// Whether every watch works. Nothing may be concluded from the cache otherwise.
+    pub fn is_current(&self) -> bool {
+        self.watches().iter().all(|watch| matches!(watch, WatchState::Current))
+    }
+
+    /// If the cache is not current, what it waits for, to read after "waiting for".
+    pub fn awaited_watch(&self) -> Option<String> {
+        self.watches().into_iter().find_map(|watch| match watch {
+            WatchState::Current => None,
+            WatchState::Starting => Some("the API server".into()),
+            WatchState::Failing(error) => Some(format!("the API server: {error}")),
         })
     }
 
+    fn watches(&self) -> [&WatchState; 3] {
+        [&self.nodes_watch, &self.pods_watch, &self.services_watch]
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.values()
+        self.nodes_by_name.values()
     }
 
     pub fn node(&self, name: &str) -> Option<&Node> {
-        self.nodes.get(name)
+        self.nodes_by_name.get(name)
     }
 
     pub fn services(&self) -> impl Iterator<Item = &Service> {
-        self.services.values()
+        self.services_by_uid.values()
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &Pod> {
-        self.pods.values()
+        self.pods_by_uid.values()
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
-        self.by_node.get(node).into_iter().flatten().filter_map(|uid| self.pods.get(uid))
+        let uids = self.pod_uids_by_node.get(node).into_iter().flatten();
+        uids.filter_map(|uid| self.pods_by_uid.get(uid))
     }
 
+    /// The pods that should be ready, and are not.
     pub fn unready_pods(&self) -> impl Iterator<Item = &Pod> {
-        self.unready.iter().filter_map(|uid| self.pods.get(uid))
+        self.unready_pod_uids.iter().filter_map(|uid| self.pods_by_uid.get(uid))
     }
 
-    pub fn ready(&self, workload: &ObjectRef) -> usize {
-        self.ready.get(workload).copied().unwrap_or_default()
+    /// How many pods of the workload are ready.
+    pub fn ready_count(&self, workload: &ObjectRef) -> usize {
+        self.ready_counts.get(workload).copied().unwrap_or_default()
     }
 
-    /// The same for every workload.
-    pub fn all_ready(&self) -> &FxHashMap<ObjectRef, usize> {
-        &self.ready
+    /// How many pods of each workload are ready.
+    pub fn ready_counts(&self) -> &FxHashMap<ObjectRef, usize> {
+        &self.ready_counts
     }
 
+    /// Whether a pod of the workload is waiting for a node.
     pub fn has_unscheduled_pod(&self, workload: &ObjectRef) -> bool {
         self.pods_on("").any(|pod| pod.is_unready() && pod.workload == *workload)
     }

@@ -1,4 +1,4 @@
-//! `--dry-run` and `-f`.
+//! The use case of `--dry-run` and `-f`, which plans a roll and reports what would block it.
 
 use super::command::Host;
 use super::error::Error;
@@ -12,14 +12,16 @@ use crate::report::Report;
 pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> {
     let pool = Pool::read(source, options).await?;
     if source.server.is_some() {
-        find_programs(&pool, options)?;
+        require_programs(&pool, options)?;
     }
-    Ok(view::plan(&pool, options, plan::make(source, &pool, options).await?))
+    let plan = plan::make(source, &pool, options).await?;
+    Ok(view::plan_report(&pool, options, plan))
 }
 
-pub(super) fn find_programs(pool: &Pool, options: &Options) -> Result<(), Error> {
+/// Fails if this machine lacks the program of the command, or that of `--check`.
+pub(super) fn require_programs(pool: &Pool, options: &Options) -> Result<(), Error> {
     if let Some(command) = &options.command
-        && !pool.to_come().all(|node| command.exists_for(&node.host()))
+        && !pool.nodes_to_come().all(|node| command.exists_for(&node.host()))
     {
         return Err(Error::NoProgram(command.program().into()));
     }

@@ -1,30 +1,41 @@
-//! The user's command, and its words for a node.
+//! The user's command as it was typed, and its words with a node's name and address filled in.
 
-use std::time::Duration;
+use std::path::Path;
 
 use crate::k8s::Str;
 
+/// The placeholder for the node's name.
 pub(super) const NODE: &str = "{node}";
+/// The placeholder for the node's address.
 pub(super) const ADDRESS: &str = "{address}";
+/// A file of more bytes than this is not taken for a script.
+const LONGEST_SCRIPT: u64 = 1 << 20;
 
-/// A program and its arguments. It has no `Debug` of its words, as they may hold a secret.
+/// A program and its arguments. Its `Debug` shows only the program, since an argument may be a secret.
 #[derive(Clone)]
 pub struct NodeCommand(Vec<String>);
 
-/// The node that a command is run for.
+/// The node that a command is run for. The default stands for none, as with `--check`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Host {
     pub name: Str,
     pub address: Option<Str>,
 }
 
+/// A word in braces that is nearly a placeholder, such as `{nod}`.
+pub struct Misspelling<'c> {
+    pub typed: &'c str,
+    pub meant: &'static str,
+}
+
 impl std::fmt::Debug for NodeCommand {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.program())
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.program())
     }
 }
 
 impl NodeCommand {
+    /// `None` if there is no word.
     pub fn new(words: Vec<String>) -> Option<Self> {
         (!words.is_empty()).then_some(Self(words))
     }
@@ -33,7 +44,8 @@ impl NodeCommand {
         &self.0
     }
 
-    /// All that may be shown of it. A whole line in one pair of quotes is cut after its first word.
+    /// The name of the program, which is all that may be shown of the command. A first word that
+    /// names no program may be a whole quoted line or an assignment, so it is cut at a space or `=`.
     pub fn program(&self) -> &str {
         let first = self.0[0].as_str();
         if which::which(first).is_ok() {
@@ -50,51 +62,54 @@ impl NodeCommand {
         self.uses_address() || self.0.iter().any(|word| word.contains(NODE))
     }
 
-    /// A slip such as `{nod}`, and the placeholder that it is close to. `${NODE}` is a shell's.
-    pub fn misspelt_placeholder(&self) -> Option<(&str, &'static str)> {
+    pub fn misspelt_placeholder(&self) -> Option<Misspelling<'_>> {
         let braces = regex::Regex::new(r"\$?\{[A-Za-z]+\}").ok()?;
-        let name = |placeholder: &str| placeholder.trim_matches(['{', '}']).to_lowercase();
-        let found = self.0.iter().flat_map(|word| braces.find_iter(word));
-        let mut unknown = (found.map(|found| found.as_str()))
-            .filter(|typed| !typed.starts_with('$') && ![NODE, ADDRESS].contains(typed));
-        unknown.find_map(|typed| {
-            let is_close = |known: &&str| {
-                name(known).starts_with(&name(typed)) && typed.len() > 4
-                    || strsim::damerau_levenshtein(&name(known), &name(typed)) <= 1
-            };
-            Some((typed, [NODE, ADDRESS].into_iter().find(is_close)?))
-        })
+        for found in self.0.iter().flat_map(|word| braces.find_iter(word)) {
+            let typed = found.as_str();
+            let is_shell_variable = typed.starts_with('$');
+            if is_shell_variable || [NODE, ADDRESS].contains(&typed) {
+                continue;
+            }
+            if let Some(meant) = [NODE, ADDRESS].into_iter().find(|known| resembles(typed, known)) {
+                return Some(Misspelling { typed, meant });
+            }
+        }
+        None
     }
 
-    /// How long after its end the reboot comes that it schedules. `shutdown` takes `+MINUTES`, and
-    /// waits one minute if it is given no time. A time of day may be a whole day away.
-    pub(super) fn scheduled_delay(&self) -> Duration {
-        let tokens = self.0.iter().flat_map(|word| word.split([' ', ';', '\n', '"', '\'']));
-        let operands = tokens.filter(|token| !token.is_empty() && !token.starts_with('-'));
-        let operands = Vec::from_iter(operands.chain([""]));
-        let shutdowns =
-            operands.windows(2).filter(|pair| pair[0].rsplit('/').next() == Some("shutdown"));
-        let minutes = shutdowns.map(|pair| match pair[1] {
-            "now" => 0,
-            time if time.contains([':', '$']) => 24 * 60,
-            time => time.parse::<u16>().unwrap_or(1),
-        });
-        Duration::from_secs(60 * u64::from(minutes.max().unwrap_or(0)))
-    }
-
-    /// What is put in is not read again.
-    pub(super) fn words_for<'a>(&'a self, host: &'a Host) -> impl Iterator<Item = String> + 'a {
+    /// The words with the placeholders filled in. A name or an address that holds a placeholder
+    /// itself stays as it is.
+    pub(super) fn words_for(&self, host: &Host) -> Vec<String> {
         let address = host.address.as_deref().unwrap_or_default();
-        self.0.iter().map(move |word| {
-            let parts = word.split(NODE).map(|part| part.replace(ADDRESS, address));
-            Vec::from_iter(parts).join(&host.name)
-        })
+        let fill_in = |word: &String| {
+            let parts: Vec<_> =
+                word.split(NODE).map(|part| part.replace(ADDRESS, address)).collect();
+            parts.join(&host.name)
+        };
+        self.0.iter().map(fill_in).collect()
     }
 
-    /// Whether there is a program to run for this node.
+    /// Whether the program exists, once the node is filled in to its name.
     pub(super) fn exists_for(&self, host: &Host) -> bool {
-        self.words_for(host).next().is_some_and(|program| which::which(program).is_ok())
+        self.words_for(host).first().is_some_and(|program| which::which(program).is_ok())
     }
+}
+
+/// Whether `typed` is one edit away from the placeholder, or has its first three letters or more.
+fn resembles(typed: &str, placeholder: &str) -> bool {
+    let typed = typed.trim_matches(['{', '}']).to_lowercase();
+    let placeholder = placeholder.trim_matches(['{', '}']);
+    let is_abbreviation = typed.len() >= 3 && placeholder.starts_with(&typed);
+    is_abbreviation || strsim::damerau_levenshtein(placeholder, &typed) <= 1
+}
+
+/// The content of a regular file that is small enough to be a script.
+pub(super) fn read_script(path: &Path) -> Option<Vec<u8>> {
+    let metadata = path.metadata().ok()?;
+    if !metadata.is_file() || metadata.len() > LONGEST_SCRIPT {
+        return None;
+    }
+    std::fs::read(path).ok()
 }
 
 #[cfg(test)]
@@ -115,14 +130,14 @@ mod tests {
             ("{node} ${NODE} {print} {} {a}", None),
         ] {
             let command = NodeCommand(vec![word.into()]);
-            assert_eq!(command.misspelt_placeholder().map(|slip| slip.1), meant, "{word}");
+            assert_eq!(command.misspelt_placeholder().map(|slip| slip.meant), meant, "{word}");
         }
     }
 
     #[test]
     fn a_name_or_an_address_stays_within_its_word_and_is_not_read_again() {
         let host = Host { name: "{address}".into(), address: Some("a b; {node} $(id)".into()) };
-        let words = Vec::from_iter(command("ssh me@{address} {node}:{node} {}").words_for(&host));
+        let words = command("ssh me@{address} {node}:{node} {}").words_for(&host);
         assert_eq!(words, ["ssh", "me@a b; {node} $(id)", "{address}:{address}", "{}"]);
     }
 
@@ -130,20 +145,5 @@ mod tests {
     fn only_the_program_is_shown() {
         assert_eq!(command("'no-such -p hunter2 ssh'").program(), "no-such");
         assert_eq!(command("PASS=hunter2 ssh").program(), "PASS");
-    }
-
-    #[test]
-    fn a_scheduled_shutdown_is_waited_out() {
-        for (line, seconds) in [
-            ("ssh {node} sudo reboot", 0),
-            ("ssh {node} sudo shutdown -r now", 0),
-            ("ssh {node} sudo shutdown -r", 60),
-            ("ssh {node} 'patch && /sbin/shutdown -r +5 kernel'", 300),
-            ("ssh {node} 'shutdown -c; shutdown -r +10'", 600),
-            ("ssh {node} shutdown -r 02:00", 86_400),
-            ("./graceful-shutdown.sh {node}", 0),
-        ] {
-            assert_eq!(command(line).scheduled_delay().as_secs(), seconds, "{line}");
-        }
     }
 }

@@ -1,21 +1,20 @@
-//! Why a roll could not start.
+//! The errors of a roll's use cases, and the next step for each.
 
 use super::writes;
 use crate::cluster;
-use crate::drain;
-use crate::drain::snapshot::gather;
-use crate::drain::snapshot::record::Unreadable;
+use crate::drain::{self, GatherError, Unreadable};
 use crate::k8s::Str;
 use crate::report::{Advice, Command};
 use crate::words;
 
+/// A reason that a roll could not be started, shown, stopped or undone.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Drain(#[from] drain::Error),
-    #[error("an unfinished roll with another command, pool or --wait holds {}{}", words::list(.nodes), .reason.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())]
+    #[error("an unfinished roll with another command, pool or --wait holds {}{}", words::list(.nodes), in_parentheses(.reason))]
     HeldByAnother { nodes: Vec<Str>, reason: Option<Str> },
-    #[error("a run of this roll is alive{}", .user.as_ref().map(|user| format!(", and {user} began the roll")).unwrap_or_default())]
+    #[error("a run of this roll is alive{}", who_began(.user))]
     StillRunning { node: Str, user: Option<Str> },
     #[error("a command that an earlier run started is still running on this machine")]
     CommandStillRuns,
@@ -35,10 +34,18 @@ pub enum Error {
     Record { node: Str, source: Box<writes::Error> },
 }
 
+fn in_parentheses(reason: &Option<Str>) -> String {
+    reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default()
+}
+
+fn who_began(user: &Option<Str>) -> String {
+    user.as_ref().map(|user| format!(", and {user} began the roll")).unwrap_or_default()
+}
+
 impl Error {
-    /// The next step.
+    /// What the user can do about the error.
     pub fn advice(&self) -> Advice {
-        let nodes = Command::kubectl(["get", "nodes"]);
+        let get_nodes = Command::kubectl(["get", "nodes"]);
         match self {
             Self::Drain(error) => error.advice(),
             Self::HeldByAnother { nodes, .. } => {
@@ -61,10 +68,10 @@ impl Error {
                 .command(Command::safeops(["roll", "--status"])),
             Self::RunFolder(_) => Advice::new("Set TMPDIR to a folder that you may write to."),
             Self::NoLabel { label, .. } => {
-                Advice::new("To see its values:").command(nodes.args(["-L", label]))
+                Advice::new("To see its values:").command(get_nodes.args(["-L", label]))
             }
             Self::NoAddress(_) => {
-                Advice::new("Use {node}. To see the addresses:").command(nodes.args(["-o", "wide"]))
+                Advice::new("Use {node}. To see the addresses:").command(get_nodes.args(["-o", "wide"]))
             }
             Self::NoProgram(_) => Advice::new(
                 "The command runs on this machine, with no shell. For a pipe or &&, use sh -c '...'.",
@@ -76,8 +83,8 @@ impl Error {
     }
 }
 
-impl From<gather::Error> for Error {
-    fn from(error: gather::Error) -> Self {
+impl From<GatherError> for Error {
+    fn from(error: GatherError) -> Self {
         Self::Drain(error.into())
     }
 }

@@ -1,4 +1,4 @@
-//! The findings of a roll. Those on a node's drain are the drain's.
+//! The findings of a roll. The findings on a node's drain are in `drain::ids`.
 
 crate::report::findings! {
     MAX_UNAVAILABLE_REACHED = "max-unavailable-reached" {
@@ -8,6 +8,10 @@ crate::report::findings! {
     NODE_SKIPPED = "node-skipped" {
         meaning: "A node was not rolled. It is an error where the node cannot be drained, and a note where it has been deleted.",
         fix: "Remove what blocks its drain. The same roll then tries only the nodes that it skipped.",
+    }
+    COMMAND_MAY_RUN = "command-may-run" {
+        meaning: "A run on another machine went silent during a node's command, and the node has not rebooted since. That command may still be running, so the roll is not resumed.",
+        fix: "Resume on that machine, which can see the command. Or allow this finding once you know that the command has ended.",
     }
     COMMAND_FAILED = "command-failed" {
         meaning: "A roll's command failed on a node, or did not end within --wait-timeout. The node stays cordoned.",

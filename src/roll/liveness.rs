@@ -1,4 +1,6 @@
-//! Whether a run of a roll is still alive. No other run, and no undo, touches its nodes until it ends.
+//! Finds out whether a run of a roll is still alive. No other run, and no undo, touches the roll's
+//! nodes until it has ended. A run on this machine is known by its folder. A run on another machine
+//! is known only by the time that it keeps renewing in a node's record.
 
 use std::time::Duration;
 
@@ -6,122 +8,182 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::error::Error;
+use super::objects::Node;
 use super::pool;
-use super::record::RollRecord;
+use super::record::{Phase, RollRecord};
 use super::run_folder::{self, Survivor};
 use crate::cluster::Source;
 use crate::k8s::Str;
 
 /// How often a run renews the time in one of its records.
-pub const RENEWAL: Duration = Duration::from_secs(5);
+pub const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
 /// A run on another machine that has renewed nothing for this long has ended.
-const SILENCE: Duration = Duration::from_secs(30);
-const POLL: Duration = Duration::from_secs(1);
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What has become of the last run of a roll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Liveness {
     Ended,
+    /// The run is alive on this machine.
     Alive,
-    /// The run was killed, and a command that it started goes on.
+    /// The run was killed on this machine, and a command that it started goes on.
     CommandAlive,
-    /// It is on another machine, and was alive a moment ago, at this time.
-    Recent(Timestamp),
-    /// It is on another machine, and its last renewal looks old. That machine's clock may be behind.
-    Silent(Timestamp),
-    /// Its records have version 1, which does not say.
+    /// The run is on another machine, and has renewed a record a moment ago.
+    RecentlyRenewed,
+    /// The run is on another machine, and last renewed a record at this time, which looks long ago.
+    /// That machine's clock may be behind, though.
+    SilentSince(Timestamp),
+    /// The records have version 1, which does not say.
     Unknown,
 }
 
-/// The record that was renewed last.
-fn newest<'r>(records: impl Iterator<Item = &'r RollRecord>) -> Option<&'r RollRecord> {
-    records.max_by_key(|record| record.renewed)
+/// The last run of a roll, which has ended.
+#[derive(Debug, PartialEq, Eq)]
+pub struct EndedRun {
+    pub run: Str,
+    /// Whether it went silent on another machine, where its commands may still be running.
+    pub may_have_left_commands: bool,
 }
 
 impl Liveness {
-    /// From the records of one roll.
-    pub fn of<'r>(records: impl Iterator<Item = &'r RollRecord>) -> Self {
-        let (run, renewed) = match newest(records) {
-            Some(RollRecord { run, renewed: Some(renewed), .. }) => (run, renewed),
-            Some(RollRecord { wait: None, .. }) => return Self::Unknown,
-            _ => return Self::Ended,
+    /// Judges by the records of one roll, and by the run's folder if this machine has it.
+    pub fn from_records<'r>(records: impl Iterator<Item = &'r RollRecord>) -> Self {
+        last_renewed(records).map_or(Self::Ended, Self::from_last_record)
+    }
+
+    fn from_last_record(record: &RollRecord) -> Self {
+        let Some(renewed) = record.renewed else {
+            let has_version_1 = record.wait.is_none();
+            return if has_version_1 { Self::Unknown } else { Self::Ended };
         };
-        match run_folder::survivor(run) {
+        match run_folder::survivor(&record.run) {
             Some(Survivor::Run) => Self::Alive,
             Some(Survivor::Command) => Self::CommandAlive,
             Some(Survivor::Nothing) => Self::Ended,
-            None if *renewed > Timestamp::now() - SILENCE => Self::Recent(*renewed),
-            None => Self::Silent(*renewed),
+            None if renewed > Timestamp::now() - LONGEST_SILENCE => Self::RecentlyRenewed,
+            None => Self::SilentSince(renewed),
         }
     }
 
     pub fn is_running(self) -> bool {
-        matches!(self, Self::Alive | Self::Recent(_))
+        matches!(self, Self::Alive | Self::RecentlyRenewed)
     }
 }
 
-/// The last run of a roll, which has ended.
-pub struct EndedRun {
-    pub run: Str,
-    /// It went silent on another machine, where a command of its may still be running.
-    pub is_out_of_sight: bool,
+impl EndedRun {
+    /// Whether this run started the node's command on another machine, and never recorded its end.
+    pub fn may_still_run_command_for(&self, node: &Node) -> bool {
+        let is_started =
+            |record: &RollRecord| record.run == self.run && record.phase == Phase::Running;
+        self.may_have_left_commands && node.record().is_some_and(is_started)
+    }
 }
 
-/// Returns once the roll's last run has ended. A run that is alive is
-/// an error. `tell` learns what is being waited for.
+fn last_renewed<'r>(records: impl Iterator<Item = &'r RollRecord>) -> Option<&'r RollRecord> {
+    records.max_by_key(|record| record.renewed)
+}
+
+/// Waits until the roll's last run has ended, and returns that run. `None` means that the roll has
+/// had no run. A run that is alive is an error, and so is a command that outlasts the timeout.
+/// `show_wait` gets a sentence on what is being waited for.
 pub async fn await_end(
     source: &Source,
     roll: &Str,
-    limit: Duration,
-    tell: impl Fn(&str),
+    timeout: Duration,
+    show_wait: &dyn Fn(&str),
+) -> Result<Option<EndedRun>, Error> {
+    let read_nodes = async || {
+        let mut nodes = pool::read_nodes(source).await?;
+        nodes.retain(|node| node.is_in_roll(roll));
+        Ok(nodes)
+    };
+    poll_until_end(read_nodes, timeout, show_wait).await
+}
+
+/// [`await_end`], with a function that reads the nodes of the roll.
+async fn poll_until_end(
+    mut read_nodes: impl AsyncFnMut() -> Result<Vec<Node>, Error>,
+    timeout: Duration,
+    show_wait: &dyn Fn(&str),
 ) -> Result<Option<EndedRun>, Error> {
     let started = Instant::now();
-    let mut first = None;
+    let mut first_seen: Option<RollRecord> = None;
     loop {
-        let nodes = pool::read_nodes(source).await?;
-        let nodes = Vec::from_iter(nodes.iter().filter(|node| node.is_in_roll(roll)));
-        let records = || nodes.iter().filter_map(|node| node.record());
-        let Some(last) = newest(records()) else { return Ok(None) };
-        let liveness = Liveness::of(records());
-        let node = nodes[0].name.clone();
-        let ended = |is_out_of_sight| Some(EndedRun { run: last.run.clone(), is_out_of_sight });
-        let alive = || Error::StillRunning { node: node.clone(), user: last.user.clone() };
-        match liveness {
-            Liveness::Ended | Liveness::Unknown => return Ok(ended(false)),
-            Liveness::Alive => return Err(alive()),
-            Liveness::CommandAlive if first.is_none() => {
-                tell("The last run was killed, and its command is still running. Waiting for it.");
-            }
-            Liveness::CommandAlive if started.elapsed() < limit => {}
+        let nodes = read_nodes().await?;
+        let Some(last) = last_renewed(nodes.iter().filter_map(Node::record)) else {
+            return Ok(None);
+        };
+        let ended = |may_have_left_commands| {
+            Ok(Some(EndedRun { run: last.run.clone(), may_have_left_commands }))
+        };
+        let still_running =
+            || Err(Error::StillRunning { node: nodes[0].name.clone(), user: last.user.clone() });
+        match Liveness::from_last_record(last) {
+            Liveness::Ended | Liveness::Unknown => return ended(false),
+            Liveness::Alive => return still_running(),
+            Liveness::CommandAlive if first_seen.is_none() => show_wait(
+                "The last run was killed, and its command is still running. Waiting for it.",
+            ),
+            Liveness::CommandAlive if started.elapsed() < timeout => {}
             Liveness::CommandAlive => return Err(Error::CommandStillRuns),
-            // The two machines' clocks may differ, so the silence is timed here.
-            Liveness::Recent(_) | Liveness::Silent(_) => match first {
-                None => tell("The last run, on another machine, may be alive. Waiting to see."),
-                Some(renewed) if renewed != last.renewed => return Err(alive()),
-                Some(_) if started.elapsed() >= SILENCE => return Ok(ended(true)),
+            // The two machines' clocks may differ. So only a change of the time counts, and the
+            // silence is measured on this machine.
+            Liveness::RecentlyRenewed | Liveness::SilentSince(_) => match &first_seen {
+                None => {
+                    show_wait("The last run, on another machine, may be alive. Waiting to see.")
+                }
+                Some(first) if first.renewed != last.renewed => return still_running(),
+                Some(_) if started.elapsed() >= LONGEST_SILENCE => return ended(true),
                 Some(_) => {}
             },
         }
-        first.get_or_insert(last.renewed);
-        sleep(POLL).await;
+        first_seen.get_or_insert_with(|| last.clone());
+        sleep(POLL_INTERVAL).await;
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use jiff::SignedDuration;
+
     use super::*;
+    use crate::roll::machine::tests::node;
+
+    fn renewed_at(renewed: Option<Timestamp>) -> RollRecord {
+        RollRecord { run: "elsewhere".into(), renewed, ..RollRecord::default() }
+    }
 
     #[test]
     fn a_run_elsewhere_is_alive_while_any_of_its_records_is_renewed() {
-        let renewed = |seconds: Option<u64>| RollRecord {
-            run: "elsewhere".into(),
-            renewed: seconds.map(|seconds| Timestamp::now() - Duration::from_secs(seconds)),
-            ..RollRecord::default()
+        let with_age = |seconds: Option<u64>| {
+            renewed_at(seconds.map(|seconds| Timestamp::now() - Duration::from_secs(seconds)))
         };
         for (ages, is_running) in
             [([Some(900), Some(3)], true), ([Some(900), Some(40)], false), ([None, None], false)]
         {
-            assert_eq!(Liveness::of(ages.map(renewed).iter()).is_running(), is_running, "{ages:?}");
+            let liveness = Liveness::from_records(ages.map(with_age).iter());
+            assert_eq!(liveness.is_running(), is_running, "{ages:?}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_run_elsewhere_is_judged_by_its_renewals_whatever_its_clock_shows() {
+        for (hours_ahead, is_alive) in [(-2, true), (2, true), (-2, false), (2, false)] {
+            let its_clock = Timestamp::now() + SignedDuration::from_hours(hours_ahead);
+            let started = Instant::now();
+            let read_nodes = async || {
+                let has_renewed = is_alive && started.elapsed() >= RENEWAL_INTERVAL;
+                let renewed = if has_renewed { its_clock + RENEWAL_INTERVAL } else { its_clock };
+                Ok(vec![Node { record: Ok(Some(renewed_at(Some(renewed)))), ..node("a") }])
+            };
+            let ending = poll_until_end(read_nodes, Duration::MAX, &|_| {}).await;
+            if is_alive {
+                assert!(matches!(ending, Err(Error::StillRunning { .. })), "{hours_ahead}");
+            } else {
+                assert!(ending.unwrap().unwrap().may_have_left_commands, "{hours_ahead}");
+                assert!(started.elapsed() >= LONGEST_SILENCE, "{hours_ahead}");
+            }
         }
     }
 }

@@ -1,61 +1,83 @@
-//! What a roll puts on a node beside its record: a taint, two annotations and a label. They follow
-//! from the record and are written with it, so a run that is killed leaves none that is not recorded.
+//! The *marks* that a roll puts on a node beside its record: a taint, two annotations and a label.
+//! They follow from the record and are written in the same patch, so a run that is killed leaves no
+//! mark that its record does not know of.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::options::Wait;
-use super::record::{KEY, RollRecord};
-use crate::drain::snapshot::record;
+use super::record::{self, RollRecord};
+use crate::drain::write_record;
 use crate::k8s::Str;
 
-/// The service controller, the AWS Load Balancer Controller and MetalLB heed this label.
+/// The service controller, the AWS Load Balancer Controller and MetalLB respect this label.
 pub const EXCLUDED_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// Karpenter and the cluster autoscaler delete an empty node, cordoned or not, unless it has these.
 const KEPT_BY_AUTOSCALERS: [&str; 2] =
     ["karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
 
-/// The merge patch that gives the node this record, and its marks. `added` is what the node's present
-/// record says that the roll has added. The new record gets the same for after the patch.
+/// A label or annotation that the roll sets to "true" for a time.
+struct Mark {
+    /// "labels" or "annotations".
+    section: &'static str,
+    key: &'static str,
+    is_wanted: bool,
+}
+
+/// The merge patch that gives the node this record and the marks that go with it. With no record,
+/// the patch removes both.
+///
+/// `added` has the marks that the roll has set so far, each with its earlier value. It comes from the
+/// node's present record, and the new record gets it as it will be after the patch.
 pub fn patch(
     node: &Value,
     mut added: BTreeMap<Str, Option<Str>>,
     record: Option<&mut RollRecord>,
 ) -> Value {
-    let is_cordoned = node["spec"]["unschedulable"] == true;
-    let is_kept = record.as_ref().is_some_and(|record| {
-        record.phase.is_under_way()
-            && record.wait.is_some_and(|wait| wait != Wait::Replacement)
-            && (is_cordoned || record.renewed.is_some())
-    });
-    let is_excluded = record.as_ref().is_some_and(|record| record.excluded);
-    let annotations = KEPT_BY_AUTOSCALERS.map(|key| ("annotations", key, is_kept));
-    let label = ("labels", EXCLUDED_FROM_BALANCERS, is_excluded);
-
     let mut metadata = json!({"resourceVersion": node["metadata"]["resourceVersion"]});
-    for (section, key, is_wanted) in annotations.into_iter().chain([label]) {
+    for Mark { section, key, is_wanted } in marks_for(node, record.as_deref()) {
         let present = node["metadata"][section][key].as_str();
         if is_wanted && matches!(present, None | Some("false")) {
             added.entry(key.into()).or_insert(present.map(Str::from));
             metadata[section][key] = json!("true");
-        } else if !is_wanted && let Some(before) = added.remove(key) {
-            metadata[section][key] = json!(before);
+        } else if !is_wanted && let Some(earlier_value) = added.remove(key) {
+            metadata[section][key] = json!(earlier_value);
         }
     }
 
-    let others = node["spec"]["taints"].as_array().into_iter().flatten();
-    let mut taints = Vec::from_iter(others.filter(|taint| taint["key"] != KEY).cloned());
-    metadata["annotations"][KEY] = Value::Null;
+    // A merge patch replaces the whole list of taints.
+    let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
+    taints.retain(|taint| taint["key"] != record::KEY);
+    metadata["annotations"][record::KEY] = Value::Null;
     if let Some(record) = record {
         record.added = added;
-        metadata["annotations"][KEY] = json!(record::write(record));
-        if record.repels_pods() {
-            taints.push(json!({"key": KEY, "effect": "PreferNoSchedule"}));
+        metadata["annotations"][record::KEY] = json!(write_record(record));
+        if record.wants_taint() {
+            taints.push(json!({"key": record::KEY, "effect": "PreferNoSchedule"}));
         }
     }
-    json!({"metadata": metadata, "spec": {"taints": (!taints.is_empty()).then_some(taints)}})
+    let taints = if taints.is_empty() { Value::Null } else { Value::Array(taints) };
+    json!({"metadata": metadata, "spec": {"taints": taints}})
+}
+
+/// Each label and annotation that a roll can set, and whether a node with this record should have it.
+fn marks_for(node: &Value, record: Option<&RollRecord>) -> [Mark; 3] {
+    let is_cordoned = node["spec"]["unschedulable"] == true;
+    let must_be_kept = record.is_some_and(|record| {
+        let is_run_alive = record.renewed.is_some();
+        record.phase.is_under_way()
+            && matches!(record.wait, Some(Wait::Ready | Wait::Reboot))
+            && (is_cordoned || is_run_alive)
+    });
+    let is_excluded = record.is_some_and(|record| record.excluded);
+    let [karpenter, cluster_autoscaler] = KEPT_BY_AUTOSCALERS;
+    [
+        Mark { section: "annotations", key: karpenter, is_wanted: must_be_kept },
+        Mark { section: "annotations", key: cluster_autoscaler, is_wanted: must_be_kept },
+        Mark { section: "labels", key: EXCLUDED_FROM_BALANCERS, is_wanted: is_excluded },
+    ]
 }
 
 #[cfg(test)]

@@ -1,37 +1,52 @@
 //! `roll`: for each node of a pool, drain, run a command, wait, uncordon and soak.
 //!
-//! [`check`], [`run`], [`status`], [`stop`] and [`undo`] are the use cases. Every rule about
-//! evictions is the drain's.
+//! The use cases are [`check()`], [`roll`], [`status()`], [`stop()`] and [`undo()`]. `machine` opens
+//! with the terms that all of this module uses. Every rule about evictions is the drain's.
 
 mod cache;
-pub mod check;
-pub mod command;
+mod check;
+mod command;
 mod drains;
 mod driver;
 mod error;
-pub mod events;
+mod events;
 pub mod ids;
 mod liveness;
 mod machine;
 mod marks;
 mod objects;
-pub mod options;
+mod options;
 mod order;
-pub mod own_machine;
+mod own_machine;
 mod plan;
 mod pool;
 mod precedence;
-pub mod process;
+mod process;
+mod process_group;
 mod record;
 mod room;
-pub mod run;
+mod run;
 mod run_folder;
+mod scheduled_reboot;
 mod services;
-pub mod status;
-pub mod stop;
-pub mod undo;
+mod status;
+mod stop;
+mod undo;
 mod view;
 mod writes;
 
+pub use check::check;
+pub use command::NodeCommand;
 pub use error::Error;
+pub use events::{Event, Observer, RollProgress};
+pub use options::{MaxUnavailable, OnBlocked, Options, UntilError, Wait, parse_until};
+pub use own_machine::program_that_changes_this_machine;
+#[cfg(unix)]
+pub use process::{NEW_SESSION, become_program};
+pub use process_group::{ProcessGroups, Signal};
+pub use run::{Ending, Prompt, roll};
 pub use run_folder::remove_credentials;
+pub use scheduled_reboot::reboot_delay;
+pub use status::status;
+pub use stop::stop;
+pub use undo::undo;

@@ -8,28 +8,31 @@ use jiff::{Timestamp, Zoned, civil};
 use serde::{Deserialize, Serialize};
 
 use super::command::NodeCommand;
-use crate::drain;
-use crate::drain::snapshot::gather::Targets;
+use crate::drain::{self, Targets};
 use crate::k8s::{Str, duration};
 
+/// The settings of one run, as the command line gives them.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// For each node's drain. Its targets are the pool.
-    pub drain: drain::options::Options,
-    /// A check or an undo needs none.
+    /// The settings for each node's drain. Their targets are the pool.
+    pub drain: drain::Options,
+    /// The command for each node. A dry run or an undo needs none.
     pub command: Option<NodeCommand>,
+    /// How long after the command's end a reboot may come that the command is seen to schedule.
+    pub reboot_delay: Duration,
     pub max_unavailable: MaxUnavailable,
     pub wait: Wait,
-    /// For the command and the wait together.
+    /// The limit on a node's command and the wait for the node together.
     pub wait_timeout: Duration,
     pub soak: Duration,
-    pub by: Option<Str>,
+    /// The node label of `--by`. One of its values is finished before the next begins.
+    pub group_label: Option<Str>,
     pub on_blocked: OnBlocked,
-    /// It must succeed before each node, and after the last.
+    /// The command of `--check`, which must succeed before each node and after the last.
     pub check: Option<NodeCommand>,
-    /// No node starts after this.
+    /// No node starts after this time.
     pub until: Option<Timestamp>,
-    /// Go on with the roll that holds the pool, whatever its line was.
+    /// `--resume`: go on with the roll that holds the pool, whatever its command line was.
     pub resumes_any: bool,
 }
 
@@ -42,18 +45,21 @@ pub enum Wait {
     Replacement,
 }
 
+/// What a roll does about a node that cannot be drained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnBlocked {
     Stop,
     Skip,
 }
 
+/// The most nodes of the pool that may be out of service at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MaxUnavailable {
     Nodes(NonZeroUsize),
     Percent(usize),
 }
 
+/// A text that is no value for `--max-unavailable`.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("write a number of nodes from 1, or a percentage from 1% to 100%")]
 pub struct MaxUnavailableError;
@@ -62,21 +68,24 @@ impl FromStr for MaxUnavailable {
     type Err = MaxUnavailableError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parsed = match text.strip_suffix('%') {
-            Some(share) => {
-                share.parse().ok().filter(|it| (1..=100).contains(it)).map(Self::Percent)
-            }
-            None => text.parse().ok().map(Self::Nodes),
+        let Some(percent) = text.strip_suffix('%') else {
+            return text.parse().map(Self::Nodes).or(Err(MaxUnavailableError));
         };
-        parsed.ok_or(MaxUnavailableError)
+        match percent.parse() {
+            Ok(percent @ 1..=100) => Ok(Self::Percent(percent)),
+            _ => Err(MaxUnavailableError),
+        }
     }
 }
 
 impl MaxUnavailable {
-    pub fn of(self, pool: usize) -> NonZeroUsize {
+    /// The number of nodes, for a pool of this size. A percentage rounds down, to at least 1.
+    pub fn resolve(self, pool_size: usize) -> NonZeroUsize {
         match self {
             Self::Nodes(count) => count,
-            Self::Percent(share) => (pool * share / 100).try_into().unwrap_or(NonZeroUsize::MIN),
+            Self::Percent(percent) => {
+                NonZeroUsize::new(pool_size * percent / 100).unwrap_or(NonZeroUsize::MIN)
+            }
         }
     }
 }
@@ -90,14 +99,12 @@ pub enum UntilError {
     Past,
 }
 
-/// A duration from now, the next time that the local clock shows `HH:MM`, or RFC 3339.
+/// Reads the value of `--until`: a duration from now, the next time that the local clock shows `HH:MM`, or RFC 3339.
 pub fn parse_until(text: &str, now: &Zoned) -> Result<Timestamp, UntilError> {
     let time = if let Ok(duration) = duration::parse(text) {
         now.timestamp().checked_add(duration)
     } else if let Ok(time) = civil::Time::strptime("%H:%M", text) {
-        let day = if time > now.time() { Ok(now.date()) } else { now.date().tomorrow() };
-        let zoned = day.and_then(|day| day.to_datetime(time).to_zoned(now.time_zone().clone()));
-        zoned.map(|zoned| zoned.timestamp())
+        next_time_of_day(time, now)
     } else {
         text.parse()
     };
@@ -108,15 +115,15 @@ pub fn parse_until(text: &str, now: &Zoned) -> Result<Timestamp, UntilError> {
     }
 }
 
-impl Options {
-    /// How long after the command's end the reboot comes that it schedules.
-    pub fn scheduled_delay(&self) -> Duration {
-        self.command.as_ref().map(NodeCommand::scheduled_delay).unwrap_or_default()
-    }
+fn next_time_of_day(time: civil::Time, now: &Zoned) -> Result<Timestamp, jiff::Error> {
+    let day = if time > now.time() { now.date() } else { now.date().tomorrow()? };
+    Ok(day.to_datetime(time).to_zoned(now.time_zone().clone())?.timestamp())
+}
 
-    /// For a drain of these nodes.
-    pub fn drain_of(&self, nodes: Vec<Str>) -> drain::options::Options {
-        drain::options::Options { targets: Targets::Named(nodes), ..self.drain.clone() }
+impl Options {
+    /// The settings for a drain of these nodes.
+    pub fn for_drain_of(&self, nodes: Vec<Str>) -> drain::Options {
+        drain::Options { targets: Targets::Named(nodes), ..self.drain.clone() }
     }
 
     /// The arguments that name the pool.
@@ -152,7 +159,11 @@ mod tests {
     #[test]
     fn a_percentage_rounds_down_to_at_least_one() {
         for (text, pool, nodes) in [("25%", 12, 3), ("25%", 11, 2), ("1%", 3, 1), ("7", 3, 7)] {
-            assert_eq!(text.parse::<MaxUnavailable>().unwrap().of(pool).get(), nodes, "{text}");
+            assert_eq!(
+                text.parse::<MaxUnavailable>().unwrap().resolve(pool).get(),
+                nodes,
+                "{text}"
+            );
         }
         for text in ["0", "0%", "101%", "-1", "%", "", "1.5", "2 %"] {
             assert_eq!(text.parse::<MaxUnavailable>(), Err(MaxUnavailableError), "{text}");

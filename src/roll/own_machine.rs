@@ -1,76 +1,102 @@
-//! Tells a command that would restart or upgrade the machine that runs the roll, and not the node.
+//! Recognizes a command that would restart or upgrade the machine that runs the roll, and not a node.
 //!
-//! It only reads the command's words. A simple command is refused if its program changes the
-//! machine that it runs on, and nothing sends it to another.
+//! The command is only read, never run. A *simple command* is a program with its arguments, and a
+//! shell's script may have several. One is refused if its program changes the machine that it runs
+//! on, and nothing sends it to another machine.
 
-use std::io::Read;
-use std::path::Path;
+use super::command::{ADDRESS, NODE, NodeCommand, read_script};
 
-use super::command::{ADDRESS, NODE, NodeCommand};
-
-/// These change the machine that they run on, unless one of [`HOST_FLAGS`] sends them to another.
-const CHANGE_THEIR_MACHINE: &str = "reboot shutdown poweroff halt kexec init telinit \
+/// These programs change the machine that they run on, unless they get one of [`REMOTE_HOST_FLAGS`].
+const MAINTENANCE_PROGRAMS: &str = "reboot shutdown poweroff halt kexec init telinit \
     systemctl service kubeadm apt apt-get aptitude dpkg \
     unattended-upgrade unattended-upgrades do-release-upgrade dnf yum rpm rpm-ostree bootc zypper \
     transactional-update apk pacman snap nixos-rebuild softwareupdate";
-/// These run the words that follow them.
+const REMOTE_HOST_FLAGS: [&str; 5] = ["-H", "--host", "-M", "--machine", "--target-host"];
+/// These programs and shell keywords run the words that follow them.
 const WRAPPERS: &str = "sudo doas pkexec run0 env nohup nice setsid time timeout exec command \
     if then else do while until ! {";
-const HOST_FLAGS: [&str; 5] = ["-H", "--host", "-M", "--machine", "--target-host"];
-/// Those of the wrappers' flags whose value is a name.
-const FLAGS_WITH_VALUE: [&str; 6] = ["-u", "--user", "-g", "--group", "-C", "-D"];
+/// The flags of wrappers whose value could be taken for the name of a program.
+const WRAPPER_FLAGS_WITH_VALUE: [&str; 6] = ["-u", "--user", "-g", "--group", "-C", "-D"];
 const SHELLS: &str = "su sh bash dash zsh ksh ash";
-const SYSTEM_FOLDERS: &str = "/bin /sbin /usr/bin /usr/sbin";
-/// What the names of the variables with the node's name and address start with.
-const VARIABLES: &str = "SAFEOPS_";
-const LONGEST_SCRIPT: u64 = 1 << 20;
+const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
+/// The start of the names of the variables that give a command its node's name and address.
+const VARIABLE_PREFIX: &str = "SAFEOPS_";
 
-/// The program by which the command would change this machine.
-pub fn changed_by(command: &NodeCommand) -> Option<String> {
-    in_simple_command(command.words())
+/// The program by which the command would change this machine, if there is one.
+pub fn program_that_changes_this_machine(command: &NodeCommand) -> Option<String> {
+    find_in_simple_command(command.words())
 }
 
+fn find_in_simple_command(words: &[String]) -> Option<String> {
+    let (program, arguments) = skip_wrappers(words).split_first()?;
+    if is_one_of(SHELLS, program) {
+        return find_in_shell_arguments(arguments);
+    }
+    if !is_one_of(MAINTENANCE_PROGRAMS, program) || is_aimed_at_node(program, arguments) {
+        return None;
+    }
+    Some(program.trim_matches(['(', ')']).into())
+}
+
+/// Searches the script that follows a flag such as `-c` or `-ec`.
+fn find_in_shell_arguments(arguments: &[String]) -> Option<String> {
+    let flag = arguments.iter().position(|word| word.starts_with('-') && word.ends_with('c'))?;
+    let script = arguments.get(flag + 1)?;
+    let mut commands = split_into_simple_commands(script).into_iter().filter_map(shlex::split);
+    commands.find_map(|words| find_in_simple_command(&words))
+}
+
+/// Whether the word names a program of the space-separated list. Its folder, and the parentheses of
+/// a subshell, are ignored.
 fn is_one_of(list: &str, word: &str) -> bool {
-    let name = word.trim_start_matches('(').trim_end_matches(')');
-    let name = name.rsplit('/').next().unwrap_or_default();
+    let path = word.trim_start_matches('(').trim_end_matches(')');
+    let name = path.rsplit('/').next().unwrap_or_default();
     list.split_whitespace().any(|known| known == name)
 }
 
-fn in_simple_command(words: &[String]) -> Option<String> {
-    let (program, arguments) = without_wrappers(words).split_first()?;
-    if is_one_of(SHELLS, program) {
-        let takes_script = |word: &String| word.starts_with('-') && word.ends_with('c');
-        let script = arguments.iter().skip_while(|word| !takes_script(word)).nth(1)?;
-        let mut commands = simple_commands(script).into_iter().filter_map(shlex::split);
-        return commands.find_map(|words| in_simple_command(&words));
-    }
-    let is_installed = program
-        .rsplit_once('/')
-        .is_none_or(|(folder, _)| SYSTEM_FOLDERS.split(' ').any(|known| known == folder));
-    // A script of the user's may have such a name, and do anything with a node's.
-    let aims = |word: &String| {
-        if is_installed {
-            HOST_FLAGS.iter().any(|flag| word.starts_with(flag))
+/// Whether the program acts on another machine. The system's own program needs a flag for that. A
+/// script of the user's that merely has such a name only needs to learn its node.
+fn is_aimed_at_node(program: &str, arguments: &[String]) -> bool {
+    let is_system_program = match program.rsplit_once('/') {
+        Some((folder, _)) => SYSTEM_FOLDERS.contains(&folder),
+        None => true,
+    };
+    let names_other_machine = |word: &String| {
+        if is_system_program {
+            REMOTE_HOST_FLAGS.iter().any(|flag| word.starts_with(flag))
         } else {
-            names_node(word)
+            // Any variable of a shell may hold the node's name.
+            [NODE, ADDRESS, "$"].iter().any(|sign| word.contains(sign))
         }
     };
-    let is_local = is_one_of(CHANGE_THEIR_MACHINE, program) && !arguments.iter().any(aims);
-    (is_local && !reads_variables(program)).then(|| program.trim_matches(['(', ')']).into())
+    arguments.iter().any(names_other_machine) || reads_node_from_environment(program)
 }
 
-/// From the program on. Before it may come wrappers, and their flags, assignments, times and signals.
-fn without_wrappers(mut words: &[String]) -> &[String] {
+fn reads_node_from_environment(program: &str) -> bool {
+    let Some(script) = which::which(program).ok().and_then(|path| read_script(&path)) else {
+        return false;
+    };
+    memchr::memmem::find(&script, VARIABLE_PREFIX.as_bytes()).is_some()
+}
+
+/// The words from the real program on. Before it may come wrappers, with their flags, assignments,
+/// times and signal names, as in `timeout -s KILL 5m env A=1 reboot`.
+fn skip_wrappers(mut words: &[String]) -> &[String] {
     while let Some((word, rest)) = words.split_first() {
-        let is_value = word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
-            || word.bytes().all(|byte| byte.is_ascii_uppercase());
-        words = if FLAGS_WITH_VALUE.contains(&word.as_str()) {
-            rest.get(1..).unwrap_or_default()
-        } else if is_value || is_assignment(word) || is_one_of(WRAPPERS, word) {
-            rest
+        let is_flag_or_time =
+            word.starts_with(|first: char| first == '-' || first.is_ascii_digit());
+        let is_signal_name = word.bytes().all(|byte| byte.is_ascii_uppercase());
+        if WRAPPER_FLAGS_WITH_VALUE.contains(&word.as_str()) {
+            words = rest.get(1..).unwrap_or_default();
+        } else if is_flag_or_time
+            || is_signal_name
+            || is_assignment(word)
+            || is_one_of(WRAPPERS, word)
+        {
+            words = rest;
         } else {
             break;
-        };
+        }
     }
     words
 }
@@ -79,35 +105,19 @@ fn is_assignment(word: &str) -> bool {
     word.split_once('=').is_some_and(|(name, _)| !name.contains(['/', '-']))
 }
 
-/// Any variable of a shell may hold the node's name.
-fn names_node(word: &str) -> bool {
-    [NODE, ADDRESS, "$"].iter().any(|sign| word.contains(sign))
-}
-
-/// Whether the program is a script of the user's that learns its node from the environment.
-fn reads_variables(program: &str) -> bool {
-    let read = |path: &Path| {
-        let mut text = Vec::new();
-        std::fs::File::open(path)?.take(LONGEST_SCRIPT).read_to_end(&mut text)?;
-        std::io::Result::Ok(text)
-    };
-    let text = which::which(program).ok().and_then(|path| read(&path).ok());
-    text.is_some_and(|text| memchr::memmem::find(&text, VARIABLES.as_bytes()).is_some())
-}
-
-/// Splits a shell's script at each `;`, `&`, `|` and line break outside quotes. It stops at a
+/// Splits a shell's script at each `;`, `&`, `|` and line break outside quotes. The split stops at a
 /// here-document, whose lines are another program's input.
-fn simple_commands(script: &str) -> Vec<&str> {
+fn split_into_simple_commands(script: &str) -> Vec<&str> {
     let script = script.split("<<").next().unwrap_or_default();
-    let mut quote = None;
+    let mut open_quote = None;
     let mut is_escaped = false;
     let is_separator = |character: char| {
-        match (quote, character) {
+        match (open_quote, character) {
             _ if is_escaped => is_escaped = false,
             (None | Some('"'), '\\') => is_escaped = true,
-            (None, '"' | '\'') => quote = Some(character),
+            (None, '"' | '\'') => open_quote = Some(character),
             (None, ';' | '&' | '|' | '\n') => return true,
-            (Some(open), _) if open == character => quote = None,
+            (Some(quote), _) if quote == character => open_quote = None,
             _ => {}
         }
         false
@@ -151,7 +161,7 @@ mod tests {
             ("sh ./reboot", None),
         ] {
             let command = NodeCommand::new(shlex::split(line).unwrap()).unwrap();
-            assert_eq!(changed_by(&command).as_deref(), expected, "{line}");
+            assert_eq!(program_that_changes_this_machine(&command).as_deref(), expected, "{line}");
         }
     }
 }

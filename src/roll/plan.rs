@@ -1,34 +1,28 @@
-//! The plan of a roll: can each node be drained, and which can go together?
+//! Plans a roll before any write: which nodes can be drained, in which order, and which of them
+//! together. The nodes that go together are a *wave*.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::num::NonZeroUsize;
 
 use rustc_hash::FxHashMap;
 
 use super::error::Error;
 use super::ids;
-use super::objects::{Node, Pod};
+use super::objects::{Node, Pod, node_ref};
 use super::options::{OnBlocked, Options};
 use super::order::{self, Picker};
 use super::pool::{Group, Pool};
 use super::precedence::Precedence;
-use super::record::Phase;
 use crate::cluster::Source;
-use crate::drain::preflight::together::EachAlone;
-use crate::drain::preflight::{self, Gathered, Preflight};
-use crate::drain::snapshot::Service;
-use crate::k8s::{Kind, ListOptions, ObjectRef, Str};
+use crate::drain::{self, EachAlone, Gathered, Preflight, Service, Snapshot};
+use crate::k8s::{Kind, ListOptions, Str};
 use crate::report::{Finding, Severity};
 use crate::words;
 
-/// The nodes to roll, by their group, by whether they are in service, and by whether they have a
-/// primary whose siblings go first.
-type Queues = BTreeMap<(Group, bool, bool), VecDeque<Str>>;
-
+/// What a roll would do with the pods as they are placed now.
 #[derive(Clone, Default)]
 pub struct Plan {
     pub findings: Vec<Finding>,
-    /// As the pods are placed now.
+    /// The names of the nodes in each wave.
     pub waves: Vec<Vec<Str>>,
     /// The nodes that cannot be drained.
     pub blocked: Vec<Str>,
@@ -36,86 +30,127 @@ pub struct Plan {
     pub is_refused: bool,
 }
 
+/// The names of the nodes to roll. One queue is finished before the next begins.
+type Queues = BTreeMap<QueueKey, VecDeque<Str>>;
+
+/// What decides the queue of a node. The queues go in the order of their keys.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct QueueKey {
+    group: Group,
+    /// A node that is out of service already takes no further slot, so it goes first.
+    is_in_service: bool,
+    /// A node with a primary goes after the nodes of that primary's siblings.
+    has_primary: bool,
+}
+
+/// Checks the drain of each node that is still to come, and arranges those that pass in waves.
 pub async fn make(source: &Source, pool: &Pool, options: &Options) -> Result<Plan, Error> {
-    let mut drain = options.drain_of(pool.to_come().map(|node| node.name.clone()).collect());
-    drain.nodes_at_once = pool.width(options);
-    let (mut cluster, nodes) = match preflight::gather(source, &drain).await? {
-        Gathered::Snapshot(cluster, nodes) => (cluster, nodes),
+    let names = pool.nodes_to_come().map(|node| node.name.clone()).collect();
+    let mut drain_options = options.for_drain_of(names);
+    drain_options.nodes_at_once = pool.width(options);
+    let width = drain_options.nodes_at_once.get();
+    let (mut cluster, names) = match drain::gather(source, &drain_options).await? {
+        Gathered::Snapshot(cluster, names) => (cluster, names),
         Gathered::Forbidden(report) => {
             let findings = report.findings;
             return Ok(Plan { findings, is_refused: true, ..Plan::default() });
         }
     };
-    let by_name: FxHashMap<&Str, &Node> = pool.nodes.iter().map(|it| (&it.name, it)).collect();
-    let phase = |node: &Str| by_name.get(node)?.phase();
-    order::assume_in_service(&mut cluster, |node| phase(node).is_some_and(Phase::is_under_way));
-    let mut preflight = Preflight::new(source, &cluster, &drain, &nodes).await?;
-    let services = source.list::<Service>(&Kind::SERVICE, &ListOptions::all()).await?;
-    let pods = Vec::from_iter(cluster.pods.all().iter().map(Pod::of));
-    let precedence = Precedence::of(&Vec::from_iter(&pods), services.iter().flatten());
-    drop(pods);
-    let to_come = BTreeSet::from_iter(&nodes);
-    let rank = |node: &Str| precedence.rank(node, |other| to_come.contains(other));
-    let mut nodes = preflight.planner.rolling_order(&nodes);
-    nodes.sort_by_cached_key(rank);
-    let EachAlone { rights, findings, disruptions } = preflight.each_alone(&nodes).await?;
+    let nodes_by_name: FxHashMap<&Str, &Node> =
+        pool.nodes.iter().map(|node| (&node.name, node)).collect();
+    order::assume_in_service(&mut cluster, |name| {
+        nodes_by_name.get(name).is_some_and(|node| node.is_under_way())
+    });
+
+    let mut preflight = Preflight::new(source, &cluster, &drain_options, &names).await?;
+    let precedence = read_precedence(source, &cluster).await?;
+    let to_come: BTreeSet<&Str> = names.iter().collect();
+    let rank = |name: &Str| precedence.rank(name, |other| to_come.contains(other));
+    let mut ordered = preflight.planner.rolling_order(&names);
+    ordered.sort_by_cached_key(rank);
+    let EachAlone { rights, findings, disruptions } = preflight.each_alone(&ordered).await?;
 
     let mut plan = Plan { findings: rights, ..Plan::default() };
-    // A node that is out of service already takes no further slot, so it goes first.
     let mut queues = Queues::new();
-    for (name, disruption) in nodes.iter().zip(&disruptions) {
-        match by_name.get(name).filter(|_| !disruption.is_blocked) {
-            Some(node) => {
-                let has_primary = rank(name).primaries > 0;
-                let key = (Group::of(node, options), !node.is_unavailable(), has_primary);
+    for (name, disruption) in ordered.iter().zip(&disruptions) {
+        match nodes_by_name.get(name) {
+            Some(node) if !disruption.is_blocked => {
+                let key = QueueKey {
+                    group: Group::of_node(node, options),
+                    is_in_service: !node.is_unavailable(),
+                    has_primary: rank(name).primaries > 0,
+                };
                 queues.entry(key).or_default().push_back(name.clone());
             }
-            None => plan.blocked.push(name.clone()),
+            _ => plan.blocked.push(name.clone()),
         }
     }
-    let out = staying_out(pool, &queues);
-    plan.findings.extend(no_slot(&out, drain.nodes_at_once.get()));
-    plan.is_refused = plan.findings.iter().any(|it| drain.policy.fails(it));
+    let staying_out = nodes_that_stay_out(pool, &queues);
+    if staying_out.len() >= width {
+        plan.findings.push(no_free_slot(&staying_out, width));
+    }
+    // The findings so far concern the whole roll. Those on single nodes refuse it only by --on-blocked.
+    plan.is_refused = plan.findings.iter().any(|finding| drain_options.policy.fails(finding))
+        || (options.on_blocked == OnBlocked::Stop && !plan.blocked.is_empty());
     plan.findings.extend(findings);
-    plan.is_refused |= options.on_blocked == OnBlocked::Stop && !plan.blocked.is_empty();
 
-    let mut picker = Picker::new(&mut preflight, nodes.into_iter().zip(disruptions).collect());
-    let spare = drain.nodes_at_once.get().saturating_sub(out.len());
-    for ((group, is_in_service, _), mut queue) in queues {
-        let slots = match group {
-            Group::Workers(_) if is_in_service => spare.try_into().unwrap_or(NonZeroUsize::MIN),
-            Group::Workers(_) => drain.nodes_at_once,
-            Group::ControlPlane | Group::Unknown => NonZeroUsize::MIN,
-        };
-        while !queue.is_empty() {
-            plan.waves.push(picker.fill(Vec::new(), &mut queue, slots.get()).await?);
-        }
-    }
+    let picker = Picker::new(&mut preflight, ordered.into_iter().zip(disruptions).collect());
+    plan.waves = arrange_in_waves(picker, queues, width, staying_out.len()).await?;
     Ok(plan)
 }
 
-/// The nodes that hold a slot when the first that is in service has its turn. A cordon that is not
-/// the roll's stays, and a node that is down is back only after a turn of its own.
-fn staying_out<'p>(pool: &'p Pool, queues: &Queues) -> Vec<&'p Node> {
-    let Some(first) = queues.keys().find(|(_, is_in_service, _)| *is_in_service) else {
+async fn read_precedence(source: &Source, cluster: &Snapshot) -> Result<Precedence, Error> {
+    let services = source.list::<Service>(&Kind::SERVICE, &ListOptions::all()).await?;
+    let pods: Vec<Pod> = cluster.pods.all().iter().map(Pod::from_snapshot).collect();
+    let pods: Vec<&Pod> = pods.iter().collect();
+    Ok(Precedence::new(&pods, services.iter().flatten()))
+}
+
+/// `taken_slots` is how many nodes of the pool stay out of service throughout.
+async fn arrange_in_waves(
+    mut picker: Picker<'_, '_>,
+    queues: Queues,
+    width: usize,
+    taken_slots: usize,
+) -> Result<Vec<Vec<Str>>, Error> {
+    let mut waves = Vec::new();
+    for (key, mut queue) in queues {
+        let slots = match key.group {
+            Group::Workers(_) if key.is_in_service => width.saturating_sub(taken_slots).max(1),
+            Group::Workers(_) => width,
+            Group::ControlPlane | Group::Deleted => 1,
+        };
+        while !queue.is_empty() {
+            waves.push(picker.pick(Vec::new(), &mut queue, slots).await?);
+        }
+    }
+    Ok(waves)
+}
+
+/// The nodes that will still take a slot when the first node that is in service has its turn. A
+/// cordon that is not the roll's stays, and a node that is down comes back only in its own turn.
+fn nodes_that_stay_out<'p>(pool: &'p Pool, queues: &Queues) -> Vec<&'p Node> {
+    let Some(first_in_service) = queues.keys().find(|key| key.is_in_service) else {
         return Vec::new();
     };
-    let earlier: BTreeSet<&Str> = queues.range(..first).flat_map(|(_, queue)| queue).collect();
+    let rolled_earlier: BTreeSet<&Str> =
+        queues.range(..first_in_service).flat_map(|(_, queue)| queue).collect();
     let comes_back = |node: &Node| {
-        (earlier.contains(&node.name) || node.phase().is_some_and(Phase::is_under_way))
-            && (!node.is_cordoned || node.has_cordon_of_roll())
+        let has_its_turn_earlier = rolled_earlier.contains(&node.name) || node.is_under_way();
+        has_its_turn_earlier && (!node.is_cordoned || node.has_cordon_of_roll())
     };
     pool.nodes.iter().filter(|node| node.is_unavailable() && !comes_back(node)).collect()
 }
 
-fn no_slot(out: &[&Node], width: usize) -> Option<Finding> {
-    (out.len() >= width).then(|| {
-        let message = format!(
-            "No node in service could start. Nodes that are cordoned or down use up --max-unavailable {width}: {}.",
-            words::list(out.iter().map(|node| &node.name))
-        );
-        Finding::new(ids::MAX_UNAVAILABLE_REACHED, Severity::Error, message)
-            .related(out.iter().map(|node| ObjectRef::of(&Kind::NODE, "", &node.name)))
-            .hint(format!("Uncordon or repair them, or pass --max-unavailable {}.", out.len() + 1))
-    })
+/// The error for a pool in which these nodes use up `--max-unavailable`.
+fn no_free_slot(staying_out: &[&Node], width: usize) -> Finding {
+    let names = words::list(staying_out.iter().map(|node| &node.name));
+    let message = format!(
+        "No node in service could start. \
+         Nodes that are cordoned or down use up --max-unavailable {width}: {names}."
+    );
+    let needed_width = staying_out.len() + 1;
+    Finding::new(ids::MAX_UNAVAILABLE_REACHED, Severity::Error, message)
+        .related(staying_out.iter().map(|node| node_ref(&node.name)))
+        .hint(format!("Uncordon or repair them, or pass --max-unavailable {needed_width}."))
 }

@@ -8,28 +8,29 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::options::{Options, Wait};
-use crate::drain::snapshot::record::{OF_ROLL, Record};
+use crate::drain::{ROLL_ANNOTATION, Record};
 use crate::k8s::{ObjectRef, Str};
 
 /// The key of the annotation, and of the taint on the nodes that are still to come.
-pub const KEY: &str = OF_ROLL;
+pub const KEY: &str = ROLL_ANNOTATION;
 
 impl Record for RollRecord {
     const NEWEST: u64 = 2;
 
-    /// A reader of version 1 would take over from a live run, and leave what the roll has added.
+    /// Only a record that came as version 1 is written as such. A release that reads only version 1
+    /// would take a roll over from a live run, and would leave the roll's labels and annotations.
     fn version(&self) -> u64 {
         if self.wait.is_some() { 2 } else { 1 }
     }
 }
 
-/// One node's part in a roll.
+/// One node's part in a roll, as the annotation on its Node holds it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RollRecord {
-    /// Random, and the same for all runs of one roll.
+    /// The roll's random name, which is the same for all of its runs.
     pub roll: Str,
-    /// See [`hash`].
+    /// The [`hash`] of the roll's command line.
     pub hash: Str,
     /// The run that may act on the node.
     pub run: Str,
@@ -38,26 +39,26 @@ pub struct RollRecord {
     pub phase: Phase,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<Str>,
-    /// Its cordon is not the roll's.
+    /// Whether the node has a cordon that is not the roll's, and so must stay.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_cordoned: bool,
-    /// As it was when the command started.
+    /// The node's bootID when the command started.
     #[serde(default, rename = "bootID", skip_serializing_if = "Option::is_none")]
     pub boot_id: Option<Str>,
-    /// This node has joined in place of that one. It is empty where the name is not known.
+    /// On a replacement, the name of the old node. It is empty where that name is not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaces: Option<Str>,
     /// The workloads that had a ready pod on the node, with their ready pods on all nodes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub workloads: Vec<ReadyPods>,
-    /// Its DaemonSets and static pods, with their ready pods on this node.
+    /// The node's DaemonSets and static pods, each with its ready pods on this node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub node_pods: Vec<ReadyPods>,
     /// For a soak: the workloads, and the pods of DaemonSets, that were failing before the drain.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing: Option<BTreeSet<ObjectRef>>,
 
-    /// Version 1 has neither this nor the fields below.
+    /// The roll's `--wait`. Version 1 has neither this field nor those below.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
     /// Who began the roll, and when.
@@ -68,13 +69,14 @@ pub struct RollRecord {
     /// The pool's `-l`, which finds the roll even after the command has changed those labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<Str>,
-    /// When the run last wrote the record. A run that ends in good order removes it.
+    /// When the run last wrote the record. A run that ends in good order removes the time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renewed: Option<Timestamp>,
     /// Who has asked the run to stop.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stop: Option<Str>,
-    /// The run in the node's drain record when the command started. Another is a colleague's drain.
+    /// The run in the node's drain record when the command started. Any other run there
+    /// later is a colleague's drain.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drain_run: Option<Str>,
     /// The taints that kept pods off the node before its drain. A replacement may have those too.
@@ -83,7 +85,7 @@ pub struct RollRecord {
     /// By the node's clock, the latest start of a DaemonSet or static pod before any reboot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_start: Option<Timestamp>,
-    /// The roll keeps the node out of external load balancers.
+    /// Whether the roll keeps the node out of external load balancers.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub excluded: bool,
     /// The labels and annotations that the roll has set, each with its earlier value.
@@ -91,22 +93,25 @@ pub struct RollRecord {
     pub added: BTreeMap<Str, Option<Str>>,
 }
 
+/// How far a node has come, as far as a later run needs to know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
-    /// Other nodes of the pool may have no record yet.
+    /// The node is in the pool, and other nodes of the pool may have no record yet.
     #[default]
     Selected,
+    /// Every node of the pool has its record, and this node's turn has not begun.
     Pending,
-    /// The command has not started, or it has failed.
+    /// The turn has begun, and the command has not started or has failed.
     Draining,
-    /// The command may or may not have finished.
+    /// The command has started, and is not known to have had its effect.
     Running,
-    /// The command has succeeded.
+    /// The command has succeeded, and the node is awaited.
     Waiting,
     Done,
 }
 
+/// A workload, and how many ready pods it had before a node's drain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadyPods {
     #[serde(flatten)]
@@ -122,8 +127,9 @@ impl Phase {
 }
 
 impl RollRecord {
-    /// Whether the node carries the taint: until it is surely cordoned, while a run goes on.
-    pub fn repels_pods(&self) -> bool {
+    /// Whether the node should have the taint that steers evicted pods to finished nodes. It has the
+    /// taint until it is certainly cordoned, and only while a run is going on.
+    pub fn wants_taint(&self) -> bool {
         matches!(self.phase, Phase::Pending | Phase::Draining)
             && self.renewed.is_some()
             && self.stop.is_none()
@@ -131,32 +137,29 @@ impl RollRecord {
 
     /// What another node of the same roll records before its turn.
     pub fn for_new_node(&self) -> Self {
-        let Self { roll, hash, run, size, reason, wait, user, started, selector, .. } =
-            self.clone();
-        let phase = Phase::Pending;
         Self {
-            roll,
-            hash,
-            run,
-            size,
-            phase,
-            reason,
-            wait,
-            user,
-            started,
-            selector,
+            roll: self.roll.clone(),
+            hash: self.hash.clone(),
+            run: self.run.clone(),
+            size: self.size,
+            phase: Phase::Pending,
+            reason: self.reason.clone(),
+            wait: self.wait,
+            user: self.user.clone(),
+            started: self.started,
+            selector: self.selector.clone(),
             ..Self::default()
         }
     }
 }
 
-/// The time for a record, in whole seconds.
+/// The present time as a record holds it, in whole seconds.
 pub fn now() -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
 }
 
-/// Tells whether a command line is that of a roll. The command may hold a secret, so it is salted
-/// with the roll's name.
+/// A hash of the pool, `--wait` and the command, by which a later run knows that it has the roll's own
+/// command line. The command may hold a secret, so the hash is salted with the roll's name.
 pub fn hash(roll: &str, options: &Options) -> Str {
     let mut pool = options.pool_words();
     pool.sort();
@@ -168,7 +171,7 @@ pub fn hash(roll: &str, options: &Options) -> Str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::drain::snapshot::record;
+    use crate::drain::{read_record, write_record};
     use crate::k8s::StringMap;
     use crate::roll::machine::tests::options;
 
@@ -179,9 +182,10 @@ mod tests {
     #[test]
     fn each_version_opens_whole_and_is_written_back_unchanged() {
         for text in [V1, V2] {
-            let annotations = StringMap::from_iter([(Str::from(KEY), Str::from(text))]);
-            let read = record::read::<RollRecord>(&annotations, KEY, || unreachable!());
-            assert_eq!(record::write(&read.unwrap().unwrap()), text);
+            let mut annotations = StringMap::default();
+            annotations.insert(KEY, text);
+            let read = read_record::<RollRecord>(&annotations, KEY, || unreachable!());
+            assert_eq!(write_record(&read.unwrap().unwrap()), text);
         }
     }
 

@@ -1,77 +1,92 @@
-//! The room that evicted pods still need. A controller may be slow to create a replacement, and a
-//! StatefulSet waits until the old pod is gone. Until then the cluster does not show that need.
+//! Remembers the pods that a roll has evicted, because they still need room. A controller may be slow
+//! to create a replacement, and a StatefulSet waits until the old pod is gone. Until then nothing in
+//! the cluster shows that need, and the roll would take out more nodes than the cluster can spare.
 
 use std::cell::RefCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
-use super::objects::{Lifecycle, Pod, PodState};
+use super::objects::{Pod, PodState};
 use crate::cluster::{Error, Source};
 use crate::k8s::{Kind, ListOptions, ObjectRef, Str, decode};
 
-/// By node, the pods that it had when its drain began.
+/// For each node in flight, the pods that it had when its drain began.
 #[derive(Default)]
 pub struct Departures(RefCell<FxHashMap<Str, Vec<Departure>>>);
 
+/// A pod as it was before the drain of its node.
 struct Departure {
     pod: Pod,
     json: Value,
-    /// How many pods of its workload had a node then.
-    placed: usize,
+    /// How many pods of its workload had a node at that time.
+    placed_before: usize,
 }
 
-/// The pods that have a node, and will keep it.
+/// The pods that have a node and are not leaving it. Those that no drain moves are left out.
 #[derive(Default)]
-struct Placed {
-    counts: FxHashMap<ObjectRef, usize>,
-    /// By namespace and name.
-    pods: FxHashSet<(Str, Str)>,
+struct PlacedPods {
+    count_by_workload: FxHashMap<ObjectRef, usize>,
+    /// The namespace and name of each.
+    names: FxHashSet<(Str, Str)>,
 }
 
-impl Placed {
-    /// `visit` gets each of those pods.
+impl PlacedPods {
+    /// Reads all pods. `visit` gets each placed pod with its JSON.
     async fn read(source: &Source, mut visit: impl FnMut(Pod, &[u8])) -> Result<Self, Error> {
         let mut placed = Self::default();
-        let mut take = |json: &[u8]| {
+        let mut add = |json: &[u8]| {
             let pod = Pod::decode(json)?;
-            let is_going = pod.state == PodState::Ending || pod.is_detached;
-            if !pod.node.is_empty() && !is_going && pod.lifecycle != Lifecycle::Stays {
-                *placed.counts.entry(pod.workload.clone()).or_default() += 1;
-                placed.pods.insert((pod.namespace.clone(), pod.name.clone()));
+            let is_leaving = pod.state == PodState::Ending || pod.is_detached;
+            if !pod.node.is_empty() && !is_leaving && !pod.stays_on_node() {
+                *placed.count_by_workload.entry(pod.workload.clone()).or_default() += 1;
+                placed.names.insert((pod.namespace.clone(), pod.name.clone()));
                 visit(pod, json);
             }
             Ok(())
         };
-        // Where pods cannot be read, the check that follows says so.
-        let _ = source.each_json(&Kind::POD, &ListOptions::all(), &mut take).await?;
+        // If the caller may not read pods, the drain's check that follows reports that.
+        let _ = source.each_json(&Kind::POD, &ListOptions::all(), &mut add).await?;
         Ok(placed)
     }
 
     fn count(&self, workload: &ObjectRef) -> usize {
-        self.counts.get(workload).copied().unwrap_or_default()
+        self.count_by_workload.get(workload).copied().unwrap_or_default()
+    }
+
+    fn contains(&self, pod: &Pod) -> bool {
+        self.names.contains(&(pod.namespace.clone(), pod.name.clone()))
     }
 }
 
 impl Departures {
-    /// Notes the pods of these nodes, before any is evicted.
-    pub async fn note(&self, source: &Source, nodes: &[Str]) -> Result<(), Error> {
-        let nodes = FxHashSet::from_iter(nodes);
-        let mut found = Vec::new();
-        let keep = |pod: Pod, json: &[u8]| {
-            if nodes.contains(&pod.node) && pod.workload.kind != Kind::POD.name {
-                found.extend(decode::<Value>(json).map(|json| (pod, json)));
+    /// Remembers the pods of these nodes that a controller will replace. Call it before any eviction.
+    pub async fn remember(&self, source: &Source, nodes: &[Str]) -> Result<(), Error> {
+        let nodes: FxHashSet<&Str> = nodes.iter().collect();
+        let mut leaving = Vec::new();
+        let keep_if_leaving = |pod: Pod, json: &[u8]| {
+            let has_controller = pod.workload.kind != Kind::POD.name;
+            if has_controller
+                && nodes.contains(&pod.node)
+                && let Ok(json) = decode::<Value>(json)
+            {
+                leaving.push((pod, json));
             }
         };
-        let placed = Placed::read(source, keep).await?;
-        let mut all = self.0.borrow_mut();
-        all.retain(|node, _| !nodes.contains(node));
-        for (pod, mut json) in found {
-            // The items of a list have neither.
+        let placed = PlacedPods::read(source, keep_if_leaving).await?;
+
+        let mut by_node = self.0.borrow_mut();
+        by_node.retain(|node, _| !nodes.contains(node));
+        for (pod, mut json) in leaving {
+            // The items of a list have no apiVersion and no kind, and a manifest needs both.
             json["apiVersion"] = json!("v1");
             json["kind"] = json!("Pod");
-            let placed = placed.count(&pod.workload);
-            all.entry(pod.node.clone()).or_default().push(Departure { pod, json, placed });
+            let placed_before = placed.count(&pod.workload);
+            by_node.entry(pod.node.clone()).or_default().push(Departure {
+                pod,
+                json,
+                placed_before,
+            });
         }
         Ok(())
     }
@@ -80,23 +95,25 @@ impl Departures {
         self.0.borrow_mut().remove(node);
     }
 
-    /// The pods that have left these nodes and whose replacements have no node yet, as they were.
-    pub async fn unplaced(&self, source: &Source, nodes: &[Str]) -> Result<Vec<Value>, Error> {
+    /// The JSON of the pods that have left these nodes, and whose replacements have no node yet.
+    pub async fn unplaced_pods(&self, source: &Source, nodes: &[Str]) -> Result<Vec<Value>, Error> {
         if !nodes.iter().any(|node| self.0.borrow().contains_key(node)) {
             return Ok(Vec::new());
         }
-        let placed = Placed::read(source, |_, _| {}).await?;
-        let all = self.0.borrow();
-        let departures = || nodes.iter().filter_map(|node| all.get(node)).flatten();
-        let mut missing: FxHashMap<&ObjectRef, usize> = FxHashMap::default();
-        for Departure { pod, placed: before, .. } in departures() {
-            let missing = missing.entry(&pod.workload).or_default();
-            *missing = before.saturating_sub(placed.count(&pod.workload)).max(*missing);
+        let placed = PlacedPods::read(source, |_, _| {}).await?;
+        let by_node = self.0.borrow();
+        let departures: Vec<_> =
+            nodes.iter().filter_map(|node| by_node.get(node)).flatten().collect();
+
+        let mut missing_by_workload: FxHashMap<&ObjectRef, usize> = FxHashMap::default();
+        for Departure { pod, placed_before, .. } in &departures {
+            let missing = missing_by_workload.entry(&pod.workload).or_default();
+            *missing = placed_before.saturating_sub(placed.count(&pod.workload)).max(*missing);
         }
         let mut unplaced = Vec::new();
-        for Departure { pod, json, .. } in departures() {
-            let missing = missing.entry(&pod.workload).or_default();
-            if *missing > 0 && !placed.pods.contains(&(pod.namespace.clone(), pod.name.clone())) {
+        for Departure { pod, json, .. } in &departures {
+            let missing = missing_by_workload.entry(&pod.workload).or_default();
+            if *missing > 0 && !placed.contains(pod) {
                 *missing -= 1;
                 unplaced.push(json.clone());
             }
@@ -124,7 +141,7 @@ mod tests {
         let departures = Departures::default();
         let nodes = ["a".into()];
         let before = cluster(&[("web-1", "a"), ("web-2", "a"), ("web-3", "b")]);
-        departures.note(&before, &nodes).await.unwrap();
+        departures.remember(&before, &nodes).await.unwrap();
         for (now, expected) in [
             (&[("web-1", "a"), ("web-2", "a"), ("web-3", "b")][..], &[][..]),
             (&[("web-1", "a"), ("web-3", "b")], &["web-2"]),
@@ -132,9 +149,9 @@ mod tests {
             (&[("web-1", "a"), ("web-3", "b"), ("web-4", "c")], &[]),
             (&[("web-3", "b")], &["web-1", "web-2"]),
         ] {
-            let unplaced = departures.unplaced(&cluster(now), &nodes).await.unwrap();
+            let unplaced = departures.unplaced_pods(&cluster(now), &nodes).await.unwrap();
             let names = unplaced.iter().map(|pod| pod["metadata"]["name"].as_str().unwrap());
-            assert_eq!(Vec::from_iter(names), expected, "{now:?}");
+            assert_eq!(names.collect::<Vec<_>>(), expected, "{now:?}");
         }
     }
 }

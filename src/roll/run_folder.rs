@@ -1,5 +1,5 @@
-//! A run's private folder on its own machine. It has the kubeconfig for the run's commands, and two
-//! locks that show whether the run, or a command of its, is still alive.
+//! A run's private folder on its own machine. It has the kubeconfig for the run's commands, and the
+//! files that show a later run whether this one, or one of its commands, is still alive.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -9,69 +9,77 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use super::process_group;
 use crate::cluster::connect::ExportedKubeconfig;
 
-const PREFIX: &str = "kubectl-safeops-roll-";
+/// A folder's name is this, followed by the name of its run.
+const FOLDER_PREFIX: &str = "kubectl-safeops-roll-";
 const KUBECONFIG: &str = "kubeconfig";
+/// The run holds a lock on this file for as long as it lives.
 const RUN_LOCK: &str = "run";
-/// An empty file that is each command's stdin, so a command that outlives the run holds its lock.
+/// This empty file is each command's stdin, so a command that outlives the run holds a lock on it.
 const COMMAND_LOCK: &str = "command";
-/// A command may close its stdin, so each also has a file that is named for its process.
+/// A command may close its stdin, so each also has a file whose name is this and its process id.
 const PROCESS_PREFIX: &str = "process-";
 
-/// The kubeconfig of this process's run.
+/// The path of the kubeconfig that this process has written.
 static OWN_KUBECONFIG: OnceLock<PathBuf> = OnceLock::new();
 
-/// The folder of this run. Its kubeconfig goes when it is dropped, and its locks are released.
+/// The folder of this run. Dropping it removes its kubeconfig and releases the run's lock.
 pub struct RunFolder {
     path: PathBuf,
-    kubeconfig: OsString,
-    _lock: File,
+    /// The value of `KUBECONFIG` for a command.
+    kubeconfig_list: OsString,
+    _run_lock: File,
 }
 
-/// What the folder of a run on this machine shows.
+/// What is still alive of a run that was started on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Survivor {
     Run,
+    /// The run was killed, and one of its commands goes on.
     Command,
     Nothing,
 }
 
 impl RunFolder {
-    pub fn create(run: &str, exported: &ExportedKubeconfig) -> io::Result<Self> {
-        remove_orphaned_kubeconfigs();
-        let path = std::path::absolute(path_of(run).ok_or(io::ErrorKind::InvalidFilename)?)?;
-        let files = [path.join(KUBECONFIG)].into_iter().chain(exported.rest.iter().cloned());
-        let kubeconfig = std::env::join_paths(files).map_err(io::Error::other)?;
-        let builder = &mut DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);
-        builder.create(&path)?;
-        let lock = File::create(path.join(RUN_LOCK))?;
-        lock.lock_shared()?;
+    /// Creates the folder of the run in the temporary folder, for this user alone.
+    pub fn create(run: &str, kubeconfig: &ExportedKubeconfig) -> io::Result<Self> {
+        remove_orphaned_kubeconfigs(&std::env::temp_dir());
+        let path = folder_of(run).ok_or(io::ErrorKind::InvalidFilename)?;
+        let folder = Self::create_at(std::path::absolute(path)?, kubeconfig)?;
+        OWN_KUBECONFIG.get_or_init(|| folder.path.join(KUBECONFIG));
+        Ok(folder)
+    }
+
+    fn create_at(path: PathBuf, kubeconfig: &ExportedKubeconfig) -> io::Result<Self> {
+        let files = [path.join(KUBECONFIG)].into_iter().chain(kubeconfig.rest.iter().cloned());
+        let kubeconfig_list = std::env::join_paths(files).map_err(io::Error::other)?;
+        create_private_folder(&path)?;
+        let run_lock = File::create(path.join(RUN_LOCK))?;
+        run_lock.lock_shared()?;
         File::create(path.join(COMMAND_LOCK))?;
+        let folder = Self { path, kubeconfig_list, _run_lock: run_lock };
         // Some programs warn of a kubeconfig that others may read.
-        let options = &mut File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
-        let file = options.write(true).create_new(true).open(path.join(KUBECONFIG))?;
-        OWN_KUBECONFIG.get_or_init(|| path.join(KUBECONFIG));
-        serde_json::to_writer(file, &exported.first)?;
-        Ok(Self { path, kubeconfig, _lock: lock })
+        let file = create_private_file(&folder.path.join(KUBECONFIG))?;
+        serde_json::to_writer(file, &kubeconfig.first)?;
+        Ok(folder)
     }
 
     /// The value of `KUBECONFIG` for a command.
     pub fn kubeconfig(&self) -> &OsStr {
-        &self.kubeconfig
+        &self.kubeconfig_list
     }
 
     /// The file whose presence says that this process is a command that has not ended.
-    pub fn process_file(&self, process: u32) -> PathBuf {
-        self.path.join(format!("{PROCESS_PREFIX}{process}"))
+    pub fn process_file(&self, process_id: u32) -> PathBuf {
+        self.path.join(format!("{PROCESS_PREFIX}{process_id}"))
     }
 
-    pub fn stdin(&self) -> io::Result<File> {
-        // A cleaner of old temporary files must not send a command to another cluster.
+    /// The stdin for a command, with a lock that lasts for as long as the command keeps it open.
+    pub fn locked_stdin(&self) -> io::Result<File> {
+        // If a cleaner of temporary files has removed the kubeconfig, no command may start: its
+        // kubectl would reach another cluster.
         fs::metadata(self.path.join(KUBECONFIG))?;
         let file = File::open(self.path.join(COMMAND_LOCK))?;
         file.lock_shared()?;
@@ -85,71 +93,46 @@ impl Drop for RunFolder {
     }
 }
 
-/// A run's name comes from an annotation, so it must not lead to another folder.
-fn path_of(run: &str) -> Option<PathBuf> {
-    let is_plain = run.bytes().all(|byte| byte.is_ascii_lowercase());
-    is_plain.then(|| std::env::temp_dir().join(format!("{PREFIX}{run}")))
+fn create_private_folder(path: &Path) -> io::Result<()> {
+    let builder = &mut DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);
+    builder.create(path)
 }
 
-/// `None` where the run was on another machine, or was another user's.
+fn create_private_file(path: &Path) -> io::Result<File> {
+    let options = &mut File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
+    options.write(true).create_new(true).open(path)
+}
+
+/// The path of the run's folder. A run's name comes from an annotation, so a name that could lead to
+/// another folder gets `None`.
+fn folder_of(run: &str) -> Option<PathBuf> {
+    is_plain_name(run).then(|| std::env::temp_dir().join(format!("{FOLDER_PREFIX}{run}")))
+}
+
+fn is_plain_name(run: &str) -> bool {
+    run.bytes().all(|byte| byte.is_ascii_lowercase())
+}
+
+/// What is still alive of the run. `None` if it was on another machine, or was another user's.
 pub fn survivor(run: &str) -> Option<Survivor> {
-    let path = path_of(run)?;
-    if is_locked(&path.join(RUN_LOCK))? {
+    survivor_in(&folder_of(run)?)
+}
+
+fn survivor_in(folder: &Path) -> Option<Survivor> {
+    if is_locked(&folder.join(RUN_LOCK))? {
         Some(Survivor::Run)
-    } else if is_locked(&path.join(COMMAND_LOCK))? || has_live_process(&path) {
+    } else if is_locked(&folder.join(COMMAND_LOCK))? || has_running_process(folder) {
         Some(Survivor::Command)
     } else {
         Some(Survivor::Nothing)
     }
 }
 
-/// What follows the prefix in the names of a folder's files.
-fn names_after(folder: &Path, prefix: &str) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| Some(entry.file_name().to_str()?.strip_prefix(prefix)?.into()))
-        .collect()
-}
-
-fn has_live_process(folder: &Path) -> bool {
-    names_after(folder, PROCESS_PREFIX).iter().filter_map(|id| id.parse().ok()).any(leads_group)
-}
-
-/// A command leads a process group, which tells it from most later processes with its id.
-#[cfg(unix)]
-fn leads_group(id: i32) -> bool {
-    let Some(process) = rustix::process::Pid::from_raw(id.max(0)) else { return false };
-    // In a container nothing may ever reap a process that has ended.
-    let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
-    rustix::process::test_kill_process_group(process).is_ok() && !status.contains("State:\tZ")
-}
-
-#[cfg(windows)]
-fn leads_group(_id: i32) -> bool {
-    false
-}
-
-/// For a process that is about to exit with commands running. They keep the context, so that a
-/// kubectl of theirs fails and does not reach another cluster.
-pub fn remove_credentials() {
-    let Some(path) = OWN_KUBECONFIG.get() else { return };
-    let text = fs::read(path).unwrap_or_default();
-    if let Ok(Value::Object(mut config)) = serde_json::from_slice(&text)
-        && config.remove("users").is_some()
-    {
-        let _ = fs::write(path, Value::Object(config).to_string());
-    }
-}
-
-/// A run that is killed leaves its kubeconfig, which may hold a credential.
-fn remove_orphaned_kubeconfigs() {
-    for run in names_after(&std::env::temp_dir(), PREFIX) {
-        if let (Some(Survivor::Nothing), Some(path)) = (survivor(&run), path_of(&run)) {
-            let _ = fs::remove_file(path.join(KUBECONFIG));
-        }
-    }
-}
-
+/// `None` if the file cannot be opened, or its lock cannot be tested.
 fn is_locked(file: &Path) -> Option<bool> {
     match File::open(file).ok()?.try_lock() {
         Ok(()) => Some(false),
@@ -158,9 +141,99 @@ fn is_locked(file: &Path) -> Option<bool> {
     }
 }
 
-/// For a run that no node's record shows as alive any more.
+/// Whether a process that the folder has a file for is running. It must lead a process group, which
+/// tells a command from most later processes that get the same id.
+fn has_running_process(folder: &Path) -> bool {
+    let ids = name_suffixes(folder, PROCESS_PREFIX);
+    ids.iter().filter_map(|id| id.parse().ok()).any(process_group::is_running)
+}
+
+/// For each entry of the folder whose name starts with the prefix, the rest of that name.
+fn name_suffixes(folder: &Path, prefix: &str) -> Vec<String> {
+    let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
+    let mut suffixes = Vec::new();
+    for entry in entries.flatten() {
+        if let Some(suffix) = entry.file_name().to_string_lossy().strip_prefix(prefix) {
+            suffixes.push(suffix.to_owned());
+        }
+    }
+    suffixes
+}
+
+/// Takes any credential out of this run's kubeconfig, for a process that is about to exit while
+/// commands run. The context stays, so that a kubectl of theirs fails and reaches no other cluster.
+pub fn remove_credentials() {
+    if let Some(kubeconfig) = OWN_KUBECONFIG.get() {
+        remove_users_from(kubeconfig);
+    }
+}
+
+fn remove_users_from(kubeconfig: &Path) {
+    let text = fs::read(kubeconfig).unwrap_or_default();
+    if let Ok(Value::Object(mut config)) = serde_json::from_slice(&text)
+        && config.remove("users").is_some()
+    {
+        let _ = fs::write(kubeconfig, Value::Object(config).to_string());
+    }
+}
+
+/// Removes the kubeconfigs that killed runs have left, since each may hold a credential.
+fn remove_orphaned_kubeconfigs(temporary_folder: &Path) {
+    for run in name_suffixes(temporary_folder, FOLDER_PREFIX) {
+        let folder = temporary_folder.join(format!("{FOLDER_PREFIX}{run}"));
+        if is_plain_name(&run) && survivor_in(&folder) == Some(Survivor::Nothing) {
+            let _ = fs::remove_file(folder.join(KUBECONFIG));
+        }
+    }
+}
+
+/// Removes the folder of a run that no node's record shows as alive any more.
 pub fn remove(run: &str) {
-    if let Some(path) = path_of(run) {
-        let _ = fs::remove_dir_all(path);
+    if let Some(folder) = folder_of(run) {
+        let _ = fs::remove_dir_all(folder);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn create_in(parent: &Path, run: &str) -> RunFolder {
+        let first = json!({"current-context": "prod", "users": [{"user": {"token": "hunter2"}}]});
+        let path = parent.join(format!("{FOLDER_PREFIX}{run}"));
+        RunFolder::create_at(path, &ExportedKubeconfig { first, rest: Vec::new() }).unwrap()
+    }
+
+    #[test]
+    fn the_credential_goes_when_the_run_exits_or_ends() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = create_in(parent.path(), "a");
+        let kubeconfig = PathBuf::from(folder.kubeconfig());
+        assert!(fs::read_to_string(&kubeconfig).unwrap().contains("hunter2"));
+        remove_users_from(&kubeconfig);
+        assert_eq!(fs::read_to_string(&kubeconfig).unwrap(), r#"{"current-context":"prod"}"#);
+        drop(folder);
+        assert!(!kubeconfig.exists());
+    }
+
+    #[test]
+    fn a_killed_runs_kubeconfig_goes_once_no_command_needs_it() {
+        let parent = tempfile::tempdir().unwrap();
+        let alive = create_in(parent.path(), "alive");
+        let killed = create_in(parent.path(), "killed");
+        let command = killed.locked_stdin().unwrap();
+        killed._run_lock.unlock().unwrap();
+        let has_kubeconfig = |folder: &RunFolder| Path::new(folder.kubeconfig()).exists();
+
+        remove_orphaned_kubeconfigs(parent.path());
+        assert_eq!(survivor_in(&killed.path), Some(Survivor::Command));
+        assert!(has_kubeconfig(&alive) && has_kubeconfig(&killed));
+
+        command.unlock().unwrap();
+        remove_orphaned_kubeconfigs(parent.path());
+        assert!(has_kubeconfig(&alive) && !has_kubeconfig(&killed));
+        assert!(killed.locked_stdin().is_err());
     }
 }

@@ -1,4 +1,4 @@
-//! `--status`: each unfinished roll, from the records on its nodes.
+//! The use case of `--status`, which shows each unfinished roll from the records on its nodes.
 
 use std::collections::BTreeMap;
 
@@ -10,78 +10,131 @@ use super::objects::Node;
 use super::record::{Phase, RollRecord};
 use super::{pool, view};
 use crate::cluster::Source;
-use crate::drain::snapshot::gather::Targets;
+use crate::drain::Targets;
 use crate::k8s::Str;
 use crate::report::{Block, PlainDetail, Report, Table, Tone};
 use crate::words;
 
-/// With no pool, it shows every roll of the cluster.
-pub async fn status(source: &Source, pool: Option<&Targets>) -> Result<Report, Error> {
-    let nodes = match pool {
-        Some(pool) => pool::nodes_of_rolls(source, pool).await?,
+/// The nodes of one unfinished roll, of which there is at least one.
+struct UnfinishedRoll<'n> {
+    /// The name of each node, with its record.
+    nodes: Vec<(&'n Str, &'n RollRecord)>,
+    liveness: Liveness,
+}
+
+/// Reports the rolls that hold one of the targets. With no targets, it reports every roll.
+pub async fn status(source: &Source, targets: Option<&Targets>) -> Result<Report, Error> {
+    let nodes = match targets {
+        Some(targets) => pool::nodes_of_rolls(source, targets).await?,
         None => pool::read_nodes(source).await?,
     };
-    let mut rolls: BTreeMap<&Str, Vec<(&Node, &RollRecord)>> = BTreeMap::new();
-    for node in &nodes {
-        if let Some(record) = node.record.as_ref().map_err(Clone::clone)? {
-            rolls.entry(&record.roll).or_default().push((node, record));
-        }
-    }
-    let mut rolls = Vec::from_iter(rolls.into_values());
-    rolls.sort_by_key(|nodes| nodes[0].1.started);
+    let rolls = group_by_roll(&nodes)?;
 
     let mut detail = PlainDetail::default();
-    let described = Vec::from_iter(rolls.iter().map(|nodes| describe(nodes, &mut detail.body)));
-    detail.json.insert("rolls".into(), Value::Array(described));
-    let verdict = match rolls.len() {
+    for roll in &rolls {
+        detail.body.push(Block::Paragraph(roll.summary()));
+        detail.body.push(Block::Table(roll.phase_table()));
+    }
+    detail.json.insert("rolls".into(), rolls.iter().map(UnfinishedRoll::to_json).collect());
+    let headline = match rolls.len() {
         0 => "There is no unfinished roll.".into(),
         1 => "There is 1 unfinished roll.".into(),
         count => format!("There are {count} unfinished rolls."),
     };
-    Ok(Report::new(view::COMMAND, &verdict, &verdict).with_detail(detail))
+    Ok(Report::new(view::COMMAND, &headline, &headline).with_detail(detail))
 }
 
-/// Adds one roll to the text, and returns its JSON.
-fn describe(nodes: &[(&Node, &RollRecord)], body: &mut Vec<Block>) -> Value {
-    let records = || nodes.iter().map(|(_, record)| *record);
-    let RollRecord { user, started, reason, selector, .. } = nodes[0].1;
-    let liveness = Liveness::of(records());
-    let stop = records().find_map(|record| record.stop.as_ref());
-
-    let pool = match selector {
-        Some(selector) => format!("-l {selector}"),
-        None => words::count(nodes.len(), "node"),
-    };
-    let by = user.as_ref().map(|user| format!(", begun by {user}")).unwrap_or_default();
-    let at = started.map(|time| format!(" at {time}")).unwrap_or_default();
-    let mut lines = vec![format!("The roll of {pool}{by}{at}.")];
-    lines.extend(reason.as_ref().map(|reason| format!("Reason: {reason}")));
-    lines.push(match (liveness, stop) {
-        (Liveness::Ended, _) => "No run is alive. Its own line resumes it.".into(),
-        (Liveness::Silent(time), _) => format!("Its run has shown no sign of life since {time}."),
-        (Liveness::Unknown, _) => "An older release began it, so a run may be alive.".into(),
-        (Liveness::CommandAlive, _) => "Its run was killed, and a command is still running.".into(),
-        (_, Some(user)) => format!("A run is alive, and {user} has asked it to stop."),
-        (_, None) => "A run is alive.".into(),
-    });
-    body.push(Block::Paragraph(lines.join("\n")));
-
-    let mut table = Table::new(["NODE", "PHASE"]);
-    let mut phases = Vec::new();
-    for (node, record) in nodes {
-        // The user need not know that a roll records its pool in two passes.
-        let phase =
-            json!(if record.phase == Phase::Selected { Phase::Pending } else { record.phase });
-        let cells = [node.name.as_str(), phase.as_str().unwrap_or_default()];
-        table.rows.push(cells.map(|text| Tone::Plain.cell(text)).into());
-        phases.push(json!({"name": node.name, "phase": phase}));
+/// The rolls that the nodes are in, oldest first. A record that cannot be read is an error.
+fn group_by_roll(nodes: &[Node]) -> Result<Vec<UnfinishedRoll<'_>>, Error> {
+    let mut nodes_by_roll: BTreeMap<&Str, Vec<(&Str, &RollRecord)>> = BTreeMap::new();
+    for node in nodes {
+        if let Some(record) = node.record.as_ref().map_err(Clone::clone)? {
+            nodes_by_roll.entry(&record.roll).or_default().push((&node.name, record));
+        }
     }
-    body.push(Block::Table(table));
-    json!({
-        "user": user,
-        "started": started,
-        "reason": reason,
-        "running": liveness.is_running(),
-        "nodes": phases,
-    })
+    let mut rolls = Vec::new();
+    for nodes in nodes_by_roll.into_values() {
+        let liveness = Liveness::from_records(nodes.iter().map(|(_, record)| *record));
+        rolls.push(UnfinishedRoll { nodes, liveness });
+    }
+    rolls.sort_by_key(|roll| roll.first_record().started);
+    Ok(rolls)
+}
+
+impl UnfinishedRoll<'_> {
+    /// Any record has the facts about the roll as a whole.
+    fn first_record(&self) -> &RollRecord {
+        let (_, record) = self.nodes[0];
+        record
+    }
+
+    /// The lines that say who began the roll, when and why, and whether a run is alive.
+    fn summary(&self) -> String {
+        let RollRecord { user, started, reason, selector, .. } = self.first_record();
+        let pool = match selector {
+            Some(selector) => format!("-l {selector}"),
+            None => words::count(self.nodes.len(), "node"),
+        };
+        let by_user = user.as_ref().map(|user| format!(", begun by {user}")).unwrap_or_default();
+        let at_time = started.map(|time| format!(" at {time}")).unwrap_or_default();
+        let mut lines = vec![format!("The roll of {pool}{by_user}{at_time}.")];
+        if let Some(reason) = reason {
+            lines.push(format!("Reason: {reason}"));
+        }
+        lines.push(self.describe_run());
+        lines.join("\n")
+    }
+
+    fn describe_run(&self) -> String {
+        match self.liveness {
+            Liveness::Ended => "No run is alive. Its own line resumes it.".into(),
+            Liveness::SilentSince(time) => {
+                format!("Its run has shown no sign of life since {time}.")
+            }
+            Liveness::Unknown => "An older release began it, so a run may be alive.".into(),
+            Liveness::CommandAlive => "Its run was killed, and a command is still running.".into(),
+            Liveness::Alive | Liveness::RecentlyRenewed => {
+                match self.nodes.iter().find_map(|(_, record)| record.stop.as_ref()) {
+                    Some(user) => format!("A run is alive, and {user} has asked it to stop."),
+                    None => "A run is alive.".into(),
+                }
+            }
+        }
+    }
+
+    fn phase_table(&self) -> Table {
+        let mut table = Table::new(["NODE", "PHASE"]);
+        for (name, record) in &self.nodes {
+            table
+                .rows
+                .push(vec![Tone::Plain.cell(name.as_str()), Tone::Plain.cell(phase_name(record))]);
+        }
+        table
+    }
+
+    fn to_json(&self) -> Value {
+        let RollRecord { user, started, reason, .. } = self.first_record();
+        let nodes = self
+            .nodes
+            .iter()
+            .map(|(name, record)| json!({"name": name, "phase": phase_name(record)}));
+        json!({
+            "user": user,
+            "started": started,
+            "reason": reason,
+            "running": self.liveness.is_running(),
+            "nodes": nodes.collect::<Value>(),
+        })
+    }
+}
+
+fn phase_name(record: &RollRecord) -> &'static str {
+    match record.phase {
+        // The user need not know that a roll records its pool in two passes.
+        Phase::Selected | Phase::Pending => "pending",
+        Phase::Draining => "draining",
+        Phase::Running => "running",
+        Phase::Waiting => "waiting",
+        Phase::Done => "done",
+    }
 }

@@ -1,4 +1,5 @@
-//! `--stop`: asks the run of a roll, on whichever machine, to start no further node.
+//! The use case of `--stop`, which asks the run of a roll, on whichever machine, to start no further
+//! node.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
@@ -10,50 +11,71 @@ use super::record::{Phase, RollRecord};
 use super::{pool, view, writes};
 use crate::authz::caller;
 use crate::cluster::{Client, Source};
-use crate::drain::snapshot::gather::Targets;
+use crate::drain::Targets;
 use crate::k8s::Str;
 use crate::report::{Advice, PlainDetail, Report};
 use crate::words;
 
-/// The request goes into the record of each node that is not done. A node starts by a write of that
-/// record, so none starts once this has returned.
-pub async fn stop(source: &Source, client: &Client, pool: &Targets) -> Result<Report, Error> {
-    let nodes = pool::nodes_of_rolls(source, pool).await?;
-    let user = caller(client).await.ok().flatten();
-    let user = user.map_or(Str::from("someone"), |subject| subject.user.into());
-    let ask = async |node: &Node| {
-        let request = |record: &mut RollRecord| record.stop = Some(user.clone());
-        match writes::amend(client, &node.name, writes::PATIENCE, request).await {
-            Ok(record) => Ok(record.map(|record| (node.name.clone(), record.phase))),
-            Err(source) => Err(Error::Record { node: node.name.clone(), source: source.into() }),
-        }
-    };
-    let unfinished = nodes.iter().filter(|node| node.phase() != Some(Phase::Done));
-    let asked = stream::iter(unfinished).map(ask).buffered(writes::AT_ONCE);
-    let phases: Vec<Option<(Str, Phase)>> = asked.try_collect().await?;
-    let phases = Vec::from_iter(phases.into_iter().flatten());
+/// A node whose record has the request to stop.
+struct StoppedNode<'n> {
+    name: &'n Str,
+    /// The node's phase when the request was written.
+    phase: Phase,
+}
 
-    let under_way = phases.iter().filter(|(_, phase)| phase.is_under_way());
-    let under_way = words::list(under_way.map(|(node, _)| node));
-    let liveness = Liveness::of(nodes.iter().filter_map(Node::record));
-    let verdict = if nodes.is_empty() {
+/// Writes the request into the record of each node that is not done. A node's turn begins with a
+/// write of that same record, so none begins once this function has returned.
+pub async fn stop(source: &Source, client: &Client, targets: &Targets) -> Result<Report, Error> {
+    let nodes = pool::nodes_of_rolls(source, targets).await?;
+    let user: Str = match caller(client).await {
+        Ok(Some(subject)) => subject.user.into(),
+        Ok(None) | Err(_) => "someone".into(),
+    };
+    let unfinished = nodes.iter().filter(|node| !node.is_done());
+    let requests = stream::iter(unfinished).map(|node| request_stop(client, &node.name, &user));
+    let answers: Vec<_> = requests.buffered(writes::CONCURRENCY).try_collect().await?;
+    let stopped: Vec<StoppedNode<'_>> = answers.into_iter().flatten().collect();
+
+    let liveness = Liveness::from_records(nodes.iter().filter_map(Node::record));
+    let headline = if nodes.is_empty() {
         "No roll holds these nodes.".into()
-    } else if liveness == Liveness::Unknown {
-        "An older release began this roll. If its run is alive, only Ctrl-C stops it.".into()
-    } else if matches!(liveness, Liveness::Ended | Liveness::CommandAlive) {
-        "The roll has stopped already.".into()
-    } else if under_way.is_empty() {
-        "The roll starts no further node.".into()
     } else {
-        format!("The roll starts no further node, and ends after {under_way}.")
+        describe_effect(liveness, &stopped)
     };
     let mut detail = PlainDetail::default();
-    let listed = phases.iter().map(|(node, phase)| json!({"name": node, "phase": phase}));
-    detail.json.insert("nodes".into(), listed.collect());
-    let mut report = Report::new(view::COMMAND, &verdict, &verdict).with_detail(detail);
+    let phases = stopped.iter().map(|node| json!({"name": node.name, "phase": node.phase}));
+    detail.json.insert("nodes".into(), phases.collect());
+    let mut report = Report::new(view::COMMAND, &headline, &headline).with_detail(detail);
     report.unfinished = liveness == Liveness::Unknown;
     if !nodes.is_empty() {
         report.epilogue.push(Advice::new("Its own line resumes it."));
     }
     Ok(report)
+}
+
+/// Returns `None` if the node, or its record, is gone by now.
+async fn request_stop<'n>(
+    client: &Client,
+    name: &'n Str,
+    user: &Str,
+) -> Result<Option<StoppedNode<'n>>, Error> {
+    let add_request = |record: &mut RollRecord| record.stop = Some(user.clone());
+    match writes::amend_record(client, name, writes::TIMEOUT, add_request).await {
+        Ok(record) => Ok(record.map(|record| StoppedNode { name, phase: record.phase })),
+        Err(error) => Err(Error::Record { node: name.clone(), source: error.into() }),
+    }
+}
+
+/// The sentence that says what the request does to the roll's run.
+fn describe_effect(liveness: Liveness, stopped: &[StoppedNode<'_>]) -> String {
+    let in_flight: Vec<&Str> =
+        stopped.iter().filter(|node| node.phase.is_under_way()).map(|node| node.name).collect();
+    match liveness {
+        Liveness::Unknown => {
+            "An older release began this roll. If its run is alive, only Ctrl-C stops it.".into()
+        }
+        Liveness::Ended | Liveness::CommandAlive => "The roll has stopped already.".into(),
+        _ if in_flight.is_empty() => "The roll starts no further node.".into(),
+        _ => format!("The roll starts no further node, and ends after {}.", words::list(in_flight)),
+    }
 }

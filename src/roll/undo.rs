@@ -1,140 +1,180 @@
-//! Takes a roll's cordons, taints and records off its nodes: for `--undo`, and when it has finished.
+//! Takes a roll's cordons, marks and records off its nodes. That is the use case of `--undo`, and also
+//! the last step of a roll that has finished.
 
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
 
 use super::error::Error;
-use super::objects::Node;
+use super::liveness::{self, EndedRun};
+use super::objects::{Node, node_ref};
 use super::options::Options;
-use super::record::{Phase, RollRecord};
 use super::writes::{self, RecordWrite};
-use super::{ids, liveness, pool, run_folder, view};
-use crate::cluster::{Client, Source};
-use crate::drain::events::{Observer, Silent};
-use crate::drain::options::DryRun;
-use crate::drain::undo;
-use crate::k8s::{Kind, ObjectRef};
+use super::{ids, pool, run_folder, view};
+use crate::cluster::{Client, Source, retry_with};
+use crate::drain::{self, DryRun, Observer, Silent};
+use crate::k8s::Str;
 use crate::report::{Block, Finding, PlainDetail, Report, Severity};
 use crate::words;
 
-/// Abandons each roll that holds a node of the pool, on all of that roll's nodes. `tell` learns
-/// what it waits for first.
+/// Abandons each roll that holds a node of the pool, on all of that roll's nodes. It first waits for
+/// the roll's last run to end, and `show_wait` gets a sentence on that wait.
 pub async fn undo(
     source: &Source,
     client: &Client,
     options: &Options,
     observer: &mut impl Observer,
-    tell: impl Fn(&str),
+    show_wait: &dyn Fn(&str),
 ) -> Result<Report, Error> {
     let mut nodes = pool::nodes_of_rolls(source, &options.drain.targets).await?;
-    let mut runs = Vec::new();
+    let mut ended_runs = Vec::new();
     if options.drain.dry_run == DryRun::None && !nodes.is_empty() {
-        let records = nodes.iter().filter_map(Node::record);
-        for roll in BTreeSet::from_iter(records.map(|record| &record.roll)) {
-            runs.extend(liveness::await_end(source, roll, options.wait_timeout, &tell).await?);
+        let rolls: BTreeSet<&Str> =
+            nodes.iter().filter_map(Node::record).map(|record| &record.roll).collect();
+        for roll in rolls {
+            ended_runs
+                .extend(liveness::await_end(source, roll, options.wait_timeout, show_wait).await?);
         }
         nodes = pool::nodes_of_rolls(source, &options.drain.targets).await?;
     }
-    let is_unseen = |record: &RollRecord| {
-        record.phase == Phase::Running
-            && runs.iter().any(|ended| ended.is_out_of_sight && ended.run == record.run)
-    };
-    let unseen = nodes.iter().filter(|node| node.record().is_some_and(is_unseen));
-    let unseen = Vec::from_iter(unseen.map(|node| node.name.clone()));
-    if !unseen.is_empty() && !options.drain.force {
-        return Err(Error::CommandMayRun(unseen));
-    }
-    let findings = release(source, client, options, &nodes, observer).await?;
+    refuse_while_commands_may_run(&nodes, &ended_runs, options)?;
+    let findings = release_nodes(source, client, options, &nodes, observer).await?;
     if findings.is_empty() {
-        runs.iter().for_each(|ended| run_folder::remove(&ended.run));
-    }
-
-    let (done, rest): (Vec<&Node>, Vec<_>) =
-        nodes.iter().partition(|it| it.phase() == Some(Phase::Done));
-    let ok = match (nodes.len(), options.drain.dry_run) {
-        (0, _) => "No roll holds these nodes.".into(),
-        (count, DryRun::None) => {
-            format!("The roll of {} is abandoned.", words::count(count, "node"))
+        for ended in &ended_runs {
+            run_folder::remove(&ended.run);
         }
-        (count, _) => format!("The roll of {} would be abandoned.", words::count(count, "node")),
-    };
-    let mut detail = PlainDetail::default();
-    for (label, nodes) in [("Rolled", &done), ("Not rolled", &rest)] {
-        let names = words::list(nodes.iter().map(|node| &node.name));
-        detail
-            .body
-            .extend((!nodes.is_empty()).then(|| Block::Paragraph(format!("{label}: {names}."))));
     }
-    let states = done.iter().map(|it| (it, "done")).chain(rest.iter().map(|it| (it, "pending")));
-    let states = states.map(|(node, state)| json!({"name": node.name, "state": state}));
-    detail.json.insert("nodes".into(), states.collect());
-    let report = Report::new(view::COMMAND, ok, "Not everything was undone.");
-    Ok(Report { unfinished: !findings.is_empty(), findings, ..report }.with_detail(detail))
+    Ok(undo_report(&nodes, findings, options.drain.dry_run))
 }
 
-/// Leaves nothing of a finished roll. Returns what could not be removed.
-pub(super) async fn finish(
+/// A node must not take pods while its command runs. Where that command is on another machine, only
+/// the user can know that it has ended, and says so with `--force`.
+fn refuse_while_commands_may_run(
+    nodes: &[Node],
+    ended_runs: &[EndedRun],
+    options: &Options,
+) -> Result<(), Error> {
+    let may_have_command =
+        |node: &&Node| ended_runs.iter().any(|run| run.may_still_run_command_for(node));
+    let names: Vec<Str> =
+        nodes.iter().filter(may_have_command).map(|node| node.name.clone()).collect();
+    if names.is_empty() || options.drain.force { Ok(()) } else { Err(Error::CommandMayRun(names)) }
+}
+
+/// `findings` are what could not be undone.
+fn undo_report(nodes: &[Node], findings: Vec<Finding>, dry_run: DryRun) -> Report {
+    let node_count = words::count(nodes.len(), "node");
+    let headline = if nodes.is_empty() {
+        "No roll holds these nodes.".into()
+    } else if dry_run == DryRun::None {
+        format!("The roll of {node_count} is abandoned.")
+    } else {
+        format!("The roll of {node_count} would be abandoned.")
+    };
+    let (done, not_done): (Vec<&Node>, Vec<&Node>) = nodes.iter().partition(|node| node.is_done());
+    let mut detail = PlainDetail::default();
+    let mut states = Vec::new();
+    for (label, state, nodes) in [("Rolled", "done", done), ("Not rolled", "pending", not_done)] {
+        if !nodes.is_empty() {
+            let names = words::list(nodes.iter().map(|node| &node.name));
+            detail.body.push(Block::Paragraph(format!("{label}: {names}.")));
+        }
+        states.extend(nodes.iter().map(|node| json!({"name": node.name, "state": state})));
+    }
+    detail.json.insert("nodes".into(), states.into());
+    let report = Report::new(view::COMMAND, headline, "Not everything was undone.");
+    Report { unfinished: !findings.is_empty(), findings, ..report }.with_detail(detail)
+}
+
+/// Removes all that a finished roll has put on its nodes. Returns a finding for what is left.
+pub(super) async fn clean_up(
     source: &Source,
     client: &Client,
     options: &Options,
-    record: &RollRecord,
+    roll: &Str,
 ) -> Vec<Finding> {
-    let started = Instant::now();
-    loop {
-        let attempt = async {
-            let mut nodes = pool::read_nodes(source).await?;
-            nodes.retain(|node| node.is_in_roll(&record.roll));
-            release(source, client, options, &nodes, &mut Silent).await
-        };
-        match attempt.await {
-            Ok(findings) => return findings,
-            Err(Error::Drain(error))
-                if error.is_transient() && started.elapsed() < writes::PATIENCE =>
-            {
-                sleep(writes::RETRY).await;
-            }
-            Err(error) => {
-                let message = format!("The roll's records could not be removed: {error}");
-                return vec![Finding::new(ids::ROLL_STOPPED, Severity::Error, message)];
-            }
-        }
-    }
+    let attempt = async || {
+        let mut nodes = pool::read_nodes(source).await?;
+        nodes.retain(|node| node.is_in_roll(roll));
+        release_nodes(source, client, options, &nodes, &mut Silent).await
+    };
+    let delay_after = |error: &Error| match error {
+        Error::Drain(error) if error.is_transient() => Some(writes::RETRY_DELAY),
+        _ => None,
+    };
+    retry_with(writes::TIMEOUT, attempt, delay_after).await.unwrap_or_else(|error| {
+        let message = format!("The roll's records could not be removed: {error}");
+        vec![Finding::new(ids::ROLL_STOPPED, Severity::Error, message)]
+    })
 }
 
-async fn release(
+/// Undoes the drains of the nodes that are under way, and then removes every node's record. A cordon
+/// that is not the roll's stays. Returns a finding for each thing that could not be undone.
+async fn release_nodes(
     source: &Source,
     client: &Client,
     options: &Options,
     nodes: &[Node],
     observer: &mut impl Observer,
 ) -> Result<Vec<Finding>, Error> {
-    let begun = nodes.iter().filter(|node| node.phase().is_some_and(Phase::is_under_way));
-    let (found, ours): (Vec<&Node>, Vec<_>) =
-        begun.partition(|node| node.is_cordoned && !node.has_cordon_of_roll());
-    let drain = options.drain_of(ours.into_iter().map(|node| node.name.clone()).collect());
-    let mut findings = undo::undo_for_roll(source, client, &drain, observer).await?;
-    for node in found {
-        findings.extend(undo::restore_pods(source, client, &node.name, &drain, observer).await?);
+    let mut to_uncordon = Vec::new();
+    let mut staying_cordoned = Vec::new();
+    for node in nodes.iter().filter(|node| node.is_under_way()) {
+        if node.is_cordoned && !node.has_cordon_of_roll() {
+            staying_cordoned.push(&node.name);
+        } else {
+            to_uncordon.push(node.name.clone());
+        }
     }
-    // The records stay, so that the next attempt knows whose cordons these are.
+    let drain_options = options.for_drain_of(to_uncordon);
+    let mut findings = drain::undo_for_roll(source, client, &drain_options, observer).await?;
+    for name in staying_cordoned {
+        findings.extend(drain::restore_pods(source, client, name, &drain_options, observer).await?);
+    }
+    // After a failure the records stay, so that the next attempt knows whose cordons these are.
     if !findings.is_empty() || options.drain.dry_run != DryRun::None {
         return Ok(findings);
     }
-    let remove = async |node: &Node| match RecordWrite::on(node, None)
-        .send(client, writes::PATIENCE)
-        .await
-    {
+    let removals = stream::iter(nodes).map(|node| remove_record(client, node));
+    let failures: Vec<_> = removals.buffer_unordered(writes::CONCURRENCY).collect().await;
+    Ok(failures.into_iter().flatten().collect())
+}
+
+/// Removes the node's record with its marks. Returns a finding if that fails.
+async fn remove_record(client: &Client, node: &Node) -> Option<Finding> {
+    match RecordWrite::replacing_record_of(node, None).send(client, writes::TIMEOUT).await {
         Ok(_) | Err(writes::Error::Deleted) => None,
         Err(error) => {
             let message = format!("The roll's record could not be removed: {error}");
-            let finding = Finding::new(ids::ROLL_STOPPED, Severity::Error, message);
-            Some(finding.on(ObjectRef::of(&Kind::NODE, "", &node.name)))
+            Some(Finding::new(ids::ROLL_STOPPED, Severity::Error, message).on(node_ref(&node.name)))
         }
-    };
-    // While a record is left the same line resumes, and it then passes over nodes with none.
-    let removals = stream::iter(nodes).map(remove).buffer_unordered(writes::AT_ONCE);
-    Ok(removals.filter_map(async |finding| finding).collect().await)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::roll::machine::tests::{node, options};
+    use crate::roll::options::Wait;
+    use crate::roll::record::{Phase, RollRecord};
+
+    #[test]
+    fn a_node_whose_command_may_run_on_another_machine_is_released_only_with_force() {
+        for (phase, may_have_left_commands, force, is_refused) in [
+            (Phase::Running, true, false, true),
+            (Phase::Running, true, true, false),
+            (Phase::Running, false, false, false),
+            (Phase::Draining, true, false, false),
+            (Phase::Waiting, true, false, false),
+        ] {
+            let record = RollRecord { run: "killed".into(), phase, ..RollRecord::default() };
+            let nodes = [Node { record: Ok(Some(record)), ..node("a") }];
+            let runs = [EndedRun { run: "killed".into(), may_have_left_commands }];
+            let mut options = options(Wait::Ready, 1);
+            options.drain.force = force;
+            let result = refuse_while_commands_may_run(&nodes, &runs, &options);
+            assert_eq!(result.is_err(), is_refused, "{phase:?} {may_have_left_commands} {force}");
+        }
+    }
 }

@@ -1,36 +1,36 @@
-//! The requests by which a roll records its progress on a node, takes its cordon off and on, and
-//! takes its DaemonSet pods out of their Services.
+//! The requests by which a roll stores a node's record, and takes its cordon off and on. Each is
+//! repeated while the API server is away or is starting, or while the user's login fails.
 
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::marks;
 use super::objects::Node;
 use super::record::{self, Phase, RollRecord};
-use crate::cluster::retry;
-use crate::cluster::{ApiError, Client, Request};
-use crate::drain::snapshot::Interner;
-use crate::drain::writes::{MANAGER, cordon, pod};
+use crate::cluster::{ApiError, Client, Request, retry, retry_with};
+use crate::drain::{self, CordonError};
 use crate::k8s::{Kind, Str, decode};
 
-/// For a write at a time when the API server is not expected to be away.
-pub const PATIENCE: Duration = Duration::from_secs(120);
-pub const RETRY: Duration = Duration::from_secs(1);
+/// The limit on a request at a time when the API server is not expected to be away.
+pub const TIMEOUT: Duration = Duration::from_secs(120);
+/// A series of requests that has met an outage starts again after this long.
+pub const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// How many nodes are written to at a time.
-pub const AT_ONCE: usize = 16;
-/// A server that has just started may refuse a caller whom it accepts a moment later.
+pub const CONCURRENCY: usize = 16;
+/// For this long, a server that has just started may refuse a caller whom it then accepts.
 const WARM_UP: Duration = Duration::from_secs(10);
 /// A login that has failed is tried again after this long.
-const LOGIN_RETRY: Duration = Duration::from_secs(3);
+const LOGIN_RETRY_DELAY: Duration = Duration::from_secs(3);
 
+/// Why a write to a node was not made.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Api(#[from] ApiError),
     #[error(transparent)]
-    Cordon(#[from] cordon::Error),
+    Cordon(#[from] CordonError),
     #[error("the node has been deleted")]
     Deleted,
     #[error("another run has taken the node over, or has undone the roll")]
@@ -41,40 +41,49 @@ pub enum Error {
     StopRequested(Str),
 }
 
-/// A change of one node's record. It is decided anew on the node as the server has it.
+/// A change of one node's record, which is made only if the node is still this run's.
 #[derive(Clone, Debug)]
 pub struct RecordWrite {
     pub node: Str,
     pub uid: Str,
-    /// What the node holds, unless this write has gone through already.
+    /// The record that the node should hold before the write.
     pub expected: Option<RollRecord>,
+    /// The record to store. `None` removes the record.
     pub record: Option<RollRecord>,
 }
 
 impl RecordWrite {
-    /// In place of what the node was seen to hold.
-    pub fn on(node: &Node, record: Option<RollRecord>) -> Self {
+    /// A write that expects the record which the node was seen to hold.
+    pub fn replacing_record_of(node: &Node, record: Option<RollRecord>) -> Self {
         let expected = node.record().cloned();
         Self { node: node.name.clone(), uid: node.uid.clone(), expected, record }
     }
 
-    /// What is to be stored.
-    pub fn decide(&self, node: Option<&Node>) -> Result<Option<RollRecord>, Error> {
-        let node = node.filter(|it| it.uid == self.uid).ok_or(Error::Deleted)?;
-        let owner = |record: Option<&RollRecord>| record.map(|it| (it.run.clone(), it.phase));
-        let known = [self.expected.as_ref(), self.record.as_ref()].map(owner);
-        if node.record.is_err() || !known.contains(&owner(node.record())) {
+    /// The record to store on the node as the server has it now, or the reason not to write.
+    pub fn decide(&self, node: &Node) -> Result<Option<RollRecord>, Error> {
+        if node.uid != self.uid {
+            return Err(Error::Deleted);
+        }
+        // The node has the new record already if an earlier attempt went through and its reply was lost.
+        let is_still_ours = has_same_run_and_phase(node.record(), self.expected.as_ref())
+            || has_same_run_and_phase(node.record(), self.record.as_ref());
+        if node.record.is_err() || !is_still_ours {
             return Err(Error::TakenOver);
         }
         let Some(mut record) = self.record.clone() else { return Ok(None) };
-        let present = node.record().filter(|present| present.run == record.run);
-        record.stop = present.and_then(|present| present.stop.clone());
-        match (self.expected.as_ref().map(|expected| expected.phase), record.phase) {
+        record.stop = match node.record() {
+            Some(present) if present.run == record.run => present.stop.clone(),
+            _ => None,
+        };
+        let old_phase = self.expected.as_ref().map(|expected| expected.phase);
+        match (old_phase, record.phase) {
+            // The node's turn begins.
             (Some(Phase::Pending), Phase::Draining) => {
                 if let Some(user) = record.stop {
                     return Err(Error::StopRequested(user));
                 }
             }
+            // The command is about to start.
             (Some(Phase::Draining), Phase::Running) => {
                 if !node.is_cordoned {
                     return Err(Error::Uncordoned);
@@ -82,30 +91,39 @@ impl RecordWrite {
                 record.boot_id = Some(node.boot_id.clone());
                 record.drain_run = node.drain_run.clone();
             }
-            _ => record.was_cordoned |= node.is_drained_anew(&record),
+            _ => record.was_cordoned |= node.is_drained_by_colleague(&record),
         }
         Ok(Some(record))
     }
 
-    /// Stores the record and the marks that go with it. Returns what it stored.
+    /// Stores the record with the present time, and the marks that go with it. Returns what it stored.
     pub async fn send(
         &self,
         client: &Client,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Option<RollRecord>, Error> {
         let decide = |node: &Node| {
             let renewed = Some(record::now());
-            Ok(self.decide(Some(node))?.map(|record| RollRecord { renewed, ..record }))
+            Ok(self.decide(node)?.map(|record| RollRecord { renewed, ..record }))
         };
-        store(client, &self.node, patience, decide).await
+        store_record(client, &self.node, timeout, &decide).await
     }
 }
 
-/// Changes whatever record the node has. Returns it, or `None` if the node has none or is gone.
-pub async fn amend(
+fn has_same_run_and_phase(left: Option<&RollRecord>, right: Option<&RollRecord>) -> bool {
+    match (left, right) {
+        (Some(left), Some(right)) => left.run == right.run && left.phase == right.phase,
+        (None, None) => true,
+        _ => false,
+    }
+}
+
+/// Changes whatever record the node has. Returns the result, or `None` if the node has no record or
+/// is gone.
+pub async fn amend_record(
     client: &Client,
     node: &str,
-    patience: Duration,
+    timeout: Duration,
     change: impl Fn(&mut RollRecord),
 ) -> Result<Option<RollRecord>, Error> {
     let decide = |node: &Node| {
@@ -113,86 +131,82 @@ pub async fn amend(
         change(&mut record);
         Ok(Some(record))
     };
-    match store(client, node, patience, decide).await {
+    match store_record(client, node, timeout, &decide).await {
         Err(Error::Deleted | Error::TakenOver) => Ok(None),
         stored => stored,
     }
 }
 
-/// Reads the node, decides on its record and writes that, until it holds.
-async fn store(
+/// Gives the record to store on a node as the server has it, or the reason not to write.
+type DecideRecord<'d> = &'d dyn Fn(&Node) -> Result<Option<RollRecord>, Error>;
+
+/// Repeats [`read_and_write_record`] until the server takes the write, or `decide` refuses it.
+async fn store_record(
     client: &Client,
     name: &str,
-    patience: Duration,
-    decide: impl Fn(&Node) -> Result<Option<RollRecord>, Error>,
+    timeout: Duration,
+    decide: DecideRecord<'_>,
 ) -> Result<Option<RollRecord>, Error> {
     let path = Kind::NODE.object_path("", name);
-    let read_and_write = async || {
-        let json = match client.read(&Request::get(&path)).await {
-            Err(error) if error.code() == Some(404) => return Err(Error::Deleted),
-            json => json?,
-        };
-        let malformed = |source| ApiError::Malformed { path: path.clone(), source };
-        let node = Node::decode(&json).map_err(malformed)?;
-        let whole: Value = decode(&json).map_err(malformed)?;
-        let mut record = decide(&node)?;
-        if record.is_some() && record.as_ref() == node.record() {
-            return Ok(record);
-        }
-        let added = node.record().map(|present| present.added.clone()).unwrap_or_default();
-        let patch = Request::merge_patch(&path, &marks::patch(&whole, added, record.as_mut()));
-        client.send(&patch.parameter("fieldManager", MANAGER)).await?;
-        Ok(record)
-    };
-    let attempt = async || match read_and_write().await {
+    // Only the server's errors are for `retry` to judge. Any other outcome is final.
+    let attempt = async || match read_and_write_record(client, &path, decide).await {
         Err(Error::Api(error)) => Err(error),
         outcome => Ok(outcome),
     };
-    through_refusals(patience, async || retry(patience, attempt).await?).await
+    retry_refusals(timeout, async || retry(timeout, attempt).await?).await
 }
 
-/// Marks the pod not ready, if it is ready.
-pub async fn withdraw(client: &Client, namespace: &str, name: &str) -> Result<(), ApiError> {
-    let path = Kind::POD.object_path(namespace, name);
-    let pod = Interner::default().pod(client.read_as(&Request::get(&path)).await?);
-    if pod.is_ready() {
-        client.send(&pod::withdraw(&pod)).await?;
+/// Reads the Node at the path, and patches it on the condition that it has not changed since.
+async fn read_and_write_record(
+    client: &Client,
+    path: &str,
+    decide: DecideRecord<'_>,
+) -> Result<Option<RollRecord>, Error> {
+    let json = match client.read(&Request::get(path)).await {
+        Err(error) if error.code() == Some(404) => return Err(Error::Deleted),
+        json => json?,
+    };
+    let malformed = |source| ApiError::Malformed { path: path.into(), source };
+    let node = Node::decode(&json).map_err(malformed)?;
+    let mut record = decide(&node)?;
+    if record.is_some() && record.as_ref() == node.record() {
+        return Ok(record);
     }
-    Ok(())
+    let whole_node: Value = decode(&json).map_err(malformed)?;
+    let added = node.record().map(|present| present.added.clone()).unwrap_or_default();
+    let patch = Request::merge_patch(path, &marks::patch(&whole_node, added, record.as_mut()));
+    client.send(&patch.parameter("fieldManager", drain::FIELD_MANAGER)).await?;
+    Ok(record)
 }
 
-/// Lifts the cordon if it is a drain's. Returns whether the node is schedulable.
-pub async fn uncordon(client: &Client, node: &str, patience: Duration) -> Result<bool, Error> {
-    let lift = async || cordon::lift(client, node, patience).await?.ok_or(Error::Deleted);
-    through_refusals(patience, lift).await.map(|before| !before.cordoned || before.is_ours())
+/// Lifts the node's cordon if a drain has placed it. Returns whether the node is schedulable then.
+pub async fn uncordon(client: &Client, node: &str, timeout: Duration) -> Result<bool, Error> {
+    let attempt = async || drain::uncordon_node(client, node, timeout).await?.ok_or(Error::Deleted);
+    retry_refusals(timeout, attempt).await
 }
 
-pub async fn cordon(client: &Client, node: &str, intent: &cordon::Intent) -> Result<(), Error> {
-    let place = async || Ok(cordon::place(client, node, intent, PATIENCE, |_| {}).await?);
-    through_refusals(PATIENCE, place).await.map(drop)
+/// Cordons the node in the name of the roll.
+pub async fn cordon(client: &Client, node: &str, roll: &Str, reason: &Str) -> Result<(), Error> {
+    let attempt = async || Ok(drain::cordon_node(client, node, roll, reason, TIMEOUT).await?);
+    retry_refusals(TIMEOUT, attempt).await
 }
 
 /// Repeats a write that a starting server refuses, or for which the user could not be logged in.
-async fn through_refusals<T>(
-    patience: Duration,
-    write: impl AsyncFn() -> Result<T, Error>,
+async fn retry_refusals<T>(
+    timeout: Duration,
+    write: impl AsyncFnMut() -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let started = Instant::now();
     let mut first_refusal = None;
-    loop {
-        match write().await {
-            Err(Error::Api(error) | Error::Cordon(cordon::Error::Api(error)))
-                if matches!(error.code(), Some(401 | 403))
-                    && first_refusal.get_or_insert_with(Instant::now).elapsed()
-                        < WARM_UP.min(patience) =>
-            {
-                sleep(error.backoff(2)).await;
-            }
-            Err(
-                Error::Api(ApiError::Credentials(_))
-                | Error::Cordon(cordon::Error::Api(ApiError::Credentials(_))),
-            ) if started.elapsed() + LOGIN_RETRY < patience => sleep(LOGIN_RETRY).await,
-            outcome => return outcome,
+    let delay_after = |error: &Error| {
+        let (Error::Api(error) | Error::Cordon(CordonError::Api(error))) = error else {
+            return None;
+        };
+        if matches!(error, ApiError::Credentials(_)) {
+            return Some(LOGIN_RETRY_DELAY);
         }
-    }
+        let may_be_warming_up = matches!(error.code(), Some(401 | 403))
+            && first_refusal.get_or_insert_with(Instant::now).elapsed() < WARM_UP;
+        may_be_warming_up.then(|| error.backoff(2))
+    };
+    retry_with(timeout, write, delay_after).await
 }

@@ -103,3 +103,29 @@ fn a_login_that_fails_as_the_command_ends_does_not_repeat_the_command() {
     pool.roll("").kubeconfig(lab.file("kubeconfig", &config.to_string())).run().expect_code(0);
     pool.assert_each_had_the_command_once();
 }
+
+/// The plugin starts each command through a copy of itself, and the first command replaces its file.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_roll_goes_on_when_the_plugin_is_upgraded_under_it() {
+    let pool = Pool::new(Lab::shared(), 2, |_, _| {});
+    let folder = tempfile::tempdir_in(Path::new(PLUGIN).parent().unwrap()).unwrap();
+    let plugin = folder.path().join("kubectl-safeops");
+    std::fs::hard_link(PLUGIN, &plugin).unwrap();
+    pool.end_with(&format!("rm '{0}' && echo upgraded > '{0}'", plugin.display()));
+    pool.scope.lab().cmd(&plugin).args(pool.args("")).run().expect_code(0);
+    pool.assert_each_had_the_command_once();
+}
+
+#[test]
+fn a_node_whose_command_announces_a_reboot_stays_cordoned_until_that_reboot() {
+    let pool = Pool::new(Lab::shared(), 1, |_, _| {});
+    pool.end_with("echo 'Reboot scheduled for Tue 2030-01-01 02:00:00 UTC' >&2");
+    let mut run = pool.roll("").spawn();
+    run.wait_for_output("waiting for the reboot that its command has scheduled");
+    assert!(pool.is_cordoned(0));
+    let reboot = json!({"metadata": {"annotations": {POWER: "reboot"}}});
+    pool.scope.patch("Node", &pool.names[0], reboot);
+    run.wait().expect_code(0);
+    pool.assert_nothing_is_left();
+}

@@ -40,7 +40,7 @@ fn undo_abandons_the_whole_roll() {
     pool.end_with("exit 1");
     assert_stopped(&pool, pool.roll("-o json").run(), "command-failed");
     let run = |line: String| pool.scope.lab().cmd(PLUGIN).args(line.split(' ')).run().stdout;
-    let (first, second) = (&pool.names[0], &pool.names[1]);
+    let [first, second] = &pool.names[..] else { unreachable!() };
     assert!(run(format!("drain {second} --undo")).contains("[unfinished-roll]"));
     assert!(run("audit --only drain".into()).contains("[unfinished-roll]"));
     assert!(
@@ -116,7 +116,8 @@ fn a_soak_that_sees_harm_stops_the_roll_and_an_absent_api_server_does_not() {
 #[test]
 fn ctrl_c_lets_the_command_end_and_a_second_one_reaches_it() {
     let pool = Pool::serving(Lab::shared(), 3);
-    let (release, mark) = (pool.scope.lab().file("release", ""), pool.scope.lab().file("mark", ""));
+    let release = pool.scope.lab().file("release", "");
+    let mark = pool.scope.lab().file("mark", "");
     pool.end_with(&format!(
         "trap 'echo interrupted > {}; exit' INT; exec 2>/dev/null; echo started; while [ -e {} ]; do sleep 0.1; done",
         mark.display(),

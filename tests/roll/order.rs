@@ -6,9 +6,10 @@ fn label(pool: &Pool, node: usize, key: &str, value: &str) {
     pool.scope.patch("Node", &pool.names[node], json!({"metadata": {"labels": {key: value}}}));
 }
 
-/// The waves of a dry run as places in the pool. A dump gives the same.
+/// The waves of a dry run as indexes into the pool. It also asserts that a dump gives the same.
 fn waves(pool: &Pool, flags: &str) -> Vec<Vec<usize>> {
-    let (lab, user) = (pool.scope.lab(), pool.scope.lab().admin());
+    let lab = pool.scope.lab();
+    let user = lab.admin();
     let report = user
         .cmd(PLUGIN)
         .args(pool.args(&format!("{flags} --dry-run -o json")))
@@ -24,8 +25,8 @@ fn waves(pool: &Pool, flags: &str) -> Vec<Vec<usize>> {
         Cmd::new(PLUGIN).args(pool.args(&format!("{flags} -f - -o json"))).stdin(dump).run();
     assert_eq!(offline.json()["waves"], report["waves"]);
     let waves: Vec<Vec<String>> = serde_json::from_value(report["waves"].clone()).unwrap();
-    let place = |name: &String| pool.names.iter().position(|it| it == name).unwrap();
-    waves.iter().map(|wave| wave.iter().map(place).collect()).collect()
+    let index_of = |name: &String| pool.names.iter().position(|known| known == name).unwrap();
+    waves.iter().map(|wave| wave.iter().map(index_of).collect()).collect()
 }
 
 #[test]
@@ -34,25 +35,25 @@ fn control_plane_nodes_go_first_and_alone_and_then_zone_by_zone() {
     for (node, zone) in ["b", "a", "b", "a", "b", "b"].into_iter().enumerate() {
         label(&pool, node, "zone", zone);
     }
-    [4, 5]
-        .into_iter()
-        .for_each(|node| label(&pool, node, "node-role.kubernetes.io/control-plane", ""));
-    let (flags, expected) =
-        ("--by zone --max-unavailable 100%", [&[4][..], &[5], &[1, 3], &[0, 2]]);
+    for node in [4, 5] {
+        label(&pool, node, "node-role.kubernetes.io/control-plane", "");
+    }
+    let flags = "--by zone --max-unavailable 100%";
+    let expected = [&[4][..], &[5], &[1, 3], &[0, 2]];
     assert_eq!(waves(&pool, flags), expected);
 
     pool.roll(flags).run().expect_code(0);
     pool.assert_each_had_the_command_once();
     let cordoned = |nodes: &[&Value]| {
         let is_out = |name: &String| {
-            nodes.iter().any(|it| name_of(it) == name && it["spec"]["unschedulable"] == true)
+            nodes.iter().any(|node| name_of(node) == name && node["spec"]["unschedulable"] == true)
         };
-        Vec::from_iter((0..6).filter(|place| is_out(&pool.names[*place])))
+        (0..6).filter(|index| is_out(&pool.names[*index])).collect::<Vec<_>>()
     };
     let series =
         pool.nodes.series(cordoned).into_iter().map(|(_, out)| out).filter(|out| !out.is_empty());
     let wave_of = |out: Vec<usize>| {
-        expected.iter().position(|wave| out.iter().all(|it| wave.contains(it))).unwrap()
+        expected.iter().position(|wave| out.iter().all(|index| wave.contains(index))).unwrap()
     };
     assert!(series.map(wave_of).is_sorted());
     assert_eq!(pool.widest(), 2);
@@ -86,7 +87,9 @@ fn three_replicas_that_must_be_apart_roll_through_with_two_always_ready() {
             let term = json!({"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"});
             pod_spec(&mut web)["affinity"] = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
             scope.run(web);
-            has_pdb.then(|| scope.run(scope.pdb("web", json!({"maxUnavailable": 1}))));
+            if has_pdb {
+                scope.run(scope.pdb("web", json!({"maxUnavailable": 1})));
+            }
         });
         assert_eq!(waves(&pool, "--max-unavailable 3"), [[0], [1], [2]]);
         pool.roll("--max-unavailable 3").run().expect_code(0);
@@ -189,7 +192,9 @@ fn a_node_with_a_local_volume_is_rebooted_but_not_replaced() {
 #[test]
 fn a_node_that_is_down_in_a_later_zone_holds_a_slot() {
     let pool = Pool::new(Lab::shared(), 2, |_, _| {});
-    (0..2).for_each(|node| label(&pool, node, "zone", &node.to_string()));
+    for node in 0..2 {
+        label(&pool, node, "zone", &node.to_string());
+    }
     pool.scope.lab().kill_kubelet(&pool.names[1]);
     assert_eq!(
         errors(&pool.roll("--by zone --dry-run -o json").run().json()),

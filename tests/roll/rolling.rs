@@ -61,15 +61,16 @@ fn a_cordon_that_was_there_stays_and_takes_a_slot() {
 #[test]
 fn the_reason_is_in_the_records_and_the_events_and_the_command_is_not() {
     let pool = Pool::serving(Lab::shared(), 2);
-    let (lab, user) = (pool.scope.lab(), pool.scope.lab().admin());
+    let lab = pool.scope.lab();
+    let user = lab.admin();
     user.cmd(PLUGIN).args(pool.args("--reason CVE-1")).arg("hunter2").run().expect_code(0);
     user.cmd(PLUGIN)
         .args(["drain", &pool.names[0], "--ignore-daemonsets", "--reason", "new disk"])
         .run()
         .expect_code(0);
 
-    let history =
-        Vec::from_iter(pool.nodes.events().iter().map(|it| it.object.to_string())).concat();
+    let history: String =
+        pool.nodes.events().iter().map(|event| event.object.to_string()).collect();
     assert!(history.contains("CVE-1") && !history.contains("hunter2"));
     let node = pool.scope.get("Node", &pool.names[0]);
     assert!(
@@ -84,7 +85,8 @@ fn the_reason_is_in_the_records_and_the_events_and_the_command_is_not() {
 #[test]
 fn the_profiles_required_needs_are_enough_with_no_watch_and_no_event() {
     let pool = Pool::serving(Lab::shared(), 2);
-    let (lab, namespace) = (pool.scope.lab(), pool.scope.namespace());
+    let lab = pool.scope.lab();
+    let namespace = pool.scope.namespace();
     let user = lab.service_account(namespace, "roller");
     let refusal = user.cmd(PLUGIN).args(pool.args("")).run().expect_code(2);
     assert!(refusal.stderr.contains("can-i-profile safeops-drain"), "{refusal}");
@@ -99,6 +101,10 @@ fn the_profiles_required_needs_are_enough_with_no_watch_and_no_event() {
         .args(pool.args("--reason x --soak 10ms --allow soak-failed"))
         .run()
         .expect_code(0);
-    assert!(user.requests().iter().any(|it| it.resource == "events" && it.status == Some(403)));
+    assert!(
+        user.requests()
+            .iter()
+            .any(|request| request.resource == "events" && request.status == Some(403))
+    );
     pool.assert_nothing_is_left();
 }

@@ -25,17 +25,19 @@ fn run(seed: u64) -> (i32, &'static str) {
         exposed.display()
     ));
     let flags = format!("--max-unavailable 2 --settle 200ms --wait {wait}");
-    let (user, random) = (pool.scope.lab().admin(), Mutex::new(fastrand::Rng::with_seed(seed)));
+    let user = pool.scope.lab().admin();
+    let random = Mutex::new(fastrand::Rng::with_seed(seed));
     // A roll makes some 100 writes, and may be stopped at any of them.
     let proxy = user.proxy(move |request| random_fault(&mut random.lock().unwrap(), request, 8));
     let output = proxy.cmd(PLUGIN).args(pool.args(&flags)).run();
     // A command outlives a run that is killed.
     std::thread::sleep(Duration::from_secs(3));
     wait_until("every machine is up", || {
-        pool.scope.list("Node").iter().filter(|it| is_ready(it)).count() == 4
+        pool.scope.list("Node").iter().filter(|node| is_ready(node)).count() == 4
     });
 
-    let is_recorded = pool.scope.list("Node").iter().any(|it| !pool.phase(name_of(it)).is_empty());
+    let is_recorded =
+        pool.scope.list("Node").iter().any(|node| !pool.phase(name_of(node)).is_empty());
     let sequel = if !is_recorded && !pool.commands().is_empty() {
         pool.assert_each_had_the_command_once();
         "finished"
@@ -59,7 +61,7 @@ fn run(seed: u64) -> (i32, &'static str) {
     (output.code, sequel)
 }
 
-/// From the order to reboot until the new `bootID`.
+/// Each node must be cordoned from the order to reboot until the new `bootID`.
 fn assert_cordoned_through_each_reboot(pool: &Pool) {
     let events = pool.nodes.events();
     for name in &pool.names {

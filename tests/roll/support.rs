@@ -1,3 +1,5 @@
+//! A pool of lab nodes to roll, and helpers that read a roll's report.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -28,14 +30,16 @@ impl<'lab> Pool<'lab> {
         };
         let names: Vec<String> = (0..size).map(create).collect();
         scope.run(scope.daemon_set("logs"));
-        set_up(&scope, &Vec::from_iter(names.iter().map(String::as_str)));
+        let borrowed_names: Vec<&str> = names.iter().map(String::as_str).collect();
+        set_up(&scope, &borrowed_names);
         let pace = Duration::from_millis(100);
         scope.behave(Behaviour::delays(pace, pace));
-        let (nodes, pods) = (lab.record("Node", ""), scope.record("Pod"));
+        let nodes = lab.record("Node", "");
+        let pods = scope.record("Pod");
         Self { scope, names, nodes, pods, log: lab.file("log", ""), ending: lab.file("ending", "") }
     }
 
-    /// With `web`: a replica on each node, of which one may be away.
+    /// A pool with a replica of `web` on each node, and a PDB that lets one of them be away.
     pub fn serving(lab: &'lab Lab, size: usize) -> Self {
         Self::new(lab, size, |scope, nodes| {
             scope.run_across(scope.deployment("web", 0), nodes);
@@ -48,6 +52,7 @@ impl<'lab> Pool<'lab> {
         std::fs::write(&self.ending, code).unwrap();
     }
 
+    /// Has the command give its node's machine this order, such as `reboot`.
     pub fn power(&self, order: &str) {
         self.end_with(&format!("k annotate --overwrite node $1 {POWER}={order}"));
     }
@@ -62,11 +67,12 @@ impl<'lab> Pool<'lab> {
         gate
     }
 
-    /// Another line than the pool's own, by an administrator.
+    /// Runs the plugin as an administrator, with another line than the pool's own.
     pub fn run(&self, line: &str) -> Output {
         self.scope.lab().cmd(PLUGIN).args(line.split(' ')).run()
     }
 
+    /// The pool's own line, with these flags. Its command logs the node and the pods found there.
     pub fn args(&self, flags: &str) -> Vec<String> {
         let script = format!(
             r#"k() {{ '{}' --kubeconfig '{}' --cache-dir '{log}.cache' "$@"; }}
@@ -118,6 +124,7 @@ impl<'lab> Pool<'lab> {
         self.scope.get("Node", &self.names[node])["spec"]["unschedulable"] == true
     }
 
+    /// The phase in the node's record, which is empty if there is none.
     pub fn phase(&self, node: &str) -> String {
         let node = self.scope.try_get("Node", node).unwrap_or_default();
         let record = node["metadata"]["annotations"][RECORD].as_str().unwrap_or("{}");
@@ -141,13 +148,16 @@ impl<'lab> Pool<'lab> {
     }
 }
 
+/// The state of each node in a JSON report.
 pub fn states(report: &Value) -> Vec<&str> {
-    report["nodes"].as_array().unwrap().iter().map(|it| it["state"].as_str().unwrap()).collect()
+    report["nodes"].as_array().unwrap().iter().map(|node| node["state"].as_str().unwrap()).collect()
 }
 
+/// The id of each error in a JSON report.
 pub fn errors(report: &Value) -> Vec<&str> {
-    let all = report["findings"].as_array().unwrap().iter().filter(|it| it["severity"] == "error");
-    all.map(|it| it["id"].as_str().unwrap()).collect()
+    let findings = report["findings"].as_array().unwrap();
+    let errors = findings.iter().filter(|finding| finding["severity"] == "error");
+    errors.map(|finding| finding["id"].as_str().unwrap()).collect()
 }
 
 /// The output with the names and times that differ from run to run made plain.

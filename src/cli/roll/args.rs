@@ -1,4 +1,4 @@
-//! The arguments of `roll`.
+//! The arguments of `roll`, and the options that they make.
 
 use std::time::Duration;
 
@@ -7,11 +7,10 @@ use jiff::{Timestamp, Zoned};
 
 use crate::cli::Error;
 use crate::cli::complete::values;
-use crate::cli::drain::flags::{self, Flags, accept_a_value, node_name, node_selector};
+use crate::cli::drain::flags::{self, Flags, node_name, node_selector};
 use crate::k8s::{Selector, Str, duration};
 use crate::report::FailurePolicy;
-use crate::roll::command::NodeCommand;
-use crate::roll::options::{self, MaxUnavailable, OnBlocked, Options, Wait};
+use crate::roll::{self, MaxUnavailable, NodeCommand, OnBlocked, Options, UntilError, Wait};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,7 +26,7 @@ Examples:
 
 /// Patch, reboot or replace a node pool: drain, run a command, wait, uncordon
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, args_override_self = true, mut_args = accept_a_value)]
+#[command(after_help = EXAMPLES, args_override_self = true)]
 #[command(override_usage = "kubectl safeops roll [OPTIONS] <NODE...|-l SELECTOR> [-- COMMAND...]")]
 #[command(mut_arg("pod_selector", |arg| arg.hide(true)))]
 #[command(group = ArgGroup::new("targets").args(["nodes", "selector", "status"]).required(true).multiple(true))]
@@ -64,7 +63,7 @@ pub struct Args {
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
     /// Start no node after this: a duration, HH:MM in local time, or RFC 3339
-    #[arg(long, value_name = "TIME", value_parser = until)]
+    #[arg(long, value_name = "TIME", value_parser = parse_until)]
     until: Option<Timestamp>,
     /// Show each unfinished roll. It needs no pool
     #[arg(long, conflicts_with = "command")]
@@ -100,17 +99,25 @@ enum OnBlockedArg {
     Skip,
 }
 
-fn until(text: &str) -> Result<Timestamp, options::UntilError> {
-    options::parse_until(text, &Zoned::now())
+fn parse_until(text: &str) -> Result<Timestamp, UntilError> {
+    roll::parse_until(text, &Zoned::now())
+}
+
+/// The name of the pod that this process runs in, if any. Every container has both variables.
+fn own_pod_name() -> Option<Str> {
+    std::env::var_os("KUBERNETES_SERVICE_HOST")?;
+    std::env::var("HOSTNAME").ok().map(Str::from)
 }
 
 impl Args {
+    /// Whether the line names nodes, or has a selector.
     pub fn has_pool(&self) -> bool {
         !self.nodes.is_empty() || self.selector.is_some()
     }
 
-    /// clap's own error would quote the value, which may hold a secret.
-    fn check(&self) -> Result<Option<NodeCommand>, Error> {
+    /// Splits the value of `--check` into words. clap does not do this, because its error would quote
+    /// the value, which may hold a secret.
+    fn check_command(&self) -> Result<Option<NodeCommand>, Error> {
         let Some(text) = &self.check else { return Ok(None) };
         let Some(words) = shlex::split(text) else {
             return Err(Error::new("--check has a quote that is not closed"));
@@ -136,17 +143,16 @@ impl Args {
     pub fn options(&self, policy: &FailurePolicy) -> Result<Options, Error> {
         let targets = flags::targets(&self.nodes, self.selector.as_ref());
         let mut drain = self.flags.options(targets, policy);
-        // The kubelet sets both in every container.
-        let variable = |name| std::env::var(name).ok();
-        drain.own_pod =
-            variable("KUBERNETES_SERVICE_HOST").and(variable("HOSTNAME")).map(Str::from);
+        drain.own_pod = own_pod_name();
         drain.replaces_nodes = matches!(self.wait, WaitArg::Replacement);
+        let command = NodeCommand::new(self.command.clone());
         Ok(Options {
             drain,
-            check: self.check()?,
+            check: self.check_command()?,
             until: self.until,
             resumes_any: self.resume,
-            command: NodeCommand::new(self.command.clone()),
+            reboot_delay: command.as_ref().map(roll::reboot_delay).unwrap_or_default(),
+            command,
             max_unavailable: self.max_unavailable,
             wait: match self.wait {
                 WaitArg::Ready => Wait::Ready,
@@ -155,7 +161,7 @@ impl Args {
             },
             wait_timeout: flags::limit(self.wait_timeout).unwrap_or(Duration::MAX),
             soak: self.soak,
-            by: self.by.clone(),
+            group_label: self.by.clone(),
             on_blocked: match self.on_blocked {
                 OnBlockedArg::Stop => OnBlocked::Stop,
                 OnBlockedArg::Skip => OnBlocked::Skip,

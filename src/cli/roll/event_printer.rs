@@ -1,4 +1,4 @@
-//! A roll as it goes: a display on a terminal, and lines with the time in a pipe.
+//! Shows a roll as it goes: in a live display on a terminal, and as lines with the time in a pipe.
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
@@ -9,42 +9,67 @@ use crate::cli::Session;
 use crate::cli::global::Output;
 use crate::k8s::duration;
 use crate::report::Tone;
-use crate::roll::events::{Event, Observer, Progress};
+use crate::roll::{Event, Observer, RollProgress};
 use crate::ui::{ProgressDisplay, Row, Stream, Ui};
 use crate::words;
 
 /// In a pipe, a wait gets a line once it has lasted this long.
-const NOTEWORTHY: Duration = Duration::from_secs(3);
+const NOTEWORTHY_WAIT: Duration = Duration::from_secs(3);
 
+/// The observer of a roll that prints its events and its progress.
 pub struct EventPrinter<'a> {
     ui: &'a Ui,
+    /// Where events go. That is stderr if stdout is for a report in JSON.
     stream: Stream,
     display: RefCell<Option<ProgressDisplay>>,
-    /// Since when each wait has lasted; `None` once it is told.
-    waits: RefCell<FxHashMap<String, Option<Instant>>>,
+    /// In a pipe, each wait that is going on, under the line that describes it.
+    waits: RefCell<FxHashMap<String, WaitState>>,
+}
+
+enum WaitState {
+    UnprintedSince(Instant),
+    Printed,
 }
 
 impl<'a> EventPrinter<'a> {
     pub fn new(session: &'a Session) -> Self {
         let stream =
             if session.global.output == Output::Text { Stream::Stdout } else { Stream::Stderr };
-        Self { ui: &session.ui, stream, display: <_>::default(), waits: <_>::default() }
+        Self { ui: &session.ui, stream, display: RefCell::default(), waits: RefCell::default() }
     }
 
-    fn line(&self, stream: Stream, text: &str) {
+    fn print_line(&self, stream: Stream, text: &str) {
         let time = jiff::Timestamp::now().strftime("%H:%M:%SZ");
         self.ui.line(stream, &format!("{time} {text}"));
+    }
+
+    /// Prints one line for each wait, once that has lasted for long enough.
+    fn print_long_waits(&self, progress: &RollProgress) {
+        let mut earlier_waits = self.waits.take();
+        for line in describe_waits(progress) {
+            let state = match earlier_waits.remove(&line) {
+                None => WaitState::UnprintedSince(Instant::now()),
+                Some(WaitState::UnprintedSince(time)) if time.elapsed() >= NOTEWORTHY_WAIT => {
+                    self.print_line(Stream::Stderr, &line);
+                    WaitState::Printed
+                }
+                Some(state) => state,
+            };
+            self.waits.borrow_mut().insert(line, state);
+        }
     }
 }
 
 impl Observer for EventPrinter<'_> {
     fn event(&self, node: &str, event: &Event) {
         let is_in_display = self.ui.shows_progress() && self.stream.is_terminal();
-        let what = match event {
-            Event::Output(line) => return self.line(Stream::Stderr, &format!("{node} | {line}")),
+        let description = match event {
+            Event::Output(line) => {
+                return self.print_line(Stream::Stderr, &format!("{node} | {line}"));
+            }
             Event::Finishing => {
                 let text = format!("{node}: letting its command end; Ctrl-C again stops it");
-                return self.line(Stream::Stderr, &text);
+                return self.print_line(Stream::Stderr, &text);
             }
             Event::Draining | Event::Running | Event::Uncordoned | Event::Soaking(_)
                 if is_in_display =>
@@ -63,43 +88,52 @@ impl Observer for EventPrinter<'_> {
             Event::Skipped => "skipped".into(),
             Event::Failed => "failed, so no further node starts".into(),
         };
-        self.line(self.stream, &format!("node/{node} {what}"));
+        self.print_line(self.stream, &format!("node/{node} {description}"));
     }
 
-    fn progress(&self, progress: Option<&Progress>) {
-        let Some(progress) = progress else { return drop(self.display.take()) };
-        if self.ui.shows_progress() {
-            let mut display = self.display.borrow_mut();
-            return display.get_or_insert_with(|| self.ui.progress()).update(&rows(progress));
-        }
-        let of_nodes = (progress.nodes.iter())
-            .filter_map(|it| Some(format!("node/{} waiting for {}", it.name, it.awaits.as_ref()?)));
-        let mut earlier = self.waits.take();
-        for wait in of_nodes.chain(progress.awaits.iter().map(|it| format!("waiting for {it}"))) {
-            let mut since = earlier.remove(&wait).unwrap_or_else(|| Some(Instant::now()));
-            if since.take_if(|since| since.elapsed() >= NOTEWORTHY).is_some() {
-                self.line(Stream::Stderr, &wait);
+    fn progress(&self, progress: Option<&RollProgress>) {
+        match progress {
+            None => *self.display.borrow_mut() = None,
+            Some(progress) if self.ui.shows_progress() => {
+                let mut display = self.display.borrow_mut();
+                display.get_or_insert_with(|| self.ui.progress()).update(&display_rows(progress));
             }
-            self.waits.borrow_mut().insert(wait, since);
+            Some(progress) => self.print_long_waits(progress),
         }
     }
 }
 
-fn rows(progress: &Progress) -> Vec<Row> {
-    let seconds = |time: Duration| duration::format(time.max(Duration::from_secs(1)));
-    let nodes = progress.nodes.iter().map(|node| {
-        let phase = format!("{} {}", node.phase, seconds(node.elapsed));
+/// A line for each node that is waiting for something, and for the roll if it is.
+fn describe_waits(progress: &RollProgress) -> Vec<String> {
+    let mut lines = Vec::new();
+    for node in &progress.nodes {
+        if let Some(awaited) = &node.awaits {
+            lines.push(format!("node/{} waiting for {awaited}", node.name));
+        }
+    }
+    if let Some(awaited) = &progress.awaits {
+        lines.push(format!("waiting for {awaited}"));
+    }
+    lines
+}
+
+/// A row for each node in flight, and a last one for the pool.
+fn display_rows(progress: &RollProgress) -> Vec<Row> {
+    let format_time = |time: Duration| duration::format(time.max(Duration::from_secs(1)));
+    let mut rows = Vec::new();
+    for node in &progress.nodes {
+        let activity = format!("{} {}", node.activity, format_time(node.elapsed));
         let (note, tone) = match &node.awaits {
-            Some(what) => (format!("{phase}, for {what}"), Tone::Caution),
-            None => (phase, Tone::Plain),
+            Some(awaited) => (format!("{activity}, for {awaited}"), Tone::Caution),
+            None => (activity, Tone::Plain),
         };
-        Row { label: node.name.to_string(), done: 0, total: 0, note, tone }
-    });
+        rows.push(Row { label: node.name.to_string(), done: 0, total: 0, note, tone });
+    }
     let (note, tone) = match (&progress.awaits, progress.time_left) {
-        (Some(what), _) => (format!("waiting for {what}"), Tone::Caution),
-        (None, Some(left)) => (format!("about {} left", seconds(left)), Tone::Plain),
+        (Some(awaited), _) => (format!("waiting for {awaited}"), Tone::Caution),
+        (None, Some(time)) => (format!("about {} left", format_time(time)), Tone::Plain),
         (None, None) => (String::new(), Tone::Plain),
     };
-    let (label, done, total) = ("pool".into(), progress.done, progress.total);
-    nodes.chain([Row { label, done, total, note, tone }]).collect()
+    rows.push(Row { label: "pool".into(), done: progress.done, total: progress.total, note, tone });
+    rows
 }

@@ -1,15 +1,13 @@
-//! Lines that cannot be meant. Each is refused before the cluster is contacted.
+//! Refuses a command line of `roll` that cannot be meant, before the cluster is contacted.
 
 use super::Args;
 use crate::cli::Error;
 use crate::cli::drain::use_case::UseCase;
 use crate::cli::global::{Global, Output};
-use crate::drain::options::DryRun;
-use crate::drain::snapshot::gather::Targets;
-use crate::roll::command::NodeCommand;
-use crate::roll::options::{Options, Wait};
-use crate::roll::own_machine;
+use crate::drain::{DryRun, Targets};
+use crate::roll::{self, NodeCommand, Options, Wait};
 
+/// Fails if the arguments contradict each other, or if the command would do harm here.
 pub fn check_line(
     args: &Args,
     options: &Options,
@@ -20,17 +18,28 @@ pub fn check_line(
         let error = Error::new("the pool is either -l or names of nodes, and both are given");
         return Err(error.hint("If those words are the command, put -- before them."));
     }
-    let prints_other = global.apply || !matches!(global.output, Output::Text | Output::Json);
-    if (args.status || args.stop) && prints_other {
+    if args.status || args.stop {
+        return check_status_or_stop(args, global);
+    }
+    // A user may add --undo to the roll's own line, whose other arguments then have no effect.
+    if use_case == UseCase::Undo {
+        return Ok(());
+    }
+    check_roll(options, use_case, global)
+}
+
+fn check_status_or_stop(args: &Args, global: &Global) -> Result<(), Error> {
+    if global.apply || !matches!(global.output, Output::Text | Output::Json) {
         return Err(Error::new("--status and --stop fix nothing, so they print only text or json"));
     }
     if args.stop && (global.offline || !global.files.is_empty()) {
         return Err(Error::new("--stop changes a cluster, so it does not go with -f or --offline"));
     }
-    // These may be added to the line of the roll, whose other arguments then say nothing.
-    if args.status || args.stop || use_case == UseCase::Undo {
-        return Ok(());
-    }
+    Ok(())
+}
+
+/// The rules for a line that carries a roll out, or plans one.
+fn check_roll(options: &Options, use_case: UseCase, global: &Global) -> Result<(), Error> {
     match &options.command {
         Some(command) => check_command(command)?,
         None if use_case == UseCase::Act => {
@@ -40,9 +49,9 @@ pub fn check_line(
         }
         None => {}
     }
-    let says_it_only_checks =
+    let asks_for_plan_only =
         options.drain.dry_run != DryRun::None || global.offline || !global.files.is_empty();
-    if use_case == UseCase::Check && options.command.is_some() && !says_it_only_checks {
+    if use_case == UseCase::Check && options.command.is_some() && !asks_for_plan_only {
         let flag = if global.apply { "--apply" } else { "this -o" };
         let cause = format!("with {flag} the roll is only checked, so the command would not run");
         return Err(Error::new(cause)
@@ -62,11 +71,11 @@ pub fn check_line(
 }
 
 fn check_command(command: &NodeCommand) -> Result<(), Error> {
-    if let Some((typed, meant)) = command.misspelt_placeholder() {
-        let error = Error::new(format!("the command has {typed}, which would not be filled in"));
-        return Err(error.hint(format!("Did you mean {meant}?")));
+    if let Some(slip) = command.misspelt_placeholder() {
+        let cause = format!("the command has {}, which would not be filled in", slip.typed);
+        return Err(Error::new(cause).hint(format!("Did you mean {}?", slip.meant)));
     }
-    if let Some(program) = own_machine::changed_by(command) {
+    if let Some(program) = roll::program_that_changes_this_machine(command) {
         let cause = format!("the command would run {program} on this machine, and not on a node");
         return Err(Error::new(cause).hint(
             "Send it to the node, as in: -- ssh {address} sudo reboot\n\

@@ -10,15 +10,13 @@ use super::{Error, Session};
 use crate::cluster::{Client, Source};
 use crate::k8s::Str;
 use crate::report::{Exit, Report};
-use crate::roll::options::Options;
-use crate::roll::process::ProcessGroups;
-use crate::roll::run::{self, Ending, Prompt};
-use crate::roll::{self, check, status, stop, undo};
+use crate::roll::{self, Ending, Options, ProcessGroups, Prompt};
 use crate::ui::Stream;
 use crate::words;
 pub use args::Args;
 use event_printer::EventPrinter;
 
+/// Runs the subcommand, and returns its exit status.
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let options = args.options(&session.policy)?;
     let use_case = UseCase::of(&session.global, &options.drain, args.undo)?;
@@ -30,29 +28,28 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let pool = &options.drain.targets;
     match (&source.server, use_case) {
         _ if args.status || (args.stop && use_case == UseCase::Check) => {
-            let report = status::status(&source, args.has_pool().then_some(pool)).await?;
+            let report = roll::status(&source, args.has_pool().then_some(pool)).await?;
             session.show(&source, report).await
         }
         (Some(client), _) if args.stop => {
-            session.show(&source, stop::stop(&source, client, pool).await?).await
+            session.show(&source, roll::stop(&source, client, pool).await?).await
         }
-        (Some(client), UseCase::Act) => roll(&options, session, &source, client).await,
+        (Some(client), UseCase::Act) => carry_out(&options, session, &source, client).await,
         (Some(client), UseCase::Undo) => {
             let mut printer =
                 super::drain::event_printer::EventPrinter::new(session, &options.drain);
-            let tell = |text: &str| session.ui.status(text);
-            let report = undo::undo(&source, client, &options, &mut printer, tell).await?;
+            let show_wait = |text: &str| session.ui.status(text);
+            let report = roll::undo(&source, client, &options, &mut printer, &show_wait).await?;
             session.show(&source, report).await
         }
         _ => {
-            session
-                .conclude(&source, async |source| Ok(check::check(source, &options).await?))
-                .await
+            session.conclude(&source, async |source| Ok(roll::check(source, &options).await?)).await
         }
     }
 }
 
-async fn roll(
+/// Carries a real roll out, and shows its report.
+async fn carry_out(
     options: &Options,
     session: &Session,
     source: &Source,
@@ -61,16 +58,18 @@ async fn roll(
     let prompt = TerminalPrompt { session, source, client, options };
     let printer = EventPrinter::new(session);
     let is_for_program = session.global.output != Output::Text;
-    match run::roll(source, client, options, &prompt, &printer).await? {
+    match roll::roll(source, client, options, &prompt, &printer).await? {
         Ending::Refused(report) => session.show(source, report).await,
         Ending::Declined(report) => {
             session.ui.status("Nothing was changed.");
             if is_for_program { session.show(source, report).await } else { Ok(Exit::Failed) }
         }
         Ending::Executed { mut report, foreseen, is_interrupted } => {
-            match is_for_program {
-                true => report.findings.extend(foreseen),
-                false => session.ui.result(""),
+            if is_for_program {
+                // A person has seen the plan's findings already, but a program reads only this report.
+                report.findings.extend(foreseen);
+            } else {
+                session.ui.result("");
             }
             let exit = session.show(source, report).await?;
             Ok(if is_interrupted { Exit::Interrupted } else { exit })
@@ -78,6 +77,7 @@ async fn roll(
     }
 }
 
+/// Shows a roll's plan on stderr, and asks on a terminal whether to go ahead.
 struct TerminalPrompt<'a> {
     session: &'a Session,
     source: &'a Source,
@@ -88,18 +88,18 @@ struct TerminalPrompt<'a> {
 impl Prompt for TerminalPrompt<'_> {
     type Error = Error;
 
-    async fn show(&self, report: &Report) -> Result<(), Error> {
+    async fn show_plan(&self, report: &Report) -> Result<(), Error> {
         self.session.preview(self.source, report.clone(), Stream::Stderr).await?;
         self.session.ui.status("");
         Ok(())
     }
 
-    fn resuming(&self, done: usize, total: usize) {
+    fn show_resumption(&self, done: usize, total: usize) {
         let total = words::count(total, "node");
         self.session.ui.status(&format!("Resuming the roll, with {done} of {total} done."));
     }
 
-    fn waiting(&self, text: &str) {
+    fn show_wait(&self, text: &str) {
         self.session.ui.status(text);
     }
 

@@ -1,47 +1,61 @@
-//! Whether a kubelet has outlived the command, by its Lease. A Node stays Ready for 40 s or more after
-//! its machine goes down, and a command that reboots it returns before it does.
+//! Tells from a node's Lease whether its kubelet has stayed up since the command.
+//!
+//! A command that reboots a node returns before the machine goes down, and the Node stays Ready for
+//! 40 s or more after that. So only renewals of the Lease show that there was no reboot.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-/// Where the Lease may not be read, the node lifecycle controller must have had time to notice: a
-/// shutdown's 20 s, that controller's grace period of up to 50 s, and its period of 5 s.
-const WITHOUT_LEASE: Duration = Duration::from_secs(80);
-/// A kubelet's default.
-pub const USUAL_DURATION: Duration = Duration::from_secs(40);
-const SLOWEST_POLL: Duration = Duration::from_secs(1);
+/// The kubelet's default for `nodeLeaseDurationSeconds`.
+pub const DEFAULT_LEASE_DURATION: Duration = Duration::from_secs(40);
+/// How long the node lifecycle controller may take to mark a rebooting Node not Ready: 20 s for the
+/// shutdown, a grace period of up to 50 s, its own period of 5 s, and a margin.
+const TIME_UNTIL_NOT_READY: Duration = Duration::from_secs(80);
+/// The longest time between two reads of the Lease.
+const LONGEST_POLL: Duration = Duration::from_secs(1);
 
 /// The answer to one read of a node's Lease.
 #[derive(Clone, Copy, Debug)]
 pub enum LeaseReading {
-    Held { renewed: Timestamp, duration: Duration },
+    /// The Lease's `renewTime`, by the node's clock, and its `leaseDurationSeconds`.
+    Held {
+        renewed: Timestamp,
+        duration: Duration,
+    },
     Absent,
     Forbidden,
     Failed,
 }
 
-/// Follows one node's Lease from the end of its command.
+/// What the reads of one node's Lease have shown since its command ended.
 pub struct LeaseEvidence {
-    /// A reboot that the command caused begins at about this time.
-    since: Instant,
+    /// When a reboot would begin, if the command has caused one.
+    expected_reboot: Instant,
     /// `None` while a read is under way.
     next_read: Option<Instant>,
-    /// The Lease's `renewTime`, and when it was last read.
-    last: Option<(Timestamp, Instant)>,
-    /// For each renewal that counts, a time before it. They are by our clock, as the node's may differ.
+    last_read: Option<LeaseRead>,
+    /// For each renewal that counts, the time of the last read before it. These times are by this
+    /// machine's clock, since the node's clock may differ.
     renewals: Vec<Instant>,
     is_conclusive: bool,
 }
 
+/// The `renewTime` that a read has returned, and when it did.
+#[derive(Clone, Copy)]
+struct LeaseRead {
+    renewed: Timestamp,
+    time: Instant,
+}
+
 impl LeaseEvidence {
-    /// `delay` is how long from now a reboot is scheduled.
-    pub fn new(now: Instant, delay: Duration) -> Self {
+    /// `reboot_delay` is how long from now the command is known to schedule a reboot.
+    pub fn new(now: Instant, reboot_delay: Duration) -> Self {
         Self {
-            since: now + delay,
+            expected_reboot: now + reboot_delay,
             next_read: Some(now),
-            last: None,
+            last_read: None,
             renewals: Vec::new(),
             is_conclusive: false,
         }
@@ -52,40 +66,45 @@ impl LeaseEvidence {
         self.is_conclusive
     }
 
-    /// Whether to send a read now.
-    pub fn start_read(&mut self, now: Instant) -> bool {
+    /// Whether the caller must read the Lease now. If so, no other read is due until its answer.
+    pub fn start_read_if_due(&mut self, now: Instant) -> bool {
         !self.is_conclusive && self.next_read.take_if(|due| *due <= now).is_some()
     }
 
-    /// A command may schedule its reboot, typically for a minute later. While that is not ruled out,
-    /// the Lease is watched for 70 s more, or for `most_extra` if that is less.
-    pub fn on_reading(&mut self, reading: LeaseReading, most_extra: Duration, now: Instant) {
-        let extra = |duration: Duration| most_extra.min(duration * 7 / 4);
-        self.next_read = Some(now + SLOWEST_POLL);
+    /// Takes in the answer to a read. A command may schedule its reboot unseen, typically for a minute
+    /// later. So renewals count only after an extra wait, which is 70 s for a Lease of the default
+    /// duration, and never more than `max_extra_wait`.
+    pub fn on_reading(&mut self, reading: LeaseReading, max_extra_wait: Duration, now: Instant) {
+        let extra_wait = |lease_duration: Duration| max_extra_wait.min(lease_duration * 7 / 4);
+        self.next_read = Some(now + LONGEST_POLL);
         match reading {
             LeaseReading::Absent => self.is_conclusive = true,
             LeaseReading::Forbidden => {
-                self.is_conclusive = now >= self.since + extra(USUAL_DURATION) + WITHOUT_LEASE;
+                let latest_reboot = self.expected_reboot + extra_wait(DEFAULT_LEASE_DURATION);
+                self.is_conclusive = now >= latest_reboot + TIME_UNTIL_NOT_READY;
             }
             LeaseReading::Failed => {}
             LeaseReading::Held { renewed, duration } => {
-                self.next_read = Some(now + SLOWEST_POLL.min(duration / 20));
-                if let Some((earlier, read)) = self.last.replace((renewed, now))
-                    && earlier != renewed
-                    && read >= self.since + extra(duration) + duration / 4
+                self.next_read = Some(now + LONGEST_POLL.min(duration / 20));
+                // A kubelet renews four times in the Lease's duration, and one that is shutting down
+                // may renew once more.
+                let counts_from = self.expected_reboot + extra_wait(duration) + duration / 4;
+                if let Some(previous) = self.last_read.replace(LeaseRead { renewed, time: now })
+                    && previous.renewed != renewed
+                    && previous.time >= counts_from
                 {
-                    self.on_renewal(read, now, duration);
+                    self.count_renewal(previous.time, now, duration);
                 }
             }
         }
     }
 
-    /// A kubelet renews four times in the Lease's duration, and one that is shutting down may renew
-    /// once more. The first renewal after a boot may come before the new bootID, so it takes two with
-    /// none missed between them, or three.
-    fn on_renewal(&mut self, after: Instant, now: Instant, duration: Duration) {
-        let follows_closely = self.renewals.last().is_some_and(|last| now - *last <= duration / 2);
-        self.renewals.push(after);
+    /// One renewal proves nothing, because a kubelet that has just booted may renew before it reports
+    /// its new bootID. It takes two renewals with none missed between them, or any three.
+    fn count_renewal(&mut self, previous_read: Instant, now: Instant, lease_duration: Duration) {
+        let follows_closely =
+            self.renewals.last().is_some_and(|last| now - *last <= lease_duration / 2);
+        self.renewals.push(previous_read);
         self.is_conclusive = follows_closely || self.renewals.len() >= 3;
     }
 }
@@ -95,7 +114,7 @@ mod tests {
     use super::*;
 
     /// The second at which the evidence is conclusive, for a kubelet that renews at these seconds.
-    fn conclusive_at(renewals: &[i64], delay: u64, most_extra: u64) -> Option<u64> {
+    fn conclusive_at(renewals: &[i64], delay: u64, max_extra_wait: u64) -> Option<u64> {
         let start = Instant::now();
         let mut evidence = LeaseEvidence::new(start, Duration::from_secs(delay));
         (0..200).find(|second| {
@@ -103,7 +122,7 @@ mod tests {
             let renewed = Timestamp::from_second(*last).unwrap();
             let reading = LeaseReading::Held { renewed, duration: Duration::from_secs(40) };
             let now = start + Duration::from_secs(*second);
-            evidence.on_reading(reading, Duration::from_secs(most_extra), now);
+            evidence.on_reading(reading, Duration::from_secs(max_extra_wait), now);
             evidence.is_conclusive()
         })
     }
@@ -121,8 +140,9 @@ mod tests {
         ] {
             assert_eq!(conclusive_at(renewals, delay, 0), expected, "{renewals:?}");
         }
-        let steady = Vec::from_iter((1..200).step_by(10));
-        assert_eq!([600, 20].map(|most| conclusive_at(&steady, 0, most)), [Some(91), Some(41)]);
+        let steady: Vec<i64> = (1..200).step_by(10).collect();
+        assert_eq!(conclusive_at(&steady, 0, 600), Some(91));
+        assert_eq!(conclusive_at(&steady, 0, 20), Some(41));
     }
 
     #[test]

@@ -1,10 +1,11 @@
-//! What the state machine asks for, and what it is told. A `usize` is a node's place in the pool.
+//! What the state machine asks of the driver, and what the driver tells it. Each `usize` is the
+//! index of a node in the pool.
 
 use std::time::Duration;
 
 use super::lease::LeaseReading;
 use crate::cluster::WatchEvent;
-use crate::drain::snapshot::Service;
+use crate::drain::Service;
 use crate::k8s::Str;
 use crate::report::Finding;
 use crate::roll::command::Host;
@@ -14,86 +15,116 @@ use crate::roll::order::Selection;
 use crate::roll::record::RollRecord;
 use crate::roll::writes::{self, RecordWrite};
 
+/// Something that the driver must do.
 #[derive(Debug)]
 pub enum Output {
+    /// Select the candidates that can start, and answer with [`Input::Selected`].
     Select(Selection),
-    /// Run `--check`.
+    /// Run `--check`, and answer with [`Input::Checked`].
     Check,
-    /// These nodes are checked together, and join the executor. Each gets a [`Reply::Drained`].
-    Drain(Vec<(usize, Str)>),
+    /// Check these nodes together and drain them. Each gets a [`Reply::Drained`].
+    Drain(Vec<DrainRequest>),
     Request(usize, Request),
-    /// The node's command has run out of time.
+    /// Terminate the node's command, which has run out of time.
     Terminate(usize),
-    Tell(Str, Event),
+    /// Show the user what has happened to the node of this name.
+    Event(Str, Event),
 }
 
-/// Each gets one [`Reply`].
+/// A node that is to be drained.
+#[derive(Debug)]
+pub struct DrainRequest {
+    pub index: usize,
+    pub name: Str,
+}
+
+/// A request for one node. The driver answers each with one [`Reply`].
 #[derive(Debug)]
 pub enum Request {
     Record(Box<RecordWrite>),
-    /// Mark these pods, by namespace and name, not ready.
-    Withdraw(Vec<(Str, Str)>),
+    /// Mark these pods not ready, so that they leave their Services.
+    Withdraw(Vec<PodName>),
+    /// Run the user's command.
     Run(Host),
     ReadLease(Str),
     Uncordon(Str),
     Cordon(Str),
 }
 
-#[expect(clippy::large_enum_variant, reason = "each is taken in at the next step")]
+/// The namespace and name of a pod.
+#[derive(Debug)]
+pub struct PodName {
+    pub namespace: Str,
+    pub name: Str,
+}
+
+/// Something that has happened since the last step.
+#[expect(clippy::large_enum_variant, reason = "an input lives only until the next step")]
 pub enum Input {
     Nodes(WatchEvent<Node>),
     Pods(WatchEvent<Pod>),
     Services(WatchEvent<Service>),
+    /// The names of the candidates that can start.
     Selected(Vec<Str>),
-    /// An error says how `--check` failed.
+    /// `--check` has ended. The error says how it failed, to read after "it".
     Checked(Result<(), String>),
     Reply(usize, Reply),
-    /// What the node's drain is waiting for.
+    /// What the node's drain is waiting for now, if anything.
     DrainAwaits(usize, Option<String>),
     /// The time of `--until` has come.
     WindowEnded,
+    /// The user has pressed Ctrl-C.
     Interrupted,
 }
 
+/// The answer to a [`Request`], or the end of a node's drain.
 pub enum Reply {
+    /// The record as the Node holds it now.
     Recorded(Result<Option<Box<RollRecord>>, writes::Error>),
     Drained(DrainResult),
-    /// An error is a refusal that another try would meet too.
+    /// The error is a refusal by the server, which another try would meet too.
     Withdrawn(Result<(), String>),
-    Exited(CommandResult),
+    Exited(CommandEnd),
     Lease(LeaseReading),
-    /// With whether the node is schedulable.
+    /// Whether the node is schedulable now. It is not if the cordon was someone else's.
     Uncordoned(Result<bool, writes::Error>),
     Cordoned(Result<(), writes::Error>),
 }
 
+/// How a node's drain has ended.
 pub enum DrainResult {
     Drained {
-        moved: usize,
+        moved_pods: usize,
         warnings: Vec<Finding>,
         /// How long this cluster's proxies take to drop an endpoint.
-        settle: Duration,
+        settle_time: Duration,
     },
-    /// Its check failed, and nothing was written.
+    /// The check before the drain failed, and nothing was written.
     Refused(Vec<Finding>),
-    Unfinished {
-        moved: usize,
-        findings: Vec<Finding>,
-    },
+    /// The drain failed or was interrupted.
+    Unfinished { moved_pods: usize, findings: Vec<Finding> },
 }
 
+/// What is known of a node's command once it has ended.
+pub struct CommandEnd {
+    pub result: CommandResult,
+    /// Whether its output said that the node is going to reboot.
+    pub has_announced_reboot: bool,
+}
+
+/// How a command has ended.
 pub enum CommandResult {
     Status(i32),
-    /// It has no exit status. This reads after "The command".
-    Ended(String),
+    /// It got a signal, or could not be started. The text reads after "The command".
+    NoStatus(String),
 }
 
 impl CommandResult {
-    /// How it ended, to read after "The command".
+    /// How the command ended, to read after "The command".
     pub fn describe(self) -> String {
         match self {
             Self::Status(status) => format!("exited with status {status}"),
-            Self::Ended(how) => how,
+            Self::NoStatus(description) => description,
         }
     }
 }

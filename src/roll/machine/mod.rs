@@ -1,15 +1,38 @@
-//! A roll as a state machine over the nodes' records. It does no I/O and reads no clock.
+//! A roll as a state machine. It does no I/O and reads no clock: [`Roll::step`] is given the time
+//! and each [`Input`], and returns the [`Output`]s that the driver must carry out.
+//!
+//! # Terms
+//!
+//! The *pool* is the set of nodes to roll, and a node's *index* is its position in the planned
+//! order. A *roll* lasts until every node is done or the user undoes it. A *run* is one process
+//! that works on a roll. A [`NodeRoll`] takes one node through its *turn*: drain, leave traffic,
+//! run the command, return, uncordon, recover and soak. The node is *in flight* for that time. Its
+//! *stage* is where this run has it, and its *phase* is the coarser value in the record on the
+//! Node, from which a later run resumes. The *width* is `--max-unavailable` as a number of nodes,
+//! and a *slot* is one unit of the width.
+//!
+//! # Invariants
+//!
+//! - A phase is on the Node before the drain or the command that it announces starts. A node with
+//!   a record write under way does nothing else until the reply comes.
+//! - A node starts only in a free slot. A node of the pool that is down or cordoned takes a slot
+//!   too, and a control-plane node goes alone.
+//! - A node is uncordoned only on evidence that is newer than its command.
+//! - No node starts, and none is found to be back, while a watch is failing.
+//! - After a failure, a request to stop or Ctrl-C, no further node starts.
 
 mod health;
 mod lease;
-mod member;
 mod messages;
+mod node_changes;
+mod node_roll;
+mod outcome;
+mod progress;
 mod slots;
+mod starts;
 #[cfg(test)]
 pub mod tests;
-mod traffic;
 mod user_check;
-mod waits;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -17,138 +40,101 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::cache::Cache;
-use super::events::{Event, NodeProgress, Progress};
-use super::ids;
+use super::events::Event;
 use super::objects::Node;
-use super::options::{Options, Wait};
-use super::order::Selection;
-use super::pool::{self, Group, Pool};
+use super::options::Options;
+use super::pool::Pool;
 use super::precedence::Precedence;
-use super::record::{Phase, RollRecord};
+use super::record::RollRecord;
 use crate::cluster::WatchEvent;
-use crate::k8s::{Kind, ObjectRef, Str, duration};
-use crate::report::{Finding, FindingId, Severity};
-pub use lease::{LeaseReading, USUAL_DURATION};
-pub use member::Stage;
-use member::{Context, Doubt, Member};
-pub use messages::{CommandResult, DrainResult, Input, Output, Reply, Request};
-use slots::Next;
+use crate::k8s::{ObjectRef, Str};
+use crate::report::Finding;
+pub use lease::{DEFAULT_LEASE_DURATION, LeaseReading};
+pub use messages::{
+    CommandEnd, CommandResult, DrainRequest, DrainResult, Input, Output, PodName, Reply, Request,
+};
+use node_roll::{NodeRoll, Stage, StepContext};
+pub use outcome::{NodeOutcome, NodeState, Outcome};
+use starts::{SelectionState, Stall};
 use user_check::UserCheck;
 
-/// An answer to a [`Selection`] stands this long, unless the question changes.
-const SELECTION_LIFE: Duration = Duration::from_secs(30);
-
-/// The order of the nodes is worked out again after this long, and whenever a node finishes.
-const PRECEDENCE_LIFE: Duration = Duration::from_secs(5);
-
-/// One run of a roll.
+/// The state of one run of a roll.
 pub struct Roll<'r> {
     options: &'r Options,
+    /// The random name of this run, which is in each record that it writes.
     run: Str,
     width: usize,
     cache: Cache,
-    /// In the planned order.
-    members: Vec<Member>,
-    /// The places of those that have begun, in the order taken.
-    taken: Vec<usize>,
-    selecting: Selecting,
+    /// The nodes of the pool, in the planned order.
+    nodes: Vec<NodeRoll>,
+    /// The indexes of the nodes whose turns have begun, in the order in which they began.
+    start_order: Vec<usize>,
+    selection: SelectionState,
     precedence: Precedence,
-    precedence_made: Option<Instant>,
+    /// When `precedence` was worked out. `None` means that it must be worked out again.
+    precedence_time: Option<Instant>,
     check: UserCheck,
-    /// `--check` has succeeded after the last node, or there is none.
-    has_last_check: bool,
-    /// Why the user wants no further node to start.
-    halt: Option<String>,
-    /// What keeps the next node from starting while none is in flight, and since when.
-    held: Option<(String, Instant)>,
+    /// Whether `--check` has succeeded after the last node. True if there is no `--check`.
+    has_passed_last_check: bool,
+    /// The sentence that says why the user wants no further node to start.
+    stop_reason: Option<String>,
+    stall: Option<Stall>,
+    /// Whether an error that is no single node's failure has stopped the roll.
     has_given_up: bool,
-    interrupted: Option<Instant>,
+    /// When the user pressed Ctrl-C.
+    interrupted_at: Option<Instant>,
     /// How long each turn took that this run has finished.
-    turns: Vec<Duration>,
-    /// The workloads of the nodes that are being drained.
-    moving: BTreeSet<ObjectRef>,
+    turn_durations: Vec<Duration>,
+    /// The workloads that had a ready pod on a node that is being drained now.
+    draining_workloads: BTreeSet<ObjectRef>,
+    /// False once a node has stayed up after the command, for as long as no node has rebooted.
     may_reboot_late: bool,
     now: Instant,
     outputs: Vec<Output>,
     findings: Vec<Finding>,
 }
 
-enum Selecting {
-    Idle,
-    Asked(Selection),
-    /// No node could start.
-    Declined(Selection, Instant),
-}
-
-pub struct Outcome {
-    pub nodes: Vec<NodeOutcome>,
-    pub findings: Vec<Finding>,
-    pub is_interrupted: bool,
-    has_last_check: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct NodeOutcome {
-    pub name: Str,
-    pub replacement: Option<Str>,
-    pub stage: Stage,
-    pub is_cordoned: bool,
-    /// Whether the command is not known to have had its effect.
-    pub needs_command: bool,
-    pub moved: usize,
-    pub longest_wait: Option<(Duration, String)>,
-}
-
-impl Outcome {
-    /// Whether no node is left for the same line to resume.
-    pub fn is_finished(&self) -> bool {
-        self.has_last_check
-            && self.nodes.iter().all(|node| matches!(node.stage, Stage::Done | Stage::Deleted))
-    }
-}
-
 impl<'r> Roll<'r> {
-    /// Each node of the pool holds [`Pool::record_for`] it. Those that are `blocked` are skipped.
+    /// Starts a run. Each node of the pool must hold the record of [`Pool::record_for`] already.
+    /// The `blocked` nodes are skipped.
     pub fn new(pool: &Pool, blocked: &[Str], options: &'r Options, now: Instant) -> Self {
-        let mut members = Vec::new();
+        let mut nodes = Vec::new();
         for node in &pool.nodes {
-            let group = Group::of(node, options);
-            let mut member = Member::new(members.len(), group, pool.record_for(node), now);
-            member.resume(node, options);
+            let record = pool.record_for(node);
+            let mut node_roll = NodeRoll::resume(nodes.len(), node, record, options, now);
             if blocked.contains(&node.name) {
-                member.stage = Stage::Skipped;
+                node_roll.skip();
             }
-            members.push(member);
+            nodes.push(node_roll);
         }
-        for _ in 0..pool.unreplaced {
-            let recorded = pool.nodes.iter().map(|node| {
-                node.record().and_then(|record| record.taints.as_ref()).unwrap_or(&node.taints)
-            });
-            let taints = Some(recorded.flatten().cloned().collect());
-            let record = RollRecord { phase: Phase::Waiting, taints, ..pool.record.clone() };
-            members.push(Member::new(members.len(), Group::Unknown, record, now));
+        for _ in 0..pool.missing_replacements {
+            nodes.push(NodeRoll::await_replacement(
+                nodes.len(),
+                pool.record_of_deleted_node(),
+                now,
+            ));
         }
-        let begun = members.iter().filter(|it| it.stage == Stage::Done || it.is_in_flight());
-        let mut taken = Vec::from_iter(begun.map(|it| it.place));
-        taken.sort_by_key(|place| members[*place].stage != Stage::Done);
+        let done = nodes.iter().filter(|node| node.is_done());
+        let in_flight = nodes.iter().filter(|node| node.is_in_flight());
+        let start_order = done.chain(in_flight).map(NodeRoll::index).collect();
         Self {
             options,
             run: pool.record.run.clone(),
             width: pool.width(options).get(),
             cache: Cache::default(),
-            members,
-            taken,
-            selecting: Selecting::Idle,
+            nodes,
+            start_order,
+            selection: SelectionState::Idle,
             precedence: Precedence::default(),
-            precedence_made: None,
+            precedence_time: None,
             check: UserCheck::default(),
-            has_last_check: options.check.is_none(),
-            halt: None,
-            held: None,
+            has_passed_last_check: options.check.is_none(),
+            stop_reason: None,
+            stall: None,
             has_given_up: false,
-            interrupted: None,
-            turns: Vec::new(),
-            moving: BTreeSet::new(),
+            interrupted_at: None,
+            turn_durations: Vec::new(),
+            draining_workloads: BTreeSet::new(),
             may_reboot_late: true,
             now,
             outputs: Vec::new(),
@@ -156,399 +142,167 @@ impl<'r> Roll<'r> {
         }
     }
 
-    /// Takes in what has happened since the last step, and returns what to do.
+    /// Takes in what has happened since the last step, and returns what the driver must do.
     pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>, now: Instant) -> Vec<Output> {
         self.now = now;
-        inputs.into_iter().for_each(|input| self.take_in(input));
-        self.moving = self.moving_workloads();
-        self.follow_reboots();
-        for place in self.in_flight() {
-            let new = self.replacement_of(place);
-            self.with(place, |member, context| match &new {
-                Some(new) => member.adopt(new, context),
-                None => member.observe(context),
-            });
+        for input in inputs {
+            self.on_input(input);
         }
+        self.draining_workloads = self.find_draining_workloads();
+        self.notice_late_reboots();
+        self.advance_nodes_in_flight();
         if !self.is_stopping() {
-            self.follow_deletions();
-            self.fill_slots();
+            self.notice_deleted_nodes();
+            self.start_nodes();
         }
         self.request_drains();
         std::mem::take(&mut self.outputs)
     }
 
+    /// Whether no node is in flight, and no other will start.
     pub fn is_over(&self) -> bool {
-        self.in_flight().is_empty()
-            && (self.is_stopping() || (!self.has_pending() && self.has_last_check))
+        let has_finished = !self.has_pending_nodes() && self.has_passed_last_check;
+        self.in_flight_count() == 0 && (has_finished || self.is_stopping())
     }
 
-    /// A node whose record can show that this run is alive. The last is deleted last, if at all.
+    /// The node whose record the run renews to show that it is alive. The last node of the pool is
+    /// chosen, because a replacement roll deletes that one last.
     pub fn node_to_renew(&self) -> Option<&Str> {
-        let mut members = self.members.iter().rev();
-        members.find(|member| member.observed(&self.cache).is_some()).map(|member| &member.node)
+        let last = self.nodes.iter().rfind(|node| node.find_in(&self.cache).is_some());
+        last.map(NodeRoll::current_name)
     }
 
-    fn has_pending(&self) -> bool {
-        self.members.iter().any(|member| member.stage == Stage::Pending)
+    fn has_pending_nodes(&self) -> bool {
+        self.nodes.iter().any(NodeRoll::is_pending)
     }
 
+    fn in_flight_count(&self) -> usize {
+        self.nodes.iter().filter(|node| node.is_in_flight()).count()
+    }
+
+    /// Whether no further node may start.
     fn is_stopping(&self) -> bool {
-        let has_failed = |it: &Member| matches!(it.heading(), Stage::Failed | Stage::Cordoning);
         self.has_given_up
-            || self.interrupted.is_some()
-            || (self.halt.is_some() && self.has_pending())
-            || self.members.iter().any(has_failed)
+            || self.interrupted_at.is_some()
+            || (self.stop_reason.is_some() && self.has_pending_nodes())
+            || self.nodes.iter().any(NodeRoll::has_failed)
     }
 
-    fn in_flight(&self) -> Vec<usize> {
-        self.members.iter().filter(|it| it.is_in_flight()).map(|it| it.place).collect()
-    }
-
-    fn take_in(&mut self, input: Input) {
+    fn on_input(&mut self, input: Input) {
         match input {
-            Input::Nodes(event) => {
-                let nodes = match &event {
-                    WatchEvent::Replaced(nodes) => nodes.as_slice(),
-                    WatchEvent::Applied(node) => std::slice::from_ref(node),
-                    WatchEvent::Deleted(_) | WatchEvent::Stale(_) => &[],
-                };
-                nodes.iter().filter_map(Node::record).for_each(|record| self.heed_stop(record));
-                self.cache.apply_node(event);
-            }
-            Input::Services(event) => self.cache.apply_service(event),
-            Input::Checked(result) => self.check.on_result(result, self.now),
-            Input::WindowEnded => {
-                self.halt.get_or_insert("The time of --until has come.".into());
-            }
+            Input::Nodes(event) => self.on_node_event(event),
             Input::Pods(event) => self.cache.apply_pod(event),
-            Input::Selected(nodes) => self.on_selection(&nodes),
-            Input::Reply(place, reply) => {
-                let was_done = self.members[place].stage == Stage::Done;
-                self.with(place, |member, context| member.on_reply(reply, context));
-                if self.members[place].record.stop.is_some() {
-                    self.heed_stop(&self.members[place].record.clone());
-                }
-                let member = &self.members[place];
-                if member.stage == Stage::Done && !was_done {
-                    self.check.outdate();
-                    self.precedence_made = None;
-                    self.turns.push(self.now - member.began);
-                    let Progress { done, total, .. } = self.progress();
-                    self.outputs
-                        .push(Output::Tell(member.name().clone(), Event::Done { done, total }));
-                }
+            Input::Services(event) => self.cache.apply_service(event),
+            Input::Selected(names) => self.on_selection(&names),
+            Input::Checked(result) => self.check.on_result(result, self.now),
+            Input::Reply(index, reply) => self.on_reply(index, reply),
+            Input::DrainAwaits(index, awaited) => self.nodes[index].set_awaited(awaited, self.now),
+            Input::WindowEnded => {
+                self.stop_reason.get_or_insert_with(|| "The time of --until has come.".into());
             }
-            Input::DrainAwaits(place, what) => self.members[place].wait_for(what, self.now),
-            Input::Interrupted => {
-                self.interrupted = Some(self.now);
-                let running = self.members.iter().filter(|it| it.heading() == Stage::Running);
-                let running = running.filter(|it| it.next.is_none());
-                self.outputs
-                    .extend(running.map(|it| Output::Tell(it.name().clone(), Event::Finishing)));
-            }
+            Input::Interrupted => self.on_interrupt(),
         }
     }
 
-    fn heed_stop(&mut self, record: &RollRecord) {
-        if let Some(user) = &record.stop
-            && record.run == self.run
-        {
-            self.halt = Some(format!("{user} has asked the roll to stop."));
-        }
-    }
-
-    /// A node that reboots after it was found to be back shows that no Lease can vouch for this command.
-    fn follow_reboots(&mut self) {
-        let has = |answer| self.members.iter().any(|member| member.was_rebooted == Some(answer));
-        self.may_reboot_late = has(true) || !has(false);
-        for member in self.members.iter_mut().filter(|member| member.was_rebooted == Some(false)) {
-            if member.observed(&self.cache).is_some_and(|node| node.has_rebooted(&member.record)) {
-                member.was_rebooted = Some(true);
-                self.has_given_up = true;
-                let message = "It rebooted long after its command, when it was in service again.";
-                let finding = Finding::new(ids::NODE_NOT_BACK, Severity::Error, message)
-                    .on(ObjectRef::of(&Kind::NODE, "", &member.node))
-                    .hint("If the command schedules a reboot, go on with --resume --wait reboot.");
-                self.findings.push(finding);
-            }
-        }
-    }
-
-    /// Nodes that start together are drained together, so each waits for the others' records.
-    fn request_drains(&mut self) {
-        if self.members.iter().any(|member| member.next == Some(Stage::Draining)) {
-            return;
-        }
-        let mut nodes = Vec::new();
-        for member in &mut self.members {
-            if std::mem::take(&mut member.needs_drain) {
-                nodes.push((member.place, member.node.clone()));
-            }
-        }
-        if !nodes.is_empty() {
-            self.outputs.push(Output::Drain(nodes));
-        }
-    }
-
-    /// The workloads of the nodes that are being drained.
-    fn moving_workloads(&self) -> BTreeSet<ObjectRef> {
-        let is_waiting =
-            |member: &Member| matches!(member.stage, Stage::Returning | Stage::Soaking);
-        if !self.members.iter().any(is_waiting) {
-            return BTreeSet::new();
-        }
-        let draining = self.members.iter().filter(|member| member.heading() == Stage::Draining);
-        let workloads = draining.flat_map(|member| &member.record.workloads);
-        workloads.map(|workload| workload.object.clone()).collect()
-    }
-
-    fn with(&mut self, place: usize, act: impl FnOnce(&mut Member, &mut Context<'_>)) {
-        let Self { options, cache, now, interrupted, moving, outputs, findings, .. } = self;
-        let (now, interrupted) = (*now, *interrupted);
-        let may_reboot_late = self.may_reboot_late;
-        let mut context = Context {
-            options,
-            cache,
-            now,
-            interrupted,
-            moving,
-            may_reboot_late,
-            outputs,
-            findings,
+    fn on_node_event(&mut self, event: WatchEvent<Node>) {
+        let changed = match &event {
+            WatchEvent::Replaced(nodes) => nodes.as_slice(),
+            WatchEvent::Applied(node) => std::slice::from_ref(node),
+            WatchEvent::Deleted(_) | WatchEvent::Stale(_) => &[],
         };
-        act(&mut self.members[place], &mut context);
+        for record in changed.iter().filter_map(Node::record) {
+            if let Some(reason) = self.stop_requested_in(record) {
+                self.stop_reason = Some(reason);
+            }
+        }
+        self.cache.apply_node(event);
     }
 
-    /// A ready node that is in no roll, and can take the place of this deleted one.
-    fn replacement_of(&self, place: usize) -> Option<Node> {
-        let member = &self.members[place];
-        let is_gone = self.cache.staleness().is_none() && member.observed(&self.cache).is_none();
-        if !is_gone || member.stage != Stage::Returning || member.next.is_some() {
-            return None;
+    fn on_reply(&mut self, index: usize, reply: Reply) {
+        let was_done = self.nodes[index].is_done();
+        self.update_node(index, |node, context| node.on_reply(reply, context));
+        if let Some(reason) = self.stop_requested_in(self.nodes[index].record()) {
+            self.stop_reason = Some(reason);
         }
-        let fits = |node: &&Node| match self.options.wait {
-            Wait::Replacement => pool::is_selected(node, &self.options.drain.targets),
-            Wait::Ready | Wait::Reboot => node.name == member.node,
-        };
-        let is_new = |node: &&Node| {
-            matches!(node.record, Ok(None)) && self.members.iter().all(|it| it.uid != node.uid)
-        };
-        self.cache.nodes().filter(fits).filter(|it| !it.is_unavailable()).find(is_new).cloned()
+        if self.nodes[index].is_done() && !was_done {
+            self.on_node_done(index);
+        }
     }
 
-    /// A node that someone else deletes before its command has nothing left to roll, unless its kubelet
-    /// registers it again.
-    fn follow_deletions(&mut self) {
-        if self.cache.staleness().is_some() {
-            return;
+    fn on_node_done(&mut self, index: usize) {
+        self.check.discard_result();
+        self.precedence_time = None;
+        let node = &self.nodes[index];
+        self.turn_durations.push(node.turn_duration(self.now));
+        let event = Event::Done { done: self.done_count(), total: self.total_count() };
+        self.outputs.push(Output::Event(node.original_name().clone(), event));
+    }
+
+    fn on_interrupt(&mut self) {
+        self.interrupted_at = Some(self.now);
+        for node in self.nodes.iter().filter(|node| node.is_running_command()) {
+            self.outputs.push(Output::Event(node.original_name().clone(), Event::Finishing));
         }
-        for place in 0..self.members.len() {
-            let member = &self.members[place];
-            let is_before_command = matches!(member.stage, Stage::Pending | Stage::Deleted);
-            if !is_before_command || member.next.is_some() || member.observed(&self.cache).is_some()
-            {
+    }
+
+    /// The reason to stop, if `--stop` has left a request for this run in the record.
+    fn stop_requested_in(&self, record: &RollRecord) -> Option<String> {
+        let user = record.stop.as_ref()?;
+        (record.run == self.run).then(|| format!("{user} has asked the roll to stop."))
+    }
+
+    fn advance_nodes_in_flight(&mut self) {
+        for index in 0..self.nodes.len() {
+            if !self.nodes[index].is_in_flight() {
                 continue;
             }
-            let is_same_machine = |node: &&Node| {
-                matches!(node.record, Ok(None)) && self.options.wait != Wait::Replacement
-            };
-            if let Some(new) = self.cache.node(&member.node).filter(is_same_machine).cloned() {
-                self.with(place, |member, context| member.enrol_again(&new, context));
-            } else if member.stage == Stage::Pending {
-                self.with(place, |member, context| member.enter(Stage::Deleted, context));
+            match self.find_replacement(index) {
+                Some(new) => self.update_node(index, |node, context| node.adopt(&new, context)),
+                None => self.update_node(index, NodeRoll::advance),
             }
         }
     }
 
-    fn next(&mut self) -> Next {
-        let has_slot = self.has_pending() && self.in_flight().len() < self.width;
-        if !has_slot {
-            return Next::Nothing;
-        }
-        let is_outdated =
-            self.precedence_made.is_none_or(|made| self.now - made >= PRECEDENCE_LIFE);
-        if is_outdated && self.cache.staleness().is_none() {
-            let pods = Vec::from_iter(self.cache.pods());
-            self.precedence = Precedence::of(&pods, self.cache.services());
-            self.precedence_made = Some(self.now);
-        }
-        slots::next(&self.members, &self.cache, &self.precedence, self.width)
-    }
-
-    fn fill_slots(&mut self) {
-        let since = self.held.take().map_or(self.now, |(_, since)| since);
-        match (self.next(), &self.selecting) {
-            (Next::Nothing, _) => {
-                if !self.has_pending() && self.in_flight().is_empty() {
-                    self.has_last_check = self.passes_check(since);
-                }
-            }
-            (_, Selecting::Asked(_)) => {}
-            (Next::Begin(place), _) => {
-                if self.is_half_done(&self.members[place].node) || self.passes_check(since) {
-                    self.begin(place, false);
-                }
-            }
-            (Next::Select(new), Selecting::Declined(old, when))
-                if new == *old && self.now - *when < SELECTION_LIFE => {}
-            (Next::Select(selection), _) => {
-                let are_half_done = selection.candidates.iter().all(|node| self.is_half_done(node));
-                if are_half_done || self.passes_check(since) {
-                    self.selecting = Selecting::Asked(selection.clone());
-                    self.outputs.push(Output::Select(selection));
-                }
-            }
-            (Next::Held(hold), _) => {
-                let id = match self.cache.staleness() {
-                    Some(_) => ids::ROLL_STOPPED,
-                    None => ids::MAX_UNAVAILABLE_REACHED,
-                };
-                self.hold(id, hold, since);
-            }
-        }
-    }
-
-    /// An earlier run has left the node out of service, which may be why `--check` fails.
-    fn is_half_done(&self, node: &str) -> bool {
-        self.cache.node(node).is_some_and(Node::has_cordon_of_roll)
-    }
-
-    /// While nodes are in flight the check may fail because of them, so that time does not count.
-    fn passes_check(&mut self, since: Instant) -> bool {
-        if self.options.check.is_none() || self.check.passes(self.now, &mut self.outputs) {
-            return true;
-        }
-        if self.in_flight().is_empty() {
-            let failure = self.check.failure.as_ref().map(|how| format!(" (it {how})"));
-            let awaited = format!("--check to succeed{}", failure.unwrap_or_default());
-            self.hold(ids::CHECK_FAILED, awaited, since);
-        }
-        false
-    }
-
-    /// Waits, with no node in flight, until `--wait-timeout`.
-    fn hold(&mut self, id: &'static FindingId, awaited: String, since: Instant) {
-        if self.now - since < self.options.wait_timeout {
-            self.held = Some((awaited, since));
+    /// Asks for the drains of the nodes that have just begun. Nodes that start together are checked
+    /// and drained together, so nothing is asked while one of them still writes its record.
+    fn request_drains(&mut self) {
+        if self.nodes.iter().any(NodeRoll::is_about_to_drain) {
             return;
         }
-        let limit = duration::format(self.options.wait_timeout);
-        let state = if self.has_pending() { "No node could start" } else { "No node is left" };
-        let message = format!("{state}. Waited {limit} in vain for {awaited}.");
-        self.findings.push(Finding::new(id, Severity::Error, message));
-        self.has_given_up = true;
+        let requests: Vec<_> =
+            self.nodes.iter_mut().filter_map(NodeRoll::take_drain_request).collect();
+        if !requests.is_empty() {
+            self.outputs.push(Output::Drain(requests));
+        }
     }
 
-    fn on_selection(&mut self, nodes: &[Str]) {
-        let Selecting::Asked(asked) = std::mem::replace(&mut self.selecting, Selecting::Idle)
-        else {
-            return;
+    /// Only a node that is returning or soaking reads the set, so it is empty while there is none.
+    fn find_draining_workloads(&self) -> BTreeSet<ObjectRef> {
+        let reads_the_set =
+            |node: &NodeRoll| matches!(node.stage(), Stage::Returning(_) | Stage::Soaking { .. });
+        if !self.nodes.iter().any(reads_the_set) {
+            return BTreeSet::new();
+        }
+        let draining = self.nodes.iter().filter(|node| node.is_draining());
+        draining.flat_map(NodeRoll::workloads).cloned().collect()
+    }
+
+    /// Calls `update` with one node, and with the parts of the roll that a node may read and add to.
+    fn update_node(
+        &mut self,
+        index: usize,
+        update: impl FnOnce(&mut NodeRoll, &mut StepContext<'_>),
+    ) {
+        let mut context = StepContext {
+            options: self.options,
+            cache: &self.cache,
+            now: self.now,
+            interrupted_at: self.interrupted_at,
+            draining_workloads: &self.draining_workloads,
+            may_reboot_late: self.may_reboot_late,
+            outputs: &mut self.outputs,
+            findings: &mut self.findings,
         };
-        // With no answer and no other node out, the first goes alone: its own check decides.
-        let is_first = asked.out.is_empty() && !asked.lacks_node;
-        let alone = asked.candidates.iter().take(usize::from(is_first && nodes.is_empty()));
-        let mut begun = 0;
-        for node in nodes.iter().chain(alone) {
-            // The pool may have changed since the question.
-            let place = self
-                .members
-                .iter()
-                .position(|it| it.node == *node && it.heading() == Stage::Pending);
-            let may_start =
-                |place: &usize| slots::may_start(&self.members, *place, &self.cache, self.width);
-            if let Some(place) = place.filter(may_start).filter(|_| !self.is_stopping()) {
-                self.begin(place, nodes.len() > 1);
-                begun += 1;
-            }
-        }
-        if begun < nodes.len() {
-            return;
-        }
-        // What was not picked just now need not be asked about again at once.
-        if let Next::Select(rest) = self.next()
-            && rest.slots + begun == asked.slots
-            && rest.out.len() == asked.out.len() + begun
-            && rest.candidates.iter().all(|it| asked.candidates.contains(it))
-        {
-            self.selecting = Selecting::Declined(rest, self.now);
-        }
-    }
-
-    fn begin(&mut self, place: usize, has_company: bool) {
-        let has_company = has_company || !self.in_flight().is_empty();
-        let size = self.members.iter().filter(|it| it.stage != Stage::Deleted).count();
-        self.check.outdate();
-        self.taken.retain(|it| *it != place);
-        self.taken.push(place);
-        self.with(place, |member, context| {
-            member.record.size = size;
-            member.begin(has_company, context);
-        });
-    }
-
-    pub fn progress(&self) -> Progress {
-        let count = |test: fn(&Member) -> bool| self.members.iter().filter(|it| test(it)).count();
-        let flying =
-            || self.taken.iter().map(|it| &self.members[*it]).filter(|it| it.is_in_flight());
-        let time_left = (!self.turns.is_empty() && !self.is_stopping()).then(|| {
-            let turn = self.turns.iter().sum::<Duration>().div_f64(self.turns.len() as f64);
-            let rest = flying().map(|it| turn.saturating_sub(self.now - it.began));
-            let to_come = turn.mul_f64(count(|it| it.heading() == Stage::Pending) as f64);
-            let evenly =
-                (to_come + rest.clone().sum::<Duration>()).div_f64(flying().count().max(1) as f64);
-            evenly.max(rest.max().unwrap_or_default())
-        });
-        let row = |it: &Member| NodeProgress {
-            name: it.name().clone(),
-            phase: match it.stage {
-                Stage::Pending | Stage::Draining | Stage::LeavingTraffic => "draining",
-                Stage::Running => "running",
-                Stage::Soaking => "soaking",
-                _ => "waiting",
-            },
-            elapsed: self.now - it.since.max(it.began),
-            awaits: it
-                .awaits
-                .as_ref()
-                .filter(|_| it.stage != Stage::Running)
-                .map(|it| it.0.clone()),
-        };
-        Progress {
-            done: count(|it| it.stage == Stage::Done),
-            total: count(|it| !matches!(it.stage, Stage::Skipped | Stage::Deleted)),
-            time_left,
-            awaits: self.held.as_ref().map(|(hold, _)| hold.clone()),
-            nodes: flying().map(row).collect(),
-        }
-    }
-
-    pub fn close(mut self) -> Outcome {
-        if self.has_pending()
-            && let Some(message) = self.halt.take()
-        {
-            self.findings.push(Finding::new(ids::ROLL_STOPPED, Severity::Error, message));
-        }
-        let taken = std::mem::take(&mut self.taken);
-        self.members.sort_by_cached_key(|member| {
-            let position = taken.iter().position(|it| *it == member.place);
-            (position.unwrap_or(usize::MAX), member.group.clone())
-        });
-        let outcome = |it: Member| NodeOutcome {
-            name: it.name().clone(),
-            replacement: it.record.replaces.as_ref().map(|_| it.node.clone()),
-            stage: it.stage,
-            is_cordoned: it.is_cordoned_again
-                || it.observed(&self.cache).is_some_and(|node| node.is_cordoned),
-            needs_command: it.record.phase != Phase::Waiting
-                && it.doubt != Some(Doubt::ConnectionLost),
-            moved: it.moved,
-            longest_wait: it.longest_wait,
-        };
-        Outcome {
-            nodes: self.members.into_iter().map(outcome).collect(),
-            findings: self.findings,
-            is_interrupted: self.interrupted.is_some(),
-            has_last_check: self.has_last_check,
-        }
+        update(&mut self.nodes[index], &mut context);
     }
 }

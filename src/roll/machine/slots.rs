@@ -1,117 +1,193 @@
-//! Which nodes may start, by the width of the roll and the order of its groups.
+//! Which pending nodes may start, given the width of the roll, the order of its groups, and the
+//! nodes in flight.
 
 use std::collections::BTreeSet;
 
-use super::member::{Member, Stage};
+use super::node_roll::{NodeRoll, Stage};
 use crate::k8s::{ObjectRef, Str};
 use crate::roll::cache::Cache;
-use crate::roll::objects::Node;
-use crate::roll::order::{LOOKAHEAD, Selection};
+use crate::roll::objects::{Node, Pod};
+use crate::roll::order::{LOOKAHEAD, NodeOutOfService, Selection};
 use crate::roll::pool::Group;
-use crate::roll::precedence::Precedence;
+use crate::roll::precedence::{Precedence, Rank};
 use crate::words;
 
-pub enum Next {
-    /// The nodes in flight must get further, or none is left.
+/// What the roll can do next to start a node.
+pub enum NextStart {
+    /// The nodes in flight must get further, or no node is pending.
     Nothing,
-    /// This one, with no other in flight.
+    /// The node with this index starts, and is the only one in flight.
     Begin(usize),
+    /// The driver must select among several candidates.
     Select(Selection),
-    /// None is in flight and none may start, for want of this.
-    Held(String),
+    /// No node is in flight and none may start. The text reads after "waiting for".
+    Stalled(String),
 }
 
-fn is_unavailable(member: &Member, cache: &Cache) -> bool {
-    member.observed(cache).is_some_and(Node::is_unavailable)
+/// The facts that decide which nodes may start.
+pub struct Slots<'s> {
+    pub nodes: &'s [NodeRoll],
+    pub cache: &'s Cache,
+    pub precedence: &'s Precedence,
+    /// The most nodes that may be out of service at once.
+    pub width: usize,
 }
 
-/// How many nodes may start. Those that are out of service already take no further slot.
-fn free(members: &[Member], cache: &Cache, width: usize, are_out_already: bool) -> usize {
-    let counts =
-        |it: &&Member| it.is_in_flight() || (!are_out_already && is_unavailable(it, cache));
-    width.saturating_sub(members.iter().filter(counts).count())
+/// The pending nodes of the first unfinished group, with the one to start first at the front.
+struct Queue<'s> {
+    group: &'s Group,
+    nodes: Vec<&'s NodeRoll>,
+    /// The names of all pending nodes of the group, even those that `nodes` leaves out.
+    pending: BTreeSet<&'s Str>,
+    /// The first node whose drain has been refused once. It gets its second try alone.
+    refused: Option<&'s NodeRoll>,
+    /// Whether `nodes` has only those that are down or cordoned already. They go before the others.
+    is_out_already: bool,
 }
 
-pub fn may_start(members: &[Member], place: usize, cache: &Cache, width: usize) -> bool {
-    cache.staleness().is_none()
-        && free(members, cache, width, is_unavailable(&members[place], cache)) > 0
-}
-
-pub fn next(members: &[Member], cache: &Cache, precedence: &Precedence, width: usize) -> Next {
-    let flying = Vec::from_iter(members.iter().filter(|it| it.is_in_flight()));
-    let pending = || members.iter().filter(|it| it.stage == Stage::Pending && !it.is_in_flight());
-    let Some(group) = pending().map(|it| &it.group).min() else { return Next::Nothing };
-    let mut queue = Vec::from_iter(pending().filter(|it| it.group == *group));
-    let to_come: BTreeSet<&Str> = queue.iter().map(|member| &member.node).collect();
-    let rank = |member: &Member| precedence.rank(&member.node, |node| to_come.contains(node));
-    queue.sort_by_cached_key(|member| rank(member));
-    let refused = queue.iter().copied().find(|it| it.was_refused);
-    let goes_alone = *group == Group::ControlPlane
-        || refused.is_some()
-        || flying.iter().any(|it| it.was_refused && it.heading() == Stage::Draining);
-    let are_out_already = queue.iter().any(|it| is_unavailable(it, cache));
-    if are_out_already {
-        queue.retain(|it| is_unavailable(it, cache));
-        // An empty one is back soonest, and brings room.
-        queue.sort_by_cached_key(|it| cache.pods_on(&it.node).any(|pod| pod.is_replica()));
+impl<'s> Slots<'s> {
+    /// Whether the width allows this node to start now.
+    pub fn has_slot_for(&self, node: &NodeRoll) -> bool {
+        self.cache.is_current() && self.free_slots(self.is_unavailable(node)) > 0
     }
-    let slots = free(members, cache, width, are_out_already);
 
-    if flying.is_empty() {
-        let first =
-            refused.filter(|it| is_unavailable(it, cache) == are_out_already).unwrap_or(queue[0]);
-        let out = members.iter().filter(|it| is_unavailable(it, cache)).map(|it| &it.node);
-        match cache.staleness() {
-            Some(server) => return Next::Held(server),
-            None if slots == 0 => {
-                return Next::Held(format!("{} to be Ready and uncordoned", words::list(out)));
+    pub fn next_start(&self) -> NextStart {
+        let Some(queue) = self.queue() else { return NextStart::Nothing };
+        let in_flight: Vec<_> = self.nodes.iter().filter(|node| node.is_in_flight()).collect();
+        let free_slots = self.free_slots(queue.is_out_already);
+        let goes_alone = *queue.group == Group::ControlPlane
+            || queue.refused.is_some()
+            || in_flight.iter().any(|node| node.was_refused() && node.is_draining());
+
+        if in_flight.is_empty() {
+            if let Some(api_server) = self.cache.awaited_watch() {
+                return NextStart::Stalled(api_server);
             }
-            None if goes_alone || slots == 1 || queue.len() == 1 => {
-                return Next::Begin(first.place);
+            if free_slots == 0 {
+                let unavailable = self.nodes.iter().filter(|node| self.is_unavailable(node));
+                let names = words::list(unavailable.map(NodeRoll::current_name));
+                return NextStart::Stalled(format!("{names} to be Ready and uncordoned"));
             }
-            None => {}
+            if goes_alone || free_slots == 1 || queue.nodes.len() == 1 {
+                return NextStart::Begin(self.first_of(&queue).index());
+            }
+        } else if goes_alone
+            || free_slots == 0
+            || !self.cache.is_current()
+            || in_flight.iter().any(|node| node.group() != queue.group)
+        {
+            return NextStart::Nothing;
         }
-    } else if goes_alone
-        || slots == 0
-        || cache.staleness().is_some()
-        || flying.iter().any(|it| it.group != *group)
-    {
-        return Next::Nothing;
+
+        let candidates = self.candidates(&queue, &in_flight, free_slots);
+        if candidates.is_empty() {
+            return NextStart::Nothing;
+        }
+        NextStart::Select(self.selection(candidates, &in_flight, free_slots))
     }
 
-    let short: BTreeSet<&ObjectRef> =
-        flying.iter().flat_map(|it| short_workloads(it, cache)).collect();
-    queue.retain(|it| {
-        short.is_empty() || !cache.pods_on(&it.node).any(|pod| short.contains(&pod.workload))
-    });
-    // A primary waits for the nodes of its siblings, and a busy node for the idle ones.
-    let in_flight: BTreeSet<&Str> = flying.iter().map(|member| &member.node).collect();
-    let least = queue.iter().map(|member| rank(member).primaries).min().unwrap_or_default();
-    queue.retain(|member| {
-        let awaited = precedence.rank(&member.node, |node| in_flight.contains(node)).primaries;
-        awaited == 0 && (least > 0 || rank(member).primaries == 0)
-    });
-    if queue.iter().filter(|member| !rank(member).is_busy).count() >= slots {
-        queue.retain(|member| !rank(member).is_busy);
+    fn is_unavailable(&self, node: &NodeRoll) -> bool {
+        node.find_in(self.cache).is_some_and(Node::is_unavailable)
     }
-    let is_out =
-        |it: &&&Member| !matches!(it.heading(), Stage::Recovering | Stage::Soaking | Stage::Done);
-    let (out, deleted): (Vec<&Member>, Vec<_>) =
-        flying.iter().filter(is_out).partition(|it| it.observed(cache).is_some());
-    let workloads = |it: &Member| it.record.workloads.iter().map(|it| it.object.clone()).collect();
-    let candidates = queue.iter().take(slots + LOOKAHEAD).map(|it| it.node.clone());
-    let selection = Selection {
-        out: out.into_iter().map(|it| (it.node.clone(), workloads(it))).collect(),
-        lacks_node: !deleted.is_empty(),
-        candidates: candidates.collect(),
-        slots,
-    };
-    if selection.candidates.is_empty() { Next::Nothing } else { Next::Select(selection) }
-}
 
-/// The workloads with a replica that comes back only with this node.
-fn short_workloads<'m>(member: &'m Member, cache: &Cache) -> impl Iterator<Item = &'m ObjectRef> {
-    let unscheduled = (member.record.workloads.iter())
-        .filter(|it| cache.ready(&it.object) < it.ready && cache.has_unscheduled_pod(&it.object));
-    unscheduled.chain(&member.returning).map(|it| &it.object)
+    /// How many nodes may start. Starting a node that `is_out_already` takes nothing more out of
+    /// service, so only the nodes in flight count against it.
+    fn free_slots(&self, is_out_already: bool) -> usize {
+        let takes_slot = |node: &&NodeRoll| {
+            node.is_in_flight() || (!is_out_already && self.is_unavailable(node))
+        };
+        self.width.saturating_sub(self.nodes.iter().filter(takes_slot).count())
+    }
+
+    /// The node's rank, if the nodes `to_come` are those that are still to be rolled.
+    fn rank(&self, node: &NodeRoll, to_come: &BTreeSet<&Str>) -> Rank {
+        self.precedence.rank(node.current_name(), |other| to_come.contains(other))
+    }
+
+    /// `None` if no node is pending.
+    fn queue(&self) -> Option<Queue<'s>> {
+        let mut nodes: Vec<&NodeRoll> =
+            self.nodes.iter().filter(|node| node.is_pending() && !node.is_in_flight()).collect();
+        let group = nodes.iter().copied().map(NodeRoll::group).min()?;
+        nodes.retain(|node| node.group() == group);
+        let pending = nodes.iter().copied().map(NodeRoll::current_name).collect();
+        nodes.sort_by_cached_key(|node| self.rank(node, &pending));
+        let refused = nodes.iter().copied().find(|node| node.was_refused());
+        let is_out_already = nodes.iter().any(|node| self.is_unavailable(node));
+        if is_out_already {
+            nodes.retain(|node| self.is_unavailable(node));
+            // A node with no replicas to evict is back soonest, and then has room for other pods.
+            nodes.sort_by_cached_key(|node| {
+                self.cache.pods_on(node.current_name()).any(Pod::is_replica)
+            });
+        }
+        Some(Queue { group, nodes, pending, refused, is_out_already })
+    }
+
+    /// The node to start when only one can.
+    fn first_of(&self, queue: &Queue<'s>) -> &'s NodeRoll {
+        match queue.refused {
+            Some(refused) if self.is_unavailable(refused) == queue.is_out_already => refused,
+            _ => queue.nodes[0],
+        }
+    }
+
+    /// The names of the queued nodes that are worth trying beside those in flight, best first.
+    fn candidates(
+        &self,
+        queue: &Queue<'s>,
+        in_flight: &[&NodeRoll],
+        free_slots: usize,
+    ) -> Vec<Str> {
+        let mut nodes = queue.nodes.clone();
+
+        // A workload that lacks a replica until a node returns cannot spare a second one.
+        let short: BTreeSet<&ObjectRef> =
+            in_flight.iter().flat_map(|node| node.short_workloads(self.cache)).collect();
+        if !short.is_empty() {
+            nodes.retain(|node| {
+                !self.cache.pods_on(node.current_name()).any(|pod| short.contains(&pod.workload))
+            });
+        }
+
+        // A primary's node waits for the nodes of its siblings: always for those in flight, and for
+        // the pending ones unless every node in the queue has such a primary.
+        let flying_names = in_flight.iter().map(|node| node.current_name()).collect();
+        let awaits_pending = |node: &NodeRoll| self.rank(node, &queue.pending).primaries > 0;
+        let all_await_pending = nodes.iter().all(|node| awaits_pending(node));
+        nodes.retain(|node| {
+            let awaits_in_flight = self.rank(node, &flying_names).primaries > 0;
+            !awaits_in_flight && (all_await_pending || !awaits_pending(node))
+        });
+
+        // A node with a running Job waits while idle nodes can fill the slots.
+        let is_idle = |node: &NodeRoll| !self.rank(node, &queue.pending).is_busy;
+        if nodes.iter().filter(|node| is_idle(node)).count() >= free_slots {
+            nodes.retain(|node| is_idle(node));
+        }
+
+        nodes.truncate(free_slots + LOOKAHEAD);
+        nodes.iter().map(|node| node.current_name().clone()).collect()
+    }
+
+    fn selection(&self, candidates: Vec<Str>, in_flight: &[&NodeRoll], slots: usize) -> Selection {
+        let mut selection = Selection { candidates, slots, ..Selection::default() };
+        for node in in_flight {
+            let takes_pods_again = matches!(
+                node.next_stage(),
+                Stage::Recovering(_) | Stage::Soaking { .. } | Stage::Done
+            );
+            if takes_pods_again {
+                continue;
+            }
+            if node.find_in(self.cache).is_some() {
+                let name = node.current_name().clone();
+                let workloads = node.workloads().cloned().collect();
+                selection.out_of_service.push(NodeOutOfService { name, workloads });
+            } else {
+                selection.awaits_replacement = true;
+            }
+        }
+        selection
+    }
 }

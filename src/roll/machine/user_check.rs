@@ -1,21 +1,19 @@
-//! When `--check` is run, and for how long its success counts.
+//! Decides when the command of `--check` is run, and for how long its success counts.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::messages::Output;
-
-const RETRY: Duration = Duration::from_secs(2);
+/// A check that has failed is run again after this long.
+const RETRY_DELAY: Duration = Duration::from_secs(2);
 /// A success lets nodes start for this long, unless a node starts or finishes first.
 const SUCCESS_LIFE: Duration = Duration::from_secs(10);
 
-/// The state of the user's check.
+/// What is known of the command of `--check`.
 #[derive(Default)]
 pub struct UserCheck {
     state: State,
-    /// How it last failed, to read after "it".
-    pub failure: Option<String>,
+    last_failure: Option<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -23,25 +21,29 @@ enum State {
     #[default]
     Due,
     Running,
-    /// It began before a node started or finished, so its success would say nothing.
+    /// The check began before a node started or finished, so its result will not count.
     RunningOutdated,
     Passed(Instant),
     Failed(Instant),
 }
 
 impl UserCheck {
-    /// Whether it has just succeeded. If not, it is run when that is due.
-    pub fn passes(&mut self, now: Instant, outputs: &mut Vec<Output>) -> bool {
-        match self.state {
-            State::Passed(time) if now - time < SUCCESS_LIFE => return true,
-            State::Failed(time) if now - time < RETRY => {}
-            State::Running | State::RunningOutdated => {}
-            State::Due | State::Passed(_) | State::Failed(_) => {
-                self.state = State::Running;
-                outputs.push(Output::Check);
-            }
+    pub fn has_just_passed(&self, now: Instant) -> bool {
+        matches!(self.state, State::Passed(time) if now - time < SUCCESS_LIFE)
+    }
+
+    /// Whether the caller must run the check now. If so, it counts as running until [`Self::on_result`].
+    pub fn start_if_due(&mut self, now: Instant) -> bool {
+        let is_due = match self.state {
+            State::Due => true,
+            State::Running | State::RunningOutdated => false,
+            State::Passed(time) => now - time >= SUCCESS_LIFE,
+            State::Failed(time) => now - time >= RETRY_DELAY,
+        };
+        if is_due {
+            self.state = State::Running;
         }
-        false
+        is_due
     }
 
     pub fn on_result(&mut self, result: Result<(), String>, now: Instant) {
@@ -50,14 +52,19 @@ impl UserCheck {
             (_, Ok(())) => State::Passed(now),
             (_, Err(_)) => State::Failed(now),
         };
-        self.failure = result.err();
+        self.last_failure = result.err();
     }
 
-    /// A node has started or finished.
-    pub fn outdate(&mut self) {
+    /// How the check failed when it last ran, to read after "it".
+    pub fn last_failure(&self) -> Option<&str> {
+        self.last_failure.as_deref()
+    }
+
+    /// Call this when a node starts or finishes, since the cluster is then no longer the one checked.
+    pub fn discard_result(&mut self) {
         self.state = match self.state {
             State::Running | State::RunningOutdated => State::RunningOutdated,
-            _ => State::Due,
+            State::Due | State::Passed(_) | State::Failed(_) => State::Due,
         };
     }
 }

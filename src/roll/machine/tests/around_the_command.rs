@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::drain::snapshot::Service;
+use crate::drain::Service;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -13,38 +13,42 @@ fn service(name: &str, spec: Value) -> Service {
     serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
 }
 
+/// The nodes in the order in which they got the command.
 fn order(cluster: &FakeCluster) -> Vec<&str> {
-    cluster.commands.iter().map(|(node, _)| node.as_str()).collect()
+    cluster.commands.iter().map(|command| command.node.as_str()).collect()
 }
 
 #[test]
 fn with_no_flag_a_reboot_is_awaited_though_the_node_stays_ready() {
     // What the command exits with, whether it reboots the node, and the ending.
     for (command, expected) in [
-        ((Some(0), true), (vec![Stage::Done; 2], vec![])),
-        ((Some(255), true), (vec![Stage::Done; 2], vec![])),
-        ((Some(0), false), (vec![Stage::Done; 2], vec![])),
-        ((Some(255), false), stopped_by("command-failed")),
+        (FakeCommand::with_effect(Some(0)), (vec![NodeState::Done; 2], vec![])),
+        (FakeCommand::with_effect(Some(255)), (vec![NodeState::Done; 2], vec![])),
+        (FakeCommand::without_effect(Some(0)), (vec![NodeState::Done; 2], vec![])),
+        (FakeCommand::without_effect(Some(255)), stopped_by("command-failed")),
     ] {
-        let mut cluster = pair();
+        let mut cluster = two_nodes();
         cluster.silent_reboot = Some(3 * MINUTE);
         cluster.command = command;
-        assert_eq!(summary(&finish(&mut cluster, &options(Wait::Ready, 1))), expected);
+        assert_eq!(
+            states_and_findings(&run_to_end(&mut cluster, &options(Wait::Ready, 1))),
+            expected
+        );
         assert_eq!(cluster.most_unavailable, 1, "{command:?}");
-        assert_eq!(cluster.clock > 6 * MINUTE, command.1, "{command:?}");
+        assert_eq!(cluster.clock > 6 * MINUTE, command.has_effect, "{command:?}");
     }
 }
 
 #[test]
 fn a_status_from_before_the_reboot_shows_no_pod_as_back() {
-    let mut cluster = pair();
+    let mut cluster = two_nodes();
     cluster.silent_reboot = Some(10 * SECOND);
-    cluster.pods = vec![pod("agent-1", "a", Lifecycle::Stays)];
+    cluster.pods = vec![pod("agent-1", "a", Lifecycle::StaysOnNode)];
     cluster.pods[0].started = Some(Timestamp::UNIX_EPOCH);
     let mut rebooted = None;
     cluster.run(&options(Wait::Reboot, 1), |cluster, _| {
         // The command restarts the pod too, before the reboot.
-        if cluster.off.contains_key("a") {
+        if cluster.down_until.contains_key("a") {
             cluster.pods[0].started = Some(Timestamp::UNIX_EPOCH + MINUTE);
         }
         if cluster.nodes["a"].boot_id != "0" {
@@ -63,16 +67,18 @@ fn a_status_from_before_the_reboot_shows_no_pod_as_back() {
 #[test]
 fn a_replacement_is_back_once_it_has_only_the_old_nodes_taints() {
     for (taint, is_awaited) in [("team:NoSchedule", false), ("uninitialized:NoSchedule", true)] {
-        let mut cluster = pair();
+        let mut cluster = two_nodes();
         cluster.nodes.get_mut("a").unwrap().taints = ["team:NoSchedule".into()].into();
         cluster.run(&options(Wait::Replacement, 1), |cluster, _| {
             if let Some(new) = cluster.nodes.get_mut("a-new") {
-                new.taints =
-                    (cluster.clock < 5 * MINUTE).then(|| taint.into()).into_iter().collect();
+                new.taints.clear();
+                if cluster.clock < 5 * MINUTE {
+                    new.taints.insert(taint.into());
+                }
             }
             true
         });
-        assert_eq!(cluster.commands[1].1 > 5 * MINUTE, is_awaited, "{taint}");
+        assert_eq!(cluster.commands[1].time > 5 * MINUTE, is_awaited, "{taint}");
     }
 }
 
@@ -105,10 +111,12 @@ fn a_node_leaves_traffic_only_where_another_node_serves() {
         (local.clone(), &["a"], (false, false)),
         (local.clone(), &["b"], (false, false)),
     ] {
-        let mut cluster = pair();
+        let mut cluster = two_nodes();
         cluster.services = vec![service("edge", spec.clone())];
-        cluster.pods =
-            nodes.iter().map(|node| pod(&format!("edge-{node}"), node, Lifecycle::Stays)).collect();
+        cluster.pods = nodes
+            .iter()
+            .map(|node| pod(&format!("edge-{node}"), node, Lifecycle::StaysOnNode))
+            .collect();
         let mut found = None;
         let outcome = cluster.run(&options(Wait::Ready, 1), |cluster, _| {
             if cluster.commands.len() == 1 && found.is_none() {
@@ -116,13 +124,15 @@ fn a_node_leaves_traffic_only_where_another_node_serves() {
                 found = Some((cluster.nodes["a"].record().unwrap().excluded, is_withdrawn));
             }
             if cluster.clock.as_secs() % MINUTE.as_secs() == 0 {
-                cluster.pods.iter_mut().for_each(|pod| pod.state = PodState::Ready);
+                for pod in &mut cluster.pods {
+                    pod.state = PodState::Ready;
+                }
             }
             true
         });
         assert_eq!(found, Some(expected), "{spec} {nodes:?}");
         let wait = 15 * u32::from(expected.0) + 11 * u32::from(expected.1);
-        let lead = cluster.commands[0].1 - wait * SECOND;
+        let lead = cluster.commands[0].time - wait * SECOND;
         assert!(lead < 15 * SECOND, "{spec} {nodes:?}");
         assert!(outcome.unwrap().is_finished());
         assert!(cluster.nodes.values().all(|node| !node.record().unwrap().excluded));
@@ -131,10 +141,11 @@ fn a_node_leaves_traffic_only_where_another_node_serves() {
 
 #[test]
 fn a_pod_that_its_kubelet_puts_back_is_withdrawn_again_until_the_reboot() {
-    let mut cluster = pair();
+    let mut cluster = two_nodes();
     cluster.services = vec![service("edge", json!({"selector": {"app": "edge"}}))];
-    cluster.pods = ["a", "b"].map(|it| pod(&format!("edge-{it}"), it, Lifecycle::Stays)).into();
-    cluster.command = (None, false);
+    cluster.pods =
+        ["a", "b"].map(|node| pod(&format!("edge-{node}"), node, Lifecycle::StaysOnNode)).into();
+    cluster.command = FakeCommand::without_effect(None);
     cluster.run(&options(Wait::Reboot, 1), |cluster, _| {
         if cluster.clock == MINUTE {
             cluster.pods[0].state = PodState::Ready;
@@ -147,16 +158,18 @@ fn a_pod_that_its_kubelet_puts_back_is_withdrawn_again_until_the_reboot() {
 #[test]
 fn the_command_starts_when_the_kubelets_next_status_pass_is_furthest_away() {
     for pass in 10..16 {
-        let mut cluster = pair();
+        let mut cluster = two_nodes();
         cluster.services = vec![service("edge", json!({"selector": {"app": "edge"}}))];
-        cluster.pods = ["a", "b"].map(|it| pod(&format!("edge-{it}"), it, Lifecycle::Stays)).into();
+        cluster.pods = ["a", "b"]
+            .map(|node| pod(&format!("edge-{node}"), node, Lifecycle::StaysOnNode))
+            .into();
         cluster.run(&options(Wait::Ready, 1), |cluster, _| {
             if cluster.clock.as_secs() == pass {
                 cluster.pods[0].state = PodState::Ready;
             }
             cluster.commands.is_empty()
         });
-        let since_pass = cluster.commands[0].1.as_secs().checked_sub(pass);
+        let since_pass = cluster.commands[0].time.as_secs().checked_sub(pass);
         assert!(matches!(since_pass, Some(3..=8)), "{pass}: {since_pass:?}");
     }
 }
@@ -175,10 +188,10 @@ fn a_primary_goes_after_its_siblings_wherever_it_is_by_then() {
         cluster.services.push(service("primary", json!({"selector": {"role": "primary"}})));
         cluster.run(&options(Wait::Ready, width), |cluster, _| {
             let primary = primaries[cluster.commands.len().min(1)];
-            for (place, pod) in cluster.pods.iter_mut().enumerate() {
+            for (index, pod) in cluster.pods.iter_mut().enumerate() {
                 let labels = std::sync::Arc::make_mut(&mut pod.labels);
                 labels.insert("member", pod.node.clone());
-                labels.insert("role", if place == primary { "primary" } else { "replica" });
+                labels.insert("role", if index == primary { "primary" } else { "replica" });
             }
             true
         });
@@ -189,16 +202,16 @@ fn a_primary_goes_after_its_siblings_wherever_it_is_by_then() {
 
 #[test]
 fn idle_nodes_go_first() {
-    let mut cluster = pair();
+    let mut cluster = two_nodes();
     cluster.pods = vec![pod("train-1", "a", Lifecycle::RunsOnce)];
-    finish(&mut cluster, &options(Wait::Ready, 1));
+    run_to_end(&mut cluster, &options(Wait::Ready, 1));
     assert_eq!(order(&cluster), ["b", "a"]);
 }
 
 #[test]
 fn a_node_that_registers_again_before_its_turn_is_rolled() {
     for is_back in [true, false] {
-        let mut cluster = pair();
+        let mut cluster = two_nodes();
         let outcome = cluster.run(&options(Wait::Ready, 1), |cluster, _| {
             if cluster.clock == 2 * SECOND {
                 cluster.nodes.remove("b");
@@ -216,24 +229,61 @@ fn a_node_that_registers_again_before_its_turn_is_rolled() {
 fn a_reboot_that_comes_late_is_awaited_or_else_stops_the_roll() {
     // How long after the command the first node has its new bootID, and the ending.
     for (delay, expected) in [
-        (80, (vec![Stage::Done; 3], vec![])),
-        (110, (vec![Stage::Done, Stage::Pending, Stage::Pending], vec!["node-not-back"])),
+        (80, (vec![NodeState::Done; 3], vec![])),
+        (
+            110,
+            (vec![NodeState::Done, NodeState::Pending, NodeState::Pending], vec!["node-not-back"]),
+        ),
     ] {
         let mut cluster = FakeCluster::new(["a", "b", "c"].map(node), 0);
         cluster.silent_reboot = Some(MINUTE);
-        cluster.command = (Some(0), false);
+        cluster.command = FakeCommand::without_effect(Some(0));
         let outcome = cluster.run(&options(Wait::Ready, 1), |cluster, _| {
             if cluster
                 .commands
                 .first()
-                .is_some_and(|first| cluster.clock == first.1 + delay * SECOND)
+                .is_some_and(|first| cluster.clock == first.time + delay * SECOND)
             {
                 cluster.nodes.get_mut("a").unwrap().boot_id = "late".into();
             }
             true
         });
-        assert_eq!(summary(&outcome.unwrap()), expected, "{delay}");
+        assert_eq!(states_and_findings(&outcome.unwrap()), expected, "{delay}");
     }
+}
+
+#[test]
+fn a_node_stays_cordoned_until_a_reboot_that_its_command_is_seen_to_schedule() {
+    // Whether the output announces the reboot, and the delay that the command's words give.
+    for (announces_reboot, reboot_delay) in [(true, Duration::ZERO), (false, 10 * MINUTE)] {
+        let mut cluster = FakeCluster::new([node("a")], 0);
+        cluster.silent_reboot = Some(MINUTE);
+        cluster.command = FakeCommand::without_effect(Some(0));
+        cluster.announces_reboot = announces_reboot;
+        let options = Options { reboot_delay, ..options(Wait::Ready, 1) };
+        let outcome = cluster.run(&options, |cluster, _| {
+            if cluster.clock == 10 * MINUTE {
+                assert!(cluster.nodes["a"].is_cordoned);
+                cluster.down_until.insert("a".into(), 11 * MINUTE);
+            }
+            true
+        });
+        assert!(outcome.unwrap().is_finished());
+        assert!((11 * MINUTE..12 * MINUTE).contains(&cluster.clock), "{:?}", cluster.clock);
+    }
+}
+
+#[test]
+fn an_announced_reboot_that_never_comes_leaves_the_node_cordoned_for_the_next_run() {
+    let mut cluster = two_nodes();
+    let options = options(Wait::Ready, 1);
+    cluster.announces_reboot = true;
+    let outcome = run_to_end(&mut cluster, &options);
+    assert_eq!(states_and_findings(&outcome), stopped_by("node-not-back"));
+    assert!(cluster.nodes["a"].is_cordoned);
+    cluster.announces_reboot = false;
+    assert!(run_to_end(&mut cluster, &options).is_finished());
+    assert_eq!(order(&cluster), ["a", "a", "b"]);
 }
 
 #[test]
@@ -242,13 +292,14 @@ fn the_command_waits_for_an_etcd_member_that_fails_during_the_drain() {
     let mut cluster =
         FakeCluster::new(names.map(|name| Node { is_control_plane: true, ..node(name) }), 0);
     for name in names {
-        cluster.pods.push(pod(&format!("etcd{name}"), name, Lifecycle::Stays));
+        let mut member = pod(&format!("etcd{name}"), name, Lifecycle::StaysOnNode);
+        member.is_etcd_member = true;
+        cluster.pods.push(member);
     }
-    cluster.pods.iter_mut().for_each(|pod| pod.is_etcd_member = true);
     let outcome = cluster.run(&options(Wait::Ready, 1), |cluster, _| {
         let is_down = cluster.nodes["a"].is_cordoned && cluster.clock < 5 * MINUTE;
         cluster.pods[2].state = if is_down { PodState::Starting } else { PodState::Ready };
         true
     });
-    assert!(outcome.unwrap().is_finished() && cluster.commands[0].1 >= 5 * MINUTE);
+    assert!(outcome.unwrap().is_finished() && cluster.commands[0].time >= 5 * MINUTE);
 }

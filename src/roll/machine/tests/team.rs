@@ -2,14 +2,14 @@
 
 use super::*;
 
-fn stopped_after_the_first(id: &'static str) -> (Vec<Stage>, Vec<&'static str>) {
-    (vec![Stage::Done, Stage::Pending], vec![id])
+fn stopped_after_the_first(id: &'static str) -> (Vec<NodeState>, Vec<&'static str>) {
+    (vec![NodeState::Done, NodeState::Pending], vec![id])
 }
 
 #[test]
 fn no_node_starts_once_its_record_has_a_request_to_stop() {
     for second in 1..30 {
-        let mut cluster = pair();
+        let mut cluster = two_nodes();
         let mut was_pending = false;
         let outcome = cluster.run(&options(Wait::Ready, 1), |cluster, _| {
             if let Ok(Some(record)) = &mut cluster.nodes.get_mut("b").unwrap().record
@@ -23,38 +23,42 @@ fn no_node_starts_once_its_record_has_a_request_to_stop() {
         assert_eq!(outcome.unwrap().is_finished(), !was_pending, "{second}");
         assert_eq!(cluster.commands_on("b"), usize::from(!was_pending), "{second}");
         assert!(cluster.nodes.values().all(|node| !node.is_cordoned), "{second}");
-        assert!(finish(&mut cluster, &options(Wait::Ready, 1)).is_finished());
+        assert!(run_to_end(&mut cluster, &options(Wait::Ready, 1)).is_finished());
     }
 }
 
 #[test]
 fn the_node_in_flight_finishes_when_the_window_ends() {
-    let mut cluster = pair();
+    let mut cluster = two_nodes();
     let outcome = cluster.run(&options(Wait::Ready, 1), |cluster, inputs| {
-        inputs.extend(cluster.nodes["a"].is_cordoned.then_some(Input::WindowEnded));
+        if cluster.nodes["a"].is_cordoned {
+            inputs.push(Input::WindowEnded);
+        }
         true
     });
-    assert_eq!(summary(&outcome.unwrap()), stopped_after_the_first("roll-stopped"));
+    assert_eq!(states_and_findings(&outcome.unwrap()), stopped_after_the_first("roll-stopped"));
 }
 
 #[test]
 fn the_check_must_succeed_before_each_node_and_after_the_last() {
     let options =
         Options { check: NodeCommand::new(vec!["true".into()]), ..options(Wait::Ready, 1) };
-    // After how many commands it fails.
-    for (commands, stages) in
-        [(0, [Stage::Pending; 2]), (1, [Stage::Done, Stage::Pending]), (2, [Stage::Done; 2])]
-    {
-        let mut cluster = pair();
+    // After how many commands the check fails, and where that leaves the nodes.
+    for (commands, stages) in [
+        (0, [NodeState::Pending; 2]),
+        (1, [NodeState::Done, NodeState::Pending]),
+        (2, [NodeState::Done; 2]),
+    ] {
+        let mut cluster = two_nodes();
         let outcome = cluster.run(&options, |cluster, _| {
             cluster.check_passes = cluster.commands.len() < commands;
             true
         });
         let outcome = outcome.unwrap();
-        assert_eq!(summary(&outcome), (stages.into(), vec!["check-failed"]));
+        assert_eq!(states_and_findings(&outcome), (stages.into(), vec!["check-failed"]));
         assert!(!outcome.is_finished() && cluster.clock > 30 * MINUTE);
         cluster.check_passes = true;
-        assert!(finish(&mut cluster, &options).is_finished());
+        assert!(run_to_end(&mut cluster, &options).is_finished());
         assert_eq!(cluster.commands.len(), 2);
     }
 }
@@ -63,10 +67,13 @@ fn the_check_must_succeed_before_each_node_and_after_the_last() {
 fn a_node_that_is_half_done_does_not_wait_for_the_check_that_it_fails() {
     let options =
         Options { check: NodeCommand::new(vec!["true".into()]), ..options(Wait::Ready, 1) };
-    let mut cluster = pair();
-    cluster.command = (Some(1), false);
-    assert_eq!(summary(&finish(&mut cluster, &options)), stopped_by("command-failed"));
-    cluster.command = (Some(0), false);
+    let mut cluster = two_nodes();
+    cluster.command = FakeCommand::without_effect(Some(1));
+    assert_eq!(
+        states_and_findings(&run_to_end(&mut cluster, &options)),
+        stopped_by("command-failed")
+    );
+    cluster.command = FakeCommand::without_effect(Some(0));
     let outcome = cluster.run(&options, |cluster, _| {
         cluster.check_passes = !cluster.nodes["a"].is_cordoned;
         true

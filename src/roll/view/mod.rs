@@ -1,0 +1,10 @@
+//! Turns a roll's plan, and the outcome of a run, into reports.
+
+mod outcome;
+mod plan;
+
+pub use outcome::outcome_report;
+pub use plan::{not_resumed_report, not_started_report, plan_report};
+
+/// The name of the subcommand, as reports and suggested lines give it.
+pub const COMMAND: &str = "roll";
