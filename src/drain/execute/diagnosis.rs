@@ -6,7 +6,7 @@ use super::cache::Listed;
 use super::evictions::{EvictionState, PodEviction, Refusal};
 use super::nodes::{NodeDrain, NodeHealth};
 use super::pdb_gates::GateKey;
-use super::run_state::RunState;
+use super::run_view::RunState;
 use crate::drain::ids;
 use crate::drain::policy::WaitReason;
 use crate::drain::snapshot::WorkloadRef;

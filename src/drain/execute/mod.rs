@@ -14,7 +14,7 @@ mod other_drains;
 mod pdb_gates;
 mod progress;
 mod recovery;
-mod run_state;
+mod run_view;
 mod shared;
 #[cfg(test)]
 mod tests;

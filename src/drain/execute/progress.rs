@@ -3,7 +3,7 @@
 use super::diagnosis::{attached_volumes, obstacle, replacements};
 use super::evictions::{EvictionState, PodEviction};
 use super::nodes::Stage;
-use super::run_state::RunState;
+use super::run_view::RunState;
 use crate::drain::events::{Activity, ProgressLine};
 use crate::drain::ids;
 use crate::drain::policy::WaitReason;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::exceptions::Scope;
 use super::filters::PodFilters;
-use super::scope::Scope;
 use crate::drain::ids;
 use crate::drain::options::{Mode, Options, Surging};
 use crate::drain::snapshot::WorkloadRef;

@@ -4,10 +4,10 @@
 //! plays it on watches, so both fill a [`DrainState`] and call [`next_steps`].
 
 mod decision;
+mod exceptions;
 pub mod filters;
 mod guards;
 mod order;
-mod scope;
 mod state;
 #[cfg(test)]
 mod tests;

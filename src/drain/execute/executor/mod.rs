@@ -17,7 +17,7 @@ use super::messages::{Input, Output, PodWrite, Presence};
 use super::nodes::{Nodes, Stage};
 use super::other_drains::OtherDrains;
 use super::recovery::Recovery;
-use super::run_state::RunState;
+use super::run_view::RunState;
 use super::watches::Watch;
 use super::{WARM_UP, diagnosis};
 use crate::drain::events::Event;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::scope::Scope;
+use super::exceptions::Scope;
 use crate::drain::operators::{self, Role};
 use crate::drain::options::{Completion, Options};
 use crate::drain::snapshot::record::HASH;
