@@ -6,6 +6,7 @@ use super::writes::cordon;
 use crate::cluster::{self, ApiError, Gap};
 use crate::report::{Advice, Command};
 
+/// A failure to check a drain, or to start or undo one. A drain that stops midway has findings instead.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -17,23 +18,29 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the same may succeed later.
+    /// Whether the same call may succeed later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Gather(gather::Error::Source(cluster::Error::Api(it))) if it.is_transient())
+        match self {
+            Self::Gather(gather::Error::Source(cluster::Error::Api(error))) => error.is_transient(),
+            _ => false,
+        }
     }
 
-    /// The next step. For a fault of the cluster or the input, their error has it.
+    /// What the user can do next. A [`cluster::Error`] gives its own advice, so it gets none here.
     pub fn advice(&self) -> Advice {
         use gather::Error::{NoMatch, NoSuchNode, Source};
-        let nodes = Command::kubectl(["get", "nodes"]);
+        let list_nodes = Command::kubectl(["get", "nodes"]);
         match self {
             Self::Gather(Source(_)) | Self::Cordon(_) => Advice::default(),
             Self::Gather(NoSuchNode { nearest: Some(nearest), .. }) => {
-                Advice::new(format!("Did you mean {nearest}? To list the nodes:")).command(nodes)
+                Advice::new(format!("Did you mean {nearest}? To list the nodes:"))
+                    .command(list_nodes)
             }
-            Self::Gather(NoSuchNode { .. }) => Advice::new("To list the nodes:").command(nodes),
+            Self::Gather(NoSuchNode { .. }) => {
+                Advice::new("To list the nodes:").command(list_nodes)
+            }
             Self::Gather(NoMatch(_)) => {
-                Advice::new("To list the nodes' labels:").command(nodes.arg("--show-labels"))
+                Advice::new("To list the nodes' labels:").command(list_nodes.arg("--show-labels"))
             }
             Self::Gather(gather::Error::Unreadable(Gap::NotInInput { .. })) => Advice::new(
                 "A drain is judged from a dump with the nodes and their pods, or with --live.",

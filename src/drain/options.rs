@@ -8,41 +8,47 @@ use super::snapshot::{Pod, Taint};
 use crate::k8s::{Selector, Str};
 use crate::report::FailurePolicy;
 
+/// Everything that the user has said about a drain, independent of how the command line spells it.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub targets: Targets,
     pub dry_run: DryRun,
+    /// Pods that no controller would replace may be evicted.
     pub force: bool,
     pub ignore_daemonsets: bool,
     pub delete_emptydir_data: bool,
     pub consent: FlagConsent,
+    /// Only the pods with these labels leave.
     pub pod_selector: Selector,
     pub completion: Completion,
     /// Pods whose grace period ended this long ago are left alone.
     pub skip_terminating_after: Option<Duration>,
     pub removal: Removal,
-    /// Seconds; `None` leaves each pod its own.
+    /// The seconds that each pod gets to stop. With `None`, each pod has its own grace period.
     pub grace_period: Option<u64>,
-    /// For each node.
+    /// The limit on the drain of each node.
     pub timeout: Option<Duration>,
+    /// The limit on each wait for a replacement, a volume, an operator or a pod that is to finish.
     pub ready_timeout: Duration,
     pub mode: Mode,
-    /// `--surge` or `--surge=false`, if one was given.
+    /// `--surge` or `--surge=false`, if one was given. [`Options::surging`] applies the default.
     pub surge: Option<bool>,
-    /// `--settle`, if it was given.
+    /// `--settle`, if it was given. [`Options::settle`] applies the default.
     pub settle: Option<Duration>,
     pub node_autoscaler: NodeAutoscaler,
     pub nodes_at_once: NonZeroUsize,
     pub cordoning: Cordoning,
+    /// A node stays cordoned even if its drain fails before the first eviction.
     pub keep_cordon: bool,
-    /// The user's word that the nodes' machines are off.
+    /// The user says that the nodes' machines are off.
     pub out_of_service: bool,
-    /// Why, for the node's record and its Events.
+    /// Why the nodes are drained, for their records and their Events.
     pub reason: Option<Str>,
-    /// The name of the pod that this program runs in, where it must outlive the drain.
+    /// The name of the pod that this program runs in, where that pod must outlive the drain.
     pub own_pod: Option<Str>,
     /// The nodes are deleted afterwards, and new ones take their place.
     pub replaces_nodes: bool,
+    /// `--allow` and `--strict`.
     pub policy: FailurePolicy,
 }
 
@@ -61,24 +67,28 @@ pub const WAIT_FLAG: &str = "--wait-for-completion";
 /// The pods that are awaited in place of being evicted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Completion {
-    /// Only those with a label or an annotation that asks for it. `--ready-timeout` bounds the wait.
+    /// Only the pods with a label or an annotation that asks for it. `--ready-timeout` bounds the wait.
     Marked,
-    /// Also those that run once.
+    /// Also the pods that run once.
     RunOnce,
-    /// Also those with these labels.
+    /// Also the pods with these labels.
     Matching(Selector),
 }
 
+/// How a pod is removed from its node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removal {
+    /// Through the Eviction API, which respects PDBs.
     Evict,
-    /// Past every budget.
+    /// By a plain deletion, which no PDB can refuse.
     Delete,
 }
 
+/// Whether a drain protects workloads, or only tries to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Ordinary,
+    /// The nodes are going away regardless: the drain evicts what can go, and awaits no replacement.
     BestEffort,
 }
 
@@ -86,18 +96,22 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Surging {
     Off,
-    /// Those that would have no ready pod, where the surge overrules none of their own settings.
+    /// The Deployments that would have no ready pod, where the surge overrules none of their own settings.
     ByDefault,
-    /// Those that would have no ready pod, and those whose PDB allows no eviction.
+    /// The Deployments that would have no ready pod, and those whose PDB allows no eviction.
     Asked,
 }
 
+/// When the nodes of one drain are cordoned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cordoning {
+    /// All before the first eviction, so that no pod moves twice.
     AllFirst,
+    /// Each just before its own drain.
     EachInTurn,
 }
 
+/// The value of `--dry-run`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DryRun {
     None,
@@ -127,12 +141,14 @@ impl Options {
     }
 
     /// Whether a PodDisruptionBudget has a say in the pod's removal.
-    pub fn heeds_pdbs(&self, pod: &Pod) -> bool {
+    pub fn respects_pdbs(&self, pod: &Pod) -> bool {
         self.removal == Removal::Evict && !self.leaves_to_taint(pod)
     }
 
+    /// Which Deployments are surged, given the flag and the kind of drain.
     pub fn surging(&self) -> Surging {
-        // A check of each node alone says what any drainer would meet.
+        // A check of each node alone says what any drainer would meet, so it assumes no surge. The
+        // other two kinds of drain cannot wait for one.
         let has_no_default =
             self.targets.is_each() || self.out_of_service || self.mode == Mode::BestEffort;
         match self.surge {

@@ -1,6 +1,6 @@
-//! A drain that is meant: check it, ask, and carry it out.
+//! A real drain, from start to end: check it, ask the user where needed, and carry it out.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -18,7 +18,8 @@ use crate::cluster::{Client, Source};
 use crate::k8s::{ObjectRef, Str};
 use crate::report::{Exit, Report, Severity};
 
-const CORDON_PATIENCE: Duration = Duration::from_secs(30);
+/// The limit on each cordon of a best-effort drain, with its retries.
+const CORDON_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Whoever decides whether the drain goes ahead.
 #[expect(async_fn_in_trait, reason = "a drain runs on one thread")]
@@ -27,25 +28,27 @@ pub trait Prompt {
 
     /// Whether there is anyone to ask. If not, a drain with warnings goes ahead.
     fn can_ask(&self) -> bool;
-    /// Shows the report of a check that is not the last word.
+    /// Shows the report of a check that a question or the drain itself will follow.
     async fn show(&self, report: &Report) -> Result<(), Self::Error>;
     async fn ask(&self, nodes: &[Str], question: Question) -> Result<Consent, Self::Error>;
     /// Called just before the executor starts. The future ends when the drain is to wind down.
     fn interrupted(&self) -> impl Future<Output = ()>;
 }
 
+/// What the user is asked before a drain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Question {
-    /// There are warnings.
+    /// Whether to drain in spite of the warnings.
     Drain,
-    /// There are warnings that `--surge` would spare.
+    /// Whether to drain in spite of the warnings, or with `--surge`, which would spare some of them.
     DrainOrSurge,
-    /// There are errors, and `--surge` passes every check.
+    /// Whether to drain with `--surge`, which passes the checks that fail without it.
     Surge,
-    /// The machines must be off.
+    /// Whether the machines are really off.
     OutOfService,
 }
 
+/// The user's answer to a [`Question`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Consent {
     AsPlanned,
@@ -53,9 +56,11 @@ pub enum Consent {
     Withheld,
 }
 
+/// How far a drain came.
 pub enum Ending {
     /// The check found an error.
     Refused(Report),
+    /// The user said no.
     Declined(Report),
     Executed {
         check: Report,
@@ -65,9 +70,10 @@ pub enum Ending {
     },
 }
 
-/// The findings that the user has seen and said yes to.
-type Accepted = BTreeSet<(&'static str, Option<ObjectRef>)>;
+/// The warnings and errors of a report, each by its id and its object.
+type Warnings = BTreeSet<(&'static str, Option<ObjectRef>)>;
 
+/// Checks the drain, asks `prompt` if the check has warnings, and then drains the nodes.
 pub async fn drain<P: Prompt>(
     source: &Source,
     client: &Client,
@@ -78,10 +84,12 @@ pub async fn drain<P: Prompt>(
     let mut options = options.clone();
     let is_best_effort = options.mode == Mode::BestEffort;
     if is_best_effort {
-        options.targets = Targets::Named(cordon_first(source, client, &options, observer).await?);
+        let nodes = cordon_before_check(source, client, &options, observer).await?;
+        options.targets = Targets::Named(nodes);
     }
-    let asks = prompt.can_ask() && !is_best_effort;
-    let mut accepted: Option<Accepted> = None;
+    let can_ask = prompt.can_ask() && !is_best_effort;
+    // This is `None` until the user has answered a question.
+    let mut accepted: Option<Warnings> = None;
     // The cluster goes on while the user reads, so each answer is followed by a fresh check.
     loop {
         let (cluster, nodes) = match preflight::gather(source, &options).await? {
@@ -94,7 +102,7 @@ pub async fn drain<P: Prompt>(
             check.downgrade_errors("Evicting what can go.");
         }
         let is_blocked = !is_best_effort && check.exit(&options.policy) != Exit::Ok;
-        let offers_surge = asks
+        let offers_surge = can_ask
             && !options.out_of_service
             && options.surge.is_none()
             && plan.surge_would_help()
@@ -102,28 +110,29 @@ pub async fn drain<P: Prompt>(
         if is_blocked && !offers_surge {
             return Ok(Ending::Refused(check));
         }
+
         let warnings = warnings(&check);
-        let is_news =
-            accepted.as_ref().is_none_or(|accepted| is_blocked || !warnings.is_subset(accepted));
-        if is_news {
+        let is_accepted =
+            !is_blocked && accepted.as_ref().is_some_and(|accepted| warnings.is_subset(accepted));
+        if !is_accepted {
             prompt.show(&check).await?;
         }
-        if !(asks && is_news && (is_blocked || !warnings.is_empty())) {
+        let must_ask = can_ask && !is_accepted && (is_blocked || !warnings.is_empty());
+        if !must_ask {
+            let interrupt = prompt.interrupted();
             let outcome =
-                execute::execute(client, &preflight.planner, &plan, prompt.interrupted(), observer)
-                    .await;
+                execute::execute(client, &preflight.planner, &plan, interrupt, observer).await;
             // Under --best-effort nothing that the checks found decides the exit status.
-            check.findings.retain(|it| !is_best_effort || !options.policy.fails(it));
+            if is_best_effort {
+                check.findings.retain(|finding| !options.policy.fails(finding));
+            }
             return Ok(Ending::Executed { check, outcome, surge: options.surge });
         }
-        let question = match (is_blocked, offers_surge) {
-            (true, _) => Question::Surge,
-            _ if options.out_of_service => Question::OutOfService,
-            (false, true) => Question::DrainOrSurge,
-            (false, false) => Question::Drain,
-        };
-        let consent = prompt.ask(&nodes, question).await?;
-        drop((plan, preflight));
+
+        let consent = prompt.ask(&nodes, question(is_blocked, offers_surge, &options)).await?;
+        // Both borrow the options, which the answer may change.
+        drop(plan);
+        drop(preflight);
         match consent {
             Consent::AsPlanned => {}
             Consent::WithSurge => options.surge = Some(true),
@@ -134,12 +143,29 @@ pub async fn drain<P: Prompt>(
     }
 }
 
-fn warnings(report: &Report) -> Accepted {
-    let warnings = report.findings.iter().filter(|finding| finding.severity <= Severity::Warning);
-    warnings.map(|finding| (finding.id.name, finding.object.clone())).collect()
+fn question(is_blocked: bool, offers_surge: bool, options: &Options) -> Question {
+    if is_blocked {
+        Question::Surge
+    } else if options.out_of_service {
+        Question::OutOfService
+    } else if offers_surge {
+        Question::DrainOrSurge
+    } else {
+        Question::Drain
+    }
 }
 
-async fn cordon_first(
+fn warnings(report: &Report) -> Warnings {
+    report
+        .findings
+        .iter()
+        .filter(|finding| finding.severity <= Severity::Warning)
+        .map(|finding| (finding.id.name, finding.object.clone()))
+        .collect()
+}
+
+/// Cordons the nodes of a best-effort drain, which no check can stop. Returns their names.
+async fn cordon_before_check(
     source: &Source,
     client: &Client,
     options: &Options,
@@ -148,13 +174,17 @@ async fn cordon_first(
     let nodes = gather::targets(source, &options.targets).await?;
     let intent =
         Intent { run: execute::new_run(), reason: options.reason.clone(), ..Intent::default() };
-    let observer = std::cell::RefCell::new(observer);
+    let observer = RefCell::new(observer);
     try_join_all(nodes.iter().map(async |node| {
         let was_cordoned = Cell::new(false);
-        let note = |state: &cordon::State| was_cordoned.set(state.cordoned);
-        cordon::place(client, node, &intent, CORDON_PATIENCE, note).await?;
-        let event = if was_cordoned.get() { Event::AlreadyCordoned } else { Event::Cordoned };
-        observer.borrow_mut().event(&event(node.clone()));
+        let on_found = |state: &cordon::State| was_cordoned.set(state.cordoned);
+        cordon::place(client, node, &intent, CORDON_TIMEOUT, on_found).await?;
+        let event = if was_cordoned.get() {
+            Event::AlreadyCordoned(node.clone())
+        } else {
+            Event::Cordoned(node.clone())
+        };
+        observer.borrow_mut().event(&event);
         Ok::<_, Error>(())
     }))
     .await?;

@@ -14,7 +14,7 @@ const LONGEST_UNBROKEN: Duration = Duration::from_secs(8);
 /// A pod that was back in its Services for longer than this settles from the start.
 const LONGEST_BREAK: Duration = Duration::from_secs(2);
 /// How often a pod is withdrawn, beyond what the length of the settle time calls for.
-const TRIES: u64 = 3;
+const BASE_WITHDRAWALS: u64 = 3;
 
 /// The time that one pod has spent out of its EndpointSlices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub enum SettleTimer {
 }
 
 impl SettleTimer {
+    /// Notes that the pod is out of every EndpointSlice now.
     pub fn note_out(&mut self, now: Instant) {
         *self = match *self {
             out @ Self::Out { .. } => out,
@@ -38,16 +39,20 @@ impl SettleTimer {
         };
     }
 
+    /// Notes that the pod is in an EndpointSlice now, or may be.
     pub fn note_back(&mut self, now: Instant) {
         if let Self::Out { first, .. } = *self {
             *self = Self::Back { first, since: now };
         }
     }
 
+    /// Whether the pod was out when it was last seen.
     pub fn is_running(self) -> bool {
         matches!(self, Self::Out { .. })
     }
 
+    /// Whether the pod first left at least `settle` ago, and has been out for long enough since its last
+    /// break. A break is a time that it spent back in its Services.
     pub fn has_settled(self, settle: Duration, now: Instant) -> bool {
         matches!(self, Self::Out { first, .. } if now - first >= settle)
             && self.has_settled_since_break(settle, now)
@@ -61,7 +66,7 @@ impl SettleTimer {
 
 /// After this many withdrawals, a pod that the kubelet keeps putting back is evicted as it is.
 pub fn most_withdrawals(settle: Duration) -> u64 {
-    TRIES + settle.as_secs() / LONGEST_UNBROKEN.as_secs()
+    BASE_WITHDRAWALS + settle.as_secs() / LONGEST_UNBROKEN.as_secs()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use clap::{ArgGroup, ValueEnum};
 
-use super::flags::{self, Flags, OURS, accept_a_value, node_name, node_selector};
+use super::flags::{self, Flags, OURS, node_name, node_selector};
 use crate::cli::complete::values;
 use crate::drain::options::{Cordoning, Mode, Options};
 use crate::drain::snapshot::gather::Targets;
@@ -30,7 +30,7 @@ Examples:
 
 /// Check that a drain will finish and that everything comes back, then drain
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, args_override_self = true, mut_args = accept_a_value)]
+#[command(after_help = EXAMPLES, args_override_self = true)]
 #[command(group = ArgGroup::new("targets").args(["nodes", "selector", "all"]).required(true).multiple(true))]
 pub struct Args {
     /// The nodes, as NAME or node/NAME
@@ -64,6 +64,7 @@ pub struct Args {
     pub all: bool,
 }
 
+/// The values of `--cordon`.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Cordon {
     /// All before the first eviction, so that no pod moves twice
@@ -74,21 +75,30 @@ enum Cordon {
 
 impl Args {
     pub fn options(&self, policy: &FailurePolicy) -> Options {
-        let targets = match self.all {
-            true => self.selector.clone().map_or(Targets::Each, Targets::EachSelected),
-            false => flags::targets(&self.nodes, self.selector.as_ref()),
+        let mut options = self.flags.options(self.targets(), policy);
+        options.nodes_at_once = self.max_unavailable;
+        options.cordoning = match self.cordon {
+            Cordon::All => Cordoning::AllFirst,
+            Cordon::Each => Cordoning::EachInTurn,
         };
-        let options = self.flags.options(targets, policy);
-        Options {
-            skip_terminating_after: options.skip_terminating_after.filter(|_| !self.out_of_service),
-            mode: if self.best_effort { Mode::BestEffort } else { options.mode },
-            nodes_at_once: self.max_unavailable,
-            cordoning: match self.cordon {
-                Cordon::All => Cordoning::AllFirst,
-                Cordon::Each => Cordoning::EachInTurn,
-            },
-            out_of_service: self.out_of_service,
-            ..options
+        if self.best_effort {
+            options.mode = Mode::BestEffort;
+        }
+        if self.out_of_service {
+            options.out_of_service = true;
+            // The pods that are stuck terminating are the ones that the taint is there to remove.
+            options.skip_terminating_after = None;
+        }
+        options
+    }
+
+    fn targets(&self) -> Targets {
+        if !self.all {
+            return flags::targets(&self.nodes, self.selector.as_ref());
+        }
+        match &self.selector {
+            Some(selector) => Targets::EachSelected(selector.clone()),
+            None => Targets::Each,
         }
     }
 }

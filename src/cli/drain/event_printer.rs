@@ -14,14 +14,22 @@ use crate::ui::{ProgressDisplay, Row, Stream, Ui};
 /// In a pipe, a wait gets a line once it has lasted this long.
 const NOTEWORTHY: Duration = Duration::from_secs(3);
 
+/// The observer that shows a drain to the user.
 pub struct EventPrinter<'a> {
     ui: &'a Ui,
+    /// Where the lines for events go. That is stderr when stdout is for a program.
     stream: Stream,
     removal: Removal,
     dry_run: DryRun,
     display: Option<ProgressDisplay>,
-    /// Since when each wait has lasted; `None` once it is told.
-    waits: FxHashMap<String, Option<Instant>>,
+    /// In a pipe: each wait that is going on, by the line that reports it.
+    waits: FxHashMap<String, Wait>,
+}
+
+/// Whether a wait has had its line.
+enum Wait {
+    Unreported { since: Instant },
+    Reported,
 }
 
 impl<'a> EventPrinter<'a> {
@@ -31,11 +39,29 @@ impl<'a> EventPrinter<'a> {
         Self {
             ui: &session.ui,
             stream,
-            // The taint deletes the pods.
+            // The out-of-service taint deletes pods, and evicts none.
             removal: if options.out_of_service { Removal::Delete } else { options.removal },
             dry_run: options.dry_run,
             display: None,
             waits: FxHashMap::default(),
+        }
+    }
+
+    /// Prints a line for each wait once it has lasted long enough, and forgets those that have ended.
+    fn report_long_waits(&mut self, lines: &[ProgressLine]) {
+        let mut earlier_waits = std::mem::take(&mut self.waits);
+        for line in lines {
+            let Activity::Waiting(note) = &line.activity else { continue };
+            let text = format!("waiting for {}: {note}", line.label.trim_start());
+            let wait = match earlier_waits.remove(&text) {
+                Some(Wait::Unreported { since }) if since.elapsed() >= NOTEWORTHY => {
+                    self.ui.status(&text);
+                    Wait::Reported
+                }
+                Some(wait) => wait,
+                None => Wait::Unreported { since: Instant::now() },
+            };
+            self.waits.insert(text, wait);
         }
     }
 }
@@ -58,12 +84,12 @@ impl Observer for EventPrinter<'_> {
             (Event::Restored(pod), _) => format!("pod/{pod} restored"),
             (Event::Uncordoned(node), _) => format!("node/{node} uncordoned"),
             (Event::StaysCordoned(node), _) => {
-                return self
-                    .ui
-                    .status(&format!("node/{node} stays cordoned: that cordon is not ours"));
+                self.ui.status(&format!("node/{node} stays cordoned: that cordon is not ours"));
+                return;
             }
             (Event::NotCordoned(node), _) => {
-                return self.ui.status(&format!("node/{node} is not cordoned"));
+                self.ui.status(&format!("node/{node} is not cordoned"));
+                return;
             }
         };
         let suffix = match self.dry_run {
@@ -77,19 +103,12 @@ impl Observer for EventPrinter<'_> {
     fn progress(&mut self, lines: &[ProgressLine]) {
         if lines.is_empty() {
             self.display = None;
+            self.waits.clear();
         } else if self.ui.shows_progress() {
-            let display = self.display.get_or_insert_with(|| self.ui.progress());
-            return display.update(&lines.iter().map(row).collect::<Vec<_>>());
-        }
-        let mut earlier = std::mem::take(&mut self.waits);
-        for line in lines {
-            let Activity::Waiting(note) = &line.activity else { continue };
-            let wait = format!("waiting for {}: {note}", line.label.trim_start());
-            let mut since = earlier.remove(&wait).unwrap_or_else(|| Some(Instant::now()));
-            if since.take_if(|since| since.elapsed() >= NOTEWORTHY).is_some() {
-                self.ui.status(&wait);
-            }
-            self.waits.insert(wait, since);
+            let rows: Vec<Row> = lines.iter().map(row).collect();
+            self.display.get_or_insert_with(|| self.ui.progress()).update(&rows);
+        } else {
+            self.report_long_waits(lines);
         }
     }
 }

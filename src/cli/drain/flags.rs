@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
+use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, ValueEnum};
 
 use crate::drain::options::{Completion, DryRun, NodeAutoscaler, Options, Removal};
 use crate::drain::snapshot::gather::Targets;
 use crate::k8s::{Selector, Str, duration};
 use crate::report::FailurePolicy;
 
+/// The help's heading for the flags that `kubectl drain` does not have.
 pub const OURS: &str = "Options beyond kubectl's";
 
 /// An Event's message holds 1,024 bytes, with the user's name.
 const LONGEST_REASON: usize = 500;
 
+/// How each node is drained.
 #[derive(clap::Args)]
 pub struct Flags {
     /// Evict pods that no controller would replace
@@ -24,7 +26,7 @@ pub struct Flags {
     #[arg(long)]
     ignore_daemonsets: bool,
     /// Evict pods whose emptyDir data will be lost
-    #[arg(long, alias = "delete-local-data")]
+    #[arg(long)]
     delete_emptydir_data: bool,
     /// Delete pods, past every PodDisruptionBudget
     #[arg(long)]
@@ -75,6 +77,7 @@ pub struct Flags {
     reason: Option<Str>,
 }
 
+/// The values of `--dry-run`. The aliases are the other spellings that kubectl accepts.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum DryRunArg {
     #[value(alias = "false")]
@@ -90,19 +93,7 @@ enum Answer {
     No,
 }
 
-/// Scripts written for kubectl say `--force=true`.
-pub fn accept_a_value(arg: Arg) -> Arg {
-    let kubectls = ["force", "ignore_daemonsets", "delete_emptydir_data", "disable_eviction"];
-    if !kubectls.contains(&arg.get_id().as_str()) {
-        return arg;
-    }
-    let arg = arg.action(ArgAction::Set).value_parser(BoolishValueParser::new()).value_name("BOOL");
-    let arg =
-        arg.num_args(0..=1).require_equals(true).default_missing_value("true").required(false);
-    arg.default_value("false").hide_default_value(true).hide_possible_values(true)
-}
-
-/// kubectl takes a negative one for no limit.
+/// Parses `--timeout`. As in kubectl, a negative duration means no limit.
 fn timeout(text: &str) -> Result<Duration, duration::DurationError> {
     match text.strip_prefix('-') {
         Some(negated) => duration::parse(negated).map(|_| Duration::ZERO),
@@ -110,20 +101,16 @@ fn timeout(text: &str) -> Result<Duration, duration::DurationError> {
     }
 }
 
-/// An unset variable in `--wait-for-completion="$PODS"` must not mean every pod.
+/// Parses `--wait-for-completion`. An unset variable in `--wait-for-completion="$PODS"` must not mean every pod.
 fn completion(text: &str) -> Result<Completion, String> {
     match text {
         "true" => Ok(Completion::RunOnce),
         "false" => Ok(Completion::Marked),
-        _ => match text.parse::<Selector>().map_err(|error| error.to_string())? {
-            selector if selector.is_empty() => {
-                Err("an empty selector would match every pod".into())
-            }
-            selector => Ok(Completion::Matching(selector)),
-        },
+        _ => non_empty_selector(text, "pod").map(Completion::Matching),
     }
 }
 
+/// Parses `NAME` or `node/NAME`, with any of kubectl's words for the kind.
 pub fn node_name(text: &str) -> Result<Str, String> {
     match text.split_once('/').unwrap_or(("node", text)) {
         (_, "") => Err("a node's name cannot be empty".into()),
@@ -134,36 +121,44 @@ pub fn node_name(text: &str) -> Result<Str, String> {
     }
 }
 
-/// An unset variable in `-l "$POOL"` must not mean the whole cluster.
+/// Parses `-l`. An unset variable in `-l "$POOL"` must not mean the whole cluster.
 pub fn node_selector(text: &str) -> Result<Selector, String> {
+    non_empty_selector(text, "node")
+}
+
+fn non_empty_selector(text: &str, kind: &str) -> Result<Selector, String> {
     let selector = text.parse::<Selector>().map_err(|error| error.to_string())?;
     if selector.is_empty() {
-        Err("an empty selector would match every node".into())
-    } else {
-        Ok(selector)
+        return Err(format!("an empty selector would match every {kind}"));
     }
+    Ok(selector)
 }
 
+/// Parses `--reason`.
 fn reason(text: &str) -> Result<Str, String> {
-    match text.len() {
-        0..=LONGEST_REASON => Ok(text.into()),
-        _ => Err(format!("it must fit in an Event, so the most is {LONGEST_REASON} bytes")),
+    if text.len() > LONGEST_REASON {
+        return Err(format!("it must fit in an Event, so the most is {LONGEST_REASON} bytes"));
     }
+    Ok(text.into())
 }
 
+/// The nodes that the selector matches, or else the named nodes, each once and in the order given.
 pub fn targets(nodes: &[Str], selector: Option<&Selector>) -> Targets {
-    let first = |(index, name): &(usize, &Str)| !nodes[..*index].contains(name);
-    match selector {
-        Some(selector) => Targets::Selected(selector.clone()),
-        None => {
-            Targets::Named(nodes.iter().enumerate().filter(first).map(|it| it.1.clone()).collect())
+    if let Some(selector) = selector {
+        return Targets::Selected(selector.clone());
+    }
+    let mut names = Vec::new();
+    for node in nodes {
+        if !names.contains(node) {
+            names.push(node.clone());
         }
     }
+    Targets::Named(names)
 }
 
-/// Zero is no limit.
+/// The limit that a flag sets, where zero means no limit.
 pub fn limit(duration: Duration) -> Option<Duration> {
-    (!duration.is_zero()).then_some(duration)
+    if duration.is_zero() { None } else { Some(duration) }
 }
 
 impl Flags {
@@ -193,7 +188,7 @@ impl Flags {
             ready_timeout: limit(self.ready_timeout).unwrap_or(Duration::MAX),
             surge: self.surge,
             keep_cordon: self.keep_cordon,
-            reason: self.reason.clone().filter(|it| !it.is_empty()),
+            reason: self.reason.clone().filter(|reason| !reason.is_empty()),
             policy: policy.clone(),
             ..Options::default()
         }

@@ -8,6 +8,7 @@ use crate::report::Report;
 use crate::ui::Stream;
 use crate::words;
 
+/// Shows the check on stderr, and asks the user at the terminal.
 pub struct TerminalPrompt<'a> {
     pub session: &'a Session,
     pub source: &'a Source,
@@ -27,43 +28,40 @@ impl Prompt for TerminalPrompt<'_> {
     }
 
     async fn ask(&self, nodes: &[Str], question: Question) -> Result<Consent, Error> {
-        let (ui, nodes) = (&self.session.ui, words::list(nodes));
-        let confirm = async |question: String, consent| {
-            Ok(if ui.confirm(&question).await? { consent } else { Consent::Withheld })
+        let nodes = words::list(nodes);
+        let (text, consent) = match question {
+            Question::Drain => (format!("Drain {nodes}?"), Consent::AsPlanned),
+            Question::OutOfService => (
+                format!("Is {nodes} off? If it still runs, its volumes may be corrupted."),
+                Consent::AsPlanned,
+            ),
+            Question::Surge => (
+                format!("Drain {nodes} with --surge, which passes every check?"),
+                Consent::WithSurge,
+            ),
+            Question::DrainOrSurge => return self.ask_drain_or_surge(&nodes).await,
         };
-        match question {
-            Question::Drain => confirm(format!("Drain {nodes}?"), Consent::AsPlanned).await,
-            Question::OutOfService => {
-                confirm(
-                    format!("Is {nodes} off? If it still runs, its volumes may be corrupted."),
-                    Consent::AsPlanned,
-                )
-                .await
-            }
-            Question::Surge => {
-                confirm(
-                    format!("Drain {nodes} with --surge, which passes every check?"),
-                    Consent::WithSurge,
-                )
-                .await
-            }
-            Question::DrainOrSurge => {
-                let choices = [
-                    "No",
-                    "Yes, with --surge: start each single replica's replacement first",
-                    "Yes, with the downtime",
-                ];
-                Ok(match ui.select(&format!("Drain {nodes}?"), &choices).await? {
-                    Some(1) => Consent::WithSurge,
-                    Some(2) => Consent::AsPlanned,
-                    _ => Consent::Withheld,
-                })
-            }
-        }
+        let is_confirmed = self.session.ui.confirm(&text).await?;
+        Ok(if is_confirmed { consent } else { Consent::Withheld })
     }
 
     fn interrupted(&self) -> impl Future<Output = ()> {
         let guard = self.session.guard_interrupts();
         async move { guard.interrupted().await }
+    }
+}
+
+impl TerminalPrompt<'_> {
+    async fn ask_drain_or_surge(&self, nodes: &str) -> Result<Consent, Error> {
+        let choices = [
+            "No",
+            "Yes, with --surge: start each single replica's replacement first",
+            "Yes, with the downtime",
+        ];
+        Ok(match self.session.ui.select(&format!("Drain {nodes}?"), &choices).await? {
+            Some(1) => Consent::WithSurge,
+            Some(2) => Consent::AsPlanned,
+            _ => Consent::Withheld,
+        })
     }
 }

@@ -4,6 +4,7 @@ use crate::cli::Error;
 use crate::cli::global::{Global, Output};
 use crate::drain::options::{DryRun, Options};
 
+/// What a run of `drain` or `roll` is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum UseCase {
     Check,
@@ -12,7 +13,8 @@ pub enum UseCase {
 }
 
 impl UseCase {
-    pub(in crate::cli) fn of(
+    /// Works the use case out from the flags, and refuses flags that contradict each other.
+    pub(in crate::cli) fn choose(
         global: &Global,
         options: &Options,
         undo: bool,
@@ -37,10 +39,12 @@ impl UseCase {
             return Err(error
                 .hint("--apply applies the fixes and drains nothing. -o yaml only prints them."));
         }
-        Ok(match undo {
-            true => Self::Undo,
-            false if only_checks || is_dry_run => Self::Check,
-            false => Self::Act,
-        })
+        if undo {
+            Ok(Self::Undo)
+        } else if only_checks || is_dry_run {
+            Ok(Self::Check)
+        } else {
+            Ok(Self::Act)
+        }
     }
 }

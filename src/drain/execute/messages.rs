@@ -1,43 +1,65 @@
-//! What the executor asks for, and what it is told. `node` is a node's place in the run.
+//! What the executor asks for, and what it is told. A field `node` holds a node's index in the run.
+
+use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::objects::Object;
 use super::watches::Watch;
 use crate::cluster::{ApiError, WatchEvent};
 use crate::drain::events::Event;
-use crate::drain::snapshot::Pod;
 use crate::drain::snapshot::record::{Acknowledged, Detached};
+use crate::drain::snapshot::{Pod, Retries, WorkloadRef};
 use crate::drain::writes::cordon::{self, Intent, Placed};
 use crate::drain::writes::eviction::{EvictionResponse, PodRemoval};
 use crate::drain::writes::withdrawal::Withdrawal;
 use crate::k8s::Str;
 
+/// One moment, by both clocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Time {
+    /// For the executor's own timers.
+    pub instant: Instant,
+    /// For comparisons with the times in objects.
+    pub timestamp: Timestamp,
+}
+
+/// Something that the executor wants done.
 pub enum Output {
     StartWatch(Watch),
     StopWatch(Watch),
+    /// Cordon the node, and write its record.
     Cordon {
         node: usize,
         name: Str,
         intent: Intent,
     },
+    /// Add to the node's record which other drains this run has seen.
     Acknowledge {
         node: usize,
         name: Str,
         acknowledged: Acknowledged,
     },
-    /// Whether it exists, and is cordoned.
+    /// Read whether the node exists, and is cordoned.
     GetNode {
         node: usize,
         name: Str,
     },
-    /// The same, and the pods that it holds.
+    /// Read the node as `GetNode` does, and list its pods.
     Verify {
         node: usize,
         name: Str,
     },
+    /// Read the Job of the pod with this UID.
+    GetJob {
+        uid: Str,
+        job: WorkloadRef,
+    },
     Write(Box<Pod>, PodWrite),
+    /// Show the user an event.
     Tell(Event),
 }
 
+/// A change to one pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PodWrite {
     Detach(Detached),
@@ -45,15 +67,36 @@ pub enum PodWrite {
     Evict(PodRemoval),
 }
 
+/// A watch event, or the reply to an [`Output`].
 pub enum Input {
-    Cache(Watch, WatchEvent<Object>),
-    Cordoned { node: usize, result: Result<Cordoned, cordon::Error> },
-    Acknowledged { node: usize },
-    Node { node: usize, presence: Result<Presence, ApiError> },
-    Pods { node: usize, pods: Result<Vec<Pod>, ApiError> },
-    Written { uid: Str, response: EvictionResponse },
+    Watched(Watch, WatchEvent<Object>),
+    Cordoned {
+        node: usize,
+        result: Result<Cordoned, cordon::Error>,
+    },
+    Acknowledged {
+        node: usize,
+    },
+    Node {
+        node: usize,
+        presence: Result<Presence, ApiError>,
+    },
+    Pods {
+        node: usize,
+        pods: Result<Vec<Pod>, ApiError>,
+    },
+    /// `Ok(None)` means that the Job of the pod with this UID has been deleted.
+    Job {
+        uid: Str,
+        retries: Result<Option<Retries>, ApiError>,
+    },
+    Written {
+        uid: Str,
+        response: EvictionResponse,
+    },
 }
 
+/// The result of a request to cordon a node.
 #[derive(Clone, Debug)]
 pub struct Cordoned {
     pub placed: Placed,
@@ -62,6 +105,7 @@ pub struct Cordoned {
     pub earlier_run: Option<Str>,
 }
 
+/// What a read shows of a node that is being drained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     Cordoned,

@@ -1,8 +1,10 @@
 //! Each node's way through a drain: its cordon, its turn, and the proof that it is empty.
 
 use std::collections::BTreeSet;
+use std::ops::Index;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use tokio::time::Instant;
 
 use super::messages::{Cordoned, Presence};
@@ -14,55 +16,89 @@ use crate::k8s::Str;
 
 /// A node that the watch does not show as cordoned is read this often.
 const NODE_POLL: Duration = Duration::from_secs(1);
+/// The pause between two lists of the pods on a node that looks drained.
 const VERIFY_AGAIN: Duration = Duration::from_millis(200);
-/// By then the watch has shown our record, or another run has put the earlier one back.
-const RECORD_SHOWN: Duration = Duration::from_secs(10);
+/// If the watch still shows a node's earlier record this long after our cordon, the watch is not
+/// behind: another run has put that record back.
+const LONGEST_WATCH_LAG: Duration = Duration::from_secs(10);
 
+/// The nodes of a run, by index.
 pub struct Nodes {
     all: Vec<NodeDrain>,
-    at_once: usize,
+    /// The indexes of the nodes whose outcome has not been handed to the caller, in order.
+    open: Vec<usize>,
+    /// The names of the nodes that were deleted during the run.
+    deleted: FxHashSet<Str>,
+    /// How many nodes may drain at once.
+    max_draining: usize,
     cordoning: Cordoning,
     mode: Mode,
-    /// Nodes join as the caller sees fit. Each starts at once, and fails alone.
+    /// Nodes join as the caller sees fit. Each starts at once, and its failure stops no other.
     is_shared: bool,
 }
 
+/// What the plan says of a node that joins a run.
+#[derive(Default)]
+pub struct PlannedNode {
+    pub name: Str,
+    /// The workloads with a pod that must leave the node.
+    pub workloads: BTreeSet<WorkloadRef>,
+    pub awaited: BTreeSet<WorkloadRef>,
+    pub volumes: BTreeSet<Str>,
+}
+
+/// How far the drain of one node has come.
 pub struct NodeDrain {
     pub name: Str,
     pub stage: Stage,
     pub health: NodeHealth,
-    /// The workloads whose pods the plan saw there.
+    /// The workloads whose pods the plan saw on the node.
     pub planned_workloads: BTreeSet<WorkloadRef>,
-    /// The workloads that must recover.
+    /// The workloads that must recover before the node is drained.
     pub awaited: BTreeSet<WorkloadRef>,
-    /// The PersistentVolumes that must detach.
+    /// The PersistentVolumes that must detach before the node is drained.
     pub volumes: BTreeSet<Str>,
     /// Since when no pod has been left to evict.
-    pub emptied: Option<Instant>,
-    /// Since when its kubelet has not reported.
+    pub empty_since: Option<Instant>,
+    /// Since when the node's kubelet has not reported.
     pub silent_since: Option<Instant>,
-    /// Its outcome has been handed to the caller, while other nodes go on.
-    pub is_closed: bool,
-    /// How many pods wait for their operators to release them, and since when that many have.
-    handovers: Option<(usize, Instant)>,
-    cordon: Option<(Cordoned, Instant)>,
+    operator_wait: Option<OperatorWait>,
+    cordon: Option<AnsweredCordon>,
     /// The watch has shown our cordon, and so all that other drains had recorded by then.
-    is_confirmed: bool,
-    read: Poll,
-    verification: Poll,
+    is_cordon_confirmed: bool,
+    node_read: Poll,
+    pod_list: Poll,
+    /// A list has shown the node empty, and the watches have not shown otherwise since.
     is_verified: bool,
 }
 
+/// A wait for operators to release pods that their PDBs hold.
+struct OperatorWait {
+    pods: usize,
+    /// Since when that many pods have been waiting.
+    since: Instant,
+}
+
+struct AnsweredCordon {
+    answer: Cordoned,
+    time: Instant,
+}
+
+/// The stages of a node's drain, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Untouched,
     Cordoning,
+    /// The node awaits its turn.
     Cordoned,
-    Draining { since: Instant },
+    Draining {
+        since: Instant,
+    },
     Drained,
     Failed,
 }
 
+/// Whether a node can still stop its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeHealth {
     Ready,
@@ -70,6 +106,7 @@ pub enum NodeHealth {
     Deleted,
 }
 
+/// What to start now on the node with this index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Turn {
     Cordon(usize),
@@ -79,14 +116,18 @@ pub enum Turn {
 /// What the watch of cordoned nodes means for a node that is being drained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CordonState {
-    Holds,
+    /// The node's pods may move.
+    Confirmed,
+    /// The node's pods wait for the watch, or for a read of the node.
     Unconfirmed,
-    /// It is not there: the node is to be read.
-    InDoubt,
+    /// The watch does not show the node, so it is to be read: it may be uncordoned or deleted.
+    NeedsRead,
 }
 
+/// How far the proof has come that a node is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verification {
+    /// The node's pods are to be listed now.
     Due,
     Pending,
     Done,
@@ -96,20 +137,20 @@ pub enum Verification {
 #[derive(Clone, Copy)]
 enum Poll {
     Due,
-    Pending,
+    InFlight,
     After(Instant),
 }
 
 impl Poll {
-    /// Whether to send the read now.
-    fn start(&mut self, now: Instant) -> bool {
+    /// Returns whether to send the read now, and if so, notes that it is in flight.
+    fn start_if_due(&mut self, now: Instant) -> bool {
         let is_due = match *self {
             Self::Due => true,
-            Self::Pending => false,
+            Self::InFlight => false,
             Self::After(time) => time <= now,
         };
         if is_due {
-            *self = Self::Pending;
+            *self = Self::InFlight;
         }
         is_due
     }
@@ -120,67 +161,101 @@ impl NodeDrain {
         matches!(self.stage, Stage::Draining { .. })
     }
 
-    /// Whether it was schedulable until this run.
+    /// Whether the node was schedulable until this run.
     pub fn is_newly_cordoned(&self) -> bool {
-        self.cordon
-            .as_ref()
-            .is_some_and(|(it, _)| !it.was_cordoned && it.placed != Placed::NodeDeleted)
+        self.cordon.as_ref().is_some_and(|cordon| {
+            !cordon.answer.was_cordoned && cordon.answer.placed != Placed::NodeDeleted
+        })
+    }
+
+    fn awaits_cordon(&self) -> bool {
+        matches!(self.stage, Stage::Untouched | Stage::Cordoning)
+    }
+
+    /// Whether `observed` is the node as it was after our cordon, and not an earlier version.
+    fn is_cordon_shown(&self, observed: &CordonedNode, now: Instant) -> bool {
+        let Some(AnsweredCordon { answer, time }) = &self.cordon else { return true };
+        let observed_run = observed.record.as_ref().map(|record| &record.run);
+        answer.placed != Placed::Recorded
+            || observed_run != answer.earlier_run.as_ref()
+            || now - *time >= LONGEST_WATCH_LAG
+    }
+}
+
+impl Index<usize> for Nodes {
+    type Output = NodeDrain;
+
+    fn index(&self, index: usize) -> &NodeDrain {
+        &self.all[index]
     }
 }
 
 impl Nodes {
     pub fn new(options: &Options) -> Self {
-        let Options { nodes_at_once, cordoning, mode, .. } = *options;
-        Self { all: Vec::new(), at_once: nodes_at_once.get(), cordoning, mode, is_shared: false }
+        Self {
+            all: Vec::new(),
+            open: Vec::new(),
+            deleted: FxHashSet::default(),
+            max_draining: options.nodes_at_once.get(),
+            cordoning: options.cordoning,
+            mode: options.mode,
+            is_shared: false,
+        }
     }
 
-    /// For an executor that further nodes may join.
+    /// The nodes of a run that further nodes may join.
     pub fn shared(options: &Options) -> Self {
-        Self { at_once: usize::MAX, is_shared: true, ..Self::new(options) }
+        Self { max_draining: usize::MAX, is_shared: true, ..Self::new(options) }
     }
 
     pub fn is_shared(&self) -> bool {
         self.is_shared
     }
 
-    pub fn close(&mut self, index: usize) {
-        self.all[index].is_closed = true;
-        self.all[index].awaited.clear();
-    }
-
-    pub fn add(
-        &mut self,
-        name: Str,
-        planned_workloads: BTreeSet<WorkloadRef>,
-        awaited: BTreeSet<WorkloadRef>,
-        volumes: BTreeSet<Str>,
-    ) {
+    pub fn add(&mut self, planned: PlannedNode) {
+        // A best-effort drain cordons before it plans.
+        let stage = if self.mode == Mode::BestEffort { Stage::Cordoned } else { Stage::Untouched };
+        self.open.push(self.all.len());
         self.all.push(NodeDrain {
-            name,
-            // A best-effort drain cordons before it plans.
-            stage: if self.mode == Mode::BestEffort { Stage::Cordoned } else { Stage::Untouched },
+            name: planned.name,
+            stage,
             health: NodeHealth::Ready,
-            planned_workloads,
-            awaited,
-            volumes,
-            emptied: None,
+            planned_workloads: planned.workloads,
+            awaited: planned.awaited,
+            volumes: planned.volumes,
+            empty_since: None,
             silent_since: None,
-            is_closed: false,
-            handovers: None,
+            operator_wait: None,
             cordon: None,
-            is_confirmed: false,
-            read: Poll::Due,
-            verification: Poll::Due,
+            is_cordon_confirmed: false,
+            node_read: Poll::Due,
+            pod_list: Poll::Due,
             is_verified: false,
         });
     }
 
-    pub fn all(&self) -> &[NodeDrain] {
-        &self.all
+    /// Notes that the node's outcome has been handed to the caller, while other nodes go on.
+    pub fn close(&mut self, index: usize) {
+        self.open.retain(|open| *open != index);
+        self.all[index].awaited.clear();
     }
 
+    /// The nodes that are not closed, each with its index.
+    pub fn open(&self) -> impl Iterator<Item = (usize, &NodeDrain)> {
+        self.open.iter().map(|&index| (index, &self.all[index]))
+    }
+
+    pub fn open_indexes(&self) -> Vec<usize> {
+        self.open.clone()
+    }
+
+    /// The nodes whose pods are being evicted or awaited, each with its index.
     pub fn draining(&self) -> impl Iterator<Item = (usize, &NodeDrain)> {
-        self.all.iter().enumerate().filter(|(_, node)| node.is_draining())
+        self.open().filter(|(_, node)| node.is_draining())
+    }
+
+    pub fn is_deleted(&self, name: &Str) -> bool {
+        self.deleted.contains(name)
     }
 
     /// After a failure no further node starts, unless the nodes are going away regardless.
@@ -190,84 +265,95 @@ impl Nodes {
             && self.all.iter().any(|node| node.stage == Stage::Failed)
     }
 
+    /// Whether no node is under way, and none will start.
     pub fn is_over(&self) -> bool {
         let is_halted = self.is_halted();
-        self.all.iter().all(|node| match node.stage {
+        self.open().all(|(_, node)| match node.stage {
             Stage::Cordoning | Stage::Draining { .. } => false,
             Stage::Untouched | Stage::Cordoned => is_halted,
             Stage::Drained | Stage::Failed => true,
         })
     }
 
-    /// Moves on the nodes whose turn has come. They start in their order, which the policy relies on.
+    /// Starts the cordons and the drains that are due. Nodes start to drain in the order of the run,
+    /// which the policy relies on.
     pub fn take_turns(&mut self, now: Instant) -> Vec<Turn> {
         let mut turns = Vec::new();
         if self.is_halted() {
             return turns;
         }
-        let all_first = self.cordoning == Cordoning::AllFirst;
-        let mut free = self.at_once.saturating_sub(self.draining().count());
-        let is_open = |node: &NodeDrain| matches!(node.stage, Stage::Untouched | Stage::Cordoning);
-        let mut must_wait = all_first && self.all.iter().any(is_open);
-        for (index, node) in self.all.iter_mut().enumerate() {
-            must_wait |= is_open(node);
+        let cordons_all_first = self.cordoning == Cordoning::AllFirst;
+        let mut free_slots = self.max_draining.saturating_sub(self.draining().count());
+        let mut is_cordon_pending =
+            cordons_all_first && self.open().any(|(_, node)| node.awaits_cordon());
+        for &index in &self.open {
+            let node = &mut self.all[index];
+            is_cordon_pending |= node.awaits_cordon();
             match node.stage {
-                Stage::Untouched if all_first || free > 0 => {
+                Stage::Untouched if cordons_all_first || free_slots > 0 => {
                     node.stage = Stage::Cordoning;
                     turns.push(Turn::Cordon(index));
                 }
-                Stage::Cordoned if free > 0 && !must_wait => {
+                Stage::Cordoned if free_slots > 0 && !is_cordon_pending => {
                     node.stage = Stage::Draining { since: now };
                     turns.push(Turn::Drain(index));
                 }
                 Stage::Untouched | Stage::Cordoning | Stage::Cordoned => {}
                 Stage::Draining { .. } | Stage::Drained | Stage::Failed => continue,
             }
-            free = free.saturating_sub(1);
+            // A node that still waits keeps a slot too, so that no later node overtakes it.
+            free_slots = free_slots.saturating_sub(1);
         }
         turns
     }
 
-    pub fn on_cordon(&mut self, index: usize, cordoned: Cordoned, now: Instant) {
-        let node = &mut self.all[index];
-        if cordoned.placed == Placed::NodeDeleted {
-            node.health = NodeHealth::Deleted;
+    pub fn on_cordon(&mut self, index: usize, answer: Cordoned, now: Instant) {
+        if answer.placed == Placed::NodeDeleted {
+            self.mark_deleted(index);
         }
-        (node.stage, node.read) = (Stage::Cordoned, Poll::After(now + NODE_POLL));
-        node.cordon = Some((cordoned, now));
+        let node = &mut self.all[index];
+        node.stage = Stage::Cordoned;
+        node.node_read = Poll::After(now + NODE_POLL);
+        node.cordon = Some(AnsweredCordon { answer, time: now });
     }
 
+    fn mark_deleted(&mut self, index: usize) {
+        let node = &mut self.all[index];
+        node.health = NodeHealth::Deleted;
+        self.deleted.insert(node.name.clone());
+    }
+
+    /// Takes in the node as the watch of cordoned nodes shows it, or `None` if that lacks the node.
     pub fn observe(
         &mut self,
         index: usize,
-        seen: Option<&CordonedNode>,
+        observed: Option<&CordonedNode>,
         now: Instant,
     ) -> CordonState {
         let node = &mut self.all[index];
-        match seen {
-            _ if node.health == NodeHealth::Deleted => return CordonState::Holds,
-            None if node.read.start(now) => return CordonState::InDoubt,
-            None => return CordonState::Unconfirmed,
-            Some(seen) => {
-                node.health =
-                    if seen.is_ready { NodeHealth::Ready } else { NodeHealth::KubeletSilent };
-                node.silent_since = (!seen.is_ready).then(|| node.silent_since.unwrap_or(now));
-                node.is_confirmed |= node.cordon.as_ref().is_none_or(|(cordon, time)| {
-                    cordon.placed != Placed::Recorded
-                        || seen.record.as_ref().map(|it| &it.run) != cordon.earlier_run.as_ref()
-                        || now - *time >= RECORD_SHOWN
-                });
-            }
+        if node.health == NodeHealth::Deleted {
+            return CordonState::Confirmed;
         }
-        if node.is_confirmed { CordonState::Holds } else { CordonState::Unconfirmed }
+        let Some(observed) = observed else {
+            let needs_read = node.node_read.start_if_due(now);
+            return if needs_read { CordonState::NeedsRead } else { CordonState::Unconfirmed };
+        };
+        if observed.is_ready {
+            node.health = NodeHealth::Ready;
+            node.silent_since = None;
+        } else {
+            node.health = NodeHealth::KubeletSilent;
+            node.silent_since.get_or_insert(now);
+        }
+        node.is_cordon_confirmed |= node.is_cordon_shown(observed, now);
+        if node.is_cordon_confirmed { CordonState::Confirmed } else { CordonState::Unconfirmed }
     }
 
-    /// `None` where the read failed.
+    /// Takes in a read of the node. `presence` is `None` if the read failed.
     pub fn on_read(&mut self, index: usize, presence: Option<Presence>, now: Instant) {
-        let node = &mut self.all[index];
-        node.read = Poll::After(now + NODE_POLL);
+        self.all[index].node_read = Poll::After(now + NODE_POLL);
         if presence == Some(Presence::Deleted) {
-            node.health = NodeHealth::Deleted;
+            self.mark_deleted(index);
         }
     }
 
@@ -275,46 +361,55 @@ impl Nodes {
         self.all[index].awaited.insert(workload.clone());
     }
 
-    /// Notes how many pods wait for their operators, and returns the time since that last changed.
-    pub fn time_handovers(&mut self, index: usize, pods: usize, now: Instant) -> Duration {
+    /// Notes how many pods wait for their operators, and returns for how long that many have waited.
+    pub fn time_operator_wait(&mut self, index: usize, pods: usize, now: Instant) -> Duration {
         let node = &mut self.all[index];
-        let since = match node.handovers {
-            Some((before, since)) if before == pods && pods > 0 => since,
+        let since = match &node.operator_wait {
+            Some(wait) if wait.pods == pods && pods > 0 => wait.since,
             _ => now,
         };
-        node.handovers = Some((pods, since));
+        node.operator_wait = Some(OperatorWait { pods, since });
         now - since
     }
 
+    /// Notes whether the node has no pod left to evict.
     pub fn set_empty(&mut self, index: usize, is_empty: bool, now: Instant) {
         let node = &mut self.all[index];
-        node.emptied = is_empty.then(|| node.emptied.unwrap_or(now));
+        if is_empty {
+            node.empty_since.get_or_insert(now);
+        } else {
+            node.empty_since = None;
+        }
     }
 
-    /// For a node that the watches show as drained, or not. A watch can lag, so a list has the last word.
+    /// Marks the node drained once the watches show it so and a list agrees. A watch alone is no
+    /// proof, since it can lag.
     pub fn verify(&mut self, index: usize, looks_drained: bool, now: Instant) -> Verification {
         let node = &mut self.all[index];
-        node.is_verified &= looks_drained;
-        if looks_drained && (node.is_verified || node.health == NodeHealth::Deleted) {
+        if !looks_drained {
+            node.is_verified = false;
+            Verification::Pending
+        } else if node.is_verified || node.health == NodeHealth::Deleted {
             node.stage = Stage::Drained;
             Verification::Done
-        } else if looks_drained && node.verification.start(now) {
+        } else if node.pod_list.start_if_due(now) {
             Verification::Due
         } else {
             Verification::Pending
         }
     }
 
-    /// `Err` holds how long to wait after a list that failed.
-    pub fn on_verification(
-        &mut self,
-        index: usize,
-        is_empty: Result<bool, Duration>,
-        now: Instant,
-    ) {
+    /// Takes in whether a list of the node's pods had none that must leave.
+    pub fn on_pod_list(&mut self, index: usize, is_empty: bool, now: Instant) {
         let node = &mut self.all[index];
-        node.verification = Poll::After(now + is_empty.err().unwrap_or(VERIFY_AGAIN));
-        node.is_verified = is_empty == Ok(true);
+        node.pod_list = Poll::After(now + VERIFY_AGAIN);
+        node.is_verified = is_empty;
+    }
+
+    pub fn on_failed_pod_list(&mut self, index: usize, retry_at: Instant) {
+        let node = &mut self.all[index];
+        node.pod_list = Poll::After(retry_at);
+        node.is_verified = false;
     }
 
     pub fn fail(&mut self, index: usize) {
@@ -327,15 +422,12 @@ mod tests {
     use super::*;
     use crate::drain::snapshot::record::{Cordon, NodeRecord};
 
-    fn nodes(at_once: usize, cordoning: Cordoning) -> Nodes {
-        let mut nodes = Nodes::new(&Options {
-            nodes_at_once: at_once.try_into().unwrap(),
-            cordoning,
-            ..Options::default()
-        });
-        ["a", "b", "c"]
-            .into_iter()
-            .for_each(|name| nodes.add(name.into(), [].into(), [].into(), [].into()));
+    fn three_nodes(at_once: usize, cordoning: Cordoning) -> Nodes {
+        let nodes_at_once = at_once.try_into().unwrap();
+        let mut nodes = Nodes::new(&Options { nodes_at_once, cordoning, ..Options::default() });
+        for name in ["a", "b", "c"] {
+            nodes.add(PlannedNode { name: name.into(), ..PlannedNode::default() });
+        }
         nodes
     }
 
@@ -355,7 +447,7 @@ mod tests {
             (Cordoning::AllFirst, vec![Cordon(0), Cordon(1), Cordon(2)]),
             (Cordoning::EachInTurn, vec![Cordon(0), Cordon(1)]),
         ] {
-            let mut nodes = nodes(2, cordoning);
+            let mut nodes = three_nodes(2, cordoning);
             assert_eq!(nodes.take_turns(now), expected);
             for index in (1..expected.len()).rev() {
                 nodes.on_cordon(index, cordoned(None), now);
@@ -371,17 +463,18 @@ mod tests {
     }
 
     #[test]
-    fn a_cordon_holds_once_the_watch_has_shown_its_record() {
-        let seen = |run: &str| CordonedNode {
+    fn a_cordon_is_confirmed_once_the_watch_has_shown_its_record() {
+        let with_record = |run: &str| CordonedNode {
             name: "a".into(),
             is_ready: true,
             record: Some(NodeRecord::new(Cordon::Ours, run.into())),
         };
-        let (mut nodes, now) = (nodes(1, Cordoning::AllFirst), Instant::now());
+        let mut nodes = three_nodes(1, Cordoning::AllFirst);
+        let now = Instant::now();
         nodes.on_cordon(0, cordoned(Some("old")), now);
-        assert_eq!(nodes.observe(0, Some(&seen("old")), now), CordonState::Unconfirmed);
-        assert_eq!(nodes.observe(0, Some(&seen("new")), now), CordonState::Holds);
-        assert_eq!(nodes.observe(0, None, now + NODE_POLL), CordonState::InDoubt);
+        assert_eq!(nodes.observe(0, Some(&with_record("old")), now), CordonState::Unconfirmed);
+        assert_eq!(nodes.observe(0, Some(&with_record("new")), now), CordonState::Confirmed);
+        assert_eq!(nodes.observe(0, None, now + NODE_POLL), CordonState::NeedsRead);
         assert_eq!(nodes.observe(0, None, now + NODE_POLL), CordonState::Unconfirmed);
         nodes.on_read(0, Some(Presence::Deleted), now);
         assert_eq!(nodes.verify(0, true, now), Verification::Done);

@@ -16,25 +16,30 @@ use crate::drain::snapshot::record::{Acknowledged, NodeRecord};
 use crate::drain::snapshot::{Pod, WorkloadRef};
 use crate::k8s::Str;
 
-/// A run that has not acknowledged ours by then has ended, and its last eviction has been answered.
-pub const SILENCE: Duration = Duration::from_secs(45);
+/// A run that has not acknowledged ours within this time has ended, and its last eviction has been
+/// answered.
+const LONGEST_SILENCE: Duration = Duration::from_secs(45);
 
+/// The drains that other runs have recorded on cordoned nodes, and what this run has told them.
 pub struct OtherDrains {
+    /// The name of our own run.
     run: Str,
-    /// By node.
+    /// By the name of the other drain's node.
     drains: FxHashMap<Str, OtherDrain>,
-    /// By our node's place in the run.
-    sent: FxHashMap<usize, Sent>,
+    /// By the index of our own node.
+    sent: FxHashMap<usize, SentAcknowledgement>,
 }
 
 struct OtherDrain {
     record: NodeRecord,
+    /// The workloads whose pods the other drain evicts.
     workloads: BTreeSet<WorkloadRef>,
+    /// Since when the other drain could have acknowledged ours.
     first_seen: Instant,
 }
 
 #[derive(Default)]
-struct Sent {
+struct SentAcknowledgement {
     acknowledged: Acknowledged,
     is_answered: bool,
 }
@@ -44,85 +49,107 @@ impl OtherDrains {
         Self { run, drains: FxHashMap::default(), sent: FxHashMap::default() }
     }
 
-    /// `nodes` are the cordoned nodes that this run is not draining now.
+    /// Takes in the cordoned nodes that this run is not draining now.
     pub fn observe<'n>(&mut self, nodes: impl Iterator<Item = &'n CordonedNode>, now: Instant) {
-        let earlier = std::mem::take(&mut self.drains);
+        let earlier_drains = std::mem::take(&mut self.drains);
         for node in nodes {
-            let is_other =
-                |record: &&NodeRecord| record.run != self.run && !record.awaited.is_empty();
-            let Some(record) = node.record.as_ref().filter(is_other) else { continue };
-            let known = earlier.get(&node.name).filter(|it| it.record.run == record.run);
-            let drain = OtherDrain {
-                record: record.clone(),
-                workloads: record.awaited.iter().filter_map(WorkloadRef::recorded).collect(),
-                first_seen: known.map_or(now, |it| it.first_seen),
+            let Some(record) = &node.record else { continue };
+            if record.run == self.run || record.awaited.is_empty() {
+                continue;
+            }
+            let first_seen = match earlier_drains.get(&node.name) {
+                Some(earlier) if earlier.record.run == record.run => earlier.first_seen,
+                _ => now,
             };
+            let workloads = record.awaited.iter().filter_map(WorkloadRef::recorded).collect();
+            let drain = OtherDrain { record: record.clone(), workloads, first_seen };
             self.drains.insert(node.name.clone(), drain);
         }
     }
 
-    /// They can answer a record of ours only once it is there.
+    /// Gives the other drains their whole time again, as they can acknowledge a record of ours only
+    /// once it is written.
     pub fn on_cordon(&mut self, now: Instant) {
-        self.drains.values_mut().for_each(|drain| drain.first_seen = now);
+        for drain in self.drains.values_mut() {
+            drain.first_seen = now;
+        }
     }
 
-    /// Whether another drain may be evicting this pod, while we evict its peers from `own` nodes.
-    pub fn may_take(&self, pod: &Pod, workload: &WorkloadRef, own: &[&Str], now: Instant) -> bool {
-        let drain = self.drains.get(&pod.node).filter(|it| it.workloads.contains(workload));
-        drain.is_some_and(|drain| {
-            let acknowledged =
-                drain.record.acknowledged.as_ref().filter(|it| it.runs.contains(&self.run));
-            match acknowledged.filter(|it| own.iter().all(|node| it.nodes.contains(*node))) {
-                Some(acknowledged) => {
-                    !(self.run < drain.record.run && acknowledged.pods.contains(&pod.uid))
-                }
-                _ => now - drain.first_seen < SILENCE,
-            }
-        })
+    /// Whether another drain may be evicting this pod. `our_nodes` are those from which this run
+    /// evicts pods of the same workload.
+    pub fn may_evict<'n>(
+        &self,
+        pod: &Pod,
+        workload: &WorkloadRef,
+        mut our_nodes: impl Iterator<Item = &'n Str>,
+        now: Instant,
+    ) -> bool {
+        let Some(drain) = self.drains.get(&pod.node) else { return false };
+        if !drain.workloads.contains(workload) {
+            return false;
+        }
+        if let Some(acknowledged) = &drain.record.acknowledged
+            && acknowledged.runs.contains(&self.run)
+            && our_nodes.all(|node| acknowledged.nodes.contains(node))
+        {
+            let is_left_to_us = self.run < drain.record.run && acknowledged.pods.contains(&pod.uid);
+            return !is_left_to_us;
+        }
+        now - drain.first_seen < LONGEST_SILENCE
     }
 
-    /// What to write on our node, if it says more than what is there. `untouched` gives the UIDs of
-    /// that node's ready pods whose eviction has not begun.
+    /// What to add to the record of our node with this index, if there is anything new to say.
+    ///
+    /// `awaited` are that node's workloads. Given some of them, `untouched_pods` returns the UIDs of
+    /// their ready pods on the node whose eviction has not begun.
     pub fn acknowledgement(
         &mut self,
         node: usize,
-        workloads: &BTreeSet<WorkloadRef>,
-        untouched: impl FnOnce(&BTreeSet<&WorkloadRef>) -> BTreeSet<Str>,
+        awaited: &BTreeSet<WorkloadRef>,
+        untouched_pods: impl FnOnce(&BTreeSet<&WorkloadRef>) -> BTreeSet<Str>,
     ) -> Option<Acknowledged> {
-        let sharing = self.drains.iter().filter(|(_, it)| !it.workloads.is_disjoint(workloads));
-        let shared =
-            sharing.clone().flat_map(|(_, it)| it.workloads.intersection(workloads)).collect();
-        let (nodes, runs): (BTreeSet<Str>, BTreeSet<Str>) =
-            sharing.map(|(name, it)| (name.clone(), it.record.run.clone())).unzip();
-        if nodes.is_empty() {
+        let mut acknowledged = Acknowledged::default();
+        let mut shared_workloads = BTreeSet::new();
+        for (other_node, drain) in &self.drains {
+            if !drain.workloads.is_disjoint(awaited) {
+                shared_workloads.extend(drain.workloads.intersection(awaited));
+                acknowledged.nodes.insert(other_node.clone());
+                acknowledged.runs.insert(drain.record.run.clone());
+            }
+        }
+        if shared_workloads.is_empty() {
             return None;
         }
-        let acknowledged = Acknowledged { nodes, runs, pods: untouched(&shared) };
-        let is_news = self.sent.get(&node).is_none_or(|sent| {
-            let Acknowledged { nodes, runs, pods } = &sent.acknowledged;
-            sent.is_answered
-                && !(acknowledged.nodes.is_subset(nodes)
-                    && acknowledged.runs.is_subset(runs)
-                    && acknowledged.pods.is_subset(pods))
-        });
-        is_news.then(|| {
-            self.sent.insert(node, Sent { acknowledged: acknowledged.clone(), is_answered: false });
-            acknowledged
-        })
+        acknowledged.pods = untouched_pods(&shared_workloads);
+        if let Some(sent) = self.sent.get(&node)
+            && (!sent.is_answered || says_nothing_new(&acknowledged, &sent.acknowledged))
+        {
+            return None;
+        }
+        let sent = SentAcknowledgement { acknowledged: acknowledged.clone(), is_answered: false };
+        self.sent.insert(node, sent);
+        Some(acknowledged)
     }
 
+    /// Notes that the server has answered the write of this node's acknowledgement.
     pub fn on_answer(&mut self, node: usize) {
         self.sent.entry(node).or_default().is_answered = true;
     }
 
-    /// The nodes on which other drains have pods of this workload.
+    /// The nodes from which other drains evict pods of this workload.
     pub fn nodes_of(&self, workload: &WorkloadRef) -> BTreeSet<&Str> {
         self.drains
             .iter()
-            .filter(|(_, it)| it.workloads.contains(workload))
+            .filter(|(_, drain)| drain.workloads.contains(workload))
             .map(|(node, _)| node)
             .collect()
     }
+}
+
+fn says_nothing_new(next: &Acknowledged, sent: &Acknowledged) -> bool {
+    next.nodes.is_subset(&sent.nodes)
+        && next.runs.is_subset(&sent.runs)
+        && next.pods.is_subset(&sent.pods)
 }
 
 #[cfg(test)]
@@ -134,8 +161,9 @@ mod tests {
 
     #[test]
     fn an_acknowledgement_of_an_earlier_run_holds_nobody_up() {
-        let pod = br#"{"metadata": {"name": "web-1", "uid": "1"}, "spec": {"nodeName": "n1"}}"#;
-        let (pod, start) = (Interner::default().pod(decode(pod).unwrap()), Instant::now());
+        let json = br#"{"metadata": {"name": "web-1", "uid": "1"}, "spec": {"nodeName": "n1"}}"#;
+        let pod = Interner::default().pod(decode(json).unwrap());
+        let start = Instant::now();
         let owner_kind = OwnerKind::BuiltIn(Controller::Deployment);
         let web = WorkloadRef::new(owner_kind, &"shop".into(), "web");
         let acknowledged = Some(Acknowledged {
@@ -144,11 +172,14 @@ mod tests {
             pods: ["1".into()].into(),
         });
         let record = NodeRecord { acknowledged, ..NodeRecord::new(Cordon::Ours, "a".into()) };
-        for (run, holds) in [("b", true), ("c", false)] {
+        let our_nodes = [Str::from("n2")];
+        for (run, expected) in [("b", true), ("c", false)] {
+            let workloads = [web.clone()].into();
+            let drain = OtherDrain { record: record.clone(), workloads, first_seen: start };
             let mut drains = OtherDrains::new(run.into());
-            let (record, workloads) = (record.clone(), [web.clone()].into());
-            drains.drains.insert("n1".into(), OtherDrain { record, workloads, first_seen: start });
-            assert_eq!(drains.may_take(&pod, &web, &[&"n2".into()], start + SILENCE), holds);
+            drains.drains.insert("n1".into(), drain);
+            let now = start + LONGEST_SILENCE;
+            assert_eq!(drains.may_evict(&pod, &web, our_nodes.iter(), now), expected);
         }
     }
 }

@@ -13,66 +13,75 @@ use crate::k8s::Str;
 
 /// A refused eviction is tried again after this long, as kubectl does.
 pub const RETRY: Duration = Duration::from_secs(5);
-/// The same, where no watch tells when a PDB relents.
+/// The pause before a refused eviction is tried again, where no watch shows when its PDB has room.
 pub const UNWATCHED_RETRY: Duration = Duration::from_secs(1);
 
+/// The pods that share a gate.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum GateKey {
-    Pdb {
-        namespace: Str,
-        name: Str,
-    },
-    /// Stands in where the PDB is not known.
+    /// The pods under one PDB.
+    Pdb { namespace: Str, name: Str },
+    /// The pods of one workload, whose PDB cannot be read.
     Workload(WorkloadRef),
 }
 
+/// What the run remembers of each PDB's answers.
 #[derive(Default)]
 pub struct PdbGates(FxHashMap<GateKey, Gate>);
 
 #[derive(Default)]
 struct Gate {
-    /// The PDB's version when a place in it was last asked for.
-    version: Str,
-    /// Until then, unless the PDB changes for the better.
-    shut_until: Option<Instant>,
+    /// The PDB's `resourceVersion` when a place in it was last asked for.
+    asked_version: Str,
+    /// No request is sent before this time, unless a newer version of the PDB allows a disruption.
+    closed_until: Option<Instant>,
+    /// The server's words in its last refusal.
     refusal: Option<String>,
-    refusals: u32,
+    refusals_in_a_row: u32,
 }
 
 impl PdbGates {
+    /// Whether a pod may ask its PDB now. `pdb` is that PDB as the watch shows it.
     pub fn is_open(&self, key: &GateKey, pdb: Option<&Pdb>, now: Instant) -> bool {
         let Some(gate) = self.0.get(key) else { return true };
-        let has_relented = pdb.is_some_and(|pdb| {
-            pdb.metadata.resource_version != gate.version
+        let has_new_room = pdb.is_some_and(|pdb| {
+            pdb.metadata.resource_version != gate.asked_version
                 && pdb.status.as_ref().is_some_and(|status| status.disruptions_allowed > 0)
         });
-        has_relented || gate.shut_until.is_none_or(|time| time <= now)
+        has_new_room || gate.closed_until.is_none_or(|time| time <= now)
     }
 
-    pub fn ask(&mut self, key: &GateKey, pdb: Option<&Pdb>) {
-        let version = pdb.map(|it| it.metadata.resource_version.clone());
-        self.0.entry(key.clone()).or_default().version = version.unwrap_or_default();
+    /// Notes that a request is being sent while the watch shows this version of the PDB.
+    pub fn on_request(&mut self, key: &GateKey, pdb: Option<&Pdb>) {
+        let version = pdb.map(|pdb| pdb.metadata.resource_version.clone());
+        self.0.entry(key.clone()).or_default().asked_version = version.unwrap_or_default();
     }
 
-    pub fn accept(&mut self, key: &GateKey) {
+    pub fn on_acceptance(&mut self, key: &GateKey) {
         if let Some(gate) = self.0.get_mut(key) {
-            (gate.shut_until, gate.refusal, gate.refusals) = (None, None, 0);
+            gate.closed_until = None;
+            gate.refusal = None;
+            gate.refusals_in_a_row = 0;
         }
     }
 
-    /// For a place that was taken behind the PDB's back, until its controller has noticed.
-    pub fn pause(&mut self, key: &GateKey, now: Instant) {
-        self.0.entry(key.clone()).or_default().shut_until = Some(now + RETRY);
-    }
-
-    /// Returns how many times in a row it has refused.
-    pub fn refuse(&mut self, key: &GateKey, cause: &str, until: Option<Instant>) -> u32 {
+    /// Notes a refusal, and closes the gate if `until` is given. Returns how many times in a row the
+    /// PDB has refused.
+    pub fn on_refusal(&mut self, key: &GateKey, cause: &str, until: Option<Instant>) -> u32 {
         let gate = self.0.entry(key.clone()).or_default();
-        (gate.refusal, gate.refusals) = (Some(cause.into()), gate.refusals + 1);
-        gate.shut_until = until.or(gate.shut_until);
-        gate.refusals
+        gate.refusal = Some(cause.into());
+        gate.refusals_in_a_row += 1;
+        gate.closed_until = until.or(gate.closed_until);
+        gate.refusals_in_a_row
     }
 
+    /// Closes the gate for a while after a pod was withdrawn with no entry in the PDB's status, so that
+    /// the disruption controller has time to notice the unready pod.
+    pub fn pause(&mut self, key: &GateKey, now: Instant) {
+        self.0.entry(key.clone()).or_default().closed_until = Some(now + RETRY);
+    }
+
+    /// The server's words, if its last answer for this gate was a refusal.
     pub fn refusal(&self, key: &GateKey) -> Option<&str> {
         self.0.get(key)?.refusal.as_deref()
     }
@@ -85,15 +94,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_gate_that_refused_opens_when_its_pdb_relents_or_in_time() {
+    fn a_gate_that_refused_opens_when_its_pdb_has_room_or_in_time() {
         let pdb = |version, allowed| -> Pdb {
-            serde_json::from_value(json!({"metadata": {"resourceVersion": version}, "status": {"disruptionsAllowed": allowed}})).unwrap()
+            let status = json!({"disruptionsAllowed": allowed});
+            let pdb = json!({"metadata": {"resourceVersion": version}, "status": status});
+            serde_json::from_value(pdb).unwrap()
         };
-        let (key, now) =
-            (GateKey::Pdb { namespace: "shop".into(), name: "web".into() }, Instant::now());
+        let key = GateKey::Pdb { namespace: "shop".into(), name: "web".into() };
+        let now = Instant::now();
         let mut gates = PdbGates::default();
-        gates.ask(&key, Some(&pdb("1", 1)));
-        assert_eq!(gates.refuse(&key, "no", Some(now + RETRY)), 1);
+        gates.on_request(&key, Some(&pdb("1", 1)));
+        assert_eq!(gates.on_refusal(&key, "no", Some(now + RETRY)), 1);
         for (pdb, time, is_open) in [
             (pdb("1", 1), now, false),
             (pdb("2", 0), now, false),

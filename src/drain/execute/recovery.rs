@@ -11,54 +11,60 @@ use crate::drain::policy::{Guards, SurgeRule};
 use crate::drain::snapshot::record::Awaited;
 use crate::drain::snapshot::{Workload, WorkloadRef};
 
+/// What the run remembers of each workload whose pods it moves.
 #[derive(Default)]
 pub struct Recovery(FxHashMap<WorkloadRef, WorkloadRecovery>);
 
+/// The size that one workload must get back to, and the rules by which it moves.
 #[derive(Clone, Debug, Default)]
 pub struct WorkloadRecovery {
-    /// Its ready replicas before the drain, or the most seen since.
+    /// The workload's ready replicas before the drain, or the most seen since.
     pub peak: usize,
+    /// `spec.replicas`, where that is known.
     pub desired: Option<usize>,
+    /// `spec.minReadySeconds`.
     pub min_ready_time: Duration,
+    /// How many pods must be ready for the workload to work at all, or 0.
     pub quorum: usize,
     pub surge: SurgeRule,
+    /// Whether the replacements may find no room, so that the workload moves one replica at a time.
     pub one_at_a_time: bool,
-    /// It has been seen to reach its goal since the last of its pods was evicted.
+    /// The workload has been seen at its goal since the last of its pods was evicted.
     pub has_reached_goal: bool,
-    /// Its ready replicas before their evictions.
+    /// The workload's ready replicas before their evictions.
     baseline: usize,
-    /// How many of those the plan found no replacement for.
+    /// How many pods of the `baseline` the plan found no replacement for.
     unreplaced: usize,
-    stall: Option<Stall>,
+    wait: Option<ReplacementWait>,
 }
 
-/// A wait for replacements, which starts anew with each that becomes ready.
+/// A wait for replacements, which starts anew with each one that becomes ready.
 #[derive(Clone, Copy, Debug)]
-struct Stall {
+struct ReplacementWait {
     since: Instant,
-    best: usize,
+    /// How many pods were ready at that time.
+    ready: usize,
 }
 
 impl WorkloadRecovery {
     fn new(workload: Option<&Workload>) -> Self {
+        let Some(workload) = workload else { return Self::default() };
         Self {
-            desired: workload.map(|it| if it.deleting { 0 } else { it.replicas as usize }),
-            min_ready_time: Duration::from_secs(
-                workload.map_or(0, |it| it.min_ready_seconds.into()),
-            ),
+            desired: Some(if workload.deleting { 0 } else { workload.replicas as usize }),
+            min_ready_time: Duration::from_secs(workload.min_ready_seconds.into()),
             ..Self::default()
         }
     }
 
-    /// How many must be ready, now that `lost` ready pods have gone that nothing replaces.
+    /// How many pods must be ready, now that `lost` ready pods have gone that nothing replaces.
     pub fn goal(&self, lost: usize) -> usize {
-        self.desired
-            .map_or(self.baseline, |desired| desired.min(self.baseline))
-            .saturating_sub(lost)
+        let still_wanted = self.baseline.min(self.desired.unwrap_or(usize::MAX));
+        still_wanted.saturating_sub(lost)
     }
 
+    /// How long the drain has been waiting for the next ready pod, if it is waiting.
     pub fn waited(&self, now: Instant) -> Option<Duration> {
-        self.stall.map(|stall| now - stall.since)
+        self.wait.map(|wait| now - wait.since)
     }
 }
 
@@ -67,17 +73,17 @@ impl Recovery {
         self.0.get(workload)
     }
 
-    /// If the drain is moving the workload already, the plan saw it short of the pods that have left.
-    pub fn adopt(&mut self, plan: &WorkloadPlan<'_>, guards: &Guards) {
-        let (replicas, ready) = (plan.replicas(guards), plan.ready_replicas());
+    /// Takes in a workload of a plan. If the run is moving the workload already, the new plan saw it
+    /// short of the pods that have left, so the larger counts are kept.
+    pub fn add_planned(&mut self, plan: &WorkloadPlan<'_>, guards: &Guards) {
+        let replicas = plan.replicas(guards);
+        let ready = plan.ready_replicas();
+        let unreplaced =
+            plan.pods.iter().filter(|leaving| leaving.pod.is_ready() && !leaving.is_replaced());
         let mut recovery = WorkloadRecovery {
             peak: ready,
             baseline: ready,
-            unreplaced: plan
-                .pods
-                .iter()
-                .filter(|it| it.pod.is_ready() && !it.is_replaced())
-                .count(),
+            unreplaced: unreplaced.count(),
             quorum: plan.quorum,
             surge: replicas.surge,
             one_at_a_time: replicas.one_at_a_time,
@@ -88,7 +94,7 @@ impl Recovery {
             recovery.baseline = recovery.baseline.max(earlier.baseline);
             recovery.unreplaced += earlier.unreplaced;
             recovery.one_at_a_time |= earlier.one_at_a_time;
-            recovery.stall = earlier.stall;
+            recovery.wait = earlier.wait;
             if recovery.surge == SurgeRule::Never {
                 recovery.surge = earlier.surge;
             }
@@ -96,116 +102,126 @@ impl Recovery {
         self.0.insert(plan.workload_ref.clone(), recovery);
     }
 
-    /// A ready pod that nothing replaces has gone, and its node is no longer part of the drain.
-    pub fn forget_lost_pod(&mut self, workload: &WorkloadRef) {
-        self.update(workload, |recovery| {
-            recovery.baseline = recovery.baseline.saturating_sub(1);
-            recovery.unreplaced = recovery.unreplaced.saturating_sub(1);
-        });
+    /// Makes sure that there is an entry for a workload that the plan may not have seen.
+    pub fn add_if_unknown(&mut self, workload_ref: &WorkloadRef, workload: Option<&Workload>) {
+        self.0.entry(workload_ref.clone()).or_insert_with(|| WorkloadRecovery::new(workload));
     }
 
     pub fn keep_only(&mut self, workloads: &BTreeSet<WorkloadRef>) {
         self.0.retain(|workload, _| workloads.contains(workload));
     }
 
-    /// For a workload that the plan may not have seen.
-    pub fn add(&mut self, workload_ref: &WorkloadRef, workload: Option<&Workload>) {
-        self.0.entry(workload_ref.clone()).or_insert_with(|| WorkloadRecovery::new(workload));
+    /// Lowers the goal for good by a ready pod that nothing replaces, once its node has left the run.
+    pub fn forget_lost_pod(&mut self, workload: &WorkloadRef) {
+        let Some(recovery) = self.0.get_mut(workload) else { return };
+        recovery.baseline = recovery.baseline.saturating_sub(1);
+        recovery.unreplaced = recovery.unreplaced.saturating_sub(1);
     }
 
-    fn update(&mut self, workload: &WorkloadRef, change: impl FnOnce(&mut WorkloadRecovery)) {
-        self.0.get_mut(workload).map(change);
-    }
-
-    /// These pods are not ready, as their node is down, and are awaited all the same.
+    /// Raises the goal by pods that are not ready only because their node is down.
     pub fn await_unready(&mut self, workload: &WorkloadRef, pods: usize) {
-        self.update(workload, |it| (it.baseline, it.peak) = (it.baseline + pods, it.peak + pods));
+        let Some(recovery) = self.0.get_mut(workload) else { return };
+        recovery.baseline += pods;
+        recovery.peak += pods;
     }
 
     /// Takes over what an unfinished drain was waiting for.
     pub fn resume(&mut self, workload: &WorkloadRef, earlier: &Awaited) {
-        self.update(workload, |it| {
-            it.baseline = it.baseline.max(earlier.ready.min(earlier.goal + it.unreplaced));
-            it.peak = it.peak.max(earlier.ready);
-        });
+        let Some(recovery) = self.0.get_mut(workload) else { return };
+        // The recorded goal leaves out the unreplaced pods, which count until they are evicted.
+        let earlier_baseline = earlier.ready.min(earlier.goal + recovery.unreplaced);
+        recovery.baseline = recovery.baseline.max(earlier_baseline);
+        recovery.peak = recovery.peak.max(earlier.ready);
     }
 
     /// What a later run needs in order to [`resume`](Self::resume).
     pub fn record(&self, workload: &WorkloadRef) -> Option<Awaited> {
-        let it = self.get(workload)?;
-        let (kind, namespace, name) =
-            (workload.kind().into(), workload.namespace.clone(), workload.name.clone());
+        let recovery = self.get(workload)?;
         Some(Awaited {
-            kind,
-            namespace,
-            name,
-            ready: it.peak,
-            goal: it.baseline.saturating_sub(it.unreplaced),
+            kind: workload.kind().into(),
+            namespace: workload.namespace.clone(),
+            name: workload.name.clone(),
+            ready: recovery.peak,
+            goal: recovery.baseline.saturating_sub(recovery.unreplaced),
         })
     }
 
+    /// Lets the policy surge the workload if it comes down to one replica.
     pub fn allow_surge(&mut self, workload: &WorkloadRef) {
-        self.update(workload, |it| {
-            if it.surge == SurgeRule::Never {
-                it.surge = SurgeRule::IfSingle;
-            }
-        });
+        if let Some(recovery) = self.0.get_mut(workload)
+            && recovery.surge == SurgeRule::Never
+        {
+            recovery.surge = SurgeRule::IfSingle;
+        }
     }
 
     pub fn forbid_surge(&mut self, workload: &WorkloadRef) {
-        self.update(workload, |recovery| recovery.surge = SurgeRule::Never);
+        if let Some(recovery) = self.0.get_mut(workload) {
+            recovery.surge = SurgeRule::Never;
+        }
     }
 
-    /// `desired` is from a watch of the workload. Without one, more ready replicas than it wanted
-    /// mean that it may have been scaled; returns whether that is so.
+    /// Takes in the workload's ready replicas, and its `spec.replicas` if a watch shows that.
+    ///
+    /// Returns whether such a watch is needed: more ready replicas than the workload wanted mean that
+    /// it may have been scaled.
     pub fn observe(
         &mut self,
         workload: &WorkloadRef,
         ready_replicas: usize,
-        desired: Option<usize>,
+        watched_desired: Option<usize>,
     ) -> bool {
-        let mut may_be_scaled = false;
-        self.update(workload, |it| {
-            may_be_scaled = desired.is_none() && it.desired.is_some_and(|it| it < ready_replicas);
-            it.desired = desired.or(it.desired.map(|it| it.max(ready_replicas)));
-            it.peak = it.peak.max(ready_replicas);
-        });
+        let Some(recovery) = self.0.get_mut(workload) else { return false };
+        recovery.peak = recovery.peak.max(ready_replicas);
+        if watched_desired.is_some() {
+            recovery.desired = watched_desired;
+            return false;
+        }
+        let may_be_scaled = recovery.desired.is_some_and(|desired| desired < ready_replicas);
+        if may_be_scaled {
+            recovery.desired = Some(ready_replicas);
+        }
         may_be_scaled
     }
 
-    /// `is_at_goal` is `None` while a pod of it is still to be evicted.
+    /// Takes in whether the workload is at its goal, or `None` while a pod of it is still to be evicted.
     pub fn observe_goal(&mut self, workload: &WorkloadRef, is_at_goal: Option<bool>) {
-        self.update(workload, |it| {
-            it.has_reached_goal = is_at_goal.is_some_and(|now| now || it.has_reached_goal);
-        });
+        let Some(recovery) = self.0.get_mut(workload) else { return };
+        match is_at_goal {
+            Some(is_at_goal) => recovery.has_reached_goal |= is_at_goal,
+            None => recovery.has_reached_goal = false,
+        }
     }
 
-    /// A ready pod is about to go, of `replicas` that the drain has found ready.
+    /// Notes that a ready pod is about to go, one of `replicas` that the drain has found ready.
     pub fn on_removal(&mut self, workload: &WorkloadRef, replicas: usize) {
-        self.update(workload, |it| {
-            // With no `desired` to cap it, a rollout's extra pod would be awaited for good.
-            if it.desired.is_some() || it.baseline == 0 {
-                it.baseline = it.baseline.max(replicas);
-            }
-            it.stall = None;
-        });
+        let Some(recovery) = self.0.get_mut(workload) else { return };
+        // With no `desired` to cap the goal, a rollout's extra pod would be awaited for good.
+        if recovery.desired.is_some() || recovery.baseline == 0 {
+            recovery.baseline = recovery.baseline.max(replicas);
+        }
+        recovery.wait = None;
     }
 
-    /// A pod that is still starting is about to go. Until its replacement shows, nothing else says
-    /// that the workload is to have this many.
+    /// Notes that a pod that is still starting is about to go. Until its replacement appears, nothing
+    /// else says that the workload is to have `expected` pods.
     pub fn on_removal_of_starting(&mut self, workload: &WorkloadRef, expected: usize) {
-        self.update(workload, |it| it.peak = it.peak.max(expected));
+        if let Some(recovery) = self.0.get_mut(workload) {
+            recovery.peak = recovery.peak.max(expected);
+        }
     }
 
-    /// `ready` is `None` while nothing waits for the workload.
+    /// Starts, restarts or ends the timer of the wait for replacements. `ready` is the number of ready
+    /// pods, or `None` while no node waits for the workload.
     pub fn time_wait(&mut self, workload: &WorkloadRef, ready: Option<usize>, now: Instant) {
-        self.update(workload, |it| {
-            it.stall = ready.map(|ready| {
-                it.stall
-                    .filter(|stall| ready <= stall.best)
-                    .unwrap_or(Stall { since: now, best: ready })
-            });
-        });
+        let Some(recovery) = self.0.get_mut(workload) else { return };
+        let Some(ready) = ready else {
+            recovery.wait = None;
+            return;
+        };
+        if recovery.wait.is_none_or(|wait| ready > wait.ready) {
+            recovery.wait = Some(ReplacementWait { since: now, ready });
+        }
     }
 }
 
@@ -214,13 +230,10 @@ mod tests {
     use super::*;
     use crate::drain::snapshot::{Controller, OwnerKind};
 
-    fn web(ready: usize, unreplaced: usize) -> (Recovery, WorkloadRef) {
-        let web = WorkloadRef {
-            namespace: "shop".into(),
-            name: "web".into(),
-            owner_kind: OwnerKind::BuiltIn(Controller::Deployment),
-            custom_parent: None,
-        };
+    /// The recovery of a Deployment that wants three replicas.
+    fn deployment(ready: usize, unreplaced: usize) -> (Recovery, WorkloadRef) {
+        let owner_kind = OwnerKind::BuiltIn(Controller::Deployment);
+        let web = WorkloadRef::new(owner_kind, &"shop".into(), "web");
         let recovery = WorkloadRecovery {
             peak: ready,
             baseline: ready,
@@ -233,7 +246,7 @@ mod tests {
 
     #[test]
     fn the_goal_follows_losses_and_scaling() {
-        let (mut recovery, web) = web(3, 1);
+        let (mut recovery, web) = deployment(3, 1);
         assert_eq!([0, 1].map(|lost| recovery.0[&web].goal(lost)), [3, 2]);
         assert!(recovery.observe(&web, 5, None), "more are ready than it wanted");
         recovery.on_removal(&web, 5);
@@ -244,7 +257,7 @@ mod tests {
 
     #[test]
     fn a_goal_once_reached_counts_until_another_pod_is_to_go() {
-        let (mut recovery, web) = web(3, 0);
+        let (mut recovery, web) = deployment(3, 0);
         for (is_at_goal, expected) in
             [(Some(false), false), (Some(true), true), (Some(false), true), (None, false)]
         {
@@ -255,11 +268,11 @@ mod tests {
 
     #[test]
     fn a_rerun_awaits_what_the_first_run_did() {
-        let (first, web) = web(3, 1);
+        let (first, web) = deployment(3, 1);
         let record = first.record(&web).unwrap();
         // The pod with no room is still on the node, or has gone.
         for (ready, unreplaced) in [(2, 1), (1, 0)] {
-            let (mut rerun, _) = self::web(ready, unreplaced);
+            let (mut rerun, _) = deployment(ready, unreplaced);
             rerun.resume(&web, &record);
             assert_eq!((rerun.0[&web].goal(unreplaced), rerun.0[&web].peak), (2, 3));
         }
@@ -267,13 +280,14 @@ mod tests {
 
     #[test]
     fn a_wait_starts_anew_with_each_ready_pod() {
-        let ((mut recovery, web), start) = (web(3, 0), Instant::now());
-        for (seconds, ready, waited) in
+        let (mut recovery, web) = deployment(3, 0);
+        let start = Instant::now();
+        for (seconds, ready, expected) in
             [(0, Some(1), Some(0)), (5, Some(0), Some(5)), (7, Some(2), Some(0)), (9, None, None)]
         {
             let now = start + Duration::from_secs(seconds);
             recovery.time_wait(&web, ready, now);
-            assert_eq!(recovery.0[&web].waited(now).map(|it| it.as_secs()), waited);
+            assert_eq!(recovery.0[&web].waited(now).map(|waited| waited.as_secs()), expected);
         }
     }
 }

@@ -2,13 +2,13 @@
 
 use futures::FutureExt;
 use futures::future::{Fuse, FusedFuture};
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::Instant;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::NodeOutcome;
-use super::driver::{Driver, Requests};
-use super::executor::{Closing, Paused};
+use super::driver::{Driver, now};
+use super::executor::{Closing, Executor, Run};
 use super::nodes::Nodes;
+use super::requests::Requests;
 use crate::cluster::Client;
 use crate::drain::events::{Observer, Silent};
 use crate::drain::options::Options;
@@ -20,13 +20,13 @@ use crate::report::Finding;
 /// Nodes that have passed their check, and what that check was made from.
 pub struct Joining {
     pub nodes: Vec<Str>,
-    /// It covers the nodes that are being drained already, too.
+    /// The check's snapshot, which also covers the nodes that are being drained already.
     pub cluster: Box<Snapshot>,
     pub dry_runs: DryRuns,
 }
 
-/// Drains the nodes that arrive on `joins`, until that is closed. They share every PDB and each
-/// workload's spare replicas. `on_end` gets each node's outcome as soon as it has one.
+/// Drains the nodes that arrive on `joins`, until that channel is closed. The nodes share every PDB
+/// and each workload's spare replicas. `on_end` gets each node's outcome as soon as there is one.
 pub async fn execute_shared(
     client: &Client,
     options: &Options,
@@ -35,53 +35,70 @@ pub async fn execute_shared(
     observer: &mut impl Observer,
     on_end: impl Fn(Vec<NodeOutcome>, Vec<Finding>),
 ) {
-    // While no node is being drained there is nothing to watch or to remember.
+    // While no node is being drained there is nothing to watch or to remember, so a run ends whenever
+    // its last node does, and the next node to join starts another.
     while let Some(first) = joins.recv().await {
-        let (driver, inbox) = Driver::new(client, options);
-        let mut requests = Requests::new(&driver, inbox);
-        let close = async |closing: Closing| {
-            let (nodes, findings) = driver.close(closing, &mut Silent).await;
-            on_end(nodes, findings);
-        };
-        // Two rollbacks of one Deployment's surges must not overlap, so closings take turns.
-        let mut closing = Box::pin(Fuse::terminated());
-        let mut interrupt = Box::pin(interrupt.clone());
-        let mut paused = Paused::new(driver.run.clone(), Nodes::shared(options));
-        let mut joining = first;
-        'joins: loop {
-            let planner = Planner::new(&joining.cluster, options, &joining.nodes);
-            let plan = planner.plan(&joining.nodes, &joining.dry_runs);
-            let mut executor = paused.resume(&planner, &plan, Instant::now());
-            let mut is_interrupted = interrupt.as_mut().now_or_never().is_some();
-            while !is_interrupted {
-                requests.step(&mut executor, observer);
-                if closing.is_terminated() {
-                    match executor.close_ended() {
-                        Some(ended) => closing.set(close(ended).fuse()),
-                        None if !executor.has_open_nodes() => break 'joins,
-                        None => {}
-                    }
-                }
-                tokio::select! {
-                    biased;
-                    () = &mut interrupt => is_interrupted = true,
-                    () = &mut closing => {}
-                    Some(next) = joins.recv() => {
-                        paused = executor.pause();
-                        drop((plan, planner));
-                        joining = next;
-                        continue 'joins;
-                    }
-                    () = requests.await_news() => {}
-                }
-            }
-            requests.wind_down(&mut executor, observer).await;
-            if !closing.is_terminated() {
-                closing.await;
-            }
-            close(executor.close()).await;
-            break;
-        }
+        run_until_idle(client, options, first, &mut joins, interrupt.clone(), observer, &on_end)
+            .await;
         observer.progress(&[]);
+    }
+}
+
+/// Drains the nodes of `joining`, and those that join meanwhile, until all have ended.
+async fn run_until_idle(
+    client: &Client,
+    options: &Options,
+    mut joining: Joining,
+    joins: &mut UnboundedReceiver<Joining>,
+    interrupt: impl Future<Output = ()>,
+    observer: &mut impl Observer,
+    on_end: &impl Fn(Vec<NodeOutcome>, Vec<Finding>),
+) {
+    let (sender, inbox) = unbounded_channel();
+    let requests = Requests::new(client, options, sender);
+    let mut driver = Driver::new(&requests, inbox);
+    let clean_up = async |closing: Closing| {
+        let outcome = requests.clean_up(closing, &mut Silent).await;
+        on_end(outcome.nodes, outcome.findings);
+    };
+    // Two rollbacks of one Deployment's surges must not overlap, so one cleanup runs at a time.
+    let mut cleanup = Box::pin(Fuse::terminated());
+    let mut interrupt = Box::pin(interrupt);
+    let mut run = Run::new(requests.run_name.clone(), Nodes::shared(options));
+    'joins: loop {
+        let planner = Planner::new(&joining.cluster, options, &joining.nodes);
+        let plan = planner.plan(&joining.nodes, &joining.dry_runs);
+        let mut executor = Executor::resume(run, &planner, &plan, now());
+        let mut is_interrupted = interrupt.as_mut().now_or_never().is_some();
+        while !is_interrupted {
+            driver.step(&mut executor, observer);
+            if cleanup.is_terminated() {
+                match executor.close_ended() {
+                    Some(closing) => cleanup.set(clean_up(closing).fuse()),
+                    None if !executor.has_open_nodes() => return,
+                    None => {}
+                }
+            }
+            tokio::select! {
+                biased;
+                () = &mut interrupt => is_interrupted = true,
+                () = &mut cleanup => {}
+                Some(next) = joins.recv() => {
+                    run = executor.pause();
+                    // Both borrow from the snapshot that `next` replaces.
+                    drop(plan);
+                    drop(planner);
+                    joining = next;
+                    continue 'joins;
+                }
+                () = driver.await_next_step() => {}
+            }
+        }
+        driver.wind_down(&mut executor, observer).await;
+        if !cleanup.is_terminated() {
+            cleanup.await;
+        }
+        clean_up(executor.close()).await;
+        return;
     }
 }

@@ -59,7 +59,7 @@ impl<'a> InitialState<'a> {
         for &(workload, pod) in order {
             let (owner, it) =
                 (plan.workloads[workload].workload, &plan.workloads[workload].pods[pod]);
-            let is_guarded = options.heeds_pdbs(it.pod) && it.pod.is_active();
+            let is_guarded = options.respects_pdbs(it.pod) && it.pod.is_active();
             let pdb = is_guarded
                 .then(|| pdbs.most_specific(it.pod))
                 .flatten()
@@ -92,8 +92,8 @@ impl<'a> InitialState<'a> {
                 health: Health::of(it.pod),
                 is_replaced: it.is_replaced(),
                 detached: it.pod.detached().map(|record| record.ready),
-                progress: EvictionStage::Queued,
-                in_doubt: false,
+                stage: EvictionStage::Queued,
+                is_removal_unconfirmed: false,
             };
             let is_ordered = owner.is_some_and(|it| {
                 matches!(it.detail, KindFields::StatefulSet { ordered: true, .. })

@@ -26,15 +26,15 @@ impl<'a> Planner<'a> {
         let grace = self.options.grace_period.or(pod.spec.termination_grace_period_seconds);
         let serves_on = pod.spec.shortest_pre_stop_seconds().min(grace.unwrap_or(u64::MAX));
         let direct = self.services.direct_balancers(pod);
-        let heeds_pdbs = self.options.heeds_pdbs(pod);
-        let risks_pdb = heeds_pdbs
+        let respects_pdbs = self.options.respects_pdbs(pod);
+        let risks_pdb = respects_pdbs
             && forbidden.reservation.contains(&pod.namespace)
             && !self.pdbs.covering(pod).is_empty();
         if Duration::from_secs(serves_on) >= self.guards.settle {
             Some(NotSettled::PreStopSleep)
         } else if direct > 0 && direct >= self.services.respecting_readiness(pod).len() {
             Some(NotSettled::DirectBalancer)
-        } else if heeds_pdbs && self.cluster.pdbs.within(&pod.namespace).is_err() {
+        } else if respects_pdbs && self.cluster.pdbs.within(&pod.namespace).is_err() {
             Some(NotSettled::UnknownPdb)
         } else if forbidden.withdrawal.contains(&pod.namespace)
             || (risks_pdb && !self.options.asks_to_settle())

@@ -85,11 +85,11 @@ impl Simulator<'_> {
         let pod = &mut state.pods[id];
         if step == Decision::Detach {
             let replicas = &mut state.workloads[pod.workload];
-            (pod.progress, pod.detached) = (EvictionStage::Queued, Some(replicas.available));
+            (pod.stage, pod.detached) = (EvictionStage::Queued, Some(replicas.available));
             replicas.available = replicas.available.saturating_sub(1);
             return self.replacing.push(id);
         }
-        pod.progress =
+        pod.stage =
             if step == Decision::Withdraw { EvictionStage::Withdrawn } else { EvictionStage::Gone };
         if step == Decision::Evict && pod.is_replaced && pod.detached.is_none() {
             self.replacing.push(id);

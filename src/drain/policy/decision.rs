@@ -1,41 +1,44 @@
 //! Whether a pod may go now. Every guarantee about a workload's replicas is kept here.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
 use super::filters::{Blocker, FilterResult};
 use super::guards::Guards;
 use super::order::Wave;
+use super::queue::Queue;
 use super::state::{DrainState, EvictionStage, Health, PodId, PodState, Replicas, SurgeRule};
 use crate::drain::options::Mode;
 
+/// What to do with one pod now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
     Evict,
-    /// Take it from its ReplicaSet, so that its replacement starts while it serves.
+    /// Take the pod from its ReplicaSet, so that its replacement starts while it serves.
     Detach,
-    /// Mark it not ready, so that its Services stop sending it requests.
+    /// Mark the pod not ready, so that its Services stop sending it requests.
     Withdraw,
     Wait(WaitReason),
     Blocked(Blocker),
 }
 
+/// Why a pod may not go yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitReason {
-    /// It is marked to finish first.
+    /// The pod is to finish by itself.
     Completion,
+    /// A pod of an earlier wave has not left the node, or has not been replaced.
     EarlierWave,
-    /// Nothing will replace it, so pods of its workload or its PDB that are replaced go first.
+    /// Nothing will replace the pod, so the pods of its workload or PDB that are replaced go first.
     ReplacedPodsFirst,
     /// The replacement of a detached pod is not yet available.
     Surge,
-    /// Its workload would be left with too few ready pods.
+    /// The pod's workload would be left with too few ready pods.
     MinReady,
-    /// The same, as another drain may be evicting the rest.
+    /// The workload has enough ready pods only with those that another drain may be evicting.
     OtherDrain,
-    /// Its workload moves one replica at a time.
+    /// The pod's workload moves one replica at a time.
     OneAtATime,
+    /// The pod's PDB allows no disruption.
     Pdb,
-    /// The pod that takes over from it is not yet in the EndpointSlices.
+    /// The pod that takes over is not yet in the EndpointSlices.
     Endpoints,
 }
 
@@ -45,11 +48,11 @@ pub fn next_steps(state: &mut DrainState, guards: &Guards) -> Vec<(PodId, Decisi
     let mut queue = Queue::new(state);
     let mut steps = Vec::new();
     for turn in 0..state.nodes.len() {
-        let open = open_wave(state, &queue, turn, guards);
+        let last_open_wave = last_open_wave(state, &queue, turn, guards);
         for position in 0..state.nodes[turn].len() {
             let id = state.nodes[turn][position];
             let pod = &state.pods[id];
-            if !matches!(pod.progress, EvictionStage::Queued | EvictionStage::Withdrawn) {
+            if !matches!(pod.stage, EvictionStage::Queued | EvictionStage::Withdrawn) {
                 continue;
             }
             let decision = match &pod.filter {
@@ -59,98 +62,60 @@ pub fn next_steps(state: &mut DrainState, guards: &Guards) -> Vec<(PodId, Decisi
                     Some(blocker) => Decision::Blocked(*blocker),
                     None => continue,
                 },
-                FilterResult::Evict(_) if pod.wave > open => {
+                FilterResult::Evict(_) if pod.wave > last_open_wave => {
                     Decision::Wait(WaitReason::EarlierWave)
                 }
                 FilterResult::Evict(_) => decide(state, &queue, turn, pod, guards),
             };
             if decision == Decision::Detach {
-                queue.surging.insert(pod.workload);
+                queue.start_surge(pod.workload);
             }
-            begin(state, id, decision);
+            // Only a lack of time makes the policy evict a pod that could settle first.
+            if decision == Decision::Evict && can_settle(state, pod, guards) {
+                state.unsettled_for_timeout.push(id);
+            }
+            begin_step(state, id, decision);
             steps.push((id, decision));
         }
     }
     steps
 }
 
-/// What is still to be evicted, for the rules that put one pod behind another.
-#[derive(Default)]
-struct Queue {
-    /// For each workload and each PDB, the first node with a pod that must go before those that
-    /// nothing replaces.
-    first_of_workload: FxHashMap<usize, usize>,
-    first_of_pdb: FxHashMap<usize, usize>,
-    /// The workloads with a surge under way.
-    surging: FxHashSet<usize>,
-    /// For each PDB, how many of its ready pods are still to go.
-    ready_under_pdb: FxHashMap<usize, u32>,
-}
-
-impl Queue {
-    fn new(state: &DrainState) -> Self {
-        let mut queue = Self::default();
-        for (turn, pods) in state.nodes.iter().enumerate() {
-            for pod in pods.iter().map(|id| &state.pods[*id]) {
-                let is_queued = !matches!(
-                    pod.progress,
-                    EvictionStage::Evicting | EvictionStage::Gone | EvictionStage::Abandoned
-                );
-                if !is_queued || !matches!(pod.filter, FilterResult::Evict(_)) {
-                    continue;
-                }
-                if pod.detached.is_some() || pod.progress == EvictionStage::Detaching {
-                    queue.surging.insert(pod.workload);
-                }
-                if pod.is_replaced && pod.health == Health::Ready {
-                    queue.first_of_workload.entry(pod.workload).or_insert(turn);
-                }
-                if let (Some(pdb), Health::Ready) = (pod.pdb, pod.health) {
-                    *queue.ready_under_pdb.entry(pdb).or_default() += 1;
-                }
-                let needs_pdb = pod.health == Health::NotReady
-                    || (pod.health == Health::Ready && pod.is_replaced);
-                if let Some(pdb) = pod.pdb.filter(|_| needs_pdb) {
-                    queue.first_of_pdb.entry(pdb).or_insert(turn);
-                }
-            }
-        }
-        queue
-    }
-
-    /// A pod that nothing replaces takes its place in a PDB for good, so it goes last. It waits for
-    /// no later node, whose turn may never come before this one is drained. So nodes that drain
-    /// together finish whenever they would one by one.
-    fn must_go_later(&self, pod: &PodState, turn: usize) -> bool {
-        let is_ahead = |first: Option<&usize>| first.is_some_and(|first| *first <= turn);
-        let pdb = pod.pdb.filter(|_| pod.health == Health::Ready);
-        pod.health != Health::NotRunning
-            && !pod.is_replaced
-            && (is_ahead(self.first_of_workload.get(&pod.workload))
-                || is_ahead(pdb.and_then(|pdb| self.first_of_pdb.get(&pdb))))
-    }
-}
-
-/// The last wave of the node that may move.
-fn open_wave(state: &DrainState, queue: &Queue, turn: usize, guards: &Guards) -> Wave {
-    let holds_back = |pod: &&PodState| match pod.progress {
-        // Nothing is awaited, so later waves only let earlier ones have the first try.
-        progress if guards.mode == Mode::BestEffort => {
-            progress == EvictionStage::Queued
-                && matches!(pod.filter, FilterResult::Evict(_))
-                && !pod.in_doubt
-                && pod.pdb.is_none_or(|pdb| state.pdbs[pdb].allows(pod.health))
-        }
-        EvictionStage::Gone => {
+/// The last wave that may move on the node of this turn.
+fn last_open_wave(state: &DrainState, queue: &Queue, turn: usize, guards: &Guards) -> Wave {
+    let mut last_open = Wave::NodeHelpers;
+    for id in &state.nodes[turn] {
+        let pod = &state.pods[*id];
+        let delays_later_waves = if guards.mode == Mode::BestEffort {
+            // A best-effort drain awaits nothing. It only lets an earlier wave have the first try.
+            awaits_first_try(state, pod)
+        } else if pod.stage == EvictionStage::Gone {
             let replicas = &state.workloads[pod.workload];
             replicas.ready + replicas.in_other_drains < replicas.goal
+        } else {
+            !queue.must_go_later(pod, turn)
+        };
+        if delays_later_waves {
+            last_open = last_open.min(pod.wave);
         }
-        _ => !queue.must_go_later(pod, turn),
-    };
-    let pods = state.nodes[turn].iter().map(|id| &state.pods[*id]);
-    pods.filter(holds_back).map(|pod| pod.wave).min().unwrap_or(Wave::NodeHelpers)
+    }
+    last_open
 }
 
+/// Whether the pod's eviction has yet to be requested, and its PDB would allow it.
+fn awaits_first_try(state: &DrainState, pod: &PodState) -> bool {
+    pod.stage == EvictionStage::Queued
+        && matches!(pod.filter, FilterResult::Evict(_))
+        && !pod.is_removal_unconfirmed
+        && pdb_allows(state, pod)
+}
+
+fn pdb_allows(state: &DrainState, pod: &PodState) -> bool {
+    pod.pdb.is_none_or(|pdb| state.pdbs[pdb].allows(pod.health))
+}
+
+/// Decides on a pod whose wave may move. Its workload has the first say, then its PDB, and then its
+/// Services.
 fn decide(
     state: &DrainState,
     queue: &Queue,
@@ -160,10 +125,11 @@ fn decide(
 ) -> Decision {
     if guards.mode != Mode::BestEffort {
         let replicas = &state.workloads[pod.workload];
-        // An ordered StatefulSet would never replace the others once this pod is missing.
-        let is_early =
-            !pod.is_replaced && pod.health != Health::NotRunning && !is_whole(pod, replicas);
-        if is_early || queue.must_go_later(pod, turn) {
+        // An ordered StatefulSet would never create the other replacements once this pod is missing.
+        let is_too_early = !pod.is_replaced
+            && pod.health != Health::NotRunning
+            && !has_all_replacements(pod, replicas);
+        if is_too_early || queue.must_go_later(pod, turn) {
             return Decision::Wait(WaitReason::ReplacedPodsFirst);
         }
         if pod.health == Health::Ready
@@ -172,86 +138,128 @@ fn decide(
             return decision;
         }
     }
+
     // A withdrawn pod has taken its place in the PDB already.
-    let is_withdrawn = pod.progress == EvictionStage::Withdrawn;
-    let has_place = is_withdrawn || pod.has_pdb_place;
-    if !has_place && pod.pdb.is_some_and(|pdb| !state.pdbs[pdb].allows(pod.health)) {
+    let has_pdb_place = pod.has_pdb_place || pod.stage == EvictionStage::Withdrawn;
+    if !has_pdb_place && !pdb_allows(state, pod) {
         return Decision::Wait(WaitReason::Pdb);
     }
-    if pod.health != Health::Ready || pod.services.is_empty() || guards.settle.is_zero() {
-        return Decision::Evict;
-    }
-    let services = pod.services.iter().map(|id| state.services[*id]);
-    let served_alone = services.filter(|it| it.ready <= usize::from(pod.is_counted()));
-    let in_turn = pod.pdb.and_then(|pdb| queue.ready_under_pdb.get(&pdb).copied()).unwrap_or(1);
-    let settles = pod.may_settle && guards.has_time_to_settle(pod.time_left, in_turn);
-    match served_alone.map(|it| it.joining).max() {
-        None if settles && !is_withdrawn => Decision::Withdraw,
-        None => Decision::Evict,
-        Some(1..) => Decision::Wait(WaitReason::Endpoints),
-        // Withdrawing a last endpoint drops requests at once, while kube-proxy goes on using a
-        // terminating one.
-        Some(0) => Decision::Evict,
+
+    if can_settle(state, pod, guards)
+        && guards.has_time_to_settle(pod.time_left, queue.pods_sharing_pdb(pod))
+    {
+        Decision::Withdraw
+    } else if awaits_joining_endpoint(state, pod, guards) {
+        Decision::Wait(WaitReason::Endpoints)
+    } else {
+        Decision::Evict
     }
 }
 
+/// Whether the pod gets requests through a Service, in a drain that settles pods.
+fn has_traffic_to_move(pod: &PodState, guards: &Guards) -> bool {
+    pod.health == Health::Ready && !pod.services.is_empty() && !guards.settle.is_zero()
+}
+
+/// Whether the set of endpoints with this index has no ready one besides the pod.
+fn is_last_endpoint(state: &DrainState, pod: &PodState, service: usize) -> bool {
+    state.services[service].ready <= usize::from(pod.is_counted())
+}
+
+/// Whether the pod would lose fewer requests by being withdrawn first. A last endpoint would not:
+/// its withdrawal drops requests at once, while kube-proxy goes on using a terminating endpoint.
+fn can_settle(state: &DrainState, pod: &PodState, guards: &Guards) -> bool {
+    has_traffic_to_move(pod, guards)
+        && pod.may_settle
+        && pod.stage != EvictionStage::Withdrawn
+        && !pod.services.iter().any(|service| is_last_endpoint(state, pod, *service))
+}
+
+/// Whether the pod is the last endpoint of a Service that another ready pod is about to join.
+fn awaits_joining_endpoint(state: &DrainState, pod: &PodState, guards: &Guards) -> bool {
+    has_traffic_to_move(pod, guards)
+        && pod.services.iter().any(|service| {
+            is_last_endpoint(state, pod, *service) && state.services[*service].joining > 0
+        })
+}
+
 /// Whether every replacement that the drain awaits in the pod's workload is ready.
-fn is_whole(pod: &PodState, replicas: &Replicas) -> bool {
-    let uncounted = usize::from(pod.health == Health::Ready && !pod.is_counted());
-    replicas.ready + replicas.in_other_drains + uncounted >= replicas.goal
+fn has_all_replacements(pod: &PodState, replicas: &Replicas) -> bool {
+    let is_ready_but_uncounted = pod.health == Health::Ready && !pod.is_counted();
+    replicas.ready + replicas.in_other_drains + usize::from(is_ready_but_uncounted) >= replicas.goal
 }
 
 /// What must come before the eviction of a ready pod: a wait, a detach, or nothing.
 fn protect_replicas(pod: &PodState, replicas: &Replicas, queue: &Queue) -> Option<Decision> {
     let wait = |reason| Some(Decision::Wait(reason));
-    if let Some(before) = pod.detached {
-        let needed = replicas.desired.map_or(before, |desired| desired.min(before));
+    if let Some(ready_before_surge) = pod.detached {
+        let needed = ready_before_surge.min(replicas.desired.unwrap_or(usize::MAX));
         return if replicas.available < needed { wait(WaitReason::Surge) } else { None };
     }
-    let others = replicas.ready.saturating_sub(pod.is_counted().into());
-    let surges = match replicas.surge {
+
+    let needs_surge = match replicas.surge {
         SurgeRule::Never => false,
         SurgeRule::IfSingle => replicas.expected <= 1 && pod.is_replaced,
         SurgeRule::Always => true,
     };
-    if surges && pod.progress == EvictionStage::Withdrawn {
-        // It is detached once the kubelet has put it back into its Services.
-        wait(WaitReason::Surge)
-    } else if surges {
-        let is_free = !queue.surging.contains(&pod.workload);
-        if is_free { Some(Decision::Detach) } else { wait(WaitReason::OneAtATime) }
-    } else if others + replicas.in_other_drains < replicas.min_ready {
+    if needs_surge {
+        return if pod.stage == EvictionStage::Withdrawn {
+            // The pod is detached once the kubelet has put it back into its Services.
+            wait(WaitReason::Surge)
+        } else if queue.is_surging(pod.workload) {
+            wait(WaitReason::OneAtATime)
+        } else {
+            Some(Decision::Detach)
+        };
+    }
+
+    let other_ready = replicas.ready.saturating_sub(usize::from(pod.is_counted()));
+    if other_ready + replicas.in_other_drains < replicas.min_ready {
         wait(WaitReason::MinReady)
-    } else if others < replicas.min_ready {
+    } else if other_ready < replicas.min_ready {
         wait(WaitReason::OtherDrain)
-    } else if replicas.one_at_a_time && !is_whole(pod, replicas) {
+    } else if replicas.one_at_a_time && !has_all_replacements(pod, replicas) {
         wait(WaitReason::OneAtATime)
     } else {
         None
     }
 }
 
-fn begin(state: &mut DrainState, id: PodId, decision: Decision) {
-    let pod = &mut state.pods[id];
-    let next = match decision {
+/// Changes `state` as if the request for this decision had been sent.
+fn begin_step(state: &mut DrainState, id: PodId, decision: Decision) {
+    let next_stage = match decision {
         Decision::Evict => EvictionStage::Evicting,
         Decision::Withdraw => EvictionStage::Withdrawing,
         Decision::Detach => EvictionStage::Detaching,
         Decision::Wait(_) | Decision::Blocked(_) => return,
     };
-    if next != EvictionStage::Detaching && pod.health == Health::Ready && pod.is_untouched() {
-        if let Some(pdb) = pod.pdb {
-            state.pdbs[pdb].disruptions_allowed -= 1;
-        }
-        if pod.is_counted() {
-            let replicas = &mut state.workloads[pod.workload];
-            replicas.ready = replicas.ready.saturating_sub(1);
-            replicas.available = replicas.available.saturating_sub(pod.detached.is_none().into());
-            replicas.goal = replicas.goal.saturating_sub((!pod.is_replaced).into());
-            for service in &pod.services {
-                state.services[*service].ready = state.services[*service].ready.saturating_sub(1);
-            }
-        }
+    let pod = &state.pods[id];
+    // A detached pod goes on serving.
+    if decision != Decision::Detach && pod.health == Health::Ready && pod.is_untouched() {
+        stop_counting_on(state, id);
     }
-    pod.progress = next;
+    state.pods[id].stage = next_stage;
+}
+
+/// Takes a ready pod out of the counts of its PDB, its workload and its Services.
+fn stop_counting_on(state: &mut DrainState, id: PodId) {
+    let pod = &state.pods[id];
+    if let Some(pdb) = pod.pdb {
+        state.pdbs[pdb].disruptions_allowed -= 1;
+    }
+    if !pod.is_counted() {
+        return;
+    }
+    let replicas = &mut state.workloads[pod.workload];
+    replicas.ready = replicas.ready.saturating_sub(1);
+    if pod.detached.is_none() {
+        replicas.available = replicas.available.saturating_sub(1);
+    }
+    if !pod.is_replaced {
+        replicas.goal = replicas.goal.saturating_sub(1);
+    }
+    for index in &pod.services {
+        let service = &mut state.services[*index];
+        service.ready = service.ready.saturating_sub(1);
+    }
 }

@@ -1,123 +1,133 @@
-//! What a drain protects, given its mode and `--allow`.
+//! What a drain protects, given its mode, its time limits and `--allow`.
 
 use std::time::Duration;
 
-use super::exceptions::Scope;
-use super::filters::PodFilters;
+use super::exceptions::Exceptions;
+use super::filters::{Blocker, PodFilters};
 use crate::drain::ids;
 use crate::drain::options::{Mode, Options, Surging};
 use crate::drain::snapshot::WorkloadRef;
 use crate::k8s::ObjectRef;
 
-/// Nothing else in the drain reads `--allow` in order to choose an action.
+/// The protections that are in force in one drain. Nothing else in the drain reads `--allow` in order
+/// to choose an action.
 #[derive(Clone, Debug)]
 pub struct Guards {
     pub mode: Mode,
     pub surging: Surging,
     pub filters: PodFilters,
-    /// How long a pod is out of its Services before its eviction. Zero means no such step.
+    /// How long a pod is out of its Services before its eviction. With zero, no pod is withdrawn.
     pub settle: Duration,
+    /// Whether a flag asked for settling, which `--timeout` then never cuts short.
     is_settle_asked: bool,
     timeout: Option<Duration>,
     ready_timeout: Duration,
-    hold_last_replica: Scope,
-    await_replacements: Scope,
-    await_volumes: Scope,
-    refuse_returning_pods: Scope,
-    require_surge: Scope,
-    protect_jobs: Scope,
+    may_lose_last_replica: Exceptions,
+    may_lack_replacements: Exceptions,
+    may_keep_volumes: Exceptions,
+    may_return_to_node: Exceptions,
+    may_skip_surge: Exceptions,
+    may_fail_job: Exceptions,
 }
 
 impl Guards {
     pub fn new(options: &Options, proxy_sync_period: Duration) -> Self {
-        let unless_allowed = |id| Scope::unless_allowed(id, &options.policy);
-        let unless_best_effort = |id| match options.mode {
-            Mode::BestEffort => Scope::Nothing,
-            Mode::Ordinary => unless_allowed(id),
+        let allowed = |id| Exceptions::allowed(id, &options.policy);
+        let allowed_or_best_effort = |id| match options.mode {
+            Mode::BestEffort => Exceptions::All,
+            Mode::Ordinary => allowed(id),
         };
+        let blocker_exceptions = Blocker::ALL.map(|blocker| allowed(blocker.id()));
         Self {
             mode: options.mode,
-            filters: PodFilters::new(options),
+            filters: PodFilters::new(options, blocker_exceptions),
             surging: options.surging(),
             settle: options.settle(proxy_sync_period),
             is_settle_asked: options.asks_to_settle(),
             timeout: options.timeout,
             ready_timeout: options.ready_timeout,
-            hold_last_replica: unless_best_effort(ids::LAST_REPLICA),
-            await_replacements: unless_best_effort(ids::REPLACEMENT_NOT_READY),
-            await_volumes: unless_best_effort(ids::VOLUME_ATTACHED),
-            refuse_returning_pods: unless_allowed(ids::POD_RETURNS),
-            require_surge: unless_allowed(ids::SURGE_BLOCKED),
-            protect_jobs: unless_best_effort(ids::JOB_FAILS),
+            may_lose_last_replica: allowed_or_best_effort(ids::LAST_REPLICA),
+            may_lack_replacements: allowed_or_best_effort(ids::REPLACEMENT_NOT_READY),
+            may_keep_volumes: allowed_or_best_effort(ids::VOLUME_ATTACHED),
+            may_return_to_node: allowed(ids::POD_RETURNS),
+            may_skip_surge: allowed(ids::SURGE_BLOCKED),
+            may_fail_job: allowed_or_best_effort(ids::JOB_FAILS),
         }
     }
 
     /// How many ready pods the workload keeps at all times. `expected` is how many it has or is
     /// about to have, and `quorum` how many it needs in order to work at all.
     pub fn min_ready(&self, workload: &WorkloadRef, expected: usize, quorum: usize) -> usize {
-        if !self.hold_last_replica.covers(&workload.object()) {
+        if self.may_lose_last_replica.include(&workload.object()) {
             return 0;
         }
-        quorum.max(usize::from(workload.replica_controller().is_some() && expected > 1))
+        let has_several_replicas = workload.replica_controller().is_some() && expected > 1;
+        if has_several_replicas { quorum.max(1) } else { quorum }
     }
 
+    /// Whether a node counts as drained only once the workload's replacements are ready.
     pub fn awaits_replacements(&self, workload: &WorkloadRef) -> bool {
         workload.replica_controller().is_some()
-            && self.await_replacements.covers(&workload.object())
+            && !self.may_lack_replacements.include(&workload.object())
     }
 
     /// Whether an eviction that would fail this Job for good is withheld.
     pub fn protects_job(&self, job: &WorkloadRef) -> bool {
-        self.protect_jobs.covers(&job.object())
+        !self.may_fail_job.include(&job.object())
     }
 
+    /// Whether the node counts as drained only once its volumes have detached.
     pub fn awaits_volumes(&self, node: &ObjectRef) -> bool {
-        self.await_volumes.covers(node)
+        !self.may_keep_volumes.include(node)
     }
 
+    /// Whether the drain fails if a replacement of this workload lands on a cordoned node.
     pub fn refuses_returning_pods(&self, workload: &WorkloadRef) -> bool {
-        self.refuse_returning_pods.covers(&workload.object())
+        !self.may_return_to_node.include(&workload.object())
     }
 
-    /// Whether the workload may be surged at all. Whoever accepts its loss, or a replacement that
-    /// never comes, does not wait for a surge that they did not ask for.
+    /// Whether the workload may be surged at all. A user who accepts the loss of its last replica, or
+    /// a replacement that never comes, does not wait for a surge that they did not ask for.
     pub fn may_surge(&self, workload: &WorkloadRef) -> bool {
         match self.surging {
             Surging::Off => false,
             Surging::ByDefault => {
                 self.awaits_replacements(workload)
-                    && self.hold_last_replica.covers(&workload.object())
+                    && !self.may_lose_last_replica.include(&workload.object())
             }
             Surging::Asked => true,
         }
     }
 
-    /// Whether `--timeout` has room for a surge that nobody asked for. In a surge the old pod stops only
-    /// once the new one has started, whereas after an eviction the two happen at once.
+    /// Whether `--timeout` has room for a surge that nobody asked for, given how long the new pod
+    /// takes to start and the old one to stop. A surge does one after the other, and an eviction both
+    /// at once. Where even the eviction would time out, giving up the surge gains nothing.
     pub fn has_time_to_surge(&self, startup: Duration, stop: Duration) -> bool {
-        self.timeout
-            .is_none_or(|limit| startup.saturating_add(stop) < limit || startup.max(stop) >= limit)
+        let Some(timeout) = self.timeout else { return true };
+        let surge_fits = startup.saturating_add(stop) < timeout;
+        let eviction_fits = startup.max(stop) < timeout;
+        surge_fits || !eviction_fits
     }
 
     /// How long a surge's replacement must have been ready, given its `minReadySeconds`. A surge that
-    /// nobody asked for spends at most half of its limit on that.
+    /// nobody asked for spends at most half of its time limit on that.
     pub fn min_ready_time(&self, min_ready_seconds: Duration) -> Duration {
         if self.surging == Surging::Asked {
             return min_ready_seconds;
         }
-        let limit = self.timeout.map_or(self.ready_timeout, |limit| limit.min(self.ready_timeout));
+        let limit = self.ready_timeout.min(self.timeout.unwrap_or(Duration::MAX));
         min_ready_seconds.min(limit / 2)
     }
 
     /// Whether this many pods can settle one after another in what is left of `--timeout`. Settling
-    /// that nobody asked for gets half of it at most, so that the drain still finishes in time.
+    /// that nobody asked for gets half of that time at most, so that the drain still finishes.
     pub fn has_time_to_settle(&self, time_left: Option<Duration>, pods: u32) -> bool {
         self.is_settle_asked
             || time_left.is_none_or(|left| self.settle.saturating_mul(pods) <= left / 2)
     }
 
-    /// Whether a surge that something prevents stops the drain.
+    /// Whether the drain stops if something prevents the workload's surge.
     pub fn requires_surge(&self, workload: &WorkloadRef) -> bool {
-        self.require_surge.covers(&workload.object())
+        !self.may_skip_surge.include(&workload.object())
     }
 }

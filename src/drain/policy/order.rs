@@ -4,57 +4,58 @@ use crate::drain::operators::{self, Role};
 use crate::drain::snapshot::{Backends, Pod, PodSpec, PodTerm, Snapshot};
 use crate::k8s::Str;
 
-/// Each wave starts when the one before is gone and has been replaced.
+/// The priority of `system-cluster-critical`. That of `system-node-critical` is higher.
+const CRITICAL: i32 = 2_000_000_000;
+
+/// A group of one node's pods. Each wave starts when the one before is gone and has been replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Wave {
     Ordinary,
-    /// Their replacements have no room, and must not take that of others.
+    /// Pods whose replacements have no room, and must not take the room of other replacements.
     Unreplaced,
-    /// Other pods may need them in order to move.
+    /// Pods that others may need in order to move, such as storage, DNS and webhooks.
     Infrastructure,
-    /// They serve the other pods of their node for as long as those run.
+    /// Pods that serve the other pods of their node for as long as those run.
     NodeHelpers,
 }
 
+/// What decides the wave of a pod that leaves its node.
 #[derive(Clone, Copy)]
 pub struct LeavingPod<'a> {
     pub pod: &'a Pod,
-    /// The spec of its replacement.
+    /// The spec of the pod's replacement.
     pub spec: &'a PodSpec,
+    /// Whether no node has room for the replacement.
     pub lacks_room: bool,
 }
 
-/// `system-cluster-critical`, and `system-node-critical` above it.
-const CRITICAL: i32 = 2_000_000_000;
-
-/// The wave of each of a node's leaving pods.
+/// The wave of each of a node's leaving pods, in the order of `pods`.
 pub fn waves(pods: &[LeavingPod<'_>], cluster: &Snapshot, backends: &Backends<'_>) -> Vec<Wave> {
-    let own_wave = |it: &LeavingPod<'_>| match it.lacks_room {
-        _ if is_last(it.pod) => Wave::NodeHelpers,
-        _ if is_infrastructure(it.pod, cluster, backends) => Wave::Infrastructure,
-        true => Wave::Unreplaced,
-        false => Wave::Ordinary,
-    };
-    let mut waves: Vec<Wave> = pods.iter().map(own_wave).collect();
-    // A pod that keeps a replacement from starting cannot wait for that replacement.
-    let mut pending: Vec<usize> = (0..pods.len()).filter(|at| may_depend(&pods[*at])).collect();
-    while let Some(earlier) = pending.pop() {
-        for later in 0..pods.len() {
-            if waves[later] > waves[earlier] && depends_on(&pods[earlier], pods[later].pod, cluster)
+    let mut waves: Vec<Wave> =
+        pods.iter().map(|leaving| wave_by_role(leaving, cluster, backends)).collect();
+    // A pod that keeps another's replacement from starting cannot wait for that replacement. So the
+    // pod moves up to the other's wave, and in turn pulls up the pods that it depends on.
+    let mut dependents: Vec<usize> =
+        (0..pods.len()).filter(|index| may_have_dependencies(&pods[*index])).collect();
+    while let Some(dependent) = dependents.pop() {
+        for other in 0..pods.len() {
+            if waves[other] > waves[dependent]
+                && depends_on(&pods[dependent], pods[other].pod, cluster)
             {
-                waves[later] = waves[earlier];
-                pending.push(later);
+                waves[other] = waves[dependent];
+                dependents.push(other);
             }
         }
     }
     waves
 }
 
-/// Sorts the pods of one node. Placement gives out room in this order too.
+/// The key that sorts the pods of one node. Placement gives out room in this order too.
+///
+/// Within a wave, a detached pod is first, and takes the place in its PDB that its replacement has
+/// made. Unready pods follow, as they cost nothing, and then the workloads with no replica elsewhere,
+/// which need the room most. The name makes two runs on one node hold the same last replica.
 pub fn eviction_order(pod: &Pod, wave: Wave, has_replica_elsewhere: bool) -> impl Ord + use<> {
-    // A detached pod takes the place in its PDB that its replacement has made. Then come pods that
-    // cost nothing, and then the workloads that need the room most. The name makes two runs on one
-    // node hold the same last replica.
     let is_attached = pod.detached().is_none();
     (
         wave,
@@ -66,47 +67,62 @@ pub fn eviction_order(pod: &Pod, wave: Wave, has_replica_elsewhere: bool) -> imp
     )
 }
 
-/// A helper with a claim of its own cannot outlast the storage behind that claim.
-fn is_last(pod: &Pod) -> bool {
-    operators::role(pod) == Role::NodeHelper && pod.spec.claims().next().is_none()
+/// The pod's wave, before its dependencies on other pods are taken into account.
+fn wave_by_role(leaving: &LeavingPod<'_>, cluster: &Snapshot, backends: &Backends<'_>) -> Wave {
+    let pod = leaving.pod;
+    // A helper with a claim of its own cannot stay for longer than the storage behind that claim.
+    if operators::role(pod) == Role::NodeHelper && pod.spec.claims().next().is_none() {
+        Wave::NodeHelpers
+    } else if is_infrastructure(pod, cluster, backends) {
+        Wave::Infrastructure
+    } else if leaving.lacks_room {
+        Wave::Unreplaced
+    } else {
+        Wave::Ordinary
+    }
 }
 
 fn is_infrastructure(pod: &Pod, cluster: &Snapshot, backends: &Backends<'_>) -> bool {
-    let is_storage = pod.spec.all_containers().any(|it| it.name.starts_with("csi-"))
+    let is_storage = pod.spec.all_containers().any(|container| container.name.starts_with("csi-"))
         || pod.labels.contains("longhorn.io/component")
         || pod.labels.contains("ceph_daemon_type");
-    // A primary is let go only once its standbys are off the node.
     is_storage
         || operators::role(pod) == Role::NodeHelper
         || operators::is_server(pod, &cluster.workloads)
+        // An operator releases a database's primary only once its standbys are off the node.
         || operators::is_primary(pod)
         || pod.spec.priority.is_some_and(|priority| priority >= CRITICAL)
         || backends.include(pod)
 }
 
-fn affinity_terms(spec: &PodSpec) -> impl Iterator<Item = &PodTerm> {
+fn required_pod_affinity(spec: &PodSpec) -> impl Iterator<Item = &PodTerm> {
     spec.affinity.iter().flat_map(|affinity| &affinity.pod_affinity.required)
 }
 
-fn may_depend(leaving: &LeavingPod<'_>) -> bool {
-    affinity_terms(leaving.spec).next().is_some() || leaving.spec.claims().next().is_some()
+/// A quick test that spares most pods the comparison with every other pod of their node.
+fn may_have_dependencies(leaving: &LeavingPod<'_>) -> bool {
+    required_pod_affinity(leaving.spec).next().is_some() || leaving.spec.claims().next().is_some()
 }
 
 /// Whether the replacement must run beside `other`, or needs a volume that `other` keeps attached.
 fn depends_on(leaving: &LeavingPod<'_>, other: &Pod, cluster: &Snapshot) -> bool {
     let namespace = &leaving.pod.namespace;
-    let selects = |term: &PodTerm| {
-        let in_namespace = term.namespace_selector.is_some()
+    let selects_other = |term: &PodTerm| {
+        let is_in_namespace = term.namespace_selector.is_some()
             || term.namespaces.contains(&other.namespace)
             || (term.namespaces.is_empty() && other.namespace == *namespace);
-        in_namespace && term.label_selector.as_ref().is_some_and(|it| it.matches(&other.labels))
+        is_in_namespace
+            && term.label_selector.as_ref().is_some_and(|selector| selector.matches(&other.labels))
     };
-    let keeps_attached = |name: &Str| {
-        other.namespace == *namespace
-            && other.spec.claims().any(|own| own == name)
-            && !cluster.claims.get(namespace, name).ok().flatten().is_some_and(|it| it.is_shared())
+    let is_kept_attached_by_other = |claim_name: &Str| {
+        if other.namespace != *namespace || !other.spec.claims().any(|name| name == claim_name) {
+            return false;
+        }
+        let claim = cluster.claims.get(namespace, claim_name).ok().flatten();
+        !claim.is_some_and(|claim| claim.is_shared())
     };
-    affinity_terms(leaving.spec).any(selects) || leaving.spec.claims().any(keeps_attached)
+    required_pod_affinity(leaving.spec).any(selects_other)
+        || leaving.spec.claims().any(is_kept_attached_by_other)
 }
 
 #[cfg(test)]

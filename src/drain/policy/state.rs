@@ -1,4 +1,4 @@
-//! All that the policy decides from, as plain numbers. Its parts refer to each other by position.
+//! All that the policy decides from, as plain numbers.
 
 use std::time::Duration;
 
@@ -8,8 +8,14 @@ use super::filters::FilterResult;
 use super::order::Wave;
 use crate::drain::snapshot::{Phase, Pod};
 
+/// A pod that is not ready this long after its start is taken to be broken. The value is a
+/// Deployment's default `progressDeadlineSeconds`.
+const LONGEST_STARTUP: SignedDuration = SignedDuration::from_mins(10);
+
+/// An index into [`DrainState::pods`].
 pub type PodId = usize;
 
+/// A drain at one moment, as the policy sees it. Its parts refer to each other by index.
 #[derive(Clone, Debug, Default)]
 pub struct DrainState {
     /// The nodes whose turn has come, in the order of the run, each with its pods in the order of
@@ -19,31 +25,36 @@ pub struct DrainState {
     pub workloads: Vec<Replicas>,
     pub pdbs: Vec<PdbState>,
     pub services: Vec<ServiceState>,
+    /// The policy adds each pod that it evicts without settling because `--timeout` is too near.
+    pub unsettled_for_timeout: Vec<PodId>,
 }
 
+/// One pod that must leave its node.
 #[derive(Clone, Debug)]
 pub struct PodState {
+    /// An index into [`DrainState::workloads`].
     pub workload: usize,
+    /// An index into [`DrainState::pdbs`].
     pub pdb: Option<usize>,
-    /// It has been given a place in its PDB already, and needs no other.
+    /// The pod has been given a place in its PDB already, and needs no other.
     pub has_pdb_place: bool,
-    /// The sets of endpoints that it is in, where the drain settles pods.
+    /// Indexes into [`DrainState::services`]. There are none in a drain that settles no pod.
     pub services: Vec<usize>,
-    /// Whether to take it out of its Services first, as long as others serve.
+    /// Whether to take the pod out of its Services first, as long as other pods serve.
     pub may_settle: bool,
-    /// What is left of its node's `--timeout`.
+    /// What is left of the `--timeout` of the pod's node.
     pub time_left: Option<Duration>,
     pub filter: FilterResult,
     pub wave: Wave,
-    /// As it was before the drain marked it not ready.
+    /// The pod's health before the drain marked it not ready.
     pub health: Health,
-    /// Whether a ready pod is expected to take its place.
+    /// Whether a ready pod is expected to take over from this one.
     pub is_replaced: bool,
-    /// For a pod that a surge has detached: its Deployment's ready pods before that.
+    /// For a pod that a surge has detached: how many ready pods its Deployment had before that.
     pub detached: Option<usize>,
-    pub progress: EvictionStage,
-    /// A request for its eviction got no clear answer, so it may be going.
-    pub in_doubt: bool,
+    pub stage: EvictionStage,
+    /// A request to evict or withdraw the pod got no clear answer, so the server may have acted.
+    pub is_removal_unconfirmed: bool,
 }
 
 /// How the Eviction API sees a pod.
@@ -55,20 +66,22 @@ pub enum Health {
     Ready,
 }
 
+/// How far the removal of a pod has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EvictionStage {
     Queued,
-    /// Queued, but a request for it has just failed.
+    /// The pod is queued, but gets no decision now, as after a request that failed.
     BackingOff,
+    /// The pod is being taken from its ReplicaSet.
     Detaching,
-    /// It is being taken out of its Services.
+    /// The pod is being taken out of its Services.
     Withdrawing,
-    /// It has been out of its Services for the settle time.
+    /// The pod has been out of its Services for the settle time.
     Withdrawn,
-    /// Its eviction is requested, or it is terminating.
+    /// The pod's eviction is requested, or it is terminating.
     Evicting,
     Gone,
-    /// It will not leave.
+    /// The drain has given up on the pod.
     Abandoned,
 }
 
@@ -79,58 +92,56 @@ pub struct Replicas {
     pub ready: usize,
     /// Further ready pods, which another drain may be evicting.
     pub in_other_drains: usize,
-    /// Ready pods that can take over from a detached one: held by a ReplicaSet, past
+    /// Ready pods that can take over from a detached one: owned by a ReplicaSet, past
     /// `minReadySeconds`, and in their Services.
     pub available: usize,
     /// `spec.replicas`, where that is known.
     pub desired: Option<usize>,
-    /// How many ready pods it has had, or is about to have.
+    /// How many ready pods the workload has had, or is about to have.
     pub expected: usize,
-    /// No eviction leaves it fewer ready pods.
+    /// No eviction leaves the workload fewer ready pods than this.
     pub min_ready: usize,
-    /// How many are ready once the replacements that the drain awaits are.
+    /// How many pods are ready once the replacements that the drain awaits are.
     pub goal: usize,
     pub surge: SurgeRule,
-    /// Whether its replacements may find no room, so that it moves one replica at a time.
+    /// Whether the replacements may find no room, so that the workload moves one replica at a time.
     pub one_at_a_time: bool,
 }
 
+/// When a workload's ready pods are surged in place of being evicted at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SurgeRule {
     #[default]
     Never,
-    /// Should it come down to one replica in the course of the drain.
+    /// If the workload comes down to one replica in the course of the drain.
     IfSingle,
     Always,
 }
 
+/// What a PodDisruptionBudget allows now.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PdbState {
     pub disruptions_allowed: i64,
-    /// Whether it lets a running pod go that is not ready.
+    /// Whether the PDB lets a running pod go that is not ready.
     pub allows_unready: bool,
 }
 
-/// The endpoints of a Service, or for a `Local` one, also those of a single node.
+/// A set of endpoints: all those of a Service, or those that a `Local` Service has on one node.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ServiceState {
-    /// These are the endpoints of a drained node, which no replacement joins.
+    /// These are the endpoints on a drained node, which no replacement joins.
     pub is_of_node: bool,
     /// Ready endpoints that no request of this drain can take.
     pub ready: usize,
-    /// Pods that have just become ready, and are not yet in its EndpointSlices.
+    /// Pods that have just become ready, and are not yet in the Service's EndpointSlices.
     pub joining: usize,
 }
-
-/// A pod that is not ready this long after its start is taken to be broken. It is a Deployment's
-/// default `progressDeadlineSeconds`.
-const STARTUP: SignedDuration = SignedDuration::from_mins(10);
 
 /// Whether the pod is not ready yet, but soon should be.
 pub fn is_starting(pod: &Pod, now: Timestamp) -> bool {
     pod.is_active()
         && !pod.is_ready()
-        && pod.started.is_some_and(|start| now.duration_since(start) < STARTUP)
+        && pod.started.is_some_and(|start| now.duration_since(start) < LONGEST_STARTUP)
 }
 
 /// How many ready pods a workload has had, or is about to have. `peak` is the most that it has had.
@@ -140,8 +151,8 @@ pub fn expected_replicas(
     ready: usize,
     starting: usize,
 ) -> usize {
-    let had = desired.map_or(peak, |desired| desired.min(peak));
-    if starting > 0 { had.max(ready + starting) } else { had }
+    let still_wanted = peak.min(desired.unwrap_or(usize::MAX));
+    if starting > 0 { still_wanted.max(ready + starting) } else { still_wanted }
 }
 
 impl Health {
@@ -157,15 +168,15 @@ impl Health {
 }
 
 impl PodState {
-    /// Whether nothing has been done yet that takes it out of service.
+    /// Whether nothing has been done yet that takes the pod out of service.
     pub fn is_untouched(&self) -> bool {
         use EvictionStage::{Abandoned, BackingOff, Detaching, Queued};
-        matches!(self.progress, Queued | BackingOff | Detaching | Abandoned)
+        matches!(self.stage, Queued | BackingOff | Detaching | Abandoned)
     }
 
-    /// Whether it is among its workload's `ready` pods and its Services' `ready` endpoints.
+    /// Whether the pod is among its workload's `ready` pods and its Services' `ready` endpoints.
     pub fn is_counted(&self) -> bool {
-        self.health == Health::Ready && self.is_untouched() && !self.in_doubt
+        self.health == Health::Ready && self.is_untouched() && !self.is_removal_unconfirmed
     }
 }
 
@@ -178,6 +189,7 @@ impl PdbState {
         }
     }
 
+    /// Whether a pod with this health may be evicted.
     pub fn allows(self, health: Health) -> bool {
         match health {
             Health::NotRunning => true,

@@ -1,3 +1,5 @@
+//! What the policy decides in each state, one rule at a time.
+
 use std::time::Duration;
 
 use super::filters::FilterResult;
@@ -7,6 +9,7 @@ use crate::drain::snapshot::gather::Targets;
 use Decision::{Detach, Evict, Wait, Withdraw};
 use WaitReason::*;
 
+/// A ready pod that will be replaced, under no PDB and behind no Service.
 fn pod(workload: usize) -> PodState {
     PodState {
         workload,
@@ -20,11 +23,12 @@ fn pod(workload: usize) -> PodState {
         health: Health::Ready,
         is_replaced: true,
         detached: None,
-        progress: EvictionStage::Queued,
-        in_doubt: false,
+        stage: EvictionStage::Queued,
+        is_removal_unconfirmed: false,
     }
 }
 
+/// A workload with all of its replicas ready.
 fn replicas(ready: usize) -> Replicas {
     let min_ready = usize::from(ready > 1);
     Replicas {
@@ -45,6 +49,7 @@ fn node(pods: Vec<PodState>, workloads: Vec<Replicas>) -> DrainState {
         workloads,
         pdbs: vec![PdbState::new(3, 2, false)],
         services: vec![ServiceState { ready: 2, ..ServiceState::default() }],
+        unsettled_for_timeout: Vec::new(),
     }
 }
 
@@ -52,7 +57,7 @@ fn decide(mut state: DrainState, mode: Mode) -> Vec<Decision> {
     let options = Options { mode, targets: Targets::Named(Vec::new()), ..Options::default() };
     next_steps(&mut state, &Guards::new(&options, Duration::ZERO))
         .into_iter()
-        .map(|(_, it)| it)
+        .map(|(_, decision)| decision)
         .collect()
 }
 
@@ -61,10 +66,10 @@ fn each_rule_holds_the_pods_that_it_should() {
     let under_pdb = |pod| PodState { pdb: Some(0), ..pod };
     let bare = |workload| PodState { is_replaced: false, ..pod(workload) };
     let late = |workload| PodState { wave: Wave::Infrastructure, ..pod(workload) };
-    let gone = PodState { progress: EvictionStage::Gone, ..pod(0) };
+    let gone = PodState { stage: EvictionStage::Gone, ..pod(0) };
     let detached = PodState { detached: Some(1), ..pod(0) };
     let served = |workload| PodState { services: vec![0], ..pod(workload) };
-    let withdrawn = PodState { progress: EvictionStage::Withdrawn, ..under_pdb(served(0)) };
+    let withdrawn = PodState { stage: EvictionStage::Withdrawn, ..under_pdb(served(0)) };
     let surged = |surge, ready| Replicas { surge, ..replicas(ready) };
     let rows = [
         ("a single replica", vec![pod(0)], vec![replicas(1)], vec![Evict]),
@@ -87,8 +92,8 @@ fn each_rule_holds_the_pods_that_it_should() {
             vec![Wait(OtherDrain)],
         ),
         (
-            "a pod in doubt is not counted twice",
-            vec![PodState { in_doubt: true, ..pod(0) }, pod(0)],
+            "a pod whose eviction is unconfirmed is not counted twice",
+            vec![PodState { is_removal_unconfirmed: true, ..pod(0) }, pod(0)],
             vec![Replicas { ready: 1, ..replicas(2) }],
             vec![Evict, Wait(MinReady)],
         ),
@@ -198,13 +203,14 @@ fn a_nodes_last_endpoint_of_a_local_service_is_evicted_as_it_is() {
 
 #[test]
 fn settling_by_default_takes_at_most_half_of_the_time_left() {
-    for (seconds, in_turn, expected) in
+    for (seconds, pod_count, expected) in
         [(6, 1, Withdraw), (5, 1, Evict), (17, 3, Evict), (18, 3, Withdraw)]
     {
         let time_left = Some(Duration::from_secs(seconds));
-        let pods = vec![PodState { pdb: Some(0), services: vec![0], time_left, ..pod(0) }; in_turn];
+        let pods =
+            vec![PodState { pdb: Some(0), services: vec![0], time_left, ..pod(0) }; pod_count];
         let first = decide(node(pods, vec![replicas(5)]), Mode::Ordinary)[0];
-        assert_eq!(first, expected, "{in_turn} pods in {seconds} s");
+        assert_eq!(first, expected, "{pod_count} pods in {seconds} s");
     }
 }
 
@@ -215,9 +221,9 @@ fn an_unreplaced_pod_waits_for_earlier_nodes_but_not_for_later_ones() {
         PodState { pdb: Some(0), ..pod(1) },
     ];
     let state = node(pods, vec![Replicas::default(), replicas(2)]);
-    let on = |nodes| decide(DrainState { nodes, ..state.clone() }, Mode::Ordinary);
-    assert_eq!(on(vec![vec![1], vec![0]]), [Evict, Wait(ReplacedPodsFirst)]);
-    assert_eq!(on(vec![vec![0], vec![1]]), [Evict, Wait(Pdb)]);
+    let decide_on = |nodes| decide(DrainState { nodes, ..state.clone() }, Mode::Ordinary);
+    assert_eq!(decide_on(vec![vec![1], vec![0]]), [Evict, Wait(ReplacedPodsFirst)]);
+    assert_eq!(decide_on(vec![vec![0], vec![1]]), [Evict, Wait(Pdb)]);
 }
 
 #[test]

@@ -53,7 +53,7 @@ impl OptionalRights {
                     || !planner.pdbs.covering(pod).is_empty();
                 if (settles || workload.surges(pod))
                     && may_have_pdb
-                    && planner.options.heeds_pdbs(pod)
+                    && planner.options.respects_pdbs(pod)
                 {
                     self.want("reserve", &pod.namespace);
                 }

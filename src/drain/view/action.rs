@@ -119,7 +119,7 @@ fn how_evicted(planner: &Planner<'_>, it: &PodPlan<'_>, has_gap: bool, holds_las
         _ if it.replacement.is_none() => "not replaced",
         _ if it.lacks_room() => "no room elsewhere",
         _ if has_gap => "down until replaced",
-        Some(pdb) if planner.options.heeds_pdbs(it.pod) => {
+        Some(pdb) if planner.options.respects_pdbs(it.pod) => {
             return format!("{}{}", PACED.0, pdb.metadata.name).into();
         }
         _ if holds_last => "last replica held",

@@ -28,9 +28,11 @@ pub struct PodRemoval {
 /// its Services.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Precondition {
+    /// The name must still be that of the same pod.
     #[default]
     Uid,
-    /// The server charges the PDB before it tests this, so a failure leaves a place to give back.
+    /// The pod's `resourceVersion` too. The server charges the PDB before it tests the version, so a
+    /// failure leaves a place to give back.
     Version,
     /// The version is compared by a read just before, for a caller who could not give a place back.
     VersionByRead,
@@ -43,12 +45,12 @@ pub enum EvictionResponse {
     Gone,
     /// A precondition failed: the name is another pod's now, or a detached pod was edited.
     Changed,
-    /// A budget refuses for now. `retry_after` marks one whose status is not current.
+    /// A PDB refuses for now. The server gives `retry_after` if the PDB's status is not current.
     Pdb {
         cause: String,
         retry_after: Option<Duration>,
     },
-    /// Its PDB would not let the pod go once it is withdrawn.
+    /// The pod's PDB would not let it go once it is withdrawn.
     OnlyWhileReady,
     /// The namespace's deletion will take the pod.
     NamespaceTerminating,
@@ -57,8 +59,9 @@ pub enum EvictionResponse {
         code: u16,
         cause: String,
     },
-    /// Worth repeating. The server may have acted.
+    /// The request is worth repeating. The server may have acted on it.
     Busy(ApiError),
+    /// Repeating the request would not help.
     Failed(ApiError),
 }
 
@@ -80,22 +83,28 @@ impl PodRemoval {
     }
 }
 
+/// The eviction of the pod, or under `--disable-eviction` its deletion.
 pub fn request(pod: &Pod, precondition: Precondition, options: &Options) -> Request {
-    let is_pinned = precondition == Precondition::Version;
+    let mut preconditions =
+        Preconditions { uid: Some(pod.uid.to_string()), resource_version: None };
+    if precondition == Precondition::Version {
+        preconditions.resource_version = Some(pod.resource_version.to_string());
+    }
+    let grace_period = options.grace_period.map(|seconds| seconds.try_into().unwrap_or(i64::MAX));
     let delete = DeleteOptions {
-        preconditions: Some(Preconditions {
-            uid: Some(pod.uid.to_string()),
-            resource_version: is_pinned.then(|| pod.resource_version.to_string()),
-        }),
-        grace_period_seconds: options.grace_period.map(|it| it.try_into().unwrap_or(i64::MAX)),
+        preconditions: Some(preconditions),
+        grace_period_seconds: grace_period,
         ..DeleteOptions::default()
     };
     let path = Kind::POD.object_path(&pod.namespace, &pod.name);
     match options.removal {
         Removal::Delete => Request::delete(&path, &json!(delete)),
         Removal::Evict => {
-            let (namespace, name) = (Some(pod.namespace.to_string()), Some(pod.name.to_string()));
-            let metadata = ObjectMeta { namespace, name, ..ObjectMeta::default() };
+            let metadata = ObjectMeta {
+                namespace: Some(pod.namespace.to_string()),
+                name: Some(pod.name.to_string()),
+                ..ObjectMeta::default()
+            };
             let eviction = Eviction { metadata, delete_options: Some(delete) };
             Request::post(&format!("{path}/eviction"), &json!(eviction))
         }
@@ -106,14 +115,15 @@ impl<T> From<Result<T, ApiError>> for EvictionResponse {
     fn from(reply: Result<T, ApiError>) -> Self {
         let Err(error) = reply else { return Self::Accepted };
         let ApiError::Refused(status) = &error else { return Self::Busy(error) };
-        let cause = |reason: &str| {
-            status.causes.iter().find(|(own, _)| own == reason).map(|(_, message)| message)
+        let cause = |wanted: &str| {
+            status.causes.iter().find(|(reason, _)| reason == wanted).map(|(_, message)| message)
         };
         let says = |words: &str| status.message.contains(words);
+        // A webhook chooses its own status code, so only the message shows its denial.
+        if says("admission webhook") && says("denied") {
+            return Self::Denied { code: status.code, cause: status.message.clone() };
+        }
         match (status.code, cause("DisruptionBudget")) {
-            _ if says("admission webhook") && says("denied") => {
-                Self::Denied { code: status.code, cause: status.message.clone() }
-            }
             (429, Some(cause)) => {
                 Self::Pdb { cause: cause.clone(), retry_after: status.retry_after }
             }

@@ -1,4 +1,5 @@
-//! The patches by which a drain detaches a pod, restores it, and takes it out of its Services.
+//! The patches by which a drain detaches a pod, restores it, and takes it out of its Services, and the
+//! reads that those patches are based on.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -7,43 +8,46 @@ use super::MANAGER;
 use crate::cluster::{ApiError, Client, Request};
 use crate::drain::snapshot::record::{self, Detached, HASH, Identity, WITHDRAWN};
 use crate::drain::snapshot::{Interner, Pod, WirePod};
-use crate::k8s::Kind;
+use crate::k8s::{Kind, ListOptions, decode};
 
-/// Holds only if the pod is still as it was seen.
-fn patch(pod: &Pod, subresource: &str, mut patch: Value) -> Request {
+/// A patch that the server applies only if the pod is still as it was seen.
+fn guarded_patch(pod: &Pod, subresource: &str, mut patch: Value) -> Request {
     patch["metadata"]["resourceVersion"] = json!(pod.resource_version);
     let path = Kind::POD.object_path(&pod.namespace, &pod.name) + subresource;
     Request::strategic_patch(&path, &patch).parameter("fieldManager", MANAGER)
 }
 
-fn reference(kind: &str, owner: &Identity) -> Value {
+fn owner_reference(kind: &str, owner: &Identity) -> Value {
     json!({"apiVersion": "apps/v1", "kind": kind, "name": owner.name, "uid": owner.uid})
 }
 
-/// The reference lets the garbage collector take the pod with its Deployment.
+/// Takes the pod from its ReplicaSet, by removing the label that the ReplicaSet selects it by. The new
+/// owner reference lets the garbage collector delete the pod along with its Deployment.
 pub fn detach(pod: &Pod, detached: &Detached) -> Request {
     let metadata = json!({
         "labels": {HASH: null},
         "annotations": {record::ON_POD: record::write(detached)},
-        "ownerReferences": [reference("Deployment", &detached.deployment)],
+        "ownerReferences": [owner_reference("Deployment", &detached.deployment)],
     });
-    patch(pod, "", json!({"metadata": metadata}))
+    guarded_patch(pod, "", json!({"metadata": metadata}))
 }
 
-/// The ReplicaSet adopts the pod by its label; if it is gone, the reference takes the pod too.
+/// Gives a detached pod back. Its ReplicaSet adopts the pod by the label. If that ReplicaSet is gone,
+/// the owner reference has the garbage collector delete the pod.
 pub fn restore(pod: &Pod, detached: &Detached) -> Request {
     let metadata = json!({
         "labels": {HASH: detached.hash},
         "annotations": {record::ON_POD: null},
         "ownerReferences": [
             {"$patch": "delete", "uid": detached.deployment.uid},
-            reference("ReplicaSet", &detached.replica_set),
+            owner_reference("ReplicaSet", &detached.replica_set),
         ],
     });
-    patch(pod, "", json!({"metadata": metadata}))
+    guarded_patch(pod, "", json!({"metadata": metadata}))
 }
 
-/// It needs no undo: the kubelet sets `Ready` back at its next status pass.
+/// Marks the pod not ready, which takes it out of its Services. This needs no undo: the kubelet sets
+/// `Ready` back at its next status pass.
 pub fn withdraw(pod: &Pod) -> Request {
     let not_ready = json!({
         "type": "Ready",
@@ -52,7 +56,7 @@ pub fn withdraw(pod: &Pod) -> Request {
         "message": "Taken out of its Services ahead of its eviction",
         "lastTransitionTime": api_time(Timestamp::now()),
     });
-    patch(pod, "/status", json!({"status": {"conditions": [not_ready]}}))
+    guarded_patch(pod, "/status", json!({"status": {"conditions": [not_ready]}}))
 }
 
 /// A time as the API stores it, in whole seconds.
@@ -67,5 +71,19 @@ pub(super) async fn read_again(client: &Client, pod: &Pod) -> Result<Option<Pod>
         Err(error) if error.code() == Some(404) => return Ok(None),
         read => Interner::default().pod(read?),
     };
-    Ok((current.uid == pod.uid && current.deletion.is_none()).then_some(current))
+    if current.uid != pod.uid || current.deletion.is_some() {
+        return Ok(None);
+    }
+    Ok(Some(current))
+}
+
+pub async fn list(client: &Client, query: &ListOptions) -> Result<Vec<Pod>, ApiError> {
+    let mut pods = Vec::new();
+    let mut interner = Interner::default();
+    let mut keep = |json: &[u8]| {
+        pods.push(interner.pod(decode(json)?));
+        Ok(())
+    };
+    client.list(&Kind::POD, query, &mut keep).await?;
+    Ok(pods)
 }

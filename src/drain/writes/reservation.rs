@@ -2,22 +2,23 @@
 //!
 //! Marking a pod not ready uses up a place too, but the disruption controller learns of that late,
 //! and forgets it whenever the kubelet marks the pod ready again. An entry in `status.disruptedPods`
-//! holds at once and throughout. It goes with the pod, or after two minutes.
+//! holds at once and throughout. The controller drops the entry when the pod goes, or after two minutes.
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::MANAGER;
 use super::pod::{api_time, read_again};
-use crate::cluster::retry;
-use crate::cluster::{ApiError, Client, Request};
+use crate::cluster::{ApiError, Client, Request, retry};
 use crate::drain::snapshot::{Pdb, Pod};
 use crate::k8s::{Kind, ListOptions, Str, decode};
 
-const PATIENCE: Duration = Duration::from_secs(5);
-/// Half of the time after which the disruption controller drops an entry.
+/// The limit on one change to a PDB's status, with its retries.
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// An entry of this age is written anew, well before the disruption controller drops it.
 const RENEWAL: SignedDuration = SignedDuration::from_secs(60);
 
 /// What a PDB's status means for a pod that is to be withdrawn.
@@ -33,27 +34,43 @@ pub enum Place {
     OnlyWhileReady,
 }
 
+/// A pod that stays on its node, and the PDB whose status may still list it as disrupted.
+pub struct ReservedPlace {
+    pub pod: Pod,
+    /// The name of the PDB, which is in the pod's namespace.
+    pub pdb: Str,
+}
+
 impl Place {
-    pub fn of(pod: &Pod, pdb: &Pdb, now: Timestamp) -> Self {
+    /// The place that the PDB has for the pod now.
+    pub fn in_pdb(pod: &Pod, pdb: &Pdb, now: Timestamp) -> Self {
         let name = &pdb.metadata.name;
-        let (Some(status), false) = (&pdb.status, pdb.is_stale()) else {
-            return Self::Refused(format!("The disruption budget {name} is still being processed"));
+        let status = match &pdb.status {
+            Some(status) if !pdb.is_stale() => status,
+            _ => {
+                let cause = format!("The disruption budget {name} is still being processed");
+                return Self::Refused(cause);
+            }
         };
         let entry = status.disrupted_pods.get(&pod.name);
+        // A pod with an entry is already left out of the healthy pods.
         let has_room = match entry {
             Some(_) => status.current_healthy >= status.desired_healthy,
             None => status.disruptions_allowed > 0,
         };
-        // A PDB that requires no pod charges for an unready one, and must have a healthy one to give.
-        let charges_again = status.desired_healthy == 0 && !pdb.always_allows_unready();
-        match entry {
-            _ if !has_room => Self::Refused(format!(
+        if !has_room {
+            return Self::Refused(format!(
                 "The disruption budget {name} needs {} healthy pods and has {} currently",
                 status.desired_healthy, status.current_healthy
-            )),
+            ));
+        }
+        // Under a PDB that requires no healthy pod, the Eviction API charges even for an unready pod.
+        // So the eviction needs a second place, besides the one that the withdrawal takes.
+        let needs_two_places = status.desired_healthy == 0 && !pdb.always_allows_unready();
+        match entry {
             Some(Some(since)) if now.duration_since(*since) < RENEWAL => Self::Held,
             Some(_) => Self::Free { left: status.disruptions_allowed },
-            None if charges_again && status.disruptions_allowed == 1 => Self::OnlyWhileReady,
+            None if needs_two_places && status.disruptions_allowed == 1 => Self::OnlyWhileReady,
             None => Self::Free { left: status.disruptions_allowed - 1 },
         }
     }
@@ -62,16 +79,16 @@ impl Place {
 /// Takes the pod's place if it is free, and so never returns [`Place::Free`]. A pod that can no
 /// longer be spared loses a place that it had, so that its PDB counts it again.
 pub async fn reserve(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<Place, ApiError> {
-    retry(PATIENCE, async || {
+    retry(TIMEOUT, async || {
         let Some(pdb) = read(client, &pod.namespace, pdb_name).await? else {
             return Ok(Place::Held);
         };
         let now = Timestamp::now();
-        match Place::of(pod, &pdb, now) {
+        match Place::in_pdb(pod, &pdb, now) {
             Place::Free { left } => {
                 let entry = json!({pod.name.as_str(): api_time(now)});
                 let status = json!({"disruptionsAllowed": left, "disruptedPods": entry});
-                client.send(&patch(&pdb, status)).await?;
+                client.send(&status_patch(&pdb, status)).await?;
                 Ok(Place::Held)
             }
             refused @ Place::Refused(_) => {
@@ -86,36 +103,45 @@ pub async fn reserve(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<Place
 
 /// Gives back the place of a pod that stays. The controller then works out what is allowed.
 pub async fn release(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<(), ApiError> {
-    retry(PATIENCE, async || match read(client, &pod.namespace, pdb_name).await? {
+    retry(TIMEOUT, async || match read(client, &pod.namespace, pdb_name).await? {
         Some(pdb) => remove_entry(client, pod, &pdb).await,
         None => Ok(()),
     })
     .await
 }
 
-/// The PDBs of a namespace. `list` is the one right on them that a drain asks for.
-pub async fn pdbs(client: &Client, query: &ListOptions) -> Result<Vec<Pdb>, ApiError> {
+/// Gives back as many of these places as it can. The rest expire within two minutes.
+pub async fn release_all(client: &Client, places: &[ReservedPlace]) {
+    join_all(places.iter().map(|place| release(client, &place.pod, &place.pdb))).await;
+}
+
+pub async fn list_pdbs(client: &Client, query: &ListOptions) -> Result<Vec<Pdb>, ApiError> {
     let mut pdbs = Vec::new();
     let mut keep = |json: &[u8]| decode(json).map(|pdb| pdbs.push(pdb));
     client.list(&Kind::PDB, query, &mut keep).await?;
     Ok(pdbs)
 }
 
+/// Reads one PDB by a list, since `list` is the one right on PDBs that a drain asks for.
 async fn read(client: &Client, namespace: &str, name: &Str) -> Result<Option<Pdb>, ApiError> {
     let fields = Some(format!("metadata.name={name}"));
-    Ok(pdbs(client, &ListOptions { fields, ..ListOptions::namespace(namespace) }).await?.pop())
+    let by_name = ListOptions { fields, ..ListOptions::namespace(namespace) };
+    Ok(list_pdbs(client, &by_name).await?.pop())
 }
 
-/// The entry of a pod that is terminating stays until the controller has seen that.
+/// Removes the pod's entry from the PDB's status. The entry of a terminating pod stays, as the
+/// controller may still count that pod as healthy.
 async fn remove_entry(client: &Client, pod: &Pod, pdb: &Pdb) -> Result<(), ApiError> {
     if pdb.lists_as_disrupted(pod) && read_again(client, pod).await?.is_some() {
-        client.send(&patch(pdb, json!({"disruptedPods": {pod.name.as_str(): null}}))).await?;
+        client
+            .send(&status_patch(pdb, json!({"disruptedPods": {pod.name.as_str(): null}})))
+            .await?;
     }
     Ok(())
 }
 
-/// Holds only if the PDB is still as it was read.
-fn patch(pdb: &Pdb, status: Value) -> Request {
+/// A patch that the server applies only if the PDB is still as it was read.
+fn status_patch(pdb: &Pdb, status: Value) -> Request {
     let path = Kind::PDB.object_path(&pdb.metadata.namespace, &pdb.metadata.name) + "/status";
     let metadata = json!({"resourceVersion": pdb.metadata.resource_version});
     Request::merge_patch(&path, &json!({"metadata": metadata, "status": status}))
@@ -148,7 +174,7 @@ mod tests {
         ] {
             let pdb = with(base.clone(), json!({"metadata": {"generation": 2}, "status": status}));
             let place =
-                Place::of(&cluster.pods.all()[0], &serde_json::from_value(pdb).unwrap(), now);
+                Place::in_pdb(&cluster.pods.all()[0], &serde_json::from_value(pdb).unwrap(), now);
             assert!(format!("{place:?}").starts_with(expected), "{status}: {place:?}");
         }
     }

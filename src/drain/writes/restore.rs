@@ -7,34 +7,34 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::{pod, surplus};
-use crate::cluster::retry;
-use crate::cluster::{ApiError, Client};
+use crate::cluster::{ApiError, Client, retry};
 use crate::drain::events::{Event, Observer};
 use crate::drain::snapshot::Pod;
+use crate::k8s::Str;
 
 /// Gives detached pods back to their ReplicaSets, each once its replacement has been out of its
-/// Services for `settle`. Returns for each whether there was one to give back.
+/// Services for `settle`. `timeout` limits each write.
+///
+/// Returns the pods in order of name, each with whether it was still there to be given back.
 pub async fn restore_all<'p>(
     client: &Client,
     pods: &'p [Pod],
     settle: Duration,
-    patience: Duration,
+    timeout: Duration,
     observer: &mut impl Observer,
 ) -> Vec<(&'p Pod, Result<bool, ApiError>)> {
     // Two pods of one ReplicaSet would count on the same surplus pod, so they take turns.
-    let mut by_replica_set: BTreeMap<_, Vec<&Pod>> = BTreeMap::new();
+    let mut by_replica_set: BTreeMap<Option<Str>, Vec<&Pod>> = BTreeMap::new();
     for pod in pods {
-        let owner = pod.controller.as_deref().map(|it| it.uid.clone());
-        let owner = pod.detached().map(|it| it.replica_set.uid).or(owner);
-        by_replica_set.entry(owner).or_default().push(pod);
+        by_replica_set.entry(replica_set_uid(pod)).or_default().push(pod);
     }
     let observer = RefCell::new(observer);
     let tell = |event: Event| observer.borrow_mut().event(&event);
-    let in_turn = async |pods: Vec<&'p Pod>| {
+    let restore_in_turn = async |pods: Vec<&'p Pod>| {
         let mut results = Vec::new();
         for pod in pods {
-            surplus::withdraw(client, pod, settle, patience, &tell).await;
-            let restored = restore(client, pod, patience).await;
+            surplus::withdraw(client, pod, settle, timeout, &tell).await;
+            let restored = restore(client, pod, timeout).await;
             if matches!(restored, Ok(true)) {
                 tell(Event::Restored(pod.name.clone()));
             }
@@ -42,19 +42,30 @@ pub async fn restore_all<'p>(
         }
         results
     };
-    let results = join_all(by_replica_set.into_values().map(in_turn)).await;
+    let results = join_all(by_replica_set.into_values().map(restore_in_turn)).await;
     let mut results: Vec<_> = results.into_iter().flatten().collect();
     results.sort_by_key(|(pod, _)| pod.key());
     results
 }
 
-async fn restore(client: &Client, pod: &Pod, patience: Duration) -> Result<bool, ApiError> {
-    let mut tried = false;
+/// The pod may have been seen last before its detach, and then still has its controller.
+fn replica_set_uid(pod: &Pod) -> Option<Str> {
+    match pod.detached() {
+        Some(record) => Some(record.replica_set.uid),
+        None => pod.controller.as_deref().map(|owner| owner.uid.clone()),
+    }
+}
+
+/// Returns whether the pod was detached, and now is not.
+async fn restore(client: &Client, pod: &Pod, timeout: Duration) -> Result<bool, ApiError> {
+    let mut has_sent_patch = false;
     let attempt = async || {
-        let Some(now) = pod::read_again(client, pod).await? else { return Ok(false) };
-        let Some(record) = now.detached() else { return Ok(tried) };
-        tried = true;
-        client.send(&pod::restore(&now, &record)).await.map(|_| true)
+        let Some(current) = pod::read_again(client, pod).await? else { return Ok(false) };
+        // If the record has gone after a patch was sent, only that patch's reply was lost.
+        let Some(record) = current.detached() else { return Ok(has_sent_patch) };
+        has_sent_patch = true;
+        client.send(&pod::restore(&current, &record)).await?;
+        Ok(true)
     };
-    retry(patience, attempt).await
+    retry(timeout, attempt).await
 }

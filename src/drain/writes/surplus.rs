@@ -1,5 +1,8 @@
-//! A ReplicaSet that gets a detached pod back deletes its surplus pod at once, and picks one that is
-//! not ready. So a replacement that already serves is first taken out of its Services.
+//! Prepares the rollback of a surge, so that it loses no request.
+//!
+//! A ReplicaSet that gets a detached pod back has one pod too many. It deletes this *surplus* pod at
+//! once, and picks one that is not ready. So a replacement that already serves is first taken out of
+//! its Services, which also makes it the pod that the ReplicaSet picks.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,79 +16,89 @@ use crate::cluster::{ApiError, Client, Request};
 use crate::drain::events::Event;
 use crate::drain::settle_timer::SettleTimer;
 use crate::drain::snapshot::record::{Detached, HASH};
-use crate::drain::snapshot::{Interner, Pod, Service};
+use crate::drain::snapshot::{Pod, Service};
 use crate::k8s::{Kind, ListOptions, Operator, Requirement, Selector, Str, decode};
 
 const POLL: Duration = Duration::from_millis(250);
 /// Time for two of the kubelet's status passes: one puts the detached pod back into its Services,
 /// and one may undo a withdrawal.
-const STATUS_PASSES: Duration = Duration::from_secs(22);
+const TWO_STATUS_PASSES: Duration = Duration::from_secs(22);
+/// The label by which an EndpointSlice names its Service.
 const SERVICE_NAME: &str = "kubernetes.io/service-name";
 
 struct Replica {
     pod: Pod,
-    /// The Services that send it requests.
+    /// The names of the Services that send the pod requests.
     serves: BTreeSet<Str>,
 }
 
+/// A detached pod and its ReplicaSet at one moment.
 struct Observation {
     detached: Replica,
     /// The ReplicaSet's active pods.
     attached: Vec<Replica>,
+    /// The ReplicaSet's `spec.replicas`.
     desired: usize,
-    /// The Services that select any of them.
+    /// The names of the Services that have any of these pods as an endpoint, ready or not.
     services: BTreeSet<Str>,
 }
 
+/// What to do next in a rollback.
 enum Step<'o> {
+    /// Give the detached pod back now.
     Restore,
     Wait,
+    /// Mark this surplus pod not ready.
     Withdraw(&'o Pod),
-    /// The surplus pod is out of its Services.
+    /// This surplus pod is out of its Services, and its settle time is running.
     Settle(&'o Pod),
 }
 
-/// Returns once the detached pod can go back with no request lost, or nothing more can be done about
-/// that: the restore matters more. `patience` is for each request.
+/// Returns once the detached pod can go back with no request lost, or once nothing more can be done
+/// about that, since the restore matters more.
 pub async fn withdraw(
     client: &Client,
     detached: &Pod,
     settle: Duration,
-    patience: Duration,
+    request_timeout: Duration,
     tell: &impl Fn(Event),
 ) {
     let started = Instant::now();
-    let local = timeout(patience, local_services(client, detached)).await.unwrap_or_default();
-    let mut services = BTreeSet::new();
+    let local_services =
+        timeout(request_timeout, local_services(client, detached)).await.unwrap_or_default();
+    let mut known_services = BTreeSet::new();
     let mut timer = SettleTimer::default();
-    let mut told = None;
-    let mut version = None;
-    while started.elapsed() < STATUS_PASSES.saturating_add(settle) {
-        let Ok(Ok(Some(seen))) = timeout(patience, observe(client, detached, &services)).await
-        else {
+    let mut announced_pod = None;
+    let mut settling_version = None;
+    while started.elapsed() < TWO_STATUS_PASSES.saturating_add(settle) {
+        let read = timeout(request_timeout, observe(client, detached, &known_services)).await;
+        let Ok(Ok(Some(observation))) = read else { return };
+        // With no settle time, the only thing to await is that the detached pod serves again.
+        if settle.is_zero() && !observation.detached.pod.is_withdrawn() {
             return;
-        };
-        match seen.next_step(&local) {
+        }
+        match observation.next_step(&local_services) {
             Step::Restore => return,
-            _ if settle.is_zero() && !seen.detached.pod.is_withdrawn() => return,
             Step::Wait => timer.note_back(Instant::now()),
             Step::Withdraw(surplus) => {
                 timer.note_back(Instant::now());
-                let _ = timeout(patience, reserve(client, surplus)).await;
-                match timeout(patience, client.send(&pod::withdraw(surplus))).await {
-                    Ok(Ok(_)) if told.replace(surplus.key()) != Some(surplus.key()) => {
+                let _ = timeout(request_timeout, reserve_place(client, surplus)).await;
+                match timeout(request_timeout, client.send(&pod::withdraw(surplus))).await {
+                    Ok(Ok(_)) if announced_pod != Some(surplus.key()) => {
+                        announced_pod = Some(surplus.key());
                         tell(Event::Withdrawing(surplus.key()));
                     }
                     Ok(Ok(_)) => {}
                     Ok(Err(error)) if error.is_transient() || error.code() == Some(409) => {}
-                    _ => return,
+                    Ok(Err(_)) | Err(_) => return,
                 }
             }
             Step::Settle(surplus) => {
                 let now = Instant::now();
-                // The kubelet and another run could each have written since the last look.
-                let earlier = version.replace(surplus.resource_version.clone());
-                if earlier.as_ref() != Some(&surplus.resource_version) {
+                // A new version may mean that the kubelet put the pod back between two polls, and that
+                // another run withdrew it again.
+                if settling_version.as_ref() != Some(&surplus.resource_version) {
+                    settling_version = Some(surplus.resource_version.clone());
                     timer.note_back(now);
                 }
                 timer.note_out(now);
@@ -94,20 +107,21 @@ pub async fn withdraw(
                 }
             }
         }
-        services = seen.services;
+        known_services = observation.services;
         sleep(POLL).await;
     }
 }
 
 /// Keeps other evictors from the place that the surplus pod makes in its PDB, where that can be done.
-async fn reserve(client: &Client, surplus: &Pod) {
-    let pdbs = reservation::pdbs(client, &ListOptions::namespace(&surplus.namespace)).await;
-    if let Some(pdb) = pdbs.iter().flatten().find(|pdb| pdb.covers(surplus)) {
+async fn reserve_place(client: &Client, surplus: &Pod) {
+    let namespace = ListOptions::namespace(&surplus.namespace);
+    let pdbs = reservation::list_pdbs(client, &namespace).await.unwrap_or_default();
+    if let Some(pdb) = pdbs.iter().find(|pdb| pdb.covers(surplus)) {
         let _ = reservation::reserve(client, surplus, &pdb.metadata.name).await;
     }
 }
 
-/// The `Local` Services of the pod's namespace, as far as they can be read.
+/// The names of the `Local` Services in the pod's namespace, as far as they can be read.
 async fn local_services(client: &Client, pod: &Pod) -> BTreeSet<Str> {
     let mut names = BTreeSet::new();
     let mut keep = |json: &[u8]| {
@@ -122,132 +136,159 @@ async fn local_services(client: &Client, pod: &Pod) -> BTreeSet<Str> {
 }
 
 impl Observation {
-    /// `local` are the Services that need an endpoint on each node that gets their requests.
-    fn next_step(&self, local: &BTreeSet<Str>) -> Step<'_> {
-        let all = || self.attached.iter().chain([&self.detached]);
-        let has_failed_pod = all().any(|it| !it.pod.is_ready() && !it.pod.is_withdrawn());
+    fn replicas(&self) -> impl Iterator<Item = &Replica> {
+        self.attached.iter().chain([&self.detached])
+    }
+
+    /// `local_services` are those that need an endpoint on each node that gets their requests.
+    fn next_step(&self, local_services: &BTreeSet<Str>) -> Step<'_> {
+        let has_failed_pod =
+            self.replicas().any(|replica| !replica.pod.is_ready() && !replica.pod.is_withdrawn());
         let is_replaced = self.attached.len() >= self.desired;
-        // Of two pods that are not ready, the ReplicaSet may as well delete the healthy one.
+        // While both are unready, the ReplicaSet may delete the withdrawn pod and keep the failed one.
         if is_replaced && has_failed_pod && self.detached.pod.is_withdrawn() {
             return Step::Wait;
         }
+        // The ReplicaSet will delete no pod, or none that gets requests.
         if self.services.is_empty() || !is_replaced || has_failed_pod {
             return Step::Restore;
         }
-        // The detached pod is itself the surplus where a rollout has emptied its ReplicaSet.
-        let surplus =
-            self.attached.iter().max_by_key(|it| (it.pod.is_withdrawn(), it.pod.ready_since));
-        let surplus = surplus.unwrap_or(&self.detached);
-        let others = || all().filter(|it| it.pod.uid != surplus.pod.uid);
-        let is_spare = |service| others().any(|it| it.serves.contains(service));
-        let is_spare_on_node = |service| {
-            others()
+
+        let surplus = self.surplus();
+        let others: Vec<&Replica> =
+            self.replicas().filter(|replica| replica.pod.uid != surplus.pod.uid).collect();
+        let has_other_endpoint =
+            |service| others.iter().any(|other| other.serves.contains(service));
+        let has_other_endpoint_on_node = |service| {
+            others
+                .iter()
                 .any(|other| other.pod.node == surplus.pod.node && other.serves.contains(service))
         };
-        if others().any(|it| it.pod.is_withdrawn()) {
+        if others.iter().any(|other| other.pod.is_withdrawn()) {
             Step::Wait
         } else if surplus.pod.is_withdrawn() {
             if surplus.serves.is_empty() { Step::Settle(&surplus.pod) } else { Step::Wait }
         } else if self.attached.is_empty() {
             Step::Restore
-        } else if !surplus.serves.iter().all(is_spare) {
+        } else if !surplus.serves.iter().all(has_other_endpoint) {
             Step::Wait
-        } else if surplus.serves.intersection(local).all(is_spare_on_node) {
+        } else if surplus.serves.intersection(local_services).all(has_other_endpoint_on_node) {
             Step::Withdraw(&surplus.pod)
         } else {
+            // Withdrawing a node's last endpoint of a `Local` Service would lose more requests.
             Step::Restore
+        }
+    }
+
+    /// The pod that is to go: one that is withdrawn already, or else the one that became ready last.
+    /// Where a rollout has emptied the ReplicaSet, that is the detached pod itself.
+    fn surplus(&self) -> &Replica {
+        self.attached
+            .iter()
+            .max_by_key(|replica| (replica.pod.is_withdrawn(), replica.pod.ready_since))
+            .unwrap_or(&self.detached)
+    }
+
+    /// Notes which of the pods the slice has, and which of those it sends requests to.
+    fn add_endpoints(&mut self, slice: &EndpointSlice) {
+        let labels = slice.metadata.labels.as_ref();
+        let Some(service) = labels.and_then(|labels| labels.get(SERVICE_NAME)) else { return };
+        for endpoint in slice.endpoints.iter().flatten() {
+            let uid = endpoint.target_ref.as_ref().and_then(|target| target.uid.as_deref());
+            let mut replicas = self.attached.iter_mut().chain([&mut self.detached]);
+            let Some(replica) = replicas.find(|replica| uid == Some(replica.pod.uid.as_str()))
+            else {
+                continue;
+            };
+            self.services.insert(Str::from(service));
+            if is_serving(endpoint) {
+                replica.serves.insert(Str::from(service));
+            }
         }
     }
 }
 
-/// `None` if the pod is no longer detached. `services` narrows the search, once they are known.
+/// Reads the pod, its ReplicaSet and their EndpointSlices. Returns `None` if the pod is gone or is no
+/// longer detached. `known_services` narrows the list of slices, unless it is empty.
 async fn observe(
     client: &Client,
     pod: &Pod,
-    services: &BTreeSet<Str>,
+    known_services: &BTreeSet<Str>,
 ) -> Result<Option<Observation>, ApiError> {
     let by_name = ListOptions {
         fields: Some(format!("metadata.name={}", pod.name)),
         ..ListOptions::namespace(&pod.namespace)
     };
-    let same = |it: &Replica| it.pod.uid == pod.uid && it.pod.is_active();
-    let Some(mut detached) = replicas(client, &by_name).await?.into_iter().find(same) else {
-        return Ok(None);
-    };
-    let Some(record) = detached.pod.detached() else { return Ok(None) };
-    let by_hash = labelled(&pod.namespace, HASH, [record.hash.clone()]);
-    let by_service = labelled(&pod.namespace, SERVICE_NAME, services.iter().cloned());
+    let listed = pod::list(client, &by_name).await?;
+    let current = listed.into_iter().find(|current| current.uid == pod.uid && current.is_active());
+    let Some(detached) = current else { return Ok(None) };
+    let Some(record) = detached.detached() else { return Ok(None) };
+
+    let by_hash = with_label(&pod.namespace, HASH, vec![record.hash.clone()]);
+    let by_service =
+        with_label(&pod.namespace, SERVICE_NAME, known_services.iter().cloned().collect());
     let (mut attached, slices, desired) = futures::try_join!(
-        replicas(client, &by_hash),
-        endpoint_slices(client, &by_service),
-        desired(client, &pod.namespace, &record)
+        pod::list(client, &by_hash),
+        list_endpoint_slices(client, &by_service),
+        desired_replicas(client, &pod.namespace, &record)
     )?;
-    attached.retain(|it| {
-        let owner = it.pod.controller.as_deref();
-        it.pod.is_active() && owner.is_some_and(|owner| owner.uid == record.replica_set.uid)
+    attached.retain(|pod| {
+        let owner = pod.controller.as_deref();
+        pod.is_active() && owner.is_some_and(|owner| owner.uid == record.replica_set.uid)
     });
-    let mut services = BTreeSet::new();
+    let replica = |pod| Replica { pod, serves: BTreeSet::new() };
+    let mut observation = Observation {
+        detached: replica(detached),
+        attached: attached.into_iter().map(replica).collect(),
+        desired,
+        services: BTreeSet::new(),
+    };
     for slice in &slices {
-        let Some(service) = slice.metadata.labels.as_ref().and_then(|it| it.get(SERVICE_NAME))
-        else {
-            continue;
-        };
-        for endpoint in slice.endpoints.iter().flatten() {
-            let uid = endpoint.target_ref.as_ref().and_then(|it| it.uid.as_deref());
-            let mut all = attached.iter_mut().chain([&mut detached]);
-            if let Some(replica) = all.find(|it| uid == Some(it.pod.uid.as_str())) {
-                services.insert(Str::from(service));
-                replica.serves.extend(is_serving(endpoint).then(|| Str::from(service)));
-            }
-        }
+        observation.add_endpoints(slice);
     }
-    Ok(Some(Observation { detached, attached, desired, services }))
+    Ok(Some(observation))
 }
 
 /// Unlike `ready`, `serving` follows the pod even under `publishNotReadyAddresses`.
 fn is_serving(endpoint: &Endpoint) -> bool {
-    endpoint.conditions.as_ref().and_then(|it| it.serving.or(it.ready)) != Some(false)
+    let conditions = endpoint.conditions.as_ref();
+    conditions.and_then(|conditions| conditions.serving.or(conditions.ready)).unwrap_or(true)
 }
 
-/// Those with one of these values of a label, or with no values, all.
-fn labelled(namespace: &str, key: &str, values: impl IntoIterator<Item = Str>) -> ListOptions {
-    let values = Vec::from_iter(values);
-    let one_of = (!values.is_empty()).then(|| Requirement {
-        key: key.into(),
-        operator: Operator::In,
-        values,
-    });
-    ListOptions { labels: Selector(Vec::from_iter(one_of)), ..ListOptions::namespace(namespace) }
+/// A query for the objects that have one of these values of a label, or with no values, for all.
+fn with_label(namespace: &str, key: &str, values: Vec<Str>) -> ListOptions {
+    let mut query = ListOptions::namespace(namespace);
+    if !values.is_empty() {
+        query.labels =
+            Selector(vec![Requirement { key: key.into(), operator: Operator::In, values }]);
+    }
+    query
 }
 
-async fn replicas(client: &Client, options: &ListOptions) -> Result<Vec<Replica>, ApiError> {
-    let (mut replicas, mut interner) = (Vec::new(), Interner::default());
-    let mut keep = |json: &[u8]| {
-        let pod = interner.pod(decode(json)?);
-        replicas.push(Replica { pod, serves: BTreeSet::new() });
-        Ok(())
-    };
-    client.list(&Kind::POD, options, &mut keep).await?;
-    Ok(replicas)
-}
-
-async fn endpoint_slices(
+async fn list_endpoint_slices(
     client: &Client,
-    options: &ListOptions,
+    query: &ListOptions,
 ) -> Result<Vec<EndpointSlice>, ApiError> {
     let mut slices = Vec::new();
     let mut keep = |json: &[u8]| decode(json).map(|slice| slices.push(slice));
-    client.list(&Kind::ENDPOINT_SLICE, options, &mut keep).await?;
+    client.list(&Kind::ENDPOINT_SLICE, query, &mut keep).await?;
     Ok(slices)
 }
 
-async fn desired(client: &Client, namespace: &str, record: &Detached) -> Result<usize, ApiError> {
+/// The `spec.replicas` of the detached pod's ReplicaSet. For a caller who may not read that, the number
+/// of ready pods before the surge stands in.
+async fn desired_replicas(
+    client: &Client,
+    namespace: &str,
+    record: &Detached,
+) -> Result<usize, ApiError> {
     let get = Request::get(&Kind::REPLICA_SET.object_path(namespace, &record.replica_set.name));
-    let replicas = match client.read_as::<Value>(&get).await {
+    let replica_set = match client.read_as::<Value>(&get).await {
         Err(error) if error.code() == Some(403) => return Ok(record.ready),
-        read => read?["spec"]["replicas"].as_u64(),
+        read => read?,
     };
-    Ok(replicas.and_then(|it| it.try_into().ok()).unwrap_or(1))
+    let replicas = replica_set["spec"]["replicas"].as_u64();
+    Ok(replicas.and_then(|count| count.try_into().ok()).unwrap_or(1))
 }
 
 #[cfg(test)]
@@ -260,13 +301,17 @@ mod tests {
     /// A pod is `s`erving, `j`oining its Service, `l`eaving it, `w`ithdrawn, or `f`ailing.
     fn replica(position: usize, state: char) -> Replica {
         let cluster = sample::cluster([node("a"), pod(&position.to_string(), "a", json!({}))]);
-        let since = jiff::Timestamp::from_second(position as i64).ok();
-        let ready_since = since.filter(|_| "sj".contains(state));
-        let pod = Pod { ready_since, ..cluster.pods.all()[0].clone() };
-        Replica {
-            pod: if "lw".contains(state) { sample::withdrawn(pod) } else { pod },
-            serves: BTreeSet::from_iter("sl".contains(state).then(|| "web".into())),
+        let mut pod = Pod { ready_since: None, ..cluster.pods.all()[0].clone() };
+        match state {
+            's' | 'j' => pod.ready_since = jiff::Timestamp::from_second(position as i64).ok(),
+            'l' | 'w' => pod = sample::withdrawn(pod),
+            _ => {}
         }
+        let mut serves = BTreeSet::new();
+        if matches!(state, 's' | 'l') {
+            serves.insert("web".into());
+        }
+        Replica { pod, serves }
     }
 
     #[test]
@@ -275,13 +320,13 @@ mod tests {
         for (node, is_withdrawn) in [("a", true), ("b", false)] {
             let mut replacement = replica(1, 's');
             replacement.pod.node = node.into();
-            let seen = Observation {
+            let observation = Observation {
                 detached: replica(0, 's'),
                 attached: vec![replacement],
                 desired: 1,
                 services: services.clone(),
             };
-            assert_eq!(matches!(seen.next_step(&services), Step::Withdraw(_)), is_withdrawn);
+            assert_eq!(matches!(observation.next_step(&services), Step::Withdraw(_)), is_withdrawn);
         }
     }
 
@@ -305,10 +350,13 @@ mod tests {
             ("s", 1, "restore"),
             ("s", 0, "restore"),
         ] {
-            let mut replicas = pods.chars().enumerate().map(|(at, state)| replica(at, state));
-            let (detached, attached) = (replicas.next().unwrap(), replicas.collect());
-            let seen = Observation { detached, attached, desired, services: ["web".into()].into() };
-            let step = match seen.next_step(&BTreeSet::new()) {
+            let mut replicas =
+                pods.chars().enumerate().map(|(position, state)| replica(position, state));
+            let detached = replicas.next().unwrap();
+            let attached = replicas.collect();
+            let observation =
+                Observation { detached, attached, desired, services: ["web".into()].into() };
+            let step = match observation.next_step(&BTreeSet::new()) {
                 Step::Restore => "restore".into(),
                 Step::Wait => "wait".into(),
                 Step::Withdraw(pod) => format!("withdraw {}", pod.name),

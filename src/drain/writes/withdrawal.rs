@@ -21,37 +21,44 @@ pub struct Withdrawal {
 }
 
 impl Withdrawal {
+    /// Sends the requests in order, and stops at the first that is refused.
     pub async fn send(&self, client: &Client, pod: &Pod, options: &Options) -> EvictionResponse {
         if self.dry_runs_eviction {
             let request = eviction::request(pod, Precondition::Uid, options).dry_run();
             match EvictionResponse::from(client.send(&request).await) {
                 EvictionResponse::Accepted => {}
-                // The place that the PDB lacks may be the pod's own.
+                // The PDB may be full only because this pod has a place. The reservation will tell.
                 EvictionResponse::Pdb { .. } if self.reserve_in.is_some() => {}
                 refusal => return refusal,
             }
         }
-        if let Some(pdb) = &self.reserve_in {
-            match reservation::reserve(client, pod, pdb).await {
-                Ok(Place::Held | Place::Free { .. }) => {}
-                Ok(Place::Refused(cause)) => {
-                    return EvictionResponse::Pdb { cause, retry_after: None };
-                }
-                Ok(Place::OnlyWhileReady) => return EvictionResponse::OnlyWhileReady,
-                Err(error @ ApiError::Refused(Status { code: 400 | 403 | 422, .. })) => {
-                    return EvictionResponse::Failed(error);
-                }
-                Err(error) => return EvictionResponse::Busy(error),
-            }
+        if let Some(pdb) = &self.reserve_in
+            && let Err(refusal) = reserve_place(client, pod, pdb).await
+        {
+            return refusal;
         }
         let reply = client.send(&pod::withdraw(pod)).await;
-        if let (Some(record), Ok(json)) = (&self.detach, &reply)
+        if let Some(record) = &self.detach
+            && let Ok(json) = &reply
             && let Ok(PartialObjectMeta { metadata }) = decode(json)
         {
             let withdrawn = Pod { resource_version: metadata.resource_version, ..pod.clone() };
-            // Should this fail, the replacement starts after the eviction, as it otherwise does.
+            // If this fails, the replacement starts after the eviction, as it otherwise does.
             let _ = client.send(&pod::detach(&withdrawn, record)).await;
         }
         EvictionResponse::from(reply)
+    }
+}
+
+/// Reserves the pod's place in the PDB, or says why not as the Eviction API would have.
+async fn reserve_place(client: &Client, pod: &Pod, pdb: &Str) -> Result<(), EvictionResponse> {
+    match reservation::reserve(client, pod, pdb).await {
+        Ok(Place::Held | Place::Free { .. }) => Ok(()),
+        Ok(Place::Refused(cause)) => Err(EvictionResponse::Pdb { cause, retry_after: None }),
+        Ok(Place::OnlyWhileReady) => Err(EvictionResponse::OnlyWhileReady),
+        Err(error @ ApiError::Refused(Status { code: 400 | 403 | 422, .. })) => {
+            Err(EvictionResponse::Failed(error))
+        }
+        Err(error) => Err(EvictionResponse::Busy(error)),
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn check<'a>(context: &mut CheckContext<'_, 'a>) {
     let mut unread: Vec<&Gap> = Vec::new();
     let mut overlaps: BTreeMap<Vec<_>, (Vec<&Pdb>, Vec<&Pod>)> = BTreeMap::new();
     let is_guarded = |pod: &&Pod| {
-        Health::of(pod) != Health::NotRunning && context.planner.options.heeds_pdbs(pod)
+        Health::of(pod) != Health::NotRunning && context.planner.options.respects_pdbs(pod)
     };
     for pod in plan.leaving().map(|it| it.pod).filter(is_guarded) {
         let gap = context.cluster.pdbs.within(&pod.namespace).err();

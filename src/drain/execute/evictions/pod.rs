@@ -8,7 +8,6 @@ use crate::drain::events::Event;
 use crate::drain::execute::cache::Cache;
 use crate::drain::execute::messages::PodWrite;
 use crate::drain::execute::nodes::NodeHealth;
-use crate::drain::execute::objects::ObservedPod;
 use crate::drain::execute::pdb_gates::GateKey;
 use crate::drain::policy::filters::{Blocker, FilterResult};
 use crate::drain::policy::{EvictionStage, Health, WaitReason, Wave};
@@ -31,69 +30,86 @@ pub enum Reservation {
 
 /// One pod that must leave its node, and what the drain has done about that.
 pub struct PodEviction {
-    /// As last seen.
+    /// The pod as the watch of its node last showed it.
     pub pod: Pod,
+    /// The index of the pod's node.
     pub node: usize,
     pub workload: WorkloadRef,
     pub filter: FilterResult,
-    /// As it was when the drain began to take it.
+    /// The pod's health when the drain began to take it out of service.
     pub health: Health,
+    /// Whether a ready pod is expected to take over from this one.
     pub is_replaced: bool,
     pub wave: Wave,
+    /// `None` where no PDB is known to have a say in the pod's removal.
     pub gate: Option<GateKey>,
     pub state: EvictionState,
-    /// Why the policy last held it.
+    /// Why the policy last held the pod.
     pub wait: Option<WaitReason>,
-    /// The last answer that was not a yes.
+    /// The server's last refusal, unless it has accepted a write since.
     pub refusal: Option<Refusal>,
-    /// It reached the node after evictions began.
-    pub is_late: bool,
-    /// Its eviction has been requested, with whatever answer.
+    /// The pod reached its node after evictions began there.
+    pub arrived_late: bool,
+    /// The pod's eviction has been requested, with whatever answer.
     pub is_requested: bool,
-    /// A request for its eviction got no clear answer, so it may be going.
-    pub in_doubt: bool,
-    /// It is detached, or may be.
+    /// A request to evict or withdraw the pod got no clear answer, so the server may have acted.
+    pub is_removal_unconfirmed: bool,
+    /// The pod is detached, or may be.
     pub is_surged: bool,
-    /// It was detached only so that its replacement starts while it settles.
+    /// The pod was detached only so that its replacement starts while it settles.
     pub is_replaced_while_settling: bool,
-    /// Nothing in the plan, and no answer of the server, speaks against withdrawing it.
+    /// Nothing in the plan, and no answer of the server, speaks against withdrawing the pod.
     pub may_settle: bool,
     pub reservation: Reservation,
     pub timer: SettleTimer,
+    /// How often the drain has marked the pod not ready.
     pub(super) withdrawals: u64,
-    /// The last withdrawal got no clear answer, so only the watch can show that it held.
-    pub(super) is_withdrawal_in_doubt: bool,
+    /// The last withdrawal got no clear answer, so only the watch can show that it took effect.
+    pub(super) is_withdrawal_unconfirmed: bool,
+    /// How many writes have failed, which sets the length of the next pause.
     pub(super) failures: u32,
+    /// No write is sent for the pod before this time.
     pub(super) not_before: Option<Instant>,
 }
 
+/// What is happening to a pod that must leave.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EvictionState {
+    /// The pod awaits the policy's decision.
     Queued,
+    /// This write is in flight.
     Requested(PodWrite),
-    /// The watch has yet to show the outcome of this write, made to this version of the pod.
-    Patched(PodWrite, Str),
-    /// It is marked not ready.
+    /// The watch has yet to show the outcome of `write`, which was made to this `version` of the pod.
+    Patched {
+        write: PodWrite,
+        version: Str,
+    },
+    /// The pod is marked not ready.
     Settling,
+    /// The pod is terminating.
     Evicted,
     Gone,
-    /// It no longer has to leave.
+    /// The pod no longer has to leave.
     Spared,
+    /// The drain has given up on the pod, because of this blocker or else of a [`Refusal`].
     Abandoned(Option<Blocker>),
 }
 
+/// Why the server refused a write, in the server's words.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
+    /// The pod's PDB allows no disruption.
     Pdb(String),
-    /// By admission or by a fault. It is tried again.
+    /// Admission refused, or the request failed. The write is tried again.
     ForNow(String),
+    /// Trying again would not help.
     ForGood(String),
 }
 
-/// What a pod's node and Services say of it now.
+/// What the watches say of a pod now.
 pub struct Observation<'o> {
-    /// `None` once it is gone.
-    pub seen: Option<(&'o ObservedPod, FilterResult)>,
+    /// The pod and what the filters make of it, or `None` once the pod is gone.
+    pub current: Option<(&'o Pod, FilterResult)>,
     pub node: NodeHealth,
     /// Whether a withdrawn pod has yet to leave a Service, where the drain waits for that.
     pub is_in_endpoints: bool,
@@ -121,20 +137,21 @@ impl PodEviction {
             state: EvictionState::Queued,
             wait: None,
             refusal: None,
-            is_late: false,
+            arrived_late: false,
             is_requested: false,
-            in_doubt: false,
+            is_removal_unconfirmed: false,
             is_replaced_while_settling: false,
             may_settle: true,
             reservation: Reservation::Unavailable,
             timer: SettleTimer::default(),
             withdrawals: 0,
-            is_withdrawal_in_doubt: false,
+            is_withdrawal_unconfirmed: false,
             failures: 0,
             not_before: None,
         }
     }
 
+    /// Whether the drain has nothing more to do or to await for this pod.
     pub fn is_over(&self) -> bool {
         matches!(self.state, EvictionState::Gone | EvictionState::Spared)
     }
@@ -143,24 +160,31 @@ impl PodEviction {
         matches!(self.state, EvictionState::Evicted | EvictionState::Gone)
     }
 
-    /// Whether a request of this drain has taken it out of service, or may have.
+    /// Whether a request of this drain has taken the pod out of service, or may have.
     pub fn may_be_going(&self) -> bool {
         match &self.state {
-            EvictionState::Requested(write) | EvictionState::Patched(write, _) => {
+            EvictionState::Requested(write) | EvictionState::Patched { write, .. } => {
                 !matches!(write, PodWrite::Detach(_))
             }
             EvictionState::Settling | EvictionState::Evicted | EvictionState::Gone => true,
             EvictionState::Queued | EvictionState::Spared | EvictionState::Abandoned(_) => {
-                self.in_doubt
+                self.is_removal_unconfirmed
             }
         }
     }
 
+    /// Whether the pod was ready, may have been taken out of service, and will not be replaced.
+    pub fn is_lost(&self) -> bool {
+        self.health == Health::Ready && !self.is_replaced && self.may_be_going()
+    }
+
+    /// Whether the pod may be marked not ready, for the first time or once more.
     pub fn may_be_withdrawn(&self, settle: Duration) -> bool {
         self.may_settle && self.withdrawals < most_withdrawals(settle)
     }
 
-    /// A pod that will not be withdrawn again must go before the kubelet puts it back.
+    /// Whether the pod has been out of its Services for long enough. A pod that will not be withdrawn
+    /// again gets less time, as it must go before the kubelet marks it ready again.
     fn has_settled(&self, settle: Duration, now: Instant) -> bool {
         if self.may_be_withdrawn(settle) {
             self.timer.has_settled(settle, now)
@@ -189,15 +213,18 @@ impl PodEviction {
         self.gate.is_some() && self.reservation == Reservation::Unavailable
     }
 
+    /// The requests that withdraw the pod, and that also detach it if a record is given.
     pub fn withdrawal(&self, detach: Option<Detached>) -> Withdrawal {
         Withdrawal {
-            // A pod that the kubelet has put back gets requests until it is withdrawn again.
+            // A repeated withdrawal skips the dry run where it can, since a pod that the kubelet has
+            // marked ready again gets requests until the withdrawal arrives.
             dry_runs_eviction: self.withdrawals == 0 || self.settles_unreserved(),
             reserve_in: self.reservable_pdb().cloned(),
             detach,
         }
     }
 
+    /// The requests that evict the pod.
     pub fn removal(&self, settle: Duration) -> PodRemoval {
         let is_withdrawn = self.state == EvictionState::Settling;
         let needs_version = (is_withdrawn && !settle.is_zero()) || self.pod.detached().is_some();
@@ -212,11 +239,13 @@ impl PodEviction {
         PodRemoval { is_withdrawn, precondition, release_from }
     }
 
-    /// The Eviction API charges a PDB only for a ready pod.
+    /// The gate of the PDB that the pod's eviction would use up a place in. The Eviction API charges a
+    /// PDB only for a ready pod.
     pub fn charged_gate(&self) -> Option<&GateKey> {
-        self.gate.as_ref().filter(|_| self.health == Health::Ready)
+        if self.health == Health::Ready { self.gate.as_ref() } else { None }
     }
 
+    /// The pod's PDB as the watch shows it.
     pub fn pdb_in<'c>(&self, cache: &'c Cache) -> Option<&'c Pdb> {
         match self.gate.as_ref()? {
             GateKey::Pdb { namespace, name } => cache.pdb(namespace, name),
@@ -224,24 +253,25 @@ impl PodEviction {
         }
     }
 
-    /// Whether it keeps other pods from asking its PDB.
+    /// Whether this pod keeps other pods from asking its PDB.
     pub fn occupies_gate(&self) -> bool {
         match &self.state {
             EvictionState::Requested(_) => self.may_be_going(),
             // The PDB's own status keeps other pods from a place that is reserved.
-            EvictionState::Patched(..) | EvictionState::Settling => {
+            EvictionState::Patched { .. } | EvictionState::Settling => {
                 self.may_be_going() && self.reservation != Reservation::Held
             }
             _ => false,
         }
     }
 
-    pub fn progress(&self, settle: Duration, now: Instant) -> EvictionStage {
+    /// The pod's state in the policy's terms.
+    pub fn stage(&self, settle: Duration, now: Instant) -> EvictionStage {
         let is_due = self.not_before.is_none_or(|time| time <= now);
         match &self.state {
             EvictionState::Queued if is_due => EvictionStage::Queued,
             EvictionState::Queued => EvictionStage::BackingOff,
-            EvictionState::Requested(write) | EvictionState::Patched(write, _) => match write {
+            EvictionState::Requested(write) | EvictionState::Patched { write, .. } => match write {
                 PodWrite::Detach(_) => EvictionStage::Detaching,
                 PodWrite::Withdraw(_) => EvictionStage::Withdrawing,
                 PodWrite::Evict(_) => EvictionStage::Evicting,
@@ -256,59 +286,78 @@ impl PodEviction {
         }
     }
 
+    /// Brings the pod up to date with the watches. Returns an event if an evicted pod has now gone.
     pub(super) fn observe(&mut self, observation: Observation<'_>, now: Instant) -> Option<Event> {
         if self.is_over() || matches!(self.state, EvictionState::Requested(_)) {
             return None;
         }
-        let Some((seen, filter)) = observation.seen else {
+        let Some((pod, filter)) = observation.current else {
             self.state = EvictionState::Gone;
             return self.is_requested.then(|| Event::Removed(self.pod.name.clone()));
         };
-        let (pod, is_node_deleted) = (&seen.pod, observation.node == NodeHealth::Deleted);
-        // Whichever run marked it, it is a healthy replica for as long as a kubelet can set it back.
+        // Whichever run marked the pod, it is a healthy replica as long as a kubelet can set it back.
         let is_withdrawn = pod.is_withdrawn() && observation.node != NodeHealth::KubeletSilent;
-        self.state = match std::mem::replace(&mut self.state, EvictionState::Queued) {
-            EvictionState::Patched(write, version) if version == pod.resource_version => {
-                EvictionState::Patched(write, version)
-            }
-            state @ (EvictionState::Evicted | EvictionState::Abandoned(_)) => state,
-            _ if self.in_doubt && pod.deletion.is_some() => EvictionState::Evicted,
-            _ if !is_withdrawn => EvictionState::Queued,
-            _ => EvictionState::Settling,
-        };
+        self.follow_pod(pod, is_withdrawn);
         if self.state == EvictionState::Settling && !observation.is_in_endpoints {
             self.timer.note_out(now);
         } else {
             self.timer.note_back(now);
         }
-        if is_withdrawn && std::mem::take(&mut self.is_withdrawal_in_doubt) {
-            // Backing off would only give the kubelet time to put it back.
-            (self.withdrawals, self.not_before) = (self.withdrawals + 1, None);
+        if is_withdrawn && self.is_withdrawal_unconfirmed {
+            self.is_withdrawal_unconfirmed = false;
+            self.withdrawals += 1;
+            // Backing off would only give the kubelet time to mark the pod ready again.
+            self.not_before = None;
         }
-        // What a deleted node leaves behind is the garbage collector's, but a surge is finished.
-        let is_surging = !self.is_evicted()
-            && (pod.detached().is_some() || matches!(self.state, EvictionState::Patched(..)));
-        if is_node_deleted && self.is_evicted() {
-            self.state = EvictionState::Gone;
-        } else if matches!(filter, FilterResult::Skip(_)) || (is_node_deleted && !is_surging) {
-            self.state = EvictionState::Spared;
-        }
+        self.end_if_needless(pod, &filter, observation.node);
         match self.state {
             EvictionState::Queued => self.health = Health::of(pod),
             EvictionState::Settling => self.health = Health::Ready,
             _ => {}
         }
         self.is_surged |= pod.detached().is_some();
-        (self.pod, self.filter) = (pod.clone(), filter);
+        self.pod = pod.clone();
+        self.filter = filter;
         None
+    }
+
+    /// Moves on to the state that this version of the pod shows.
+    fn follow_pod(&mut self, pod: &Pod, is_withdrawn: bool) {
+        match &self.state {
+            EvictionState::Patched { version, .. } if *version == pod.resource_version => return,
+            EvictionState::Evicted | EvictionState::Abandoned(_) => return,
+            _ => {}
+        }
+        self.state = if self.is_removal_unconfirmed && pod.deletion.is_some() {
+            EvictionState::Evicted
+        } else if is_withdrawn {
+            EvictionState::Settling
+        } else {
+            EvictionState::Queued
+        };
+    }
+
+    /// Ends the removal if the filters now skip the pod, or if its node is deleted. The garbage
+    /// collector removes the pods of a deleted node, but a surge that has begun is still finished.
+    fn end_if_needless(&mut self, pod: &Pod, filter: &FilterResult, node: NodeHealth) {
+        let is_node_deleted = node == NodeHealth::Deleted;
+        let may_be_surging =
+            pod.detached().is_some() || matches!(self.state, EvictionState::Patched { .. });
+        if is_node_deleted && self.is_evicted() {
+            self.state = EvictionState::Gone;
+        } else if matches!(filter, FilterResult::Skip(_)) || (is_node_deleted && !may_be_surging) {
+            self.state = EvictionState::Spared;
+        }
     }
 
     pub(super) fn back_off(&mut self, cause: String, pause: Duration, now: Instant) {
         self.refusal = Some(Refusal::ForNow(cause));
-        (self.not_before, self.failures) = (Some(now + pause), self.failures + 1);
+        self.not_before = Some(now + pause);
+        self.failures += 1;
     }
 
     pub(super) fn abandon(&mut self, refusal: Refusal) {
-        (self.state, self.refusal) = (EvictionState::Abandoned(None), Some(refusal));
+        self.state = EvictionState::Abandoned(None);
+        self.refusal = Some(refusal);
     }
 }

@@ -1,13 +1,18 @@
+//! How answers and watch events move one pod's removal on.
+
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::*;
-use crate::cluster::Status;
+use crate::cluster::{ApiError, Status};
 use crate::drain::execute::nodes::NodeHealth;
-use crate::drain::execute::objects::ObservedPod;
+use crate::drain::execute::pdb_gates::{GateKey, RETRY};
 use crate::drain::policy::filters::FilterResult;
 use crate::drain::policy::{EvictionStage, Health};
-use crate::drain::sample::{self, node, pod};
-use crate::drain::snapshot::{Pod, WorkloadRef};
+use crate::drain::sample;
+use crate::drain::snapshot::Pod;
+use crate::drain::writes::eviction::{EvictionResponse, PodRemoval, Precondition};
 use crate::drain::writes::withdrawal::Withdrawal;
 
 const UID: &str = "shop/web-0";
@@ -19,15 +24,27 @@ const EVICT: PodWrite = PodWrite::Evict(PodRemoval {
 const WITHDRAW: PodWrite =
     PodWrite::Withdraw(Withdrawal { dry_runs_eviction: true, reserve_in: None, detach: None });
 
-fn answered(write: &PodWrite, response: EvictionResponse, now: Instant) -> Evictions {
-    let cluster = sample::cluster([node("a"), pod("web-0", "a", json!({}))]);
+fn queued_pod() -> PodEviction {
+    let cluster = sample::cluster([sample::node("a"), sample::pod("web-0", "a", json!({}))]);
     let pod = cluster.pods.all()[0].clone();
     let workload = WorkloadRef::of(&pod, &cluster.workloads);
+    PodEviction::new(pod, 0, workload, FilterResult::Evict(vec![]), true, None)
+}
+
+/// The pod as a watch shows it on a ready node, out of every EndpointSlice.
+fn observation(pod: &Pod) -> Observation<'_> {
+    let current = Some((pod, FilterResult::Evict(vec![])));
+    Observation { current, node: NodeHealth::Ready, is_in_endpoints: false }
+}
+
+/// The evictions of one pod, whose write has got this response.
+fn answered(write: &PodWrite, response: EvictionResponse, now: Instant) -> Evictions {
     let mut evictions = Evictions::default();
-    evictions.add(PodEviction::new(pod, 0, workload, FilterResult::Evict(vec![]), true, None));
-    evictions.request(UID, write, None);
+    evictions.add(queued_pod());
+    evictions.on_request(UID, write, None);
     assert!(evictions.has_writes_in_flight() && evictions.pods[UID].may_be_going());
-    let context = ResponseContext { pdb: None, is_restarting: false, gives_up_on_pdb: false };
+    let context =
+        ResponseContext { pdb: None, is_server_restarting: false, gives_up_on_pdb: false };
     evictions.on_response(UID, response, &context, now);
     evictions
 }
@@ -38,7 +55,7 @@ fn each_answer_leaves_the_pod_in_its_state() {
     let refused = |code| ApiError::Refused(Status { code, ..Status::default() });
     let denied = || Denied { code: 500, cause: "no".into() };
     let now = Instant::now();
-    for (write, response, progress, may_be_going) in [
+    for (write, response, stage, may_be_going) in [
         (EVICT, Accepted, EvictionStage::Evicting, true),
         (EVICT, Pdb { cause: "no".into(), retry_after: None }, EvictionStage::BackingOff, false),
         (EVICT, Busy(refused(503)), EvictionStage::BackingOff, true),
@@ -50,10 +67,10 @@ fn each_answer_leaves_the_pod_in_its_state() {
     ] {
         let name = format!("{write:?} {response:?}");
         let evictions = answered(&write, response, now);
-        let it = &evictions.pods[UID];
+        let eviction = &evictions.pods[UID];
         assert_eq!(
-            (it.progress(RETRY, now), it.may_be_going()),
-            (progress, may_be_going),
+            (eviction.stage(RETRY, now), eviction.may_be_going()),
+            (stage, may_be_going),
             "{name}"
         );
         assert!(!evictions.has_writes_in_flight());
@@ -62,18 +79,15 @@ fn each_answer_leaves_the_pod_in_its_state() {
 
 #[test]
 fn a_withdrawal_whose_reply_was_lost_counts_once_the_watch_shows_it() {
-    let (now, lost) = (Instant::now(), Status { code: 504, ..Status::default() });
-    let lost = EvictionResponse::Busy(ApiError::Refused(lost));
-    let mut evictions = answered(&WITHDRAW, lost, now);
-    let it = evictions.pods.get_mut(UID).unwrap();
-    let seen = ObservedPod { pod: sample::withdrawn(it.pod.clone()), reason: None };
+    let now = Instant::now();
+    let gateway_timeout = ApiError::Refused(Status { code: 504, ..Status::default() });
+    let mut evictions = answered(&WITHDRAW, EvictionResponse::Busy(gateway_timeout), now);
+    let eviction = evictions.pods.get_mut(UID).unwrap();
+    let withdrawn = sample::withdrawn(eviction.pod.clone());
     for _ in 0..2 {
-        let seen = Some((&seen, FilterResult::Evict(vec![])));
-        it.observe(Observation { seen, node: NodeHealth::Ready, is_in_endpoints: false }, now);
-        assert_eq!(
-            (it.withdrawals, it.progress(Duration::ZERO, now)),
-            (1, EvictionStage::Withdrawn)
-        );
+        eviction.observe(observation(&withdrawn), now);
+        assert_eq!(eviction.withdrawals, 1);
+        assert_eq!(eviction.stage(Duration::ZERO, now), EvictionStage::Withdrawn);
     }
 }
 
@@ -84,20 +98,17 @@ fn a_pod_that_another_run_withdrew_is_guarded_as_a_ready_one_while_its_kubelet_l
         (NodeHealth::Ready, (Health::Ready, EvictionStage::Withdrawn)),
         (NodeHealth::KubeletSilent, (Health::NotReady, EvictionStage::Queued)),
     ] {
-        let pod =
-            sample::cluster([self::node("a"), pod("web-0", "a", json!({}))]).pods.all()[0].clone();
-        let seen = ObservedPod { pod: sample::withdrawn(pod.clone()), reason: None };
-        let (workload, evict) =
-            (WorkloadRef::of(&pod, &Default::default()), FilterResult::Evict(vec![]));
-        let mut it = PodEviction::new(pod, 0, workload, evict.clone(), true, None);
-        it.observe(Observation { seen: Some((&seen, evict)), node, is_in_endpoints: false }, now);
-        assert_eq!((it.health, it.progress(Duration::ZERO, now)), expected);
+        let mut eviction = queued_pod();
+        let withdrawn = sample::withdrawn(eviction.pod.clone());
+        eviction.observe(Observation { node, ..observation(&withdrawn) }, now);
+        assert_eq!((eviction.health, eviction.stage(Duration::ZERO, now)), expected);
     }
 }
 
 #[test]
 fn a_pod_settles_from_when_its_endpoints_are_gone_and_anew_if_the_kubelet_puts_it_back() {
-    let (start, second) = (Instant::now(), Duration::from_secs(1));
+    let start = Instant::now();
+    let second = Duration::from_secs(1);
     let mut evictions = answered(&WITHDRAW, EvictionResponse::Accepted, start);
     let pod = Pod { resource_version: "2".into(), ..evictions.pods[UID].pod.clone() };
     for (seconds, is_withdrawn, is_in_endpoints, expected) in [
@@ -108,14 +119,10 @@ fn a_pod_settles_from_when_its_endpoints_are_gone_and_anew_if_the_kubelet_puts_i
         (8, false, true, EvictionStage::Queued),
     ] {
         let pod = if is_withdrawn { sample::withdrawn(pod.clone()) } else { pod.clone() };
-        let (seen, now) = (ObservedPod { pod, reason: None }, start + second * seconds);
-        let observe = |_: &PodEviction| Observation {
-            seen: Some((&seen, FilterResult::Evict(vec![]))),
-            node: NodeHealth::Ready,
-            is_in_endpoints,
-        };
+        let now = start + second * seconds;
+        let observe = |_: &PodEviction| Observation { is_in_endpoints, ..observation(&pod) };
         evictions.sync(0, observe, now);
-        assert_eq!(evictions.pods[UID].progress(second * 3, now), expected, "after {seconds} s");
+        assert_eq!(evictions.pods[UID].stage(second * 3, now), expected, "after {seconds} s");
     }
 }
 
@@ -152,7 +159,7 @@ fn after_its_last_withdrawal_a_pod_goes_before_the_kubelet_puts_it_back() {
     {
         eviction.withdrawals = withdrawals;
         assert_eq!(
-            eviction.progress(Duration::from_secs(13), start + Duration::from_secs(8)),
+            eviction.stage(Duration::from_secs(13), start + Duration::from_secs(8)),
             expected
         );
     }

@@ -5,93 +5,129 @@ use std::time::Duration;
 use super::Executor;
 use crate::drain::execute::evictions::EvictionState;
 use crate::drain::execute::nodes::Stage;
-use crate::drain::snapshot::Pod;
-use crate::k8s::Str;
-use crate::report::Finding;
+use crate::drain::ids;
+use crate::drain::snapshot::{Pod, WorkloadRef};
+use crate::drain::writes::reservation::ReservedPlace;
+use crate::k8s::{Str, duration};
+use crate::report::{Finding, Severity};
+use crate::words;
 
+/// What is left to do for some nodes whose drain has ended, and what to report of them.
 pub struct Closing {
-    /// The pods that stay and may have a place in a PDB, each with the name of that PDB.
-    pub reserved: Vec<(Pod, Str)>,
+    /// The places in PDBs that pods which stay may still have.
+    pub reserved: Vec<ReservedPlace>,
     /// The pods that may be detached, and have not been evicted.
     pub surged: Vec<Pod>,
-    /// How long the replacements of those pods settle before they go.
+    /// How long the replacements of the `surged` pods settle before they go.
     pub settle: Duration,
     pub nodes: Vec<NodeClosing>,
     pub findings: Vec<Finding>,
 }
 
+/// One node whose drain has ended.
 pub struct NodeClosing {
-    /// Its place in the run.
+    /// The node's index in the run.
     pub index: usize,
     pub name: Str,
     pub cleanup: NodeCleanup,
-    /// It was schedulable until this run.
+    /// The node was schedulable until this run.
     pub is_newly_cordoned: bool,
-    /// As `NS/NAME`.
+    /// The pods that have left, as `NS/NAME`.
     pub moved: Vec<String>,
+    /// The pods that should have left and have not, as `NS/NAME`.
     pub remaining: Vec<String>,
 }
 
+/// What becomes of a node's cordon and record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeCleanup {
-    /// Its record no longer lists what was awaited.
+    /// The cordon stays, and the record no longer lists what was awaited.
     Drained,
-    /// Nothing was evicted, so it is left as it was found.
+    /// Nothing was evicted, so the node is left as it was found.
     PutBack,
-    /// Pods would flow back onto a node that is about to be drained again.
+    /// Both stay, or pods would flow back onto a node that is about to be drained again.
     KeepCordon,
 }
 
 impl Executor<'_, '_> {
-    /// A node that is still being drained counts as interrupted.
+    /// Ends the run. A node that is still being drained counts as interrupted.
     pub fn close(mut self) -> Closing {
-        for node in Vec::from_iter(self.nodes.draining().map(|(node, _)| node)) {
-            self.stop(node, "The drain was interrupted.".into(), None);
+        let open = self.run.nodes.open_indexes();
+        for &node in &open {
+            if self.run.nodes[node].is_draining() {
+                self.stop_node(node, "The drain was interrupted.".into(), None);
+            }
         }
-        let open = (0..self.nodes.all().len()).filter(|index| !self.nodes.all()[*index].is_closed);
-        self.closing(&Vec::from_iter(open))
+        self.closing(&open)
     }
 
-    /// For these nodes, with all findings so far.
+    /// The closing of these nodes, which takes all findings so far with it.
     pub(super) fn closing(&mut self, nodes: &[usize]) -> Closing {
-        let keeps_cordon = self.planner.options.keep_cordon
-            || self.planner.options.out_of_service
-            || self.is_best_effort();
         let mut closing = Closing {
             reserved: Vec::new(),
             surged: Vec::new(),
-            nodes: Vec::new(),
+            nodes: nodes.iter().map(|node| self.node_closing(*node)).collect(),
             settle: self.planner.guards.settle,
-            findings: std::mem::take(&mut self.findings),
+            findings: std::mem::take(&mut self.run.findings),
         };
-        for &index in nodes {
-            let node = &self.nodes.all()[index];
-            let pods = self.evictions.on(index);
-            let surged = pods.clone().filter(|it| it.is_surged && !it.is_evicted());
-            closing.surged.extend(surged.map(|it| it.pod.clone()));
-            for eviction in pods.clone().filter(|eviction| !eviction.is_evicted()) {
-                if let Some(pdb) = eviction.reserved_in() {
-                    closing.reserved.push((eviction.pod.clone(), pdb.clone()));
-                }
+        closing.findings.extend(self.take_unsettled_note());
+        let pods = nodes.iter().flat_map(|node| self.run.evictions.on_node(*node));
+        for eviction in pods.filter(|eviction| !eviction.is_evicted()) {
+            if eviction.is_surged {
+                closing.surged.push(eviction.pod.clone());
             }
-            let has_lost_pods = pods.clone().any(|it| it.is_requested && it.may_be_going());
-            let names = |moved: bool| {
-                let leaving = pods.clone().filter(|it| it.state != EvictionState::Spared);
-                leaving.filter(|it| it.is_over() == moved).map(|it| it.pod.key()).collect()
-            };
-            closing.nodes.push(NodeClosing {
-                index,
-                name: node.name.clone(),
-                cleanup: match node.stage {
-                    Stage::Drained => NodeCleanup::Drained,
-                    _ if keeps_cordon || has_lost_pods => NodeCleanup::KeepCordon,
-                    _ => NodeCleanup::PutBack,
-                },
-                is_newly_cordoned: node.is_newly_cordoned(),
-                moved: names(true),
-                remaining: names(false),
-            });
+            if let Some(pdb) = eviction.reserved_in() {
+                closing
+                    .reserved
+                    .push(ReservedPlace { pod: eviction.pod.clone(), pdb: pdb.clone() });
+            }
         }
         closing
+    }
+
+    fn node_closing(&self, index: usize) -> NodeClosing {
+        let mut moved = Vec::new();
+        let mut remaining = Vec::new();
+        let mut has_lost_pods = false;
+        for eviction in self.run.evictions.on_node(index) {
+            has_lost_pods |= eviction.is_requested && eviction.may_be_going();
+            match eviction.state {
+                EvictionState::Spared => {}
+                EvictionState::Gone => moved.push(eviction.pod.key()),
+                _ => remaining.push(eviction.pod.key()),
+            }
+        }
+        let options = self.planner.options;
+        let always_keeps_cordon =
+            options.keep_cordon || options.out_of_service || self.is_best_effort();
+        let node = &self.run.nodes[index];
+        let cleanup = if node.stage == Stage::Drained {
+            NodeCleanup::Drained
+        } else if always_keeps_cordon || has_lost_pods {
+            NodeCleanup::KeepCordon
+        } else {
+            NodeCleanup::PutBack
+        };
+        let is_newly_cordoned = node.is_newly_cordoned();
+        NodeClosing { index, name: node.name.clone(), cleanup, is_newly_cordoned, moved, remaining }
+    }
+
+    /// One note on all the workloads that `--timeout` has kept from settling since the last closing.
+    fn take_unsettled_note(&mut self) -> Option<Finding> {
+        let workloads = std::mem::take(&mut self.run.unsettled_workloads);
+        if workloads.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "Requests may have been lost, as --timeout left too little time to take each pod of \
+             these out of its Services first: {}.",
+            words::list(&workloads)
+        );
+        let hint = format!(
+            "Next time raise --timeout, or pass --settle={} to settle them all the same.",
+            duration::format(self.planner.guards.settle)
+        );
+        let note = Finding::new(ids::traffic::NO_TIME_TO_SETTLE, Severity::Info, message);
+        Some(note.hint(hint).related(workloads.iter().map(WorkloadRef::object)))
     }
 }

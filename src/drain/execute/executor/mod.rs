@@ -1,184 +1,135 @@
 //! Joins the parts of a running drain: it takes in what happened, and says what to do next.
 
+mod arrivals;
 mod closing;
+mod jobs;
 mod joining;
 mod node_steps;
+mod plan_facts;
 mod pod_steps;
+mod replies;
 mod start;
+mod waits;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tokio::time::Instant;
 
 use super::cache::Cache;
-use super::evictions::{EvictionState, Evictions, ResponseContext};
-use super::messages::{Input, Output, PodWrite, Presence};
+use super::evictions::Evictions;
+use super::messages::{Input, Output, Time};
 use super::nodes::{Nodes, Stage};
 use super::other_drains::OtherDrains;
 use super::recovery::Recovery;
-use super::run_view::RunState;
+use super::run_view::RunView;
 use super::watches::Watch;
-use super::{WARM_UP, diagnosis};
+use super::{SERVER_WARM_UP, diagnosis};
 use crate::drain::events::Event;
 use crate::drain::ids;
 use crate::drain::options::Mode;
-use crate::drain::plan::{Planner, Surge};
-use crate::drain::snapshot::{ForbiddenWrites, PodSpec, WorkloadRef};
-use crate::drain::writes::cordon::Placed;
-use crate::drain::writes::eviction::EvictionResponse;
+use crate::drain::plan::{Plan, Planner};
+use crate::drain::snapshot::WorkloadRef;
 use crate::k8s::{Kind, ObjectRef, Str};
 use crate::report::{Finding, Severity};
 pub use closing::{Closing, NodeCleanup, NodeClosing};
-pub use joining::Paused;
+use jobs::JobPod;
+use plan_facts::PlanFacts;
 
+/// A drain in progress, as a state machine. Its driver calls [`Executor::step`] until the drain is
+/// over, and then [`Executor::close`].
 pub struct Executor<'r, 'a> {
-    run: Str,
+    /// The options, and the indexes of the snapshot that the latest check was made on.
     planner: &'r Planner<'a>,
-    /// By UID, each pod that the plan saw on its nodes.
-    planned: FxHashMap<Str, PlannedPod>,
-    /// Whether a replacement may ignore the cordon, and so land on a node that is drained.
-    may_return: bool,
-    /// What the check found for each workload that it saw.
-    surges: FxHashMap<WorkloadRef, Surge>,
-    /// The workloads whose replacements start while their pods settle.
-    replaced_while_settling: FxHashSet<WorkloadRef>,
-    forbidden: ForbiddenWrites,
-    /// Pods that came back and were allowed to.
-    tolerated: FxHashSet<Str>,
+    /// The time of the current step.
+    now: Time,
+    run: Run,
+}
+
+/// All that an executor remembers. It borrows from no snapshot, so it can pass from one planner to
+/// the next as nodes join.
+pub struct Run {
+    /// The name that tells this run's records from those of other runs.
+    name: Str,
+    planned: PlanFacts,
     cache: Cache,
     nodes: Nodes,
     evictions: Evictions,
     recovery: Recovery,
     other_drains: OtherDrains,
-    now: Instant,
+    /// The UIDs of the pods that came back to a cordoned node, and that `--allow` lets stay.
+    tolerated_pods: FxHashSet<Str>,
+    /// By UID, the pods of Jobs that reached a node after its check.
+    job_pods: FxHashMap<Str, JobPod>,
+    /// The workloads that `--timeout` kept from settling, although the check expected them to.
+    unsettled_workloads: BTreeSet<WorkloadRef>,
+    /// What the current step is going to return.
     outputs: Vec<Output>,
     findings: Vec<Finding>,
 }
 
-/// What only the plan can tell of a pod.
-#[derive(Default)]
-struct PlannedPod {
-    replacement: Option<Arc<PodSpec>>,
-    is_replaced: bool,
-    lacks_room: bool,
-    /// Its replacement ignores the cordon.
-    returns: bool,
-    has_replica_elsewhere: bool,
-    /// Its PDB will never let it go.
-    is_held_for_good: bool,
+impl Run {
+    /// A run that no plan has been added to yet.
+    pub fn new(name: Str, nodes: Nodes) -> Self {
+        Self {
+            other_drains: OtherDrains::new(name.clone()),
+            name,
+            nodes,
+            planned: PlanFacts::default(),
+            cache: Cache::default(),
+            evictions: Evictions::default(),
+            recovery: Recovery::default(),
+            tolerated_pods: FxHashSet::default(),
+            job_pods: FxHashMap::default(),
+            unsettled_workloads: BTreeSet::new(),
+            outputs: Vec::new(),
+            findings: Vec::new(),
+        }
+    }
 }
 
 impl<'r, 'a> Executor<'r, 'a> {
+    /// Starts a run with this name, which drains the plan's nodes.
+    pub fn new(name: Str, planner: &'r Planner<'a>, plan: &Plan<'a>, now: Time) -> Self {
+        Self::resume(Run::new(name, Nodes::new(planner.options)), planner, plan, now)
+    }
+
     /// Takes in what has happened since the last step, and returns what to do.
-    pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>, now: Instant) -> Vec<Output> {
+    pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>, now: Time) -> Vec<Output> {
         self.take_in(inputs, now);
-        self.take_turns();
-        let movable = self.observe_nodes();
-        self.move_pods(&movable);
-        self.conclude_nodes(&movable);
-        self.take_turns();
-        std::mem::take(&mut self.outputs)
+        self.start_due_nodes();
+        let movable_nodes = self.observe_nodes();
+        self.move_pods(&movable_nodes);
+        self.conclude_nodes(&movable_nodes);
+        self.start_due_nodes();
+        std::mem::take(&mut self.run.outputs)
     }
 
-    /// The same for a run that is stopping: it starts nothing.
-    pub fn wind_down(
-        &mut self,
-        inputs: impl IntoIterator<Item = Input>,
-        now: Instant,
-    ) -> Vec<Output> {
+    /// The step of a run that is stopping: it takes in the last replies, and starts nothing.
+    pub fn wind_down(&mut self, inputs: impl IntoIterator<Item = Input>, now: Time) -> Vec<Output> {
         self.take_in(inputs, now);
-        std::mem::take(&mut self.outputs)
+        std::mem::take(&mut self.run.outputs)
     }
 
+    /// Whether no node is under way, and none will start.
     pub fn is_over(&self) -> bool {
-        self.nodes.is_over()
+        self.run.nodes.is_over()
     }
 
     pub fn has_writes_in_flight(&self) -> bool {
-        self.evictions.has_writes_in_flight()
-            || self.nodes.all().iter().any(|it| it.stage == Stage::Cordoning)
+        self.run.evictions.has_writes_in_flight()
+            || self.run.nodes.open().any(|(_, node)| node.stage == Stage::Cordoning)
     }
 
-    pub fn state(&self) -> RunState<'_, 'a> {
-        let Self { planner, cache, nodes, evictions, recovery, other_drains, now, .. } = self;
-        RunState { planner, cache, nodes, evictions, recovery, other_drains, now: *now }
+    pub fn view(&self) -> RunView<'_, 'a> {
+        let Run { cache, nodes, evictions, recovery, other_drains, .. } = &self.run;
+        let planner = self.planner;
+        RunView { planner, cache, nodes, evictions, recovery, other_drains, now: self.now }
     }
 
-    fn take_in(&mut self, inputs: impl IntoIterator<Item = Input>, now: Instant) {
+    fn take_in(&mut self, inputs: impl IntoIterator<Item = Input>, now: Time) {
         self.now = now;
         for input in inputs {
-            match input {
-                Input::Cache(watch, event) => {
-                    self.cache.apply(&watch, event, &self.planner.cluster.workloads, now);
-                }
-                Input::Cordoned { node, result: Ok(cordoned) } => {
-                    let event = if cordoned.was_cordoned {
-                        Event::AlreadyCordoned
-                    } else {
-                        Event::Cordoned
-                    };
-                    if cordoned.placed != Placed::NodeDeleted {
-                        let name = self.nodes.all()[node].name.clone();
-                        self.tell(event(name.clone()));
-                        let tainted =
-                            self.planner.options.out_of_service.then_some(Event::Tainted(name));
-                        self.outputs.extend(tainted.map(Output::Tell));
-                    }
-                    self.nodes.on_cordon(node, cordoned, now);
-                    self.other_drains.on_cordon(now);
-                }
-                Input::Cordoned { node, result: Err(error) } => {
-                    self.findings
-                        .push(self.stopped(node, format!("It could not be cordoned: {error}")));
-                    self.nodes.fail(node);
-                }
-                Input::Acknowledged { node } => self.other_drains.on_answer(node),
-                Input::Node { node, presence } => {
-                    self.nodes.on_read(node, presence.as_ref().ok().copied(), now);
-                    if matches!(presence, Ok(Presence::Schedulable))
-                        && self.nodes.all()[node].is_draining()
-                    {
-                        self.stop(
-                            node,
-                            "Someone uncordoned it, so pods would flow back.".into(),
-                            None,
-                        );
-                    }
-                }
-                Input::Pods { node, pods } => self.on_verification(node, pods),
-                Input::Written { uid, response } => self.on_response(&uid, response),
-            }
-        }
-    }
-
-    fn on_response(&mut self, uid: &Str, response: EvictionResponse) {
-        let Some(eviction) = self.evictions.get(uid) else { return };
-        let (node, is_best_effort) = (eviction.node, self.is_best_effort());
-        let context = ResponseContext {
-            pdb: eviction.pdb_in(&self.cache),
-            is_restarting: self.is_restarting(),
-            gives_up_on_pdb: is_best_effort
-                && self.planned.get(uid).is_some_and(|it| it.is_held_for_good),
-        };
-        // Nobody asked for a surge that the check did not plan, so its refusal stops nothing.
-        let is_unplanned_surge = !self.planner.is_surge_asked()
-            && matches!(eviction.state, EvictionState::Requested(PodWrite::Detach(_)))
-            && self.surges.get(&eviction.workload) != Some(&Surge::Planned);
-        if is_unplanned_surge
-            && matches!(response, EvictionResponse::Denied { .. } | EvictionResponse::Failed(_))
-        {
-            self.recovery.forbid_surge(&eviction.workload);
-            return self.evictions.give_up_write(uid);
-        }
-        let event = self.evictions.on_response(uid, response, &context, self.now);
-        self.outputs.extend(event.map(Output::Tell));
-        let is_abandoned = self
-            .evictions
-            .get(uid)
-            .is_some_and(|it| matches!(it.state, EvictionState::Abandoned(_)));
-        if is_abandoned && !is_best_effort && self.nodes.all()[node].is_draining() {
-            self.fail(node);
+            self.on_input(input);
         }
     }
 
@@ -187,35 +138,46 @@ impl<'r, 'a> Executor<'r, 'a> {
     }
 
     /// Whether the server was out of reach a moment ago.
-    fn is_restarting(&self) -> bool {
-        self.cache.last_watch_error().is_some_and(|time| self.now - time < WARM_UP)
+    fn is_server_restarting(&self) -> bool {
+        let last_error = self.run.cache.last_watch_error();
+        last_error.is_some_and(|time| self.now.instant - time < SERVER_WARM_UP)
     }
 
     fn tell(&mut self, event: Event) {
-        self.outputs.push(Output::Tell(event));
+        self.run.outputs.push(Output::Tell(event));
     }
 
+    /// Starts the watch, unless it is running.
     fn watch(&mut self, watch: Watch) {
-        if self.cache.open(&watch, self.now) {
-            self.outputs.push(Output::StartWatch(watch));
+        if self.run.cache.open(&watch, self.now.instant) {
+            self.run.outputs.push(Output::StartWatch(watch));
         }
     }
 
-    fn stopped(&self, node: usize, message: String) -> Finding {
-        let node = ObjectRef::of(&Kind::NODE, "", &self.nodes.all()[node].name);
+    fn stop_watching_pods_on(&mut self, node: usize) {
+        let watch = Watch::PodsOn(self.run.nodes[node].name.clone());
+        if self.run.cache.close(&watch) {
+            self.run.outputs.push(Output::StopWatch(watch));
+        }
+    }
+
+    /// The error that says why the node's drain has stopped.
+    fn stop_finding(&self, node: usize, message: String) -> Finding {
+        let node = ObjectRef::of(&Kind::NODE, "", &self.run.nodes[node].name);
         Finding::new(ids::DRAIN_STOPPED, Severity::Error, message).on(node)
     }
 
-    /// Ends a node's drain for a cause of its own.
-    fn stop(&mut self, node: usize, message: String, hint: Option<String>) {
-        self.findings.push(Finding { hint, ..self.stopped(node, message) });
-        self.fail(node);
+    /// Fails the node's drain for a cause that is the node's, and not that of one pod or workload.
+    fn stop_node(&mut self, node: usize, message: String, hint: Option<String>) {
+        let finding = Finding { hint, ..self.stop_finding(node, message) };
+        self.run.findings.push(finding);
+        self.fail_node(node);
     }
 
-    /// Ends a node's drain, with what it was waiting for.
-    fn fail(&mut self, node: usize) {
-        let findings = diagnosis::findings(&self.state(), node);
-        self.findings.extend(findings);
-        self.nodes.fail(node);
+    /// Fails the node's drain, with a finding for each thing that it was waiting for.
+    fn fail_node(&mut self, node: usize) {
+        let findings = diagnosis::findings(&self.view(), node);
+        self.run.findings.extend(findings);
+        self.run.nodes.fail(node);
     }
 }

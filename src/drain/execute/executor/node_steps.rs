@@ -1,280 +1,210 @@
-//! Each node goes as far as it safely can, or runs out of time.
+//! Takes each node as far as it can safely go: its cordon, its turn, and the end of its drain.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
-
-use tokio::time::Instant;
 
 use super::Executor;
-use crate::cluster::ApiError;
 use crate::drain::events::Event;
-use crate::drain::execute::cache::Listed;
-use crate::drain::execute::evictions::{EvictionState, PodEviction};
+use crate::drain::execute::cache::{Cache, Listed};
+use crate::drain::execute::evictions::{EvictionState, Evictions, PodEviction};
 use crate::drain::execute::messages::Output;
 use crate::drain::execute::nodes::{CordonState, NodeHealth, Stage, Turn, Verification};
 use crate::drain::execute::watches::Watch;
-use crate::drain::execute::{OUTAGE, WARM_UP};
-use crate::drain::operators;
-use crate::drain::options::{Completion, WAIT_FLAG};
-use crate::drain::policy::WaitReason;
-use crate::drain::snapshot::{Controller, Pod, WorkloadRef};
-use crate::k8s::{Str, duration};
-
-/// After this long a wait for replacements asks whether they are still wanted, and why they do not come.
-const LONG_WAIT: Duration = Duration::from_secs(2);
+use crate::drain::snapshot::WorkloadRef;
+use crate::k8s::Str;
 
 impl Executor<'_, '_> {
-    pub(super) fn take_turns(&mut self) {
-        for turn in self.nodes.take_turns(self.now) {
+    /// Cordons the nodes that are due for it, and starts to drain those whose turn has come.
+    pub(super) fn start_due_nodes(&mut self) {
+        for turn in self.run.nodes.take_turns(self.now.instant) {
             match turn {
                 Turn::Cordon(node) => {
-                    let (name, intent) = (self.nodes.all()[node].name.clone(), self.intent(node));
-                    self.outputs.push(Output::Cordon { node, name, intent });
+                    let name = self.run.nodes[node].name.clone();
+                    let intent = self.intent(node);
+                    self.run.outputs.push(Output::Cordon { node, name, intent });
                 }
-                Turn::Drain(node) => self.watch(Watch::PodsOn(self.nodes.all()[node].name.clone())),
+                Turn::Drain(node) => self.watch(Watch::PodsOn(self.run.nodes[node].name.clone())),
             }
         }
     }
 
-    /// Brings the nodes up to date, and returns those whose pods may move.
+    /// Brings the run up to date with the watches, and returns the nodes whose pods may move.
     pub(super) fn observe_nodes(&mut self) -> Vec<usize> {
         let mut movable = Vec::new();
-        for node in 0..self.nodes.all().len() {
-            let stage = self.nodes.all()[node].stage;
-            match stage {
-                Stage::Draining { since }
-                    if self.is_in_time(node, since) && self.cache.stale().is_none() =>
-                {
-                    let name = self.nodes.all()[node].name.clone();
-                    match self.nodes.observe(node, self.cache.cordoned_node(&name), self.now) {
-                        CordonState::Holds => movable.push(node),
-                        CordonState::Unconfirmed => {}
-                        CordonState::InDoubt => self.outputs.push(Output::GetNode { node, name }),
+        for node in self.run.nodes.open_indexes() {
+            match self.run.nodes[node].stage {
+                Stage::Draining { since } => {
+                    self.stop_if_out_of_time(node, since);
+                    if !self.run.nodes[node].is_draining() || self.run.cache.stale().is_some() {
+                        continue;
+                    }
+                    if self.confirm_cordon(node) {
+                        movable.push(node);
                     }
                     self.sync_pods(node);
                 }
-                Stage::Drained if self.may_return && !self.nodes.all()[node].is_closed => {
-                    self.check_still_empty(node);
-                }
+                Stage::Drained if self.run.planned.may_return => self.fail_if_pod_returned(node),
                 _ => {}
             }
         }
-        // The pods that have just arrived may have opened a watch.
-        if self.cache.stale().is_some() {
+        // A pod that has just arrived may have opened a watch, which is stale until it has listed.
+        if self.run.cache.stale().is_some() {
             return Vec::new();
         }
         self.observe_other_drains();
         self.observe_workloads();
-        movable.retain(|node| self.nodes.all()[*node].is_draining());
+        movable.retain(|node| self.run.nodes[*node].is_draining());
         movable
     }
 
-    /// Stops the node if its time is up, or if the server has been out of reach for too long.
-    fn is_in_time(&mut self, node: usize, since: Instant) -> bool {
-        let options = self.planner.options;
-        let limit = options.timeout.or(self.is_best_effort().then_some(options.ready_timeout));
-        let outage =
-            self.cache.stale().and_then(|it| Some((self.now - it.since, it.cause.as_ref()?)));
-        if let Some(limit) = limit.filter(|limit| self.now - since >= *limit) {
-            let cause = outage.map(|(_, cause)| format!(" Its pods could not be read: {cause}"));
-            let message = format!(
-                "It was not drained within {}.{}",
-                duration::format(limit),
-                cause.unwrap_or_default()
-            );
-            let flag = if options.timeout.is_some() { "--timeout" } else { "--ready-timeout" };
-            self.stop(node, message, Some(format!("To wait longer, raise {flag}.")));
-        } else if let Some((lasted, cause)) = outage
-            && lasted >= if cause.is_transient() { OUTAGE } else { WARM_UP }
-        {
-            self.stop(node, format!("Its pods can no longer be read: {cause}"), cause.hint());
-        } else if self.nodes.is_shared()
-            && let Some(silent) = self.nodes.all()[node].silent_since
-            && self.now - silent >= options.ready_timeout
-        {
-            // A drain of its own waits as kubectl does. Here other nodes wait behind this one.
-            let limit = duration::format(options.ready_timeout);
-            let message = format!("Its kubelet has not reported for {limit} (--ready-timeout).");
-            self.stop(node, message, Some("Repair the node, or leave it out of the pool.".into()));
+    /// Returns whether the watch shows the node's cordon. If it does not, the node is read now and then.
+    fn confirm_cordon(&mut self, node: usize) -> bool {
+        let name = self.run.nodes[node].name.clone();
+        let observed = self.run.cache.cordoned_node(&name);
+        let state = self.run.nodes.observe(node, observed, self.now.instant);
+        if state == CordonState::NeedsRead {
+            self.run.outputs.push(Output::GetNode { node, name });
         }
-        self.nodes.all()[node].is_draining()
+        state == CordonState::Confirmed
     }
 
+    /// Notes the drains of other runs, and tells them through our nodes' records that we have.
     fn observe_other_drains(&mut self) {
-        let own: BTreeSet<&Str> = self.nodes.draining().map(|(_, node)| &node.name).collect();
-        self.other_drains
-            .observe(self.cache.cordoned_nodes().filter(|it| !own.contains(&it.name)), self.now);
-        for (node, it) in self.nodes.all().iter().enumerate() {
-            if !matches!(it.stage, Stage::Cordoned | Stage::Draining { .. }) {
+        let run = &mut self.run;
+        let our_nodes: BTreeSet<&Str> = run.nodes.draining().map(|(_, node)| &node.name).collect();
+        let other_nodes = run.cache.cordoned_nodes().filter(|node| !our_nodes.contains(&node.name));
+        run.other_drains.observe(other_nodes, self.now.instant);
+
+        for (index, node) in run.nodes.open() {
+            if !matches!(node.stage, Stage::Cordoned | Stage::Draining { .. }) {
                 continue;
             }
-            let untouched = |workloads: &BTreeSet<&WorkloadRef>| {
-                let pods = workloads
-                    .iter()
-                    .flat_map(|it| self.cache.replicas(it))
-                    .map(|(seen, _)| &seen.pod);
-                let pods =
-                    pods.filter(|pod| pod.node == it.name && pod.is_ready()).map(|pod| &pod.uid);
-                pods.filter(|uid| self.evictions.get(uid).is_none_or(|it| !it.may_be_going()))
-                    .cloned()
-                    .collect()
-            };
-            if let Some(acknowledged) =
-                self.other_drains.acknowledgement(node, &it.awaited, untouched)
-            {
-                self.outputs.push(Output::Acknowledge {
-                    node,
-                    name: it.name.clone(),
-                    acknowledged,
+            let acknowledged =
+                run.other_drains.acknowledgement(index, &node.awaited, |workloads| {
+                    untouched_pods(&run.cache, &run.evictions, &node.name, workloads)
                 });
+            if let Some(acknowledged) = acknowledged {
+                let name = node.name.clone();
+                run.outputs.push(Output::Acknowledge { node: index, name, acknowledged });
             }
         }
     }
 
-    fn draining_workloads(&self) -> BTreeSet<WorkloadRef> {
-        let state = self.state();
-        self.nodes.draining().flat_map(|(node, _)| state.workloads_of(node)).cloned().collect()
+    /// The workloads of all the nodes that are draining.
+    pub(super) fn draining_workloads(&self) -> BTreeSet<WorkloadRef> {
+        let view = self.view();
+        self.run.nodes.draining().flat_map(|(node, _)| view.workloads_of(node)).cloned().collect()
     }
 
+    /// Follows each workload's size, and notes which have been back at their goal.
     fn observe_workloads(&mut self) {
         for workload in self.draining_workloads() {
-            let desired = match self.cache.workload(&workload) {
-                Listed::Yes(seen) => Some(seen.map_or(0, |it| it.desired)),
+            let watched_desired = match self.run.cache.workload(&workload) {
+                Listed::Yes(Some(observed)) => Some(observed.desired),
+                Listed::Yes(None) => Some(0),
                 Listed::NotYet | Listed::Unreadable => None,
             };
-            let counts = self.state().counts(&workload);
-            if self.recovery.observe(&workload, counts.ready_replicas, desired) {
+            let counts = self.view().counts(&workload);
+            let may_be_scaled =
+                self.run.recovery.observe(&workload, counts.ready_replicas, watched_desired);
+            if may_be_scaled {
                 self.watch_workload(&workload);
             }
-            let is_evicted = self.evictions.of(&workload).all(|it| it.is_evicted() || it.is_over());
-            let is_at_goal = counts.ready >= self.state().goal(&workload, &counts);
-            self.recovery.observe_goal(&workload, is_evicted.then_some(is_at_goal));
+            let has_pods_to_evict = self
+                .run
+                .evictions
+                .of_workload(&workload)
+                .any(|eviction| !eviction.is_evicted() && !eviction.is_over());
+            let is_at_goal = if has_pods_to_evict {
+                None
+            } else {
+                Some(counts.ready >= self.view().goal(&workload, &counts))
+            };
+            self.run.recovery.observe_goal(&workload, is_at_goal);
         }
     }
 
-    fn watch_workload(&mut self, workload: &WorkloadRef) {
+    /// Starts to follow the workload's own object, for its `spec.replicas` and its conditions.
+    pub(super) fn watch_workload(&mut self, workload: &WorkloadRef) {
         if let Some(controller) = workload.replica_controller() {
             self.watch(Watch::Workloads(controller, workload.namespace.clone()));
         }
     }
 
-    /// Ends the drain of each of these nodes that is done, or has waited for too long.
+    /// Ends the drain of each of these nodes that is done, or that has waited for too long.
     pub(super) fn conclude_nodes(&mut self, nodes: &[usize]) {
         if nodes.is_empty() {
             return;
         }
-        let overdue = self.time_waits();
-        let limit = self.planner.options.ready_timeout;
+        let overdue_workloads = self.time_replacement_waits();
         for &node in nodes {
-            let Stage::Draining { since } = self.nodes.all()[node].stage else { continue };
-            let handovers = self.evictions.on(node).filter(|pod| self.awaits_operator(pod)).count();
-            let handover_time = self.nodes.time_handovers(node, handovers, self.now);
-            let state = self.state();
-            let is_unfinished = self.evictions.on(node).any(|it| {
-                it.state == EvictionState::Queued && it.wait == Some(WaitReason::Completion)
-            });
-            let is_bounded = self.planner.options.completion == Completion::Marked;
-            let waited = duration::format(limit);
-            if overdue.iter().any(|it| state.lacks_replacement(node, it)) {
-                self.fail(node);
-            } else if is_unfinished && is_bounded && self.now - since >= limit {
-                let message = format!("Its pods did not finish within {waited}.");
-                let hint =
-                    format!("Raise --ready-timeout, or pass {WAIT_FLAG}, which it does not bound.");
-                self.stop(node, message, Some(hint));
-            } else if handovers > 0 && handover_time >= limit {
-                let message = format!("An operator did not release its pod within {waited}.");
-                let hint = "Read the operator's log. To wait longer, raise --ready-timeout.";
-                self.stop(node, message, Some(hint.into()));
-            } else {
-                self.conclude(node);
+            self.fail_if_wait_is_overdue(node, &overdue_workloads);
+            if self.run.nodes[node].is_draining() {
+                self.end_if_done(node);
             }
         }
     }
 
-    /// Whether a PDB holds the pod, and its operator should soon release it.
-    fn awaits_operator(&self, eviction: &PodEviction) -> bool {
-        let is_held = match eviction.wait {
-            Some(reason) => reason == WaitReason::Pdb,
-            None => eviction.refusal.is_some(),
-        };
-        is_held
-            && eviction.gate.is_some()
-            && !eviction.is_evicted()
-            && !eviction.is_over()
-            && operators::releases_promptly(&eviction.pod, self.planner.cluster)
-    }
-
-    /// Returns the workloads that have been without a new ready pod for too long.
-    fn time_waits(&mut self) -> Vec<WorkloadRef> {
-        let (mut overdue, limit) = (Vec::new(), self.planner.options.ready_timeout);
-        for workload in self.draining_workloads() {
-            let state = self.state();
-            // A StatefulSet replaces a pod only once it is gone, which kubectl waits for too.
-            let is_stopping = workload.is(Controller::StatefulSet)
-                && self.evictions.of(&workload).any(|it| it.state == EvictionState::Evicted);
-            let waits = !is_stopping
-                && self.nodes.draining().any(|(node, _)| state.lacks_replacement(node, &workload));
-            let ready = waits.then(|| state.counts(&workload).ready);
-            self.recovery.time_wait(&workload, ready, self.now);
-            let Some(waited) = self.recovery.get(&workload).and_then(|it| it.waited(self.now))
-            else {
-                continue;
-            };
-            if waited >= LONG_WAIT.min(limit / 2) {
-                self.watch_workload(&workload);
-                self.watch(Watch::WarningEvents(workload.namespace.clone()));
+    /// Fails the node if only abandoned pods are left, or if its volumes do not detach. Marks it
+    /// drained once it is empty, its workloads have recovered, and a list agrees.
+    fn end_if_done(&mut self, node: usize) {
+        let mut has_abandoned_pods = false;
+        let mut is_empty = true;
+        for eviction in self.run.evictions.on_node(node) {
+            if matches!(eviction.state, EvictionState::Abandoned(_)) {
+                has_abandoned_pods = true;
+            } else if !eviction.is_over() {
+                is_empty = false;
             }
-            overdue.extend((waited >= limit).then_some(workload));
         }
-        overdue
-    }
+        if is_empty && has_abandoned_pods {
+            self.fail_node(node);
+            return;
+        }
+        let now = self.now.instant;
+        self.run.nodes.set_empty(node, is_empty, now);
 
-    fn conclude(&mut self, node: usize) {
-        let is_abandoned = |it: &&_| matches!(it, EvictionState::Abandoned(_));
-        let left = self.evictions.on(node).filter(|it| !it.is_over()).map(|it| &it.state);
-        let (abandoned, pending): (Vec<_>, Vec<_>) = left.partition(is_abandoned);
-        if pending.is_empty() && !abandoned.is_empty() {
-            return self.fail(node);
+        let drain = &self.run.nodes[node];
+        let awaits_volumes = is_empty
+            && drain.health != NodeHealth::Deleted
+            && !self.run.cache.attached(&drain.name, &drain.volumes).is_empty();
+        let ready_timeout = self.planner.options.ready_timeout;
+        if awaits_volumes && drain.empty_since.is_some_and(|since| now - since >= ready_timeout) {
+            self.fail_node(node);
+            return;
         }
-        let is_empty = pending.is_empty();
-        self.nodes.set_empty(node, is_empty, self.now);
-        let (state, it) = (self.state(), &self.nodes.all()[node]);
-        let has_volumes = it.health != NodeHealth::Deleted
-            && !self.cache.attached(&it.name, &it.volumes).is_empty();
-        if has_volumes
-            && it
-                .emptied
-                .is_some_and(|since| self.now - since >= self.planner.options.ready_timeout)
-        {
-            return self.fail(node);
-        }
-        let looks_drained =
-            is_empty && !has_volumes && it.awaited.iter().all(|it| state.has_recovered(it));
-        let name = it.name.clone();
-        match self.nodes.verify(node, looks_drained, self.now) {
-            Verification::Due => self.outputs.push(Output::Verify { node, name }),
+
+        let view = self.view();
+        let looks_drained = is_empty
+            && !awaits_volumes
+            && drain.awaited.iter().all(|workload| view.has_recovered(workload));
+        let name = drain.name.clone();
+        match self.run.nodes.verify(node, looks_drained, now) {
+            Verification::Due => self.run.outputs.push(Output::Verify { node, name }),
             Verification::Pending => {}
             Verification::Done => {
-                let watch = Watch::PodsOn(name.clone());
-                if !self.may_return && self.cache.close(&watch) {
-                    self.outputs.push(Output::StopWatch(watch));
+                if !self.run.planned.may_return {
+                    self.stop_watching_pods_on(node);
                 }
                 self.tell(Event::Drained(name));
             }
         }
     }
+}
 
-    pub(super) fn on_verification(&mut self, node: usize, pods: Result<Vec<Pod>, ApiError>) {
-        let is_empty = pods.as_ref().map(|pods| !pods.iter().any(|pod| self.must_leave(pod)));
-        self.nodes.on_verification(node, is_empty.map_err(|error| error.backoff(3)), self.now);
-        let it = &self.nodes.all()[node];
-        if let (Err(error), Some(since), true) = (pods, it.emptied, it.is_draining()) {
-            let patience =
-                if error.is_transient() || self.is_restarting() { OUTAGE } else { WARM_UP };
-            if self.now - since >= patience {
-                self.stop(node, format!("It can no longer be read: {error}"), error.hint());
-            }
+/// The UIDs of these workloads' ready pods on the node, which no request has taken out of service.
+fn untouched_pods(
+    cache: &Cache,
+    evictions: &Evictions,
+    node: &Str,
+    workloads: &BTreeSet<&WorkloadRef>,
+) -> BTreeSet<Str> {
+    let mut uids = BTreeSet::new();
+    for replica in workloads.iter().flat_map(|workload| cache.replicas(workload)) {
+        let pod = &replica.observed.pod;
+        let may_be_going = evictions.get(&pod.uid).is_some_and(PodEviction::may_be_going);
+        if pod.node == *node && pod.is_ready() && !may_be_going {
+            uids.insert(pod.uid.clone());
         }
     }
+    uids
 }

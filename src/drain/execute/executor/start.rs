@@ -1,185 +1,182 @@
-//! From a plan to a running drain: what to watch, and what to await.
+//! From a plan to a running drain: what to watch, and what each node awaits.
 
 use std::collections::BTreeSet;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use tokio::time::Instant;
+use rustc_hash::FxHashMap;
 
-use super::{Executor, Paused, PlannedPod};
-use crate::drain::execute::nodes::{Nodes, Stage};
-use crate::drain::execute::watches::{self, Watch};
-use crate::drain::plan::{PdbRelease, Plan, Planner, WorkloadPlan};
-use crate::drain::policy::WaitReason;
+use super::Executor;
+use crate::drain::execute::nodes::{PlannedNode, Stage};
+use crate::drain::execute::watches::{self, ReplicaWatch, Watch};
+use crate::drain::plan::{Plan, WorkloadPlan};
 use crate::drain::policy::filters::FilterResult;
-use crate::drain::scheduler::Placement;
 use crate::drain::snapshot::record::NodeRecord;
-use crate::drain::snapshot::{Controller, Node, Pod, WorkloadRef};
+use crate::drain::snapshot::{Controller, Node, Pod, Snapshot, WorkloadRef};
 use crate::drain::writes::cordon::Intent;
 use crate::k8s::Str;
 
-impl<'r, 'a> Executor<'r, 'a> {
-    pub fn new(run: Str, planner: &'r Planner<'a>, plan: &Plan<'a>, now: Instant) -> Self {
-        Paused::new(run, Nodes::new(planner.options)).resume(planner, plan, now)
-    }
-
+impl<'a> Executor<'_, 'a> {
     /// Adds the plan's nodes to those that are being drained.
     pub(super) fn add_plan(&mut self, plan: &Plan<'a>) {
         let planner = self.planner;
-        let planned = planned_pods(plan);
-        self.may_return |= planned.values().any(|pod| pod.returns);
-        self.planned.extend(planned);
-        self.forbidden.withdrawal.extend(plan.forbidden.withdrawal.iter().cloned());
-        self.forbidden.reservation.extend(plan.forbidden.reservation.iter().cloned());
+        self.run.planned.add(planner, plan);
         for workload in &plan.workloads {
-            let workload_ref = &workload.workload_ref;
-            let is_new = self.surges.insert(workload_ref.clone(), workload.surge.clone()).is_none();
-            if !planner.replaces_while_settling(workload) {
-                self.replaced_while_settling.remove(workload_ref);
-            } else if is_new {
-                self.replaced_while_settling.insert(workload_ref.clone());
-            }
-            self.recovery.adopt(workload, &planner.guards);
+            self.run.recovery.add_planned(workload, &planner.guards);
             if planner.options.out_of_service {
-                self.recovery.await_unready(workload_ref, returning(workload));
+                let returning = unready_pods_to_await(workload);
+                self.run.recovery.await_unready(&workload.workload_ref, returning);
             }
         }
-        let mut by_node: FxHashMap<&Str, Vec<_>> = FxHashMap::default();
-        plan.pods.iter().for_each(|it| by_node.entry(&it.0.node).or_default().push(it));
+        let mut pods_by_node: FxHashMap<&Str, Vec<(&Pod, &FilterResult)>> = FxHashMap::default();
+        for (pod, filter) in &plan.pods {
+            pods_by_node.entry(&pod.node).or_default().push((pod, filter));
+        }
         for node in &plan.nodes {
-            self.add_node(node, &by_node.remove(&node.metadata.name).unwrap_or_default());
+            let pods = pods_by_node.remove(&node.metadata.name).unwrap_or_default();
+            self.add_node(node, &pods);
         }
         self.start_watches(plan);
     }
 
-    fn add_node(&mut self, node: &Node, pods: &[&(&Pod, FilterResult)]) {
-        let Planner { cluster, guards, options, .. } = self.planner;
-        let (staying, leaving): (Vec<_>, Vec<_>) =
-            pods.iter().copied().partition(|(_, it)| matches!(it, FilterResult::Skip(_)));
-        let volumes_of = |pods: &[&(&Pod, FilterResult)]| -> BTreeSet<Str> {
-            let claims = pods.iter().flat_map(|(pod, _)| {
-                pod.spec
-                    .claims()
-                    .filter_map(|name| cluster.claims.get(&pod.namespace, name).ok()?)
-            });
-            claims.map(|claim| claim.spec.volume_name.clone()).filter(|it| !it.is_empty()).collect()
-        };
-        let mut volumes = volumes_of(&leaving);
-        let serving = leaving.iter().filter(|(pod, filter)| {
-            (pod.is_ready() || options.out_of_service) && *filter != FilterResult::Wait
-        });
-        let mut awaited: BTreeSet<_> =
-            serving.map(|(pod, _)| WorkloadRef::of(pod, &cluster.workloads)).collect();
-
-        let record = NodeRecord::on(&node.metadata).ok().flatten();
-        if let Some(record) = record.filter(|_| node.spec.unschedulable) {
-            volumes.extend(record.volumes);
-            for earlier in &record.awaited {
-                let Some(workload) = WorkloadRef::recorded(earlier) else { continue };
-                self.recovery.add(&workload, workload.workload(&cluster.workloads).found());
-                self.recovery.resume(&workload, earlier);
-                awaited.insert(workload);
+    /// Works out which workloads and volumes the node awaits, given all of its pods.
+    fn add_node(&mut self, node: &Node, pods: &[(&Pod, &FilterResult)]) {
+        let planner = self.planner;
+        let mut planned =
+            PlannedNode { name: node.metadata.name.clone(), ..PlannedNode::default() };
+        let mut volumes_that_stay = BTreeSet::new();
+        for &(pod, filter) in pods {
+            if matches!(filter, FilterResult::Skip(_)) {
+                volumes_that_stay.extend(persistent_volumes(pod, planner.cluster));
+                continue;
             }
+            planned.volumes.extend(persistent_volumes(pod, planner.cluster));
+            let workload = WorkloadRef::of(pod, &planner.cluster.workloads);
+            // The pods of a node that is out of service are unready, and are awaited all the same.
+            let was_serving = pod.is_ready() || planner.options.out_of_service;
+            if was_serving && *filter != FilterResult::Wait {
+                planned.awaited.insert(workload.clone());
+            }
+            planned.workloads.insert(workload);
         }
-        // Other drains must learn of a workload whose last replica is guarded, awaited or not.
-        awaited.retain(|workload| {
-            let recovery = self.recovery.get(workload);
-            guards.awaits_replacements(workload)
-                || recovery.is_some_and(|it| guards.min_ready(workload, it.peak, it.quorum) > 0)
-        });
-        let kept = volumes_of(&staying);
-        volumes.retain(|volume| guards.awaits_volumes(&node.object()) && !kept.contains(volume));
-        let workloads = leaving.iter().map(|(pod, _)| WorkloadRef::of(pod, &cluster.workloads));
-        self.nodes.add(node.metadata.name.clone(), workloads.collect(), awaited, volumes);
+        if node.spec.unschedulable
+            && let Ok(Some(record)) = NodeRecord::on(&node.metadata)
+        {
+            self.take_over_record(record, &mut planned);
+        }
+
+        planned.awaited.retain(|workload| self.is_guarded(workload));
+        if planner.guards.awaits_volumes(&node.object()) {
+            planned.volumes.retain(|volume| !volumes_that_stay.contains(volume));
+        } else {
+            planned.volumes.clear();
+        }
+        self.run.nodes.add(planned);
+    }
+
+    /// Awaits what an unfinished drain of the node was waiting for.
+    fn take_over_record(&mut self, record: NodeRecord, planned: &mut PlannedNode) {
+        planned.volumes.extend(record.volumes);
+        for awaited in &record.awaited {
+            let Some(workload) = WorkloadRef::recorded(awaited) else { continue };
+            let object = workload.workload(&self.planner.cluster.workloads).found();
+            self.run.recovery.add_if_unknown(&workload, object);
+            self.run.recovery.resume(&workload, awaited);
+            planned.awaited.insert(workload);
+        }
+    }
+
+    /// Whether the workload belongs in the node's record: its replacements are awaited, or its last
+    /// replica is held, which other drains must learn of.
+    fn is_guarded(&self, workload: &WorkloadRef) -> bool {
+        let guards = &self.planner.guards;
+        let recovery = self.run.recovery.get(workload);
+        guards.awaits_replacements(workload)
+            || recovery.is_some_and(|recovery| {
+                guards.min_ready(workload, recovery.peak, recovery.quorum) > 0
+            })
     }
 
     fn start_watches(&mut self, plan: &Plan<'a>) {
         self.watch(Watch::CordonedNodes);
-        let counted = plan
-            .workloads
-            .iter()
-            .filter(|it| it.workload_ref.replica_controller().is_some() || it.quorum > 0);
-        let awaited = self.nodes.all().iter().flat_map(|node| &node.awaited);
-        let mut workloads: BTreeSet<_> =
-            counted.map(|it| &it.workload_ref).chain(awaited).cloned().collect();
-        workloads.retain(|workload| !self.cache.is_watching(workload));
-        self.watch_replicas(&Vec::from_iter(workloads));
-        let guarded = plan.simulation.pdbs.iter().map(|it| &it.pdb.metadata.namespace);
-        watches::scopes(guarded.collect())
-            .into_iter()
-            .for_each(|scope| self.watch(Watch::Pdbs(scope)));
-        if self.nodes.all().iter().any(|node| !node.volumes.is_empty()) {
+
+        let mut counted: BTreeSet<&WorkloadRef> = BTreeSet::new();
+        for workload in &plan.workloads {
+            if workload.workload_ref.replica_controller().is_some() || workload.quorum > 0 {
+                counted.insert(&workload.workload_ref);
+            }
+        }
+        counted.extend(self.run.nodes.open().flat_map(|(_, node)| &node.awaited));
+        counted.retain(|workload| !self.run.cache.is_watching(workload));
+        let unwatched: Vec<WorkloadRef> = counted.into_iter().cloned().collect();
+        self.watch_replicas(&unwatched);
+
+        let pdbs = plan.simulation.pdbs.iter();
+        let pdb_namespaces = pdbs.map(|outcome| &outcome.pdb.metadata.namespace).collect();
+        for scope in watches::scopes(pdb_namespaces) {
+            self.watch(Watch::Pdbs(scope));
+        }
+        if self.run.nodes.open().any(|(_, node)| !node.volumes.is_empty()) {
             self.watch(Watch::VolumeAttachments);
         }
     }
 
+    /// Starts to follow the pods of these workloads on all nodes.
     pub(super) fn watch_replicas(&mut self, workloads: &[WorkloadRef]) {
-        for (watch, members) in watches::replica_watches(workloads, &self.planner.cluster.workloads)
-        {
+        let known = &self.planner.cluster.workloads;
+        for ReplicaWatch { watch, workloads } in watches::replica_watches(workloads, known) {
             self.watch(watch.clone());
-            self.cache.assign(&watch, members);
+            self.run.cache.assign(&watch, workloads);
         }
     }
 
     /// What the node's record is to say, so that a later run can take over.
-    pub(super) fn intent(&self, node: usize) -> Intent {
-        // With `--cordon each`, replacements may have arrived since the plan was made.
-        let name = &self.nodes.all()[node].name;
-        let earlier = self.nodes.all()[..node].iter().filter(|it| it.stage != Stage::Cordoning);
-        let has_arrived = |workload: &&WorkloadRef| {
-            self.cache
-                .replicas(workload)
-                .any(|(seen, _)| seen.pod.node == *name && seen.pod.is_active())
-        };
-        let arrived: BTreeSet<_> = earlier.flat_map(|it| &it.awaited).filter(has_arrived).collect();
-        let node = &self.nodes.all()[node];
-        let awaited: BTreeSet<_> = node.awaited.iter().chain(arrived).collect();
+    pub(super) fn intent(&self, index: usize) -> Intent {
+        let node = &self.run.nodes[index];
+        let mut awaited: BTreeSet<&WorkloadRef> = node.awaited.iter().collect();
+        // With `--cordon each`, replacements from earlier nodes may have landed here since the check.
+        for (_, earlier) in self.run.nodes.open().take_while(|(other, _)| *other < index) {
+            if earlier.stage != Stage::Cordoning {
+                let workloads = earlier.awaited.iter();
+                awaited.extend(workloads.filter(|workload| self.has_pod_on(workload, &node.name)));
+            }
+        }
+        let recovery = &self.run.recovery;
         Intent {
-            run: self.run.clone(),
-            awaited: awaited.into_iter().filter_map(|it| self.recovery.record(it)).collect(),
+            run: self.run.name.clone(),
+            awaited: awaited.into_iter().filter_map(|workload| recovery.record(workload)).collect(),
             volumes: node.volumes.iter().cloned().collect(),
             out_of_service: self.planner.options.out_of_service,
             reason: self.planner.options.reason.clone(),
         }
     }
+
+    fn has_pod_on(&self, workload: &WorkloadRef, node: &Str) -> bool {
+        self.run.cache.replicas(workload).iter().any(|replica| {
+            let pod = &replica.observed.pod;
+            pod.node == *node && pod.is_active()
+        })
+    }
 }
 
-/// How many of a workload's pods on dead nodes will come back elsewhere.
-fn returning(workload: &WorkloadPlan<'_>) -> usize {
-    // Any other controller has already replaced a pod that is terminating.
-    let is_due =
-        |pod: &Pod| pod.deletion.is_some() && workload.workload_ref.is(Controller::StatefulSet);
-    workload
-        .pods
-        .iter()
-        .filter(|it| !it.pod.is_ready() && (it.is_replaced() || is_due(it.pod)))
-        .count()
-}
-
-fn planned_pods(plan: &Plan<'_>) -> FxHashMap<Str, PlannedPod> {
-    let stuck = plan.simulation.stuck.iter().filter(|(_, reason)| *reason == WaitReason::Pdb);
-    let stuck: FxHashSet<&Str> = stuck.map(|(pod, _)| &pod.uid).collect();
-    let mut held_for_good: FxHashSet<&Str> = FxHashSet::default();
-    for outcome in &plan.simulation.pdbs {
-        let is_stuck = outcome.pods.iter().any(|pod| stuck.contains(&pod.uid));
-        if is_stuck && matches!(outcome.hold, None | Some(PdbRelease::Stays(_))) {
-            held_for_good.extend(outcome.pods.iter().map(|pod| &pod.uid));
+/// The names of the PersistentVolumes that are bound to the pod's claims.
+fn persistent_volumes(pod: &Pod, cluster: &Snapshot) -> Vec<Str> {
+    let mut volumes = Vec::new();
+    for name in pod.spec.claims() {
+        if let Ok(Some(claim)) = cluster.claims.get(&pod.namespace, name)
+            && !claim.spec.volume_name.is_empty()
+        {
+            volumes.push(claim.spec.volume_name.clone());
         }
     }
-    let mut pods: FxHashMap<_, _> =
-        plan.pods.iter().map(|(pod, _)| (pod.uid.clone(), PlannedPod::default())).collect();
-    for workload in &plan.workloads {
-        let has_replica_elsewhere = workload.ready_elsewhere() > 0;
-        pods.extend(workload.pods.iter().map(|it| {
-            let planned = PlannedPod {
-                replacement: it.replacement.as_ref().map(|it| it.spec.clone()),
-                is_replaced: it.is_replaced(),
-                lacks_room: it.lacks_room(),
-                returns: matches!(it.placement, Some(Placement::Returns(_))),
-                has_replica_elsewhere,
-                is_held_for_good: held_for_good.contains(&it.pod.uid),
-            };
-            (it.pod.uid.clone(), planned)
-        }));
-    }
-    pods
+    volumes
+}
+
+/// How many of a workload's unready pods on nodes that are out of service will come back elsewhere.
+fn unready_pods_to_await(workload: &WorkloadPlan<'_>) -> usize {
+    // A StatefulSet replaces a terminating pod once that is gone. Other controllers have done so already.
+    let is_stateful_set = workload.workload_ref.is(Controller::StatefulSet);
+    let returning = workload.pods.iter().filter(|leaving| {
+        let awaits_deletion = is_stateful_set && leaving.pod.deletion.is_some();
+        !leaving.pod.is_ready() && (leaving.is_replaced() || awaits_deletion)
+    });
+    returning.count()
 }

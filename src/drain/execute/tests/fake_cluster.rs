@@ -14,40 +14,58 @@ use crate::drain::execute::objects::{
 use crate::drain::execute::watches::Watch;
 use crate::drain::sample;
 use crate::drain::snapshot::record::{self, Detached, HASH, NodeRecord};
-use crate::drain::snapshot::{Pdb, Phase, Pod, ReportedStatus, Snapshot};
+use crate::drain::snapshot::{Pdb, Phase, Pod, ReportedStatus, Retries, Snapshot};
 use crate::drain::writes::eviction::{EvictionResponse, PodRemoval, Precondition};
 use crate::drain::writes::reservation::Place;
 use crate::drain::writes::withdrawal::Withdrawal;
 use crate::k8s::Str;
 
+/// The state of the cluster. An app is named by its index in `apps`, and a PDB by its index in `pdbs`.
 pub struct FakeCluster {
     pub apps: Vec<App>,
     /// Each app's `spec.replicas`.
     pub replicas: Vec<usize>,
     /// By UID.
     pub pods: BTreeMap<Str, FakePod>,
-    /// The cordoned nodes.
+    /// The record on each cordoned node.
     pub records: BTreeMap<Str, NodeRecord>,
+    /// The retries that each Job has left, by name.
+    pub jobs: BTreeMap<Str, Retries>,
     /// The pods that got SIGTERM while their Service still had them.
-    pub cut_off: Vec<Pod>,
+    pub stopped_while_serving: Vec<Pod>,
     pub has_rival: bool,
     targets: Vec<Str>,
     capacities: Vec<usize>,
+    /// For each app, the pod that its new pods are copied from.
     templates: Vec<Pod>,
-    /// As the disruption controller last wrote them.
+    /// Each PDB, with its status as the disruption controller last wrote it.
     pdbs: Vec<(PdbSpec, Pdb)>,
-    version: u64,
+    last_version: u64,
 }
 
+/// A pod, and the app that it belongs to.
 pub struct FakePod {
     pub app: usize,
     pub pod: Pod,
 }
 
-/// What a kubelet does after a while.
+/// What a kubelet does after a while, to the pod with this UID.
 pub enum KubeletStep {
     Start(Str),
     Stop(Str),
+}
+
+/// The truth about a PDB's pods, which its status may lag behind.
+pub struct PdbCounts {
+    pub ready: usize,
+    pub required: usize,
+}
+
+/// An object that a watch shows.
+pub struct Versioned {
+    /// Any text that differs between two versions of the object.
+    pub version: String,
+    pub object: Object,
 }
 
 impl FakeCluster {
@@ -55,61 +73,78 @@ impl FakeCluster {
         let app_of = |pod: &Pod| {
             scenario.apps.iter().position(|app| pod.labels.get("app") == Some(&app.name)).unwrap()
         };
-        let pods = snapshot
-            .pods
-            .all()
-            .iter()
-            .map(|pod| (pod.uid.clone(), FakePod { app: app_of(pod), pod: pod.clone() }));
+        let mut pods = BTreeMap::new();
+        for pod in snapshot.pods.all() {
+            pods.insert(pod.uid.clone(), FakePod { app: app_of(pod), pod: pod.clone() });
+        }
         let template =
             |app| snapshot.pods.all().iter().find(|pod| app_of(pod) == app).unwrap().clone();
         let pdbs = snapshot.pdbs.within("shop").unwrap().cloned();
         let mut cluster = Self {
             apps: scenario.apps.clone(),
             replicas: scenario.apps.iter().map(|app| app.pods.len()).collect(),
-            pods: pods.collect(),
+            pods,
             records: BTreeMap::new(),
-            cut_off: Vec::new(),
+            jobs: BTreeMap::new(),
+            stopped_while_serving: Vec::new(),
             has_rival: scenario.has_rival,
             targets: scenario.targets.clone(),
             capacities: scenario.capacities.clone(),
             templates: (0..scenario.apps.len()).map(template).collect(),
             pdbs: scenario.pdbs.iter().copied().zip(pdbs).collect(),
-            version: 0,
+            last_version: 0,
         };
         cluster.sync_pdbs();
         cluster
     }
 
     fn next_version(&mut self) -> Str {
-        self.version += 1;
-        self.version.to_string().into()
+        self.last_version += 1;
+        self.last_version.to_string().into()
     }
 
-    fn edit(&mut self, uid: &str, change: impl FnOnce(&mut FakePod)) {
+    fn edit_pod(&mut self, uid: &str, change: impl FnOnce(&mut Pod)) {
         let version = self.next_version();
-        if let Some(it) = self.pods.get_mut(uid) {
-            change(it);
-            it.pod.resource_version = version;
+        if let Some(fake) = self.pods.get_mut(uid) {
+            change(&mut fake.pod);
+            fake.pod.resource_version = version;
         }
     }
 
-    pub fn ready(&self, app: usize) -> usize {
-        self.pods.values().filter(|it| it.app == app && it.pod.is_ready()).count()
+    pub fn all_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.values().map(|fake| &fake.pod)
     }
 
-    /// For each PDB, how many pods are ready and how many it requires.
-    pub fn pdb_counts(&self) -> Vec<(usize, usize)> {
-        let counts = |(number, (spec, _)): (usize, &(PdbSpec, _))| {
-            let apps = (0..self.apps.len()).filter(|app| self.apps[*app].pdb == Some(number));
-            let desired = match *spec {
+    fn pods_of(&self, app: usize) -> impl Iterator<Item = &Pod> {
+        self.pods.values().filter(move |fake| fake.app == app).map(|fake| &fake.pod)
+    }
+
+    /// The UIDs of the pods that pass the test.
+    pub fn uids_where(&self, test: impl Fn(&Pod) -> bool) -> Vec<Str> {
+        self.all_pods().filter(|pod| test(pod)).map(|pod| pod.uid.clone()).collect()
+    }
+
+    /// How many pods of the app are ready.
+    pub fn ready(&self, app: usize) -> usize {
+        self.pods_of(app).filter(|pod| pod.is_ready()).count()
+    }
+
+    pub fn pdb_counts(&self) -> Vec<PdbCounts> {
+        let mut counts = Vec::new();
+        for (pdb, (spec, _)) in self.pdbs.iter().enumerate() {
+            let mut ready = 0;
+            let mut replicas = 0;
+            for app in (0..self.apps.len()).filter(|app| self.apps[*app].pdb == Some(pdb)) {
+                ready += self.ready(app);
+                replicas += self.replicas[app];
+            }
+            let required = match *spec {
                 PdbSpec::MinAvailable(least) => least,
-                PdbSpec::MaxUnavailable(most) => {
-                    apps.clone().map(|app| self.replicas[app]).sum::<usize>().saturating_sub(most)
-                }
+                PdbSpec::MaxUnavailable(most) => replicas.saturating_sub(most),
             };
-            (apps.map(|app| self.ready(app)).sum(), desired)
-        };
-        self.pdbs.iter().enumerate().map(counts).collect()
+            counts.push(PdbCounts { ready, required });
+        }
+        counts
     }
 
     /// The disruption controller. Here an entry never expires, so one that is left stalls the drain.
@@ -117,7 +152,7 @@ impl FakeCluster {
         let counts = |status: &ReportedStatus| {
             (status.current_healthy, status.disruptions_allowed, status.disrupted_pods.len())
         };
-        for (number, (_, desired)) in self.pdb_counts().into_iter().enumerate() {
+        for (number, PdbCounts { required, .. }) in self.pdb_counts().into_iter().enumerate() {
             let old = self.pdbs[number].1.status.clone().unwrap_or_default();
             let selected =
                 self.pods.values().filter(|fake| self.apps[fake.app].pdb == Some(number));
@@ -129,8 +164,8 @@ impl FakeCluster {
             let current_healthy = active.iter().filter(|pod| is_healthy(pod)).count() as i32;
             let status = ReportedStatus {
                 current_healthy,
-                desired_healthy: desired as i32,
-                disruptions_allowed: (current_healthy - desired as i32).max(0),
+                desired_healthy: required as i32,
+                disruptions_allowed: (current_healthy - required as i32).max(0),
                 disrupted_pods,
                 ..Default::default()
             };
@@ -164,27 +199,18 @@ impl FakeCluster {
     pub fn reconcile(&mut self, rng: &mut Rng) -> Vec<KubeletStep> {
         // A StatefulSet's new pod must not inherit the entry of the old one.
         self.sync_pdbs();
-        let mut steps: Vec<_> =
-            (0..self.apps.len()).flat_map(|app| self.sync_replicas(app)).collect();
-        let mut pending: Vec<Str> = self
-            .pods
-            .values()
-            .filter(|it| it.pod.node.is_empty())
-            .map(|it| it.pod.uid.clone())
-            .collect();
+        let mut steps = Vec::new();
+        for app in 0..self.apps.len() {
+            steps.extend(self.sync_replicas(app));
+        }
+        let mut pending = self.uids_where(|pod| pod.node.is_empty());
         rng.shuffle(&mut pending);
         for uid in pending {
             let app = self.pods[&uid].app;
-            let takes = |node: &usize| {
-                let name = node_name(*node);
-                let mut residents = self.pods.values().filter(|it| it.pod.node == name);
-                !self.records.contains_key(&name)
-                    && residents.clone().count() < self.capacities[*node]
-                    && !(self.apps[app].one_per_node && residents.any(|it| it.app == app))
-            };
-            if let Some(node) = rng.choice(Vec::from_iter((0..self.capacities.len()).filter(takes)))
-            {
-                self.edit(&uid, |it| it.pod.node = node_name(node));
+            let feasible: Vec<usize> =
+                (0..self.capacities.len()).filter(|node| self.has_room(*node, app)).collect();
+            if let Some(node) = rng.choice(feasible) {
+                self.edit_pod(&uid, |pod| pod.node = node_name(node));
                 steps.push(KubeletStep::Start(uid));
             }
         }
@@ -192,27 +218,45 @@ impl FakeCluster {
         steps
     }
 
+    /// Whether the scheduler may put a pod of the app on the node.
+    fn has_room(&self, node: usize, app: usize) -> bool {
+        let name = node_name(node);
+        let is_cordoned = self.records.contains_key(&name);
+        let is_full =
+            self.all_pods().filter(|pod| pod.node == name).count() >= self.capacities[node];
+        let breaks_anti_affinity =
+            self.apps[app].one_per_node && self.pods_of(app).any(|pod| pod.node == name);
+        !is_cordoned && !is_full && !breaks_anti_affinity
+    }
+
+    /// One pass of the app's controller. Returns the kubelet's step if a surplus pod is deleted.
     fn sync_replicas(&mut self, app: usize) -> Option<KubeletStep> {
-        let (name, wanted) = (self.apps[app].name.clone(), self.replicas[app]);
-        let own = self.pods.values().filter(|it| it.app == app).map(|it| &it.pod);
+        let app_name = self.apps[app].name.clone();
+        let wanted = self.replicas[app];
         let mut missing = Vec::new();
         match self.apps[app].kind {
             AppKind::BarePods => {}
             AppKind::Deployment => {
-                let held = own.filter(|pod| pod.is_active() && pod.labels.contains(HASH));
-                let count = held.clone().count();
-                if let Some(spare) =
-                    held.min_by_key(|pod| pod.is_ready()).filter(|_| count > wanted)
-                {
-                    return Some(self.delete(&spare.uid.clone()));
+                let attached: Vec<&Pod> = self
+                    .pods_of(app)
+                    .filter(|pod| pod.is_active() && pod.labels.contains(HASH))
+                    .collect();
+                if attached.len() > wanted {
+                    let surplus = attached.iter().min_by_key(|pod| pod.is_ready())?.uid.clone();
+                    return Some(self.delete(&surplus));
                 }
-                missing.extend((count..wanted).map(|n| format!("{name}-h-{}x{n}", self.version)));
+                for index in attached.len()..wanted {
+                    missing.push(format!("{app_name}-h-{}x{index}", self.last_version));
+                }
             }
-            kind => {
-                for name in (0..wanted).map(|ordinal| format!("{name}-{ordinal}")) {
-                    let found = own.clone().find(|pod| pod.name == name);
-                    missing.extend(found.is_none().then_some(name));
-                    if kind == AppKind::OrderedStatefulSet && !found.is_some_and(Pod::is_ready) {
+            kind @ (AppKind::OrderedStatefulSet | AppKind::ParallelStatefulSet) => {
+                for ordinal in 0..wanted {
+                    let name = format!("{app_name}-{ordinal}");
+                    let existing = self.pods_of(app).find(|pod| pod.name == name);
+                    if existing.is_none() {
+                        missing.push(name);
+                    }
+                    if kind == AppKind::OrderedStatefulSet && !existing.is_some_and(Pod::is_ready) {
                         break;
                     }
                 }
@@ -220,12 +264,11 @@ impl FakeCluster {
         }
         for name in missing {
             let uid = self.next_version();
-            let (node, phase) = (Str::default(), Phase::Pending);
             let pod = Pod {
                 name: name.into(),
                 uid: uid.clone(),
-                node,
-                phase,
+                node: Str::default(),
+                phase: Phase::Pending,
                 ready_since: None,
                 ..self.templates[app].clone()
             };
@@ -235,34 +278,35 @@ impl FakeCluster {
     }
 
     fn delete(&mut self, uid: &Str) -> KubeletStep {
-        let it = &self.pods[uid];
-        self.cut_off
-            .extend((it.pod.is_ready() && self.apps[it.app].has_service).then(|| it.pod.clone()));
-        self.edit(uid, |it| it.pod.deletion = Some(Timestamp::now()));
+        let FakePod { app, pod } = &self.pods[uid];
+        if pod.is_ready() && self.apps[*app].has_service {
+            self.stopped_while_serving.push(pod.clone());
+        }
+        self.edit_pod(uid, |pod| pod.deletion = Some(Timestamp::now()));
         KubeletStep::Stop(uid.clone())
     }
 
-    pub fn kubelet(&mut self, step: KubeletStep) {
+    pub fn run_kubelet(&mut self, step: KubeletStep) {
         match step {
-            KubeletStep::Start(uid) => self.edit(&uid, |it| {
-                (it.pod.phase, it.pod.ready_since, it.pod.not_ready) =
-                    (Phase::Running, Some(Timestamp::now()), None);
+            KubeletStep::Start(uid) => self.edit_pod(&uid, |pod| {
+                pod.phase = Phase::Running;
+                pod.ready_since = Some(Timestamp::now());
+                pod.not_ready = None;
             }),
-            KubeletStep::Stop(uid) => drop(self.pods.remove(&uid)),
+            KubeletStep::Stop(uid) => {
+                self.pods.remove(&uid);
+            }
         }
     }
 
-    /// The kubelets' status pass.
+    /// The kubelets' status pass, which marks each withdrawn pod ready again.
     pub fn restore_readiness(&mut self) {
-        let withdrawn: Vec<Str> = self
-            .pods
-            .values()
-            .filter(|it| it.pod.is_withdrawn())
-            .map(|it| it.pod.uid.clone())
-            .collect();
-        withdrawn.into_iter().for_each(|uid| self.kubelet(KubeletStep::Start(uid)));
+        for uid in self.uids_where(Pod::is_withdrawn) {
+            self.run_kubelet(KubeletStep::Start(uid));
+        }
     }
 
+    /// The server's answer to a write that was made to the version `sent`, and what a kubelet does next.
     pub fn write(
         &mut self,
         sent: &Pod,
@@ -291,6 +335,7 @@ impl FakeCluster {
         }
     }
 
+    /// Another client tries to evict a random pod under a PDB, from a node that is not drained.
     pub fn rival_eviction(&mut self, rng: &mut Rng) -> Option<KubeletStep> {
         let is_replaced = |app: &App| app.kind != AppKind::BarePods && app.pdb.is_some();
         let candidates = self.pods.values().filter(|fake| {
@@ -324,10 +369,14 @@ impl FakeCluster {
         removal: &PodRemoval,
         has_changed: bool,
     ) -> Result<KubeletStep, EvictionResponse> {
-        if let (Some(pdb), Some(_)) = (pdb, &removal.release_from) {
+        if let Some(pdb) = pdb
+            && removal.release_from.is_some()
+        {
             self.give_place_back(pdb, pod);
         }
-        if let (Some(pdb), Some(left)) = (pdb, self.charge(pod, pdb)?) {
+        if let Some(left) = self.charge(pod, pdb)?
+            && let Some(pdb) = pdb
+        {
             self.take_place(pdb, pod, left);
         }
         if has_changed && removal.precondition != Precondition::Uid {
@@ -343,8 +392,10 @@ impl FakeCluster {
         withdrawal: &Withdrawal,
         has_changed: bool,
     ) -> Result<(), EvictionResponse> {
-        if let (Some(pdb), Some(_)) = (pdb, &withdrawal.reserve_in) {
-            match Place::of(pod, &self.pdbs[pdb].1, Timestamp::now()) {
+        if let Some(pdb) = pdb
+            && withdrawal.reserve_in.is_some()
+        {
+            match Place::in_pdb(pod, &self.pdbs[pdb].1, Timestamp::now()) {
                 Place::Held => {}
                 Place::Free { left } => self.take_place(pdb, pod, left),
                 Place::Refused(cause) => {
@@ -359,7 +410,7 @@ impl FakeCluster {
         if has_changed {
             return Err(EvictionResponse::Changed);
         }
-        self.edit(&pod.uid, |fake| fake.pod = sample::withdrawn(fake.pod.clone()));
+        self.edit_pod(&pod.uid, |pod| *pod = sample::withdrawn(pod.clone()));
         if let Some(record) = &withdrawal.detach {
             self.detach(pod, record);
         }
@@ -367,65 +418,65 @@ impl FakeCluster {
     }
 
     fn detach(&mut self, pod: &Pod, detached: &Detached) {
-        self.edit(&pod.uid, |fake| {
-            Arc::make_mut(&mut fake.pod.labels).remove(HASH);
-            Arc::make_mut(&mut fake.pod.annotations)
-                .insert(record::ON_POD, record::write(detached));
-            fake.pod.controller = None;
+        self.edit_pod(&pod.uid, |pod| {
+            Arc::make_mut(&mut pod.labels).remove(HASH);
+            Arc::make_mut(&mut pod.annotations).insert(record::ON_POD, record::write(detached));
+            pod.controller = None;
         });
     }
 
-    /// The objects of a watch by key, each with what tells its versions apart.
-    pub fn list(&self, watch: &Watch) -> BTreeMap<Str, (String, Object)> {
-        let pods = |keep: &dyn Fn(&Pod) -> bool| -> Vec<_> {
-            let observed = |it: &FakePod| ObservedPod { pod: it.pod.clone(), reason: None };
-            let kept = self.pods.values().filter(|it| keep(&it.pod));
-            kept.map(|it| (it.pod.resource_version.to_string(), Object::Pod(observed(it).into())))
-                .collect()
+    /// The objects that the watch shows now, by key.
+    pub fn list(&self, watch: &Watch) -> BTreeMap<Str, Versioned> {
+        let mut objects = BTreeMap::new();
+        let mut add = |version: String, object: Object| {
+            objects.insert(object.key(), Versioned { version, object });
         };
-        let apps = self.apps.iter().enumerate();
-        let objects = match watch {
-            Watch::PodsOn(node) => pods(&|pod| pod.node == *node),
-            Watch::Replicas(..) => pods(&|pod| watch.collection().1.labels.matches(&pod.labels)),
-            Watch::CordonedNodes => Vec::from_iter(self.records.iter().map(|(name, record)| {
-                let node = CordonedNode {
-                    name: name.clone(),
-                    is_ready: true,
-                    record: Some(record.clone()),
-                };
-                (format!("{} {:?}", record.run, record.acknowledged), Object::Node(node))
-            })),
-            Watch::Pdbs(_) => Vec::from_iter(self.pdbs.iter().map(|(_, pdb)| {
-                (pdb.metadata.resource_version.to_string(), Object::Pdb(pdb.clone().into()))
-            })),
-            Watch::EndpointSlices(_) => {
-                Vec::from_iter(apps.filter(|(_, app)| app.has_service).map(|(number, app)| {
-                    let ready = self
-                        .pods
-                        .values()
-                        .filter(|it| it.app == number && it.pod.is_ready())
-                        .map(|it| it.pod.uid.clone());
-                    let slice = EndpointSlice {
-                        name: app.name.as_str().into(),
-                        service: app.name.as_str().into(),
-                        ready: ready.clone().collect(),
-                    };
-                    (Vec::from_iter(ready).join(" "), Object::EndpointSlice(slice))
-                }))
+        match watch {
+            Watch::PodsOn(_) | Watch::Replicas(..) => {
+                let (_, query) = watch.collection();
+                for pod in self.all_pods() {
+                    let is_on_other_node =
+                        matches!(watch, Watch::PodsOn(node) if pod.node != *node);
+                    if !is_on_other_node && query.labels.matches(&pod.labels) {
+                        let observed = ObservedPod { pod: pod.clone(), reason: None };
+                        add(pod.resource_version.to_string(), Object::Pod(observed.into()));
+                    }
+                }
             }
-            Watch::Workloads(..) => Vec::from_iter(apps.map(|(number, app)| {
-                let desired = self.replicas[number];
-                (
-                    desired.to_string(),
-                    Object::Workload(ObservedWorkload {
-                        name: app.name.as_str().into(),
-                        desired,
-                        failure: None,
-                    }),
-                )
-            })),
-            Watch::VolumeAttachments | Watch::WarningEvents(_) => Vec::new(),
-        };
-        objects.into_iter().map(|(version, object)| (object.key(), (version, object))).collect()
+            Watch::CordonedNodes => {
+                for (name, record) in &self.records {
+                    let version = format!("{} {:?}", record.run, record.acknowledged);
+                    let record = Some(record.clone());
+                    let node = CordonedNode { name: name.clone(), is_ready: true, record };
+                    add(version, Object::Node(node));
+                }
+            }
+            Watch::Pdbs(_) => {
+                for (_, pdb) in &self.pdbs {
+                    add(pdb.metadata.resource_version.to_string(), Object::Pdb(pdb.clone().into()));
+                }
+            }
+            Watch::EndpointSlices(_) => {
+                for (index, app) in self.apps.iter().enumerate().filter(|(_, app)| app.has_service)
+                {
+                    let ready_pods = self.pods_of(index).filter(|pod| pod.is_ready());
+                    let uids: Vec<Str> = ready_pods.map(|pod| pod.uid.clone()).collect();
+                    let version = uids.join(" ");
+                    let name = Str::from(&app.name);
+                    let ready = uids.into_iter().collect();
+                    let slice = EndpointSlice { service: name.clone(), name, ready };
+                    add(version, Object::EndpointSlice(slice));
+                }
+            }
+            Watch::Workloads(..) => {
+                for (app, &desired) in self.apps.iter().zip(&self.replicas) {
+                    let name = Str::from(&app.name);
+                    let workload = ObservedWorkload { name, desired, failure: None };
+                    add(desired.to_string(), Object::Workload(workload));
+                }
+            }
+            Watch::VolumeAttachments | Watch::WarningEvents(_) => {}
+        }
+        objects
     }
 }

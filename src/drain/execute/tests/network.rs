@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
+use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::fake_cluster::{FakeCluster, KubeletStep};
+use super::fake_cluster::{FakeCluster, KubeletStep, Versioned};
 use crate::cluster::{ApiError, WatchEvent};
 use crate::drain::events::Event;
 use crate::drain::execute::executor::{Closing, Executor};
-use crate::drain::execute::messages::{Cordoned, Input, Output, Presence};
-use crate::drain::execute::objects::Object;
+use crate::drain::execute::messages::{Cordoned, Input, Output, PodWrite, Presence, Time};
 use crate::drain::execute::watches::Watch;
 use crate::drain::plan::{Plan, Planner};
+use crate::drain::snapshot::Pod;
 use crate::drain::snapshot::record::{Cordon, NodeRecord};
 use crate::drain::writes::cordon::Placed;
 use crate::drain::writes::eviction::EvictionResponse;
@@ -24,8 +25,22 @@ const TICK: Duration = Duration::from_secs(1);
 const STATUS_PASS: Duration = Duration::from_secs(10);
 /// The rival gives up after this long, and the drain has the PDBs to itself.
 const RIVALRY: Duration = Duration::from_secs(40);
+/// A run that has not ended by then is stopped.
 const LIMIT: Duration = Duration::from_secs(900);
+/// One write in this many is lost on its way, and as many lose their reply.
+const WRITES_PER_LOSS: u8 = 30;
 
+// The longest that each thing takes, in milliseconds.
+const MESSAGE_DELAY: u64 = 1000;
+const WATCH_DELAY: u64 = 500;
+const CONTROLLER_DELAY: u64 = 400;
+const KUBELET_DELAY: u64 = 8000;
+const RIVAL_DELAY: u64 = 2000;
+const FIRST_STATUS_PASS_DELAY: u64 = 10_000;
+const STARTING_POD_DELAY: u64 = 20_000;
+const JOIN_DELAY: u64 = 20_000;
+
+/// Something that is going to happen. A number is the index of an executor.
 enum ScheduledEvent {
     Request(usize, Output),
     Reply(usize, Input),
@@ -39,218 +54,264 @@ enum ScheduledEvent {
 
 /// What a watch has been sent, and when the last of that arrives.
 struct OpenWatch {
-    objects: BTreeMap<Str, (String, Object)>,
-    due: Duration,
+    objects: BTreeMap<Str, Versioned>,
+    last_arrival: Duration,
 }
 
+/// Some executors, the cluster that they drain, and the messages between them.
 pub struct Network<'r, 'a> {
     pub cluster: FakeCluster,
+    /// What the executors have told the user.
     pub events: Vec<Event>,
-    /// These join the only run, one by one. That run then closes each node as it ends.
+    /// These plans join the only executor, one by one. That executor then closes each node as it ends.
     pub joins: Vec<(&'r Planner<'a>, &'r Plan<'a>)>,
-    runs: Vec<Executor<'r, 'a>>,
+    executors: Vec<Executor<'r, 'a>>,
     rng: Rng,
+    /// By time, and then by the order in which they were scheduled.
     queue: BTreeMap<(Duration, usize), ScheduledEvent>,
+    scheduled_count: usize,
     watches: BTreeMap<(usize, Watch), OpenWatch>,
     elapsed: Duration,
-    serial: usize,
-    is_reconcile_due: bool,
+    is_reconcile_scheduled: bool,
+}
+
+/// The time at this instant of the paused clock. The cluster's objects have real timestamps.
+pub fn time_at(instant: Instant) -> Time {
+    Time { instant, timestamp: Timestamp::now() }
 }
 
 impl<'r, 'a> Network<'r, 'a> {
-    pub fn new(cluster: FakeCluster, runs: Vec<Executor<'r, 'a>>, rng: Rng) -> Self {
-        let (events, queue, watches, elapsed, serial, is_reconcile_due) = Default::default();
+    pub fn new(cluster: FakeCluster, executors: Vec<Executor<'r, 'a>>, rng: Rng) -> Self {
         Self {
             cluster,
-            events,
+            events: Vec::new(),
             joins: Vec::new(),
-            runs,
+            executors,
             rng,
-            queue,
-            watches,
-            elapsed,
-            serial,
-            is_reconcile_due,
+            queue: BTreeMap::new(),
+            scheduled_count: 0,
+            watches: BTreeMap::new(),
+            elapsed: Duration::ZERO,
+            is_reconcile_scheduled: false,
         }
     }
 
-    fn at(&mut self, time: Duration, scheduled: ScheduledEvent) {
-        self.serial += 1;
-        self.queue.insert((time, self.serial), scheduled);
+    fn schedule_at(&mut self, time: Duration, event: ScheduledEvent) {
+        self.scheduled_count += 1;
+        self.queue.insert((time, self.scheduled_count), event);
     }
 
-    /// Mostly soon, and sometimes not.
-    fn within(&mut self, millis: u64) -> Duration {
+    /// A time within the next `millis` milliseconds, which is mostly in the first twentieth of them.
+    fn random_time_within(&mut self, millis: u64) -> Duration {
         let most = if self.rng.u8(..4) == 0 { millis } else { millis / 20 };
         self.elapsed + Duration::from_millis(self.rng.u64(..=most))
     }
 
-    fn after(&mut self, millis: u64, scheduled: ScheduledEvent) {
-        let time = self.within(millis);
-        self.at(time, scheduled);
+    fn schedule_within(&mut self, millis: u64, event: ScheduledEvent) {
+        let time = self.random_time_within(millis);
+        self.schedule_at(time, event);
     }
 
-    /// Until every run is over. `on_change` sees the cluster after each change, and may change it.
+    fn schedule_first_events(&mut self) {
+        for uid in self.cluster.uids_where(|pod| !pod.is_ready()) {
+            let start = ScheduledEvent::Kubelet(KubeletStep::Start(uid));
+            self.schedule_within(STARTING_POD_DELAY, start);
+        }
+        self.schedule_at(Duration::ZERO, ScheduledEvent::Tick);
+        self.schedule_within(FIRST_STATUS_PASS_DELAY, ScheduledEvent::StatusPass);
+        if self.cluster.has_rival {
+            self.schedule_within(RIVAL_DELAY, ScheduledEvent::RivalEviction);
+        }
+        for _ in 0..self.joins.len() {
+            self.schedule_within(JOIN_DELAY, ScheduledEvent::Join);
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        self.joins.is_empty() && self.executors.iter().all(Executor::is_over)
+    }
+
+    /// Runs until every executor is over. `on_change` sees the cluster after each change, and may
+    /// change it further.
     pub fn run(
         &mut self,
         start: Instant,
         mut on_change: impl FnMut(&mut FakeCluster),
     ) -> Vec<Closing> {
-        let starting = self.cluster.pods.values().filter(|it| !it.pod.is_ready());
-        for uid in Vec::from_iter(starting.map(|it| it.pod.uid.clone())) {
-            self.after(20_000, ScheduledEvent::Kubelet(KubeletStep::Start(uid)));
-        }
-        self.at(Duration::ZERO, ScheduledEvent::Tick);
-        self.after(10_000, ScheduledEvent::StatusPass);
-        if self.cluster.has_rival {
-            self.after(2000, ScheduledEvent::RivalEviction);
-        }
+        self.schedule_first_events();
         let is_shared = !self.joins.is_empty();
         let mut closings = Vec::new();
-        for _ in 0..self.joins.len() {
-            self.after(20_000, ScheduledEvent::Join);
-        }
-        while !(self.joins.is_empty() && self.runs.iter().all(Executor::is_over))
-            && self.elapsed < LIMIT
-        {
+        while !self.is_over() && self.elapsed < LIMIT {
             if is_shared {
-                closings.extend(self.runs[0].close_ended());
+                closings.extend(self.executors[0].close_ended());
             }
-            let ((time, _), scheduled) = self.queue.pop_first().unwrap();
+            let ((time, _), event) = self.queue.pop_first().unwrap();
             self.elapsed = time;
-            let is_reconcile = matches!(scheduled, ScheduledEvent::Reconcile);
-            match scheduled {
-                ScheduledEvent::Reply(run, input) => self.step(run, Some(input), start),
+            let now = time_at(start + time);
+            match event {
+                ScheduledEvent::Reply(executor, input) => self.step(executor, Some(input), now),
                 ScheduledEvent::Join => {
                     let (planner, plan) = self.joins.remove(0);
-                    let paused = self.runs.remove(0).pause();
-                    self.runs.push(paused.resume(planner, plan, start + time));
+                    let run = self.executors.remove(0).pause();
+                    self.executors.push(Executor::resume(run, planner, plan, now));
                 }
                 ScheduledEvent::Tick => {
-                    (0..self.runs.len()).for_each(|run| self.step(run, None, start));
-                    self.at(time + TICK, ScheduledEvent::Tick);
+                    for executor in 0..self.executors.len() {
+                        self.step(executor, None, now);
+                    }
+                    self.schedule_at(time + TICK, ScheduledEvent::Tick);
                 }
                 change => {
-                    self.change(change);
+                    let is_reconcile = matches!(change, ScheduledEvent::Reconcile);
+                    self.change_cluster(change);
                     on_change(&mut self.cluster);
-                    self.publish();
-                    if !is_reconcile && !std::mem::replace(&mut self.is_reconcile_due, true) {
-                        self.after(400, ScheduledEvent::Reconcile);
+                    self.send_watch_events();
+                    if !is_reconcile && !self.is_reconcile_scheduled {
+                        self.is_reconcile_scheduled = true;
+                        self.schedule_within(CONTROLLER_DELAY, ScheduledEvent::Reconcile);
                     }
                 }
             }
         }
-        closings.extend(self.runs.drain(..).map(Executor::close));
+        closings.extend(self.executors.drain(..).map(Executor::close));
         closings
     }
 
-    fn step(&mut self, run: usize, input: Option<Input>, start: Instant) {
-        if self.runs[run].is_over() && self.joins.is_empty() {
+    fn step(&mut self, executor: usize, input: Option<Input>, now: Time) {
+        if self.executors[executor].is_over() && self.joins.is_empty() {
             return;
         }
-        for output in self.runs[run].step(input, start + self.elapsed) {
+        for output in self.executors[executor].step(input, now) {
             match output {
                 Output::Tell(event) => self.events.push(event),
-                request => self.after(1000, ScheduledEvent::Request(run, request)),
+                request => {
+                    self.schedule_within(MESSAGE_DELAY, ScheduledEvent::Request(executor, request));
+                }
             }
         }
     }
 
-    fn change(&mut self, change: ScheduledEvent) {
+    fn change_cluster(&mut self, change: ScheduledEvent) {
         match change {
-            ScheduledEvent::Request(run, request) => {
-                if let Some(reply) = self.serve(run, request) {
-                    self.after(1000, ScheduledEvent::Reply(run, reply));
+            ScheduledEvent::Request(executor, request) => {
+                if let Some(reply) = self.serve(executor, request) {
+                    self.schedule_within(MESSAGE_DELAY, ScheduledEvent::Reply(executor, reply));
                 }
             }
             ScheduledEvent::Reconcile => {
-                self.is_reconcile_due = false;
+                self.is_reconcile_scheduled = false;
                 for step in self.cluster.reconcile(&mut self.rng) {
-                    self.after(8000, ScheduledEvent::Kubelet(step));
+                    self.schedule_within(KUBELET_DELAY, ScheduledEvent::Kubelet(step));
                 }
             }
-            ScheduledEvent::Kubelet(step) => self.cluster.kubelet(step),
+            ScheduledEvent::Kubelet(step) => self.cluster.run_kubelet(step),
             ScheduledEvent::StatusPass => {
                 self.cluster.restore_readiness();
-                self.at(self.elapsed + STATUS_PASS, ScheduledEvent::StatusPass);
+                self.schedule_at(self.elapsed + STATUS_PASS, ScheduledEvent::StatusPass);
             }
             ScheduledEvent::RivalEviction => {
                 if let Some(step) = self.cluster.rival_eviction(&mut self.rng) {
-                    self.after(8000, ScheduledEvent::Kubelet(step));
+                    self.schedule_within(KUBELET_DELAY, ScheduledEvent::Kubelet(step));
                 }
                 if self.elapsed < RIVALRY {
-                    self.after(2000, ScheduledEvent::RivalEviction);
+                    self.schedule_within(RIVAL_DELAY, ScheduledEvent::RivalEviction);
                 }
             }
             ScheduledEvent::Reply(..) | ScheduledEvent::Tick | ScheduledEvent::Join => {}
         }
     }
 
-    fn serve(&mut self, run: usize, request: Output) -> Option<Input> {
-        Some(match request {
+    /// Plays the API server. Returns the reply, if the request has one.
+    fn serve(&mut self, executor: usize, request: Output) -> Option<Input> {
+        match request {
             Output::StartWatch(watch) => {
-                let (objects, due) = (self.cluster.list(&watch), self.within(500));
-                let listed = WatchEvent::Replaced(
-                    objects.values().map(|(_, object)| object.clone()).collect(),
-                );
-                self.at(due, ScheduledEvent::Reply(run, Input::Cache(watch.clone(), listed)));
-                self.watches.insert((run, watch), OpenWatch { objects, due });
-                return None;
+                self.start_watch(executor, watch);
+                None
             }
-            Output::StopWatch(watch) => return self.watches.remove(&(run, watch)).and(None),
+            Output::StopWatch(watch) => {
+                self.watches.remove(&(executor, watch));
+                None
+            }
             Output::Cordon { node, name, intent } => {
                 let record = NodeRecord {
                     awaited: intent.awaited,
                     ..NodeRecord::new(Cordon::Ours, intent.run)
                 };
-                let earlier_run = self.cluster.records.insert(name, record).map(|it| it.run);
+                let earlier_record = self.cluster.records.insert(name, record);
                 let cordoned = Cordoned {
                     placed: Placed::Recorded,
-                    was_cordoned: earlier_run.is_some(),
-                    earlier_run,
+                    was_cordoned: earlier_record.is_some(),
+                    earlier_run: earlier_record.map(|record| record.run),
                 };
-                Input::Cordoned { node, result: Ok(cordoned) }
+                Some(Input::Cordoned { node, result: Ok(cordoned) })
             }
             Output::Acknowledge { node, name, acknowledged } => {
                 self.cluster.records.get_mut(&name)?.acknowledged = Some(acknowledged);
-                Input::Acknowledged { node }
+                Some(Input::Acknowledged { node })
             }
-            Output::GetNode { node, .. } => Input::Node { node, presence: Ok(Presence::Cordoned) },
+            Output::GetNode { node, .. } => {
+                Some(Input::Node { node, presence: Ok(Presence::Cordoned) })
+            }
             Output::Verify { node, name } => {
-                let pods = self.cluster.pods.values().filter(|it| it.pod.node == name);
-                Input::Pods { node, pods: Ok(pods.map(|it| it.pod.clone()).collect()) }
+                let pods = self.cluster.all_pods().filter(|pod| pod.node == name);
+                Some(Input::Pods { node, pods: Ok(pods.cloned().collect()) })
+            }
+            Output::GetJob { uid, job } => {
+                Some(Input::Job { uid, retries: Ok(self.cluster.jobs.get(&job.name).cloned()) })
             }
             Output::Write(pod, write) => {
-                let lost = || EvictionResponse::Busy(ApiError::TimedOut(Duration::ZERO));
-                let fault = self.rng.u8(..30);
-                let (response, step) =
-                    if fault == 0 { (lost(), None) } else { self.cluster.write(&pod, &write) };
-                step.into_iter().for_each(|step| self.after(8000, ScheduledEvent::Kubelet(step)));
-                Input::Written {
-                    uid: pod.uid,
-                    response: if fault == 1 { lost() } else { response },
-                }
+                let response = self.write_unreliably(&pod, &write);
+                Some(Input::Written { uid: pod.uid, response })
             }
-            Output::Tell(_) => return None,
-        })
+            Output::Tell(_) => None,
+        }
     }
 
-    /// Each watch keeps its own order, and none keeps step with another.
-    fn publish(&mut self) {
-        for ((run, watch), mut open) in std::mem::take(&mut self.watches) {
+    fn start_watch(&mut self, executor: usize, watch: Watch) {
+        let objects = self.cluster.list(&watch);
+        let listed = objects.values().map(|versioned| versioned.object.clone()).collect();
+        let input = Input::Watched(watch.clone(), WatchEvent::Replaced(listed));
+        let arrival = self.random_time_within(WATCH_DELAY);
+        self.schedule_at(arrival, ScheduledEvent::Reply(executor, input));
+        self.watches.insert((executor, watch), OpenWatch { objects, last_arrival: arrival });
+    }
+
+    fn write_unreliably(&mut self, pod: &Pod, write: &PodWrite) -> EvictionResponse {
+        let timed_out = EvictionResponse::Busy(ApiError::TimedOut(Duration::ZERO));
+        let draw = self.rng.u8(..WRITES_PER_LOSS);
+        let is_request_lost = draw == 0;
+        let is_reply_lost = draw == 1;
+        if is_request_lost {
+            return timed_out;
+        }
+        let (response, step) = self.cluster.write(pod, write);
+        if let Some(step) = step {
+            self.schedule_within(KUBELET_DELAY, ScheduledEvent::Kubelet(step));
+        }
+        if is_reply_lost { timed_out } else { response }
+    }
+
+    /// Sends each watch what has changed. Each keeps its own order, and none keeps step with another.
+    fn send_watch_events(&mut self) {
+        for ((executor, watch), mut open) in std::mem::take(&mut self.watches) {
             let objects = self.cluster.list(&watch);
-            let gone = open.objects.iter().filter(|(key, _)| !objects.contains_key(*key));
-            let changed = objects.iter().filter(|(key, (version, _))| {
-                open.objects.get(*key).is_none_or(|(old, _)| old != version)
-            });
-            let events = gone.map(|(_, (_, object))| WatchEvent::Deleted(object.clone()));
-            for event in
-                events.chain(changed.map(|(_, (_, object))| WatchEvent::Applied(object.clone())))
-            {
-                open.due = open.due.max(self.within(500));
-                self.at(open.due, ScheduledEvent::Reply(run, Input::Cache(watch.clone(), event)));
+            let mut events = Vec::new();
+            for (key, old) in &open.objects {
+                if !objects.contains_key(key) {
+                    events.push(WatchEvent::Deleted(old.object.clone()));
+                }
             }
-            self.watches.insert((run, watch), OpenWatch { objects, ..open });
+            for (key, new) in &objects {
+                if open.objects.get(key).is_none_or(|old| old.version != new.version) {
+                    events.push(WatchEvent::Applied(new.object.clone()));
+                }
+            }
+            for event in events {
+                open.last_arrival = open.last_arrival.max(self.random_time_within(WATCH_DELAY));
+                let input = Input::Watched(watch.clone(), event);
+                self.schedule_at(open.last_arrival, ScheduledEvent::Reply(executor, input));
+            }
+            self.watches.insert((executor, watch), OpenWatch { objects, ..open });
         }
     }
 }

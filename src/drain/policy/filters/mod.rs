@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::exceptions::Scope;
+use super::exceptions::Exceptions;
 use crate::drain::operators::{self, Role};
 use crate::drain::options::{Completion, Options};
 use crate::drain::snapshot::record::HASH;
@@ -16,19 +16,24 @@ use crate::drain::snapshot::{Lookup, NodeBinding, Pod, Taint, WorkloadRef, Workl
 use crate::k8s::{ObjectRef, Selector, duration};
 pub use blocker::{Blocker, DO_NOT_DISRUPT};
 
+/// The cluster autoscaler's annotation on a pod. With `on-completion`, the pod is to finish first.
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// Cluster API's label on a pod, with the value `skip` or `wait-completed`.
 const CLUSTER_API: &str = "cluster.x-k8s.io/drain";
 
+/// What a drain does with one pod of its node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FilterResult {
-    /// With the objections that `--allow` overruled.
+    /// The pod is evicted. The list has the blockers that `--allow` overruled.
     Evict(Vec<Blocker>),
-    /// It is to finish first.
+    /// The drain waits for the pod to finish.
     Wait,
     Skip(SkipReason),
+    /// The pod must leave, but these blockers forbid its eviction.
     Blocked(Vec<Blocker>),
 }
 
+/// Why a pod stays on a drained node. [`SkipReason::reason`] has the words for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SkipReason {
     NotSelected,
@@ -50,13 +55,12 @@ pub struct PodFilters {
     selector: Selector,
     completion: Completion,
     skip_terminating_after: Option<Duration>,
-    /// Where each blocker stands, in the order of the enum.
-    blockers: [Scope; 5],
+    /// The exceptions from each of [`Blocker::ALL`].
+    exceptions: [Exceptions; 5],
 }
 
 impl PodFilters {
-    pub fn new(options: &Options) -> Self {
-        use Blocker::{DaemonSet, EmptyDir, Orphan, Protected, Unmanaged};
+    pub(super) fn new(options: &Options, exceptions: [Exceptions; 5]) -> Self {
         Self {
             force: options.force,
             out_of_service: options.out_of_service,
@@ -65,13 +69,17 @@ impl PodFilters {
             selector: options.pod_selector.clone(),
             completion: options.completion.clone(),
             skip_terminating_after: options.skip_terminating_after,
-            blockers: [DaemonSet, Orphan, EmptyDir, Unmanaged, Protected]
-                .map(|blocker| Scope::unless_allowed(blocker.id(), &options.policy)),
+            exceptions,
         }
     }
 
-    /// Whether `--wait-for-completion` asks to await the pod.
-    fn awaits(&self, pod: &Pod, workloads: &Workloads) -> bool {
+    /// Whether a marker on the pod, or `--wait-for-completion`, asks to let the pod finish.
+    fn awaits_completion(&self, pod: &Pod, workloads: &Workloads) -> bool {
+        if pod.labels.get(CLUSTER_API) == Some("wait-completed")
+            || pod.annotations.get(SAFE_TO_EVICT) == Some("on-completion")
+        {
+            return true;
+        }
         match &self.completion {
             Completion::Marked => false,
             Completion::RunOnce => operators::will_finish(pod, workloads),
@@ -79,27 +87,46 @@ impl PodFilters {
         }
     }
 
+    /// Whether the pod's grace period ended longer ago than `--skip-wait-for-delete-timeout`.
+    fn is_long_terminating(&self, pod: &Pod, now: Timestamp) -> bool {
+        let Some(limit) = self.skip_terminating_after else { return false };
+        pod.deletion.is_some_and(|end| now.duration_since(end).as_secs_f64() > limit.as_secs_f64())
+    }
+
+    /// Whether `--allow` overrules the blocker for this pod.
     fn overrules(&self, blocker: Blocker, pod: &Pod, workloads: &Workloads) -> bool {
-        matches!(self.blockers[blocker as usize], Scope::Nothing)
+        matches!(self.exceptions[blocker as usize], Exceptions::All)
             || self.exception(blocker, pod, workloads).is_some()
     }
 
-    /// The pod or its workload, if `--allow` overrules the blocker for it by name.
+    /// The pod or its workload, if `--allow` overrules the blocker for that object by name.
     pub fn exception(
         &self,
         blocker: Blocker,
         pod: &Pod,
         workloads: &Workloads,
     ) -> Option<ObjectRef> {
-        let scope = &self.blockers[blocker as usize];
-        if !matches!(scope, Scope::AllBut(exceptions) if !exceptions.is_empty()) {
+        let exceptions = &self.exceptions[blocker as usize];
+        if !matches!(exceptions, Exceptions::Named(names) if !names.is_empty()) {
             return None;
         }
         let objects = [pod.object(), WorkloadRef::of(pod, workloads).object()];
-        objects.into_iter().find(|object| !scope.covers(object))
+        objects.into_iter().find(|object| exceptions.include(object))
     }
 }
 
+/// Whether a pod belongs to a DaemonSet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum DaemonSetOwner {
+    /// The pod is no DaemonSet's, or it has finished.
+    None,
+    /// The DaemonSet exists, or cannot be read.
+    Present,
+    Deleted,
+}
+
+/// Decides whether the pod is evicted, awaited, left alone or blocked. The first rule that applies
+/// decides.
 pub fn classify(
     pod: &Pod,
     workloads: &Workloads,
@@ -111,62 +138,96 @@ pub fn classify(
     if may_stay && !selects(&filters.selector, pod) {
         return FilterResult::Skip(SkipReason::NotSelected);
     }
-    if let (Some(deletion), Some(limit)) = (pod.deletion, filters.skip_terminating_after)
-        && may_stay
-        && now.duration_since(deletion).as_secs_f64() > limit.as_secs_f64()
-    {
+    if may_stay && filters.is_long_terminating(pod, now) {
         return FilterResult::Skip(SkipReason::LongTerminating);
     }
-    let allowed = |blocker| filters.overrules(blocker, pod, workloads);
-    let running = !pod.is_finished();
-    let daemon_set = (pod.controller.as_deref())
-        .filter(|_| running && pod.node_binding() == Some(NodeBinding::DaemonSet))
-        .map(|owner| workloads.get(&pod.namespace, owner));
-    let orphan = matches!(daemon_set, Some(Lookup::Gone));
-    if daemon_set.is_some() && !orphan {
-        return if filters.ignore_daemonsets || allowed(Blocker::DaemonSet) {
+    let is_overruled = |blocker| filters.overrules(blocker, pod, workloads);
+    let daemon_set = daemon_set_owner(pod, workloads);
+    if daemon_set == DaemonSetOwner::Present {
+        return if filters.ignore_daemonsets || is_overruled(Blocker::DaemonSet) {
             FilterResult::Skip(SkipReason::DaemonSet)
         } else {
             FilterResult::Blocked(vec![Blocker::DaemonSet])
         };
     }
-    if pod.node_binding() == Some(NodeBinding::Mirror) {
-        return FilterResult::Skip(SkipReason::Mirror);
+    if let Some(reason) = why_tied_to_node(pod) {
+        return FilterResult::Skip(reason);
     }
-    if running && operators::role(pod) == Role::OfPod {
-        return FilterResult::Skip(SkipReason::OfPod);
-    }
-    if running && is_put_back(pod) {
-        return FilterResult::Skip(SkipReason::PerNode);
-    }
-    let marker = pod.labels.get(CLUSTER_API);
-    if may_stay && marker == Some("skip") {
+    if may_stay && pod.labels.get(CLUSTER_API) == Some("skip") {
         return FilterResult::Skip(SkipReason::Marked);
     }
-    let finishes_first = marker == Some("wait-completed")
-        || pod.annotations.get(SAFE_TO_EVICT) == Some("on-completion")
-        || filters.awaits(pod, workloads);
-    if may_stay && finishes_first && pod.is_active() {
+    if may_stay && pod.is_active() && filters.awaits_completion(pod, workloads) {
         return FilterResult::Wait;
     }
 
-    let has_empty_dir = pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some());
-    // A detached pod's Deployment has already been asked for a replacement.
-    let unmanaged = pod.controller.is_none() && pod.detached().is_none();
-    let blockers = [
-        (Blocker::Orphan, orphan && !filters.force),
-        (Blocker::EmptyDir, has_empty_dir && !filters.delete_emptydir_data),
-        (Blocker::Unmanaged, unmanaged && !filters.force),
-        (Blocker::Protected, is_protected(pod, now)),
-    ];
-    let (overruled, standing): (Vec<_>, Vec<_>) = (blockers.into_iter())
-        .filter_map(|(blocker, raised)| (raised && running).then_some(blocker))
-        .partition(|blocker| allowed(*blocker));
+    let mut overruled = Vec::new();
+    let mut standing = Vec::new();
+    for blocker in blockers(pod, daemon_set, filters, now) {
+        if is_overruled(blocker) {
+            overruled.push(blocker);
+        } else {
+            standing.push(blocker);
+        }
+    }
     if standing.is_empty() {
         FilterResult::Evict(overruled)
     } else {
         FilterResult::Blocked(standing)
     }
+}
+
+fn daemon_set_owner(pod: &Pod, workloads: &Workloads) -> DaemonSetOwner {
+    let Some(owner) = pod.controller.as_deref() else { return DaemonSetOwner::None };
+    if pod.is_finished() || pod.node_binding() != Some(NodeBinding::DaemonSet) {
+        return DaemonSetOwner::None;
+    }
+    match workloads.get(&pod.namespace, owner) {
+        Lookup::Gone => DaemonSetOwner::Deleted,
+        _ => DaemonSetOwner::Present,
+    }
+}
+
+/// Why evicting a pod that is no DaemonSet's would not move it, if that is so.
+fn why_tied_to_node(pod: &Pod) -> Option<SkipReason> {
+    if pod.node_binding() == Some(NodeBinding::Mirror) {
+        Some(SkipReason::Mirror)
+    } else if pod.is_finished() {
+        None
+    } else if operators::role(pod) == Role::OfPod {
+        Some(SkipReason::OfPod)
+    } else if is_recreated_on_node(pod) {
+        Some(SkipReason::PerNode)
+    } else {
+        None
+    }
+}
+
+/// The objections to evicting the pod that none of kubectl's flags has lifted.
+fn blockers(
+    pod: &Pod,
+    daemon_set: DaemonSetOwner,
+    filters: &PodFilters,
+    now: Timestamp,
+) -> Vec<Blocker> {
+    let mut blockers = Vec::new();
+    if pod.is_finished() {
+        return blockers;
+    }
+    if daemon_set == DaemonSetOwner::Deleted && !filters.force {
+        blockers.push(Blocker::Orphan);
+    }
+    let has_empty_dir = pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some());
+    if has_empty_dir && !filters.delete_emptydir_data {
+        blockers.push(Blocker::EmptyDir);
+    }
+    // A detached pod has no controller, but its Deployment has been asked for a replacement.
+    if pod.controller.is_none() && pod.detached().is_none() && !filters.force {
+        blockers.push(Blocker::Unmanaged);
+    }
+    if is_protected(pod, now) {
+        blockers.push(Blocker::Protected);
+    }
+    blockers
 }
 
 /// Whether a selector of the user's matches the pod's labels as they were before a surge.
@@ -177,25 +238,32 @@ fn selects(selector: &Selector, pod: &Pod) -> bool {
     selector.matches(&labels)
 }
 
-/// A controller such as OpenKruise's DaemonSet puts its pod straight back on a cordoned node.
-fn is_put_back(pod: &Pod) -> bool {
+/// Whether the pod's controller would put it straight back on the cordoned node, as OpenKruise's
+/// DaemonSet does.
+fn is_recreated_on_node(pod: &Pod) -> bool {
     if operators::role(pod) == Role::PutBack {
         return true;
     }
     pod.node_binding() == Some(NodeBinding::CustomController) && !operators::runs_once(pod)
 }
 
-/// The marker is `true`, or how long the pod is protected from its start.
+/// Whether [`DO_NOT_DISRUPT`] protects the pod now. Its value is `true`, or a duration that counts
+/// from the pod's start.
 fn is_protected(pod: &Pod, now: Timestamp) -> bool {
-    let lasts = |limit: Duration| {
-        pod.started
-            .is_none_or(|start| now.duration_since(start).as_secs_f64() < limit.as_secs_f64())
-    };
-    let marker = pod.annotations.get(DO_NOT_DISRUPT).filter(|_| pod.is_active());
-    marker.is_some_and(|value| value == "true" || duration::parse(value).is_ok_and(lasts))
+    let Some(value) = pod.annotations.get(DO_NOT_DISRUPT) else { return false };
+    if !pod.is_active() {
+        return false;
+    }
+    if value == "true" {
+        return true;
+    }
+    let Ok(protected_for) = duration::parse(value) else { return false };
+    pod.started
+        .is_none_or(|start| now.duration_since(start).as_secs_f64() < protected_for.as_secs_f64())
 }
 
 impl SkipReason {
+    /// The words for the plan and the JSON report.
     pub fn reason(self) -> &'static str {
         match self {
             Self::NotSelected => "not matched by --pod-selector",

@@ -1,16 +1,19 @@
+//! Which result each kind of pod gets from the filters.
+
 use serde_json::{Value, json};
 
 use super::*;
 use crate::cluster::Gap;
 use crate::drain::ids;
-use crate::drain::snapshot::{Controller, MIRROR};
-use crate::drain::snapshot::{Interner, Listing};
+use crate::drain::policy::Guards;
+use crate::drain::snapshot::{Controller, Interner, Listing, MIRROR};
 use crate::k8s::decode;
 use crate::report::Allowance;
 
 const NOON: &str = "2026-01-01T12:00:00Z";
 
-fn class(patch: &Value, options: &Options) -> FilterResult {
+/// Classifies a running pod of a ReplicaSet, changed by the merge patch.
+fn classified(patch: &Value, options: &Options) -> FilterResult {
     let mut pod = json!({
         "metadata": {"namespace": "shop", "name": "p", "ownerReferences": owner("apps/v1", "ReplicaSet")},
         "status": {"phase": "Running", "startTime": "2026-01-01T11:00:00Z"},
@@ -24,7 +27,8 @@ fn class(patch: &Value, options: &Options) -> FilterResult {
         built_in: [(Controller::DaemonSet, daemon_sets)].into(),
         ..Workloads::default()
     };
-    classify(&pod, &workloads, &PodFilters::new(options), NOON.parse().unwrap())
+    let guards = Guards::new(options, Duration::ZERO);
+    classify(&pod, &workloads, &guards.filters, NOON.parse().unwrap())
 }
 
 fn owner(api_version: &str, kind: &str) -> Value {
@@ -36,16 +40,16 @@ fn a_label_keeps_no_pod_that_the_out_of_service_taint_deletes() {
     let options = Options { out_of_service: true, ..Options::default() };
     for label in ["skip", "wait-completed"] {
         let mut pod = json!({"metadata": {"labels": {CLUSTER_API: label}}});
-        assert_eq!(class(&pod, &options), FilterResult::Evict(vec![]));
+        assert_eq!(classified(&pod, &options), FilterResult::Evict(vec![]));
         pod["spec"] = json!({"tolerations": [{"operator": "Exists"}]});
-        assert_eq!(class(&pod, &options), class(&pod, &Options::default()));
+        assert_eq!(classified(&pod, &options), classified(&pod, &Options::default()));
     }
 }
 
 #[test]
 fn each_kind_of_pod_has_a_class_without_flags_and_with_all() {
-    use {Blocker as O, FilterResult::*, SkipReason as E};
-    let all = Options {
+    use FilterResult::*;
+    let all_flags = Options {
         force: true,
         ignore_daemonsets: true,
         delete_emptydir_data: true,
@@ -62,13 +66,13 @@ fn each_kind_of_pod_has_a_class_without_flags_and_with_all() {
         (
             "unreadable DaemonSet",
             json!({"metadata": {"ownerReferences": daemon}}),
-            Blocked(vec![O::DaemonSet]),
-            Skip(E::DaemonSet),
+            Blocked(vec![Blocker::DaemonSet]),
+            Skip(SkipReason::DaemonSet),
         ),
         (
             "orphan",
             json!({"metadata": {"namespace": "old", "ownerReferences": daemon}}),
-            Blocked(vec![O::Orphan]),
+            Blocked(vec![Blocker::Orphan]),
             evict(),
         ),
         (
@@ -77,11 +81,11 @@ fn each_kind_of_pod_has_a_class_without_flags_and_with_all() {
             evict(),
             evict(),
         ),
-        ("mirror", marked(MIRROR, ""), Skip(E::Mirror), Skip(E::Mirror)),
+        ("mirror", marked(MIRROR, ""), Skip(SkipReason::Mirror), Skip(SkipReason::Mirror)),
         (
             "bare with scratch",
             json!({"metadata": {"ownerReferences": null}, "spec": scratch}),
-            Blocked(vec![O::EmptyDir, O::Unmanaged]),
+            Blocked(vec![Blocker::EmptyDir, Blocker::Unmanaged]),
             evict(),
         ),
         (
@@ -100,29 +104,29 @@ fn each_kind_of_pod_has_a_class_without_flags_and_with_all() {
             "long terminating",
             json!({"metadata": {"deletionTimestamp": "2026-01-01T11:58:00Z"}}),
             evict(),
-            Skip(E::LongTerminating),
+            Skip(SkipReason::LongTerminating),
         ),
         (
             "protected",
             marked(DO_NOT_DISRUPT, "true"),
-            Blocked(vec![O::Protected]),
-            Blocked(vec![O::Protected]),
+            Blocked(vec![Blocker::Protected]),
+            Blocked(vec![Blocker::Protected]),
         ),
         (
             "still protected",
             marked(DO_NOT_DISRUPT, "90m"),
-            Blocked(vec![O::Protected]),
-            Blocked(vec![O::Protected]),
+            Blocked(vec![Blocker::Protected]),
+            Blocked(vec![Blocker::Protected]),
         ),
         ("no longer protected", marked(DO_NOT_DISRUPT, "30m"), evict(), evict()),
         ("unprotected", marked(DO_NOT_DISRUPT, "false"), evict(), evict()),
         ("on completion", marked(SAFE_TO_EVICT, "on-completion"), Wait, Wait),
         ("wait-completed", labelled("wait-completed"), Wait, Wait),
-        ("skip", labelled("skip"), Skip(E::Marked), Skip(E::Marked)),
+        ("skip", labelled("skip"), Skip(SkipReason::Marked), Skip(SkipReason::Marked)),
     ];
     for (name, pod, plain, flagged) in rows {
-        assert_eq!(class(&pod, &Options::default()), plain, "{name}");
-        assert_eq!(class(&pod, &all), flagged, "{name}, with flags");
+        assert_eq!(classified(&pod, &Options::default()), plain, "{name}");
+        assert_eq!(classified(&pod, &all_flags), flagged, "{name}, with flags");
     }
 }
 
@@ -136,7 +140,7 @@ fn an_allowance_overrules_an_objection_for_the_pod_or_workload_that_it_names() {
             .allow
             .push(Allowance { id: ids::DO_NOT_DISRUPT, object: Some(object.into()) });
         assert_eq!(
-            class(&pod, &options) == FilterResult::Evict(vec![Blocker::Protected]),
+            classified(&pod, &options) == FilterResult::Evict(vec![Blocker::Protected]),
             overruled,
             "{object}"
         );
