@@ -1,7 +1,7 @@
 //! Why nothing could be judged or generated.
 
-use super::group::ClusterId;
 use crate::authz::Version;
+use crate::capi::snapshot::scalable::ClusterId;
 use crate::{cluster, words};
 
 #[derive(Debug, thiserror::Error)]

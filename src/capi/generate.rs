@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::assessments::Assessments;
-use super::autoscaler::Flag;
-use super::correction::{VOLUME, kubeconfig_in, secret_of};
-use super::discovery::{Discovery, is_dns_name};
-use super::error::Error;
-use super::group::{ClusterId, GroupKind};
-use super::inventory::{DEFAULT_API_GROUP, Inventory, Presence};
-use super::options::Options;
-use super::permissions::Usage;
-use super::release::Release;
-use super::snapshot;
-use super::version::{Compatibility, WITHOUT_REQUIRED_API, release_for, required_api, tag};
 use crate::authz::{PolicyRule, Version};
+use crate::capi::autoscaler::Assessments;
+use crate::capi::autoscaler::compatibility::{
+    Compatibility, WITHOUT_REQUIRED_API, release_for, required_api, tag,
+};
+use crate::capi::autoscaler::node_groups::Release;
+use crate::capi::autoscaler::permissions::Usage;
+use crate::capi::error::Error;
+use crate::capi::fixes::workload_edits::{VOLUME, kubeconfig_in, secret_of};
+use crate::capi::options::Options;
+use crate::capi::snapshot;
+use crate::capi::snapshot::discovery::{Discovery, is_dns_name};
+use crate::capi::snapshot::installation::Flag;
+use crate::capi::snapshot::inventory::{DEFAULT_API_GROUP, Inventory, Presence};
+use crate::capi::snapshot::scalable::{ClusterId, GroupKind};
 use crate::cluster::Source;
 
 const IMAGE: &str = "registry.k8s.io/autoscaling/cluster-autoscaler";

@@ -1,8 +1,8 @@
 //! Which autoscalers to judge.
 
-use super::autoscaler::Autoscaler;
-use super::inventory::DEFAULT_API_GROUP;
 use crate::authz::Version;
+use crate::capi::snapshot::installation::Autoscaler;
+use crate::capi::snapshot::inventory::DEFAULT_API_GROUP;
 
 /// What the user asked about, and told.
 #[derive(Clone, Debug, Default)]
@@ -18,15 +18,15 @@ pub struct Options {
 }
 
 impl Options {
-    pub(super) fn is_narrowed(&self) -> bool {
+    pub fn is_narrowed(&self) -> bool {
         self.namespace.is_some() || self.name.is_some()
     }
 
-    pub(super) fn api_group(&self) -> &str {
+    pub fn api_group(&self) -> &str {
         self.api_group.as_deref().unwrap_or(DEFAULT_API_GROUP)
     }
 
-    pub(super) fn picks(&self, autoscaler: &Autoscaler) -> bool {
+    pub fn picks(&self, autoscaler: &Autoscaler) -> bool {
         self.namespace.as_ref().is_none_or(|namespace| autoscaler.namespace() == namespace)
             && self.name.as_ref().is_none_or(|name| autoscaler.name() == name)
     }

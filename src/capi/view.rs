@@ -2,14 +2,14 @@
 
 use serde_json::{Map, Value, json};
 
-use super::assessment::Assessment;
-use super::assessments::Assessments;
-use super::clients::{ManagementCluster, WorkloadCluster};
-use super::group::Scalable;
-use super::helm::Values;
-use super::inventory::Presence;
-use super::release::{GroupStatus, Match};
-use super::version::Compatibility;
+use crate::capi::autoscaler::Assessments;
+use crate::capi::autoscaler::assessment::Assessment;
+use crate::capi::autoscaler::clients::{ManagementCluster, WorkloadCluster};
+use crate::capi::autoscaler::compatibility::Compatibility;
+use crate::capi::autoscaler::node_groups::{GroupStatus, Match};
+use crate::capi::fixes::helm_values::Values;
+use crate::capi::snapshot::inventory::Presence;
+use crate::capi::snapshot::scalable::Scalable;
 use crate::report::{Block, Cell, Finding, PlainDetail, Report, Severity, Tone, Tree};
 use crate::words;
 

@@ -1,9 +1,9 @@
 //! Why nothing could be judged.
 
-use super::constraint::Defect;
-use super::target::Target;
 use crate::cluster::{self, Gap};
 use crate::k8s::{ObjectRef, Str};
+use crate::scc::snapshot::constraint::Defect;
+use crate::scc::target::Target;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,11 +1,11 @@
 //! What to judge, against what, and how to fix it.
 
-use super::range::IdRange;
-use super::release::OpenShiftVersion;
-use super::target::Target;
 use crate::cluster::Source;
 use crate::k8s::Str;
 use crate::report::FailurePolicy;
+use crate::scc::id_range::IdRange;
+use crate::scc::openshift_version::OpenShiftVersion;
+use crate::scc::target::Target;
 
 /// What the user asked about.
 #[derive(Debug, Default)]
@@ -32,7 +32,7 @@ pub enum Preference {
 }
 
 impl Options {
-    pub(super) fn namespace<'a>(&'a self, source: &'a Source) -> &'a str {
+    pub fn namespace<'a>(&'a self, source: &'a Source) -> &'a str {
         self.namespace.as_deref().unwrap_or(source.default_namespace())
     }
 }

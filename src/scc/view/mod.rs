@@ -1,0 +1,4 @@
+//! Makes the report.
+
+pub mod detail;
+pub mod verdict;
