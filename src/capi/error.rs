@@ -1,20 +1,21 @@
-//! Why nothing could be judged or generated.
+//! The errors of `capi-scope`.
 
 use crate::authz::Version;
-use crate::capi::snapshot::scalable::ClusterId;
+use crate::capi::snapshot::ClusterId;
 use crate::{cluster, words};
 
+/// Why no autoscaler could be checked or generated.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Cluster(#[from] cluster::Error),
-    #[error("no Cluster API autoscaler is named {name:?}{}", among(.found))]
+    #[error("no Cluster API autoscaler is named {name:?}{}", found_suffix(.found))]
     NoSuchAutoscaler { name: String, found: Vec<String> },
     #[error("there is no cluster {0:?}; name one as NAMESPACE/NAME")]
     NoSuchCluster(String),
     #[error("several clusters have that name; choose among {}", words::list(.0))]
     AmbiguousCluster(Vec<ClusterId>),
-    #[error("--workload-cluster describes one autoscaler; pick it with -n and its name{}", among(.0))]
+    #[error("--workload-cluster describes one autoscaler; pick it with -n and its name{}", found_suffix(.0))]
     AmbiguousAutoscaler(Vec<String>),
     #[error("{0:?} is not a valid name")]
     InvalidName(String),
@@ -30,6 +31,7 @@ pub enum Error {
     TokenExpires(ClusterId),
 }
 
-fn among(found: &[String]) -> String {
+/// ` (found: a and b)`, or nothing if no autoscaler was found.
+fn found_suffix(found: &[String]) -> String {
     if found.is_empty() { String::new() } else { format!(" (found: {})", words::list(found)) }
 }

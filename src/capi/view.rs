@@ -1,200 +1,228 @@
-//! The verdict, the tree of each autoscaler's reach, and the JSON keys.
+//! Makes the report: its first line, a tree of each autoscaler's node groups, and the JSON keys.
 
+use rustc_hash::FxHashSet;
 use serde_json::{Map, Value, json};
 
-use crate::capi::autoscaler::Assessments;
-use crate::capi::autoscaler::assessment::Assessment;
-use crate::capi::autoscaler::clients::{ManagementCluster, WorkloadCluster};
-use crate::capi::autoscaler::compatibility::Compatibility;
-use crate::capi::autoscaler::node_groups::{GroupStatus, Match};
-use crate::capi::fixes::helm_values::Values;
-use crate::capi::snapshot::inventory::Presence;
-use crate::capi::snapshot::scalable::Scalable;
-use crate::report::{Block, Cell, Finding, PlainDetail, Report, Severity, Tone, Tree};
+use super::autoscaler::{
+    Assessment, GroupStatus, ManagementCluster, MatchedGroup, WorkloadCluster,
+};
+use super::checks::CheckContext;
+use super::ids;
+use super::snapshot::{Presence, Scalable};
+use crate::report::{Block, Cell, Conclusion, Finding, PlainDetail, Report, Severity, Tone, Tree};
 use crate::words;
 
 /// With more autoscalers than this, only those with a finding are drawn.
-const MOST_TREES: usize = 20;
+const MAX_TREES: usize = 20;
 
-pub fn report(assessments: &Assessments<'_>, findings: Vec<Finding>) -> Report {
-    let (ok, failed) = verdicts(assessments, &findings);
-    let mut report = Report::new("capi-scope", ok, failed);
-
-    let total = assessments.picked().count();
-    let serious = findings.iter().filter(|finding| finding.severity != Severity::Info);
-    let with_findings: rustc_hash::FxHashSet<_> =
-        serious.filter_map(|own| own.object.as_ref()).collect();
-    let drawn = assessments.picked().filter(|assessment| {
-        total <= MOST_TREES || with_findings.contains(&assessment.autoscaler.object())
-    });
-    let mut detail = PlainDetail::default();
-    detail.body.extend(drawn.map(|assessment| Block::Tree(tree(assessment))));
-    if detail.body.len() < total {
-        let rest = words::count(total - detail.body.len(), "autoscaler");
-        detail
-            .body
-            .push(Block::Paragraph(format!("Not drawn: {rest}. Give a name to see one's reach.")));
+pub fn report(context: &CheckContext<'_>, findings: Vec<Finding>) -> Report {
+    let Conclusion { ok, failed } = conclusion(context, &findings);
+    let mut report = Report::new("capi-scope", &ok, failed);
+    report.subjects = context.selected().map(|assessment| assessment.autoscaler.object()).collect();
+    if report.subjects.is_empty() && context.snapshot.workload_gaps.is_empty() {
+        report.not_applicable = Some(ok);
     }
-    if assessments.snapshot.offline && total > 0 {
-        detail.body.push(Block::Paragraph(
-            "The roles and bindings in the input were taken as complete.".into(),
-        ));
-    }
-
-    let by_key = |value: &dyn Fn(&Assessment<'_>) -> Option<Value>| -> Value {
-        let entries = assessments
-            .picked()
-            .filter_map(|assessment| Some((assessment.key(), value(assessment)?)));
-        entries.collect::<Map<_, _>>().into()
-    };
-    detail.json.insert("autoscalers".into(), by_key(&|assessment| Some(summary(assessment))));
-    let cluster = |assessment: &Assessment<'_>| {
-        Some(json!(assessment.own.cluster().map(ToString::to_string)))
-    };
-    detail.json.insert("workloadClusters".into(), by_key(&cluster));
-    let helm = assessments.picked().filter_map(|assessment| {
-        Some((assessment.key(), Values::of(assessments, assessment)?.values.into()))
-    });
-    detail.json.insert("helmValues".into(), helm.collect::<Map<_, _>>().into());
-    report.subjects = assessments.picked().map(|it| it.autoscaler.object()).collect();
-    let is_absent = total == 0 && assessments.snapshot.gaps.is_empty();
-    report.not_applicable = is_absent.then(|| report.verdict.ok.clone());
+    let detail = PlainDetail { body: body(context, &findings), json: json_keys(context) };
     report.findings = findings;
     report.with_detail(detail)
 }
 
-fn verdicts(assessments: &Assessments<'_>, findings: &[Finding]) -> (String, String) {
-    let snapshot = assessments.snapshot;
-    let has = |severity| findings.iter().any(|finding| finding.severity == severity);
-    let total = assessments.picked().count();
+/// The report's first line, for a check that passes and for one that fails.
+fn conclusion(context: &CheckContext<'_>, findings: &[Finding]) -> Conclusion {
+    let total = context.selected().count();
     if total == 0 {
-        let absent = snapshot.inventories.values().all(|own| own.presence == Presence::NotServed);
-        let place = match &assessments.options.namespace {
-            Some(namespace) => format!("namespace {namespace}"),
-            None if snapshot.offline => "the input".into(),
-            None => "this cluster".into(),
-        };
-        let verdict = if !snapshot.gaps.is_empty() {
-            "Unknown: no Cluster API autoscaler is among the workloads that could be read.".into()
-        } else if absent {
-            format!("Cluster API is not installed, and {place} has no Cluster API autoscaler.")
-        } else {
-            format!("There is no Cluster API autoscaler in {place}.")
-        };
-        return (verdict.clone(), verdict);
+        let sentence = explain_absence(context);
+        return Conclusion { ok: sentence.clone(), failed: sentence };
     }
-    let checked = words::count(total, "autoscaler");
+    let has = |severity| findings.iter().any(|finding| finding.severity == severity);
+    let autoscalers = words::count(total, "autoscaler");
     let ok = if has(Severity::Unknown) {
-        format!("Unknown: {checked} found, and not everything could be checked.")
+        format!("Unknown: {autoscalers} found, and not everything could be checked.")
     } else if has(Severity::Warning) {
-        format!("Checked {checked}: something needs attention.")
+        format!("Checked {autoscalers}: something needs attention.")
     } else if total == 1 {
         "The autoscaler keeps to its own cluster.".into()
     } else {
-        format!("All {checked} keep to their own clusters.")
+        format!("All {autoscalers} keep to their own clusters.")
     };
-    let endangers =
-        |own: &Finding| own.id == super::ids::FOREIGN_GROUPS && own.severity == Severity::Error;
-    let failed = if findings.iter().any(endangers) {
+    let deletes_machines = findings
+        .iter()
+        .any(|finding| finding.id == ids::FOREIGN_GROUPS && finding.severity == Severity::Error);
+    let failed = if deletes_machines {
         "An autoscaler can delete the machines of another cluster.".into()
     } else if has(Severity::Error) {
         "Autoscaling will not work as it is set up.".into()
     } else {
         ok.clone()
     };
-    (ok, failed)
+    Conclusion { ok, failed }
 }
 
-/// Null stands for unknown.
-fn summary(assessment: &Assessment<'_>) -> Value {
-    let ids = |groups: Vec<&Scalable>| {
-        let mut ids: Vec<String> = groups.into_iter().map(Scalable::id).collect();
-        ids.sort();
-        ids
+/// The first line of a report that has no autoscaler.
+fn explain_absence(context: &CheckContext<'_>) -> String {
+    let snapshot = context.snapshot;
+    if !snapshot.workload_gaps.is_empty() {
+        return "Unknown: no Cluster API autoscaler is among the workloads that could be read."
+            .into();
+    }
+    let place = match &context.options.namespace {
+        Some(namespace) => format!("namespace {namespace}"),
+        None if snapshot.is_offline => "the input".into(),
+        None => "this cluster".into(),
     };
-    let groups = assessment.node_groups();
-    let foreign = groups
-        .clone()
-        .filter(|all| all.is_empty() || !matches!(assessment.own, WorkloadCluster::Unknown(_)));
-    let foreign = foreign.map(|mut groups| {
-        groups.retain(|group| assessment.own.excludes(&group.cluster));
-        groups
-    });
-    let listed = assessment.autoscaler.discovery.listed().map_or("cluster", |namespace| namespace);
-    json!({
-        "nodeGroups": groups.map(ids),
-        "foreign": foreign.map(ids),
-        "listScope": assessment.flags_are_known().then_some(listed),
-        "rbacSufficient": assessment.permissions.are_sufficient().filter(|_| assessment.flags_are_known()),
-    })
+    if snapshot.inventories.values().all(|inventory| inventory.presence == Presence::NotServed) {
+        format!("Cluster API is not installed, and {place} has no Cluster API autoscaler.")
+    } else {
+        format!("There is no Cluster API autoscaler in {place}.")
+    }
 }
 
-fn leaf(label: impl Into<Vec<Cell>>) -> Tree {
-    Tree { label: label.into(), children: Vec::new() }
+/// The text between the first line and the findings.
+fn body(context: &CheckContext<'_>, findings: &[Finding]) -> Vec<Block> {
+    let total = context.selected().count();
+    let objects_with_findings: FxHashSet<_> = findings
+        .iter()
+        .filter(|finding| finding.severity != Severity::Info)
+        .filter_map(|finding| finding.object.as_ref())
+        .collect();
+    let mut blocks = Vec::new();
+    for assessment in context.selected() {
+        if total <= MAX_TREES || objects_with_findings.contains(&assessment.autoscaler.object()) {
+            blocks.push(Block::Tree(autoscaler_tree(assessment)));
+        }
+    }
+    if blocks.len() < total {
+        let rest = words::count(total - blocks.len(), "autoscaler");
+        blocks
+            .push(Block::Paragraph(format!("Not drawn: {rest}. Give a name to see one's reach.")));
+    }
+    if context.snapshot.is_offline && total > 0 {
+        let note = "The roles and bindings in the input were taken as complete.";
+        blocks.push(Block::Paragraph(note.into()));
+    }
+    blocks
 }
 
-fn tree(assessment: &Assessment<'_>) -> Tree {
-    let autoscaler = assessment.autoscaler;
-    let mut facts: Vec<String> =
-        assessment.release.version.iter().map(|own| format!("v{own}")).collect();
-    if assessment.flags_are_known() {
-        facts.push(format!("watches {}", assessment.own));
-        facts.push(match autoscaler.discovery.listed() {
+/// The keys that `capi-scope` adds to the JSON report. Each maps autoscalers' names to values.
+fn json_keys(context: &CheckContext<'_>) -> Map<String, Value> {
+    let mut autoscalers = Map::new();
+    let mut workload_clusters = Map::new();
+    let mut helm_values = Map::new();
+    for assessment in context.selected() {
+        autoscalers.insert(assessment.name(), autoscaler_json(assessment));
+        let cluster = assessment.own_cluster().map(ToString::to_string);
+        workload_clusters.insert(assessment.name(), cluster.into());
+        if let Some(helm) = context.corrections.helm_values(assessment) {
+            helm_values.insert(assessment.name(), helm.values.into());
+        }
+    }
+    let mut keys = Map::new();
+    keys.insert("autoscalers".into(), autoscalers.into());
+    keys.insert("workloadClusters".into(), workload_clusters.into());
+    keys.insert("helmValues".into(), helm_values.into());
+    keys
+}
+
+/// One entry of the key `autoscalers`, in which null stands for unknown.
+fn autoscaler_json(assessment: &Assessment<'_>) -> Value {
+    let mut entry =
+        json!({"nodeGroups": null, "foreign": null, "listScope": null, "rbacSufficient": null});
+    if let Some(mut groups) = assessment.node_groups() {
+        entry["nodeGroups"] = sorted_ids(&groups).into();
+        let cluster_is_known = !matches!(assessment.workload_cluster, WorkloadCluster::Unknown(_));
+        if cluster_is_known || groups.is_empty() {
+            groups.retain(|group| assessment.is_foreign(group));
+            entry["foreign"] = sorted_ids(&groups).into();
+        }
+    }
+    if assessment.autoscaler.settings_are_known() {
+        let namespace = assessment.autoscaler.discovery.listed_namespace();
+        entry["listScope"] = namespace.map_or("cluster", |namespace| namespace.as_str()).into();
+        entry["rbacSufficient"] = assessment.permissions.is_sufficient().into();
+    }
+    entry
+}
+
+fn sorted_ids(groups: &[&Scalable]) -> Vec<String> {
+    let mut ids: Vec<String> = groups.iter().map(|group| group.id()).collect();
+    ids.sort();
+    ids
+}
+
+/// An autoscaler, with a branch for each cluster in which it matches annotated groups.
+fn autoscaler_tree(assessment: &Assessment<'_>) -> Tree {
+    let label = vec![
+        Tone::Plain.cell(assessment.autoscaler.object().to_string()),
+        Tone::Dim.cell(describe_settings(assessment)),
+        Tone::Bad.cell(describe_failure(assessment)),
+    ];
+    let annotated: Vec<&MatchedGroup<'_>> =
+        assessment.matches.iter().filter(|matched| matched.group.has_size_annotations()).collect();
+    let mut children: Vec<Tree> = annotated
+        .chunk_by(|left, right| left.group.cluster == right.group.cluster)
+        .map(|matches| cluster_tree(assessment, matches))
+        .collect();
+    if children.is_empty() {
+        let text = match assessment.node_groups() {
+            Some(_) => "no node groups",
+            None => "node groups unknown",
+        };
+        children.push(Tree { label: vec![Tone::Dim.cell(text)], children: Vec::new() });
+    }
+    Tree { label, children }
+}
+
+/// `(v1.32.3, watches cluster a/b, lists namespace a)`, as far as those are known.
+fn describe_settings(assessment: &Assessment<'_>) -> String {
+    let mut facts = Vec::new();
+    if let Some(version) = assessment.version.number {
+        facts.push(format!("v{version}"));
+    }
+    if assessment.autoscaler.settings_are_known() {
+        facts.push(format!("watches {}", assessment.workload_cluster));
+        facts.push(match assessment.autoscaler.discovery.listed_namespace() {
             Some(namespace) => format!("lists namespace {namespace}"),
             None => "lists all namespaces".into(),
         });
     }
-    if assessment.management == ManagementCluster::AssumedHere {
+    if assessment.management_cluster == ManagementCluster::AssumedHere {
         facts.push("its management kubeconfig is taken to lead here".into());
     }
-    let state = if autoscaler.is_stopped() {
+    if facts.is_empty() { String::new() } else { format!("({})", facts.join(", ")) }
+}
+
+/// Why the autoscaler scales nothing at all. Empty if it works.
+fn describe_failure(assessment: &Assessment<'_>) -> &'static str {
+    if assessment.autoscaler.is_scaled_to_zero() {
         "scaled to zero"
-    } else if assessment.exits() {
+    } else if assessment.exits_on_start() {
         "exits on start"
-    } else if matches!(assessment.compatibility(), Compatibility::TooNew(..)) {
+    } else if assessment.is_too_new() {
         "never starts"
     } else if assessment.has_invalid_group() {
         "drops all node groups"
     } else {
         ""
-    };
-    let label = vec![
-        Tone::Plain.cell(autoscaler.object().to_string()),
-        Tone::Dim.cell(if facts.is_empty() {
-            String::new()
-        } else {
-            format!("({})", facts.join(", "))
-        }),
-        Tone::Bad.cell(state),
-    ];
-
-    let shown: Vec<&Match<'_>> =
-        assessment.matches.iter().filter(|own| own.group.is_annotated()).collect();
-    let clusters = shown.chunk_by(|a, b| a.group.cluster == b.group.cluster).map(|matches| {
-        let cluster = &matches[0].group.cluster;
-        let mark = match &assessment.own {
-            WorkloadCluster::Unknown(_) => Tone::Caution.cell("own or foreign"),
-            own if own.excludes(cluster) => Tone::Bad.cell("FOREIGN"),
-            _ => Tone::Good.cell("own"),
-        };
-        let children = matches.iter().map(|found| group_line(found, &mark)).collect();
-        Tree { label: vec![Tone::Plain.cell(format!("Cluster {cluster}"))], children }
-    });
-    let mut children: Vec<Tree> = clusters.collect();
-    if children.is_empty() {
-        let known = assessment.node_groups().is_some();
-        children.push(leaf([Tone::Dim.cell(if known {
-            "no node groups"
-        } else {
-            "node groups unknown"
-        })]));
     }
-    Tree { label, children }
 }
 
-fn group_line(Match { group, status }: &Match<'_>, mark: &Cell) -> Tree {
-    let replicas =
-        group.replicas.map_or("replicas unset".into(), |own| words::count(own as usize, "replica"));
+/// The branch for the matched groups of one cluster.
+fn cluster_tree(assessment: &Assessment<'_>, matches: &[&MatchedGroup<'_>]) -> Tree {
+    let cluster = &matches[0].group.cluster;
+    let ownership = match &assessment.workload_cluster {
+        WorkloadCluster::Unknown(_) => Tone::Caution.cell("own or foreign"),
+        watched if watched.differs_from(cluster) => Tone::Bad.cell("FOREIGN"),
+        _ => Tone::Good.cell("own"),
+    };
+    let children = matches.iter().map(|matched| group_leaf(matched, &ownership)).collect();
+    Tree { label: vec![Tone::Plain.cell(format!("Cluster {cluster}"))], children }
+}
+
+fn group_leaf(MatchedGroup { group, status }: &MatchedGroup<'_>, ownership: &Cell) -> Tree {
+    let replicas = match group.replicas {
+        Some(count) => words::count(count as usize, "replica"),
+        None => "replicas unset".into(),
+    };
     let size = match &group.bounds {
         Ok(bounds) => format!("({replicas}, min {}, max {})", bounds.min, bounds.max),
         Err(_) => format!("({replicas})"),
@@ -207,10 +235,11 @@ fn group_line(Match { group, status }: &Match<'_>, mark: &Cell) -> Tree {
         GroupStatus::Paused => "[skipped: paused]",
         GroupStatus::CannotScaleFromZero(_) => "[skipped: cannot scale from zero]",
     };
-    leaf([
+    let label = vec![
         Tone::Plain.cell(group.to_string()),
         Tone::Dim.cell(size),
-        mark.clone(),
+        ownership.clone(),
         Tone::Caution.cell(remark),
-    ])
+    ];
+    Tree { label, children: Vec::new() }
 }

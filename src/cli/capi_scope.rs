@@ -23,6 +23,7 @@ Examples:
   # Print a correctly scoped one for the cluster named blue
   kubectl safeops capi-scope --generate blue -n fleet";
 
+/// The arguments of `capi-scope`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -64,13 +65,19 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         api_group: Some(args.capi_group),
     };
     match &args.generate {
-        Some(cluster) => Ok(print(session, capi::generate(&source, &options, cluster).await?)),
-        None => session.conclude(&source, async |it| Ok(capi::check(it, &options).await?)).await,
+        Some(cluster) => {
+            Ok(print_generated(session, capi::generate(&source, &options, cluster).await?))
+        }
+        None => {
+            session.conclude(&source, async |source| Ok(capi::check(source, &options).await?)).await
+        }
     }
 }
 
-fn print(session: &Session, Generated { objects, warnings }: Generated) -> Exit {
-    warnings.iter().for_each(|warning| session.ui.warn(warning));
+fn print_generated(session: &Session, Generated { objects, warnings }: Generated) -> Exit {
+    for warning in &warnings {
+        session.ui.warn(warning);
+    }
     match session.global.output {
         Output::Json => {
             session.ui.json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))

@@ -1,218 +1,297 @@
-//! One autoscaler, with what is known about it.
+//! What one autoscaler does with the objects of the snapshot.
 
 use std::collections::BTreeMap;
 
-use crate::capi::autoscaler::clients::{ManagementCluster, WorkloadCluster};
-use crate::capi::autoscaler::compatibility::{Compatibility, required_api};
-use crate::capi::autoscaler::node_groups::{GroupStatus, Match, Release};
-use crate::capi::autoscaler::permissions::{OwnObjects, Permissions, Usage};
-use crate::capi::fixes::workload_edits::Correction;
+use super::clients::{ManagementCluster, WorkloadCluster, exactly_one};
+use super::compatibility::{Compatibility, RequiredApi};
+use super::node_groups::{AutoscalerVersion, GroupStatus, MatchedGroup};
+use super::permissions::{AccountUsage, LeaseAndStatus, PermissionCheck};
 use crate::capi::options::Options;
-use crate::capi::snapshot::Snapshot;
-use crate::capi::snapshot::discovery::{Discovery, Misspelling};
-use crate::capi::snapshot::installation::{Autoscaler, Client};
-use crate::capi::snapshot::inventory::{Inventory, Presence};
-use crate::capi::snapshot::scalable::{ClusterId, Scalable};
+use crate::capi::snapshot::{
+    Autoscaler, Client, ClusterId, Discovery, Inventory, Misspelling, Presence, Scalable, Snapshot,
+};
 use crate::k8s::Str;
 
+/// One autoscaler, with the clusters that it reaches, the groups that it matches and its rights.
 pub struct Assessment<'a> {
+    /// The autoscaler's index in the snapshot.
+    pub index: usize,
     pub autoscaler: &'a Autoscaler,
+    /// The objects of the autoscaler's API group.
     pub inventory: &'a Inventory,
-    /// Whether the user asked about it. The others matter only where they interfere.
-    pub picked: bool,
-    pub release: Release,
-    /// The cluster whose nodes it watches.
-    pub own: WorkloadCluster,
-    /// Whether the user named `own`.
-    pub is_named_by_user: bool,
-    pub management: ManagementCluster,
-    /// Its discovery, without the misspellings.
-    pub meant: Discovery,
+    /// Whether the user asked about this autoscaler. The others matter only where they interfere.
+    pub is_selected: bool,
+    pub version: AutoscalerVersion,
+    /// The cluster whose nodes the autoscaler watches.
+    pub workload_cluster: WorkloadCluster,
+    /// Whether `workload_cluster` comes from `--workload-cluster`.
+    pub cluster_is_named_by_user: bool,
+    pub management_cluster: ManagementCluster,
+    /// The discovery flags with their misspellings corrected.
+    pub intended_discovery: Discovery,
     pub misspellings: Vec<Misspelling>,
-    /// What its discovery matches, even if it never gets as far as listing them.
-    pub matches: Vec<Match<'a>>,
-    pub permissions: Permissions,
-    pub correction: Correction,
-    /// The API groups of the cluster that it runs in. Empty offline.
-    served: &'a BTreeMap<Str, Vec<Str>>,
+    /// What the discovery flags match, even if the autoscaler never gets as far as listing.
+    pub matches: Vec<MatchedGroup<'a>>,
+    pub permissions: PermissionCheck,
+    /// The versions of each API group in the cluster where the autoscaler runs. Empty offline.
+    served_versions: &'a BTreeMap<Str, Vec<Str>>,
+}
+
+/// What identifies a Lease among those of all clusters.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct LeaseId<'a> {
+    /// The cluster that holds the Lease, in the words of a message.
+    pub cluster: String,
+    pub namespace: &'a str,
+    pub name: &'a str,
 }
 
 impl<'a> Assessment<'a> {
+    /// Assesses the snapshot's autoscaler at `index`. `host` is the cluster in which it runs.
     pub fn new(
         snapshot: &'a Snapshot,
         options: &Options,
-        autoscaler: &'a Autoscaler,
+        index: usize,
         host: &WorkloadCluster,
     ) -> Self {
+        let autoscaler = &snapshot.autoscalers[index];
         let inventory = &snapshot.inventories[&autoscaler.api_group];
-        let release = Release {
-            version: autoscaler.version.or(options.version),
+        let version = AutoscalerVersion {
+            number: autoscaler.version.or(options.version),
             reads_v1beta1: autoscaler.api_version.as_deref() == Some("v1beta1"),
         };
-        // Without the node groups to go by, a short key may well be a label.
-        let is_label = |key: &str| {
+        // `cluster` and `ns` are common labels, so they count as slips only if every group was read.
+        let is_real_label = |key: &str| {
             inventory.has_label(key)
                 || (!inventory.is_complete() && ["cluster", "ns"].contains(&key))
         };
-        let (meant, misspellings) = autoscaler.discovery.respelt(is_label);
+        let (intended_discovery, misspellings) =
+            autoscaler.discovery.correct_spelling(is_real_label);
+        let workload_cluster =
+            WorkloadCluster::reached_by(&autoscaler.workload_client, autoscaler, inventory, host);
         let mut assessment = Self {
+            index,
             autoscaler,
             inventory,
-            picked: options.picks(autoscaler),
-            release,
-            own: WorkloadCluster::of_client(
-                &autoscaler.workload_client,
-                autoscaler,
-                inventory,
-                host,
-            ),
-            is_named_by_user: false,
-            management: ManagementCluster::of(autoscaler, inventory, host),
-            meant,
+            is_selected: options.selects(autoscaler),
+            version,
+            workload_cluster,
+            cluster_is_named_by_user: false,
+            management_cluster: ManagementCluster::identify(autoscaler, inventory, host),
+            intended_discovery,
             misspellings,
             matches: Vec::new(),
-            permissions: Permissions::default(),
-            correction: Correction::default(),
-            served: &snapshot.served,
+            permissions: PermissionCheck::default(),
+            served_versions: &snapshot.served_versions,
         };
-        if assessment.flags_are_known() {
-            assessment.matches = release.discover(inventory, &autoscaler.discovery);
+        if autoscaler.settings_are_known() {
+            assessment.matches = version.discover(inventory, &autoscaler.discovery);
             assessment.permissions =
-                assessment.usage().permissions(&snapshot.evaluator, &autoscaler.subject());
+                assessment.account_usage().check(&snapshot.evaluator, &autoscaler.subject());
         }
         assessment
     }
 
-    /// `NAMESPACE/NAME`.
-    pub fn key(&self) -> String {
-        format!("{}/{}", self.autoscaler.namespace(), self.autoscaler.name())
+    /// The autoscaler's `NAMESPACE/NAME`.
+    pub fn name(&self) -> String {
+        self.autoscaler.full_name()
     }
 
-    pub fn account(&self) -> (&'a str, &'a str) {
-        (self.autoscaler.namespace(), self.autoscaler.workload.service_account())
+    /// The Cluster whose nodes the autoscaler watches, if that is known and is a Cluster.
+    pub fn own_cluster(&self) -> Option<&ClusterId> {
+        self.workload_cluster.id()
     }
 
-    pub fn uses_account(&self) -> bool {
-        let Autoscaler { workload_client, management_client, .. } = self.autoscaler;
-        [workload_client, management_client].contains(&&Client::Pod)
+    /// Whether a group is known to belong to a cluster that the autoscaler does not watch.
+    pub fn is_foreign(&self, group: &Scalable) -> bool {
+        self.workload_cluster.differs_from(&group.cluster)
     }
 
-    pub fn usage(&self) -> Usage<'a> {
+    /// What the autoscaler does as its service account.
+    pub fn account_usage(&self) -> AccountUsage<'a> {
         let autoscaler = self.autoscaler;
-        let own_objects = OwnObjects {
-            namespace: autoscaler.own_namespace(),
-            lease: autoscaler.lease(),
-            status: autoscaler.status_config_map(),
-        };
-        Usage {
-            release: self.release,
-            inventory: self.inventory,
-            management: (autoscaler.management_client == Client::Pod)
-                .then_some(&autoscaler.discovery),
-            workload: (autoscaler.workload_client == Client::Pod).then_some(own_objects),
+        let mut usage = AccountUsage::none(self.version, self.inventory);
+        if autoscaler.management_client == Client::InCluster {
+            usage.management = Some(&autoscaler.discovery);
+        }
+        if autoscaler.workload_client == Client::InCluster {
+            usage.workload = Some(LeaseAndStatus {
+                namespace: autoscaler.lease_namespace(),
+                lease: autoscaler.lease_name(),
+                status_config_map: autoscaler.status_config_map(),
+            });
+        }
+        usage
+    }
+
+    pub fn exits_on_start(&self) -> bool {
+        let autoscaler = self.autoscaler;
+        autoscaler.settings_are_known()
+            && (!autoscaler.malformed_specs.is_empty()
+                || self.management_cluster.lacks_cluster_api()
+                || autoscaler.kubeconfigs().any(|(_, client)| client.names_no_file()))
+    }
+
+    /// Whether the autoscaler's version can start on the cluster that it watches.
+    pub fn compatibility(&self) -> Compatibility {
+        let watches_server_being_read = self.autoscaler.workload_client == Client::InCluster
+            && !self.served_versions.is_empty();
+        match self.required_api() {
+            Some(api) if watches_server_being_read => self.compatibility_with_server(api),
+            _ => self.compatibility_with(self.own_cluster()),
         }
     }
 
-    /// Whether all of its settings could be seen.
-    pub fn flags_are_known(&self) -> bool {
-        self.autoscaler.hidden.is_none()
-    }
-
-    pub fn exits(&self) -> bool {
-        self.flags_are_known()
-            && (!self.autoscaler.malformed.is_empty()
-                || self.management.is_fatal()
-                || self.autoscaler.kubeconfigs().any(|(_, client)| client.names_no_file()))
-    }
-
-    /// With the cluster that it watches. Where it runs in that cluster, the server knows best.
-    pub fn compatibility(&self) -> Compatibility {
-        let own = self.own.cluster();
-        let in_cluster = self.autoscaler.workload_client == Client::Pod && !self.served.is_empty();
-        let Some(api) = self.release.version.and_then(required_api).filter(|_| in_cluster) else {
-            return self.compatibility_with(own);
-        };
-        if self.served.get(api.group).is_some_and(|all| all.iter().any(|it| it == api.version)) {
+    /// Goes by the APIs that the server serves, which are surer than the version of its Cluster.
+    fn compatibility_with_server(&self, api: &'static RequiredApi) -> Compatibility {
+        let mut served = self.served_versions.get(api.group).into_iter().flatten();
+        if served.any(|version| version == api.version) {
             return Compatibility::Compatible;
         }
-        let version = own.and_then(|own| self.inventory.control_plane_version(own));
-        Compatibility::TooNew(api, version.filter(|version| version.minor < api.served_since))
+        let kubernetes =
+            self.own_cluster().and_then(|cluster| self.inventory.control_plane_version(cluster));
+        Compatibility::TooNew(api, kubernetes.filter(|version| version.minor < api.served_since))
     }
 
+    /// Whether the autoscaler's version could start on a cluster, by that cluster's version.
     pub fn compatibility_with(&self, cluster: Option<&ClusterId>) -> Compatibility {
-        self.release.version.and_then(required_api).map_or(Compatibility::Compatible, |api| {
-            let control_plane = cluster.and_then(|it| self.inventory.control_plane_version(it));
-            api.on(control_plane, cluster.and_then(|it| self.inventory.workers_version(it)))
-        })
+        let Some(api) = self.required_api() else { return Compatibility::Compatible };
+        let control_plane = cluster.and_then(|id| self.inventory.control_plane_version(id));
+        let workers = cluster.and_then(|id| self.inventory.workers_version(id));
+        api.compatibility(control_plane, workers)
     }
 
-    /// The foreign groups that it leaves alone only while they are paused.
-    pub fn paused_foreign(&self) -> impl Iterator<Item = &'a Scalable> {
-        let paused = self.matches.iter().filter(|found| found.status == GroupStatus::Paused);
-        paused.map(|found| found.group).filter(|group| self.own.excludes(&group.cluster))
+    fn required_api(&self) -> Option<&'static RequiredApi> {
+        RequiredApi::needed_by(self.version.number?)
     }
 
+    pub fn is_too_new(&self) -> bool {
+        matches!(self.compatibility(), Compatibility::TooNew(..))
+    }
+
+    /// Whether a matched group has invalid size annotations, which makes the autoscaler drop all.
     pub fn has_invalid_group(&self) -> bool {
-        self.matches.iter().any(|found| found.status == GroupStatus::Invalid)
+        self.matches.iter().any(|matched| matched.status == GroupStatus::Invalid)
     }
 
-    /// What it would scale if nothing stopped it.
-    pub fn managed(&self) -> impl Iterator<Item = &'a Scalable> {
-        self.matches.iter().filter(|found| found.is_managed()).map(|found| found.group)
+    /// The groups that the autoscaler would scale if nothing stopped it.
+    pub fn managed_groups(&self) -> impl Iterator<Item = &'a Scalable> {
+        self.matches.iter().filter(|matched| matched.is_managed()).map(|matched| matched.group)
     }
 
-    pub fn foreign(&self) -> impl Iterator<Item = &'a Scalable> {
-        self.managed().filter(|group| self.own.excludes(&group.cluster))
+    /// The managed groups that belong to another cluster.
+    pub fn foreign_groups(&self) -> impl Iterator<Item = &'a Scalable> {
+        self.managed_groups().filter(|group| self.is_foreign(group))
     }
 
-    /// What it discovers, given its permissions and the Lease. `None` if that is not known.
+    /// The groups of another cluster that the autoscaler leaves alone only while they are paused.
+    pub fn paused_foreign_groups(&self) -> impl Iterator<Item = &'a Scalable> {
+        self.matches
+            .iter()
+            .filter(|matched| matched.status == GroupStatus::Paused)
+            .map(|matched| matched.group)
+            .filter(|group| self.is_foreign(group))
+    }
+
+    /// The node groups that the autoscaler ends up with, provided that it has its permissions and
+    /// its Lease. `None` if they are not known.
     pub fn node_groups(&self) -> Option<Vec<&'a Scalable>> {
-        if self.exits() || self.has_invalid_group() {
+        if self.exits_on_start() || self.has_invalid_group() {
             return Some(Vec::new());
         }
-        (self.flags_are_known() && self.inventory.presence == Presence::Present)
-            .then(|| self.managed().collect())
+        if !self.autoscaler.settings_are_known() || self.inventory.presence != Presence::Present {
+            return None;
+        }
+        Some(self.managed_groups().collect())
     }
 
-    /// Whether, left as it is, it is sure to keep to its own cluster once it runs.
+    /// Whether the autoscaler, left as it is, is sure to keep to its own cluster once it runs.
     pub fn is_harmless(&self) -> bool {
-        let Some(own) = self.own.cluster().filter(|_| self.flags_are_known()) else { return false };
-        if self.old_pods_may_harm() {
+        let Some(own_cluster) = self.own_cluster() else { return false };
+        if !self.autoscaler.settings_are_known() || self.old_pods_may_harm() {
             return false;
         }
-        let is_own = |found: &Match<'_>| found.group.cluster == *own || !found.group.is_annotated();
-        self.autoscaler.discovery.is_confined_to(own)
-            || (self.inventory.is_complete() && self.matches.iter().all(is_own))
+        self.autoscaler.discovery.is_confined_to(own_cluster)
+            || (self.inventory.is_complete() && !self.matches_group_outside(own_cluster))
+    }
+
+    /// Whether discovery matches a group with size annotations in any cluster but this one.
+    pub fn matches_group_outside(&self, cluster: &ClusterId) -> bool {
+        self.matches.iter().any(|MatchedGroup { group, .. }| {
+            group.has_size_annotations() && group.cluster != *cluster
+        })
     }
 
     /// Whether pods of an older template, whose flags are not known, have another cluster to harm.
     pub fn old_pods_may_harm(&self) -> bool {
-        let is_foreign =
-            |group: &Scalable| group.is_annotated() && self.own.cluster() != Some(&group.cluster);
+        let is_at_risk = |group: &Scalable| {
+            group.has_size_annotations() && self.own_cluster() != Some(&group.cluster)
+        };
         self.autoscaler.workload.old_pods > 0
-            && (!self.inventory.is_complete() || self.inventory.groups.iter().any(is_foreign))
+            && (!self.inventory.is_complete() || self.inventory.groups.iter().any(is_at_risk))
     }
 
-    /// The namespaces that its flags name besides the one that is listed.
-    pub fn unlisted_namespaces(&self) -> Vec<&'a str> {
+    /// The cluster that discovery is evidently meant for, if the autoscaler watches another one.
+    pub fn unwatched_discovery_target(&self) -> Option<ClusterId> {
+        if !self.autoscaler.settings_are_known() {
+            return None;
+        }
         let discovery = &self.autoscaler.discovery;
-        let named = discovery.0.iter().filter_map(|spec| spec.namespace.as_ref());
-        named.filter(|own| Some(*own) != discovery.listed()).map(|own| own.as_str()).collect()
+        let cluster_name = discovery.common_cluster_name();
+        let mut candidates: Vec<ClusterId> = match cluster_name {
+            Some(name) => self.inventory.clusters_named(name),
+            None if self.workload_cluster == WorkloadCluster::Host => {
+                self.managed_groups().map(|group| group.cluster.clone()).collect()
+            }
+            None => return None,
+        };
+        candidates.dedup();
+        if let Some(listed) = discovery.listed_namespace() {
+            candidates.retain(|cluster| cluster.namespace == *listed);
+        }
+        if !candidates.iter().all(|cluster| self.workload_cluster.differs_from(cluster)) {
+            return None;
+        }
+        // Of several clusters with the name that is asked for, the one beside the autoscaler wins.
+        let namespace = self.autoscaler.namespace();
+        if cluster_name.is_some()
+            && let Some(local) = candidates.iter().find(|cluster| cluster.namespace == *namespace)
+        {
+            return Some(local.clone());
+        }
+        exactly_one(candidates)
     }
 
-    /// Identifies its Lease among those of all clusters.
-    pub fn lease_id(&self) -> Option<(String, &'a str, &'a str)> {
+    /// The Lease for which the autoscaler competes. `None` if it takes none, or that is not known.
+    pub fn lease_id(&self) -> Option<LeaseId<'a>> {
         let autoscaler = self.autoscaler;
-        let cluster = match (&self.own, &autoscaler.workload_client) {
-            (WorkloadCluster::Unknown(_), Client::Pod) => WorkloadCluster::Host.to_string(),
+        if !autoscaler.settings_are_known() || autoscaler.is_scaled_to_zero() {
+            return None;
+        }
+        // Two autoscalers with the same client share a cluster, even if it cannot be identified.
+        let cluster = match (&self.workload_cluster, &autoscaler.workload_client) {
+            (WorkloadCluster::Unknown(_), Client::InCluster) => WorkloadCluster::Host.to_string(),
             (WorkloadCluster::Unknown(_), client) => {
                 let secret = client.secret()?;
                 let namespace = autoscaler.namespace();
                 format!("the cluster of key {} in Secret {namespace}/{}", secret.key, secret.name)
             }
-            (own, _) => own.to_string(),
+            (identified, _) => identified.to_string(),
         };
-        let competes = self.flags_are_known() && !autoscaler.is_stopped();
-        Some((cluster, autoscaler.own_namespace(), autoscaler.lease().filter(|_| competes)?))
+        let namespace = autoscaler.lease_namespace();
+        Some(LeaseId { cluster, namespace, name: autoscaler.lease_name()? })
     }
+}
+
+/// The autoscalers that compete for each Lease.
+pub fn group_by_lease<'a>(
+    assessments: &'a [Assessment<'a>],
+) -> BTreeMap<LeaseId<'a>, Vec<&'a Assessment<'a>>> {
+    let mut competitors: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for assessment in assessments {
+        if let Some(lease) = assessment.lease_id() {
+            competitors.entry(lease).or_default().push(assessment);
+        }
+    }
+    competitors
 }

@@ -3,104 +3,97 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::capi::snapshot::installation::{Autoscaler, Client};
-use crate::capi::snapshot::inventory::{Inventory, Presence};
-use crate::capi::snapshot::scalable::ClusterId;
+use crate::capi::snapshot::{Autoscaler, Client, ClusterId, Inventory, Presence};
 use crate::cluster::Known;
 use crate::k8s::Meta;
 use crate::words;
 
+/// The cluster that a client reaches, as far as it can be identified.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WorkloadCluster {
     Cluster(ClusterId),
-    /// A Secret is named after it, and no such cluster was read.
+    /// A cluster that a Secret or a Node names, and that was not among the objects read.
     Presumed(ClusterId),
-    /// The cluster being read, which is none of those that it manages.
+    /// The cluster being read, which is none of the Clusters that it manages.
     Host,
-    /// With the reason.
+    /// A cluster that cannot be identified, with the reason.
     Unknown(String),
 }
 
-/// What the management client finds.
+/// The cluster in which an autoscaler looks for Cluster API.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ManagementCluster {
+    /// The cluster being read.
     Here,
-    /// A kubeconfig that cannot be traced, and is taken to lead to the Cluster API that was read.
+    /// The cluster of a kubeconfig that cannot be traced, which is taken to be the one being read.
     AssumedHere,
-    /// One of the clusters managed here, without proof that it is or is not this one.
-    Doubtful(ClusterId),
-    /// A workload cluster.
+    /// One of the Clusters managed here, which may or may not be the cluster being read.
+    Unconfirmed(ClusterId),
+    /// One of the Clusters managed here, which is not the cluster being read.
     Wrong(ClusterId),
-    /// This cluster, which does not serve the named API group or version.
+    /// The cluster being read, which does not serve the named API group or version.
     NotServed(String),
     /// A cluster that was not read.
     Elsewhere,
 }
 
 impl WorkloadCluster {
-    pub fn cluster(&self) -> Option<&ClusterId> {
+    pub fn id(&self) -> Option<&ClusterId> {
         match self {
             Self::Cluster(cluster) | Self::Presumed(cluster) => Some(cluster),
             Self::Host | Self::Unknown(_) => None,
         }
     }
 
-    /// Whether `cluster` is known to be another one.
-    pub fn excludes(&self, cluster: &ClusterId) -> bool {
+    /// Whether `other` is known to be a different cluster.
+    pub fn differs_from(&self, other: &ClusterId) -> bool {
         match self {
-            Self::Cluster(own) | Self::Presumed(own) => own != cluster,
+            Self::Cluster(cluster) | Self::Presumed(cluster) => cluster != other,
             Self::Host => true,
             Self::Unknown(_) => false,
         }
     }
 
-    /// The cluster that is being read.
-    pub fn of_host(nodes: &Known<Vec<Meta>>, inventory: &Inventory) -> Self {
+    /// Identifies the cluster being read, by the Machines behind its Nodes or their annotations.
+    pub fn identify_host(nodes: &Known<Vec<Meta>>, inventory: &Inventory) -> Self {
         // OpenShift's Machine API manages only the cluster that it runs in.
         if inventory.is_openshift()
-            && let Some(cluster) = only(inventory.clusters_named(""))
+            && let Some(cluster) = exactly_one(inventory.clusters_named(""))
         {
             return Self::Cluster(cluster);
         }
-        let unknown = |why: &str| Self::Unknown(format!("it runs in-cluster, and {why}"));
+        let unknown = |reason: &str| Self::Unknown(format!("it runs in-cluster, and {reason}"));
         let nodes = match nodes {
             Ok(nodes) if nodes.is_empty() => return unknown("this cluster has no Nodes"),
             Ok(nodes) => nodes,
             Err(gap) => return unknown(&gap.to_string()),
         };
-        let annotated = |node: &Meta| {
-            let name = node.annotations.get(&inventory.keys.cluster_name)?;
-            match node.annotations.get(&inventory.keys.cluster_namespace) {
-                Some(namespace) => {
-                    Some(ClusterId { namespace: namespace.into(), name: name.into() })
-                }
-                None => only(inventory.clusters_named(name)),
-            }
-        };
-        let annotated: BTreeSet<ClusterId> = nodes.iter().filter_map(annotated).collect();
-        let traced = only(&inventory.hosts).cloned();
-        match traced.or_else(|| only(annotated)) {
-            Some(cluster) if inventory.has_cluster(&cluster) => Self::Cluster(cluster),
-            Some(cluster) if !inventory.is_complete() => Self::Presumed(cluster),
+        let by_machines = &inventory.clusters_of_nodes;
+        let by_annotations: BTreeSet<ClusterId> =
+            nodes.iter().filter_map(|node| cluster_in_annotations(node, inventory)).collect();
+        match exactly_one(by_machines).or(exactly_one(&by_annotations)) {
+            Some(cluster) if inventory.has_cluster(cluster) => Self::Cluster(cluster.clone()),
+            Some(cluster) if !inventory.is_complete() => Self::Presumed(cluster.clone()),
             Some(_) => Self::Host,
-            None if !inventory.hosts.is_empty() => {
-                unknown(&format!("its Nodes are machines of {}", words::list(&inventory.hosts)))
+            None if !by_machines.is_empty() => {
+                unknown(&format!("its Nodes are machines of {}", words::list(by_machines)))
             }
             None if inventory.has_machines && inventory.is_complete() => Self::Host,
             None => unknown("no Machine or annotation ties its Nodes to a Cluster"),
         }
     }
 
-    pub fn of_client(
+    /// The cluster that one of an autoscaler's clients reaches. `host` is where the pod runs.
+    pub fn reached_by(
         client: &Client,
         autoscaler: &Autoscaler,
         inventory: &Inventory,
         host: &Self,
     ) -> Self {
         match client {
-            Client::Pod => host.clone(),
+            Client::InCluster => host.clone(),
             Client::Kubeconfig { secret: Some(secret), .. } => {
-                Self::of_secret(&secret.name, autoscaler, inventory)
+                Self::from_secret_name(&secret.name, autoscaler, inventory)
             }
             Client::Kubeconfig { file, secret: None, .. } => {
                 Self::Unknown(format!("its kubeconfig, {file}, is not from one mounted Secret"))
@@ -108,9 +101,9 @@ impl WorkloadCluster {
         }
     }
 
-    /// Cluster API names the Secret `CLUSTER-kubeconfig`. Managed control planes add
-    /// `CLUSTER-user-kubeconfig`.
-    pub fn of_secret(secret: &str, autoscaler: &Autoscaler, inventory: &Inventory) -> Self {
+    /// The cluster that a kubeconfig Secret in the autoscaler's namespace is named after. Cluster
+    /// API writes `CLUSTER-kubeconfig`, and managed control planes add `CLUSTER-user-kubeconfig`.
+    pub fn from_secret_name(secret: &str, autoscaler: &Autoscaler, inventory: &Inventory) -> Self {
         let unnamed = || Self::Unknown(format!("its Secret, {secret}, is named after no Cluster"));
         let Some(stem) = secret.strip_suffix("-kubeconfig") else { return unnamed() };
         for name in [Some(stem), stem.strip_suffix("-user")].into_iter().flatten() {
@@ -118,54 +111,82 @@ impl WorkloadCluster {
             if inventory.has_cluster(&local) {
                 return Self::Cluster(local);
             }
+            // The Secret may be a copy from another namespace.
             match &inventory.clusters_named(name)[..] {
                 [] => {}
-                [only] => return Self::Cluster(only.clone()),
+                [cluster] => return Self::Cluster(cluster.clone()),
                 several => {
                     let clusters = words::list(several);
-                    return Self::Unknown(format!(
-                        "its Secret, {secret}, may be that of {clusters}"
-                    ));
+                    let reason = format!("its Secret, {secret}, may be that of {clusters}");
+                    return Self::Unknown(reason);
                 }
             }
         }
+
         let discovery = &autoscaler.discovery;
-        if !discovery.named_cluster().map_or(!inventory.has_clusters(), |name| name == stem) {
+        let is_plausible = match discovery.common_cluster_name() {
+            Some(name) => name == stem,
+            None => !inventory.has_clusters(),
+        };
+        if !is_plausible {
             return unnamed();
         }
-        let namespace = discovery.listed().unwrap_or(autoscaler.namespace()).clone();
+        let namespace = discovery.listed_namespace().unwrap_or(autoscaler.namespace()).clone();
         Self::Presumed(ClusterId { namespace, name: stem.into() })
     }
 }
 
+/// The cluster that Cluster API's annotations on a Node name.
+fn cluster_in_annotations(node: &Meta, inventory: &Inventory) -> Option<ClusterId> {
+    let name = node.annotations.get(&inventory.keys.cluster_name)?;
+    match node.annotations.get(&inventory.keys.cluster_namespace) {
+        Some(namespace) => Some(ClusterId { namespace: namespace.into(), name: name.into() }),
+        None => exactly_one(inventory.clusters_named(name)),
+    }
+}
+
 impl ManagementCluster {
-    pub fn of(autoscaler: &Autoscaler, inventory: &Inventory, host: &WorkloadCluster) -> Self {
+    /// Where an autoscaler's management client leads. `host` is where the pod runs.
+    pub fn identify(
+        autoscaler: &Autoscaler,
+        inventory: &Inventory,
+        host: &WorkloadCluster,
+    ) -> Self {
         let client = &autoscaler.management_client;
-        let found = match WorkloadCluster::of_client(client, autoscaler, inventory, host) {
-            _ if *client == Client::Pod => Self::Here,
-            _ if inventory.presence != Presence::Present => return Self::Elsewhere,
-            WorkloadCluster::Cluster(cluster) if host.excludes(&cluster) => {
-                return Self::Wrong(cluster);
+        let reached = if *client == Client::InCluster {
+            Self::Here
+        } else if inventory.presence != Presence::Present {
+            return Self::Elsewhere;
+        } else {
+            match WorkloadCluster::reached_by(client, autoscaler, inventory, host) {
+                WorkloadCluster::Cluster(cluster) if host.differs_from(&cluster) => {
+                    return Self::Wrong(cluster);
+                }
+                WorkloadCluster::Cluster(_) if host.id().is_some() => Self::Here,
+                WorkloadCluster::Cluster(cluster) => Self::Unconfirmed(cluster),
+                _ => Self::AssumedHere,
             }
-            WorkloadCluster::Cluster(_) if host.cluster().is_some() => Self::Here,
-            WorkloadCluster::Cluster(cluster) => Self::Doubtful(cluster),
-            _ => Self::AssumedHere,
         };
-        let served = &inventory.versions;
-        match &autoscaler.api_version {
-            _ if inventory.presence == Presence::NotServed => {
-                Self::NotServed(inventory.api_group.to_string())
-            }
-            Some(version) if !served.is_empty() && !served.contains(version) => {
-                Self::NotServed(format!("{}/{version}", inventory.api_group))
-            }
-            _ => found,
-        }
+        unserved_api(autoscaler, inventory).map_or(reached, Self::NotServed)
     }
 
-    pub fn is_fatal(&self) -> bool {
+    /// Whether the autoscaler certainly finds no Cluster API there, and so exits.
+    pub fn lacks_cluster_api(&self) -> bool {
         matches!(self, Self::Wrong(_) | Self::NotServed(_))
     }
+}
+
+/// The API group, or group and version, that the autoscaler asks for and the server does not serve.
+fn unserved_api(autoscaler: &Autoscaler, inventory: &Inventory) -> Option<String> {
+    if inventory.presence == Presence::NotServed {
+        return Some(inventory.api_group.to_string());
+    }
+    let version = autoscaler.api_version.as_ref()?;
+    let served = &inventory.served_versions;
+    if served.is_empty() || served.contains(version) {
+        return None;
+    }
+    Some(format!("{}/{version}", inventory.api_group))
 }
 
 impl fmt::Display for WorkloadCluster {
@@ -180,7 +201,8 @@ impl fmt::Display for WorkloadCluster {
 }
 
 /// The one item, if there is exactly one.
-pub fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
+pub fn exactly_one<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
     let mut items = items.into_iter();
-    items.next().filter(|_| items.next().is_none())
+    let first = items.next()?;
+    if items.next().is_some() { None } else { Some(first) }
 }

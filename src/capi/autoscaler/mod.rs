@@ -1,136 +1,92 @@
-//! All autoscalers together, and the fixes that depend on more than one.
+//! Decides what each autoscaler does: which clusters its clients reach, which node groups it
+//! takes, and which permissions it needs. Nothing here makes a finding or a fix.
 
-pub mod assessment;
-pub mod clients;
-pub mod compatibility;
-pub mod node_groups;
-pub mod permissions;
+mod assessment;
+mod clients;
+mod compatibility;
+mod node_groups;
+mod permissions;
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use super::error::Error;
+use super::options::Options;
+use super::snapshot::{ClusterId, Inventory, Snapshot, is_dns_name};
+pub use assessment::{Assessment, LeaseId, group_by_lease};
+use clients::exactly_one;
+pub use clients::{ManagementCluster, WorkloadCluster};
+pub use compatibility::{
+    Compatibility, NEWEST_WITHOUT_REQUIRED_API, RequiredApi, image_tag, latest_release_for,
+};
+pub use node_groups::{
+    AutoscalerVersion, CannotScaleFromZero, GroupStatus, MatchedGroup, first_to_read_v1beta2,
+};
+pub use permissions::{AccountUsage, lacks_only_watch};
 
-use crate::capi::autoscaler::assessment::Assessment;
-use crate::capi::autoscaler::clients::{WorkloadCluster, only};
-use crate::capi::error::Error;
-use crate::capi::fixes::plan as correct;
-use crate::capi::options::Options;
-use crate::capi::snapshot::Snapshot;
-use crate::capi::snapshot::scalable::ClusterId;
-use crate::report::Fix;
+/// Assesses every autoscaler of the snapshot, in the snapshot's order.
+pub fn assess_all<'a>(
+    snapshot: &'a Snapshot,
+    options: &Options,
+) -> Result<Vec<Assessment<'a>>, Error> {
+    let mut hosts = BTreeMap::new();
+    for (api_group, inventory) in &snapshot.inventories {
+        hosts.insert(api_group, WorkloadCluster::identify_host(&snapshot.nodes, inventory));
+    }
+    let mut assessments = Vec::new();
+    for (index, autoscaler) in snapshot.autoscalers.iter().enumerate() {
+        assessments.push(Assessment::new(snapshot, options, index, &hosts[&autoscaler.api_group]));
+    }
 
-pub struct Assessments<'a> {
-    pub snapshot: &'a Snapshot,
-    pub options: &'a Options,
-    pub all: Vec<Assessment<'a>>,
-    /// Positions in `all`, by the namespace and name of a service account.
-    accounts: FxHashMap<(&'a str, &'a str), Vec<usize>>,
+    if let Some(name) = &options.name
+        && snapshot.workload_gaps.is_empty()
+        && !assessments.iter().any(|assessment| assessment.is_selected)
+    {
+        let found = assessments.iter().map(Assessment::name).collect();
+        return Err(Error::NoSuchAutoscaler { name: name.clone(), found });
+    }
+    if let Some(cluster) = &options.workload_cluster {
+        let assessment = target_of_workload_cluster_flag(&mut assessments)?;
+        let cluster = find_cluster(assessment.inventory, cluster)?;
+        assessment.workload_cluster = WorkloadCluster::Cluster(cluster);
+        assessment.cluster_is_named_by_user = true;
+    }
+    Ok(assessments)
 }
 
-impl<'a> Assessments<'a> {
-    pub fn new(snapshot: &'a Snapshot, options: &'a Options) -> Result<Self, Error> {
-        let hosts: BTreeMap<_, _> = (snapshot.inventories.iter())
-            .map(|(api_group, inventory)| {
-                (api_group, WorkloadCluster::of_host(&snapshot.nodes, inventory))
-            })
-            .collect();
-        let mut all: Vec<Assessment<'a>> = (snapshot.autoscalers.iter())
-            .map(|autoscaler| {
-                Assessment::new(snapshot, options, autoscaler, &hosts[&autoscaler.api_group])
-            })
-            .collect();
-        if let Some(name) = &options.name
-            && snapshot.gaps.is_empty()
-            && !all.iter().any(|assessment| assessment.picked)
-        {
-            let found = all.iter().map(Assessment::key).collect();
-            return Err(Error::NoSuchAutoscaler { name: name.clone(), found });
-        }
-        if let Some(cluster) = &options.workload_cluster {
-            name_workload(&mut all, cluster)?;
-        }
-        correct::make_all(&mut all, &snapshot.evaluator);
-
-        let mut accounts: FxHashMap<_, Vec<usize>> = FxHashMap::default();
-        for (position, assessment) in all.iter().enumerate() {
-            accounts.entry(assessment.account()).or_default().push(position);
-        }
-        Ok(Self { snapshot, options, all, accounts })
-    }
-
-    pub fn picked(&self) -> impl Iterator<Item = &Assessment<'a>> {
-        self.all.iter().filter(|assessment| assessment.picked)
-    }
-
-    /// The fixes of an autoscaler: its corrected workload, then its grant. The grant also reaches
-    /// whatever shares the service account, so it comes with their corrections, or not at all.
-    pub fn fixes(&self, assessment: &Assessment<'a>) -> Vec<Fix> {
-        let mut fixes: Vec<Fix> =
-            assessment.correction.change.iter().cloned().map(Fix::Change).collect();
-        if !assessment.correction.grant.is_empty()
-            && let Ok(required) = prerequisites(self.sharing_account(assessment))
-        {
-            fixes.extend(
-                required.into_iter().filter(|fix| !fixes.contains(fix)).collect::<Vec<_>>(),
-            );
-            fixes.extend(assessment.correction.grant.iter().cloned());
-        }
-        fixes
-    }
-
-    /// The autoscalers that use this one's service account, itself included.
-    pub fn sharing_account(
-        &self,
-        assessment: &Assessment<'a>,
-    ) -> impl Iterator<Item = &Assessment<'a>> {
-        let positions = self.accounts.get(&assessment.account()).into_iter().flatten();
-        let all = positions.map(|&position| &self.all[position]);
-        all.filter(move |other| other.uses_account() || other.correction.in_pod_management)
-    }
-}
-
-/// The corrections that must go ahead of a fix that would set these autoscalers going. The error
-/// is one that cannot be made safe.
-pub fn prerequisites<'c, 'a: 'c>(
-    all: impl IntoIterator<Item = &'c Assessment<'a>>,
-) -> Result<Vec<Fix>, &'c Assessment<'a>> {
-    let mut fixes = Vec::new();
-    for assessment in all.into_iter().filter(|assessment| !assessment.is_harmless()) {
-        let change =
-            assessment.correction.change.clone().filter(|_| assessment.correction.makes_harmless);
-        fixes.push(Fix::Change(change.ok_or(assessment)?));
-    }
-    Ok(fixes)
-}
-
-/// `--workload-cluster` goes to the one autoscaler that was picked, or else to the one whose
-/// cluster is unknown.
-fn name_workload(all: &mut [Assessment<'_>], text: &str) -> Result<(), Error> {
-    let mut picked: Vec<_> = all.iter_mut().filter(|assessment| assessment.picked).collect();
-    let found: Vec<String> = picked.iter().map(|assessment| assessment.key()).collect();
-    if picked.len() > 1 {
-        picked.retain(|assessment| {
-            matches!(assessment.own, WorkloadCluster::Unknown(_) | WorkloadCluster::Presumed(_))
+/// The autoscaler that `--workload-cluster` describes: the only selected one, or else the only
+/// selected one whose cluster is not certain.
+fn target_of_workload_cluster_flag<'c, 'a>(
+    assessments: &'c mut [Assessment<'a>],
+) -> Result<&'c mut Assessment<'a>, Error> {
+    let mut selected: Vec<_> =
+        assessments.iter_mut().filter(|assessment| assessment.is_selected).collect();
+    let names: Vec<String> = selected.iter().map(|assessment| assessment.name()).collect();
+    if selected.len() > 1 {
+        selected.retain(|assessment| {
+            matches!(
+                assessment.workload_cluster,
+                WorkloadCluster::Unknown(_) | WorkloadCluster::Presumed(_)
+            )
         });
     }
-    let assessment = only(picked).ok_or(Error::AmbiguousAutoscaler(found))?;
-    let inventory = assessment.inventory;
-    let named = match text.split_once('/') {
+    exactly_one(selected).ok_or(Error::AmbiguousAutoscaler(names))
+}
+
+/// The cluster that the user named as `NAMESPACE/NAME` or `NAME`.
+fn find_cluster(inventory: &Inventory, text: &str) -> Result<ClusterId, Error> {
+    let candidates = match text.split_once('/') {
         Some((namespace, name)) => {
             vec![ClusterId { namespace: namespace.into(), name: name.into() }]
         }
         None => inventory.clusters_named(text),
     };
-    let is_plausible = |cluster: &ClusterId| {
-        let valid = [&cluster.namespace, &cluster.name]
-            .map(|own| crate::capi::snapshot::discovery::is_dns_name(own));
-        inventory.has_cluster(cluster) || (!inventory.is_complete() && valid == [true; 2])
+    let may_exist = |cluster: &ClusterId| {
+        let is_valid = is_dns_name(&cluster.namespace) && is_dns_name(&cluster.name);
+        inventory.has_cluster(cluster) || (is_valid && !inventory.is_complete())
     };
-    assessment.own = match &named[..] {
-        [cluster] if is_plausible(cluster) => WorkloadCluster::Cluster(cluster.clone()),
-        [] | [_] => return Err(Error::NoSuchCluster(text.into())),
-        _ => return Err(Error::AmbiguousCluster(named)),
-    };
-    assessment.is_named_by_user = true;
-    Ok(())
+    match &candidates[..] {
+        [cluster] if may_exist(cluster) => Ok(cluster.clone()),
+        [] | [_] => Err(Error::NoSuchCluster(text.into())),
+        _ => Err(Error::AmbiguousCluster(candidates)),
+    }
 }

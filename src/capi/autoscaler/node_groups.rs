@@ -1,87 +1,111 @@
 //! Which of the groups that discovery matches become node groups, by the autoscaler's version.
 
 use crate::authz::Version;
-use crate::capi::snapshot::discovery::Discovery;
-use crate::capi::snapshot::inventory::{Capacity, Inventory};
-use crate::capi::snapshot::keys::{CPU_ANNOTATION, MEMORY_ANNOTATION};
-use crate::capi::snapshot::scalable::{GroupKind, Scalable, TemplateRef};
-use crate::capi::snapshot::size_bounds::Bounds;
+use crate::capi::snapshot::{
+    Bounds, CPU_ANNOTATION, Capacity, Discovery, GroupKind, Inventory, MEMORY_ANNOTATION, Scalable,
+    TemplateRef,
+};
 use crate::cluster::Gap;
 
-/// What decides which rules an autoscaler follows.
+/// The version of an autoscaler and of the API that it reads, which decide the rules it follows.
 #[derive(Clone, Copy, Debug)]
-pub struct Release {
-    /// `None` stands for the newest.
-    pub version: Option<Version>,
-    /// `CAPI_VERSION` makes the server convert objects to the older form.
+pub struct AutoscalerVersion {
+    /// `None` if the version is not known. The rules of the newest then apply.
+    pub number: Option<Version>,
+    /// Whether `CAPI_VERSION` makes the server convert objects to v1beta1.
     pub reads_v1beta1: bool,
 }
 
+/// A group that the discovery flags match, and what the autoscaler makes of it.
 #[derive(Debug)]
-pub struct Match<'a> {
+pub struct MatchedGroup<'a> {
     pub group: &'a Scalable,
     pub status: GroupStatus<'a>,
 }
 
+/// Whether the autoscaler scales a group that it discovers, and if not, why.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GroupStatus<'a> {
     Managed,
-    /// Taken if its template states a capacity, which could not be read.
+    /// The group is managed if its template states a capacity, and the template could not be read.
     CapacityUnknown(&'a Gap),
-    /// Makes the listing of all node groups fail.
+    /// The size annotations are invalid, which makes the listing of all node groups fail.
     Invalid,
     NotAnnotated,
     /// Min-size equals max-size.
     FixedSize,
     Paused,
-    /// No replicas, and no way to know what a first node would offer.
+    /// The group has no replicas, and nothing says what its first node would offer.
     CannotScaleFromZero(CannotScaleFromZero<'a>),
 }
 
+/// Why the autoscaler does not know the CPU and memory of a group without replicas.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CannotScaleFromZero<'a> {
+    /// The autoscaler is older than scaling from zero.
     TooOld,
+    /// A capacity annotation holds no quantity.
     BadAnnotation { key: &'static str, value: &'a str },
+    /// The autoscaler is too old to follow a v1beta2 reference to the template.
     TemplateNotUnderstood,
+    /// Neither the annotations nor the template state both amounts.
     NoCapacity,
 }
 
-impl Release {
-    pub fn since(self, minor: u32) -> bool {
-        self.version.is_none_or(|version| version >= Version::new(1, minor, 0))
+impl AutoscalerVersion {
+    /// Whether the autoscaler is version 1.`minor` or later.
+    pub fn is_at_least(self, minor: u32) -> bool {
+        self.number.is_none_or(|version| version >= Version::new(1, minor, 0))
     }
 
-    pub fn knows(self, kind: GroupKind) -> bool {
-        kind != GroupKind::Pool || self.since(27)
+    pub fn supports(self, kind: GroupKind) -> bool {
+        kind != GroupKind::Pool || self.is_at_least(27)
     }
 
-    /// The group's infrastructure template, if this release follows the reference.
-    pub fn template(self, group: &Scalable) -> Option<&TemplateRef> {
-        let v1beta2 = self.version.is_none_or(|version| version >= with_v1beta2(version));
-        let template = group.infrastructure.as_ref().filter(|_| self.since(25))?;
-        (template.version.is_some() || self.reads_v1beta1 || v1beta2).then_some(template)
+    /// The group's infrastructure template, if this version follows the reference to it.
+    pub fn readable_template(self, group: &Scalable) -> Option<&TemplateRef> {
+        if !self.is_at_least(25) {
+            return None;
+        }
+        let template = group.infrastructure.as_ref()?;
+        let arrives_as_v1beta1 = template.version.is_some() || self.reads_v1beta1;
+        let reads_v1beta2 =
+            self.number.is_none_or(|version| version >= first_to_read_v1beta2(version));
+        (arrives_as_v1beta1 || reads_v1beta2).then_some(template)
     }
 
-    pub fn discover<'a>(self, inventory: &'a Inventory, discovery: &Discovery) -> Vec<Match<'a>> {
-        let groups =
-            inventory.matching(discovery).into_iter().filter(|group| self.knows(group.kind));
-        groups.map(|group| Match { group, status: self.status(inventory, group) }).collect()
+    /// The groups that an autoscaler of this version finds with these discovery flags.
+    pub fn discover<'a>(
+        self,
+        inventory: &'a Inventory,
+        discovery: &Discovery,
+    ) -> Vec<MatchedGroup<'a>> {
+        inventory
+            .matching(discovery)
+            .into_iter()
+            .filter(|group| self.supports(group.kind))
+            .map(|group| MatchedGroup { group, status: self.status(inventory, group) })
+            .collect()
     }
 
     fn status<'a>(self, inventory: &'a Inventory, group: &'a Scalable) -> GroupStatus<'a> {
         match group.bounds {
             Err(_) => GroupStatus::Invalid,
             Ok(Bounds { max: 0, .. }) => GroupStatus::NotAnnotated,
-            Ok(_) if group.paused && self.since(36) => GroupStatus::Paused,
-            Ok(Bounds { min, max }) if min == max && !self.since(30) => GroupStatus::FixedSize,
+            Ok(_) if group.is_paused && self.is_at_least(36) => GroupStatus::Paused,
+            Ok(Bounds { min, max }) if min == max && !self.is_at_least(30) => {
+                GroupStatus::FixedSize
+            }
             Ok(_) if group.replicas == Some(0) => self
-                .status_when_empty(inventory, group)
+                .status_without_replicas(inventory, group)
                 .unwrap_or_else(GroupStatus::CannotScaleFromZero),
             Ok(_) => GroupStatus::Managed,
         }
     }
 
-    fn status_when_empty<'a>(
+    /// A group without replicas is managed only if its annotations and its template, taken
+    /// together, state both CPU and memory.
+    fn status_without_replicas<'a>(
         self,
         inventory: &'a Inventory,
         group: &'a Scalable,
@@ -89,41 +113,46 @@ impl Release {
         if inventory.is_openshift() && group.states_openshift_capacity() {
             return Ok(GroupStatus::Managed);
         }
-        if !self.since(25) {
+        if !self.is_at_least(25) {
             return Err(CannotScaleFromZero::TooOld);
         }
-        let annotated = |key| {
-            group
-                .states_capacity(key)
-                .map_err(|value| CannotScaleFromZero::BadAnnotation { key, value })
+        let is_annotated = |key| {
+            let is_stated = group.states_capacity(key);
+            is_stated.map_err(|value| CannotScaleFromZero::BadAnnotation { key, value })
         };
-        let (cpu, memory) = (annotated(CPU_ANNOTATION)?, annotated(MEMORY_ANNOTATION)?);
-        let stated = match self.template(group) {
-            _ if cpu && memory => Ok(Capacity::default()),
-            Some(template) => inventory.capacity(&group.meta.namespace, template),
+        let annotates_cpu = is_annotated(CPU_ANNOTATION)?;
+        let annotates_memory = is_annotated(MEMORY_ANNOTATION)?;
+        if annotates_cpu && annotates_memory {
+            return Ok(GroupStatus::Managed);
+        }
+
+        let template = match self.readable_template(group) {
+            Some(reference) => match inventory.capacity(&group.meta.namespace, reference) {
+                Ok(capacity) => capacity,
+                Err(gap) => return Ok(GroupStatus::CapacityUnknown(gap)),
+            },
             None if group.infrastructure.is_some() => {
                 return Err(CannotScaleFromZero::TemplateNotUnderstood);
             }
-            None => Ok(Capacity::default()),
+            None => Capacity::default(),
         };
-        match stated {
-            Ok(stated) if (cpu || stated.cpu) && (memory || stated.memory) => {
-                Ok(GroupStatus::Managed)
-            }
-            Ok(_) => Err(CannotScaleFromZero::NoCapacity),
-            Err(gap) => Ok(GroupStatus::CapacityUnknown(gap)),
+        if (annotates_cpu || template.has_cpu) && (annotates_memory || template.has_memory) {
+            Ok(GroupStatus::Managed)
+        } else {
+            Err(CannotScaleFromZero::NoCapacity)
         }
     }
 }
 
-impl Match<'_> {
+impl MatchedGroup<'_> {
+    /// Whether the autoscaler scales the group, or may do so.
     pub fn is_managed(&self) -> bool {
         matches!(self.status, GroupStatus::Managed | GroupStatus::CapacityUnknown(_))
     }
 }
 
 /// The first release, from this one's minor version on, that follows v1beta2 template references.
-pub fn with_v1beta2(version: Version) -> Version {
+pub fn first_to_read_v1beta2(version: Version) -> Version {
     match version.minor {
         ..=30 => Version::new(1, 30, 6),
         31 => Version::new(1, 31, 4),

@@ -1,136 +1,195 @@
-//! The permissions that an autoscaler's service account needs, from the shared profile.
+//! The permissions that an autoscaler's service account needs.
+//!
+//! They come from the built-in RBAC profile, whose steps have names such as `management/cache`.
+//! This file fits those steps to one autoscaler's API group, namespaces, kinds and Lease.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use super::node_groups::AutoscalerVersion;
 use crate::authz::{
     AccessDecision, Evaluator, Install, Need, Permission, Profile, Subject, Target, Version,
 };
-use crate::capi::autoscaler::node_groups::Release;
-use crate::capi::snapshot::discovery::Discovery;
-use crate::capi::snapshot::installation::{DEFAULT_LEASE, DEFAULT_STATUS};
-use crate::capi::snapshot::inventory::{DEFAULT_API_GROUP, Inventory, Presence};
-use crate::capi::snapshot::scalable::{GroupKind, Scalable};
+use crate::capi::snapshot::{
+    DEFAULT_API_GROUP, DEFAULT_LEASE, DEFAULT_STATUS_CONFIG_MAP, Discovery, GroupKind, Inventory,
+    Presence, Scalable,
+};
 
-pub static PROFILE: LazyLock<Profile> = LazyLock::new(|| {
+static PROFILE: LazyLock<Profile> = LazyLock::new(|| {
     Profile::builtin("cluster-autoscaler-clusterapi").expect("a test parses every built-in profile")
 });
 
-/// Of a release that cannot be told, only what this one needs as well is certain.
-const OLDEST_LIKELY: Version = Version::new(1, 27, 0);
+/// An autoscaler of unknown version certainly needs only what this version needs too.
+const OLDEST_LIKELY_VERSION: Version = Version::new(1, 27, 0);
 
-/// What an autoscaler does as its service account.
+/// What an autoscaler does as its service account, and not through a kubeconfig.
 #[derive(Clone, Copy)]
-pub struct Usage<'a> {
-    pub release: Release,
+pub struct AccountUsage<'a> {
+    pub version: AutoscalerVersion,
     pub inventory: &'a Inventory,
-    /// `None` if a kubeconfig serves that side. So too for `workload`.
+    /// The discovery flags, if the management client is the service account.
     pub management: Option<&'a Discovery>,
-    pub workload: Option<OwnObjects<'a>>,
+    /// The Lease and the status ConfigMap, if the workload client is the service account.
+    pub workload: Option<LeaseAndStatus<'a>>,
 }
 
-/// The objects that it keeps for itself in the workload cluster.
+/// The names of the objects that an autoscaler keeps for itself in the workload cluster.
 #[derive(Clone, Copy)]
-pub struct OwnObjects<'a> {
+pub struct LeaseAndStatus<'a> {
     pub namespace: &'a str,
     pub lease: Option<&'a str>,
-    pub status: Option<&'a str>,
+    pub status_config_map: Option<&'a str>,
 }
 
+/// Which of the permissions that it needs a service account lacks.
 #[derive(Clone, Debug, Default)]
-pub struct Permissions {
+pub struct PermissionCheck {
     pub missing: Vec<Need>,
     /// Why some permissions could not be checked.
-    pub doubts: BTreeSet<String>,
+    pub unknown_reasons: BTreeSet<String>,
 }
 
-impl Usage<'_> {
-    pub fn needs(&self) -> Vec<Need> {
-        let mut needs = self.management.map(|own| self.management_needs(own)).unwrap_or_default();
-        needs.extend(
-            self.workload.into_iter().flat_map(|own_objects| self.workload_needs(own_objects)),
-        );
+impl<'a> AccountUsage<'a> {
+    /// An autoscaler whose clients both have a kubeconfig.
+    pub fn none(version: AutoscalerVersion, inventory: &'a Inventory) -> Self {
+        Self { version, inventory, management: None, workload: None }
+    }
+
+    /// Compares what the autoscaler needs with what RBAC grants to `subject`.
+    pub fn check(&self, evaluator: &Evaluator, subject: &Subject) -> PermissionCheck {
+        let needs_of_oldest = match self.version.number {
+            Some(_) => None,
+            None => Some(self.with_version(OLDEST_LIKELY_VERSION).needs()),
+        };
+        let is_certainly_needed = |permission: &Permission| match &needs_of_oldest {
+            Some(needs) => needs.iter().any(|need| need.permission == *permission),
+            None => true,
+        };
+        let mut check = PermissionCheck::default();
+        for need in self.needs() {
+            match evaluator.verdict(subject, &need.permission) {
+                AccessDecision::Allowed => {}
+                AccessDecision::Unknown(reason) => {
+                    check.unknown_reasons.insert(reason);
+                }
+                _ if is_certainly_needed(&need.permission) => check.missing.push(need),
+                _ => {
+                    let permission = &need.permission;
+                    let reason = format!("it may not {permission}, which only newer versions need");
+                    check.unknown_reasons.insert(reason);
+                }
+            }
+        }
+        check
+    }
+
+    /// The same usage by another version of the autoscaler.
+    pub fn with_version(mut self, number: Version) -> Self {
+        self.version.number = Some(number);
+        self
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        let mut needs = Vec::new();
+        if let Some(discovery) = self.management {
+            needs.extend(self.management_needs(discovery));
+        }
+        if let Some(objects) = self.workload {
+            needs.extend(self.workload_needs(objects));
+        }
         needs
     }
 
     fn management_needs(&self, discovery: &Discovery) -> Vec<Need> {
-        let Self { release, inventory, .. } = *self;
-        let mut matched = inventory.matching(discovery);
-        matched.retain(|group| release.knows(group.kind));
-        let mut resized: BTreeSet<(GroupKind, &str)> = (matched.iter())
-            .filter(|group| group.is_annotated())
+        let mut matched = self.inventory.matching(discovery);
+        matched.retain(|group| self.version.supports(group.kind));
+        let mut resized: BTreeSet<(GroupKind, &str)> = matched
+            .iter()
+            .filter(|group| group.has_size_annotations())
             .map(|group| (group.kind, group.meta.namespace.as_str()))
             .collect();
-        if inventory.presence != Presence::Present {
-            resized
-                .extend(discovery.listed().map(|listed| (GroupKind::Deployment, listed.as_str())));
+        // Where no group was read, the listed namespace is taken to have MachineDeployments.
+        if self.inventory.presence != Presence::Present
+            && let Some(namespace) = discovery.listed_namespace()
+        {
+            resized.insert((GroupKind::Deployment, namespace));
         }
-        let mut needs = [self.cache_needs(discovery), self.resize_needs(&resized)].concat();
-        // The template of an empty group is read before its annotations are looked at.
-        matched.retain(|group| group.is_annotated() || group.replicas == Some(0));
+        let mut needs = self.cache_needs(discovery);
+        needs.extend(self.resize_needs(&resized));
+        // The autoscaler reads the template of an empty group before it looks at the annotations.
+        matched.retain(|group| group.has_size_annotations() || group.replicas == Some(0));
         needs.extend(self.template_needs(discovery, &matched));
         needs
     }
 
+    /// The lists and watches with which the autoscaler fills its cache of Cluster API objects.
     pub fn cache_needs(&self, discovery: &Discovery) -> Vec<Need> {
         let inventory = self.inventory;
-        let unserved = |need: &Need| {
-            let mut absent = GroupKind::ALL.iter().filter(|kind| !inventory.served.contains(kind));
-            inventory.presence != Presence::NotServed
-                && absent.any(|kind| need.permission.is_on(&inventory.api_group, kind.plural()))
-        };
-        let mut needs = self.step("management/cache", self.watching(discovery));
-        needs.retain(|need| !unserved(need));
-        needs
-    }
-
-    /// For these kinds in these namespaces.
-    pub fn resize_needs(&self, resized: &BTreeSet<(GroupKind, &str)>) -> Vec<Need> {
-        let within =
-            |namespace: &str| Install { targets: vec![namespace.into()], ..self.install() };
-        let namespaces: BTreeSet<&str> = resized.iter().map(|(_, namespace)| *namespace).collect();
-        let scale = resized.iter().flat_map(|(kind, namespace)| {
-            self.step(&format!("management/scale/{}", kind.plural()), within(namespace))
-        });
-        let machines = (namespaces.into_iter())
-            .flat_map(|namespace| self.step("management/machines", within(namespace)));
-        scale.chain(machines).collect()
-    }
-
-    /// The profile's wildcard, spelt out as the kinds that these groups refer to.
-    pub fn template_needs(&self, discovery: &Discovery, groups: &[&Scalable]) -> Vec<Need> {
-        let kinds: BTreeSet<(&str, String)> = (groups.iter())
-            .filter_map(|group| self.release.template(group))
-            .map(|template| (template.group.as_str(), template.plural()))
-            .collect();
-        let mut needs = Vec::new();
-        for need in self.any_template_needs(discovery) {
-            needs.extend(kinds.iter().map(|(group, plural)| {
-                Need {
-                    permission: Permission::new(&need.permission.verb, group, plural)
-                        .with_namespace(need.permission.namespace()),
-                    purpose: need.purpose.clone(),
-                }
-            }));
+        let mut needs = self.needs_of_step("management/cache", self.install_watching(discovery));
+        // Until Cluster API is installed, nothing shows which kinds it will serve.
+        if inventory.presence == Presence::NotServed {
+            return needs;
+        }
+        for kind in GroupKind::ALL {
+            if !inventory.served_kinds.contains(&kind) {
+                needs.retain(|need| !need.permission.is_on(&inventory.api_group, kind.plural()));
+            }
         }
         needs
     }
 
-    pub fn any_template_needs(&self, discovery: &Discovery) -> Vec<Need> {
-        self.step("management/templates", self.watching(discovery))
+    /// What it takes to resize groups of each kind in its namespace, and to mark their Machines.
+    pub fn resize_needs(&self, resized: &BTreeSet<(GroupKind, &str)>) -> Vec<Need> {
+        let install_for =
+            |namespace: &str| Install { targets: vec![namespace.into()], ..self.install() };
+        let mut needs = Vec::new();
+        let mut namespaces = BTreeSet::new();
+        for &(kind, namespace) in resized {
+            let step = format!("management/scale/{}", kind.plural());
+            needs.extend(self.needs_of_step(&step, install_for(namespace)));
+            namespaces.insert(namespace);
+        }
+        for namespace in namespaces {
+            needs.extend(self.needs_of_step("management/machines", install_for(namespace)));
+        }
+        needs
     }
 
-    fn workload_needs(&self, own_objects: OwnObjects<'_>) -> Vec<Need> {
-        let install = Install { own: Some(own_objects.namespace.into()), ..self.install() };
+    /// What it takes to read the kinds of machine template that these groups refer to.
+    pub fn template_needs(&self, discovery: &Discovery, groups: &[&Scalable]) -> Vec<Need> {
+        let resources: BTreeSet<(&str, String)> = groups
+            .iter()
+            .filter_map(|group| self.version.readable_template(group))
+            .map(|template| (template.group.as_str(), template.plural()))
+            .collect();
+        let mut needs = Vec::new();
+        for wildcard in self.any_template_needs(discovery) {
+            for (api_group, plural) in &resources {
+                let permission = Permission::new(&wildcard.permission.verb, api_group, plural)
+                    .with_namespace(wildcard.permission.namespace());
+                needs.push(Need { permission, purpose: wildcard.purpose.clone() });
+            }
+        }
+        needs
+    }
+
+    /// What it takes to read machine templates of any kind: the profile's wildcard.
+    pub fn any_template_needs(&self, discovery: &Discovery) -> Vec<Need> {
+        self.needs_of_step("management/templates", self.install_watching(discovery))
+    }
+
+    fn workload_needs(&self, objects: LeaseAndStatus<'_>) -> Vec<Need> {
+        let install = Install { own: Some(objects.namespace.into()), ..self.install() };
         let mut needs = PROFILE.needs(&install, |purpose| {
             purpose.is_in("workload")
-                && (own_objects.lease.is_some() || !purpose.is_in("workload/leader-election"))
-                && (own_objects.status.is_some() || !purpose.is_in("workload/status"))
+                && (objects.lease.is_some() || !purpose.is_in("workload/leader-election"))
+                && (objects.status_config_map.is_some() || !purpose.is_in("workload/status"))
         });
+        // The profile has the default names of the two objects, which flags may have changed.
         for need in &mut needs {
             let name = match need.permission.name() {
-                Some(DEFAULT_LEASE) => own_objects.lease,
-                Some(DEFAULT_STATUS) => own_objects.status,
+                Some(DEFAULT_LEASE) => objects.lease,
+                Some(DEFAULT_STATUS_CONFIG_MAP) => objects.status_config_map,
                 _ => continue,
             };
             need.permission = need.permission.clone().with_name(name);
@@ -139,54 +198,39 @@ impl Usage<'_> {
     }
 
     fn install(&self) -> Install {
-        Install { version: self.release.version, ..Install::default() }
+        Install { version: self.version.number, ..Install::default() }
     }
 
-    fn watching(&self, discovery: &Discovery) -> Install {
-        let watched = discovery.listed().map(ToString::to_string).into_iter().collect();
+    /// An install that watches the namespace that discovery lists, or else all namespaces.
+    fn install_watching(&self, discovery: &Discovery) -> Install {
+        let watched = discovery.listed_namespace().map(ToString::to_string).into_iter().collect();
         Install { watched, ..self.install() }
     }
 
-    /// A step of the profile, in this autoscaler's API group.
-    fn step(&self, step: &str, install: Install) -> Vec<Need> {
+    /// The needs of one step of the profile, moved to this autoscaler's API group.
+    fn needs_of_step(&self, step: &str, install: Install) -> Vec<Need> {
         let mut needs = PROFILE.step(step, &install);
         for need in &mut needs {
             if let Target::Resource(resource) = &mut need.permission.target
                 && resource.group == DEFAULT_API_GROUP
             {
-                resource.group.replace_range(.., &self.inventory.api_group);
+                resource.group = self.inventory.api_group.to_string();
             }
         }
         needs
     }
-
-    pub fn permissions(&self, evaluator: &Evaluator, subject: &Subject) -> Permissions {
-        let certain = self.release.version.is_none().then(|| {
-            let release = Release { version: Some(OLDEST_LIKELY), ..self.release };
-            Self { release, ..*self }.needs()
-        });
-        let is_certain = |permission: &Permission| {
-            certain.as_ref().is_none_or(|all| all.iter().any(|need| need.permission == *permission))
-        };
-        let mut permissions = Permissions::default();
-        for need in self.needs() {
-            match evaluator.verdict(subject, &need.permission) {
-                AccessDecision::Allowed => {}
-                AccessDecision::Unknown(reason) => drop(permissions.doubts.insert(reason)),
-                _ if is_certain(&need.permission) => permissions.missing.push(need),
-                _ => drop(permissions.doubts.insert(format!(
-                    "it may not {}, which only newer versions need",
-                    need.permission
-                ))),
-            }
-        }
-        permissions
-    }
 }
 
-impl Permissions {
-    pub fn are_sufficient(&self) -> Option<bool> {
-        (!self.missing.is_empty() || self.doubts.is_empty()).then_some(self.missing.is_empty())
+impl PermissionCheck {
+    /// Whether the account has every permission. `None` if it lacks none, but some are unknown.
+    pub fn is_sufficient(&self) -> Option<bool> {
+        if !self.missing.is_empty() {
+            Some(false)
+        } else if self.unknown_reasons.is_empty() {
+            Some(true)
+        } else {
+            None
+        }
     }
 
     /// The missing permissions that stop a step, and do not just slow it.
@@ -194,16 +238,17 @@ impl Permissions {
         self.missing.iter().filter(|need| !lacks_only_watch(need, &self.missing))
     }
 
-    pub fn lack(&self, step: &str) -> bool {
+    /// Whether any permission of this step of the profile is missing.
+    pub fn lacks_any_for(&self, step: &str) -> bool {
         self.missing.iter().any(|need| need.purpose.is_in(step))
     }
 }
 
-/// Whether it is a `watch` whose `list` is not missing too. An informer then lists again and again,
-/// and works.
+/// Whether `need` is a `watch` whose `list` is not missing too. An informer then lists again and
+/// again, and still works.
 pub fn lacks_only_watch(need: &Need, missing: &[Need]) -> bool {
     let Permission { verb, target, .. } = &need.permission;
-    let is_list =
+    let is_matching_list =
         |other: &Need| other.permission.verb == "list" && other.permission.target == *target;
-    verb == "watch" && !missing.iter().any(is_list)
+    verb == "watch" && !missing.iter().any(is_matching_list)
 }

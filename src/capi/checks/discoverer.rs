@@ -1,24 +1,36 @@
-//! The autoscalers that a fix to a node group would affect.
+//! A node group with the autoscalers that discover it, as the checks of node groups see it.
 
-use crate::capi::autoscaler::assessment::Assessment;
-use crate::capi::autoscaler::node_groups::GroupStatus;
-use crate::capi::autoscaler::prerequisites;
+use crate::capi::autoscaler::{Assessment, GroupStatus};
+use crate::capi::fixes::Corrections;
+use crate::capi::snapshot::{Inventory, Scalable};
 use crate::report::{Finding, Fix};
 
-/// An autoscaler whose discovery matches a group, and what it makes of it.
-pub type Discoverer<'c, 'a> = (&'c Assessment<'a>, &'c GroupStatus<'a>);
+/// An autoscaler whose discovery matches a group, and what it makes of that group.
+#[derive(Clone, Copy)]
+pub struct Discoverer<'a> {
+    pub assessment: &'a Assessment<'a>,
+    pub status: &'a GroupStatus<'a>,
+}
 
-/// Offers `fixes` behind the corrections of the autoscalers that they would set going.
-pub fn after_prerequisites(
-    finding: Finding,
-    discoverers: &[Discoverer<'_, '_>],
-    fixes: Vec<Fix>,
-) -> Finding {
-    match prerequisites(discoverers.iter().map(|(assessment, _)| *assessment)) {
-        Ok(required) => finding.fix(required).fix(fixes),
-        Err(assessment) => finding.hint(format!(
-            "Leave it until {} is known to keep to its own cluster: this fault may be all that protects another.",
-            assessment.autoscaler.object()
-        )),
+/// One node group, and every autoscaler whose discovery matches it.
+pub struct GroupContext<'a> {
+    pub inventory: &'a Inventory,
+    pub group: &'a Scalable,
+    pub discoverers: Vec<Discoverer<'a>>,
+    pub corrections: &'a Corrections<'a>,
+}
+
+impl GroupContext<'_> {
+    /// Gives a finding fixes of the group. Those could set its discoverers going, so they follow
+    /// the changes that confine each discoverer, and are left out if one cannot be confined.
+    pub fn offer_fixes(&self, finding: Finding, fixes: Vec<Fix>) -> Finding {
+        let assessments = self.discoverers.iter().map(|discoverer| discoverer.assessment).collect();
+        match self.corrections.confining_fixes(assessments) {
+            Ok(confining) => finding.fix(confining).fix(fixes),
+            Err(unconfined) => finding.hint(format!(
+                "Leave it until {} is known to keep to its own cluster: this fault may be all that protects another.",
+                unconfined.autoscaler.object()
+            )),
+        }
     }
 }

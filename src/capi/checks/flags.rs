@@ -1,174 +1,151 @@
-//! An autoscaler's own flags: its clients and its discovery specs.
+//! Findings on an autoscaler's discovery flags, and on the clusters that its two clients reach.
 
-use crate::capi::autoscaler::Assessments;
-use crate::capi::autoscaler::assessment::Assessment;
-use crate::capi::autoscaler::clients::{ManagementCluster, WorkloadCluster};
-use crate::capi::checks::context::{about, at_flag, corrected};
-use crate::capi::fixes::plan as correct;
+use super::context::{CheckContext, autoscaler_finding, point_at_flag};
+use crate::capi::autoscaler::{Assessment, ManagementCluster};
 use crate::capi::ids;
-use crate::capi::snapshot::installation::{Client, Flag};
-use crate::capi::snapshot::inventory::Presence;
-use crate::report::{Command, Finding, Severity};
+use crate::capi::snapshot::{Client, Flag};
+use crate::report::{Finding, Severity};
 use crate::words::{self, shell};
 
-/// What could not be told about it.
-pub fn unknowns(assessment: &Assessment<'_>) -> Vec<Finding> {
-    let autoscaler = assessment.autoscaler;
-    let unknown = |id, message: String| about(assessment, id, Severity::Unknown, message);
-    if let Some(hidden) = &autoscaler.hidden {
-        let finding =
-            unknown(ids::UNCHECKED, format!("It was not judged: {hidden}, which was not read."));
-        return vec![finding.hint(
-            "Secrets are never read. Pass a copy of the workload with the value written out, with -f FILE --live.",
-        )];
-    }
-    let mut findings = Vec::new();
-    let doubt = match &assessment.own {
-        WorkloadCluster::Unknown(reason) => Some(format!(
-            "Which cluster's nodes it watches is unknown: {reason}. Any node group that it takes may be foreign."
-        )),
-        WorkloadCluster::Presumed(cluster) => Some(format!(
-            "It is presumed to watch cluster {cluster}, and no such Cluster was read to confirm that."
-        )),
-        WorkloadCluster::Cluster(_) | WorkloadCluster::Host => None,
-    };
-    findings.extend(doubt.map(|message| {
-        let named =
-            Command::safeops(["capi-scope", autoscaler.name()]).namespace(autoscaler.namespace());
-        unknown(ids::WORKLOAD_UNKNOWN, message)
-            .hint("Name the cluster:")
-            .command(named.arg("--workload-cluster").placeholder("NAMESPACE/NAME"))
-    }));
-    let api_group = &assessment.inventory.api_group;
-    match (&assessment.management, assessment.inventory.presence) {
-        (ManagementCluster::Elsewhere, _) => findings.push(
-            unknown(
-                ids::UNCHECKED,
-                "Its node groups were not checked: it reads them through a kubeconfig, and no node groups were found here.".into(),
-            )
-            .hint("Save its workload and RBAC to a file, and judge that against the management cluster with -f FILE --live --context MANAGEMENT --workload-cluster NAMESPACE/NAME."),
-        ),
-        (ManagementCluster::Doubtful(cluster), _) => findings.push(unknown(
-            ids::UNCHECKED,
-            format!("It looks for Cluster API in cluster {cluster}, and exits unless that is the management cluster. No Node shows whether it is."),
-        )),
-        (_, Presence::Unread) if assessment.inventory.gaps.is_empty() => findings.push(
-            unknown(
-                ids::UNCHECKED,
-                format!("Its node groups and their templates were not checked: the input holds no node group of {api_group}."),
-            )
-            .hint("Add --live, or a dump of the management cluster with another -f."),
-        ),
-        _ => {}
-    }
-    if assessment.release.version.is_none() {
-        let image = &autoscaler.container().image;
-        let message =
-            format!("The image {image} does not tell its version, so it was judged as the newest.");
-        findings.push(
-            unknown(ids::VERSION_UNKNOWN, message).hint("Give it with --autoscaler-version."),
-        );
-    }
+/// Reports faulty discovery flags, and clients that reach the wrong cluster.
+pub fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
+    let mut correctable = faulty_discovery(assessment);
+    correctable.extend(wrong_workload_cluster(assessment));
+    correctable.extend(wrong_management_cluster(assessment));
+    let mut findings: Vec<Finding> = correctable
+        .into_iter()
+        .map(|finding| context.with_correction(assessment, finding))
+        .collect();
+    findings.extend(api_not_served(assessment));
     findings
 }
 
-pub fn faults<'a>(assessments: &Assessments<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
+/// Reports discovery flags that do not parse, have a misspelt key, or name a second namespace.
+fn faulty_discovery(assessment: &Assessment<'_>) -> Vec<Finding> {
+    let autoscaler = assessment.autoscaler;
     let mut findings = Vec::new();
-    let mut add = |id, severity, flag, message| {
-        let finding = at_flag(about(assessment, id, severity, message), assessment, flag);
-        findings.push(corrected(assessments, assessment, finding));
+    let mut add = |id, severity, message| {
+        let finding = autoscaler_finding(assessment, id, severity, message);
+        findings.push(point_at_flag(finding, assessment, Flag::Discovery));
     };
-    for (text, error) in &assessment.autoscaler.malformed {
+    for (text, error) in &autoscaler.malformed_specs {
         let message =
             format!("It exits on start, as the discovery spec {text:?} does not parse: {error}.");
-        add(ids::MALFORMED_SPEC, Severity::Error, Flag::Discovery, message);
+        add(ids::MALFORMED_SPEC, Severity::Error, message);
     }
-    let idle =
-        if assessment.managed().next().is_none() { Severity::Error } else { Severity::Warning };
+
+    // A flag that matches nothing is an error only if no other flag finds a group either.
+    let scales_nothing = assessment.managed_groups().next().is_none();
+    let severity = if scales_nothing { Severity::Error } else { Severity::Warning };
     for misspelling in &assessment.misspellings {
-        let (written, meant) = (&misspelling.written, misspelling.meant);
         let message = format!(
-            "The discovery key {written} is not {meant}, so it is read as a label, and that flag matches only node groups that carry such a label."
+            "The discovery key {} is not {}, so it is read as a label, and that flag matches only node groups that carry such a label.",
+            misspelling.written, misspelling.meant
         );
-        add(ids::MISSPELT_KEY, idle, Flag::Discovery, message);
+        add(ids::MISSPELT_KEY, severity, message);
     }
-    let unlisted = assessment.unlisted_namespaces();
-    if let Some(listed) = assessment.autoscaler.discovery.listed().filter(|_| !unlisted.is_empty())
+    let unlisted = autoscaler.discovery.unlisted_namespaces();
+    if let Some(listed) = autoscaler.discovery.listed_namespace()
+        && !unlisted.is_empty()
     {
         let message = format!(
             "Only the first namespace of its discovery flags, {listed}, is ever listed. The flags for {} match nothing.",
             words::list(unlisted)
         );
-        add(ids::NAMESPACE_NOT_LISTED, idle, Flag::Discovery, message);
-    }
-    if let Some(cluster) = correct::named_elsewhere(assessment) {
-        let through = match &assessment.autoscaler.workload_client {
-            Client::Pod => "it has no --kubeconfig".into(),
-            Client::Kubeconfig { secret: Some(secret), .. } => {
-                format!("it mounts Secret {}", secret.name)
-            }
-            Client::Kubeconfig { file, .. } => format!("its kubeconfig is {file}"),
-        };
-        let message = format!(
-            "Its discovery picks cluster {cluster}, but {through}, so it watches the nodes and pods of {}.",
-            assessment.own
-        );
-        add(ids::WRONG_WORKLOAD, Severity::Error, Flag::Kubeconfig, message);
-    }
-    match &assessment.management {
-        ManagementCluster::Wrong(cluster) => {
-            let cause = match assessment.autoscaler.flags.get(Flag::CloudConfig) {
-                Some(_) => "Its --cloud-config is the kubeconfig of a workload cluster",
-                None => "Without --clusterapi-cloud-config-authoritative, --kubeconfig serves both of its clients",
-            };
-            let message = format!("It exits on start, as it looks for Cluster API in cluster {cluster}, not here. {cause}.");
-            add(ids::WRONG_MANAGEMENT, Severity::Error, Flag::CloudConfig, message);
-        }
-        ManagementCluster::NotServed(api) => findings.push(
-            about(
-                assessment,
-                ids::WRONG_MANAGEMENT,
-                Severity::Error,
-                format!("It exits on start: it looks for {api} in this cluster, which does not serve it."),
-            )
-            .hint("Give it the management cluster's kubeconfig with --cloud-config, or correct CAPI_GROUP and CAPI_VERSION."),
-        ),
-        _ => {}
+        add(ids::NAMESPACE_NOT_LISTED, severity, message);
     }
     findings
 }
 
-/// For an autoscaler without other faults: discovery that finds nothing, or could find too much.
-pub fn scope<'a>(assessments: &Assessments<'a>, assessment: &Assessment<'a>) -> Option<Finding> {
-    let discovery = &assessment.autoscaler.discovery;
-    if assessment.inventory.is_complete()
-        && !assessment.matches.iter().any(|found| found.group.is_annotated())
-    {
-        let flags = words::list(&discovery.0);
-        let filter = if flags.is_empty() { flags } else { format!(" matches {flags} and") };
-        let message =
-            format!("It scales nothing: no node group{filter} has a max-size annotation.");
-        let finding = |severity| about(assessment, ids::NOTHING_DISCOVERED, severity, message);
-        return Some(match assessment.correction.discovery {
-            Some(_) => corrected(assessments, assessment, finding(Severity::Error)),
-            None => finding(Severity::Info),
-        });
+/// Reports an autoscaler that discovers the groups of one cluster and watches the nodes of another.
+fn wrong_workload_cluster(assessment: &Assessment<'_>) -> Option<Finding> {
+    let discovered = assessment.unwatched_discovery_target()?;
+    let cause = match &assessment.autoscaler.workload_client {
+        Client::InCluster => "it has no --kubeconfig".into(),
+        Client::Kubeconfig { secret: Some(secret), .. } => {
+            format!("it mounts Secret {}", secret.name)
+        }
+        Client::Kubeconfig { file, .. } => format!("its kubeconfig is {file}"),
+    };
+    let message = format!(
+        "Its discovery picks cluster {discovered}, but {cause}, so it watches the nodes and pods of {}.",
+        assessment.workload_cluster
+    );
+    let finding = autoscaler_finding(assessment, ids::WRONG_WORKLOAD, Severity::Error, message);
+    Some(point_at_flag(finding, assessment, Flag::Kubeconfig))
+}
+
+/// Reports an autoscaler that looks for Cluster API in a workload cluster.
+fn wrong_management_cluster(assessment: &Assessment<'_>) -> Option<Finding> {
+    let ManagementCluster::Wrong(cluster) = &assessment.management_cluster else { return None };
+    let cause = if assessment.autoscaler.flags.has(Flag::CloudConfig) {
+        "Its --cloud-config is the kubeconfig of a workload cluster"
+    } else {
+        "Without --clusterapi-cloud-config-authoritative, --kubeconfig serves both of its clients"
+    };
+    let message = format!(
+        "It exits on start, as it looks for Cluster API in cluster {cluster}, not here. {cause}."
+    );
+    let finding = autoscaler_finding(assessment, ids::WRONG_MANAGEMENT, Severity::Error, message);
+    Some(point_at_flag(finding, assessment, Flag::CloudConfig))
+}
+
+/// Reports an autoscaler that asks this cluster for an API group or version that it does not serve.
+fn api_not_served(assessment: &Assessment<'_>) -> Option<Finding> {
+    let ManagementCluster::NotServed(api) = &assessment.management_cluster else { return None };
+    let message =
+        format!("It exits on start: it looks for {api} in this cluster, which does not serve it.");
+    let hint = "Give it the management cluster's kubeconfig with --cloud-config, or correct CAPI_GROUP and CAPI_VERSION.";
+    Some(autoscaler_finding(assessment, ids::WRONG_MANAGEMENT, Severity::Error, message).hint(hint))
+}
+
+/// For an autoscaler without other faults: reports discovery that finds nothing, or that could
+/// find too much later.
+pub fn check_scope<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Option<Finding> {
+    let finds_group = assessment.matches.iter().any(|matched| matched.group.has_size_annotations());
+    if assessment.inventory.is_complete() && !finds_group {
+        Some(nothing_discovered(context, assessment))
+    } else {
+        unconfined_discovery(assessment)
     }
-    let own = assessment
-        .own
-        .cluster()
-        .filter(|own| !discovery.is_confined_to(own) && !assessment.inventory.is_openshift())?;
-    let new_cluster = match (discovery.named_cluster(), discovery.listed()) {
+}
+
+/// It is an error only where corrected flags would find a group. Otherwise none is annotated yet.
+fn nothing_discovered<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Finding {
+    let specs = &assessment.autoscaler.discovery.specs;
+    let filter = if specs.is_empty() {
+        String::new()
+    } else {
+        format!(" matches {} and", words::list(specs))
+    };
+    let message = format!("It scales nothing: no node group{filter} has a max-size annotation.");
+    if context.corrections.get(assessment).discovery.is_none() {
+        return autoscaler_finding(assessment, ids::NOTHING_DISCOVERED, Severity::Info, message);
+    }
+    let finding = autoscaler_finding(assessment, ids::NOTHING_DISCOVERED, Severity::Error, message);
+    context.with_correction(assessment, finding)
+}
+
+/// Advises on discovery that would match the groups of a cluster that is added later.
+fn unconfined_discovery(assessment: &Assessment<'_>) -> Option<Finding> {
+    let discovery = &assessment.autoscaler.discovery;
+    let cluster = assessment.own_cluster()?;
+    // OpenShift's Machine API never manages a second cluster.
+    if discovery.is_confined_to(cluster) || assessment.inventory.is_openshift() {
+        return None;
+    }
+    let new_cluster = match (discovery.common_cluster_name(), discovery.listed_namespace()) {
         (Some(name), _) => format!("a cluster named {name} in another namespace"),
         (None, Some(namespace)) => format!("another cluster in namespace {namespace}"),
         (None, None) => "any other cluster".into(),
     };
     let message = format!(
-        "Its discovery is not confined to cluster {own}. Once {new_cluster} has a node group that matches, it will delete that group's machines."
+        "Its discovery is not confined to cluster {cluster}. Once {new_cluster} has a node group that matches, it will delete that group's machines."
     );
-    let flags = discovery.confined_to(own).flags();
-    let flags: Vec<_> = flags.iter().map(|flag| format!("  {}", shell(flag))).collect();
-    let hint = format!("Confine it with:\n{}", flags.join("\n"));
-    let finding = about(assessment, ids::UNSCOPED, Severity::Info, message);
-    Some(at_flag(finding, assessment, Flag::Discovery).hint(hint))
+    let mut hint = String::from("Confine it with:");
+    for flag in discovery.confined_to(cluster).to_flags() {
+        hint += &format!("\n  {}", shell(&flag));
+    }
+    let finding = autoscaler_finding(assessment, ids::UNSCOPED, Severity::Info, message);
+    Some(point_at_flag(finding, assessment, Flag::Discovery).hint(hint))
 }

@@ -1,193 +1,157 @@
-//! Node groups that are not scaled as their annotations ask.
+//! Findings on node groups that are not scaled as their annotations ask.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::capi::autoscaler::Assessments;
-use crate::capi::autoscaler::assessment::Assessment;
-use crate::capi::autoscaler::node_groups::{CannotScaleFromZero, GroupStatus, with_v1beta2};
-use crate::capi::checks::discoverer::Discoverer;
-use crate::capi::checks::machine_sets::unselected_sets;
-use crate::capi::checks::sizes::{ignored_sizes, invalid_size, topology_replicas};
+use super::context::{CheckContext, generate_command};
+use super::discoverer::{Discoverer, GroupContext};
+use super::{machine_sets, sizes};
+use crate::capi::autoscaler::{
+    Assessment, CannotScaleFromZero, GroupStatus, first_to_read_v1beta2,
+};
 use crate::capi::ids;
-use crate::capi::snapshot::inventory::{DEFAULT_API_GROUP, Inventory};
-use crate::capi::snapshot::keys::{CPU_ANNOTATION, MEMORY_ANNOTATION, OPENSHIFT_CAPACITY};
-use crate::capi::snapshot::scalable::{ClusterId, GroupKind, Scalable};
-use crate::k8s::Str;
+use crate::capi::snapshot::{
+    CPU_ANNOTATION, ClusterId, GroupKey, Inventory, MEMORY_ANNOTATION, OPENSHIFT_CAPACITY, Scalable,
+};
 use crate::report::{Command, Finding, Severity};
 use crate::words;
 
-pub fn check(assessments: &Assessments<'_>) -> Vec<Finding> {
+/// A group with size annotations that no autoscaler scales.
+struct UnmanagedGroup<'a> {
+    group: &'a Scalable,
+    /// The reason, as a suffix to the group's name. Empty if no autoscaler discovers the group.
+    reason: &'static str,
+}
+
+pub fn check(context: &CheckContext<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for inventory in assessments.snapshot.inventories.values() {
-        let in_api_group = || {
-            assessments
-                .all
-                .iter()
-                .filter(|assessment| assessment.inventory.api_group == inventory.api_group)
-        };
-        let mut discoverers: FxHashMap<_, Vec<Discoverer<'_, '_>>> = FxHashMap::default();
-        // Groups that a correction will bring in, so that one cause gives one finding.
-        let mut awaited = BTreeSet::new();
-        for assessment in in_api_group() {
-            for found in &assessment.matches {
-                discoverers.entry(key(found.group)).or_default().push((assessment, &found.status));
-            }
-            let planned = assessment
-                .correction
-                .discovery
-                .iter()
-                .flat_map(|own| assessment.release.discover(inventory, own));
-            awaited.extend(planned.map(|found| key(found.group)));
-        }
-        let asked: BTreeSet<&ClusterId> = in_api_group()
-            .filter(|assessment| assessment.picked)
-            .filter_map(|assessment| assessment.own.cluster())
+    for inventory in context.snapshot.inventories.values() {
+        let assessments: Vec<_> = context
+            .assessments
+            .iter()
+            .filter(|assessment| assessment.inventory.api_group == inventory.api_group)
             .collect();
-        let all_seen =
-            assessments.snapshot.gaps.is_empty() && in_api_group().all(Assessment::flags_are_known);
-
-        let mut unmanaged: BTreeMap<&ClusterId, Vec<_>> = BTreeMap::new();
-        for group in &inventory.groups {
-            let discoverers = discoverers.get(&key(group)).map_or(&[][..], Vec::as_slice);
-            findings.extend(faults(inventory, group, discoverers));
-            let in_question = group.is_annotated()
-                && (!assessments.options.is_narrowed() || asked.contains(&group.cluster));
-            if in_question && all_seen && !(discoverers.is_empty() && awaited.contains(&key(group)))
-            {
-                let why_unmanaged = why_unmanaged(group, discoverers).map(|why| (group, why));
-                why_unmanaged
-                    .into_iter()
-                    .for_each(|own| unmanaged.entry(&group.cluster).or_default().push(own));
-            }
+        let groups = groups_with_discoverers(context, inventory, &assessments);
+        for group in &groups {
+            findings.extend(check_group(group));
         }
-        let served: BTreeSet<_> =
-            in_api_group().filter_map(|assessment| assessment.own.cluster()).collect();
-        findings.extend(unmanaged.into_iter().map(|(cluster, groups)| {
-            unmanaged_groups(inventory, cluster, &groups, served.contains(cluster))
-        }));
+        findings.extend(check_unmanaged(context, inventory, &assessments, &groups));
     }
     findings
 }
 
-/// Each group comes with the reason, as a suffix to its name.
-fn unmanaged_groups(
-    inventory: &Inventory,
-    cluster: &ClusterId,
-    groups: &[(&Scalable, &str)],
-    has_autoscaler: bool,
-) -> Finding {
-    let names = words::list(groups.iter().map(|(group, why)| format!("{group}{why}")));
-    let message = format!("No autoscaler here scales {names}, despite the size annotations.");
-    let finding = Finding::new(ids::UNMANAGED, Severity::Warning, message)
-        .on(cluster.object())
-        .related(groups.iter().map(|(group, _)| group.object()));
-    match has_autoscaler {
-        true => finding.hint("If that is not intended, see the discovery flags and the version of this cluster's autoscaler."),
-        false => finding
-            .hint("One that runs elsewhere, as in the workload cluster, cannot be seen from here. If there is none:")
-            .command(generate_command(inventory, cluster)),
-    }
-}
-
-fn key(group: &Scalable) -> (GroupKind, &Str, &Str) {
-    (group.kind, &group.meta.namespace, &group.meta.name)
-}
-
-pub fn generate_command(inventory: &Inventory, cluster: &ClusterId) -> Command {
-    let command =
-        Command::safeops(["capi-scope", "--generate", &cluster.name]).namespace(&cluster.namespace);
-    match inventory.api_group.as_str() {
-        DEFAULT_API_GROUP => command,
-        custom => command.args(["--capi-group", custom]),
-    }
-}
-
-/// Why nothing scales the group, as a suffix to its name, unless another finding says so.
-fn why_unmanaged(group: &Scalable, discoverers: &[Discoverer<'_, '_>]) -> Option<&'static str> {
-    let mut why = "";
-    for (assessment, status) in discoverers {
-        why = match status {
-            GroupStatus::Paused => " (paused)",
-            GroupStatus::FixedSize => " (min-size equals max-size, which is skipped before 1.30)",
-            GroupStatus::CannotScaleFromZero(_) if assessment.own.excludes(&group.cluster) => why,
-            _ if assessment.autoscaler.is_stopped() => " (its autoscaler is scaled to zero)",
-            _ => return None,
-        };
-    }
-    Some(why)
-}
-
-fn faults(
-    inventory: &Inventory,
-    group: &Scalable,
-    discoverers: &[Discoverer<'_, '_>],
-) -> Vec<Finding> {
-    let picked = || discoverers.iter().filter(|(assessment, _)| assessment.picked);
-    if let Err(error) = &group.bounds {
-        return Vec::from_iter(
-            picked().next().map(|_| invalid_size(inventory, group, error, discoverers)),
-        );
-    }
-    let own = || picked().filter(|(assessment, _)| !assessment.own.excludes(&group.cluster));
-    let finding = own().find_map(|(assessment, status)| match status {
-        GroupStatus::CannotScaleFromZero(why) => {
-            Some(cannot_scale_from_zero(assessment, group, why))
+/// Pairs each group of the inventory with the autoscalers whose discovery matches it.
+fn groups_with_discoverers<'a>(
+    context: &CheckContext<'a>,
+    inventory: &'a Inventory,
+    assessments: &[&'a Assessment<'a>],
+) -> Vec<GroupContext<'a>> {
+    let mut discoverers: FxHashMap<GroupKey<'a>, Vec<Discoverer<'a>>> = FxHashMap::default();
+    for &assessment in assessments {
+        for matched in &assessment.matches {
+            let discoverer = Discoverer { assessment, status: &matched.status };
+            discoverers.entry(matched.group.key()).or_default().push(discoverer);
         }
-        GroupStatus::CapacityUnknown(gap) => Some(Finding::new(
-            ids::UNCHECKED,
-            Severity::Unknown,
-            format!("It has no replicas, and whether it can scale from zero is unknown: {gap}."),
-        )),
-        GroupStatus::Managed => unselected_sets(assessment, group, discoverers),
-        _ => None,
-    });
-    let mut findings = Vec::from_iter(finding.map(|finding| finding.on(group.object())));
-    findings.extend(own().next().and_then(|_| ignored_sizes(inventory, group, discoverers)));
-    let resizes = |(assessment, status): &Discoverer<'_, '_>| {
-        **status == GroupStatus::Managed && !assessment.autoscaler.is_stopped()
+    }
+    let with_discoverers = |group: &'a Scalable| GroupContext {
+        inventory,
+        group,
+        discoverers: discoverers.get(&group.key()).cloned().unwrap_or_default(),
+        corrections: context.corrections,
     };
-    if own().any(resizes) {
-        findings.extend(topology_replicas(inventory, group, discoverers));
-        findings.extend(paused(inventory, group));
+    inventory.groups.iter().map(with_discoverers).collect()
+}
+
+/// The findings on one group that a selected autoscaler discovers.
+fn check_group(context: &GroupContext<'_>) -> Vec<Finding> {
+    let group = context.group;
+    let mut discoverers = context.discoverers.clone();
+    discoverers.retain(|discoverer| discoverer.assessment.is_selected);
+    if discoverers.is_empty() {
+        return Vec::new();
+    }
+    if let Err(error) = &group.bounds {
+        return vec![sizes::invalid_size(context, error)];
+    }
+    // The other faults matter only to an autoscaler that is meant to scale the group.
+    discoverers.retain(|discoverer| !discoverer.assessment.is_foreign(group));
+    if discoverers.is_empty() {
+        return Vec::new();
+    }
+
+    let mut findings = Vec::new();
+    if let Some(finding) =
+        discoverers.iter().find_map(|discoverer| check_status(context, discoverer))
+    {
+        findings.push(finding.on(group.object()));
+    }
+    findings.extend(sizes::check_ignored_sizes(context));
+    let is_resized = discoverers.iter().any(|Discoverer { assessment, status }| {
+        **status == GroupStatus::Managed && !assessment.autoscaler.is_scaled_to_zero()
+    });
+    if is_resized {
+        findings.extend(sizes::check_topology_replicas(context));
+        findings.extend(check_paused(context.inventory, group));
     }
     findings
 }
 
-/// For a group that the autoscaler goes on resizing.
-fn paused(inventory: &Inventory, group: &Scalable) -> Option<Finding> {
-    let cluster = inventory.clusters.get(&group.cluster).filter(|cluster| cluster.paused);
-    let cause = match cluster {
-        Some(_) => format!("Its Cluster, {}, is paused", group.cluster),
-        None if group.paused => format!("It has the annotation {}", inventory.keys.paused),
-        None => return None,
+/// Reports what keeps one autoscaler from scaling the group up from zero, or down.
+fn check_status(context: &GroupContext<'_>, discoverer: &Discoverer<'_>) -> Option<Finding> {
+    match discoverer.status {
+        GroupStatus::CannotScaleFromZero(reason) => {
+            Some(cannot_scale_from_zero(discoverer.assessment, context.group, reason))
+        }
+        GroupStatus::CapacityUnknown(gap) => {
+            let message = format!(
+                "It has no replicas, and whether it can scale from zero is unknown: {gap}."
+            );
+            Some(Finding::new(ids::UNCHECKED, Severity::Unknown, message))
+        }
+        GroupStatus::Managed => machine_sets::check(context, discoverer.assessment),
+        _ => None,
+    }
+}
+
+/// Warns of a group that the autoscaler goes on resizing while it, or its Cluster, is paused.
+fn check_paused(inventory: &Inventory, group: &Scalable) -> Option<Finding> {
+    let cluster_is_paused =
+        inventory.clusters.get(&group.cluster).is_some_and(|cluster| cluster.is_paused);
+    let cause = if cluster_is_paused {
+        format!("Its Cluster, {}, is paused", group.cluster)
+    } else if group.is_paused {
+        format!("It has the annotation {}", inventory.keys.paused)
+    } else {
+        return None;
     };
     let message = format!(
         "{cause}, so Cluster API makes and deletes none of its machines. The autoscaler still resizes it: it drains nodes that stay, and waits for nodes that never come."
     );
-    let finding = Finding::new(ids::PAUSED, Severity::Warning, message).on(group.object());
-    Some(finding.related(cluster.map(|_| group.cluster.object())).hint(ids::PAUSED.fix))
+    let mut finding = Finding::new(ids::PAUSED, Severity::Warning, message).on(group.object());
+    if cluster_is_paused {
+        finding = finding.related([group.cluster.object()]);
+    }
+    Some(finding.hint(ids::PAUSED.fix))
 }
 
 fn cannot_scale_from_zero(
     assessment: &Assessment<'_>,
     group: &Scalable,
-    why: &CannotScaleFromZero<'_>,
+    reason: &CannotScaleFromZero<'_>,
 ) -> Finding {
-    let cause = match why {
+    let cause = match reason {
         CannotScaleFromZero::TooOld => "scaling from zero needs autoscaler 1.25".into(),
         CannotScaleFromZero::BadAnnotation { key, value } => {
             format!("its annotation {key} is {value:?}, which is no quantity")
         }
-        CannotScaleFromZero::TemplateNotUnderstood => format!(
-            "it has no CPU and memory annotations, and reading a v1beta2 template needs autoscaler {}",
-            assessment
-                .release
-                .version
-                .map(|version| with_v1beta2(version).to_string())
-                .unwrap_or_default()
-        ),
+        CannotScaleFromZero::TemplateNotUnderstood => {
+            let needed = assessment.version.number.map(first_to_read_v1beta2);
+            format!(
+                "it has no CPU and memory annotations, and reading a v1beta2 template needs autoscaler {}",
+                needed.map(|version| version.to_string()).unwrap_or_default()
+            )
+        }
         CannotScaleFromZero::NoCapacity => {
             "neither its annotations nor its template's status.capacity give both CPU and memory"
                 .into()
@@ -195,29 +159,121 @@ fn cannot_scale_from_zero(
     };
     let message = format!(
         "It has no replicas and will never get one from autoscaler {}: {cause}.",
-        assessment.key()
+        assessment.name()
     );
     let finding = Finding::new(ids::NO_SCALE_FROM_ZERO, Severity::Warning, message)
         .related([assessment.autoscaler.object()]);
-    if *why == CannotScaleFromZero::TooOld {
+    if *reason == CannotScaleFromZero::TooOld {
         return finding.hint("Upgrade the autoscaler, or keep one replica.");
     }
-    let keys = if assessment.inventory.is_openshift() {
+    advise_capacity_annotations(finding, assessment.inventory, group)
+}
+
+/// Adds a hint on where to state the CPU and memory of the group's machines.
+fn advise_capacity_annotations(
+    finding: Finding,
+    inventory: &Inventory,
+    group: &Scalable,
+) -> Finding {
+    let [cpu, memory] = if inventory.is_openshift() {
         OPENSHIFT_CAPACITY
     } else {
         [CPU_ANNOTATION, MEMORY_ANNOTATION]
     };
     if let Some(entry) = &group.topology {
-        let [cpu, memory] = keys;
         return finding.hint(format!(
             "State what one of its machines offers, as {cpu} and {memory}. They belong in the annotations of topology entry {} in Cluster {}, or of its class in the ClusterClass.",
             entry.name, group.cluster
         ));
     }
-    let resource = assessment.inventory.kind(group.kind.name()).resource();
+    let resource = inventory.kind(group.kind.name()).resource();
     let annotate = Command::kubectl(["annotate", "--overwrite", &resource, &group.meta.name])
-        .args([format!("{}=CORES", keys[0]), format!("{}=MEMORY", keys[1])]);
-    finding
-        .hint("State what one of its machines offers:")
-        .command(annotate.namespace(&group.meta.namespace))
+        .args([format!("{cpu}=CORES"), format!("{memory}=MEMORY")])
+        .namespace(&group.meta.namespace);
+    finding.hint("State what one of its machines offers:").command(annotate)
+}
+
+/// One finding for each cluster that has annotated groups which no autoscaler scales.
+fn check_unmanaged<'a>(
+    context: &CheckContext<'a>,
+    inventory: &'a Inventory,
+    assessments: &[&'a Assessment<'a>],
+    groups: &[GroupContext<'a>],
+) -> Vec<Finding> {
+    // An autoscaler that was not read, or not understood, may scale any group.
+    let all_are_known = context.snapshot.workload_gaps.is_empty()
+        && assessments.iter().all(|assessment| assessment.autoscaler.settings_are_known());
+    if !all_are_known {
+        return Vec::new();
+    }
+    let mut watched_clusters = BTreeSet::new();
+    let mut selected_clusters = BTreeSet::new();
+    let mut discovered_once_corrected = FxHashSet::default();
+    for assessment in assessments {
+        watched_clusters.extend(assessment.own_cluster());
+        if assessment.is_selected {
+            selected_clusters.extend(assessment.own_cluster());
+        }
+        if let Some(discovery) = &context.corrections.get(assessment).discovery {
+            for matched in assessment.version.discover(inventory, discovery) {
+                discovered_once_corrected.insert(matched.group.key());
+            }
+        }
+    }
+
+    let mut unmanaged: BTreeMap<&ClusterId, Vec<UnmanagedGroup<'_>>> = BTreeMap::new();
+    for GroupContext { group, discoverers, .. } in groups {
+        let is_asked_about =
+            !context.options.is_narrowed() || selected_clusters.contains(&group.cluster);
+        // The finding on the faulty discovery flags already covers a group that they miss.
+        let is_covered = discoverers.is_empty() && discovered_once_corrected.contains(&group.key());
+        if !group.has_size_annotations() || !is_asked_about || is_covered {
+            continue;
+        }
+        if let Some(reason) = unmanaged_reason(group, discoverers) {
+            unmanaged.entry(&group.cluster).or_default().push(UnmanagedGroup { group, reason });
+        }
+    }
+    let mut findings = Vec::new();
+    for (cluster, groups) in unmanaged {
+        let has_autoscaler = watched_clusters.contains(cluster);
+        findings.push(unmanaged_finding(inventory, cluster, &groups, has_autoscaler));
+    }
+    findings
+}
+
+/// Why nothing scales the group, as a suffix to its name. `None` if something scales it, or if
+/// another finding gives the reason.
+fn unmanaged_reason(group: &Scalable, discoverers: &[Discoverer<'_>]) -> Option<&'static str> {
+    let mut reason = "";
+    for Discoverer { assessment, status } in discoverers {
+        reason = match status {
+            GroupStatus::Paused => " (paused)",
+            GroupStatus::FixedSize => " (min-size equals max-size, which is skipped before 1.30)",
+            GroupStatus::CannotScaleFromZero(_) if assessment.is_foreign(group) => continue,
+            _ if assessment.autoscaler.is_scaled_to_zero() => " (its autoscaler is scaled to zero)",
+            _ => return None,
+        };
+    }
+    Some(reason)
+}
+
+fn unmanaged_finding(
+    inventory: &Inventory,
+    cluster: &ClusterId,
+    groups: &[UnmanagedGroup<'_>],
+    has_autoscaler: bool,
+) -> Finding {
+    let names = groups.iter().map(|UnmanagedGroup { group, reason }| format!("{group}{reason}"));
+    let message =
+        format!("No autoscaler here scales {}, despite the size annotations.", words::list(names));
+    let finding = Finding::new(ids::UNMANAGED, Severity::Warning, message)
+        .on(cluster.object())
+        .related(groups.iter().map(|unmanaged| unmanaged.group.object()));
+    if has_autoscaler {
+        let hint = "If that is not intended, see the discovery flags and the version of this cluster's autoscaler.";
+        return finding.hint(hint);
+    }
+    let hint = "One that runs elsewhere, as in the workload cluster, cannot be seen from here. If there is none:";
+    finding.hint(hint).command(generate_command(inventory, cluster))
 }

@@ -1,126 +1,131 @@
-//! Whether the kubeconfig that a flag names is there, and goes on working.
+//! Findings on a kubeconfig that is not where its flag says, or that stops working.
 
-use crate::capi::autoscaler::Assessments;
-use crate::capi::autoscaler::assessment::Assessment;
-use crate::capi::autoscaler::clients::WorkloadCluster;
-use crate::capi::checks::context::{about, at_flag, corrected};
-use crate::capi::fixes::workload_edits::secret_of;
+use super::context::{CheckContext, autoscaler_finding, point_at_flag};
+use crate::capi::autoscaler::{Assessment, WorkloadCluster};
 use crate::capi::ids;
-use crate::capi::snapshot::cluster::Credentials;
-use crate::capi::snapshot::installation::{Client, Flag, PathDefect};
+use crate::capi::snapshot::{Client, Credentials, Flag, PathDefect};
 use crate::report::{Finding, Severity};
 
-pub fn check<'a>(assessments: &Assessments<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
-    let finding = |(flag, client): (Flag, &Client)| {
-        let finding = match client.defect() {
-            Some(defect) => no_file(assessments, assessment, flag, defect),
-            None => wrong_key(assessment, flag, client)?,
+const READS_ONCE: &str =
+    "The autoscaler reads it once, and is refused for good when the token expires";
+
+/// Checks the files that `--kubeconfig` and `--cloud-config` name.
+pub fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (flag, client) in assessment.autoscaler.kubeconfigs() {
+        let finding = match client.path_defect() {
+            Some(defect) => Some(missing_file(context, assessment, flag, defect)),
+            None => check_secret_key(assessment, flag, client),
         };
-        Some(at_flag(finding, assessment, flag))
-    };
-    assessment.autoscaler.kubeconfigs().filter_map(finding).collect()
+        if let Some(finding) = finding {
+            findings.push(point_at_flag(finding, assessment, flag));
+        }
+    }
+    findings
 }
 
-fn named(assessment: &Assessment<'_>, flag: Flag) -> String {
-    format!("--{} names {}", flag.name(), assessment.autoscaler.flags.get(flag).unwrap_or_default())
-}
-
-fn no_file<'a>(
-    assessments: &Assessments<'a>,
+/// The finding on a path at which the pod's mounts put no file.
+fn missing_file<'a>(
+    context: &CheckContext<'a>,
     assessment: &Assessment<'a>,
     flag: Flag,
     defect: PathDefect,
 ) -> Finding {
-    let (severity, cause) = match defect {
-        PathDefect::Directory => (
-            Severity::Error,
-            "where a whole volume is mounted. That is a folder, so it exits on start",
-        ),
-        PathDefect::NotInVolume => (
-            Severity::Error,
-            "which the volume that is mounted there does not hold. It exits on start",
-        ),
-        PathDefect::NotMounted => (
-            Severity::Warning,
-            "where no volume is mounted. Unless its image or a webhook provides that file, it exits on start",
-        ),
-    };
-    let message = format!("Its {}, {cause}.", named(assessment, flag));
-    let finding = about(assessment, ids::KUBECONFIG_MISSING, severity, message);
-    if assessment.correction.flags.iter().any(|(corrected, _)| *corrected == flag) {
-        return corrected(assessments, assessment, finding);
-    }
-    finding.hint(
-        format!(
-            "Mount the Secret, and name the file of its key {}. {}",
-            Credentials::KEY,
-            scope_first(assessment)
-        )
-        .trim_end(),
-    )
-}
-
-fn scope_first(assessment: &Assessment<'_>) -> &'static str {
-    match assessment.is_harmless() {
-        true => "",
-        false => {
-            "First confine its discovery to its own cluster: this fault may be all that protects another."
+    let cause = match defect {
+        PathDefect::Directory => {
+            "where a whole volume is mounted. That is a folder, so it exits on start"
         }
+        PathDefect::NotInVolume => {
+            "which the volume that is mounted there does not hold. It exits on start"
+        }
+        PathDefect::NotMounted => {
+            "where no volume is mounted. Unless its image or a webhook provides that file, it exits on start"
+        }
+    };
+    let severity =
+        if defect == PathDefect::NotMounted { Severity::Warning } else { Severity::Error };
+    let message = format!("Its {}, {cause}.", describe_flag(assessment, flag));
+    let finding = autoscaler_finding(assessment, ids::KUBECONFIG_MISSING, severity, message);
+
+    let flag_changes = &context.corrections.get(assessment).flag_changes;
+    if flag_changes.iter().any(|change| change.flag == flag) {
+        return context.with_correction(assessment, finding);
     }
+    let hint = format!("Mount the Secret, and name the file of its key {}.", Credentials::KEY);
+    finding.hint(with_scope_caution(assessment, hint))
 }
 
-/// Only a Secret that is named after a cluster is known to have certain keys.
-fn wrong_key(assessment: &Assessment<'_>, flag: Flag, client: &Client) -> Option<Finding> {
-    let (autoscaler, secret) = (assessment.autoscaler, client.secret()?);
-    let traced = WorkloadCluster::of_secret(&secret.name, autoscaler, assessment.inventory);
-    let cluster = traced.cluster().filter(|cluster| secret_of(cluster) == secret.name)?;
+/// Warns of a key that the Secret does not have, or whose token expires. Secrets are never read, so
+/// only one that is named after a cluster is known to have certain keys.
+fn check_secret_key(assessment: &Assessment<'_>, flag: Flag, client: &Client) -> Option<Finding> {
+    let autoscaler = assessment.autoscaler;
+    let secret = client.secret()?;
+    let traced = WorkloadCluster::from_secret_name(&secret.name, autoscaler, assessment.inventory);
+    let cluster = traced.id().filter(|cluster| cluster.kubeconfig_secret() == secret.name)?;
     let credentials = assessment.inventory.credentials(cluster);
-    let (named, name, key) = (named(assessment, flag), &secret.name, secret.key.as_str());
+
     let lasting_key = credentials.lasting_key().unwrap_or(Credentials::KEY);
-    let use_key = match autoscaler.path_of_key(flag, lasting_key).filter(|_| key != lasting_key) {
-        Some(path) => format!("Name {path} instead."),
-        None => {
-            format!("Mount the whole Secret, with no subPath, and name its file {lasting_key}.")
-        }
+    let use_lasting_key = match autoscaler.path_of_secret_key(flag, lasting_key) {
+        Some(path) if secret.key != lasting_key => format!("Name {path} instead."),
+        _ => format!("Mount the whole Secret, with no subPath, and name its file {lasting_key}."),
     };
-    let expires = "The autoscaler reads it once, and is refused for good when the token expires";
-    let (id, message, hint) = match (key, credentials) {
-        (Credentials::KEY, Credentials::Lasting) => return None,
-        (Credentials::KEY, Credentials::TokenFile) => (
+    let warning = |id, problem: String, hint: String| {
+        let message = format!("Its {}, {problem}.", describe_flag(assessment, flag));
+        let finding = autoscaler_finding(assessment, id, Severity::Warning, message);
+        Some(finding.hint(with_scope_caution(assessment, hint)))
+    };
+    let mounts_token = autoscaler.path_of_secret_key(flag, Credentials::TOKEN_KEY).is_some();
+
+    match (secret.key.as_str(), credentials) {
+        (Credentials::KEY, Credentials::Lasting) => None,
+        (Credentials::KEY, Credentials::TokenFile) => warning(
             ids::TOKEN_EXPIRES,
-            format!("Its {named}, which holds an EKS token that lasts 15 minutes. {expires}."),
+            format!("which holds an EKS token that lasts 15 minutes. {READS_ONCE}"),
             format!(
-                "{use_key} From version 2.6 the AWS provider writes the key relative, whose token is read again."
+                "{use_lasting_key} From version 2.6 the AWS provider writes the key relative, whose token is read again."
             ),
         ),
-        (Credentials::KEY, Credentials::Expiring) => (
+        (Credentials::KEY, Credentials::Expiring) => warning(
             ids::TOKEN_EXPIRES,
-            format!("Its {named}, which holds a token of a managed control plane. {expires}."),
+            format!("which holds a token of a managed control plane. {READS_ONCE}"),
             "Give it a kubeconfig that lasts, or run it in the workload cluster.".into(),
         ),
-        (Credentials::RELATIVE_KEY, _)
-            if autoscaler.path_of_key(flag, Credentials::TOKEN_KEY).is_some() =>
-        {
-            return None;
-        }
-        (Credentials::RELATIVE_KEY, _) => (
+        (Credentials::RELATIVE_KEY, _) if mounts_token => None,
+        (Credentials::RELATIVE_KEY, _) => warning(
             ids::KUBECONFIG_MISSING,
             format!(
-                "Its {named}, which takes its token from the key {} of Secret {name}. That key is not mounted beside it.",
-                Credentials::TOKEN_KEY
+                "which takes its token from the key {} of Secret {}. That key is not mounted beside it",
+                Credentials::TOKEN_KEY,
+                secret.name
             ),
             "Mount the whole Secret, with neither subPath nor items.".into(),
         ),
-        _ if key.contains('$') => return None,
-        _ => (
+        // A key from a variable that was not expanded may be the right one.
+        (key, _) if key.contains('$') => None,
+        (key, _) => warning(
             ids::KUBECONFIG_MISSING,
             format!(
-                "Its {named}, the key {key} of Secret {name}. Cluster API stores a kubeconfig under the key {}. Unless the Secret was made by hand, it exits on start.",
+                "the key {key} of Secret {}. Cluster API stores a kubeconfig under the key {}. Unless the Secret was made by hand, it exits on start",
+                secret.name,
                 Credentials::KEY
             ),
-            use_key,
+            use_lasting_key,
         ),
-    };
-    let hint = format!("{hint} {}", scope_first(assessment));
-    Some(about(assessment, id, Severity::Warning, message).hint(hint.trim_end()))
+    }
+}
+
+/// `--kubeconfig names PATH`.
+fn describe_flag(assessment: &Assessment<'_>, flag: Flag) -> String {
+    let path = assessment.autoscaler.flags.get(flag).unwrap_or_default();
+    format!("--{} names {path}", flag.name())
+}
+
+/// Adds a caution to a hint, if following the hint could start an autoscaler that reaches too far.
+fn with_scope_caution(assessment: &Assessment<'_>, hint: String) -> String {
+    if assessment.is_harmless() {
+        return hint;
+    }
+    format!(
+        "{hint} First confine its discovery to its own cluster: this fault may be all that protects another."
+    )
 }

@@ -1,73 +1,75 @@
-//! Turns assessments into findings.
+//! Makes the findings, with one file for each subject.
 
-pub mod conflicts;
-pub mod context;
-pub mod discoverer;
-pub mod flags;
-pub mod foreign;
-pub mod groups;
-pub mod kubeconfig;
-pub mod machine_sets;
-pub mod permissions;
-pub mod shared_account;
-pub mod sizes;
-pub mod version;
+mod conflicts;
+mod context;
+mod discoverer;
+mod flags;
+mod foreign;
+mod groups;
+mod kubeconfig;
+mod machine_sets;
+mod permissions;
+mod shared_account;
+mod sizes;
+mod unknowns;
+mod version;
 
-use crate::capi::autoscaler::Assessments;
-use crate::capi::autoscaler::assessment::Assessment;
-use crate::capi::checks::context::about;
-use crate::capi::ids;
+use super::autoscaler::Assessment;
+use super::ids;
 use crate::report::{Finding, Severity};
 use crate::words;
+pub use context::CheckContext;
+use context::autoscaler_finding;
+pub use shared_account::withhold_shared_grants;
 
-pub fn all(assessments: &Assessments<'_>) -> Vec<Finding> {
+/// Checks each selected autoscaler, then the autoscalers together, then the node groups.
+pub fn run_all(context: &CheckContext<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for assessment in assessments.picked() {
-        let start = findings.len();
-        findings.extend(flags::unknowns(assessment));
-        findings.extend(old_pods(assessment));
-        if assessment.flags_are_known() {
-            findings.extend(foreign::check(assessments, assessment));
-            findings.extend(flags::faults(assessments, assessment));
-            findings.extend(kubeconfig::check(assessments, assessment));
-            findings.extend(version::check(assessments, assessment));
-            findings.extend(permissions::check(assessments, assessment));
-            let is_fault = |finding: &Finding| finding.severity <= Severity::Warning;
-            if !findings[start..].iter().any(is_fault) {
-                findings.extend(flags::scope(assessments, assessment));
-            }
-        }
-        if assessment.autoscaler.is_stopped() {
-            for finding in &mut findings[start..] {
-                finding.severity = finding.severity.max(Severity::Warning);
-            }
-        }
+    for assessment in context.selected() {
+        findings.extend(check_autoscaler(context, assessment));
     }
-    findings.extend(conflicts::check(assessments));
-    findings.extend(groups::check(assessments));
-    findings.extend(unread(assessments));
+    findings.extend(conflicts::check(context));
+    findings.extend(groups::check(context));
+    findings.extend(unknowns::check_snapshot(context.snapshot));
     findings
 }
 
-fn old_pods(assessment: &Assessment<'_>) -> Option<Finding> {
+fn check_autoscaler<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
+    let mut findings = unknowns::check_autoscaler(assessment);
+    findings.extend(check_old_pods(assessment));
+    if assessment.autoscaler.settings_are_known() {
+        findings.extend(foreign::check(context, assessment));
+        findings.extend(flags::check(context, assessment));
+        findings.extend(kubeconfig::check(context, assessment));
+        findings.extend(version::check(context, assessment));
+        findings.extend(permissions::check(context, assessment));
+        let has_fault = findings
+            .iter()
+            .any(|finding| matches!(finding.severity, Severity::Error | Severity::Warning));
+        if !has_fault {
+            findings.extend(flags::check_scope(context, assessment));
+        }
+    }
+    // An autoscaler that is scaled to zero does no harm until someone starts it.
+    if assessment.autoscaler.is_scaled_to_zero() {
+        for finding in &mut findings {
+            if finding.severity == Severity::Error {
+                finding.severity = Severity::Warning;
+            }
+        }
+    }
+    findings
+}
+
+/// Warns of an unfinished rollout, whose old pods may have other flags than the template.
+fn check_old_pods(assessment: &Assessment<'_>) -> Option<Finding> {
+    if !assessment.old_pods_may_harm() {
+        return None;
+    }
     let pods = words::count(assessment.autoscaler.workload.old_pods as usize, "pod");
     let message = format!(
         "It still has {pods} of an older template, which may reach other clusters. Only the current template was judged."
     );
-    let hint = "Finish the rollout, or remove the old pods, and check again.";
-    assessment
-        .old_pods_may_harm()
-        .then(|| about(assessment, ids::OLD_PODS, Severity::Warning, message).hint(hint))
-}
-
-fn unread(assessments: &Assessments<'_>) -> impl Iterator<Item = Finding> {
-    let snapshot = assessments.snapshot;
-    let workloads = (!snapshot.gaps.is_empty())
-        .then(|| format!("More autoscalers may exist: {}.", words::list(&snapshot.gaps)));
-    let partial = snapshot.inventories.values().filter(|inventory| !inventory.gaps.is_empty());
-    let objects = partial.map(|inventory| {
-        format!("Foreign node groups may have been missed: {}.", words::list(&inventory.gaps))
-    });
-    let messages = workloads.into_iter().chain(objects);
-    messages.map(|message| Finding::new(ids::UNCHECKED, Severity::Unknown, message))
+    let finding = autoscaler_finding(assessment, ids::OLD_PODS, Severity::Warning, message);
+    Some(finding.hint("Finish the rollout, or remove the old pods, and check again."))
 }

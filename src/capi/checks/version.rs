@@ -1,34 +1,47 @@
-//! An autoscaler that is too new for its cluster.
+//! The finding on an autoscaler that is too new for its cluster.
 
-use crate::capi::autoscaler::Assessments;
-use crate::capi::autoscaler::assessment::Assessment;
-use crate::capi::autoscaler::compatibility::{Compatibility, RequiredApi};
-use crate::capi::checks::context::{about, corrected};
+use super::context::{CheckContext, autoscaler_finding};
+use crate::capi::autoscaler::{Assessment, Compatibility, RequiredApi};
 use crate::capi::ids;
 use crate::report::{Finding, Severity};
 
-pub fn check<'a>(assessments: &Assessments<'a>, assessment: &Assessment<'a>) -> Option<Finding> {
-    let needs = |RequiredApi { group, version, needed_since, served_since }: &RequiredApi| {
-        format!(
-            "From 1.{needed_since} the autoscaler waits for {group}/{version}, which Kubernetes serves from 1.{served_since}."
-        )
-    };
-    let (autoscaler, own) = (assessment.autoscaler, &assessment.own);
+pub fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Option<Finding> {
+    let autoscaler = assessment.autoscaler;
+    let cluster = &assessment.workload_cluster;
     match assessment.compatibility() {
         Compatibility::Compatible => None,
-        // An unknown cluster has its own finding.
-        Compatibility::Unknown(api) => own.cluster().map(|_| {
-            let message = format!("{} The version of the control plane of {own} is unknown.", needs(api));
-            about(assessment, ids::UNCHECKED, Severity::Unknown, message)
-                .hint("Add its Cluster and control plane to the input, or run the check with the right to list them.")
-        }),
+        // A cluster that could not be identified has a finding of its own.
+        Compatibility::Unknown(_) if cluster.id().is_none() => None,
+        Compatibility::Unknown(api) => {
+            let message = format!(
+                "{} The version of the control plane of {cluster} is unknown.",
+                describe_requirement(api)
+            );
+            let hint = "Add its Cluster and control plane to the input, or run the check with the right to list them.";
+            let finding =
+                autoscaler_finding(assessment, ids::UNCHECKED, Severity::Unknown, message);
+            Some(finding.hint(hint))
+        }
         Compatibility::TooNew(api, kubernetes) => {
-            let state = kubernetes.map_or("does not serve it".into(), |it| format!("is at {it}"));
-            let message = format!("It never starts. {} The control plane of {own} {state}.", needs(api));
-            let finding = about(assessment, ids::TOO_NEW, Severity::Error, message)
-                .field(autoscaler.object(), autoscaler.container_path().key("image"));
-            let hint = "Run the release of the control plane's minor version.";
-            Some(corrected(assessments, assessment, finding.hint(hint)))
+            let state = match kubernetes {
+                Some(version) => format!("is at {version}"),
+                None => "does not serve it".into(),
+            };
+            let message = format!(
+                "It never starts. {} The control plane of {cluster} {state}.",
+                describe_requirement(api)
+            );
+            let finding = autoscaler_finding(assessment, ids::TOO_NEW, Severity::Error, message)
+                .field(autoscaler.object(), autoscaler.container_path().key("image"))
+                .hint("Run the release of the control plane's minor version.");
+            Some(context.with_correction(assessment, finding))
         }
     }
+}
+
+fn describe_requirement(api: &RequiredApi) -> String {
+    let RequiredApi { group, version, needed_since, served_since } = api;
+    format!(
+        "From 1.{needed_since} the autoscaler waits for {group}/{version}, which Kubernetes serves from 1.{served_since}."
+    )
 }

@@ -1,247 +1,243 @@
-//! Chooses one correction for each autoscaler, which all of its findings share.
+//! Chooses the correction of each autoscaler.
 //!
-//! Whatever keeps an autoscaler from running may be all that protects another cluster. So a correction
-//! that changes anything also confines discovery, unless that is harmless already, and where the
-//! autoscaler's own cluster is unknown there is no correction.
+//! A correction that changes anything also confines discovery, unless that is harmless already.
+//! Where the autoscaler's own cluster is unknown, there is no correction.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use crate::authz::{Evaluator, Grant, Version};
-use crate::capi::autoscaler::assessment::Assessment;
-use crate::capi::autoscaler::clients::{ManagementCluster, WorkloadCluster, only};
-use crate::capi::autoscaler::compatibility::{Compatibility, release_for};
-use crate::capi::autoscaler::node_groups::Release;
-use crate::capi::autoscaler::permissions::{OwnObjects, Usage};
-use crate::capi::fixes::workload_edits::{
-    Correction, can_swap_secret, change, image_of, kubeconfig_in, secret_of, unused_volume_name,
+use super::correction::Correction;
+use super::workload_edits::{flag_changes, image_with_version, workload_change};
+use crate::authz::{Evaluator, Grant, Need, Version};
+use crate::capi::autoscaler::{
+    Assessment, Compatibility, ManagementCluster, WorkloadCluster, group_by_lease,
+    latest_release_for,
 };
-use crate::capi::snapshot::cluster::Credentials;
-use crate::capi::snapshot::installation::Flag;
-use crate::capi::snapshot::scalable::ClusterId;
+use crate::capi::snapshot::{ClusterId, Credentials, Discovery, Flag};
 
-pub fn make_all(all: &mut [Assessment<'_>], evaluator: &Evaluator) {
-    for assessment in all.iter_mut() {
-        assessment.correction = choose_scope(assessment);
-    }
-    separate_leases(all);
-    for assessment in all {
-        let correction = std::mem::take(&mut assessment.correction);
-        assessment.correction = complete(assessment, correction, evaluator);
-    }
-}
-
-/// Decides the clients and the scope.
-fn choose_scope(assessment: &Assessment<'_>) -> Correction {
-    let new_kubeconfig = intended_cluster(assessment);
-    let Some(target) = new_kubeconfig
-        .as_ref()
-        .or(assessment.own.cluster())
-        .filter(|_| assessment.flags_are_known())
-    else {
-        return Correction::default();
-    };
-    let (autoscaler, written) = (assessment.autoscaler, &assessment.autoscaler.discovery);
-    let confined = assessment.meant.confined_to(target);
-    let shares_client = autoscaler.flags.get(Flag::CloudConfig).is_none();
-    let in_pod_management = matches!(assessment.management, ManagementCluster::Wrong(_))
-        || (new_kubeconfig.is_some() && shares_client);
-
-    let paths = mounted_paths(assessment, target, new_kubeconfig.is_some(), in_pod_management);
-    let release = older_release(assessment, target, new_kubeconfig.is_some());
-
-    let has_groups =
-        |discovery| assessment.inventory.matching(discovery).iter().any(|own| own.is_annotated());
-    let matches_foreign = (assessment.matches.iter())
-        .any(|found| found.group.is_annotated() && found.group.cluster != *target);
-    let endangers = assessment.foreign().chain(assessment.paused_foreign()).next().is_some()
-        || assessment.has_invalid_group();
-    let would_start = in_pod_management
-        || !paths.is_empty()
-        || release.is_some()
-        || !assessment.permissions.missing.is_empty();
-    let lists_everywhere = written.listed().is_none();
-    let rescope = !autoscaler.malformed.is_empty()
-        || !assessment.misspellings.is_empty()
-        || !assessment.unlisted_namespaces().is_empty()
-        || (matches_foreign && (endangers || would_start))
-        || (would_start && !assessment.inventory.is_complete() && !written.is_confined_to(target))
-        || (lists_everywhere && (in_pod_management || assessment.permissions.lack("management")))
-        || (new_kubeconfig.is_some() && !written.is_confined_to(target))
-        || (!has_groups(written) && has_groups(&confined));
-    Correction {
-        discovery: rescope.then_some(confined),
-        kubeconfig_key: kubeconfig_key(assessment, target),
-        new_kubeconfig,
-        paths,
-        release,
-        in_pod_management,
-        ..Correction::default()
-    }
-}
-
-fn kubeconfig_key(assessment: &Assessment<'_>, cluster: &ClusterId) -> &'static str {
-    assessment.inventory.credentials(cluster).lasting_key().unwrap_or(Credentials::KEY)
-}
-
-/// For each flag that names no file and is not replaced anyway, where the kubeconfig really is.
-fn mounted_paths(
-    assessment: &Assessment<'_>,
-    target: &ClusterId,
-    replaces_workload: bool,
-    replaces_management: bool,
-) -> Vec<(Flag, String)> {
-    let autoscaler = assessment.autoscaler;
-    let path = |(flag, _)| {
-        let (is_replaced, key) = match flag {
-            Flag::Kubeconfig => (replaces_workload, kubeconfig_key(assessment, target)),
-            _ => (replaces_management, Credentials::KEY),
-        };
-        Some((flag, autoscaler.path_of_key(flag, key).filter(|_| !is_replaced)?))
-    };
-    autoscaler.kubeconfigs().filter(|(_, client)| client.names_no_file()).filter_map(path).collect()
-}
-
-/// The release for the cluster's version, where its own would never start there.
-fn older_release(
-    assessment: &Assessment<'_>,
-    target: &ClusterId,
-    is_new_cluster: bool,
-) -> Option<Version> {
-    let compatibility = match is_new_cluster {
-        true => assessment.compatibility_with(Some(target)),
-        false => assessment.compatibility(),
-    };
-    let Compatibility::TooNew(_, Some(kubernetes)) = compatibility else { return None };
-    release_for(kubernetes).filter(|release| image_of(assessment.autoscaler, *release).is_some())
-}
-
-/// The cluster that discovery is evidently meant for, where the workload client reaches another.
-pub fn named_elsewhere(assessment: &Assessment<'_>) -> Option<ClusterId> {
-    let discovery = &assessment.autoscaler.discovery;
-    let mut clusters: Vec<ClusterId> = match discovery.named_cluster() {
-        Some(name) => assessment.inventory.clusters_named(name),
-        None if assessment.own == WorkloadCluster::Host => {
-            assessment.managed().map(|own| own.cluster.clone()).collect()
+/// One correction for each assessment, in the same order.
+pub fn plan_all(assessments: &[Assessment<'_>], evaluator: &Evaluator) -> Vec<Correction> {
+    let mut corrections: Vec<Correction> = assessments.iter().map(choose_settings).collect();
+    for (_, mut competitors) in group_by_lease(assessments) {
+        // An autoscaler that moves to another cluster leaves this Lease anyway.
+        competitors.retain(|other| corrections[other.index].new_workload_cluster.is_none());
+        if competitors.len() > 1 {
+            separate_leases(&competitors, &mut corrections);
         }
-        None => return None,
-    };
-    clusters.dedup();
-    clusters.retain(|cluster| discovery.listed().is_none_or(|own| *own == cluster.namespace));
-    if !assessment.flags_are_known()
-        || !clusters.iter().all(|cluster| assessment.own.excludes(cluster))
-    {
+    }
+    for (assessment, correction) in assessments.iter().zip(&mut corrections) {
+        add_edits_and_grant(assessment, correction, evaluator);
+    }
+    corrections
+}
+
+/// The cluster that the corrected autoscaler watches. `None` if that or a setting is unknown.
+fn target_cluster(assessment: &Assessment<'_>, correction: &Correction) -> Option<ClusterId> {
+    if !assessment.autoscaler.settings_are_known() {
         return None;
     }
-    let local = clusters.iter().find(|own| own.namespace == *assessment.autoscaler.namespace());
-    local.filter(|_| discovery.named_cluster().is_some()).or(only(&clusters)).cloned()
+    correction.new_workload_cluster.as_ref().or(assessment.own_cluster()).cloned()
 }
 
-/// The same, provided that a Secret of that cluster's name would be taken for that cluster's.
-fn intended_cluster(assessment: &Assessment<'_>) -> Option<ClusterId> {
-    named_elsewhere(assessment).filter(|cluster| {
-        let place = WorkloadCluster::of_secret(
-            &secret_of(cluster),
-            assessment.autoscaler,
-            assessment.inventory,
-        );
-        !assessment.is_named_by_user && place.cluster() == Some(cluster)
-    })
-}
+/// Chooses the clients, the version and the discovery flags.
+fn choose_settings(assessment: &Assessment<'_>) -> Correction {
+    let mut correction = Correction {
+        new_workload_cluster: cluster_to_switch_to(assessment),
+        ..Correction::default()
+    };
+    let Some(target) = target_cluster(assessment, &correction) else {
+        return Correction::default();
+    };
+    // Without `--cloud-config`, a new `--kubeconfig` would move the management client too.
+    let would_move_management = correction.new_workload_cluster.is_some()
+        && !assessment.autoscaler.flags.has(Flag::CloudConfig);
+    correction.manages_in_cluster = would_move_management
+        || matches!(assessment.management_cluster, ManagementCluster::Wrong(_));
+    correction.kubeconfig_key =
+        assessment.inventory.credentials(&target).lasting_key().unwrap_or(Credentials::KEY);
+    correction.kubeconfig_paths = corrected_kubeconfig_paths(assessment, &correction);
+    correction.older_version = older_version(assessment, &correction);
 
-/// Of the autoscalers on one Lease, those whose node groups are no other's get their own.
-fn separate_leases(all: &mut [Assessment<'_>]) {
-    let mut holders: BTreeMap<_, Vec<&mut Assessment<'_>>> = BTreeMap::new();
-    for assessment in
-        all.iter_mut().filter(|assessment| assessment.correction.new_kubeconfig.is_none())
+    let confined = assessment.intended_discovery.confined_to(&target);
+    if has_faulty_discovery(assessment, &confined)
+        || needs_confining(assessment, &correction, &target)
     {
-        if let Some(lease) = assessment.lease_id() {
-            holders.entry(lease).or_default().push(assessment);
-        }
-    }
-    for holders in holders.into_values().filter(|holders| holders.len() > 1) {
-        let mut claimed = BTreeSet::new();
-        for (position, assessment) in holders.into_iter().enumerate() {
-            let Some(own) = assessment.own.cluster() else { continue };
-            let confined = assessment.meant.confined_to(own);
-            let groups = assessment.inventory.matching(&confined).into_iter();
-            let groups: BTreeSet<_> =
-                groups.filter(|own| own.is_annotated()).map(|own| own.id()).collect();
-            if position > 0 && assessment.inventory.is_complete() && claimed.is_disjoint(&groups) {
-                assessment.correction.lease = Some(assessment.key().replace('/', "-"));
-                if !assessment.is_harmless() {
-                    assessment.correction.discovery = Some(confined);
-                }
-            }
-            claimed.extend(groups);
-        }
-    }
-}
-
-/// Works out the edits, and the permissions that the corrected autoscaler would lack.
-fn complete(
-    assessment: &Assessment<'_>,
-    mut correction: Correction,
-    evaluator: &Evaluator,
-) -> Correction {
-    let autoscaler = assessment.autoscaler;
-    let Some(target) = correction
-        .new_kubeconfig
-        .as_ref()
-        .or(assessment.own.cluster())
-        .filter(|_| assessment.flags_are_known())
-    else {
-        return correction;
-    };
-    let discovery = correction.discovery.as_ref().unwrap_or(&autoscaler.discovery);
-    // A pod whose Secret is yet to be copied does not start, and the old one goes on running.
-    let awaits_secret =
-        correction.new_kubeconfig.is_some() && target.namespace != *autoscaler.namespace();
-    correction.makes_harmless =
-        discovery.is_confined_to(target) && !awaits_secret && !autoscaler.workload.holds_rollout;
-
-    let status = correction.lease.as_ref().map(|lease| format!("{lease}-status"));
-    correction.flags.extend(correction.discovery.iter().map(|own| (Flag::Discovery, own.flags())));
-    if correction.new_kubeconfig.is_some()
-        && !can_swap_secret(autoscaler, correction.kubeconfig_key)
-    {
-        correction.flags.push(
-            Flag::Kubeconfig
-                .set(&kubeconfig_in(&unused_volume_name(autoscaler), correction.kubeconfig_key)),
-        );
-    }
-    correction.flags.extend(correction.paths.iter().map(|(flag, path)| flag.set(path)));
-    if correction.in_pod_management {
-        correction.flags.extend([(Flag::CloudConfig, Vec::new()), Flag::Authoritative.on()]);
-    }
-    correction.flags.extend(correction.lease.iter().map(|lease| Flag::LeaseName.set(lease)));
-    correction.flags.extend(status.iter().map(|status| Flag::StatusName.set(status)));
-    correction.change = change(autoscaler, &correction);
-
-    let now = assessment.usage();
-    let own_objects = OwnObjects {
-        namespace: autoscaler.own_namespace(),
-        lease: correction.lease.as_deref().or(autoscaler.lease()),
-        status: autoscaler.status_config_map().map(|old| status.as_deref().unwrap_or(old)),
-    };
-    let after = Usage {
-        release: Release { version: correction.release.or(now.release.version), ..now.release },
-        management: (now.management.is_some() || correction.in_pod_management).then_some(discovery),
-        workload: (now.workload.is_some() && correction.new_kubeconfig.is_none())
-            .then_some(own_objects),
-        ..now
-    };
-    let subject = autoscaler.subject();
-    let unchanged = correction.flags.is_empty()
-        && correction.new_kubeconfig.is_none()
-        && correction.release.is_none();
-    correction.missing = match unchanged {
-        true => assessment.permissions.missing.clone(),
-        false => after.permissions(evaluator, &subject).missing,
-    };
-    if unchanged || correction.change.is_some() {
-        let permissions = correction.missing.iter().map(|need| &need.permission);
-        let grant = Grant::new(&subject, permissions, autoscaler.name());
-        correction.grant = grant.map(|grant| grant.fixes()).unwrap_or_default();
+        correction.discovery = Some(confined);
     }
     correction
+}
+
+/// The cluster whose kubeconfig the autoscaler should mount: the one that its discovery is meant
+/// for, provided that a Secret with that cluster's name would be traced back to that cluster.
+fn cluster_to_switch_to(assessment: &Assessment<'_>) -> Option<ClusterId> {
+    if assessment.cluster_is_named_by_user {
+        return None;
+    }
+    let cluster = assessment.unwatched_discovery_target()?;
+    let traced = WorkloadCluster::from_secret_name(
+        &cluster.kubeconfig_secret(),
+        assessment.autoscaler,
+        assessment.inventory,
+    );
+    (traced.id() == Some(&cluster)).then_some(cluster)
+}
+
+/// For each flag that names no file and is not replaced anyway, where its kubeconfig really is.
+fn corrected_kubeconfig_paths(
+    assessment: &Assessment<'_>,
+    correction: &Correction,
+) -> Vec<(Flag, String)> {
+    let autoscaler = assessment.autoscaler;
+    let mut paths = Vec::new();
+    for (flag, client) in autoscaler.kubeconfigs() {
+        let key = match flag {
+            Flag::Kubeconfig if correction.new_workload_cluster.is_none() => {
+                correction.kubeconfig_key
+            }
+            Flag::CloudConfig if !correction.manages_in_cluster => Credentials::KEY,
+            _ => continue,
+        };
+        if client.names_no_file()
+            && let Some(path) = autoscaler.path_of_secret_key(flag, key)
+        {
+            paths.push((flag, path));
+        }
+    }
+    paths
+}
+
+/// The release for the cluster's version, where the present one would never start there.
+fn older_version(assessment: &Assessment<'_>, correction: &Correction) -> Option<Version> {
+    let compatibility = match &correction.new_workload_cluster {
+        Some(cluster) => assessment.compatibility_with(Some(cluster)),
+        None => assessment.compatibility(),
+    };
+    let Compatibility::TooNew(_, Some(kubernetes)) = compatibility else { return None };
+    let version = latest_release_for(kubernetes)?;
+    let has_image = image_with_version(assessment.autoscaler, version).is_some();
+    has_image.then_some(version)
+}
+
+/// Whether the discovery flags fail at their own job: they do not parse, have a slip, or find
+/// nothing where the `confined` flags would.
+fn has_faulty_discovery(assessment: &Assessment<'_>, confined: &Discovery) -> bool {
+    let written = &assessment.autoscaler.discovery;
+    let finds_groups = |discovery| {
+        let groups = assessment.inventory.matching(discovery);
+        groups.iter().any(|group| group.has_size_annotations())
+    };
+    !assessment.autoscaler.malformed_specs.is_empty()
+        || !assessment.misspellings.is_empty()
+        || !written.unlisted_namespaces().is_empty()
+        || (!finds_groups(written) && finds_groups(confined))
+}
+
+/// Whether discovery reaches too far, now or once the rest of the correction is made.
+fn needs_confining(
+    assessment: &Assessment<'_>,
+    correction: &Correction,
+    target: &ClusterId,
+) -> bool {
+    let discovery = &assessment.autoscaler.discovery;
+    let is_confined = discovery.is_confined_to(target);
+    let fix_would_start_it = correction.manages_in_cluster
+        || !correction.kubeconfig_paths.is_empty()
+        || correction.older_version.is_some()
+        || !assessment.permissions.missing.is_empty();
+    // An invalid size annotation holds the autoscaler back only until someone mends it.
+    let endangers_now = assessment.foreign_groups().next().is_some()
+        || assessment.paused_foreign_groups().next().is_some()
+        || assessment.has_invalid_group();
+
+    let harms_known_group =
+        assessment.matches_group_outside(target) && (endangers_now || fix_would_start_it);
+    let may_harm_unread_group =
+        fix_would_start_it && !is_confined && !assessment.inventory.is_complete();
+    let would_need_cluster_role = discovery.listed_namespace().is_none()
+        && (correction.manages_in_cluster || assessment.permissions.lacks_any_for("management"));
+    let moves_unconfined = correction.new_workload_cluster.is_some() && !is_confined;
+    harms_known_group || may_harm_unread_group || would_need_cluster_role || moves_unconfined
+}
+
+/// The first of the autoscalers on one Lease keeps it. Each later one gets a Lease of its own, if
+/// no earlier one has any of its node groups.
+fn separate_leases(competitors: &[&Assessment<'_>], corrections: &mut [Correction]) {
+    let mut claimed = BTreeSet::new();
+    for (position, assessment) in competitors.iter().enumerate() {
+        let Some(cluster) = assessment.own_cluster() else { continue };
+        let confined = assessment.intended_discovery.confined_to(cluster);
+        let groups: BTreeSet<String> = assessment
+            .inventory
+            .matching(&confined)
+            .into_iter()
+            .filter(|group| group.has_size_annotations())
+            .map(|group| group.id())
+            .collect();
+        if position > 0 && assessment.inventory.is_complete() && claimed.is_disjoint(&groups) {
+            let correction = &mut corrections[assessment.index];
+            correction.lease = Some(assessment.name().replace('/', "-"));
+            if !assessment.is_harmless() {
+                correction.discovery = Some(confined);
+            }
+        }
+        claimed.extend(groups);
+    }
+}
+
+/// Works out the edits for the chosen settings, and the grant that the corrected autoscaler needs.
+fn add_edits_and_grant(
+    assessment: &Assessment<'_>,
+    correction: &mut Correction,
+    evaluator: &Evaluator,
+) {
+    let Some(target) = target_cluster(assessment, correction) else { return };
+    let autoscaler = assessment.autoscaler;
+    let discovery = correction.discovery.as_ref().unwrap_or(&autoscaler.discovery);
+    // A pod whose Secret is yet to be copied does not start, and the old pod goes on running.
+    let awaits_secret =
+        correction.new_workload_cluster.is_some() && target.namespace != *autoscaler.namespace();
+    correction.makes_harmless =
+        discovery.is_confined_to(&target) && !awaits_secret && !autoscaler.workload.holds_rollout;
+    correction.flag_changes = flag_changes(autoscaler, correction);
+    correction.change = workload_change(autoscaler, correction);
+    correction.missing_permissions = missing_once_corrected(assessment, correction, evaluator);
+
+    // A grant must not arrive ahead of a change that is left to the user.
+    let is_left_to_user = correction.changes_workload() && correction.change.is_none();
+    if !is_left_to_user {
+        let permissions = correction.missing_permissions.iter().map(|need| &need.permission);
+        let grant = Grant::new(&autoscaler.subject(), permissions, autoscaler.name());
+        correction.grant = grant.map(|grant| grant.fixes()).unwrap_or_default();
+    }
+}
+
+/// The permissions that the service account would lack under the corrected settings.
+fn missing_once_corrected(
+    assessment: &Assessment<'_>,
+    correction: &Correction,
+    evaluator: &Evaluator,
+) -> Vec<Need> {
+    if !correction.changes_workload() {
+        return assessment.permissions.missing.clone();
+    }
+    let autoscaler = assessment.autoscaler;
+    let new_status = correction.status_config_map();
+    let mut usage = assessment.account_usage();
+    if let Some(version) = correction.older_version {
+        usage = usage.with_version(version);
+    }
+    if usage.management.is_some() || correction.manages_in_cluster {
+        usage.management = Some(correction.discovery.as_ref().unwrap_or(&autoscaler.discovery));
+    }
+    if correction.new_workload_cluster.is_some() {
+        usage.workload = None;
+    }
+    if let Some(objects) = &mut usage.workload
+        && correction.lease.is_some()
+    {
+        objects.lease = correction.lease.as_deref();
+        if objects.status_config_map.is_some() {
+            objects.status_config_map = new_status.as_deref();
+        }
+    }
+    usage.check(evaluator, &autoscaler.subject()).missing
 }

@@ -1,118 +1,140 @@
-//! An autoscaler's correction, and the edits of its workload that make it.
+//! Turns a correction into edits of the autoscaler's workload.
 
 use serde_json::{Value, json};
 
-use crate::authz::{Need, Version};
-use crate::capi::autoscaler::compatibility::tag;
-use crate::capi::snapshot::discovery::Discovery;
-use crate::capi::snapshot::installation::{Autoscaler, Client, Flag, Replacement};
-use crate::capi::snapshot::scalable::ClusterId;
+use super::correction::Correction;
+use crate::authz::Version;
+use crate::capi::autoscaler::image_tag;
+use crate::capi::snapshot::{Autoscaler, ClusterId, Flag, FlagChange};
 use crate::k8s::Kind;
-use crate::report::{Change, Fix, Sequence};
+use crate::report::{Change, Sequence};
 
-pub const VOLUME: &str = "workload-kubeconfig";
+/// The name of the volume that is added for the workload cluster's kubeconfig.
+pub const KUBECONFIG_VOLUME: &str = "workload-kubeconfig";
 
-#[derive(Debug, Default)]
-pub struct Correction {
-    pub discovery: Option<Discovery>,
-    /// The cluster whose kubeconfig takes the place of the present workload client.
-    pub new_kubeconfig: Option<ClusterId>,
-    /// The key of that Secret to read.
-    pub kubeconfig_key: &'static str,
-    /// For a flag that names no file, the path of the kubeconfig that is mounted.
-    pub paths: Vec<(Flag, String)>,
-    /// The release that takes the place of one that is too new.
-    pub release: Option<Version>,
-    /// Whether the management client becomes the service account.
-    pub in_pod_management: bool,
-    /// A Lease of its own.
-    pub lease: Option<String>,
-    pub flags: Vec<Replacement>,
-    /// `None` if there is nothing to change, or if that has to be done by hand.
-    pub change: Option<Change>,
-    /// Whether applying `change` is enough to keep it to its own cluster.
-    pub makes_harmless: bool,
-    /// What is still missing after the change, and the role and binding for that.
-    pub missing: Vec<Need>,
-    pub grant: Vec<Fix>,
+/// The changes of the command line that a correction's settings call for.
+pub fn flag_changes(autoscaler: &Autoscaler, correction: &Correction) -> Vec<FlagChange> {
+    let mut changes = Vec::new();
+    if let Some(discovery) = &correction.discovery {
+        changes.push(FlagChange { flag: Flag::Discovery, words: discovery.to_flags() });
+    }
+    let key = correction.kubeconfig_key;
+    if correction.new_workload_cluster.is_some() && !can_swap_secret(autoscaler, key) {
+        let path = kubeconfig_path(&unused_volume_name(autoscaler), key);
+        changes.push(Flag::Kubeconfig.set(&path));
+    }
+    for (flag, path) in &correction.kubeconfig_paths {
+        changes.push(flag.set(path));
+    }
+    if correction.manages_in_cluster {
+        changes.push(Flag::CloudConfig.remove());
+        changes.push(Flag::Authoritative.turn_on());
+    }
+    if let Some(lease) = &correction.lease {
+        changes.push(Flag::LeaseName.set(lease));
+    }
+    if let Some(status) = correction.status_config_map() {
+        changes.push(Flag::StatusName.set(&status));
+    }
+    changes
 }
 
-pub fn secret_of(cluster: &ClusterId) -> String {
-    format!("{}-kubeconfig", cluster.name)
-}
-
-/// Whether naming another Secret in the volume changes the workload client and nothing else.
-pub fn can_swap_secret(autoscaler: &Autoscaler, key: &str) -> bool {
-    let management = autoscaler.management_client.secret();
-    let management = management.filter(|_| autoscaler.flags.get(Flag::CloudConfig).is_some());
-    autoscaler.workload_client.secret().is_some_and(|secret| {
-        secret.key == key && management.is_none_or(|other| other.field != secret.field)
-    })
-}
-
-pub fn change(autoscaler: &Autoscaler, correction: &Correction) -> Option<Change> {
-    let (workload, container) = (&autoscaler.workload, autoscaler.container());
+/// The edits that make a correction. `None` if there are none, or if they must be made by hand.
+pub fn workload_change(autoscaler: &Autoscaler, correction: &Correction) -> Option<Change> {
+    let workload = &autoscaler.workload;
+    let changes_flags = !correction.flag_changes.is_empty();
     // A pod's command cannot be changed, and a script cannot be edited with any certainty.
-    if workload.kind == Kind::POD || (autoscaler.flags.scripted && !correction.flags.is_empty()) {
+    if workload.kind == Kind::POD || (changes_flags && autoscaler.flags.are_in_script) {
         return None;
     }
-    let pod = workload.pod_spec_path();
-    let path = autoscaler.container_path();
     let mut change = Change::new(&workload.kind, &workload.meta);
     change.sequence = Sequence::RollOutFirst;
+    if changes_flags {
+        change = set_flags(change, autoscaler, &correction.flag_changes);
+    }
+    if let Some(version) = correction.older_version
+        && let Some(image) = image_with_version(autoscaler, version)
+    {
+        change = change.set(autoscaler.container_path().key("image"), image);
+    }
+    if let Some(cluster) = &correction.new_workload_cluster {
+        change = mount_kubeconfig(change, autoscaler, cluster, correction.kubeconfig_key);
+    }
+    if change.edits.is_empty() { None } else { Some(change) }
+}
 
-    if !correction.flags.is_empty() {
-        let [command, args] = autoscaler.flags.rewrite(container, &correction.flags);
-        for (field, old, new) in
-            [("command", &container.command, command), ("args", &container.args, args)]
-        {
-            if *old != new {
-                change = change
-                    .set(path.key(field), if new.is_empty() { Value::Null } else { new.into() });
-            }
+/// Adds edits of the container's `command` and `args`, each only if it differs.
+fn set_flags(mut change: Change, autoscaler: &Autoscaler, flag_changes: &[FlagChange]) -> Change {
+    let container = autoscaler.container();
+    let [command, args] = autoscaler.flags.rewrite(container, flag_changes);
+    for (field, old, new) in
+        [("command", &container.command, command), ("args", &container.args, args)]
+    {
+        if *old == new {
+            continue;
         }
+        let path = autoscaler.container_path().key(field);
+        change = if new.is_empty() { change.remove(path) } else { change.set(path, new) };
     }
-    if let Some(image) = correction.release.and_then(|release| image_of(autoscaler, release)) {
-        change = change.set(path.key("image"), image);
-    }
-    if let Some(cluster) = &correction.new_kubeconfig {
-        change = match &autoscaler.workload_client {
-            Client::Kubeconfig { secret: Some(secret), .. }
-                if can_swap_secret(autoscaler, correction.kubeconfig_key) =>
-            {
-                change.set(secret.field.clone(), secret_of(cluster))
-            }
-            _ => {
-                let name = unused_volume_name(autoscaler);
-                let volume = json!({"name": name, "secret": {"secretName": secret_of(cluster)}});
-                let mount =
-                    json!({"name": name, "mountPath": format!("/mnt/{name}"), "readOnly": true});
-                change.set(pod.key("volumes").named(workload.pod.volumes.len(), &name), volume).set(
-                    path.key("volumeMounts").named(container.volume_mounts.len(), &name),
-                    mount,
-                )
-            }
-        };
-    }
-    (!change.edits.is_empty()).then_some(change)
+    change
 }
 
-/// Its image at another release. None for a vendor's tag, whose others cannot be guessed.
-pub fn image_of(autoscaler: &Autoscaler, release: Version) -> Option<String> {
-    let image = autoscaler.container().image.split('@').next()?;
-    let repository = image.strip_suffix(&format!(":{}", tag(autoscaler.version?)))?;
-    Some(format!("{repository}:{}", tag(release)))
+/// Adds edits that mount a cluster's kubeconfig Secret: in the present volume, or in a new one.
+fn mount_kubeconfig(
+    change: Change,
+    autoscaler: &Autoscaler,
+    cluster: &ClusterId,
+    key: &str,
+) -> Change {
+    if let Some(secret) = autoscaler.workload_client.secret()
+        && can_swap_secret(autoscaler, key)
+    {
+        return change.set(secret.name_field.clone(), cluster.kubeconfig_secret());
+    }
+    let name = unused_volume_name(autoscaler);
+    let (volume, mount) = kubeconfig_volume_and_mount(&name, cluster);
+    let volumes = autoscaler.workload.pod_spec_path().key("volumes");
+    let mounts = autoscaler.container_path().key("volumeMounts");
+    change
+        .set(volumes.named(autoscaler.workload.pod.volumes.len(), &name), volume)
+        .set(mounts.named(autoscaler.container().volume_mounts.len(), &name), mount)
 }
 
-pub fn unused_volume_name(autoscaler: &Autoscaler) -> String {
-    let mut name = String::from(VOLUME);
+/// Whether naming another Secret in the workload client's volume is all that it takes: the client
+/// already reads `key`, and `--cloud-config` does not read the same Secret.
+pub fn can_swap_secret(autoscaler: &Autoscaler, key: &str) -> bool {
+    let Some(secret) = autoscaler.workload_client.secret() else { return false };
+    let management_secret = autoscaler.management_client.secret();
+    let serves_cloud_config = autoscaler.flags.has(Flag::CloudConfig)
+        && management_secret.is_some_and(|other| other.name_field == secret.name_field);
+    secret.key == key && !serves_cloud_config
+}
+
+/// The autoscaler's image at another version. `None` for a vendor's tag, since the vendor's tags
+/// for other versions cannot be guessed.
+pub fn image_with_version(autoscaler: &Autoscaler, version: Version) -> Option<String> {
+    let without_digest = autoscaler.container().image.split('@').next()?;
+    let upstream_tag = image_tag(autoscaler.version?);
+    let repository = without_digest.strip_suffix(&format!(":{upstream_tag}"))?;
+    Some(format!("{repository}:{}", image_tag(version)))
+}
+
+fn unused_volume_name(autoscaler: &Autoscaler) -> String {
+    let mut name = String::from(KUBECONFIG_VOLUME);
     while autoscaler.workload.pod.volumes.iter().any(|volume| volume.name == name) {
         name.push_str("-new");
     }
     name
 }
 
-/// The path of the kubeconfig in a volume that a correction adds.
-pub fn kubeconfig_in(volume: &str, key: &str) -> String {
+/// A volume of this name with a cluster's kubeconfig Secret, and the container's mount of it.
+pub fn kubeconfig_volume_and_mount(name: &str, cluster: &ClusterId) -> (Value, Value) {
+    let volume = json!({"name": name, "secret": {"secretName": cluster.kubeconfig_secret()}});
+    let mount = json!({"name": name, "mountPath": format!("/mnt/{name}"), "readOnly": true});
+    (volume, mount)
+}
+
+/// The path of a key in a volume of [`kubeconfig_volume_and_mount`].
+pub fn kubeconfig_path(volume: &str, key: &str) -> String {
     format!("/mnt/{volume}/{key}")
 }

@@ -4,16 +4,17 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::scalable::{ClusterId, GroupKind, ObjectReference, TemplateRef};
+use super::topology::{Metadata, TopologyEntry};
 use crate::authz::Version;
-use crate::capi::snapshot::scalable::{ClusterId, GroupKind, ObjectReference, TemplateRef};
-use crate::capi::snapshot::topology::{Metadata, TopologyEntry};
 use crate::k8s::{FieldPath, Meta, OPENSHIFT_MINOR_OFFSET, Str};
 
+/// A Cluster, together with what its ClusterClass adds to it.
 #[derive(Debug)]
 pub struct Cluster {
     pub meta: Meta,
-    pub paused: bool,
-    /// Its control plane's version of Kubernetes.
+    pub is_paused: bool,
+    /// The Kubernetes version of the control plane.
     pub version: Option<Version>,
     pub control_plane: Option<TemplateRef>,
     pub credentials: Credentials,
@@ -32,7 +33,7 @@ pub enum Credentials {
     Expiring,
 }
 
-/// A node group that the topology asks for.
+/// A node group that a Cluster's topology asks for.
 #[derive(Debug)]
 pub struct Worker {
     pub kind: GroupKind,
@@ -40,9 +41,10 @@ pub struct Worker {
     pub infrastructure: Option<TemplateRef>,
 }
 
-/// By namespace and name.
+/// The spec of each ClusterClass, by namespace and name.
 pub type ClusterClasses = FxHashMap<(Str, Str), ClassSpec>;
 
+/// A Cluster as it is written.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ClusterObject {
@@ -58,6 +60,7 @@ struct ClusterSpec {
     topology: Option<Topology>,
 }
 
+/// `spec.topology`. v1beta2 has `classRef` in place of `class` and `classNamespace`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Topology {
@@ -65,7 +68,7 @@ struct Topology {
     class_namespace: Str,
     class_ref: Meta,
     version: Value,
-    workers: Workers<Entry>,
+    workers: Workers<WorkerTopology>,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,13 +80,14 @@ struct Workers<T> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Entry {
+struct WorkerTopology {
     class: Str,
     name: Str,
     replicas: Option<u64>,
     metadata: Metadata,
 }
 
+/// A ClusterClass as it is written.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ClassObject {
@@ -91,6 +95,7 @@ pub struct ClassObject {
     pub spec: ClassSpec,
 }
 
+/// The spec of a ClusterClass.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClassSpec {
@@ -98,7 +103,7 @@ pub struct ClassSpec {
     workers: Workers<WorkerClass>,
 }
 
-/// v1beta1 keeps `metadata` and `infrastructure` under `template`.
+/// A class of node group. v1beta1 keeps `metadata` and `infrastructure` under `template`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WorkerClass {
@@ -116,12 +121,15 @@ struct ClassTemplate {
 }
 
 impl Credentials {
+    /// The key under which Cluster API stores the kubeconfig.
     pub const KEY: &str = "value";
+    /// The key of the AWS provider's second kubeconfig, which reads its token from a file.
     pub const RELATIVE_KEY: &str = "relative";
+    /// The key of the token file that the second kubeconfig reads.
     pub const TOKEN_KEY: &str = "token-file";
 
-    /// By the kind of a control plane, or of its template.
-    fn of(kind: &str) -> Self {
+    /// `kind` is that of a control plane, or of a control plane's template.
+    fn for_control_plane(kind: &str) -> Self {
         match kind.trim_end_matches("Template") {
             "AWSManagedControlPlane" => Self::TokenFile,
             "GCPManagedControlPlane" => Self::Expiring,
@@ -139,50 +147,59 @@ impl Credentials {
     }
 }
 
-/// Hosted OpenShift writes its own version where that of Kubernetes belongs.
-pub fn as_kubernetes(version: Version) -> Version {
+/// Converts the 4.N that hosted OpenShift writes where the version of Kubernetes belongs.
+pub fn to_kubernetes_version(version: Version) -> Version {
     match version.major {
         4 => Version::new(1, version.minor.saturating_add(OPENSHIFT_MINOR_OFFSET), 0),
         _ => version,
     }
 }
 
-/// A `version` field. Some providers take one that YAML reads as a number, which is not trusted.
-pub fn version_in(field: &Value) -> Option<Version> {
-    field.as_str()?.parse().ok().map(as_kubernetes)
+/// Reads a `version` field. A number is not trusted, since YAML reads 1.30 as 1.3.
+pub fn parse_version_field(field: &Value) -> Option<Version> {
+    field.as_str()?.parse().ok().map(to_kubernetes_version)
 }
 
 impl<T> Workers<T> {
-    fn lists(&self) -> [(GroupKind, &'static str, &[T]); 2] {
-        [
-            (GroupKind::Deployment, "machineDeployments", &self.machine_deployments),
-            (GroupKind::Pool, "machinePools", &self.machine_pools),
-        ]
+    fn of_kind(&self, kind: GroupKind) -> &[T] {
+        match kind {
+            GroupKind::Deployment => &self.machine_deployments,
+            GroupKind::Pool => &self.machine_pools,
+            GroupKind::Set => &[],
+        }
     }
 }
 
 impl Topology {
-    fn class<'a>(&self, namespace: &Str, classes: &'a ClusterClasses) -> Option<&'a ClassSpec> {
-        let first = |names: &[&Str]| names.iter().find(|it| !it.is_empty()).map(|it| (*it).clone());
-        let namespace = first(&[&self.class_ref.namespace, &self.class_namespace, namespace])?;
-        classes.get(&(namespace, first(&[&self.class_ref.name, &self.class])?))
+    /// The ClusterClass that the topology names, by default in the Cluster's namespace.
+    fn find_class<'a>(
+        &self,
+        cluster_namespace: &Str,
+        classes: &'a ClusterClasses,
+    ) -> Option<&'a ClassSpec> {
+        let namespace =
+            first_set(&[&self.class_ref.namespace, &self.class_namespace, cluster_namespace])?;
+        let name = first_set(&[&self.class_ref.name, &self.class])?;
+        classes.get(&(namespace, name))
     }
 
     fn workers(&self, class: Option<&ClassSpec>) -> Vec<Worker> {
+        let lists =
+            [(GroupKind::Deployment, "machineDeployments"), (GroupKind::Pool, "machinePools")];
         let mut workers = Vec::new();
-        for (kind, key, entries) in self.workers.lists() {
-            let list = FieldPath::of("spec.topology.workers").key(key);
-            for (index, entry) in entries.iter().enumerate() {
-                let worker_class = class.and_then(|class| class.worker(kind, &entry.class));
+        for (kind, list_key) in lists {
+            let list_path = FieldPath::of("spec.topology.workers").key(list_key);
+            for (index, written) in self.workers.of_kind(kind).iter().enumerate() {
+                let worker_class = class.and_then(|class| class.worker_class(kind, &written.class));
                 let entry = TopologyEntry {
-                    name: entry.name.clone(),
-                    path: list.index(index),
-                    replicas: entry.replicas,
-                    metadata: entry.metadata.clone(),
-                    class_metadata: worker_class.map(|it| it.metadata.clone()),
+                    name: written.name.clone(),
+                    path: list_path.index(index),
+                    replicas: written.replicas,
+                    metadata: written.metadata.clone(),
+                    class_metadata: worker_class.map(|class| class.metadata.clone()),
                 };
                 let infrastructure =
-                    worker_class.and_then(|it| it.infrastructure.template_ref.read());
+                    worker_class.and_then(|class| class.infrastructure.template_ref.target());
                 workers.push(Worker { kind, entry, infrastructure });
             }
         }
@@ -190,10 +207,14 @@ impl Topology {
     }
 }
 
+/// The first of the fields that is not empty.
+fn first_set(fields: &[&Str]) -> Option<Str> {
+    fields.iter().copied().find(|field| !field.is_empty()).cloned()
+}
+
 impl ClassSpec {
-    fn worker(&self, kind: GroupKind, name: &str) -> Option<&WorkerClass> {
-        let (.., classes) = self.workers.lists().into_iter().find(|(own, ..)| *own == kind)?;
-        let class = classes.iter().find(|class| class.class == name)?;
+    fn worker_class(&self, kind: GroupKind, name: &str) -> Option<&WorkerClass> {
+        let class = self.workers.of_kind(kind).iter().find(|worker| worker.class == name)?;
         Some(class.template.as_deref().unwrap_or(class))
     }
 }
@@ -203,17 +224,22 @@ impl ClusterObject {
         self.spec.topology.is_some()
     }
 
-    pub fn read(self, classes: &ClusterClasses) -> Cluster {
+    pub fn into_cluster(self, classes: &ClusterClasses) -> Cluster {
         let Self { metadata: meta, spec } = self;
         let topology = spec.topology.unwrap_or_default();
-        let class = topology.class(&meta.namespace, classes);
-        let control_plane = spec.control_plane_ref.read();
-        let planned = class.and_then(|class| class.control_plane.template_ref.read());
-        let kind = control_plane.as_ref().or(planned.as_ref()).map(|it| it.kind.as_str());
+        let class = topology.find_class(&meta.namespace, classes);
+        let control_plane = spec.control_plane_ref.target();
+        // A new Cluster has no control plane yet, and its class shows which kind it will get.
+        let control_plane_template =
+            class.and_then(|class| class.control_plane.template_ref.target());
+        let credentials = match control_plane.as_ref().or(control_plane_template.as_ref()) {
+            Some(reference) => Credentials::for_control_plane(&reference.kind),
+            None => Credentials::default(),
+        };
         Cluster {
-            paused: spec.paused,
-            version: version_in(&topology.version),
-            credentials: kind.map(Credentials::of).unwrap_or_default(),
+            is_paused: spec.paused,
+            version: parse_version_field(&topology.version),
+            credentials,
             workers: topology.workers(class),
             control_plane,
             meta,

@@ -1,26 +1,30 @@
-//! The values of `--node-group-auto-discovery`.
+//! Reads the values of `--node-group-auto-discovery`, and matches node groups against them.
 
 use std::fmt;
 
-use crate::capi::snapshot::scalable::{ClusterId, Scalable};
+use super::scalable::{ClusterId, Scalable};
 use crate::k8s::Str;
 
 const DISCOVERER: &str = "clusterapi";
 const NAMESPACE: &str = "namespace";
 const CLUSTER_NAME: &str = "clusterName";
 
-/// One flag. All of its parts must match.
+/// The value of one discovery flag. A node group matches if it passes every filter.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Spec {
+pub struct DiscoverySpec {
     pub namespace: Option<Str>,
-    pub cluster: Option<Str>,
+    pub cluster_name: Option<Str>,
     pub labels: Vec<(Str, Str)>,
 }
 
-/// All flags, of which any one must match. With none, everything does.
+/// All discovery flags of an autoscaler. A node group matches if it matches any one of them, or if
+/// there are none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Discovery(pub Vec<Spec>);
+pub struct Discovery {
+    pub specs: Vec<DiscoverySpec>,
+}
 
+/// Why the autoscaler rejects the value of a discovery flag.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SpecError {
     #[error("it must have exactly one colon, as in clusterapi:key=value")]
@@ -40,7 +44,8 @@ pub struct Misspelling {
     pub meant: &'static str,
 }
 
-impl Spec {
+impl DiscoverySpec {
+    /// Reads `clusterapi:key=value,key=value` as the autoscaler does.
     pub fn parse(text: &str) -> Result<Self, SpecError> {
         let (discoverer, pairs) = split_in_two(text, ':').ok_or(SpecError::Colons)?;
         if discoverer != DISCOVERER {
@@ -50,161 +55,199 @@ impl Spec {
         for pair in pairs.split(',').filter(|pair| !pair.is_empty()) {
             let (key, value) =
                 split_in_two(pair, '=').ok_or_else(|| SpecError::Pair(pair.into()))?;
-            if ![NAMESPACE, CLUSTER_NAME].contains(&key) && !is_label(key, value) {
+            if ![NAMESPACE, CLUSTER_NAME].contains(&key) && !is_valid_label(key, value) {
                 return Err(SpecError::Label(pair.into()));
             }
-            spec.set(key, value);
+            spec.add_filter(key, value);
         }
         Ok(spec)
     }
 
-    /// The pairs that can be made out in a value that does not parse.
+    /// Recovers the pairs that can be made out in a value that does not parse.
     pub fn parse_lossy(text: &str) -> Self {
+        let is_separator =
+            |character: char| ",:;\"'".contains(character) || character.is_whitespace();
         let mut spec = Self::default();
-        for pair in text.split(|c: char| ",:;\"'".contains(c) || c.is_whitespace()) {
+        for pair in text.split(is_separator) {
             let parts: Vec<&str> = pair.split('=').filter(|part| !part.is_empty()).collect();
             if let [.., key, value] = parts[..]
-                && is_label(key, value)
+                && is_valid_label(key, value)
             {
-                spec.set(key, value);
+                spec.add_filter(key, value);
             }
         }
         spec
     }
 
-    fn set(&mut self, key: &str, value: &str) {
-        let filter = (!value.is_empty()).then(|| value.into());
+    /// For `namespace` and `clusterName` the last value wins, and an empty one filters nothing.
+    fn add_filter(&mut self, key: &str, value: &str) {
         match key {
-            NAMESPACE => self.namespace = filter,
-            CLUSTER_NAME => self.cluster = filter,
+            NAMESPACE => self.namespace = non_empty(value),
+            CLUSTER_NAME => self.cluster_name = non_empty(value),
             _ => self.labels.push((key.into(), value.into())),
         }
     }
 
-    pub fn admits(&self, cluster: &ClusterId) -> bool {
+    /// Whether the cluster passes the filters `namespace` and `clusterName`.
+    fn matches_cluster(&self, cluster: &ClusterId) -> bool {
         self.namespace.as_ref().is_none_or(|namespace| *namespace == cluster.namespace)
-            && self.cluster.as_ref().is_none_or(|name| *name == cluster.name)
+            && self.cluster_name.as_ref().is_none_or(|name| *name == cluster.name)
     }
 
     pub fn matches(&self, object: &Scalable) -> bool {
-        self.admits(&object.cluster)
+        self.matches_cluster(&object.cluster)
             && self.labels.iter().all(|(key, value)| object.meta.labels.get(key) == Some(value))
     }
 }
 
 impl Discovery {
-    /// The only namespace that is listed, for all flags. Without one, lists are cluster-wide.
-    pub fn listed(&self) -> Option<&Str> {
-        self.0.iter().find_map(|spec| spec.namespace.as_ref())
+    /// The only namespace that the autoscaler lists, for all flags: the first that any flag names.
+    /// Without one, its lists are cluster-wide.
+    pub fn listed_namespace(&self) -> Option<&Str> {
+        self.specs.iter().find_map(|spec| spec.namespace.as_ref())
+    }
+
+    /// The namespaces that flags name besides the listed one. Those flags match nothing.
+    pub fn unlisted_namespaces(&self) -> Vec<&Str> {
+        let named = self.specs.iter().filter_map(|spec| spec.namespace.as_ref());
+        named.filter(|namespace| Some(*namespace) != self.listed_namespace()).collect()
     }
 
     pub fn matches(&self, object: &Scalable) -> bool {
-        self.listed().is_none_or(|listed| *listed == object.meta.namespace)
-            && (self.0.is_empty() || self.0.iter().any(|spec| spec.matches(object)))
+        self.listed_namespace().is_none_or(|listed| *listed == object.meta.namespace)
+            && (self.specs.is_empty() || self.specs.iter().any(|spec| spec.matches(object)))
     }
 
-    /// The `clusterName` that every flag gives, if there is one.
-    pub fn named_cluster(&self) -> Option<&Str> {
-        let name = self.0.first()?.cluster.as_ref()?;
-        self.0.iter().all(|spec| spec.cluster.as_ref() == Some(name)).then_some(name)
+    /// The `clusterName` that every flag gives, if all give the same.
+    pub fn common_cluster_name(&self) -> Option<&Str> {
+        let name = self.specs.first()?.cluster_name.as_ref()?;
+        self.specs.iter().all(|spec| spec.cluster_name.as_ref() == Some(name)).then_some(name)
     }
 
     /// Whether no other cluster, present or future, can match.
     pub fn is_confined_to(&self, cluster: &ClusterId) -> bool {
-        self.listed() == Some(&cluster.namespace)
-            && (cluster.name.is_empty() || self.named_cluster() == Some(&cluster.name))
+        self.listed_namespace() == Some(&cluster.namespace)
+            && (cluster.name.is_empty() || self.common_cluster_name() == Some(&cluster.name))
     }
 
-    /// Matches all that this one does in `cluster`, under the same label filters, and nothing in
-    /// any other cluster.
+    /// Flags that match all that these do in `cluster`, under the same label filters, and nothing
+    /// in any other cluster.
     pub fn confined_to(&self, cluster: &ClusterId) -> Self {
-        let any_admits = self.0.iter().any(|spec| spec.admits(cluster));
-        let confine = |labels: &[(Str, Str)]| Spec {
+        let confined_spec = |labels: &[(Str, Str)]| DiscoverySpec {
             namespace: Some(cluster.namespace.clone()),
-            cluster: Some(cluster.name.clone()).filter(|name| !name.is_empty()),
+            cluster_name: non_empty(&cluster.name),
             labels: labels.to_vec(),
         };
+        // The flags for other clusters are dropped. If every flag is for another cluster, they are
+        // taken to name the wrong one, and keep their label filters.
+        let has_spec_for_cluster = self.specs.iter().any(|spec| spec.matches_cluster(cluster));
         let mut specs = Vec::new();
-        for spec in self.0.iter().filter(|spec| spec.admits(cluster) || !any_admits) {
-            let spec = confine(&spec.labels);
-            if !specs.contains(&spec) {
-                specs.push(spec);
+        for spec in &self.specs {
+            if has_spec_for_cluster && !spec.matches_cluster(cluster) {
+                continue;
+            }
+            let confined = confined_spec(&spec.labels);
+            if !specs.contains(&confined) {
+                specs.push(confined);
             }
         }
         if specs.is_empty() {
-            specs.push(confine(&[]));
+            specs.push(confined_spec(&[]));
         }
-        Self(specs)
+        Self { specs }
     }
 
-    /// What was meant, and the keys that stood in the way. A key that `is_label` is left alone.
-    pub fn respelt(&self, is_label: impl Fn(&str) -> bool) -> (Self, Vec<Misspelling>) {
-        let (mut meant, mut misspellings) = (self.clone(), Vec::new());
-        for spec in &mut meant.0 {
+    /// The flags with each misspelt `namespace` or `clusterName` corrected, and the misspellings.
+    /// A key for which `is_real_label` holds is left alone.
+    pub fn correct_spelling(
+        &self,
+        is_real_label: impl Fn(&str) -> bool,
+    ) -> (Self, Vec<Misspelling>) {
+        let mut corrected = self.clone();
+        let mut misspellings = Vec::new();
+        for spec in &mut corrected.specs {
             for (key, value) in std::mem::take(&mut spec.labels) {
-                let resembled = resembles(&key).filter(|_| !is_label(&key));
-                spec.set(resembled.unwrap_or(&key), &value);
-                misspellings.extend(resembled.map(|meant| Misspelling { written: key, meant }));
+                match resembled_key(&key) {
+                    Some(meant) if !is_real_label(&key) => {
+                        spec.add_filter(meant, &value);
+                        misspellings.push(Misspelling { written: key, meant });
+                    }
+                    _ => spec.add_filter(&key, &value),
+                }
             }
         }
-        (meant, misspellings)
+        (corrected, misspellings)
     }
 
-    pub fn flags(&self) -> Vec<String> {
-        self.0.iter().map(|spec| format!("--node-group-auto-discovery={spec}")).collect()
+    /// The flags as words of a command line.
+    pub fn to_flags(&self) -> Vec<String> {
+        self.specs.iter().map(|spec| format!("--node-group-auto-discovery={spec}")).collect()
     }
 }
 
-impl fmt::Display for Spec {
+impl fmt::Display for DiscoverySpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let named = [(NAMESPACE, &self.namespace), (CLUSTER_NAME, &self.cluster)];
-        let named = named.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-        let labels = self.labels.iter().map(|(key, value)| (key.as_str(), value));
-        let pairs: Vec<_> =
-            named.chain(labels).map(|(key, value)| format!("{key}={value}")).collect();
+        let mut pairs = Vec::new();
+        if let Some(namespace) = &self.namespace {
+            pairs.push(format!("{NAMESPACE}={namespace}"));
+        }
+        if let Some(name) = &self.cluster_name {
+            pairs.push(format!("{CLUSTER_NAME}={name}"));
+        }
+        for (key, value) in &self.labels {
+            pairs.push(format!("{key}={value}"));
+        }
         write!(f, "{DISCOVERER}:{}", pairs.join(","))
     }
 }
 
+fn non_empty(text: &str) -> Option<Str> {
+    if text.is_empty() { None } else { Some(text.into()) }
+}
+
+/// Splits a text that has the separator exactly once.
 fn split_in_two(text: &str, separator: char) -> Option<(&str, &str)> {
     text.split_once(separator).filter(|(_, rest)| !rest.contains(separator))
 }
 
-fn resembles(key: &str) -> Option<&'static str> {
+/// `namespace` or `clusterName`, if the key looks like a slip for one of the two.
+fn resembled_key(key: &str) -> Option<&'static str> {
     let key = key.to_lowercase().replace(['-', '_', '.'], "");
-    let near = |word: &str| strsim::damerau_levenshtein(&key, word) <= 2;
-    if near("namespace") || ["ns", "clusternamespace"].contains(&key.as_str()) {
+    let is_near = |word: &str| strsim::damerau_levenshtein(&key, word) <= 2;
+    if is_near("namespace") || key == "ns" || key == "clusternamespace" {
         Some(NAMESPACE)
+    } else if is_near("clustername") || key == "cluster" {
+        Some(CLUSTER_NAME)
     } else {
-        (near("clustername") || key == "cluster").then_some(CLUSTER_NAME)
+        None
     }
 }
 
-fn is_label(key: &str, value: &str) -> bool {
-    let edges = |text: &str| {
-        text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.ends_with(|c: char| c.is_ascii_alphanumeric())
+fn is_valid_label(key: &str, value: &str) -> bool {
+    let is_valid_key = match key.split_once('/') {
+        Some((prefix, name)) => is_dns_name(prefix) && is_label_name(name),
+        None => is_label_name(key),
     };
-    let is_name = |text: &str| {
-        text.len() <= 63
-            && edges(text)
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    let is_key = match key.split_once('/') {
-        Some((prefix, name)) => is_dns_name(prefix) && is_name(name),
-        None => is_name(key),
-    };
-    is_key && (value.is_empty() || is_name(value))
+    is_valid_key && (value.is_empty() || is_label_name(value))
 }
 
-/// Whether it can be the name of a Cluster, or the prefix of a label.
+/// Whether a text can be a label's value, or a label's key without its prefix.
+fn is_label_name(text: &str) -> bool {
+    let is_alphanumeric = |character: char| character.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(is_alphanumeric)
+        && text.ends_with(is_alphanumeric)
+        && text.chars().all(|character| is_alphanumeric(character) || "-_.".contains(character))
+}
+
+/// Whether a text is a DNS subdomain, as the name of a Cluster and the prefix of a label must be.
 pub fn is_dns_name(text: &str) -> bool {
-    let is_part = |part: &str| {
+    let is_dns_label = |part: &str| {
         !part.is_empty()
             && part.trim_matches('-') == part
-            && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+            && part.chars().all(|character| matches!(character, 'a'..='z' | '0'..='9' | '-'))
     };
-    text.len() <= 253 && text.split('.').all(is_part)
+    text.len() <= 253 && text.split('.').all(is_dns_label)
 }
 
 #[cfg(test)]
@@ -228,7 +271,7 @@ mod tests {
             ("clusterapi:a=$(X)", Err(SpecError::Label("a=$(X)".into()))),
             ("clusterapi:A.io/b=c", Err(SpecError::Label("A.io/b=c".into()))),
         ] {
-            let parsed = Spec::parse(text).map(|spec| spec.to_string());
+            let parsed = DiscoverySpec::parse(text).map(|spec| spec.to_string());
             assert_eq!(parsed, read.map(String::from), "{text}");
         }
     }
@@ -242,7 +285,7 @@ mod tests {
             "clusterapi=namespace=a;pool=x,stray",
         ] {
             assert_eq!(
-                Spec::parse_lossy(text).to_string(),
+                DiscoverySpec::parse_lossy(text).to_string(),
                 "clusterapi:namespace=a,pool=x",
                 "{text}"
             );
@@ -252,13 +295,13 @@ mod tests {
     #[test]
     fn only_keys_close_to_the_two_special_ones_are_misspellings() {
         for key in ["clustername", "cluster-name", "ClusterName", "clusterNmae", "cluster"] {
-            assert_eq!(resembles(key), Some(CLUSTER_NAME), "{key}");
+            assert_eq!(resembled_key(key), Some(CLUSTER_NAME), "{key}");
         }
         for key in ["Namespace", "namespaces", "ns"] {
-            assert_eq!(resembles(key), Some(NAMESPACE), "{key}");
+            assert_eq!(resembled_key(key), Some(NAMESPACE), "{key}");
         }
         for key in ["cluster-autoscaler", "cluster.x-k8s.io/cluster-name", "name", "cluster-type"] {
-            assert_eq!(resembles(key), None, "{key}");
+            assert_eq!(resembled_key(key), None, "{key}");
         }
     }
 
@@ -270,8 +313,9 @@ mod tests {
         for _ in 0..20_000 {
             let text: String =
                 (0..random.usize(..9)).filter_map(|_| random.choice(pieces)).collect();
-            let spec = Spec::parse(&text).unwrap_or_else(|_| Spec::parse_lossy(&text));
-            assert_eq!(Spec::parse(&spec.to_string()), Ok(spec), "{text}");
+            let spec =
+                DiscoverySpec::parse(&text).unwrap_or_else(|_| DiscoverySpec::parse_lossy(&text));
+            assert_eq!(DiscoverySpec::parse(&spec.to_string()), Ok(spec), "{text}");
         }
     }
 }

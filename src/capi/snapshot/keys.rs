@@ -1,4 +1,4 @@
-//! The keys of annotations and labels, which follow the API group.
+//! The keys of the annotations and labels that the autoscaler reads.
 
 use crate::k8s::{Str, StringMap};
 
@@ -7,7 +7,7 @@ pub const MEMORY_ANNOTATION: &str = "capacity.cluster-autoscaler.kubernetes.io/m
 
 /// OpenShift's Machine API, which has neither Clusters nor MachinePools.
 pub const OPENSHIFT_API_GROUP: &str = "machine.openshift.io";
-/// Its build of the autoscaler takes the capacity from these, where both are there.
+/// The annotations from which OpenShift's autoscaler takes CPU and memory, if a group has both.
 pub const OPENSHIFT_CAPACITY: [&str; 2] =
     ["machine.openshift.io/vCPU", "machine.openshift.io/memoryMb"];
 
@@ -20,6 +20,7 @@ const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";
 /// Before 1.25 the autoscaler read sizes under this prefix too.
 const OBSOLETE_PREFIX: &str = "cluster.k8s.io";
 
+/// The keys whose prefix is the API group, which `CAPI_GROUP` may change.
 #[derive(Debug)]
 pub struct Keys {
     pub min_size: String,
@@ -30,19 +31,25 @@ pub struct Keys {
     pub delete_machine: String,
     pub paused: String,
     pub provision_time: String,
-    /// Whether some autoscaler is old enough to read the obsolete keys.
-    pub reads_obsolete: bool,
+    /// Whether some autoscaler is old enough to read sizes under the obsolete prefix.
+    pub reads_obsolete_sizes: bool,
+}
+
+/// The values of a node group's size annotations, not yet parsed.
+pub struct WrittenSizes<'a> {
+    pub min: Option<&'a str>,
+    pub max: Option<&'a str>,
 }
 
 /// A size annotation under a prefix that the autoscaler does not read.
 pub struct IgnoredSize<'a> {
-    pub written: &'a Str,
-    pub meant: &'a str,
+    pub written_key: &'a Str,
+    pub correct_key: &'a str,
     pub value: &'a Str,
 }
 
 impl Keys {
-    pub fn of(api_group: &str) -> Self {
+    pub fn new(api_group: &str) -> Self {
         let key = |name: &str| format!("{api_group}/{name}");
         Self {
             min_size: key(MIN_SIZE),
@@ -53,25 +60,36 @@ impl Keys {
             delete_machine: key("delete-machine"),
             paused: key("paused"),
             provision_time: key("autoscaling-options-maxnodeprovisiontime"),
-            reads_obsolete: false,
+            reads_obsolete_sizes: false,
         }
     }
 
-    /// The minimum and the maximum, as they are written.
-    pub fn sizes<'a>(&self, annotations: &'a StringMap) -> [Option<&'a str>; 2] {
-        [(&self.min_size, MIN_SIZE), (&self.max_size, MAX_SIZE)].map(|(key, name)| {
-            let obsolete = || annotations.get(&format!("{OBSOLETE_PREFIX}/{name}"));
-            annotations.get(key).or_else(|| self.reads_obsolete.then(obsolete)?)
-        })
+    /// The size annotations that the autoscaler reads.
+    pub fn written_sizes<'a>(&self, annotations: &'a StringMap) -> WrittenSizes<'a> {
+        let read = |key: &str, name: &str| match annotations.get(key) {
+            None if self.reads_obsolete_sizes => {
+                annotations.get(&format!("{OBSOLETE_PREFIX}/{name}"))
+            }
+            value => value,
+        };
+        WrittenSizes { min: read(&self.min_size, MIN_SIZE), max: read(&self.max_size, MAX_SIZE) }
     }
 
+    /// The sizes that are given only under a prefix that the autoscaler does not read.
     pub fn ignored_sizes<'a>(&'a self, annotations: &'a StringMap) -> Vec<IgnoredSize<'a>> {
-        let sizes = [(&self.min_size, MIN_SIZE), (&self.max_size, MAX_SIZE)].into_iter();
-        let unset = sizes.zip(self.sizes(annotations)).filter(|(_, size)| size.is_none());
-        let ignored = unset.filter_map(|((meant, name), _)| {
-            let (written, value) = annotations.iter().find(|(key, _)| key.ends_with(name))?;
-            Some(IgnoredSize { written, meant, value })
-        });
-        ignored.collect()
+        let sizes = self.written_sizes(annotations);
+        let mut ignored = Vec::new();
+        for (size, correct_key, name) in
+            [(sizes.min, &self.min_size, MIN_SIZE), (sizes.max, &self.max_size, MAX_SIZE)]
+        {
+            if size.is_some() {
+                continue;
+            }
+            let under_other_prefix = annotations.iter().find(|(key, _)| key.ends_with(name));
+            if let Some((written_key, value)) = under_other_prefix {
+                ignored.push(IgnoredSize { written_key, correct_key, value });
+            }
+        }
+        ignored
     }
 }

@@ -1,11 +1,13 @@
-//! The min-size and max-size annotations.
+//! Reads the min-size and max-size annotations as the autoscaler does.
 
+/// The least and the most replicas that the autoscaler gives a node group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
     pub min: u64,
     pub max: u64,
 }
 
+/// Why the autoscaler rejects a node group's size annotations.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BoundsError {
     #[error("its {bound}-size annotation is {value:?}, not a whole number from 0 up")]
@@ -17,23 +19,27 @@ pub enum BoundsError {
 }
 
 impl Bounds {
-    pub fn parse(min: Option<&str>, max: Option<&str>) -> Result<Self, BoundsError> {
-        let read = |bound, text: Option<&str>| match text {
-            None => Ok(0),
-            Some(text) => {
-                count(text).ok_or_else(|| BoundsError::NotACount { bound, value: text.into() })
-            }
-        };
-        match (read("min", min)?, read("max", max)?) {
-            (min, max) if min <= max => Ok(Self { min, max }),
-            (min, _) if max.is_none() => Err(BoundsError::NoMax(min)),
-            (min, max) => Err(BoundsError::Inverted { min, max }),
+    /// Reads the values of the two annotations. A missing one counts as 0.
+    pub fn parse(min_text: Option<&str>, max_text: Option<&str>) -> Result<Self, BoundsError> {
+        let min = parse_bound("min", min_text)?;
+        let max = parse_bound("max", max_text)?;
+        if min <= max {
+            Ok(Self { min, max })
+        } else if max_text.is_none() {
+            Err(BoundsError::NoMax(min))
+        } else {
+            Err(BoundsError::Inverted { min, max })
         }
     }
 }
 
+fn parse_bound(bound: &'static str, text: Option<&str>) -> Result<u64, BoundsError> {
+    let Some(text) = text else { return Ok(0) };
+    parse_size(text).ok_or_else(|| BoundsError::NotACount { bound, value: text.into() })
+}
+
 /// A size annotation's value, if the autoscaler accepts it.
-pub fn count(text: &str) -> Option<u64> {
+pub fn parse_size(text: &str) -> Option<u64> {
     text.parse::<i64>().ok()?.try_into().ok()
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::k8s::{CommandLine, Container, Environment, Expanded};
 
+/// A flag of the autoscaler that some check reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flag {
     CloudProvider,
@@ -20,25 +21,31 @@ pub enum Flag {
     ForceDelete,
 }
 
+/// The flags on one container's command line. A position counts words in `command`, then in `args`.
 #[derive(Debug)]
 pub struct Flags {
-    given: Vec<Given>,
-    /// Whether they stand inside a shell script and not in words of their own.
-    pub scripted: bool,
+    uses: Vec<FlagUse>,
+    /// Whether the flags stand inside a shell script, and not in words of their own.
+    pub are_in_script: bool,
     /// The source of a whole word that cannot be seen, and so could be any flag.
-    hidden_word: Option<String>,
+    hidden_word_source: Option<String>,
 }
 
+/// One use of a flag on the command line.
 #[derive(Debug)]
-struct Given {
+struct FlagUse {
     flag: Flag,
     value: Expanded,
-    /// Its place in `command` followed by `args`.
-    words: Range<usize>,
+    /// The positions of the one or two words that hold the flag and its value.
+    positions: Range<usize>,
 }
 
-/// The words that take the place of every use of a flag.
-pub type Replacement = (Flag, Vec<String>);
+/// The words that take the place of every use of a flag. With no words, the flag is removed.
+#[derive(Debug)]
+pub struct FlagChange {
+    pub flag: Flag,
+    pub words: Vec<String>,
+}
 
 const NAMES: [(Flag, &str); 12] = [
     (Flag::CloudProvider, "cloud-provider"),
@@ -56,105 +63,136 @@ const NAMES: [(Flag, &str); 12] = [
 ];
 
 impl Flag {
+    /// The flag's name, without the leading dashes.
     pub fn name(self) -> &'static str {
         NAMES.iter().find(|(flag, _)| *flag == self).map_or("", |(_, name)| name)
     }
 
-    fn is_switch(self) -> bool {
+    /// The autoscaler takes an underscore in a flag's name for a dash.
+    fn from_name(name: &str) -> Option<Self> {
+        let name = name.replace('_', "-");
+        NAMES.iter().find(|(_, known)| *known == name).map(|(flag, _)| *flag)
+    }
+
+    fn is_boolean(self) -> bool {
         matches!(
             self,
             Self::Authoritative | Self::LeaderElect | Self::WriteStatus | Self::ForceDelete
         )
     }
 
-    pub fn on(self) -> Replacement {
-        (self, vec![format!("--{}", self.name())])
+    pub fn turn_on(self) -> FlagChange {
+        FlagChange { flag: self, words: vec![format!("--{}", self.name())] }
     }
 
-    pub fn set(self, value: &str) -> Replacement {
-        (self, vec![format!("--{}={value}", self.name())])
+    pub fn set(self, value: &str) -> FlagChange {
+        FlagChange { flag: self, words: vec![format!("--{}={value}", self.name())] }
+    }
+
+    pub fn remove(self) -> FlagChange {
+        FlagChange { flag: self, words: Vec::new() }
     }
 }
 
 impl Flags {
-    pub fn of(container: &Container, environment: &Environment) -> Self {
+    /// Reads a container's flags, with the variables in them expanded.
+    pub fn read(container: &Container, environment: &Environment) -> Self {
         let CommandLine { words, scripted } = environment.command_line(container);
-        Self { scripted, ..Self::parse(&words) }
+        Self { are_in_script: scripted, ..Self::parse(&words) }
     }
 
     fn parse(words: &[Expanded]) -> Self {
-        let mut flags = Self { given: Vec::new(), scripted: false, hidden_word: None };
-        // Before the first flag, `--` ends those of a wrapper such as tini.
+        let mut flags = Self { uses: Vec::new(), are_in_script: false, hidden_word_source: None };
         let mut words = words.iter().enumerate();
-        while let Some((start, word)) = words.next() {
-            if word.text == "--" && !flags.given.is_empty() {
+        while let Some((position, word)) = words.next() {
+            // `--` ends the autoscaler's flags. Before the first of them, it belongs to a wrapper
+            // such as tini.
+            if word.text == "--" && !flags.uses.is_empty() {
                 break;
             }
             let Some(text) = word.text.strip_prefix("--") else {
-                if word.text.starts_with('$') {
-                    flags.hidden_word = flags.hidden_word.or(word.hidden.clone());
+                if word.text.starts_with('$') && flags.hidden_word_source.is_none() {
+                    flags.hidden_word_source = word.hidden.clone();
                 }
                 continue;
             };
-            let (name, inline) =
-                text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
-            let name = name.replace('_', "-");
-            let Some(&(flag, _)) = NAMES.iter().find(|(_, known)| *known == name) else { continue };
-            let (last, value) = match inline.or(flag.is_switch().then_some("true")) {
-                Some(text) => (start, Expanded { text: text.into(), hidden: word.hidden.clone() }),
-                None => words
-                    .next()
-                    .map_or((start, Expanded::default()), |(index, value)| (index, value.clone())),
+            let (name, inline_value) = match text.split_once('=') {
+                Some((name, value)) => (name, Some(value)),
+                None => (text, None),
             };
-            flags.given.push(Given { flag, value, words: start..last + 1 });
+            let Some(flag) = Flag::from_name(name) else { continue };
+
+            let mut positions = position..position + 1;
+            let value = if inline_value.is_some() || flag.is_boolean() {
+                let text = inline_value.unwrap_or("true");
+                Expanded { text: text.into(), hidden: word.hidden.clone() }
+            } else if let Some((_, next_word)) = words.next() {
+                positions.end += 1;
+                next_word.clone()
+            } else {
+                Expanded::default()
+            };
+            flags.uses.push(FlagUse { flag, value, positions });
         }
         flags
     }
 
-    pub fn all(&self, flag: Flag) -> impl Iterator<Item = &Expanded> {
-        self.given.iter().filter(move |given| given.flag == flag).map(|given| &given.value)
+    fn uses_of(&self, flag: Flag) -> impl Iterator<Item = &FlagUse> {
+        self.uses.iter().filter(move |flag_use| flag_use.flag == flag)
     }
 
-    /// The place of each use in `command` followed by `args`.
+    /// The value of each use of a flag.
+    pub fn values(&self, flag: Flag) -> impl Iterator<Item = &Expanded> {
+        self.uses_of(flag).map(|flag_use| &flag_use.value)
+    }
+
+    /// The position of each use of a flag.
     pub fn positions(&self, flag: Flag) -> impl Iterator<Item = usize> {
-        self.given.iter().filter(move |given| given.flag == flag).map(|given| given.words.start)
+        self.uses_of(flag).map(|flag_use| flag_use.positions.start)
     }
 
-    /// The last value, unless that is empty.
+    /// The last value of a flag, unless that is empty.
     pub fn get(&self, flag: Flag) -> Option<&str> {
-        self.all(flag).last().map(|value| value.text.as_str()).filter(|text| !text.is_empty())
+        self.values(flag).last().map(|value| value.text.as_str()).filter(|text| !text.is_empty())
     }
 
-    pub fn switch(&self, flag: Flag) -> Option<bool> {
+    pub fn has(&self, flag: Flag) -> bool {
+        self.get(flag).is_some()
+    }
+
+    /// The last value of a flag, as Go reads a boolean.
+    pub fn boolean(&self, flag: Flag) -> Option<bool> {
         self.get(flag).map(|text| ["1", "t", "T", "true", "True", "TRUE"].contains(&text))
     }
 
-    /// What of the command line cannot be seen, and where it comes from.
-    pub fn hidden(&self) -> Option<String> {
-        let value = self.given.iter().find_map(|given| {
-            let source = given.value.hidden.as_ref()?;
-            Some(format!("the value of --{} comes from {source}", given.flag.name()))
-        });
-        value.or_else(|| Some(format!("an argument comes from {}", self.hidden_word.as_ref()?)))
-    }
-
-    /// `command` and `args`, with every other word as it was. A new flag goes after the last of
-    /// those that were read.
-    pub fn rewrite(&self, container: &Container, changes: &[Replacement]) -> [Vec<String>; 2] {
-        let mut slots: Vec<Vec<String>> =
-            container.words().map(|word| vec![word.clone()]).collect();
-        let uses = |flag: Flag| self.given.iter().filter(move |given| given.flag == flag);
-        for (flag, _) in changes {
-            uses(*flag)
-                .flat_map(|given| given.words.clone())
-                .for_each(|index| slots[index].clear());
-        }
-        for (flag, words) in changes {
-            if let Some(given) = uses(*flag).next().or(self.given.last()) {
-                slots[given.words.end - 1].extend(words.iter().cloned());
+    /// A clause that says which part of the command line cannot be seen, and where it comes from.
+    pub fn describe_hidden(&self) -> Option<String> {
+        for FlagUse { flag, value, .. } in &self.uses {
+            if let Some(source) = &value.hidden {
+                return Some(format!("the value of --{} comes from {source}", flag.name()));
             }
         }
-        let (command, args) = slots.split_at(container.command.len());
+        let source = self.hidden_word_source.as_ref()?;
+        Some(format!("an argument comes from {source}"))
+    }
+
+    /// The container's `command` and `args` with the changes made, and every other word as it was.
+    /// A changed flag takes the place of its first use, and a new one follows the last known flag.
+    pub fn rewrite(&self, container: &Container, changes: &[FlagChange]) -> [Vec<String>; 2] {
+        // A position holds a list of words, so that no change moves the positions after it.
+        let mut words_at: Vec<Vec<String>> =
+            container.words().map(|word| vec![word.clone()]).collect();
+        for change in changes {
+            for flag_use in self.uses_of(change.flag) {
+                words_at[flag_use.positions.clone()].fill(Vec::new());
+            }
+        }
+        for change in changes {
+            if let Some(anchor) = self.uses_of(change.flag).next().or(self.uses.last()) {
+                words_at[anchor.positions.end - 1].extend(change.words.iter().cloned());
+            }
+        }
+        let (command, args) = words_at.split_at(container.command.len());
         [command.concat(), args.concat()]
     }
 }
@@ -164,12 +202,12 @@ mod tests {
     use super::*;
 
     fn container(command: &[&str], args: &[&str]) -> Container {
-        let own = |words: &[&str]| words.iter().map(|word| word.to_string()).collect();
-        Container { command: own(command), args: own(args), ..Container::default() }
+        let to_strings = |words: &[&str]| words.iter().map(|word| word.to_string()).collect();
+        Container { command: to_strings(command), args: to_strings(args), ..Container::default() }
     }
 
     fn read(container: &Container) -> Flags {
-        Flags::of(container, &Environment::default())
+        Flags::read(container, &Environment::default())
     }
 
     #[test]
@@ -190,7 +228,7 @@ mod tests {
 
     #[test]
     fn a_switch_takes_no_separate_value() {
-        let switch = |words| read(&container(words, &[])).switch(Flag::LeaderElect);
+        let switch = |words| read(&container(words, &[])).boolean(Flag::LeaderElect);
         assert_eq!(switch(&["--leader-elect", "false"]), Some(true));
         assert_eq!(switch(&["--leader-elect=false"]), Some(false));
     }
@@ -207,7 +245,7 @@ mod tests {
             let before = container(command, args);
             let [command, args] = read(&before).rewrite(&before, &[Flag::Namespace.set("new")]);
             let after = read(&Container { command, args, ..Container::default() });
-            let values: Vec<_> = after.all(Flag::Namespace).map(|value| &value.text).collect();
+            let values: Vec<_> = after.values(Flag::Namespace).map(|value| &value.text).collect();
             assert_eq!(values, ["new"], "{words:?}");
             for flag in [Flag::CloudProvider, Flag::Kubeconfig, Flag::LeaderElect] {
                 assert_eq!(after.get(flag), read(&before).get(flag), "{words:?}");

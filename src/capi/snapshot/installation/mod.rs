@@ -1,54 +1,58 @@
-//! An autoscaler, as its workload describes it.
+//! An installed autoscaler: the settings that its workload gives it.
 
-pub mod flags;
-pub mod mounts;
-pub mod pod;
-pub mod volume;
+mod flags;
+mod mounts;
+mod pod;
+mod volume;
 
 use std::time::Duration;
 
-use crate::capi::snapshot::installation::flags::Flags;
-pub use crate::capi::snapshot::installation::flags::{Flag, Replacement};
-pub use crate::capi::snapshot::installation::mounts::PathDefect;
-use crate::capi::snapshot::installation::mounts::{MountedPath, MountedSecret};
-use crate::capi::snapshot::installation::pod::PodOwner;
-
+use super::discovery::{Discovery, DiscoverySpec, SpecError};
+use super::inventory::DEFAULT_API_GROUP;
 use crate::authz::{Subject, Version};
-use crate::capi::snapshot::discovery::{Discovery, Spec, SpecError};
-use crate::capi::snapshot::inventory::DEFAULT_API_GROUP;
 use crate::k8s::{ConfigMaps, Container, Environment, FieldPath, Kind, ObjectRef, Str, duration};
 use crate::report::Command;
+use flags::Flags;
+pub use flags::{Flag, FlagChange};
+pub use mounts::PathDefect;
+use mounts::{MountedPath, MountedSecret};
+pub use pod::{PodOwner, may_be_autoscaler};
 
 pub const DEFAULT_LEASE: &str = "cluster-autoscaler";
-pub const DEFAULT_STATUS: &str = "cluster-autoscaler-status";
+pub const DEFAULT_STATUS_CONFIG_MAP: &str = "cluster-autoscaler-status";
 const DEFAULT_PROVISION_TIME: Duration = Duration::from_secs(15 * 60);
-/// A tag below the first release with the provider is someone's own numbering.
-const FIRST_MINOR: u32 = 18;
+/// The first minor version with the Cluster API provider. A lower tag is a vendor's own numbering.
+const FIRST_MINOR_VERSION: u32 = 18;
 
+/// A workload that runs the cluster autoscaler with the Cluster API provider.
 #[derive(Debug)]
 pub struct Autoscaler {
     pub workload: PodOwner,
-    pub container_index: usize,
+    container_index: usize,
     pub flags: Flags,
-    /// From the image's tag.
+    /// The version in the image's tag.
     pub version: Option<Version>,
+    /// `CAPI_GROUP`, or its default.
     pub api_group: Str,
+    /// `CAPI_VERSION`.
     pub api_version: Option<Str>,
     /// The client that watches nodes and pods.
     pub workload_client: Client,
     /// The client that reads and resizes node groups.
     pub management_client: Client,
-    /// With what can be recovered of the malformed specs.
+    /// The discovery flags, including what could be recovered from the malformed ones.
     pub discovery: Discovery,
-    pub malformed: Vec<(String, SpecError)>,
-    /// What of its settings cannot be seen.
-    pub hidden: Option<String>,
+    /// Each discovery value that does not parse, with the reason.
+    pub malformed_specs: Vec<(String, SpecError)>,
+    /// A clause that names a setting whose value cannot be seen, such as one from a Secret.
+    pub hidden_setting: Option<String>,
 }
 
+/// How one of the autoscaler's two clients connects.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Client {
-    /// The service account, in the cluster where the pod runs.
-    Pod,
+    /// As the service account, to the cluster where the pod runs.
+    InCluster,
     Kubeconfig {
         file: String,
         secret: Option<MountedSecret>,
@@ -58,65 +62,61 @@ pub enum Client {
 
 impl Autoscaler {
     /// `None` for any other workload, and for the autoscaler of another cloud provider.
-    pub fn recognise(workload: PodOwner, maps: &ConfigMaps) -> Option<Self> {
-        let containers = workload.pod.containers.iter().enumerate();
-        let (container_index, container, environment, flags) = containers
-            .filter(|(_, container)| pod::may_be_autoscaler(container))
-            .map(|(index, container)| {
-                let environment = Environment::of(workload.pod_fields(), container, maps);
-                let flags = Flags::of(container, &environment);
-                (index, container, environment, flags)
-            })
-            .find(|(_, container, _, flags)| match flags.all(Flag::CloudProvider).last() {
-                Some(provider) if provider.hidden.is_none() => provider.text == "clusterapi",
-                _ => flags.hidden().is_some() && container.image.contains("cluster-autoscaler"),
-            })?;
+    pub fn recognise(workload: PodOwner, config_maps: &ConfigMaps) -> Option<Self> {
+        for (index, container) in workload.pod.containers.iter().enumerate() {
+            if !may_be_autoscaler(container) {
+                continue;
+            }
+            let environment = Environment::of(workload.pod_fields(), container, config_maps);
+            let flags = Flags::read(container, &environment);
+            if may_use_cluster_api(container, &flags) {
+                return Some(Self::new(workload, index, flags, &environment));
+            }
+        }
+        None
+    }
 
-        let client = |flag| {
-            let file = flags.get(flag)?;
-            let path = MountedPath::of(&workload, container, file);
-            Some(Client::Kubeconfig {
-                file: file.into(),
-                secret: path.as_ref().and_then(MountedPath::secret),
-                defect: path.map_or(Some(PathDefect::NotMounted), |path| path.defect()),
-            })
-        };
-        let workload_client = client(Flag::Kubeconfig).unwrap_or(Client::Pod);
-        let management_client = match (client(Flag::CloudConfig), flags.switch(Flag::Authoritative))
-        {
-            (Some(client), _) => client,
-            (None, Some(true)) => Client::Pod,
-            (None, _) => workload_client.clone(),
+    fn new(
+        workload: PodOwner,
+        container_index: usize,
+        flags: Flags,
+        environment: &Environment,
+    ) -> Self {
+        let container = &workload.pod.containers[container_index];
+        let kubeconfig_client = |file| Client::from_kubeconfig(&workload, container, file);
+        let workload_client =
+            flags.get(Flag::Kubeconfig).map_or(Client::InCluster, kubeconfig_client);
+        let management_client = match flags.get(Flag::CloudConfig) {
+            Some(file) => kubeconfig_client(file),
+            None if flags.boolean(Flag::Authoritative) == Some(true) => Client::InCluster,
+            None => workload_client.clone(),
         };
 
-        let (mut discovery, mut malformed) = (Discovery::default(), Vec::new());
-        for value in flags.all(Flag::Discovery) {
-            discovery.0.push(Spec::parse(&value.text).unwrap_or_else(|error| {
-                malformed.push((value.text.clone(), error));
-                Spec::parse_lossy(&value.text)
-            }));
+        let mut discovery = Discovery::default();
+        let mut malformed_specs = Vec::new();
+        for value in flags.values(Flag::Discovery) {
+            match DiscoverySpec::parse(&value.text) {
+                Ok(spec) => discovery.specs.push(spec),
+                Err(error) => {
+                    malformed_specs.push((value.text.clone(), error));
+                    discovery.specs.push(DiscoverySpec::parse_lossy(&value.text));
+                }
+            }
         }
 
-        let hidden_variable = ["CAPI_GROUP", "CAPI_VERSION"].into_iter().find_map(|name| {
-            Some(format!("{name} comes from {}", environment.get(name)?.hidden.as_ref()?))
-        });
-        let variable = |name| {
-            let value = environment.get(name).filter(|value| value.hidden.is_none())?;
-            Some(Str::from(&value.text))
-        };
-        Some(Self {
-            version: version_of(&container.image),
-            api_group: variable("CAPI_GROUP").unwrap_or(DEFAULT_API_GROUP.into()),
-            api_version: variable("CAPI_VERSION"),
-            hidden: flags.hidden().or(hidden_variable),
+        Self {
+            version: version_in_tag(&container.image),
+            api_group: variable(environment, "CAPI_GROUP").unwrap_or(DEFAULT_API_GROUP.into()),
+            api_version: variable(environment, "CAPI_VERSION"),
+            hidden_setting: flags.describe_hidden().or(describe_hidden_variable(environment)),
             workload_client,
             management_client,
             discovery,
-            malformed,
+            malformed_specs,
             container_index,
             flags,
             workload,
-        })
+        }
     }
 
     pub fn container(&self) -> &Container {
@@ -131,103 +131,173 @@ impl Autoscaler {
         &self.workload.meta.name
     }
 
+    /// `NAMESPACE/NAME`.
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.namespace(), self.name())
+    }
+
     pub fn object(&self) -> ObjectRef {
         ObjectRef::of(&self.workload.kind, self.namespace(), self.name())
     }
 
+    /// The service account, as an RBAC subject.
     pub fn subject(&self) -> Subject {
         Subject::service_account(self.namespace(), self.workload.service_account())
     }
 
-    pub fn is_stopped(&self) -> bool {
+    /// Whether either client connects as the service account.
+    pub fn uses_service_account(&self) -> bool {
+        self.workload_client == Client::InCluster || self.management_client == Client::InCluster
+    }
+
+    pub fn is_scaled_to_zero(&self) -> bool {
         self.workload.replicas == Some(0)
     }
 
-    /// The namespace of its Lease and status ConfigMap, in the workload cluster.
-    pub fn own_namespace(&self) -> &str {
+    /// Whether every setting that the checks read could be seen.
+    pub fn settings_are_known(&self) -> bool {
+        self.hidden_setting.is_none()
+    }
+
+    /// Whether the autoscaler is old enough to read sizes under the prefix `cluster.k8s.io`.
+    pub fn reads_obsolete_sizes(&self) -> bool {
+        self.version.is_some_and(|version| version.minor < 25)
+    }
+
+    /// The namespace of the Lease and the status ConfigMap, which are in the workload cluster.
+    pub fn lease_namespace(&self) -> &str {
         self.flags.get(Flag::Namespace).unwrap_or("kube-system")
     }
 
-    pub fn lease(&self) -> Option<&str> {
-        (self.flags.switch(Flag::LeaderElect) != Some(false))
-            .then(|| self.flags.get(Flag::LeaseName).unwrap_or(DEFAULT_LEASE))
+    /// The name of the Lease. `None` if leader election is off.
+    pub fn lease_name(&self) -> Option<&str> {
+        if self.flags.boolean(Flag::LeaderElect) == Some(false) {
+            return None;
+        }
+        Some(self.flags.get(Flag::LeaseName).unwrap_or(DEFAULT_LEASE))
     }
 
+    /// The name of the status ConfigMap. `None` if the autoscaler writes none.
     pub fn status_config_map(&self) -> Option<&str> {
-        (self.flags.switch(Flag::WriteStatus) != Some(false))
-            .then(|| self.flags.get(Flag::StatusName).unwrap_or(DEFAULT_STATUS))
+        if self.flags.boolean(Flag::WriteStatus) == Some(false) {
+            return None;
+        }
+        Some(self.flags.get(Flag::StatusName).unwrap_or(DEFAULT_STATUS_CONFIG_MAP))
     }
 
-    /// How long a machine may be without a node before it is deleted.
+    /// How long a machine may be without a node before the autoscaler deletes it.
     pub fn provision_time(&self) -> Duration {
         let given = self.flags.get(Flag::ProvisionTime).and_then(|text| duration::parse(text).ok());
         given.unwrap_or(DEFAULT_PROVISION_TIME)
     }
 
-    /// The clients that have a kubeconfig of their own, by flag.
+    /// Each of `--kubeconfig` and `--cloud-config` that is given, with the client that it sets up.
     pub fn kubeconfigs(&self) -> impl Iterator<Item = (Flag, &Client)> {
         [(Flag::Kubeconfig, &self.workload_client), (Flag::CloudConfig, &self.management_client)]
             .into_iter()
-            .filter(|(flag, _)| self.flags.get(*flag).is_some())
+            .filter(|(flag, _)| self.flags.has(*flag))
     }
 
-    /// Where it finds this key of the Secret behind a flag's kubeconfig.
-    pub fn path_of_key(&self, flag: Flag, key: &str) -> Option<String> {
-        MountedPath::of(&self.workload, self.container(), self.flags.get(flag)?)?.path_of_key(key)
+    /// The path in the container of another key of the Secret that holds a flag's kubeconfig.
+    pub fn path_of_secret_key(&self, flag: Flag, key: &str) -> Option<String> {
+        let file = self.flags.get(flag)?;
+        MountedPath::trace(&self.workload, self.container(), file)?.path_of_secret_key(key)
     }
 
+    /// The kubectl command that stops the autoscaler.
     pub fn stop_command(&self) -> Command {
         let kind = &self.workload.kind;
-        let word = kind.name.to_lowercase();
-        let command = match [Kind::DEPLOYMENT, Kind::STATEFUL_SET].contains(kind) {
-            true => Command::kubectl(["scale", &word, self.name(), "--replicas=0"]),
-            false => Command::kubectl(["delete", &word, self.name()]),
+        let resource = kind.name.to_lowercase();
+        let command = if [Kind::DEPLOYMENT, Kind::STATEFUL_SET].contains(kind) {
+            Command::kubectl(["scale", &resource, self.name(), "--replicas=0"])
+        } else {
+            Command::kubectl(["delete", &resource, self.name()])
         };
         command.namespace(self.namespace())
     }
 
+    /// The path of the autoscaler's container in its workload.
     pub fn container_path(&self) -> FieldPath {
         let containers = self.workload.pod_spec_path().key("containers");
         containers.named(self.container_index, &self.container().name)
     }
 
-    /// Where each use of the flag is written. One that is not given, or stands in a script, is
-    /// placed at the container.
+    /// The path of each use of a flag in the workload. For a flag that is not given, or that stands
+    /// in a script, the one path is that of the container.
     pub fn flag_paths(&self, flag: Flag) -> Vec<FieldPath> {
-        let (container, in_command) = (self.container_path(), self.container().command.len());
-        let path = |position: usize| match position.checked_sub(in_command) {
-            Some(index) => container.key("args").index(index),
-            None => container.key("command").index(position),
-        };
-        let paths: Vec<_> = self.flags.positions(flag).map(path).collect();
-        if paths.is_empty() || self.flags.scripted { vec![container] } else { paths }
+        let container_path = self.container_path();
+        let command_length = self.container().command.len();
+        let mut paths = Vec::new();
+        for position in self.flags.positions(flag) {
+            paths.push(match position.checked_sub(command_length) {
+                Some(index) => container_path.key("args").index(index),
+                None => container_path.key("command").index(position),
+            });
+        }
+        if paths.is_empty() || self.flags.are_in_script { vec![container_path] } else { paths }
     }
 }
 
 impl Client {
-    pub fn defect(&self) -> Option<PathDefect> {
+    fn from_kubeconfig(workload: &PodOwner, container: &Container, file: &str) -> Self {
+        let path = MountedPath::trace(workload, container, file);
+        Self::Kubeconfig {
+            file: file.into(),
+            secret: path.as_ref().and_then(MountedPath::secret),
+            defect: path.map_or(Some(PathDefect::NotMounted), |path| path.defect()),
+        }
+    }
+
+    /// Why the pod spec puts no file at the path of the client's kubeconfig.
+    pub fn path_defect(&self) -> Option<PathDefect> {
         match self {
-            Self::Pod => None,
+            Self::InCluster => None,
             Self::Kubeconfig { defect, .. } => *defect,
         }
     }
 
+    /// Whether the path of the client's kubeconfig is certainly no file.
     pub fn names_no_file(&self) -> bool {
-        self.defect().is_some_and(PathDefect::is_fatal)
+        matches!(self.path_defect(), Some(PathDefect::Directory | PathDefect::NotInVolume))
     }
 
+    /// The Secret that holds the client's kubeconfig.
     pub fn secret(&self) -> Option<&MountedSecret> {
         match self {
-            Self::Pod => None,
+            Self::InCluster => None,
             Self::Kubeconfig { secret, .. } => secret.as_ref(),
         }
     }
 }
 
-fn version_of(image: &str) -> Option<Version> {
-    let (_, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
+/// Whether the cloud provider is `clusterapi`, or is hidden in an image of the autoscaler.
+fn may_use_cluster_api(container: &Container, flags: &Flags) -> bool {
+    match flags.values(Flag::CloudProvider).last() {
+        Some(provider) if provider.hidden.is_none() => provider.text == "clusterapi",
+        _ => flags.describe_hidden().is_some() && container.image.contains("cluster-autoscaler"),
+    }
+}
+
+/// The value of an environment variable, if it is set and can be seen.
+fn variable(environment: &Environment, name: &str) -> Option<Str> {
+    let value = environment.get(name).filter(|value| value.hidden.is_none())?;
+    Some(Str::from(&value.text))
+}
+
+/// A clause that says where `CAPI_GROUP` or `CAPI_VERSION` comes from, if it cannot be seen.
+fn describe_hidden_variable(environment: &Environment) -> Option<String> {
+    ["CAPI_GROUP", "CAPI_VERSION"].into_iter().find_map(|name| {
+        let source = environment.get(name)?.hidden.as_ref()?;
+        Some(format!("{name} comes from {source}"))
+    })
+}
+
+/// The version in an image's tag, if that can be a release of the autoscaler.
+fn version_in_tag(image: &str) -> Option<Version> {
+    let without_digest = image.split('@').next()?;
+    let (_, tag) = without_digest.rsplit('/').next()?.split_once(':')?;
     let version: Version = tag.split('_').next()?.parse().ok()?;
-    (version.major == 1 && version.minor >= FIRST_MINOR).then_some(version)
+    (version.major == 1 && version.minor >= FIRST_MINOR_VERSION).then_some(version)
 }
 
 #[cfg(test)]
@@ -246,7 +316,8 @@ mod tests {
             ("ca:v4.16", None),
             ("ca:v1.2.3", None),
         ] {
-            assert_eq!(version_of(image).map(|own| own.to_string()).as_deref(), version, "{image}");
+            let found = version_in_tag(image).map(|version| version.to_string());
+            assert_eq!(found.as_deref(), version, "{image}");
         }
     }
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::k8s::{FieldPath, Str};
 
+/// A pod's volume, with the Secrets and ConfigMaps that fill it.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
@@ -26,61 +27,86 @@ struct Projection {
     config_map: Option<Files>,
 }
 
-/// The keys of a Secret or a ConfigMap, as files.
+/// The files that a volume makes of the keys of one Secret or ConfigMap.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Files {
+    /// The name of the Secret or ConfigMap.
     #[serde(alias = "secretName")]
     pub name: Str,
-    /// None means that each key is a file of its own name.
-    items: Vec<Item>,
+    /// With no items, each key is a file of the same name.
+    items: Vec<KeyToPath>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct Item {
+struct KeyToPath {
     key: Str,
     path: String,
 }
 
+/// One Secret in a volume.
+pub struct SecretSource<'a> {
+    pub files: &'a Files,
+    /// The field of the workload that holds the Secret's name.
+    pub name_field: FieldPath,
+}
+
 impl Volume {
-    /// Each Secret, with the field that names it. `root` is the path of this volume.
-    pub fn secrets(&self, root: &FieldPath) -> Vec<(&Files, FieldPath)> {
-        let plain = self.secret.iter().map(|files| (files, root.key("secret").key("secretName")));
-        let sources = root.key("projected").key("sources");
-        let projected = self.projected.sources.iter().enumerate().filter_map(|(index, source)| {
-            Some((source.secret.as_ref()?, sources.index(index).key("secret").key("name")))
-        });
-        plain.chain(projected).collect()
+    /// The volume's Secrets. `volume_field` is the volume's own field in the workload.
+    pub fn secrets(&self, volume_field: &FieldPath) -> Vec<SecretSource<'_>> {
+        let mut secrets = Vec::new();
+        if let Some(files) = &self.secret {
+            let name_field = volume_field.key("secret").key("secretName");
+            secrets.push(SecretSource { files, name_field });
+        }
+        let sources_field = volume_field.key("projected").key("sources");
+        for (index, source) in self.projected.sources.iter().enumerate() {
+            if let Some(files) = &source.secret {
+                let name_field = sources_field.index(index).key("secret").key("name");
+                secrets.push(SecretSource { files, name_field });
+            }
+        }
+        secrets
     }
 
-    /// Its Secrets and ConfigMaps. With none, nothing is known of what it holds.
+    /// The volume's Secrets and ConfigMaps. With none, nothing is known of its files.
     pub fn sources(&self) -> Vec<&Files> {
-        let projected = self.projected.sources.iter().flat_map(|it| [&it.secret, &it.config_map]);
-        [&self.secret, &self.config_map].into_iter().chain(projected).flatten().collect()
+        let mut sources = vec![&self.secret, &self.config_map];
+        for projection in &self.projected.sources {
+            sources.extend([&projection.secret, &projection.config_map]);
+        }
+        sources.into_iter().flatten().collect()
     }
 }
 
 impl Files {
-    pub fn is_whole(&self) -> bool {
+    pub fn mounts_every_key(&self) -> bool {
         self.items.is_empty()
     }
 
     /// The key that would be found at this path in the volume.
     pub fn key_at<'a>(&'a self, path: &'a str) -> Option<&'a str> {
-        if self.is_whole() {
-            return Some(path).filter(|path| !path.is_empty() && !path.contains('/'));
+        if self.mounts_every_key() {
+            let is_file_name = !path.is_empty() && !path.contains('/');
+            return is_file_name.then_some(path);
         }
-        let item = self.items.iter().find(|item| segments(&item.path) == segments(path))?;
+        let item =
+            self.items.iter().find(|item| path_segments(&item.path) == path_segments(path))?;
         Some(&item.key)
     }
 
+    /// The path in the volume at which this key would be found.
     pub fn path_of<'a>(&'a self, key: &'a str) -> Option<&'a str> {
-        let item = self.items.iter().find(|item| item.key == key);
-        item.map(|item| item.path.as_str()).or(self.is_whole().then_some(key))
+        if self.mounts_every_key() {
+            return Some(key);
+        }
+        let item = self.items.iter().find(|item| item.key == key)?;
+        Some(&item.path)
     }
 }
 
-pub fn segments(path: &str) -> Vec<&str> {
+/// The names in a file path, so that `a//b/` and `./a/b` compare as equal.
+pub fn path_segments(path: &str) -> Vec<&str> {
     path.split('/').filter(|segment| !["", "."].contains(segment)).collect()
 }
