@@ -8,9 +8,7 @@ use crate::fix::{self, Observer, rewrite};
 use crate::k8s::Str;
 use crate::manifest::Manifests;
 use crate::report::{Exit, Report};
-use crate::scc::IdRange;
-use crate::scc::OpenShiftVersion;
-use crate::scc::{self, Options, Preference, Target};
+use crate::scc::{self, IdRange, OpenShiftVersion, Options, Preference, Target};
 
 const NO_WORKLOAD: &str = "the input holds no workload: no Pod, and no object with a pod template";
 
@@ -28,6 +26,7 @@ Examples:
   # Correct a manifest on its way to the cluster
   kubectl safeops scc-fit -f keda.yaml --rewrite | kubectl apply -f -";
 
+/// The arguments of `scc-fit`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -82,7 +81,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         namespace: global.namespace.as_deref().map(Str::from),
         all_namespaces: args.all_namespaces,
         openshift_versions: args.openshift_version,
-        only: args.scc,
+        only_sccs: args.scc,
         uid_range: args.uid_range,
         preference: args.fix.map(|fix| match fix {
             Fix::Workload => Preference::Workload,
@@ -91,12 +90,12 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         policy: session.policy.clone(),
     };
     match &source.files {
-        Some(files) if args.rewrite => filter(session, &source, files, &options).await,
+        Some(files) if args.rewrite => rewrite_files(session, &source, files, &options).await,
         _ => session.conclude(&source, async |source| check(source, &options).await).await,
     }
 }
 
-/// Files without a workload are most likely the wrong files.
+/// Runs the check. Files without a workload are an error, as they are most likely the wrong files.
 async fn check(source: &Source, options: &Options) -> Result<Report, Error> {
     let report = scc::check(source, options).await?;
     if source.files.is_some() && has_no_workload(&report) {
@@ -110,8 +109,9 @@ fn has_no_workload(report: &Report) -> bool {
     report.not_applicable.is_some() && report.subjects.is_empty()
 }
 
-/// The exit status is that of the output, so that a pipe goes on once all is corrected.
-async fn filter(
+/// `--rewrite`: prints the files with their fixes made. The exit status is that of a second check,
+/// of the output, so that a pipe goes on once all is corrected.
+async fn rewrite_files(
     session: &Session,
     source: &Source,
     files: &Manifests,
@@ -132,14 +132,14 @@ async fn filter(
     if corrections > 0 {
         let files = Some(Manifests::from_text("the output", &text, files.default_namespace())?);
         let output = Source { files, server: source.server.clone() };
-        let mut again = scc::check(&output, options).await?;
-        fix::accept_annotated(&output, &mut again, &session.policy).await;
-        again.apply_allowances(&session.policy);
-        exit = again.exit(&session.policy);
+        let mut recheck = scc::check(&output, options).await?;
+        fix::accept_annotated(&output, &mut recheck, &session.policy).await;
+        recheck.apply_allowances(&session.policy);
+        exit = recheck.exit(&session.policy);
         let corrections = crate::words::count(corrections, "object");
         ui.status(&format!(
             "\nThe output changes or adds {corrections}. Now: {}",
-            again.verdict.ok
+            recheck.verdict.ok
         ));
     }
     ui.document(&text);

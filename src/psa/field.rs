@@ -2,7 +2,7 @@
 
 use crate::k8s::Str;
 
-/// Whose security context.
+/// The owner of a security context: the pod, or the container at an index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Pod,
@@ -10,6 +10,7 @@ pub enum Scope {
     Container(usize),
 }
 
+/// A field of a pod that admission may refuse. A number is an index in the field's list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Field {
     /// A key of the pod's spec.
@@ -18,10 +19,15 @@ pub enum Field {
     Context(Scope, &'static str),
     Annotation(Str),
     HostPort(Scope, usize),
-    /// The keys of a probe or hook, and of its action.
-    ProbedHost(Scope, &'static str, &'static str),
+    /// The `host` of a probe or a lifecycle hook, such as `livenessProbe` with `httpGet`.
+    ProbedHost {
+        scope: Scope,
+        handler: &'static str,
+        action: &'static str,
+    },
     Sysctl(usize),
     Volume(usize),
+    /// The `flexVolume.driver` of a volume.
     FlexDriver(usize),
     /// One of a StatefulSet's claim templates.
     Claim(usize),
@@ -31,18 +37,23 @@ pub enum Field {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FieldError {
     pub field: Field,
-    /// Its value and what is allowed. Reads after the field's path.
+    /// The field's value and what is allowed, worded to follow the field's path.
     pub message: String,
 }
 
-/// Collects refusals, each field once however many containers inherit it.
+/// A list of refusals that has each field once, however many containers inherit it.
 #[derive(Default)]
-pub struct FieldErrors(pub Vec<FieldError>);
+pub struct FieldErrors(Vec<FieldError>);
 
 impl FieldErrors {
+    /// Adds a refusal, unless the field has one already.
     pub fn add(&mut self, field: Field, message: impl Into<String>) {
         if !self.0.iter().any(|known| known.field == field) {
             self.0.push(FieldError { field, message: message.into() });
         }
+    }
+
+    pub fn into_vec(self) -> Vec<FieldError> {
+        self.0
     }
 }

@@ -1,7 +1,15 @@
-//! The Pod Security Standards, and the security view of a pod.
+//! The Pod Security Standards, and the fields of a pod that they and OpenShift's SCCs judge.
 
-pub mod field;
-pub mod path;
-pub mod pod;
+mod field;
+mod path;
+mod pod;
 pub mod standards;
-pub mod volume;
+mod volume;
+
+pub use field::{Field, FieldError, FieldErrors, Scope};
+pub use path::PodRoot;
+pub use pod::{
+    ADMITTED_BY, Pod, PodMeta, PodSpec, Profile, REQUIRED_SCC, RUNTIME_DEFAULT, SeLinux,
+    UNCONFINED, is_runtime_default,
+};
+pub use volume::{FlexVolume, TOKEN_VOLUME, Volume};

@@ -1,4 +1,4 @@
-//! The path of a pod's field in the manifest that holds it.
+//! The path of a pod's field in the manifest that holds the pod.
 
 use super::field::{Field, Scope};
 use super::pod::Pod;
@@ -6,15 +6,15 @@ use crate::k8s::{FieldPath, Segment};
 
 /// Where in its object a pod is written.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Root {
-    /// The path of an object with `metadata` and `spec`. For a Pod it is empty.
+pub enum PodRoot {
+    /// The path of a template, which has `metadata` and `spec`. For a Pod the path is empty.
     Template(FieldPath),
     /// The path of a pod spec that a custom resource holds without metadata.
     Spec(FieldPath),
 }
 
-impl Root {
-    pub fn spec(&self) -> FieldPath {
+impl PodRoot {
+    pub fn spec_path(&self) -> FieldPath {
         match self {
             Self::Template(path) => path.key("spec"),
             Self::Spec(path) => path.clone(),
@@ -27,61 +27,70 @@ impl Root {
 }
 
 impl Field {
-    pub fn path(&self, root: &Root, pod: &Pod) -> FieldPath {
-        let mut path = root.spec();
-        let keys = |path: &mut FieldPath, dotted: &str| path.0.extend(FieldPath::of(dotted).0);
-        let element = |path: &mut FieldPath, list: &str, index: usize| {
-            path.0.extend([Segment::Key(list.into()), Segment::Index(index)]);
-        };
-        let enter = |path: &mut FieldPath, scope: Scope| {
-            let (list, index) = match scope {
-                Scope::Pod => return,
-                Scope::Init(index) => ("initContainers", index),
-                Scope::Container(index) => ("containers", index),
-            };
-            let name = pod.container(scope).map(|container| container.name.clone());
-            let name = name.filter(|name| !name.is_empty());
-            let step = name.map_or(Segment::Index(index), |name| Segment::Named { index, name });
-            path.0.extend([Segment::Key(list.into()), step]);
-        };
+    /// The path of this field of `pod`, in an object that holds the pod at `root`.
+    pub fn path(&self, root: &PodRoot, pod: &Pod) -> FieldPath {
+        let mut path = root.spec_path();
         match self {
-            Self::Spec(key) => keys(&mut path, key),
-            Self::Context(scope, dotted) => {
-                enter(&mut path, *scope);
-                keys(&mut path, "securityContext");
-                keys(&mut path, dotted);
+            Self::Spec(key) => push_keys(&mut path, key),
+            Self::Context(scope, keys) => {
+                push_container(&mut path, pod, *scope);
+                push_keys(&mut path, "securityContext");
+                push_keys(&mut path, keys);
             }
             Self::Annotation(key) => {
+                // `metadata` stands beside `spec`.
                 path.0.pop();
-                keys(&mut path, "metadata.annotations");
+                push_keys(&mut path, "metadata.annotations");
                 path.0.push(Segment::Key(key.clone()));
             }
             Self::HostPort(scope, index) => {
-                enter(&mut path, *scope);
-                element(&mut path, "ports", *index);
-                keys(&mut path, "hostPort");
+                push_container(&mut path, pod, *scope);
+                push_element(&mut path, "ports", *index);
+                push_keys(&mut path, "hostPort");
             }
-            Self::ProbedHost(scope, handler, action) => {
-                enter(&mut path, *scope);
-                for dotted in [handler, action, &"host"] {
-                    keys(&mut path, dotted);
-                }
+            Self::ProbedHost { scope, handler, action } => {
+                push_container(&mut path, pod, *scope);
+                push_keys(&mut path, &format!("{handler}.{action}.host"));
             }
             Self::Sysctl(index) => {
-                keys(&mut path, "securityContext");
-                element(&mut path, "sysctls", *index);
+                push_keys(&mut path, "securityContext");
+                push_element(&mut path, "sysctls", *index);
             }
-            Self::Volume(index) => element(&mut path, "volumes", *index),
+            Self::Volume(index) => push_element(&mut path, "volumes", *index),
             Self::FlexDriver(index) => {
-                element(&mut path, "volumes", *index);
-                keys(&mut path, "flexVolume.driver");
+                push_element(&mut path, "volumes", *index);
+                push_keys(&mut path, "flexVolume.driver");
             }
             Self::Claim(index) => {
-                // Beside `template`, not below it.
+                // `volumeClaimTemplates` stands beside `template`, two levels above the pod's spec.
                 path.0.truncate(path.0.len().saturating_sub(2));
-                element(&mut path, "volumeClaimTemplates", *index);
+                push_element(&mut path, "volumeClaimTemplates", *index);
             }
         }
         path
     }
+}
+
+fn push_keys(path: &mut FieldPath, dotted_keys: &str) {
+    path.0.extend(FieldPath::of(dotted_keys).0);
+}
+
+fn push_element(path: &mut FieldPath, list: &str, index: usize) {
+    path.0.extend([Segment::Key(list.into()), Segment::Index(index)]);
+}
+
+/// Leads from a pod's spec to one of its containers. The pod's own scope adds nothing.
+fn push_container(path: &mut FieldPath, pod: &Pod, scope: Scope) {
+    let (list, index) = match scope {
+        Scope::Pod => return,
+        Scope::Init(index) => ("initContainers", index),
+        Scope::Container(index) => ("containers", index),
+    };
+    let element = match pod.container(scope) {
+        Some(container) if !container.name.is_empty() => {
+            Segment::Named { index, name: container.name.clone() }
+        }
+        _ => Segment::Index(index),
+    };
+    path.0.extend([Segment::Key(list.into()), element]);
 }

@@ -1,4 +1,4 @@
-//! A pod's volume, as far as admission cares.
+//! Reads the type of a pod's volume, which is all that admission judges of most volumes.
 
 use std::fmt;
 
@@ -7,14 +7,15 @@ use serde::{Deserialize, Deserializer};
 
 use crate::k8s::Str;
 
+/// A volume of a pod.
 #[derive(Clone, Debug)]
 pub struct Volume {
     pub name: Str,
-    /// The key of its source, such as `hostPath`.
+    /// The key of the volume's source, such as `hostPath`.
     pub source: Str,
-    /// That of a `flexVolume`.
+    /// The driver of a `flexVolume`.
     pub driver: Option<Str>,
-    /// Whether it projects nothing but what the service account's token volume does.
+    /// Whether the volume projects nothing but what the service account's token volume does.
     pub is_token: bool,
     /// A key that is no type of volume. The server refuses it or drops it, so no policy sees it.
     pub unknown_key: Option<Str>,
@@ -26,14 +27,21 @@ const SOURCES: &str = "awsElasticBlockStore azureDisk azureFile cephfs cinder co
     hostPath image iscsi nfs persistentVolumeClaim photonPersistentDisk portworxVolume projected \
     quobyte rbd scaleIO secret storageos vsphereVolume";
 
-/// What a StatefulSet makes of a claim template.
-pub static CLAIM: Volume = Volume::of("persistentVolumeClaim", false);
-/// What the API adds for the service account.
-pub static TOKEN: Volume = Volume::of("projected", true);
+/// The volume that a StatefulSet makes of a claim template.
+pub static CLAIM_VOLUME: Volume = Volume::unnamed("persistentVolumeClaim");
+/// The volume that the API adds for the service account's token.
+pub static TOKEN_VOLUME: Volume = Volume {
+    name: Str::new_static(""),
+    source: Str::new_static("projected"),
+    driver: None,
+    is_token: true,
+    unknown_key: None,
+};
 
+/// A `flexVolume` of a pod, or an entry of an SCC's `allowedFlexVolumes`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Flex {
+pub struct FlexVolume {
     pub driver: Str,
 }
 
@@ -81,17 +89,17 @@ struct FieldRef {
 }
 
 impl Volume {
-    const fn of(source: &'static str, is_token: bool) -> Self {
+    const fn unnamed(source: &'static str) -> Self {
         Self {
             name: Str::new_static(""),
             source: Str::new_static(source),
             driver: None,
-            is_token,
+            is_token: false,
             unknown_key: None,
         }
     }
 
-    /// The source as SCCs spell it.
+    /// The volume's type as SCCs spell it.
     pub fn scc_type(&self) -> &str {
         match self.source.as_str() {
             "cephfs" => "cephFS",
@@ -103,6 +111,7 @@ impl Volume {
 }
 
 impl Projection {
+    /// Whether this is one of the sources that the API puts in the service account's token volume.
     fn belongs_to_token_volume(&self) -> bool {
         if let Some(token) = &self.service_account_token {
             token.path == "token" && token.audience.is_empty()
@@ -117,20 +126,21 @@ impl Projection {
             let is_namespace = |item: &File| {
                 item.path == "namespace" && item.field_ref.field_path == "metadata.namespace"
             };
-            (self.downward_api.as_ref()).is_some_and(|api| api.items.iter().all(is_namespace))
+            self.downward_api.as_ref().is_some_and(|api| api.items.iter().all(is_namespace))
         }
     }
 }
 
 impl<'de> Deserialize<'de> for Volume {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Fields)
+        deserializer.deserialize_map(VolumeVisitor)
     }
 }
 
-struct Fields;
+/// Finds a volume's type among its keys, and decodes only the sources whose contents are judged.
+struct VolumeVisitor;
 
-impl<'de> Visitor<'de> for Fields {
+impl<'de> Visitor<'de> for VolumeVisitor {
     type Value = Volume;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -138,14 +148,15 @@ impl<'de> Visitor<'de> for Fields {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Volume, A::Error> {
-        let mut volume = Volume::of("emptyDir", false);
+        // The API makes an `emptyDir` of a volume without a source.
+        let mut volume = Volume::unnamed("emptyDir");
         while let Some(key) = fields.next_key::<Str>()? {
             match key.as_str() {
                 "name" => {
                     volume.name = fields.next_value()?;
                     continue;
                 }
-                "flexVolume" => volume.driver = Some(fields.next_value::<Flex>()?.driver),
+                "flexVolume" => volume.driver = Some(fields.next_value::<FlexVolume>()?.driver),
                 "projected" => {
                     let Projected { sources } = fields.next_value()?;
                     volume.is_token = sources.iter().all(Projection::belongs_to_token_volume);

@@ -1,10 +1,11 @@
-//! Why nothing could be judged.
+//! The errors of `scc-fit`.
 
+use super::defect::Defect;
+use super::target::Target;
 use crate::cluster::{self, Gap};
 use crate::k8s::{ObjectRef, Str};
-use crate::scc::snapshot::constraint::Defect;
-use crate::scc::target::Target;
 
+/// Why no workload could be judged.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -28,6 +29,7 @@ pub enum Error {
 }
 
 impl Error {
+    /// What the user can do about the error.
     pub fn hint(&self) -> Option<&'static str> {
         match self {
             Self::NotFound(..) | Self::NoNamespace(_) => Some("Name the namespace with -n."),

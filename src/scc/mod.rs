@@ -1,7 +1,15 @@
 //! Whether OpenShift and Pod Security admit a pod, why not, and the smallest fix.
+//!
+//! `snapshot` reads the workloads, the namespaces, the SecurityContextConstraints (SCCs) and who may
+//! use them. `admission` decides what OpenShift does with a pod, `fixes` finds the edits and grants
+//! that get a refused pod in, `checks` makes the findings, and `view` makes the report.
+//!
+//! One run may ask about several versions of OpenShift, so each workload is judged once for each.
+//! A pod is *pinned* to an SCC when its `openshift.io/required-scc` annotation names that SCC.
 
 mod admission;
 mod checks;
+mod defect;
 mod error;
 mod fixes;
 mod id_range;
@@ -14,15 +22,17 @@ mod view;
 
 use crate::cluster::Source;
 use crate::report::Report;
-pub use crate::scc::error::Error;
-pub use crate::scc::id_range::IdRange;
-pub use crate::scc::openshift_version::OpenShiftVersion;
-pub use crate::scc::options::{Options, Preference};
-pub use crate::scc::snapshot::constraint::{Scc, SccObject};
-pub use crate::scc::snapshot::default_sccs::sccs as default_sccs;
-pub use crate::scc::target::Target;
+pub use error::Error;
+pub use id_range::IdRange;
+pub use openshift_version::OpenShiftVersion;
+pub use options::{Options, Preference};
+pub use snapshot::{Scc, SccObject, default_sccs};
+pub use target::Target;
 
-/// With no workload, or on a cluster without SCCs, the report is [`Report::not_applicable`].
+/// Checks the workloads that the options select. With no workload, or on a cluster without SCCs,
+/// the report is [`Report::not_applicable`].
 pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> {
-    Ok(checks::judge(snapshot::gather(source, options).await?, options))
+    let snapshot = snapshot::gather(source, options).await?;
+    let (findings, results) = checks::run_all(&snapshot, options);
+    Ok(view::report(snapshot, options, findings, results))
 }

@@ -1,24 +1,25 @@
-//! What to judge, against what, and how to fix it.
+//! Which workloads to judge, against what, and how to fix them.
 
+use super::id_range::IdRange;
+use super::openshift_version::OpenShiftVersion;
+use super::target::Target;
 use crate::cluster::Source;
 use crate::k8s::Str;
 use crate::report::FailurePolicy;
-use crate::scc::id_range::IdRange;
-use crate::scc::openshift_version::OpenShiftVersion;
-use crate::scc::target::Target;
 
-/// What the user asked about.
+/// The options of `scc-fit`.
 #[derive(Debug, Default)]
 pub struct Options {
-    /// None means all.
+    /// The workloads that the user named. With none, all are judged.
     pub targets: Vec<Target>,
-    /// None means that of the context.
+    /// `None` means the namespace of the kubeconfig's context.
     pub namespace: Option<Str>,
     pub all_namespaces: bool,
-    /// None means the cluster's own or, offline, the newest.
+    /// With none, the version is the cluster's own or, offline, the newest.
     pub openshift_versions: Vec<OpenShiftVersion>,
-    /// If any, the only SCCs that count, as if granted.
-    pub only: Vec<Str>,
+    /// `--scc`: if there are any, every account may use these SCCs and no others.
+    pub only_sccs: Vec<Str>,
+    /// The IDs of a namespace that has no range of its own.
     pub uid_range: Option<IdRange>,
     pub preference: Option<Preference>,
     pub policy: FailurePolicy,
@@ -32,7 +33,13 @@ pub enum Preference {
 }
 
 impl Options {
-    pub fn namespace<'a>(&'a self, source: &'a Source) -> &'a str {
+    pub(super) fn namespace<'a>(&'a self, source: &'a Source) -> &'a str {
         self.namespace.as_deref().unwrap_or(source.default_namespace())
+    }
+
+    /// The kind of fix to look for. `None` leaves the choice to the rules.
+    pub(super) fn fix_preference(&self) -> Option<Preference> {
+        // A grant cannot change the outcome of `--scc`.
+        if self.only_sccs.is_empty() { self.preference } else { Some(Preference::Workload) }
     }
 }

@@ -31,7 +31,8 @@ fn the_built_in_table_equals_the_stock_sccs_of_every_release() {
         sccs
     };
     for release in OpenShiftVersion::all() {
-        let set = [20, 17, 13, 12, 11].into_iter().find(|&minor| release.since(minor)).unwrap_or(9);
+        let set =
+            [20, 17, 13, 12, 11].into_iter().find(|&minor| release.is_at_least(minor)).unwrap_or(9);
         let read = |object: &Value| {
             Scc::try_from(decode::<SccObject>(object.to_string().as_bytes()).unwrap()).unwrap()
         };
@@ -112,7 +113,7 @@ fn keda_fails_where_it_did_and_its_fix_grants_nothing() {
         for version in ["2.9.1", "2.11.2"] {
             assert_eq!(
                 keys(version, &flags),
-                Vec::from_iter((!release.since(11)).then_some("seccompProfile"))
+                Vec::from_iter((!release.is_at_least(11)).then_some("seccompProfile"))
             );
         }
     }

@@ -7,21 +7,24 @@ use crate::k8s::Str;
 pub const RUNTIME_DEFAULT: &str = "runtime/default";
 pub const UNCONFINED: &str = "unconfined";
 
-/// The security context of a pod or of a container. Rules read each field only where the API has it.
+/// The security context of a pod or of a container.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Context {
+pub struct SecurityContext {
+    // Fields of both a pod and a container.
     pub run_as_user: Option<i64>,
     pub run_as_non_root: Option<bool>,
     pub se_linux_options: Option<Box<SeLinux>>,
     pub seccomp_profile: Option<Profile>,
     pub app_armor_profile: Option<Profile>,
-    pub windows_options: Windows,
+    pub windows_options: WindowsOptions,
 
+    // Fields of a pod only.
     pub fs_group: Option<i64>,
     pub supplemental_groups: Vec<i64>,
-    pub sysctls: Vec<Name>,
+    pub sysctls: Vec<Sysctl>,
 
+    // Fields of a container only.
     pub privileged: bool,
     pub allow_privilege_escalation: Option<bool>,
     pub read_only_root_filesystem: Option<bool>,
@@ -29,6 +32,7 @@ pub struct Context {
     pub proc_mount: Option<Str>,
 }
 
+/// An SELinux label, as `seLinuxOptions` gives it. A part that is not set is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct SeLinux {
@@ -50,6 +54,7 @@ pub struct Profile {
     localhost_profile: Str,
 }
 
+/// The Linux capabilities that a container adds to the runtime's defaults, and drops from them.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Capabilities {
@@ -57,20 +62,22 @@ pub struct Capabilities {
     pub drop: Vec<Str>,
 }
 
+/// The `windowsOptions` of a security context.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Windows {
+pub struct WindowsOptions {
     pub host_process: bool,
 }
 
+/// A sysctl that a pod sets. Admission judges only its name.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Name {
+pub struct Sysctl {
     pub name: Str,
 }
 
 impl SeLinux {
-    /// Whether it gives a container no more than it gets by default.
+    /// Whether the label gives a container no more than the default label does.
     pub fn is_ordinary(&self) -> bool {
         matches!(&*self.r#type, "" | "container_t")
             && matches!(&*self.user, "" | "system_u")
@@ -78,7 +85,7 @@ impl SeLinux {
     }
 }
 
-impl Context {
+impl SecurityContext {
     /// Whether the kernel lets the container gain privileges whatever its context says.
     pub fn always_escalates(&self) -> bool {
         let is_admin = |name: &Str| matches!(name.as_str(), "SYS_ADMIN" | "CAP_SYS_ADMIN");
@@ -93,7 +100,7 @@ impl Capabilities {
 }
 
 impl Profile {
-    /// From the spelling of annotations and SCCs.
+    /// Reads a profile as annotations and SCCs spell it, such as `localhost/FILE`.
     pub fn parse(spelled: &str) -> Option<Self> {
         let (r#type, file) = match spelled {
             UNCONFINED => ("Unconfined", ""),
@@ -103,7 +110,8 @@ impl Profile {
         Some(Self { r#type: r#type.into(), localhost_profile: file.into() })
     }
 
-    pub(super) fn spelled(&self) -> Str {
+    /// The profile as annotations and SCCs spell it.
+    pub(super) fn to_annotation_value(&self) -> Str {
         match self.r#type.as_str() {
             "RuntimeDefault" => RUNTIME_DEFAULT.into(),
             "Unconfined" => UNCONFINED.into(),
@@ -113,11 +121,13 @@ impl Profile {
         }
     }
 
+    /// Whether the profile restricts the container at all.
     pub fn confines(&self) -> bool {
         matches!(self.r#type.as_str(), "RuntimeDefault" | "Localhost")
     }
 }
 
+/// Whether an annotation's value names the runtime's default profile, in either spelling.
 pub fn is_runtime_default(profile: &str) -> bool {
     matches!(profile, RUNTIME_DEFAULT | "docker/default")
 }

@@ -5,23 +5,26 @@ mod context;
 use serde::Deserialize;
 
 use super::field::{Field, Scope};
-use super::volume::{CLAIM, TOKEN, Volume};
+use super::volume::{CLAIM_VOLUME, TOKEN_VOLUME, Volume};
 use crate::k8s::{Str, StringMap};
-pub use context::*;
+use context::Capabilities;
+pub use context::{
+    Profile, RUNTIME_DEFAULT, SeLinux, SecurityContext, UNCONFINED, is_runtime_default,
+};
 
-/// Names the only SCC that may admit the pod.
+/// The annotation that names the only SCC that may admit the pod.
 pub const REQUIRED_SCC: &str = "openshift.io/required-scc";
-/// Set by admission, to the SCC that admitted the pod.
+/// The annotation that admission sets to the SCC that admitted the pod.
 pub const ADMITTED_BY: &str = "openshift.io/scc";
-pub const POD_SECCOMP: &str = "seccomp.security.alpha.kubernetes.io/pod";
-pub const CONTAINER_SECCOMP: &str = "container.seccomp.security.alpha.kubernetes.io/";
+const POD_SECCOMP: &str = "seccomp.security.alpha.kubernetes.io/pod";
+const CONTAINER_SECCOMP_PREFIX: &str = "container.seccomp.security.alpha.kubernetes.io/";
 
 /// A Pod or a pod template.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Pod {
-    pub metadata: Annotated,
-    pub spec: Spec,
+    pub metadata: PodMeta,
+    pub spec: PodSpec,
     /// The names of a StatefulSet's claim templates.
     #[serde(skip)]
     pub claims: Vec<Str>,
@@ -30,17 +33,19 @@ pub struct Pod {
     pub account_withholds_token: bool,
 }
 
+/// The metadata of a pod, of which admission reads only the annotations.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Annotated {
+pub struct PodMeta {
     pub annotations: StringMap,
 }
 
+/// The fields of a pod's spec that admission reads.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Spec {
+pub struct PodSpec {
     service_account_name: Str,
-    /// The older spelling, which the API still accepts.
+    /// The older spelling of `serviceAccountName`, which the API still accepts.
     service_account: Str,
     automount_service_account_token: Option<bool>,
     pub host_network: bool,
@@ -49,18 +54,25 @@ pub struct Spec {
     #[serde(rename = "hostIPC")]
     pub host_ipc: bool,
     pub host_users: Option<bool>,
-    os: Name,
-    pub security_context: Context,
+    os: PodOs,
+    pub security_context: SecurityContext,
     pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
     volumes: Vec<Volume>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct PodOs {
+    name: Str,
+}
+
+/// The fields of a container that admission reads.
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: Str,
-    pub security_context: Context,
+    pub security_context: SecurityContext,
     ports: Vec<Port>,
     liveness_probe: Handler,
     readiness_probe: Handler,
@@ -82,44 +94,52 @@ struct Lifecycle {
     pre_stop: Handler,
 }
 
+/// A probe or a lifecycle hook.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Handler {
-    http_get: Target,
-    tcp_socket: Target,
+    http_get: Action,
+    tcp_socket: Action,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Target {
+struct Action {
     host: Str,
 }
 
+/// A port that a pod opens on its node.
 pub struct HostPort {
     pub field: Field,
     pub port: i32,
-    /// Not written, but set by the API because of `hostNetwork`.
-    pub implied: bool,
+    /// Whether the port is not written, but set by the API because of `hostNetwork`.
+    pub is_implied: bool,
+}
+
+/// The value of a setting that applies to a container, and the security context that sets it.
+pub struct Effective<T> {
+    pub set_in: Scope,
+    pub value: T,
 }
 
 impl Pod {
-    /// An operator adds the containers that a template leaves out. They inherit the pod's settings,
-    /// and are taken to ask for nothing themselves.
-    pub fn with_a_container(mut self) -> Self {
+    /// Adds a container that asks for nothing, if the pod has none. It stands for the containers
+    /// that an operator adds to a template, which inherit the pod's settings.
+    pub fn with_placeholder_container(mut self) -> Self {
         if self.spec.containers.is_empty() {
-            let security_context = Context {
+            let security_context = SecurityContext {
                 allow_privilege_escalation: Some(false),
                 capabilities: Capabilities { drop: vec!["ALL".into()], add: Vec::new() },
-                ..Context::default()
+                ..SecurityContext::default()
             };
             self.spec.containers.push(Container { security_context, ..Container::default() });
         }
         self
     }
 
+    /// The value of an annotation, unless that is empty.
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        let value = self.metadata.annotations.get(key);
-        value.filter(|value| !value.is_empty())
+        self.metadata.annotations.get(key).filter(|value| !value.is_empty())
     }
 
     pub fn service_account(&self) -> &str {
@@ -133,7 +153,7 @@ impl Pod {
         self.spec.os.name == "windows"
     }
 
-    pub fn has_own_users(&self) -> bool {
+    pub fn has_user_namespace(&self) -> bool {
         self.spec.host_users == Some(false)
     }
 
@@ -141,7 +161,7 @@ impl Pod {
         self.containers().any(|(_, container)| container.security_context.privileged)
     }
 
-    /// Init containers first, as admission visits them.
+    /// Every container, with the init containers first, as admission visits them.
     pub fn containers(&self) -> impl Iterator<Item = (Scope, &Container)> {
         let init = self.spec.init_containers.iter().enumerate();
         let main = self.spec.containers.iter().enumerate();
@@ -157,76 +177,112 @@ impl Pod {
         }
     }
 
-    /// The pod's context, then each container's.
-    pub fn contexts(&self) -> impl Iterator<Item = (Scope, &Context)> {
-        let own = self.containers();
-        let own = own.map(|(scope, container)| (scope, &container.security_context));
-        std::iter::once((Scope::Pod, &self.spec.security_context)).chain(own)
+    /// The pod's security context, then each container's.
+    pub fn contexts(&self) -> impl Iterator<Item = (Scope, &SecurityContext)> {
+        let of_containers =
+            self.containers().map(|(scope, container)| (scope, &container.security_context));
+        std::iter::once((Scope::Pod, &self.spec.security_context)).chain(of_containers)
     }
 
-    pub fn context(&self, scope: Scope) -> &Context {
-        self.container(scope).map_or(&self.spec.security_context, |own| &own.security_context)
+    pub fn context(&self, scope: Scope) -> &SecurityContext {
+        match self.container(scope) {
+            Some(container) => &container.security_context,
+            None => &self.spec.security_context,
+        }
     }
 
-    pub fn context_mut(&mut self, scope: Scope) -> &mut Context {
+    pub fn context_mut(&mut self, scope: Scope) -> &mut SecurityContext {
         let container = match scope {
             Scope::Pod => None,
             Scope::Init(index) => self.spec.init_containers.get_mut(index),
             Scope::Container(index) => self.spec.containers.get_mut(index),
         };
-        container.map_or(&mut self.spec.security_context, |own| &mut own.security_context)
+        match container {
+            Some(container) => &mut container.security_context,
+            None => &mut self.spec.security_context,
+        }
     }
 
-    /// A container's own value, or else the pod's, and where it is written.
+    /// The setting that `read` picks, from a container's own context or else from the pod's.
     pub fn effective<'a, T>(
         &'a self,
-        scope: Scope,
-        read: impl Fn(&'a Context) -> Option<T>,
-    ) -> Option<(Scope, T)> {
-        [scope, Scope::Pod].into_iter().find_map(|scope| Some((scope, read(self.context(scope))?)))
+        container: Scope,
+        read: impl Fn(&'a SecurityContext) -> Option<T>,
+    ) -> Option<Effective<T>> {
+        for set_in in [container, Scope::Pod] {
+            if let Some(value) = read(self.context(set_in)) {
+                return Some(Effective { set_in, value });
+            }
+        }
+        None
     }
 
-    /// The UID that each container asks for, and where.
-    pub fn uids(&self) -> impl Iterator<Item = Option<(Scope, i64)>> {
-        self.containers().map(|(scope, _)| self.effective(scope, |context| context.run_as_user))
+    pub fn run_as_user(&self, container: Scope) -> Option<Effective<i64>> {
+        self.effective(container, |context| context.run_as_user)
+    }
+
+    pub fn run_as_non_root(&self, container: Scope) -> Option<Effective<bool>> {
+        self.effective(container, |context| context.run_as_non_root)
+    }
+
+    /// Whether `runAsNonRoot: true` applies to a container.
+    pub fn must_run_as_non_root(&self, container: Scope) -> bool {
+        self.run_as_non_root(container).is_some_and(|setting| setting.value)
+    }
+
+    /// The UID that each container asks for, if it asks for one.
+    pub fn uids(&self) -> impl Iterator<Item = Option<i64>> {
+        self.containers().map(|(scope, _)| self.run_as_user(scope).map(|uid| uid.value))
+    }
+
+    pub fn has_container_without_uid(&self) -> bool {
+        self.uids().any(|uid| uid.is_none())
     }
 
     pub fn asks_for_root(&self) -> bool {
-        self.uids().flatten().any(|(_, uid)| uid == 0)
+        self.uids().any(|uid| uid == Some(0))
     }
 
-    /// The host namespaces that it joins, by their keys in the spec.
+    /// The host namespaces that the pod joins, by their keys in the spec.
     pub fn host_namespaces(&self) -> impl Iterator<Item = &'static str> {
-        let spec = &self.spec;
-        let all = [
-            ("hostNetwork", spec.host_network),
-            ("hostPID", spec.host_pid),
-            ("hostIPC", spec.host_ipc),
+        let settings = [
+            ("hostNetwork", self.spec.host_network),
+            ("hostPID", self.spec.host_pid),
+            ("hostIPC", self.spec.host_ipc),
         ];
-        all.into_iter().filter(|(_, on)| *on).map(|(key, _)| key)
+        settings.into_iter().filter(|(_, is_on)| *is_on).map(|(key, _)| key)
     }
 
-    pub fn host_ports(&self) -> impl Iterator<Item = HostPort> {
-        self.containers().flat_map(move |(scope, container)| {
-            let ports = container.ports.iter().enumerate();
-            ports.filter_map(move |(index, port)| {
-                let implied = port.host_port == 0 && self.spec.host_network;
-                let port = if implied { port.container_port } else { port.host_port };
-                let field = Field::HostPort(scope, index);
-                (port > 0).then_some(HostPort { field, port, implied })
-            })
-        })
+    pub fn host_ports(&self) -> Vec<HostPort> {
+        let mut host_ports = Vec::new();
+        for (scope, container) in self.containers() {
+            for (index, written) in container.ports.iter().enumerate() {
+                let is_implied = written.host_port == 0 && self.spec.host_network;
+                let port = if is_implied { written.container_port } else { written.host_port };
+                if port > 0 {
+                    let field = Field::HostPort(scope, index);
+                    host_ports.push(HostPort { field, port, is_implied });
+                }
+            }
+        }
+        host_ports
     }
 
-    /// The volumes of the pod as created: claims replace their namesakes, and the token comes last.
+    /// The volumes of the pod as it is created. A StatefulSet's claims come first and replace the
+    /// volumes of the same name, and the service account's token comes last.
     pub fn volumes(&self) -> impl Iterator<Item = (Field, &Volume)> {
-        let claims = (0..self.claims.len()).map(|index| (Field::Claim(index), &CLAIM));
-        let written = (self.spec.volumes.iter().enumerate())
+        let claims = (0..self.claims.len()).map(|index| (Field::Claim(index), &CLAIM_VOLUME));
+        let written = self
+            .spec
+            .volumes
+            .iter()
+            .enumerate()
             .filter(|(_, volume)| !self.claims.contains(&volume.name))
             .map(|(index, volume)| (Field::Volume(index), volume));
         let mounts_token =
-            (self.spec.automount_service_account_token).unwrap_or(!self.account_withholds_token);
-        let token = mounts_token.then_some((Field::Spec("automountServiceAccountToken"), &TOKEN));
+            self.spec.automount_service_account_token.unwrap_or(!self.account_withholds_token);
+        let token =
+            mounts_token.then_some((Field::Spec("automountServiceAccountToken"), &TOKEN_VOLUME));
         claims.chain(written).chain(token)
     }
 
@@ -234,46 +290,63 @@ impl Pod {
         self.volumes().any(|(_, volume)| volume.source == "hostPath")
     }
 
-    /// Each seccomp profile that admission sees, as SCCs spell it. The pod's field beats its
-    /// annotation; a container's annotation beats its field.
+    /// Each seccomp profile that admission sees, as SCCs spell it, with the field that sets it.
     pub fn seccomp_profiles(&self) -> impl Iterator<Item = (Field, Str)> {
-        self.contexts().filter_map(|(scope, context)| {
-            let field = (context.seccomp_profile.as_ref())
-                .map(|profile| (Field::Context(scope, "seccompProfile"), profile.spelled()));
-            let annotation = self.seccomp_annotation(scope);
-            let annotation =
-                annotation.map(|(key, value)| (Field::Annotation(key.clone()), value.clone()));
-            let chosen =
-                if scope == Scope::Pod { field.or(annotation) } else { annotation.or(field) };
-            chosen.filter(|(_, profile)| !profile.is_empty())
-        })
+        self.contexts().filter_map(|(scope, _)| self.seccomp_profile(scope))
     }
 
-    /// The key and value of the legacy annotation.
+    /// The pod's field overrides the pod's annotation, but a container's annotation overrides the
+    /// container's field.
+    fn seccomp_profile(&self, scope: Scope) -> Option<(Field, Str)> {
+        let in_field = self.context(scope).seccomp_profile.as_ref().map(|profile| {
+            (Field::Context(scope, "seccompProfile"), profile.to_annotation_value())
+        });
+        let in_annotation = self
+            .seccomp_annotation(scope)
+            .map(|(key, profile)| (Field::Annotation(key.clone()), profile.clone()));
+        let winner = match scope {
+            Scope::Pod => in_field.or(in_annotation),
+            _ => in_annotation.or(in_field),
+        };
+        winner.filter(|(_, profile)| !profile.is_empty())
+    }
+
+    /// The key and value of the legacy seccomp annotation for the pod or for one container.
     pub fn seccomp_annotation(&self, scope: Scope) -> Option<(&Str, &Str)> {
         let container = self.container(scope);
         self.metadata.annotations.iter().find(|(key, _)| match container {
-            Some(container) => key.strip_prefix(CONTAINER_SECCOMP) == Some(&container.name),
+            Some(container) => key.strip_prefix(CONTAINER_SECCOMP_PREFIX) == Some(&container.name),
             None => *key == POD_SECCOMP,
         })
+    }
+
+    /// The `host` of each probe and lifecycle hook that names one.
+    pub fn probed_hosts(&self) -> Vec<(Field, &Str)> {
+        let mut hosts = Vec::new();
+        for (scope, container) in self.containers() {
+            for (handler, written) in container.handlers() {
+                for (action, Action { host }) in
+                    [("httpGet", &written.http_get), ("tcpSocket", &written.tcp_socket)]
+                {
+                    if !host.is_empty() {
+                        hosts.push((Field::ProbedHost { scope, handler, action }, host));
+                    }
+                }
+            }
+        }
+        hosts
     }
 }
 
 impl Container {
-    /// The probes and hooks that name a host: the handler's key, the action's key, and the host.
-    pub fn probed_hosts(&self) -> impl Iterator<Item = (&'static str, &'static str, &Str)> {
-        let handlers = [
+    /// The container's probes and lifecycle hooks, by their keys.
+    fn handlers(&self) -> [(&'static str, &Handler); 5] {
+        [
             ("livenessProbe", &self.liveness_probe),
             ("readinessProbe", &self.readiness_probe),
             ("startupProbe", &self.startup_probe),
             ("lifecycle.postStart", &self.lifecycle.post_start),
             ("lifecycle.preStop", &self.lifecycle.pre_stop),
-        ];
-        handlers
-            .into_iter()
-            .flat_map(|(key, it)| {
-                [(key, "httpGet", &it.http_get.host), (key, "tcpSocket", &it.tcp_socket.host)]
-            })
-            .filter(|(_, _, host)| !host.is_empty())
+        ]
     }
 }

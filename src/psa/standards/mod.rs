@@ -8,14 +8,16 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::field::{FieldError, FieldErrors};
-use super::path::Root;
+use super::path::PodRoot;
 use super::pod::Pod;
 use crate::k8s::{DecodeError, FieldPath, StringMap, decode};
-use controls::{baseline_contexts, baseline_pod, restricted};
+use controls::{check_baseline, check_restricted};
 
+/// The label by which a namespace sets the level that it enforces.
 pub const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 const ENFORCE_VERSION: &str = "pod-security.kubernetes.io/enforce-version";
 
+/// A level of the standards. A stricter level compares as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
@@ -28,18 +30,18 @@ pub enum Level {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32);
 
-/// What a namespace enforces.
+/// The level and the version of the standards that a namespace enforces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LevelVersion {
     pub level: Level,
     pub version: Version,
 }
 
-/// The answer of [`check`].
+/// What a namespace enforces, and where one pod falls short of that.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Enforcement {
     pub enforced: LevelVersion,
-    /// Each a field's path in the pod, its value and what is allowed. None means admitted.
+    /// For each refused field: its path, its value and what is allowed. Empty if the pod is admitted.
     pub violations: Vec<String>,
 }
 
@@ -48,14 +50,15 @@ pub struct Enforcement {
 pub fn check(labels: &StringMap, pod: &Value, server: Version) -> Result<Enforcement, DecodeError> {
     let pod: Pod = decode(pod.to_string().as_bytes())?;
     let enforced = LevelVersion::enforced(labels, server);
-    let root = Root::Template(FieldPath::default());
-    let describe = |it: &FieldError| format!("{} {}", it.field.path(&root, &pod), it.message);
+    let root = PodRoot::Template(FieldPath::default());
+    let describe =
+        |error: &FieldError| format!("{} {}", error.field.path(&root, &pod), error.message);
     let violations = enforced.violations(&pod).iter().map(describe).collect();
     Ok(Enforcement { enforced, violations })
 }
 
 impl Level {
-    /// The strictest that the pod meets.
+    /// The strictest level that the pod meets.
     pub fn met_by(pod: &Pod, version: Version) -> Self {
         [Self::Restricted, Self::Baseline]
             .into_iter()
@@ -75,16 +78,16 @@ impl fmt::Display for Level {
 }
 
 impl Version {
-    /// The one that the tests compare with a real server.
+    /// The version that the tests compare with a real server.
     pub const TESTED: Self = Self(34);
 
-    /// From a label's `v1.30`, or a server's `v1.30.2+k3s1`.
+    /// Reads a label's `v1.30`, or a server's `v1.30.2+k3s1`.
     pub fn parse(text: &str) -> Option<Self> {
         let minor = text.strip_prefix("v1.")?.split('.').next()?;
         minor.parse().ok().map(Self)
     }
 
-    fn since(self, minor: u32) -> bool {
+    fn is_at_least(self, minor: u32) -> bool {
         self.0 >= minor
     }
 
@@ -108,18 +111,19 @@ impl Version {
             Some("tcp_slow_start_after_idle" | "tcp_notsent_lowat") => 37,
             _ => return false,
         };
-        self.since(safe_since)
+        self.is_at_least(safe_since)
     }
 
     fn allows_se_linux_type(self, name: &str) -> bool {
         matches!(name, "" | "container_t" | "container_init_t" | "container_kvm_t")
-            || (name == "container_engine_t" && self.since(31))
+            || (name == "container_engine_t" && self.is_at_least(31))
     }
 }
 
 impl LevelVersion {
-    /// Without a label nothing is enforced, unless the server's own configuration says so, which
-    /// no client can read. As on the server, a label that makes no sense means the strictest level.
+    /// Reads a namespace's labels. Without a label nothing is enforced, unless the server's own
+    /// configuration says so, which no client can read. As on the server, a label that makes no
+    /// sense means the strictest level.
     pub fn enforced(labels: &StringMap, server: Version) -> Self {
         let level = match labels.get(ENFORCE) {
             None | Some("privileged") => Level::Privileged,
@@ -130,17 +134,17 @@ impl LevelVersion {
         Self { level, version: pinned.map_or(server, |pinned| pinned.min(server)) }
     }
 
+    /// The fields of the pod that this level refuses.
     pub fn violations(self, pod: &Pod) -> Vec<FieldError> {
-        let mut found = FieldErrors::default();
-        // Where both levels refuse a field, the stricter says what is allowed.
+        let mut errors = FieldErrors::default();
+        // The stricter level goes first, so that its message is kept where both refuse a field.
         if self.level == Level::Restricted {
-            restricted(pod, self.version, &mut found);
+            check_restricted(pod, self.version, &mut errors);
         }
         if self.level >= Level::Baseline {
-            baseline_pod(pod, self.version, &mut found);
-            baseline_contexts(pod, self.version, &mut found);
+            check_baseline(pod, self.version, &mut errors);
         }
-        found.0
+        errors.into_vec()
     }
 }
 

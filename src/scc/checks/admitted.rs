@@ -1,181 +1,216 @@
-//! Warnings for a workload that is admitted, but not as its author would expect.
+//! Findings on a workload that is admitted, but not as its author would expect.
 
-use crate::psa::field::Field;
+use super::context::{describe_fields, point_at_fields, workload_finding};
+use crate::psa::{Field, Pod};
 use crate::report::{Finding, RiskyFix, Severity};
-use crate::scc::admission::validation::UnmappedId;
-use crate::scc::admission::{AdmissionContext, Exemption, Outcome, all_admit};
-use crate::scc::checks::context::Assessment;
-use crate::scc::fixes::edited_pod::{EditedPod, PodEdit};
-use crate::scc::fixes::field_edits as repair;
-use crate::scc::fixes::least_fix as workload_fix;
+use crate::scc::admission::{
+    Admission, AdmissionResult, Assessment, Attempt, Exemption, Outcome, UnmappedId, all_admit,
+};
+use crate::scc::fixes::{EditedPod, PodEdit, fix_by_editing, nearest_attempt};
 use crate::scc::id_range::LAST_MAPPED_ID;
 use crate::scc::ids;
-use crate::scc::snapshot::namespace::NamespaceRanges;
+use crate::scc::snapshot::{NamespaceRanges, Scc};
 
-pub fn findings(assessment: &Assessment<'_>) -> Vec<Finding> {
-    // What admission filled into a pod that exists is not its author's doing.
-    if assessment.workload.is_existing_pod() {
-        return Vec::new();
-    }
-    [unmapped_id(assessment), captured(assessment), pinned_ids(assessment), only_exempt(assessment)]
-        .into_iter()
-        .flatten()
-        .collect()
+/// An SCC that takes a pod from a better one, which would admit the pod too.
+struct Capture<'a> {
+    admission: &'a Admission<'a>,
+    winner: &'a Scc,
+    /// An SCC that is narrower than the winner, or that assigns a UID where the winner does not.
+    better: &'a Scc,
 }
 
-fn unmapped_id(assessment: &Assessment<'_>) -> Option<Finding> {
-    let (workload, admissions) = (assessment.workload, &assessment.admissions);
-    let (scc, id) = admissions.iter().find_map(|it| it.unmapped_id(&workload.pod))?;
-    let (what, id) = match id {
+pub fn check(assessment: &Assessment<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    // What admission has filled into a pod that exists is not its author's doing.
+    if !assessment.workload.is_existing_pod() {
+        findings.extend(check_unmapped_id(assessment));
+        findings.extend(check_capture(assessment));
+        findings.extend(check_namespace_ids(assessment));
+        findings.extend(check_default_namespace(assessment));
+    }
+    findings
+}
+
+/// Reports a pod in a user namespace that is admitted with an ID on which it cannot start.
+fn check_unmapped_id(assessment: &Assessment<'_>) -> Option<Finding> {
+    let workload = assessment.workload;
+    let (scc, unmapped) =
+        assessment.admissions.iter().find_map(|admission| admission.unmapped_id(&workload.pod))?;
+    let (noun, id) = match unmapped {
         UnmappedId::User(id) => ("UID", id),
         UnmappedId::Group(id) => ("group", id),
     };
-    let ranges = &assessment.project.ranges;
-    let (severity, id) = match ranges.assumed.ids && ranges.uids.contains(id) {
-        true => (
-            Severity::Warning,
-            format!("a {what} of the namespace's range, by default above 1000000000"),
-        ),
-        false => (Severity::Error, format!("{what} {id}")),
+    let ranges = &assessment.namespace.ranges;
+    let is_assumed = ranges.ids_are_assumed && ranges.uids.contains(id);
+    let severity = if is_assumed { Severity::Warning } else { Severity::Error };
+    let description = if is_assumed {
+        format!("a {noun} of the namespace's range, by default above 1000000000")
+    } else {
+        format!("{noun} {id}")
     };
     let message = format!(
-        "{} admits its pods with {id}. With hostUsers: false they run in a user namespace, which maps only 0 to {LAST_MAPPED_ID}, so their containers cannot start.",
+        "{} admits its pods with {description}. With hostUsers: false they run in a user namespace, which maps only 0 to {LAST_MAPPED_ID}, so their containers cannot start.",
         scc.name
     );
-    let finding = assessment
-        .finding(ids::UNMAPPED_ID, severity, message)
+    let finding = workload_finding(workload, ids::UNMAPPED_ID, severity, message)
         .field(workload.object_ref(), workload.path(&Field::Spec("hostUsers")));
-    let Some(fix) = workload_fix::by_editing(admissions, EditedPod::of(workload)) else {
+    let Some(fix) = fix_by_editing(&assessment.admissions, EditedPod::unedited(workload)) else {
         return Some(finding.hint(ids::UNMAPPED_ID.fix));
     };
-    let hint = [
-        vec!["With this change they get IDs that are mapped, and nothing is granted.".into()],
-        fix.edited.advice(),
-    ];
-    Some(finding.hint(hint.concat().join(" ")).fix(fix.edited.fix()))
+    let hint =
+        fix.edited.hint("With this change they get IDs that are mapped, and nothing is granted.");
+    Some(finding.hint(hint).fix(fix.edited.to_fix()))
 }
 
-/// An SCC wins that is broader than another that admits the pod, or that leaves it without the UID
-/// which that other would assign.
-fn captured<'a>(assessment: &Assessment<'a>) -> Option<Finding> {
-    let pod = &assessment.workload.pod;
-    let leaves_uid = |admission: &AdmissionContext<'a>, scc| {
-        admission.validation(scc).uids().is_none() && pod.uids().any(|uid| uid.is_none())
+/// Warns of an SCC that takes the pods from a better one, on the newest version where one does.
+fn check_capture(assessment: &Assessment<'_>) -> Option<Finding> {
+    let workload = assessment.workload;
+    let pod = &workload.pod;
+    let capture = assessment
+        .by_version()
+        .rev()
+        .find_map(|(admission, result)| find_capture(admission, result, pod))?;
+    let Capture { admission, winner, better } = capture;
+    let message = describe_capture(&capture, pod);
+    let finding = workload_finding(workload, ids::CAPTURED, Severity::Warning, message)
+        .related([winner.object_ref()]);
+
+    let unless_needed = format!("Unless the image needs what {} allows", winner.name);
+    let can_pin = admission.platform.version.supports_pinning() && workload.can_be_pinned();
+    let pinned = match EditedPod::unedited(workload).with_edits([PodEdit::pin(&better.name)]) {
+        Some(pinned) if can_pin && all_admit(&assessment.admissions, &pinned.pod) => pinned,
+        _ => {
+            let hint = format!("{unless_needed}, give the workload a service account without it.");
+            return Some(finding.hint(hint));
+        }
     };
-    let mut results = assessment.admissions.iter().zip(&assessment.results).rev();
-    let (admission, admitting, narrower) = results.find_map(|(admission, result)| {
-        let admitting = result.admitting_scc()?;
-        let accepting = result.validations.iter().filter(|(_, refusals)| refusals.is_empty());
-        let better = accepting.map(|(scc, _)| *scc).filter(|scc| {
-            let assigns_uid = leaves_uid(admission, admitting) && !leaves_uid(admission, scc);
-            (scc.breadth() < admitting.breadth() || assigns_uid)
-                && admission.validation(scc).unmapped_id(pod).is_none()
-        });
-        Some((admission, admitting, better.min_by_key(|scc| scc.breadth())?))
-    })?;
-    let reason = match admitting.priority > narrower.priority {
-        true => format!("by its priority of {}", admitting.priority),
-        false => "as OpenShift ranks it the stricter".into(),
+    // Pods that run as the image's user today may not start, or read their files, as another user.
+    if workload.exists() && would_gain_uid(admission, pod, winner, better) {
+        let effect = format!(
+            "requires {}, which restarts them under a UID that the image and its files must admit",
+            better.name
+        );
+        let fixes = pinned.to_fix().into_iter().collect();
+        return Some(finding.risky_fix(RiskyFix { id: ids::UID_CHANGED, effect, fixes }));
+    }
+    Some(finding.hint(format!("{unless_needed}, require {}.", better.name)).fix(pinned.to_fix()))
+}
+
+fn find_capture<'a>(
+    admission: &'a Admission<'a>,
+    result: &AdmissionResult<'a>,
+    pod: &Pod,
+) -> Option<Capture<'a>> {
+    let winner = result.admitting_scc()?;
+    let is_better = |scc: &&'a Scc| {
+        (scc.breadth() < winner.breadth() || would_gain_uid(admission, pod, winner, scc))
+            && admission.validator(scc).unmapped_id(pod).is_none()
+    };
+    let accepting = result.attempts.iter().filter(|attempt| attempt.refusals.is_empty());
+    let better =
+        accepting.map(|attempt| attempt.scc).filter(is_better).min_by_key(|scc| scc.breadth())?;
+    Some(Capture { admission, winner, better })
+}
+
+/// Whether some container runs as the image's user under this SCC.
+fn leaves_uid_to_image(admission: &Admission<'_>, pod: &Pod, scc: &Scc) -> bool {
+    pod.has_container_without_uid() && !admission.validator(scc).assigns_uid()
+}
+
+/// Whether a container that has no UID under the SCC `from` would get one under the SCC `to`.
+fn would_gain_uid(admission: &Admission<'_>, pod: &Pod, from: &Scc, to: &Scc) -> bool {
+    leaves_uid_to_image(admission, pod, from) && !leaves_uid_to_image(admission, pod, to)
+}
+
+fn describe_capture(capture: &Capture<'_>, pod: &Pod) -> String {
+    let Capture { admission, winner, better } = *capture;
+    let reason = if winner.priority > better.priority {
+        format!("by its priority of {}", winner.priority)
+    } else {
+        "as OpenShift ranks it the stricter".into()
     };
     let mut message =
-        format!("Its pods fit {}, but {} takes them, {reason}.", narrower.name, admitting.name);
-    if leaves_uid(admission, admitting) {
-        let needs_non_root =
-            admission.validation(admitting).fill(pod).containers().any(|(scope, it)| {
-                it.security_context
-                    .run_as_non_root
-                    .or(pod.effective(scope, |it| it.run_as_non_root).map(|it| it.1))
-                    == Some(true)
-            });
-        message.push_str(match needs_non_root {
-            true => " It assigns no UID, so they start only if the image names a numeric user other than root.",
-            false => " It assigns no UID, so they run as the image's user, which may be root.",
-        });
+        format!("Its pods fit {}, but {} takes them, {reason}.", better.name, winner.name);
+    if leaves_uid_to_image(admission, pod, winner) {
+        let admitted = admission.validator(winner).fill_defaults(pod);
+        if admitted.containers().any(|(scope, _)| admitted.must_run_as_non_root(scope)) {
+            message += " It assigns no UID, so they start only if the image names a numeric user other than root.";
+        } else {
+            message += " It assigns no UID, so they run as the image's user, which may be root.";
+        }
     }
-    let finding = assessment
-        .finding(ids::CAPTURED, Severity::Warning, message)
-        .related([admitting.object_ref()]);
-    let original = EditedPod::of(assessment.workload);
-    let pinned = (admission.platform.release.honours_required_scc() && original.can_pin())
-        .then(|| original.with([PodEdit::pin(Some(&narrower.name))]))
-        .flatten()
-        .filter(|pinned| all_admit(&assessment.admissions, &pinned.pod));
-    // Pods that run as the image's user today may not start, or read their files, as another.
-    let changes_uid = leaves_uid(admission, admitting) && !leaves_uid(admission, narrower);
-    let is_running = !assessment.workload.metadata.uid.is_empty();
-    Some(match pinned {
-        Some(pinned) if changes_uid && is_running => finding.risky_fix(RiskyFix {
-            id: ids::UID_CHANGED,
-            effect: format!(
-                "requires {}, which restarts them under a UID that the image and its files must admit",
-                narrower.name
-            ),
-            fixes: Vec::from_iter(pinned.fix()),
-        }),
-        Some(pinned) => finding
-            .hint(format!("Unless the image needs what {} allows, require {}.", admitting.name, narrower.name))
-            .fix(pinned.fix()),
-        None => finding.hint(format!(
-            "Unless the image needs what {} allows, give the workload a service account without it.",
-            admitting.name
-        )),
-    })
+    message
 }
 
-fn pinned_ids(assessment: &Assessment<'_>) -> Option<Finding> {
-    let pod = &assessment.workload.pod;
-    let names_ids = pod.contexts().any(|(_, it)| {
-        it.run_as_user.or(it.fs_group).is_some()
-            || it.se_linux_options.is_some()
-            || !it.supplemental_groups.is_empty()
-    });
-    if !names_ids {
+/// Warns of IDs or a label that are admitted only because they lie in this namespace's ranges.
+fn check_namespace_ids(assessment: &Assessment<'_>) -> Option<Finding> {
+    let workload = assessment.workload;
+    let pod = &workload.pod;
+    if !names_ids_or_label(pod) {
         return None;
     }
-    let elsewhere = NamespaceRanges::elsewhere();
-    let moved: Vec<AdmissionContext<'_>> = assessment
+    let other_ranges = NamespaceRanges::placeholder();
+    let elsewhere: Vec<Admission<'_>> = assessment
         .admissions
         .iter()
-        .map(|admission| AdmissionContext { ranges: &elsewhere, ..admission.clone() })
+        .map(|admission| Admission { ranges: &other_ranges, ..admission.clone() })
         .collect();
-    let (admission, admitting) =
-        moved.iter().zip(&assessment.results).find_map(|(admission, result)| {
-            Some((admission, result.admitting_scc()?)).filter(|_| admission.admit(pod).refuses())
+    let validator =
+        elsewhere.iter().zip(&assessment.results).find_map(|(moved, result_here)| {
+            let scc = result_here.admitting_scc()?;
+            if moved.admit(pod).refuses() { Some(moved.validator(scc)) } else { None }
         })?;
-    let mut refusals = admission.validation(admitting).refusals(pod);
+
+    // Each message ends with what the made-up namespace allows, which is of no use to the user.
+    let mut refusals = validator.refusals(pod);
     for refusal in &mut refusals {
-        refusal.message.truncate(refusal.message.find(';').unwrap_or(refusal.message.len()));
+        if let Some(end_of_value) = refusal.message.find(';') {
+            refusal.message.truncate(end_of_value);
+        }
     }
     let message = format!(
         "{} admits these values only in this namespace, and only until the namespace is made again:{}",
-        admitting.name,
-        assessment.lines(&refusals)
+        validator.scc.name,
+        describe_fields(workload, &refusals)
     );
-    let finding = assessment.finding(ids::PINNED_IDS, Severity::Warning, message);
-    let finding = assessment.with_fields(finding, &refusals);
-    let dropped = workload_fix::by_editing(&moved, EditedPod::of(assessment.workload))
-        .map(|workload_fix| workload_fix.edited);
-    Some(match dropped.filter(|it| all_admit(&assessment.admissions, &it.pod)) {
-        Some(edited) => finding
-            .hint([vec![ids::PINNED_IDS.fix.into()], edited.advice()].concat().join(" "))
-            .fix(edited.fix()),
-        None => finding.hint(ids::PINNED_IDS.fix),
+    let finding = workload_finding(workload, ids::PINNED_IDS, Severity::Warning, message);
+    let finding = point_at_fields(finding, workload, &refusals);
+    Some(match fix_by_editing(&elsewhere, EditedPod::unedited(workload)) {
+        Some(fix) if all_admit(&assessment.admissions, &fix.edited.pod) => {
+            finding.hint(fix.edited.hint(ids::PINNED_IDS.fix)).fix(fix.edited.to_fix())
+        }
+        _ => finding.hint(ids::PINNED_IDS.fix),
     })
 }
 
-/// Manifests land in `default` by accident. The other exempt namespaces are chosen.
-fn only_exempt(assessment: &Assessment<'_>) -> Option<Finding> {
-    let (admission, result) =
-        assessment.each().last().filter(|_| assessment.workload.metadata.namespace == "default")?;
-    let Outcome::Exempt(Exemption::Namespace) = result.outcome else { return None };
-    let admission = AdmissionContext { in_exempt_namespace: false, ..admission.clone() };
-    let (scc, refusals) = repair::nearest_refusals(&admission, assessment.workload)
-        .filter(|_| admission.admit(&assessment.workload.pod).refuses())?;
+fn names_ids_or_label(pod: &Pod) -> bool {
+    pod.contexts().any(|(_, context)| {
+        context.run_as_user.is_some()
+            || context.fs_group.is_some()
+            || !context.supplemental_groups.is_empty()
+            || context.se_linux_options.is_some()
+    })
+}
+
+/// Warns of a workload that runs only because admission skips `default`. Manifests land there by
+/// accident, while the other exempt namespaces are chosen.
+fn check_default_namespace(assessment: &Assessment<'_>) -> Option<Finding> {
+    let workload = assessment.workload;
+    let (newest, result) = assessment.by_version().next_back()?;
+    let is_exempt = matches!(result.outcome, Outcome::Exempt(Exemption::Namespace));
+    if !is_exempt || workload.metadata.namespace != "default" {
+        return None;
+    }
+    let elsewhere = Admission { in_exempt_namespace: false, ..newest.clone() };
+    if !elsewhere.admit(&workload.pod).refuses() {
+        return None;
+    }
+    let Attempt { scc, refusals } = nearest_attempt(&elsewhere, workload)?;
     let message = format!(
         "SCC admission skips namespace default. In any other, {} would refuse:{}",
         scc.name,
-        assessment.lines(&refusals)
+        describe_fields(workload, &refusals)
     );
-    let finding = assessment.finding(ids::EXEMPT, Severity::Warning, message);
-    Some(assessment.with_fields(finding, &refusals).hint(ids::EXEMPT.fix))
+    let finding = workload_finding(workload, ids::EXEMPT, Severity::Warning, message);
+    Some(point_at_fields(finding, workload, &refusals).hint(ids::EXEMPT.fix))
 }

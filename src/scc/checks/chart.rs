@@ -1,138 +1,162 @@
-//! What is wrong with the SCCs and grants that a chart brings.
+//! Findings on the SCCs and grants that a chart brings.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::context::{CheckContext, describe_fields, workload_finding};
 use crate::k8s::{FieldPath, Kind, ObjectRef, Str};
 use crate::report::{Change, Finding, Fix, Severity};
-use crate::scc::admission::AdmissionContext;
-use crate::scc::checks::context::{Assessment, CheckContext};
-use crate::scc::fixes::chart_scc;
-use crate::scc::fixes::least_fix as workload_fix;
+use crate::scc::admission::{Admission, Assessment};
+use crate::scc::fixes::{least_fix, nearly_fitting_chart_sccs};
 use crate::scc::ids;
 use crate::scc::options::Preference;
-use crate::scc::snapshot::Snapshot;
-use crate::scc::snapshot::chart::{AccessObject, awaited_hook};
-use crate::scc::snapshot::hook::{EVENTS, WEIGHT};
+use crate::scc::snapshot::{ChartObject, HOOK_EVENTS, HOOK_WEIGHT, Scc, Snapshot, Workload};
 use crate::words;
 
-pub fn granted_to_all(snapshot: &Snapshot) -> Vec<Finding> {
+/// The events at which an object must exist for a pre-install hook, and for its later upgrades.
+const EARLY_EVENTS: [&str; 2] = ["pre-install", "pre-upgrade"];
+
+/// Warns of each of the chart's SCCs that every service account may use.
+pub fn check_granted_to_all(snapshot: &Snapshot) -> Vec<Finding> {
+    let Some(newest) = snapshot.platforms.last() else { return Vec::new() };
     let message = "Every service account of the cluster may use it, not only those that come with it. Any pod may then do what it allows, and it may take pods from the default SCCs.";
-    let names = snapshot.platforms.last().into_iter().flat_map(|it| &it.granted_to_all);
     let finding = |name: &Str| {
         Finding::new(ids::GRANTED_TO_ALL, Severity::Warning, message)
             .on(ObjectRef::of(&Kind::SCC, "", name))
             .hint(ids::GRANTED_TO_ALL.fix)
     };
-    names.map(finding).collect()
+    newest.chart_sccs_granted_to_all.iter().map(finding).collect()
 }
 
-/// Paragraphs to follow a refusal's `message`, on the chart's SCCs that nearly admit the pods.
-pub fn near_misses(assessment: &Assessment<'_>, message: &str) -> (String, Vec<ObjectRef>) {
-    let (mut text, mut related) = (String::new(), Vec::new());
-    let Some(admission) = assessment.admissions.last() else { return (text, related) };
-    let (pod, account) = (&assessment.workload.pod, assessment.workload.pod.service_account());
-    let candidates = chart_scc::candidates(admission, pod);
-    for scc in admission.platform.chart_sccs() {
-        let may_use = admission.may_use(&scc.name);
-        if !may_use && !candidates.iter().any(|it| it.scc.name == scc.name) {
+/// Adds to a refusal a paragraph on each of the chart's SCCs that the account may use, or that
+/// nearly admits the pods.
+pub fn add_near_misses(mut refusal: Finding, assessment: &Assessment<'_>) -> Finding {
+    let Some(newest) = assessment.admissions.last() else { return refusal };
+    let workload = assessment.workload;
+    let nearly_fitting = nearly_fitting_chart_sccs(newest, &workload.pod);
+    let mut paragraphs = String::new();
+    for scc in newest.platform.chart_sccs() {
+        let may_use = newest.may_use(&scc.name);
+        if !may_use && !nearly_fitting.iter().any(|chart| chart.scc.name == scc.name) {
             continue;
         }
-        let (name, lines) = (&scc.name, assessment.lines(&admission.validation(scc).refusals(pod)));
-        let listed = match words::list(scc.users.iter().chain(&scc.groups)) {
-            listed if listed.is_empty() => listed,
-            listed => format!(": it lists {listed}"),
-        };
-        let unusable = format!("service account {account} may not use it{listed}");
-        text += &match (may_use, lines.is_empty()) {
-            (true, _) if message.contains(&lines) => String::new(),
-            (true, _) => format!("\nThe input's SCC {name} refuses:{lines}"),
-            (false, true) => format!("\nThe input's SCC {name} would admit them, but {unusable}."),
-            (false, false) => format!(
-                "\nThe input's SCC {name} nearly fits, but {unusable}. It also refuses:{lines}"
-            ),
-        };
-        related.push(scc.object_ref());
+        let lines = describe_fields(workload, &newest.validator(scc).refusals(&workload.pod));
+        if !may_use {
+            paragraphs += &describe_unusable_scc(scc, workload, &lines);
+        } else if !refusal.message.contains(&lines) {
+            paragraphs += &format!("\nThe input's SCC {} refuses:{lines}", scc.name);
+        }
+        refusal = refusal.related([scc.object_ref()]);
     }
-    (text, related)
+    refusal.message += &paragraphs;
+    refusal
 }
 
-/// For a refused hook that the chart's objects would admit, if they existed by then.
-pub fn created_after_hook<'a>(
+/// A paragraph on an SCC that the workload's account may not use. `lines` are its refused fields.
+fn describe_unusable_scc(scc: &Scc, workload: &Workload, lines: &str) -> String {
+    let name = &scc.name;
+    let mut problem = format!("service account {} may not use it", workload.pod.service_account());
+    let grantees = words::list(scc.users.iter().chain(&scc.groups));
+    if !grantees.is_empty() {
+        problem += &format!(": it lists {grantees}");
+    }
+    if lines.is_empty() {
+        format!("\nThe input's SCC {name} would admit them, but {problem}.")
+    } else {
+        format!("\nThe input's SCC {name} nearly fits, but {problem}. It also refuses:{lines}")
+    }
+}
+
+/// Reports a refused pre-install hook that the chart's objects would admit, if they existed by then.
+pub fn check_hook_order<'a>(
     context: &CheckContext<'a>,
     assessment: &Assessment<'a>,
 ) -> Option<Finding> {
-    let (snapshot, workload) = (context.snapshot, assessment.workload);
-    let hook = awaited_hook(workload)?;
-    let mut late: BTreeMap<ObjectRef, &AccessObject> = BTreeMap::new();
-    let mut admitting = None;
-    for (platform, _) in
-        snapshot.platforms.iter().zip(&assessment.results).filter(|(_, it)| it.refuses())
-    {
-        let scc = AdmissionContext::new(platform, assessment.project, workload)
-            .admit(&workload.pod)
-            .admitting_scc()?;
-        let objects = snapshot.chart.granting(&scc.name, &workload.account()).into_iter();
-        late.extend(objects.filter(|it| it.is_later_than(hook)).map(|it| (it.object_ref(), it)));
-        admitting = Some(&scc.name);
+    let snapshot = context.snapshot;
+    let workload = assessment.workload;
+    let hook = workload.blocking_hook()?;
+    let mut late_objects: BTreeMap<ObjectRef, &ChartObject> = BTreeMap::new();
+    let mut admitting_scc = None;
+    // The snapshot's platforms have the whole chart, and the assessment's have only earlier hooks.
+    for (platform, result) in snapshot.platforms.iter().zip(&assessment.results) {
+        if !result.refuses() {
+            continue;
+        }
+        let with_whole_chart = Admission::new(platform, assessment.namespace, workload);
+        let scc = with_whole_chart.admit(&workload.pod).admitting_scc()?;
+        for object in snapshot.chart.objects_granting(&scc.name, &workload.account()) {
+            if object.is_created_after(hook) {
+                late_objects.insert(object.object_ref(), object);
+            }
+        }
+        admitting_scc = Some(scc);
+    }
+    if late_objects.is_empty() {
+        return None;
     }
     let message = format!(
         "SCC {} would admit its pods, but it is a pre-install hook, and Helm creates {} only after it. It gets no pod, and the first install times out.",
-        admitting.filter(|_| !late.is_empty())?,
-        words::list(late.keys())
+        admitting_scc?.name,
+        words::list(late_objects.keys())
     );
-    let finding = assessment
-        .finding(ids::HOOK_TOO_EARLY, Severity::Error, message)
-        .related(late.keys().cloned());
+    let finding = workload_finding(workload, ids::HOOK_TOO_EARLY, Severity::Error, message)
+        .related(late_objects.keys().cloned());
+
     if context.preference == Some(Preference::Workload) {
-        let edit = workload_fix::find(workload, &assessment.admissions, context.preference);
-        return Some(
-            finding.hint(ids::HOOK_TOO_EARLY.fix).fix(edit.and_then(|it| it.edited.fix())),
-        );
+        let fix = least_fix(workload, &assessment.admissions, context.preference);
+        let edits = fix.and_then(|fix| fix.edited.to_fix());
+        return Some(finding.hint(ids::HOOK_TOO_EARLY.fix).fix(edits));
     }
-    // One weight serves every hook that needs the same object.
-    let first =
-        snapshot.workloads.judged.iter().filter_map(awaited_hook).map(|it| it.weight).min()?;
+    // Several hooks may need one object, so its weight is below that of all of them.
+    let hooks = snapshot.workloads.judged.iter().filter_map(Workload::blocking_hook);
+    let weight = hooks.map(|hook| hook.weight).min()?.saturating_sub(1);
     let hint = "Make each of those a hook of a lower weight. The resource policy keeps an upgrade from deleting one that was ordinary. Helm does not uninstall hooks.";
-    Some(
-        finding
-            .hint(hint)
-            .fix(late.values().map(|object| as_hook(object, first.saturating_sub(1)))),
-    )
+    let fixes = late_objects.values().map(|object| make_early_hook(object, weight));
+    Some(finding.hint(hint).fix(fixes))
 }
 
-fn as_hook(object: &AccessObject, weight: i32) -> Fix {
-    let (metadata, path) = (&object.fields.metadata, FieldPath::of("metadata.annotations"));
-    let mut events: Vec<&str> = vec!["pre-install", "pre-upgrade"];
-    let written =
-        metadata.annotations.get(EVENTS).into_iter().flat_map(|it| it.split(',')).map(str::trim);
-    events.extend(written.filter(|event| !["pre-install", "pre-upgrade"].contains(event)));
-    let change = Change::new(&object.kind, metadata)
-        .set(path.key(EVENTS), events.join(","))
-        .set(path.key(WEIGHT), weight.to_string())
-        .set(path.key("helm.sh/resource-policy"), "keep");
+/// A fix that makes an object a pre-install and pre-upgrade hook, and keeps any other events.
+fn make_early_hook(object: &ChartObject, weight: i32) -> Fix {
+    let mut events = EARLY_EVENTS.to_vec();
+    if let Some(written) = object.metadata().annotations.get(HOOK_EVENTS) {
+        events.extend(
+            written.split(',').map(str::trim).filter(|event| !EARLY_EVENTS.contains(event)),
+        );
+    }
+    let annotations = FieldPath::of("metadata.annotations");
+    let change = Change::new(&object.kind, object.metadata())
+        .set(annotations.key(HOOK_EVENTS), events.join(","))
+        .set(annotations.key(HOOK_WEIGHT), weight.to_string())
+        .set(annotations.key("helm.sh/resource-policy"), "keep");
     Fix::Change(change)
 }
 
-/// Several workloads may each add to one list of an SCC. Every edit then sets the whole union.
-pub fn join_list_edits(findings: &mut [Finding]) {
-    let mut lists: BTreeMap<(Str, FieldPath), Vec<&mut Vec<Value>>> = BTreeMap::new();
+/// Makes all edits of one list of one SCC set the union of their values. An edit replaces the whole
+/// list, so the additions for one workload would otherwise undo those for another.
+pub fn merge_scc_list_edits(findings: &mut [Finding]) {
+    let mut lists_by_field: BTreeMap<(Str, FieldPath), Vec<&mut Vec<Value>>> = BTreeMap::new();
     for fix in findings.iter_mut().flat_map(|finding| &mut finding.fixes) {
         let Fix::Change(change) = fix else { continue };
-        for edit in change.edits.iter_mut().filter(|_| change.kind == Kind::SCC) {
+        if change.kind != Kind::SCC {
+            continue;
+        }
+        for edit in &mut change.edits {
             if let Value::Array(list) = &mut edit.value {
-                lists.entry((change.name.clone(), edit.path.clone())).or_default().push(list);
+                let field = (change.name.clone(), edit.path.clone());
+                lists_by_field.entry(field).or_default().push(list);
             }
         }
     }
-    for lists in lists.into_values() {
+    for lists in lists_by_field.into_values() {
         let mut union = Vec::new();
         for item in lists.iter().flat_map(|list| list.iter()) {
             if !union.contains(item) {
                 union.push(item.clone());
             }
         }
-        lists.into_iter().for_each(|list| list.clone_from(&union));
+        for list in lists {
+            list.clone_from(&union);
+        }
     }
 }

@@ -1,112 +1,61 @@
-//! What the checks are given: the snapshot, and one workload with its admission on each release.
+//! What every check is given, and the parts of a finding that several checks share.
 
-use rustc_hash::FxHashMap;
-
-use crate::psa::field::FieldError;
+use crate::psa::FieldError;
 use crate::psa::standards::Version;
-use crate::report::{FailurePolicy, Finding, FindingId, Severity};
-use crate::scc::admission::{AdmissionContext, AdmissionResult};
-use crate::scc::options::{Options, Preference};
-use crate::scc::snapshot::Snapshot;
-use crate::scc::snapshot::namespace::Project;
-use crate::scc::snapshot::platform::Account;
-use crate::scc::snapshot::workload::Workload;
+use crate::report::{Finding, FindingId, Severity};
+use crate::scc::admission::Admission;
+use crate::scc::options::Preference;
+use crate::scc::snapshot::{AccountUsers, Snapshot, Workload};
 
-/// What all assessments share.
+/// What the checks of all workloads share.
 pub struct CheckContext<'a> {
     pub snapshot: &'a Snapshot,
-    /// None lets the rules choose.
+    /// The kind of fix to look for. `None` leaves the choice to the rules.
     pub preference: Option<Preference>,
-    pub policy: FailurePolicy,
-    pub by_account: FxHashMap<Account, Vec<AccountUser<'a>>>,
+    pub account_users: &'a AccountUsers<'a>,
 }
 
-/// A workload that runs as a service account.
-#[derive(Clone, Copy)]
-pub struct AccountUser<'a> {
-    pub workload: &'a Workload,
-    /// Whether the user asked about it. No other workload is changed.
-    pub is_judged: bool,
+impl CheckContext<'_> {
+    /// The version of Pod Security to judge by: the server's, or else that of the admission's
+    /// version of OpenShift.
+    pub fn pod_security_version(&self, admission: Option<&Admission<'_>>) -> Version {
+        let of_openshift = admission.map(|admission| admission.platform.version.kubernetes());
+        self.snapshot.server_version.or(of_openshift).unwrap_or(Version::TESTED)
+    }
 }
 
-/// One workload on every release.
-pub struct Assessment<'a> {
-    pub workload: &'a Workload,
-    pub project: &'a Project,
-    pub admissions: Vec<AdmissionContext<'a>>,
-    /// One for each release.
-    pub results: Vec<AdmissionResult<'a>>,
+/// A finding whose object is the workload.
+pub fn workload_finding(
+    workload: &Workload,
+    id: &'static FindingId,
+    severity: Severity,
+    message: String,
+) -> Finding {
+    Finding::new(id, severity, message).on(workload.object_ref())
 }
 
-impl<'a> CheckContext<'a> {
-    pub fn new(snapshot: &'a Snapshot, options: &Options) -> Self {
-        let mut by_account: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for (workloads, is_judged) in
-            [(&snapshot.workloads.judged, true), (&snapshot.workloads.others, false)]
-        {
-            for workload in workloads {
-                let user = AccountUser { workload, is_judged };
-                by_account.entry(workload.account()).or_default().push(user);
-            }
+/// Lines to append to a message, one for each field: its path, its value, and what is allowed.
+pub fn describe_fields(workload: &Workload, errors: &[FieldError]) -> String {
+    let line =
+        |error: &FieldError| format!("\n- {} {}", workload.path(&error.field), error.message);
+    errors.iter().map(line).collect()
+}
+
+/// Names the refused fields in a finding, each once, so that the report can show their lines.
+pub fn point_at_fields(
+    mut finding: Finding,
+    workload: &Workload,
+    errors: &[FieldError],
+) -> Finding {
+    // A name that several objects have could lead to the lines of another one.
+    if workload.shares_generate_name {
+        return finding;
+    }
+    for error in errors {
+        let path = workload.path(&error.field);
+        if !finding.fields.iter().any(|known| known.path == path) {
+            finding = finding.field(workload.object_ref(), path);
         }
-        // A grant cannot change the outcome of `--scc`.
-        let preference =
-            if options.only.is_empty() { options.preference } else { Some(Preference::Workload) };
-        Self { snapshot, preference, policy: options.policy.clone(), by_account }
     }
-
-    /// The other workloads that run as this one's account.
-    pub fn others_of_account(&self, workload: &Workload) -> impl Iterator<Item = &AccountUser<'a>> {
-        let users = self.by_account.get(&workload.account()).into_iter().flatten();
-        users.filter(|user| !user.workload.is_in_same_object_as(workload))
-    }
-
-    pub fn assess(&self, project: &'a Project, workload: &'a Workload) -> Assessment<'a> {
-        let admissions = self.admissions(project, workload);
-        let results = admissions.iter().map(|admission| admission.admit(&workload.pod)).collect();
-        Assessment { workload, project, admissions, results }
-    }
-
-    pub fn admissions(
-        &self,
-        project: &'a Project,
-        workload: &Workload,
-    ) -> Vec<AdmissionContext<'a>> {
-        let platforms = self.snapshot.platforms_for(workload).iter();
-        platforms.map(|platform| AdmissionContext::new(platform, project, workload)).collect()
-    }
-
-    /// The version of Pod Security on a release or, without one, on the server.
-    pub fn version(&self, admission: Option<&AdmissionContext<'_>>) -> Version {
-        let of_release = admission.map(|admission| admission.platform.release.kubernetes());
-        self.snapshot.version.or(of_release).unwrap_or(Version::TESTED)
-    }
-}
-
-impl<'a> Assessment<'a> {
-    pub fn each(&self) -> impl Iterator<Item = (&AdmissionContext<'a>, &AdmissionResult<'a>)> {
-        self.admissions.iter().zip(&self.results)
-    }
-
-    pub fn finding(&self, id: &'static FindingId, severity: Severity, message: String) -> Finding {
-        Finding::new(id, severity, message).on(self.workload.object_ref())
-    }
-
-    /// A line for each field: its path, its value, and what is allowed.
-    pub fn lines(&self, errors: &[FieldError]) -> String {
-        let line =
-            |it: &FieldError| format!("\n- {} {}", self.workload.path(&it.field), it.message);
-        errors.iter().map(line).collect()
-    }
-
-    /// Names the fields, unless the object's name would lead to another object's lines.
-    pub fn with_fields(&self, mut finding: Finding, errors: &[FieldError]) -> Finding {
-        for error in errors.iter().filter(|_| !self.workload.shares_generate_name) {
-            let path = self.workload.path(&error.field);
-            if !finding.fields.iter().any(|known| known.path == path) {
-                finding = finding.field(self.workload.object_ref(), path);
-            }
-        }
-        finding
-    }
+    finding
 }

@@ -1,95 +1,91 @@
-//! Judges every workload, and makes the report.
+//! Makes the findings, with one file for each subject, and a result for each workload.
 
-pub mod admitted;
-pub mod chart;
-pub mod cluster;
-pub mod context;
-pub mod hints;
-pub mod pod_security;
-pub mod refused;
-pub mod reported;
-pub mod shared_account;
+mod admitted;
+mod chart;
+mod cluster;
+mod context;
+mod hints;
+mod pod_security;
+mod refused;
+mod reported;
+mod result;
+mod shared_account;
 
 use rustc_hash::FxHashSet;
 
-use crate::report::{Advice, Finding, Report, Severity};
-use crate::scc::admission::AdmissionResult;
-use crate::scc::checks::context::CheckContext;
-use crate::scc::fixes::grantee::{Grantee, Remedies, Remedy};
-use crate::scc::options::Options;
-use crate::scc::snapshot::workload::Workload;
-use crate::scc::snapshot::{ClusterType, Snapshot};
-use crate::scc::view::detail::{Entry, WorkloadDetail};
-use crate::scc::view::verdict;
+use super::admission::Assessment;
+use super::fixes::{Grantee, Remedy, RemedyFinder};
+use super::options::Options;
+use super::snapshot::{AccountUsers, Snapshot};
+use crate::report::{Finding, Severity};
+use context::CheckContext;
+use pod_security::PodSecurityCheck;
+pub use result::{Status, VersionResult, WorkloadResult};
 
-pub fn judge(snapshot: Snapshot, options: &Options) -> Report {
-    let (findings, entries) = judge_workloads(&CheckContext::new(&snapshot, options));
-    let verdict = verdict::of(&snapshot, &entries, &findings);
-    let assumptions = cluster::assumptions(&snapshot, options);
-
-    let mut report = Report::new("scc-fit", &verdict, &verdict);
-    report.findings = findings;
-    report.subjects = snapshot.workloads.judged.iter().map(Workload::object_ref).collect();
-    // The templates of one custom resource are neighbours.
-    report.subjects.dedup();
-    report.not_applicable = not_applicable(&snapshot).map(String::from);
-    report.epilogue.extend((!assumptions.is_empty()).then(|| Advice::new(assumptions.join(" "))));
-    report.with_detail(WorkloadDetail {
-        releases: snapshot.platforms.iter().map(|platform| platform.release).collect(),
-        workloads: snapshot.workloads.judged,
-        entries,
-        assumptions,
-    })
-}
-
-fn not_applicable(snapshot: &Snapshot) -> Option<&'static str> {
-    if snapshot.workloads.is_empty() {
-        return Some("There is no workload.");
-    }
-    (snapshot.cluster_type == ClusterType::Kubernetes && snapshot.platforms.is_empty())
-        .then_some("The cluster is not OpenShift.")
-}
-
-/// The entries are in the order of the judged workloads.
-fn judge_workloads(context: &CheckContext<'_>) -> (Vec<Finding>, Vec<Entry>) {
-    let snapshot = context.snapshot;
-    let (mut findings, mut entries) = (cluster::findings(snapshot), Vec::new());
-    findings.extend(chart::granted_to_all(snapshot));
-    let mut pod_security = pod_security::PsaResults::default();
-    let mut remedies = Remedies::default();
+/// Checks the cluster and every judged workload. The results are in the order of the workloads.
+pub fn run_all(snapshot: &Snapshot, options: &Options) -> (Vec<Finding>, Vec<WorkloadResult>) {
+    let account_users = AccountUsers::index(&snapshot.workloads);
+    let context = &CheckContext {
+        snapshot,
+        preference: options.fix_preference(),
+        account_users: &account_users,
+    };
+    let mut remedy_finder = RemedyFinder::new(snapshot, options, &account_users);
+    let mut pod_security = PodSecurityCheck::default();
     let mut shared_grants = FxHashSet::default();
-    let mut refused = Vec::new();
+    let mut refused_workloads = Vec::new();
+    let mut results = Vec::new();
+
+    let mut findings = cluster::check(snapshot);
+    findings.extend(chart::check_granted_to_all(snapshot));
     for workload in &snapshot.workloads.judged {
-        let assessment = context.assess(&snapshot.projects[&workload.metadata.namespace], workload);
+        let assessment = Assessment::new(snapshot, workload);
         let mut remedy = None;
-        let mut is_certain = false;
-        if assessment.results.iter().any(AdmissionResult::refuses) {
-            let mut refusal =
-                chart::created_after_hook(context, &assessment).unwrap_or_else(|| {
-                    remedy = remedies.find(context, &assessment);
-                    refused::finding(context, &assessment, remedy.as_ref())
-                });
+        let mut refusal_is_certain = false;
+        if assessment.is_refused() {
+            let (mut refusal, found) = explain_refusal(context, &assessment, &mut remedy_finder);
+            remedy = found;
+            // Each grant to a shared account gets one warning, however many workloads need it.
             if let Some(Remedy { fix, grantee: Grantee::Shared }) = &remedy
                 && let Some(grant) = &fix.grant
-                && shared_grants.insert((workload.account(), grant.name().clone()))
-                && let Some(warning) = shared_account::finding(context, &assessment, fix)
+                && shared_grants.insert((workload.account(), grant.scc_name().clone()))
+                && let Some(warning) = shared_account::check(context, workload, fix)
             {
-                // The warning is an allowed finding, whose own fixes `--write` would leave out.
+                // `--allow` names the warning, and `--write` leaves out an allowed finding's fixes.
                 refusal.fixes.extend(warning.fixes.iter().cloned());
                 findings.push(warning);
             }
-            is_certain = refusal.severity == Severity::Error;
+            refusal_is_certain = refusal.severity == Severity::Error;
             findings.push(refusal);
-            refused.push(workload);
+            refused_workloads.push(workload);
         } else {
-            findings.extend(admitted::findings(&assessment));
+            findings.extend(admitted::check(&assessment));
         }
-        let fix = remedy.as_ref().and_then(Remedy::offered);
-        let meets_enforced = pod_security.judge(context, &assessment, fix);
-        entries.push(Entry::new(context, assessment, is_certain, meets_enforced));
+        let fix = remedy.as_ref().and_then(Remedy::offered_fix);
+        let passes_pod_security = pod_security.check(context, &assessment, fix);
+        results.push(WorkloadResult::new(
+            context,
+            assessment,
+            refusal_is_certain,
+            passes_pod_security,
+        ));
     }
-    findings.extend(reported::findings(&snapshot.workloads.reported, &refused));
-    findings.extend(pod_security.findings());
-    chart::join_list_edits(&mut findings);
-    (findings, entries)
+    findings.extend(reported::check(&snapshot.workloads.reported_refusals, &refused_workloads));
+    findings.extend(pod_security.into_findings());
+    chart::merge_scc_list_edits(&mut findings);
+    (findings, results)
+}
+
+/// The finding on a refused workload, and the remedy that it offers. A hook that only runs too
+/// early needs no remedy, since its chart has the right grant.
+fn explain_refusal<'a>(
+    context: &CheckContext<'a>,
+    assessment: &Assessment<'a>,
+    remedy_finder: &mut RemedyFinder<'a>,
+) -> (Finding, Option<Remedy<'a>>) {
+    if let Some(finding) = chart::check_hook_order(context, assessment) {
+        return (finding, None);
+    }
+    let remedy = remedy_finder.find(assessment);
+    (refused::finding(context, assessment, remedy.as_ref()), remedy)
 }

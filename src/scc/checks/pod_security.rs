@@ -1,170 +1,157 @@
-//! The Pod Security level that a namespace enforces, judged on the pod as its SCC leaves it.
+//! Findings on the Pod Security level that a namespace enforces, judged on the pod as its SCC
+//! leaves it.
 
 use std::collections::BTreeMap;
 
+use super::context::{CheckContext, describe_fields, point_at_fields, workload_finding};
 use crate::k8s::{FieldPath, Kind, Meta, ObjectRef, Str};
-use crate::psa::field::{Field, FieldError};
-use crate::psa::pod::Pod;
-use crate::psa::standards::{ENFORCE, Level, LevelVersion};
+use crate::psa::standards::{ENFORCE, Level, LevelVersion, Version};
+use crate::psa::{FieldError, Pod};
 use crate::report::{Change, Finding, Fix, RiskyFix, Severity};
-use crate::scc::admission::{AdmissionContext, all_admit};
-use crate::scc::checks::context::{Assessment, CheckContext};
-use crate::scc::fixes::edited_pod::{Caveat, EditedPod, PodEdit};
-use crate::scc::fixes::least_fix::WorkloadFix;
+use crate::scc::admission::{Admission, Assessment, all_admit};
+use crate::scc::fixes::{EditedPod, WorkloadFix, harden};
 use crate::scc::ids;
 use crate::scc::options::Preference;
 
-/// A namespace has one label, so its new level is known only when all its workloads are.
+/// The findings on Pod Security so far. They are held back until every workload is checked, since a
+/// namespace has one label, whose new level must suit all of them.
 #[derive(Default)]
-pub struct PsaResults<'a> {
+pub struct PodSecurityCheck<'a> {
+    /// Each finding, with the namespace whose level its fix has to lower, if it has to.
     findings: Vec<(Finding, Option<&'a Meta>)>,
-    lowered: BTreeMap<Str, Level>,
+    /// The strictest level that all workloads of a namespace meet, where that is below its label.
+    needed_levels: BTreeMap<Str, Level>,
 }
 
-/// A pod that an enforced standard refuses.
-struct Violation {
-    enforced: LevelVersion,
-    violations: Vec<FieldError>,
+/// How a pod falls short of the level that its namespace enforces.
+struct Shortfall {
+    enforced: Level,
+    /// The strictest level that the pod meets.
     met: Level,
+    violations: Vec<FieldError>,
 }
 
-impl<'a> PsaResults<'a> {
-    /// Whether the pod gets past. One that its SCCs refuse is judged with `workload_fix` applied.
-    pub fn judge(
+impl<'a> PodSecurityCheck<'a> {
+    /// Checks one workload, and returns whether its pods pass. Pods that their SCCs refuse are
+    /// judged with `scc_fix` applied.
+    pub fn check(
         &mut self,
         context: &CheckContext<'_>,
         assessment: &Assessment<'a>,
-        workload_fix: Option<&WorkloadFix<'_>>,
+        scc_fix: Option<&WorkloadFix<'_>>,
     ) -> bool {
-        let namespace = &assessment.project.metadata;
+        let namespace = &assessment.namespace.metadata;
         if !namespace.labels.contains(ENFORCE) {
             return true;
         }
-        let edited = workload_fix.map_or_else(
-            || EditedPod::of(assessment.workload),
-            |workload_fix| workload_fix.edited.clone(),
-        );
-        let admissions: Vec<AdmissionContext<'_>> = assessment
-            .admissions
-            .iter()
-            .map(|admission| {
-                workload_fix.map_or_else(|| admission.clone(), |it| it.admission(admission))
-            })
-            .collect();
-        let violations_of = |pod: &Pod| violations_of(context, namespace, &admissions, pod);
-        let found = violations_of(&edited.pod);
-        let Some(Violation { enforced, violations, met }) =
-            found.into_iter().min_by_key(|breach| breach.met)
-        else {
-            return true;
-        };
+        let mut edited = EditedPod::unedited(assessment.workload);
+        let mut admissions = assessment.admissions.clone();
+        if let Some(fix) = scc_fix {
+            edited = fix.edited.clone();
+            admissions =
+                admissions.iter().map(|admission| fix.admission_after(admission)).collect();
+        }
+        let shortfall_of = |pod: &Pod| worst_shortfall(context, namespace, &admissions, pod);
+        let Some(shortfall) = shortfall_of(&edited.pod) else { return true };
+        let finding = shortfall_finding(assessment, &shortfall, scc_fix.is_some());
+        let Shortfall { enforced, met, violations } = shortfall;
 
-        let when = if workload_fix.is_some() {
-            "Once an SCC admits its pods, Pod Security"
+        if let Some(hardened) = harden(&edited, violations)
+            && shortfall_of(&hardened.pod).is_none()
+            && all_admit(&admissions, &hardened.pod)
+        {
+            let hint = hardened.hint(&format!("With this change they meet {enforced}."));
+            self.findings.push((finding.hint(hint).fix(hardened.to_fix()), None));
+        } else if context.preference == Some(Preference::Workload) {
+            let hint = format!(
+                "Remove what it can do without, or run it in a namespace that enforces {met}."
+            );
+            self.findings.push((finding.hint(hint), None));
         } else {
-            "Pod Security"
-        };
-        let (level, lines) = (enforced.level, assessment.lines(&violations));
-        let message = format!(
-            "{when} level {level}, which namespace {} enforces, refuses:{lines}",
-            namespace.name
-        );
-        let finding = assessment.finding(ids::POD_SECURITY, Severity::Error, message);
-        let finding = assessment.with_fields(finding, &violations).related([ObjectRef::of(
-            &Kind::NAMESPACE,
-            "",
-            &namespace.name,
-        )]);
-        let hardened = harden(&edited, violations).filter(|hardened| {
-            violations_of(&hardened.pod).is_empty() && all_admit(&admissions, &hardened.pod)
-        });
-        self.findings.push(match hardened {
-            Some(hardened) => {
-                let hint =
-                    [vec![format!("With this change they meet {level}.")], hardened.advice()]
-                        .concat();
-                (finding.hint(hint.join(" ")).fix(hardened.fix()), None)
-            }
-            None if context.preference == Some(Preference::Workload) => (
-                finding.hint(format!(
-                    "Remove what it can do without, or run it in a namespace that enforces {met}."
-                )),
-                None,
-            ),
-            None => {
-                let lowered = self.lowered.entry(namespace.name.clone()).or_insert(met);
-                *lowered = met.min(*lowered);
-                let hint = format!(
-                    "They need level {met}. Run them in a namespace of their own that enforces it."
-                );
-                (finding.hint(hint), Some(namespace))
-            }
-        });
+            let needed = self.needed_levels.entry(namespace.name.clone()).or_insert(met);
+            *needed = met.min(*needed);
+            let hint = format!(
+                "They need level {met}. Run them in a namespace of their own that enforces it."
+            );
+            self.findings.push((finding.hint(hint), Some(namespace)));
+        }
         false
     }
 
-    pub fn findings(self) -> impl Iterator<Item = Finding> {
-        self.findings.into_iter().map(move |(finding, namespace)| {
-            let Some(namespace) = namespace else { return finding };
-            let Some(level) = self.lowered.get(&namespace.name) else { return finding };
-            let label = Change::new(&Kind::NAMESPACE, namespace)
-                .set(FieldPath::of("metadata.labels").key(ENFORCE), level.to_string());
-            finding.risky_fix(RiskyFix {
-                id: ids::POD_SECURITY_LOWERED,
-                effect: format!(
-                    "lowers the level to {level} for every pod of namespace {}",
-                    namespace.name
-                ),
-                fixes: vec![Fix::Change(label)],
-            })
-        })
+    /// The findings. Those that hardening cannot fix offer a lower label, behind `--allow`.
+    pub fn into_findings(self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (mut finding, namespace) in self.findings {
+            if let Some(namespace) = namespace {
+                let level = self.needed_levels[&namespace.name];
+                finding = finding.risky_fix(lower_level(namespace, level));
+            }
+            findings.push(finding);
+        }
+        findings
     }
 }
 
-fn violations_of(
-    context: &CheckContext<'_>,
-    namespace: &Meta,
-    admissions: &[AdmissionContext<'_>],
-    pod: &Pod,
-) -> Vec<Violation> {
-    let enforcing =
-        admissions.iter().filter(|admission| admission.platform.release.enforces_pod_security());
-    let filled = enforcing
-        .filter_map(|admission| Some((admission.filled(pod)?, context.version(Some(admission)))));
-    let unfilled = admissions.is_empty().then(|| (pod.clone(), context.version(None)));
-    let judge = |(pod, version): (Pod, _)| {
-        let enforced = LevelVersion::enforced(&namespace.labels, version);
-        let violations = enforced.violations(&pod);
-        (!violations.is_empty()).then(|| Violation {
-            enforced,
-            violations,
-            met: Level::met_by(&pod, enforced.version),
-        })
-    };
-    filled.chain(unfilled).filter_map(judge).collect()
+fn shortfall_finding(
+    assessment: &Assessment<'_>,
+    shortfall: &Shortfall,
+    follows_scc_fix: bool,
+) -> Finding {
+    let workload = assessment.workload;
+    let namespace = &assessment.namespace.metadata.name;
+    let condition = if follows_scc_fix { "Once an SCC admits its pods, " } else { "" };
+    let message = format!(
+        "{condition}Pod Security level {}, which namespace {namespace} enforces, refuses:{}",
+        shortfall.enforced,
+        describe_fields(workload, &shortfall.violations)
+    );
+    let finding = workload_finding(workload, ids::POD_SECURITY, Severity::Error, message)
+        .related([ObjectRef::of(&Kind::NAMESPACE, "", namespace)]);
+    point_at_fields(finding, workload, &shortfall.violations)
 }
 
-/// Fills in what the pod leaves open. None where it asks for something that the level forbids.
-fn harden<'a>(edited: &EditedPod<'a>, violations: Vec<FieldError>) -> Option<EditedPod<'a>> {
-    let pod = &edited.pod;
-    let edit_for = |FieldError { field, .. }| {
-        let Field::Context(scope, key) = field else { return None };
-        let context = pod.context(scope);
-        Some(match key {
-            "runAsNonRoot" if context.run_as_non_root.is_none() => PodEdit::new(
-                field,
-                true,
-                pod.uids().any(|uid| uid.is_none()).then_some(Caveat::NonRoot),
-            ),
-            "seccompProfile" if context.seccomp_profile.is_none() => {
-                PodEdit::new(field, serde_json::json!({"type": "RuntimeDefault"}), None)
-            }
-            "allowPrivilegeEscalation" if !context.always_escalates() => {
-                PodEdit::new(field, false, Caveat::NoEscalation)
-            }
-            "capabilities.drop" => PodEdit::new(field, ["ALL"], Caveat::NoCapabilities),
-            _ => return None,
-        })
-    };
-    edited.with(violations.into_iter().map(edit_for).collect::<Option<Vec<_>>>()?)
+fn lower_level(namespace: &Meta, level: Level) -> RiskyFix {
+    let change = Change::new(&Kind::NAMESPACE, namespace)
+        .set(FieldPath::of("metadata.labels").key(ENFORCE), level.to_string());
+    RiskyFix {
+        id: ids::POD_SECURITY_LOWERED,
+        effect: format!(
+            "lowers the level to {level} for every pod of namespace {}",
+            namespace.name
+        ),
+        fixes: vec![Fix::Change(change)],
+    }
+}
+
+/// The shortfall on the version of OpenShift where the pod meets the lowest level. On a cluster
+/// without SCCs there are no admissions, and the pod is judged as it is written.
+fn worst_shortfall(
+    context: &CheckContext<'_>,
+    namespace: &Meta,
+    admissions: &[Admission<'_>],
+    pod: &Pod,
+) -> Option<Shortfall> {
+    if admissions.is_empty() {
+        return find_shortfall(namespace, pod, context.pod_security_version(None));
+    }
+    let mut shortfalls = Vec::new();
+    for admission in admissions {
+        if admission.platform.version.enforces_pod_security()
+            && let Some(admitted) = admission.admitted_pod(pod)
+        {
+            let version = context.pod_security_version(Some(admission));
+            shortfalls.extend(find_shortfall(namespace, &admitted, version));
+        }
+    }
+    shortfalls.into_iter().min_by_key(|shortfall| shortfall.met)
+}
+
+fn find_shortfall(namespace: &Meta, pod: &Pod, server: Version) -> Option<Shortfall> {
+    let enforced = LevelVersion::enforced(&namespace.labels, server);
+    let violations = enforced.violations(pod);
+    if violations.is_empty() {
+        return None;
+    }
+    let met = Level::met_by(pod, enforced.version);
+    Some(Shortfall { enforced: enforced.level, met, violations })
 }

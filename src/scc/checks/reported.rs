@@ -1,27 +1,30 @@
-//! The finding for a refusal that the server reports, and that no template explains.
+//! Findings on refusals that the server reports, and that no template explains.
 
 use rustc_hash::FxHashSet;
 
 use crate::k8s::ObjectRef;
 use crate::report::{Finding, Severity};
 use crate::scc::ids;
-use crate::scc::snapshot::reported_refusal::ReportedRefusal;
-use crate::scc::snapshot::workload::Workload;
+use crate::scc::snapshot::{ReportedRefusal, Workload};
 
-/// `refused` are the workloads that have a finding of their own.
-pub fn findings(reported: &[ReportedRefusal], refused: &[&Workload]) -> Vec<Finding> {
-    let mut explained = FxHashSet::default();
-    for workload in refused {
-        explained.insert(workload.object_ref());
-        let owner = workload.metadata.controller();
-        explained.extend(
-            owner.map(|owner| {
-                ObjectRef::new(&owner.kind, &workload.metadata.namespace, &owner.name)
-            }),
-        );
+/// One finding for each object with a reported refusal, unless it is one of `refused_workloads` or
+/// owns one. Those have a finding already.
+pub fn check(reported: &[ReportedRefusal], refused_workloads: &[&Workload]) -> Vec<Finding> {
+    let mut covered = FxHashSet::default();
+    for workload in refused_workloads {
+        covered.insert(workload.object_ref());
+        if let Some(owner) = workload.metadata.controller() {
+            covered.insert(ObjectRef::new(&owner.kind, &workload.metadata.namespace, &owner.name));
+        }
     }
-    let unexplained = reported.iter().filter(|refusal| explained.insert(refusal.object.clone()));
-    unexplained.map(finding).collect()
+    let mut findings = Vec::new();
+    for refusal in reported {
+        let is_new = covered.insert(refusal.object.clone());
+        if is_new {
+            findings.push(finding(refusal));
+        }
+    }
+    findings
 }
 
 fn finding(refusal: &ReportedRefusal) -> Finding {
@@ -29,7 +32,7 @@ fn finding(refusal: &ReportedRefusal) -> Finding {
     for reason in &refusal.reasons {
         message += &format!("\n- {reason}");
     }
-    let hint = if refusal.is_of_built_in_workload() {
+    let hint = if refusal.built_in_kind().is_some() {
         "Unless that was just corrected, a webhook may add these fields, as to a sidecar. Change \
          what it adds, or grant the pods' account an SCC that allows them."
     } else {

@@ -1,83 +1,107 @@
-//! What a grant does to the other workloads of its service account.
+//! The finding on what a grant does to the other workloads of its service account.
 
+use super::context::{CheckContext, workload_finding};
 use crate::report::{Finding, Fix, Severity};
-use crate::scc::admission::all_admit;
-use crate::scc::checks::context::{AccountUser, Assessment, CheckContext};
-use crate::scc::fixes::edited_pod::{EditedPod, PodEdit};
-use crate::scc::fixes::least_fix as workload_fix;
-use crate::scc::fixes::least_fix::WorkloadFix;
+use crate::scc::admission::{Assessment, all_admit};
+use crate::scc::fixes::{EditedPod, PodEdit, WorkloadFix, least_fix};
 use crate::scc::ids;
+use crate::scc::snapshot::{AccountUser, Workload};
 use crate::words;
 
-pub fn finding(
+/// What becomes of a workload when a granted SCC outranks the one that admits it today.
+enum Takeover {
+    /// This fix pins the workload to its present SCC.
+    PreventedBy(Fix),
+    Unavoidable,
+}
+
+/// Warns that the grant in a workload's fix goes to a shared account. The finding's fixes pin the
+/// other workloads that the granted SCC would take over.
+pub fn check(
     context: &CheckContext<'_>,
-    assessment: &Assessment<'_>,
-    workload_fix: &WorkloadFix<'_>,
+    workload: &Workload,
+    fix: &WorkloadFix<'_>,
 ) -> Option<Finding> {
-    let (scc, key) = (workload_fix.grant.as_ref()?.name(), assessment.workload.account());
-    let others = Vec::from_iter(context.others_of_account(assessment.workload).copied());
-    let name =
-        |it: &AccountUser<'_>| format!("{} {}", it.workload.kind.name, it.workload.metadata.name);
-    let account = &key.1;
-    let mut message = match others.is_empty() {
-        false => format!(
+    let scc = fix.grant.as_ref()?.scc_name();
+    let account = workload.pod.service_account();
+    let others: Vec<_> = context.account_users.sharing_with(workload).collect();
+    let mut message = if !others.is_empty() {
+        format!(
             "The grant of {scc} also reaches {}, as service account {account} is shared.",
-            words::list(others.iter().map(name))
-        ),
-        true if account == "default" => {
-            format!("The grant of {scc} reaches every pod that names no service account.")
-        }
-        true => return None,
+            words::list(others.iter().map(|other| kind_and_name(other.workload)))
+        )
+    } else if account == "default" {
+        format!("The grant of {scc} reaches every pod that names no service account.")
+    } else {
+        return None;
     };
 
-    let captures = others.iter().filter_map(|other| {
-        Some((name(other), capture(context, assessment, workload_fix, *other)?))
-    });
-    let (pinned, exposed): (Vec<_>, Vec<_>) = captures.partition(|(_, pin)| pin.is_some());
-    if !exposed.is_empty() {
-        let names = words::list(exposed.iter().map(|(name, _)| name));
+    let mut pins = Vec::new();
+    let mut pinned = Vec::new();
+    let mut taken_over = Vec::new();
+    for other in &others {
+        match find_takeover(context, fix, other) {
+            Some(Takeover::PreventedBy(pin)) => {
+                pins.push(pin);
+                pinned.push(kind_and_name(other.workload));
+            }
+            Some(Takeover::Unavoidable) => taken_over.push(kind_and_name(other.workload)),
+            None => {}
+        }
+    }
+    if !taken_over.is_empty() {
+        let names = words::list(taken_over);
         message += &format!(" It would take over {names}, which may then run as the image's user.");
     }
     let mut hint = String::from(ids::SHARED_ACCOUNT.fix);
     if !pinned.is_empty() {
-        let names = words::list(pinned.iter().map(|(name, _)| name));
+        let names = words::list(pinned);
         hint += &format!(" Until then, a pin keeps {scc} from taking over {names}.");
     }
-    let pins = pinned.into_iter().filter_map(|(_, pin)| pin);
-    Some(
-        assessment
-            .finding(ids::SHARED_ACCOUNT, Severity::Warning, message)
-            .related(others.iter().map(|it| it.workload.object_ref()))
-            .hint(hint)
-            .fix(pins),
-    )
+    let finding = workload_finding(workload, ids::SHARED_ACCOUNT, Severity::Warning, message)
+        .related(others.iter().map(|other| other.workload.object_ref()));
+    Some(finding.hint(hint).fix(pins))
 }
 
-/// None if the grant leaves `other`, with its own fix made, to the SCC that it has. Otherwise the
-/// pin that keeps it there, where one can.
-fn capture(
+fn kind_and_name(workload: &Workload) -> String {
+    format!("{} {}", workload.kind.name, workload.metadata.name)
+}
+
+/// Whether the grant in `fix` takes over another workload, once that has its own edits. `None` if
+/// the workload keeps its SCC, or gets a grant of its own.
+fn find_takeover(
     context: &CheckContext<'_>,
-    assessment: &Assessment<'_>,
-    grant: &WorkloadFix<'_>,
-    AccountUser { workload: other, is_judged }: AccountUser<'_>,
-) -> Option<Option<Fix>> {
-    let admissions = context.admissions(assessment.project, other);
-    let edited = match admissions.iter().any(|admission| admission.admit(&other.pod).refuses()) {
-        true => {
-            workload_fix::find(other, &admissions, context.preference)
-                .filter(|own| own.grant.is_none())?
-                .edited
+    fix: &WorkloadFix<'_>,
+    other: &AccountUser<'_>,
+) -> Option<Takeover> {
+    let workload = other.workload;
+    let assessment = Assessment::new(context.snapshot, workload);
+    let admissions = &assessment.admissions;
+    let mut edited = EditedPod::unedited(workload);
+    if assessment.is_refused() {
+        let own_fix = least_fix(workload, admissions, context.preference)?;
+        if own_fix.grant.is_some() {
+            return None;
         }
-        false => EditedPod::of(other),
-    };
-    let (admission, current) = admissions.iter().rev().find_map(|admission| {
-        let current = admission.admit(&edited.pod).admitting_scc()?;
-        (grant.admission(admission).admit(&edited.pod).admitting_scc()?.name != current.name)
-            .then_some((admission, current))
+        edited = own_fix.edited;
+    }
+
+    let (version, present_scc) = admissions.iter().rev().find_map(|admission| {
+        let before = admission.admit(&edited.pod).admitting_scc()?;
+        let after = fix.admission_after(admission).admit(&edited.pod).admitting_scc()?;
+        (after.name != before.name).then_some((admission.platform.version, &before.name))
     })?;
-    let can_pin =
-        is_judged && edited.can_pin() && admission.platform.release.honours_required_scc();
-    let pin = || [PodEdit::pin(Some(&current.name))];
-    let holds = edited.with(pin()).is_some_and(|it| all_admit(&admissions, &it.pod));
-    Some(EditedPod::of(other).with(pin()).filter(|_| can_pin && holds).and_then(|it| it.fix()))
+    let can_pin = other.is_judged && workload.can_be_pinned() && version.supports_pinning();
+    let stays_admitted = edited
+        .with_edits([PodEdit::pin(present_scc)])
+        .is_some_and(|pinned| all_admit(admissions, &pinned.pod));
+    // The workload's other edits are in its own finding, so this fix holds the pin alone.
+    if can_pin
+        && stays_admitted
+        && let Some(pinned) = EditedPod::unedited(workload).with_edits([PodEdit::pin(present_scc)])
+        && let Some(pin) = pinned.to_fix()
+    {
+        return Some(Takeover::PreventedBy(pin));
+    }
+    Some(Takeover::Unavoidable)
 }

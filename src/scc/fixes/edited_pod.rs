@@ -1,15 +1,15 @@
-//! A pod with edits made, so that it can be judged again.
+//! Makes edits to a copy of a workload's pod, so that the result can be judged again.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use crate::k8s::{FieldPath, as_served};
-use crate::psa::field::Field;
-use crate::psa::pod::{Pod, REQUIRED_SCC};
+use crate::psa::{Field, Pod, REQUIRED_SCC};
 use crate::report::{self, Change, Edit, Fix};
-use crate::scc::snapshot::workload::Workload;
+use crate::scc::snapshot::Workload;
 
+/// A workload's pod with some edits made, and the same edits as paths in the workload's object.
 #[derive(Clone)]
 pub struct EditedPod<'a> {
     pub workload: &'a Workload,
@@ -18,11 +18,11 @@ pub struct EditedPod<'a> {
     pub caveats: BTreeSet<Caveat>,
 }
 
-/// One edit of a pod. Null removes the field.
+/// A new value for one field of a pod. Null removes the field.
 pub struct PodEdit {
-    pub field: Field,
-    pub value: Value,
-    pub caveat: Option<Caveat>,
+    field: Field,
+    value: Value,
+    caveat: Option<Caveat>,
 }
 
 /// What an edit asks of the image, or gives up.
@@ -39,7 +39,7 @@ pub enum Caveat {
 }
 
 impl Caveat {
-    pub fn text(self) -> &'static str {
+    fn sentence(self) -> &'static str {
         match self {
             Self::AnyUid => "The image must then run under any UID, as OpenShift assigns one.",
             Self::Groups => {
@@ -58,88 +58,114 @@ impl Caveat {
 }
 
 impl PodEdit {
-    pub fn new(field: Field, value: impl Into<Value>, caveat: impl Into<Option<Caveat>>) -> Self {
-        Self { field, value: value.into(), caveat: caveat.into() }
+    pub fn set(field: Field, value: impl Into<Value>) -> Self {
+        Self { field, value: value.into(), caveat: None }
     }
 
-    /// Requires the SCC or, given none, requires none.
-    pub fn pin(scc: Option<&str>) -> Self {
-        Self::new(Field::Annotation(REQUIRED_SCC.into()), scc, None)
+    pub fn remove(field: Field) -> Self {
+        Self::set(field, Value::Null)
+    }
+
+    pub fn with_caveat(self, caveat: Caveat) -> Self {
+        Self { caveat: Some(caveat), ..self }
+    }
+
+    /// Makes the pod require this SCC.
+    pub fn pin(scc: &str) -> Self {
+        Self::set(Field::Annotation(REQUIRED_SCC.into()), scc)
+    }
+
+    /// Makes the pod require no particular SCC.
+    pub fn unpin() -> Self {
+        Self::remove(Field::Annotation(REQUIRED_SCC.into()))
     }
 }
 
 impl<'a> EditedPod<'a> {
-    pub fn of(workload: &'a Workload) -> Self {
+    pub fn unedited(workload: &'a Workload) -> Self {
         Self { workload, pod: workload.pod.clone(), edits: Vec::new(), caveats: BTreeSet::new() }
     }
 
-    pub fn with(&self, pod_edits: impl IntoIterator<Item = PodEdit>) -> Option<Self> {
-        let (mut edits, mut caveats) = (self.edits.clone(), self.caveats.clone());
-        let mut pod = self.pod.clone();
+    /// A copy with more edits made. `None` if one of them is of a field that no fix edits.
+    pub fn with_edits(&self, pod_edits: impl IntoIterator<Item = PodEdit>) -> Option<Self> {
+        let mut edited = self.clone();
         for PodEdit { field, value, caveat } in pod_edits {
-            set(&mut pod, &field, &value)?;
+            set_field(&mut edited.pod, &field, &value)?;
             let path = self.workload.path(&field);
-            edits.retain(|edit| edit.path != path);
-            edits.push(Edit { path, value });
-            caveats.extend(caveat);
+            edited.edits.retain(|edit| edit.path != path);
+            edited.edits.push(Edit { path, value });
+            edited.caveats.extend(caveat);
         }
-
-        Some(Self { workload: self.workload, pod, edits, caveats })
+        Some(edited)
     }
 
-    pub fn can_pin(&self) -> bool {
-        self.workload.root.has_metadata()
-            && !self.workload.is_immutable()
-            && !self.workload.is_operated()
+    /// The edits as a fix. `None` if there are none, or if the workload cannot be edited.
+    pub fn to_fix(&self) -> Option<Fix> {
+        if self.edits.is_empty() || !self.workload.is_editable() {
+            return None;
+        }
+        let mut change = Change::new(&self.workload.kind, &self.workload.metadata);
+        change.edits = self.edits.clone();
+        Some(Fix::Change(change))
     }
 
-    /// The edits, where the API would take them.
-    pub fn fix(&self) -> Option<Fix> {
-        let change = Change::new(&self.workload.kind, &self.workload.metadata);
-        let applies = !(self.edits.is_empty() || self.workload.is_immutable());
-        applies.then(|| Fix::Change(Change { edits: self.edits.clone(), ..change }))
-    }
-
-    /// The sentences that follow the fix.
+    /// Sentences for a hint: the caveats, and the edits themselves if they must be made by hand.
     pub fn advice(&self) -> Vec<String> {
-        let mut sentences: Vec<String> = self.caveats.iter().map(|it| it.text().into()).collect();
-        if self.workload.is_immutable() && !self.edits.is_empty() {
-            let describe = |Edit { path, value }: &Edit| match value {
-                Value::Null => format!("remove {path}"),
-                _ => format!("set {path} to {value}"),
-            };
-            let edits: Vec<String> = self.edits.iter().map(describe).collect();
-            let kind = &self.workload.kind.name;
-            let edits = edits.join(", ");
-            sentences.push(match self.workload.metadata.controller() {
-                _ if self.workload.shares_generate_name => {
-                    format!("Several objects have this generateName, so edit it by hand: {edits}.")
-                }
-                Some(owner) => format!(
-                    "A {kind} cannot be edited. Delete it once {} {} has this change: {edits}.",
-                    owner.kind, owner.name
-                ),
-                None => format!(
-                    "A {kind} cannot be edited. In its manifest, {edits}; then create it again."
-                ),
-            });
+        let mut sentences: Vec<String> =
+            self.caveats.iter().map(|caveat| caveat.sentence().into()).collect();
+        if !self.edits.is_empty() && !self.workload.is_editable() {
+            sentences.push(self.describe_manual_edits());
         }
         sentences
     }
+
+    /// A hint that opens with `first_sentence`, and goes on with the advice.
+    pub fn hint(&self, first_sentence: &str) -> String {
+        let mut sentences = self.advice();
+        sentences.insert(0, first_sentence.into());
+        sentences.join(" ")
+    }
+
+    fn describe_manual_edits(&self) -> String {
+        let describe = |Edit { path, value }: &Edit| match value {
+            Value::Null => format!("remove {path}"),
+            _ => format!("set {path} to {value}"),
+        };
+        let edits = self.edits.iter().map(describe).collect::<Vec<_>>().join(", ");
+        if self.workload.shares_generate_name {
+            return format!("Several objects have this generateName, so edit it by hand: {edits}.");
+        }
+        let kind = &self.workload.kind.name;
+        match self.workload.metadata.controller() {
+            Some(owner) => format!(
+                "A {kind} cannot be edited. Delete it once {} {} has this change: {edits}.",
+                owner.kind, owner.name
+            ),
+            None => {
+                format!(
+                    "A {kind} cannot be edited. In its manifest, {edits}; then create it again."
+                )
+            }
+        }
+    }
 }
 
-/// None for a field that no fix edits.
-fn set(pod: &mut Pod, field: &Field, value: &Value) -> Option<()> {
-    match (field, value.as_str()) {
-        (Field::Context(scope, keys), _) => {
+/// Sets a field of a security context, an annotation or `hostUsers`. `None` for any other field.
+fn set_field(pod: &mut Pod, field: &Field, value: &Value) -> Option<()> {
+    match field {
+        Field::Context(scope, keys) => {
             let mut context = serde_json::to_value(pod.context(*scope)).ok()?;
             report::edit(&mut context, &[Edit { path: FieldPath::of(keys), value: value.clone() }]);
             as_served(&mut context);
             *pod.context_mut(*scope) = serde_json::from_value(context).ok()?;
         }
-        (Field::Annotation(key), Some(text)) => pod.metadata.annotations.insert(key.clone(), text),
-        (Field::Annotation(key), None) => drop(pod.metadata.annotations.remove(key)),
-        (Field::Spec("hostUsers"), _) => pod.spec.host_users = value.as_bool(),
+        Field::Annotation(key) => match value.as_str() {
+            Some(text) => pod.metadata.annotations.insert(key.clone(), text),
+            None => {
+                pod.metadata.annotations.remove(key);
+            }
+        },
+        Field::Spec("hostUsers") => pod.spec.host_users = value.as_bool(),
         _ => return None,
     }
     Some(())

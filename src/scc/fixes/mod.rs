@@ -1,9 +1,20 @@
-//! Makes the edits that findings offer.
+//! Finds the edits and the grant that get a refused pod admitted.
+//!
+//! `least_fix` chooses between editing the pod (`field_edits`) and granting an SCC: a default one,
+//! the chart's own (`chart_scc`) or a new one (`custom_scc`). `grantee` then chooses the service
+//! account that gets the grant, and `grant` writes its objects.
 
-pub mod chart_scc;
-pub mod custom_scc;
-pub mod edited_pod;
-pub mod field_edits;
-pub mod grant;
-pub mod grantee;
-pub mod least_fix;
+mod chart_scc;
+mod custom_scc;
+mod edited_pod;
+mod field_edits;
+mod grant;
+mod grantee;
+mod least_fix;
+
+pub use chart_scc::{ChartScc, nearly_fitting_chart_sccs};
+pub use edited_pod::{Caveat, EditedPod, PodEdit};
+pub use field_edits::{harden, nearest_attempt};
+pub use grant::Grant;
+pub use grantee::{Grantee, Remedy, RemedyFinder};
+pub use least_fix::{WorkloadFix, fix_by_editing, least_fix};

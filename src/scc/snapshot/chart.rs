@@ -1,4 +1,4 @@
-//! The SCCs, roles and bindings that come with the workloads in the files.
+//! The SCCs, roles and bindings that come with the workloads in the files, as in a Helm chart.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,37 +6,42 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::default_sccs::cluster_role_name;
+use super::hook::Hook;
+use super::platform::use_permission;
+use super::workload::{Account, Workload};
 use crate::authz::{PolicyRule, Subject};
 use crate::k8s::{Kind, ListOptions, Meta, ObjectRef, Str, decode};
 use crate::manifest::{InputError, Manifests};
-use crate::scc::snapshot::default_sccs as bootstrap;
-use crate::scc::snapshot::hook::Hook;
-use crate::scc::snapshot::platform::{Account, permission};
-use crate::scc::snapshot::workload::{Origin, Workload};
 
 const KINDS: [Kind; 5] =
     [Kind::SCC, Kind::CLUSTER_ROLE, Kind::ROLE, Kind::CLUSTER_ROLE_BINDING, Kind::ROLE_BINDING];
 
-/// Empty unless some workload is a hook or names no namespace.
+/// The name of an [`Account`] that stands for all service accounts of its namespace.
+const ALL_ACCOUNTS: &str = "";
+
+/// The SCCs, roles and bindings in the files. They are read only if some workload is a pre-install
+/// hook or names no namespace, since nothing else depends on where a grant comes from.
 #[derive(Debug, Default)]
 pub struct Chart {
-    pub objects: Vec<AccessObject>,
-    /// For the account of a workload that names no namespace, the one in which a grant names it.
+    objects: Vec<ChartObject>,
+    /// For the account of a workload that names no namespace, the namespace that a grant gives it.
     pub implied_namespaces: BTreeMap<Account, Str>,
 }
 
-/// An SCC, a role or a binding.
+/// An SCC, a role or a binding in the files.
 #[derive(Debug)]
-pub struct AccessObject {
+pub struct ChartObject {
     pub kind: Kind,
-    pub fields: Fields,
+    fields: Fields,
     json: Value,
 }
 
+/// The fields that say who may use what, of any of the five kinds.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Fields {
-    pub metadata: Meta,
+struct Fields {
+    metadata: Meta,
     users: Vec<Str>,
     groups: Vec<Str>,
     rules: Vec<PolicyRule>,
@@ -52,163 +57,188 @@ struct Reference {
     namespace: Str,
 }
 
-/// The hook, if Helm waits for this workload's pods before it installs anything ordinary.
-pub fn awaited_hook(workload: &Workload) -> Option<Hook<'_>> {
-    workload
-        .hook()
-        .filter(|hook| hook.is_pre_install() && [Kind::JOB, Kind::POD].contains(&workload.kind))
-}
-
 impl Chart {
     pub fn read(files: &Manifests, workloads: &[Workload]) -> Result<Self, InputError> {
         let mut chart = Self::default();
-        let is_needed =
-            |it: &Workload| it.origin == Origin::FileWithoutNamespace || awaited_hook(it).is_some();
-        if !workloads.iter().any(is_needed) {
+        let is_needed = workloads
+            .iter()
+            .any(|workload| workload.lacks_namespace() || workload.blocking_hook().is_some());
+        if !is_needed {
             return Ok(chart);
         }
         for kind in KINDS {
             files.each(&kind, &ListOptions::all(), &mut |json| {
-                chart.objects.push(AccessObject {
-                    kind: kind.clone(),
-                    fields: decode(json)?,
-                    json: decode(json)?,
-                });
+                let object =
+                    ChartObject { kind: kind.clone(), fields: decode(json)?, json: decode(json)? };
+                chart.objects.push(object);
                 Ok(())
             })?;
         }
-        chart.implied_namespaces = chart.imply_namespaces(workloads);
+        chart.implied_namespaces = chart.find_implied_namespaces(workloads);
         Ok(chart)
     }
 
-    fn imply_namespaces(&self, workloads: &[Workload]) -> BTreeMap<Account, Str> {
-        let (placeless, placed): (Vec<_>, Vec<_>) =
-            workloads.iter().partition(|it| it.origin == Origin::FileWithoutNamespace);
-        // A grant that has its workload says nothing of another one.
-        let taken: FxHashSet<Account> = placed.iter().map(|it| it.account()).collect();
-        // By the name of an account, or under "" for all accounts of a namespace.
-        let mut named: FxHashMap<Str, BTreeSet<Str>> = FxHashMap::default();
-        for object in self.objects.iter().filter(|it| it.is_new() && self.may_grant_sccs(it)) {
-            for (namespace, name) in object.accounts() {
-                named.entry(name).or_default().insert(namespace);
+    /// `helm template` leaves out a workload's namespace, but a grant has to spell it out. So a
+    /// grant to the same account name shows which namespace the workload is meant for.
+    fn find_implied_namespaces(&self, workloads: &[Workload]) -> BTreeMap<Account, Str> {
+        let (without_namespace, with_namespace): (Vec<_>, Vec<_>) =
+            workloads.iter().partition(|workload| workload.lacks_namespace());
+        // A grant that already has its workload says nothing about another workload.
+        let accounts_in_use: FxHashSet<Account> =
+            with_namespace.into_iter().map(Workload::account).collect();
+        let granted_namespaces = self.granted_namespaces_by_account_name();
+
+        let mut implied = BTreeMap::new();
+        for account in without_namespace.into_iter().map(Workload::account) {
+            let is_free = |namespace: &&Str| {
+                **namespace != account.namespace
+                    && !accounts_in_use.contains(&account.in_namespace(namespace))
+            };
+            let namespace = [account.name.as_str(), ALL_ACCOUNTS]
+                .into_iter()
+                .filter_map(|name| granted_namespaces.get(name))
+                .flatten()
+                .find(is_free);
+            if let Some(namespace) = namespace {
+                implied.insert(account, namespace.clone());
             }
         }
-        let implied = placeless.into_iter().map(Workload::account).filter_map(|account| {
-            let mut namespaces =
-                [&*account.1, ""].into_iter().filter_map(|name| named.get(name)).flatten();
-            let is_free = |it: &&Str| {
-                **it != account.0 && !taken.contains(&((*it).clone(), account.1.clone()))
-            };
-            let namespace = namespaces.find(is_free)?.clone();
-            Some((account.clone(), namespace))
-        });
-        implied.collect()
+        implied
     }
 
-    fn role_of(&self, binding: &AccessObject) -> Option<&AccessObject> {
-        let Fields { metadata, role_ref, .. } = &binding.fields;
+    /// The namespaces in which new objects grant an SCC to each name of a service account.
+    fn granted_namespaces_by_account_name(&self) -> FxHashMap<Str, BTreeSet<Str>> {
+        let mut namespaces: FxHashMap<Str, BTreeSet<Str>> = FxHashMap::default();
+        for object in &self.objects {
+            if object.is_new() && self.may_grant_sccs(object) {
+                for Account { namespace, name } in object.granted_accounts() {
+                    namespaces.entry(name).or_default().insert(namespace);
+                }
+            }
+        }
+        namespaces
+    }
+
+    /// The role that a binding refers to, if that is in the files.
+    fn role_of(&self, binding: &ChartObject) -> Option<&ChartObject> {
+        let role_ref = &binding.fields.role_ref;
         self.objects.iter().find(|role| {
-            let own = &role.fields.metadata;
-            role.kind.name == role_ref.kind
-                && own.name == role_ref.name
-                && (role.kind == Kind::CLUSTER_ROLE || own.namespace == metadata.namespace)
+            let is_in_reach = role.kind == Kind::CLUSTER_ROLE
+                || role.metadata().namespace == binding.metadata().namespace;
+            role.kind.name == role_ref.kind && role.metadata().name == role_ref.name && is_in_reach
         })
     }
 
-    fn may_grant_sccs(&self, object: &AccessObject) -> bool {
+    /// Whether an object is an SCC, or a binding to a role that allows the use of some SCC.
+    fn may_grant_sccs(&self, object: &ChartObject) -> bool {
         let is_about_sccs =
             |rule: &PolicyRule| rule.has_verb("use") && rule.has_group(&Kind::SCC.group);
         object.kind == Kind::SCC
-            || object.fields.role_ref.name.starts_with(&bootstrap::role_name(""))
+            || object.fields.role_ref.name.starts_with(&cluster_role_name(""))
             || self.role_of(object).is_some_and(|role| role.fields.rules.iter().any(is_about_sccs))
     }
 
-    /// The positions of the objects that a first install creates after this hook.
-    pub fn later_than(&self, hook: Hook<'_>) -> Vec<usize> {
-        let positions = 0..self.objects.len();
-        positions.filter(|&position| self.objects[position].is_later_than(hook)).collect()
+    /// The indexes of the objects that a first install creates after this hook.
+    pub fn created_after(&self, hook: Hook<'_>) -> Vec<usize> {
+        (0..self.objects.len())
+            .filter(|&index| self.objects[index].is_created_after(hook))
+            .collect()
     }
 
-    pub fn without(&self, positions: &[usize]) -> Manifests {
-        let kept =
-            self.objects.iter().enumerate().filter(|(position, _)| !positions.contains(position));
+    /// The chart's objects as input files, less those at these indexes.
+    pub fn without(&self, indexes: &[usize]) -> Manifests {
+        let kept = self.objects.iter().enumerate().filter(|(index, _)| !indexes.contains(index));
         Manifests::from_objects(kept.map(|(_, object)| object.json.clone()))
     }
 
-    /// The SCC itself, and the bindings and roles by which the account may use it.
-    pub fn granting(&self, scc: &str, account: &Account) -> Vec<&AccessObject> {
-        let namespaces = [Some(&account.0), self.implied_namespaces.get(account)];
-        let subjects: Vec<_> = namespaces
-            .into_iter()
-            .flatten()
-            .map(|it| Subject::service_account(it, &account.1))
-            .collect();
-        let mut found = Vec::from_iter(
-            self.objects.iter().find(|it| it.kind == Kind::SCC && it.fields.metadata.name == scc),
-        );
-        for binding in
-            self.objects.iter().filter(|it| subjects.iter().any(|subject| it.binds(subject)))
-        {
+    /// The chart's objects that an account needs in order to use an SCC: the SCC itself, and the
+    /// roles and bindings that grant it.
+    pub fn objects_granting(&self, scc: &str, account: &Account) -> Vec<&ChartObject> {
+        let mut subjects = vec![account.subject()];
+        if let Some(namespace) = self.implied_namespaces.get(account) {
+            subjects.push(account.in_namespace(namespace).subject());
+        }
+        let permission = use_permission(scc, &account.namespace);
+        let is_the_scc =
+            |object: &&ChartObject| object.kind == Kind::SCC && object.metadata().name == scc;
+
+        let mut granting = Vec::new();
+        granting.extend(self.objects.iter().find(is_the_scc));
+        for binding in &self.objects {
+            if !subjects.iter().any(|subject| binding.binds(subject)) {
+                continue;
+            }
             let role = self.role_of(binding);
-            let grants = match role {
-                Some(role) => {
-                    role.fields.rules.iter().any(|it| it.matches(&permission(scc, &account.0)))
-                }
-                None => [&bootstrap::role_name(scc), "cluster-admin"]
-                    .contains(&&*binding.fields.role_ref.name),
+            let role_name = binding.fields.role_ref.name.as_str();
+            let grants_scc = match role {
+                Some(role) => role.fields.rules.iter().any(|rule| rule.matches(&permission)),
+                None => role_name == cluster_role_name(scc) || role_name == "cluster-admin",
             };
-            if grants {
-                found.extend(role.into_iter().chain([binding]));
+            if grants_scc {
+                granting.extend(role);
+                granting.push(binding);
             }
         }
-        found
+        granting
     }
 }
 
-impl AccessObject {
+impl ChartObject {
+    pub fn metadata(&self) -> &Meta {
+        &self.fields.metadata
+    }
+
     pub fn object_ref(&self) -> ObjectRef {
-        ObjectRef::of(&self.kind, &self.fields.metadata.namespace, &self.fields.metadata.name)
+        ObjectRef::of(&self.kind, &self.metadata().namespace, &self.metadata().name)
     }
 
-    /// One with a UID is from a dump, and exists already.
+    /// Whether the object is yet to be created. One with a UID is from a dump, and exists already.
     fn is_new(&self) -> bool {
-        self.fields.metadata.uid.is_empty()
+        self.metadata().uid.is_empty()
     }
 
-    /// Helm installs RBAC objects before pods, and kinds that it does not know after them.
-    pub fn is_later_than(&self, hook: Hook<'_>) -> bool {
-        self.is_new()
-            && !Hook::of(&self.fields.metadata)
-                .is_some_and(|own| own.precedes(hook, self.kind != Kind::SCC))
+    /// Whether a first install creates this object only after the hook has run.
+    pub fn is_created_after(&self, hook: Hook<'_>) -> bool {
+        // Helm installs RBAC objects before pods, and kinds that it does not know after them.
+        let has_earlier_kind = self.kind != Kind::SCC;
+        let is_earlier_hook = Hook::from_metadata(self.metadata())
+            .is_some_and(|this| this.precedes(hook, has_earlier_kind));
+        self.is_new() && !is_earlier_hook
     }
 
-    /// The users and groups of an SCC or a binding.
-    fn grantees(&self) -> impl Iterator<Item = String> {
+    /// The names of the users and groups that an SCC lists, or that a binding binds.
+    fn grantees(&self) -> Vec<String> {
         let Fields { metadata, users, groups, subjects, .. } = &self.fields;
-        let bound = subjects.iter().map(|Reference { kind, name, namespace }| match &**kind {
-            "ServiceAccount" if namespace.is_empty() => {
-                Subject::service_account(&metadata.namespace, name).user
+        let mut grantees: Vec<String> = users.iter().chain(groups).map(Str::to_string).collect();
+        for Reference { kind, name, namespace } in subjects {
+            if kind == "ServiceAccount" {
+                let namespace = if namespace.is_empty() { &metadata.namespace } else { namespace };
+                grantees.push(Subject::service_account(namespace, name).user);
+            } else {
+                grantees.push(name.to_string());
             }
-            "ServiceAccount" => Subject::service_account(namespace, name).user,
-            _ => name.to_string(),
-        });
-        users.iter().chain(groups).map(Str::to_string).chain(bound)
+        }
+        grantees
     }
 
-    /// The name is empty for all accounts of a namespace.
-    fn accounts(&self) -> impl Iterator<Item = Account> {
-        self.grantees().filter_map(|grantee| {
-            match grantee.strip_prefix("system:serviceaccounts:") {
-                Some(namespace) => Some((namespace.into(), Str::default())),
-                None => {
-                    Subject::user(&grantee).as_service_account().map(|(a, b)| (a.into(), b.into()))
-                }
+    /// The service accounts among the grantees. A namespace's group is named [`ALL_ACCOUNTS`].
+    fn granted_accounts(&self) -> Vec<Account> {
+        let mut accounts = Vec::new();
+        for grantee in self.grantees() {
+            if let Some(namespace) = grantee.strip_prefix("system:serviceaccounts:") {
+                accounts.push(Account { namespace: namespace.into(), name: ALL_ACCOUNTS.into() });
+            } else if let Some((namespace, name)) = Subject::user(&grantee).as_service_account() {
+                accounts.push(Account { namespace: namespace.into(), name: name.into() });
             }
-        })
+        }
+        accounts
     }
 
+    /// Whether the object is a binding that names the subject or one of its groups.
     fn binds(&self, subject: &Subject) -> bool {
-        self.kind != Kind::SCC
-            && self.grantees().any(|it| it == subject.user || subject.groups.contains(it.as_str()))
+        let is_subject = |grantee: &String| {
+            *grantee == subject.user || subject.groups.contains(grantee.as_str())
+        };
+        self.kind != Kind::SCC && self.grantees().iter().any(is_subject)
     }
 }

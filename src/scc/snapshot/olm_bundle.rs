@@ -7,7 +7,7 @@ use crate::authz::PolicyRule;
 use crate::k8s::{Kind, ListOptions, Meta, Scope, Str, decode};
 use crate::manifest::{InputError, Manifests};
 
-const CSV: Kind = Kind::new(
+const CLUSTER_SERVICE_VERSION: Kind = Kind::new(
     "operators.coreos.com",
     "v1alpha1",
     "ClusterServiceVersion",
@@ -48,14 +48,16 @@ struct AccountRules {
     rules: Vec<PolicyRule>,
 }
 
-/// Only the use of an SCC in the bundle's own namespace matters, so each is a Role and a binding there.
-pub fn grants(files: &Manifests) -> Result<Vec<Value>, InputError> {
+/// A Role and a RoleBinding for each entry of `permissions` and `clusterPermissions` in the files'
+/// ClusterServiceVersions. A Role serves for both, since only the use of an SCC in the bundle's own
+/// namespace matters.
+pub fn roles_and_bindings(files: &Manifests) -> Result<Vec<Value>, InputError> {
     let mut objects = Vec::new();
-    files.each(&CSV, &ListOptions::all(), &mut |json| {
+    files.each(&CLUSTER_SERVICE_VERSION, &ListOptions::all(), &mut |json| {
         let ClusterServiceVersion { metadata, spec } = decode(json)?;
         let InstallSpec { permissions, cluster_permissions } = spec.install.spec;
         for (position, entry) in permissions.iter().chain(&cluster_permissions).enumerate() {
-            // No object's name holds a slash.
+            // No real object's name holds a slash, so this name replaces none.
             let name = format!("{}/{position}", metadata.name);
             let metadata = json!({"name": name, "namespace": metadata.namespace});
             objects.push(json!({"kind": "Role", "metadata": metadata, "rules": entry.rules}));

@@ -1,4 +1,4 @@
-//! Refusals that the server has already made, as an object's status or an Event tells of them.
+//! Reads the refusals that the server has already made, from an object's status or from Events.
 
 use std::sync::LazyLock;
 
@@ -9,14 +9,14 @@ use serde_json::Value;
 use crate::cluster::{self, Source};
 use crate::k8s::{Kind, ListOptions, ObjectRef, Str, WorkloadKind, decode};
 
-const PHRASE: &str = "unable to validate against any security context constraint";
+const REFUSAL_PHRASE: &str = "unable to validate against any security context constraint";
 
-/// Where one of the server's reasons starts. A reason has commas of its own.
-static NEXT_REASON: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches the comma between two of the server's reasons. A reason has commas of its own.
+static REASON_SEPARATOR: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r", (provider |\.?spec\.|pod\.metadata\.|fsGroup: )").expect("a valid pattern")
 });
 
-/// The server's word that no SCC admitted a pod of an object.
+/// The server's report that no SCC admitted a pod of an object.
 #[derive(Debug)]
 pub struct ReportedRefusal {
     pub object: ObjectRef,
@@ -24,6 +24,7 @@ pub struct ReportedRefusal {
     pub reasons: Vec<String>,
 }
 
+/// An Event of the core API group, or of `events.k8s.io`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Event {
@@ -42,46 +43,54 @@ struct Reference {
 }
 
 impl ReportedRefusal {
-    fn new(object: ObjectRef, message: &str) -> Option<Self> {
-        let list = message.split_once(PHRASE)?.1.trim_start_matches(':').trim();
-        let list = list.strip_prefix('[').and_then(|list| list.strip_suffix(']')).unwrap_or(list);
-        let list = list.replace(char::is_control, " ");
-        let list = NEXT_REASON.replace_all(&list, "\n$1");
-        let reasons = list.lines().filter(|reason| !reason.contains("not usable by user"));
-        Some(Self { object, reasons: reasons.map(String::from).collect() })
+    /// Splits `…PHRASE: [reason, reason]` into its reasons. `None` for any other message.
+    fn parse(object: ObjectRef, message: &str) -> Option<Self> {
+        let (_, after_phrase) = message.split_once(REFUSAL_PHRASE)?;
+        let list = after_phrase.trim_start_matches(':').trim();
+        let list = list.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(list);
+        let one_line = list.replace(char::is_control, " ");
+        let reasons = REASON_SEPARATOR
+            .replace_all(&one_line, "\n$1")
+            .lines()
+            .filter(|reason| !reason.contains("not usable by user"))
+            .map(String::from)
+            .collect();
+        Some(Self { object, reasons })
     }
 
-    /// Whether its object is of a kind whose template is judged.
-    pub fn is_of_built_in_workload(&self) -> bool {
-        WorkloadKind::ALL.iter().any(|known| known.kind.name == self.object.kind)
+    /// The kind of the refused object, if that is a built-in workload kind.
+    pub fn built_in_kind(&self) -> Option<&'static WorkloadKind> {
+        WorkloadKind::ALL.iter().find(|built_in| built_in.kind.name == self.object.kind)
     }
 }
 
 fn mentions_refusal(json: &[u8]) -> bool {
-    memchr::memmem::find(json, PHRASE.as_bytes()).is_some()
+    memchr::memmem::find(json, REFUSAL_PHRASE.as_bytes()).is_some()
 }
 
 /// The refusal in an object's status, such as a Deployment's `ReplicaFailure` condition.
 pub fn in_status(kind: &Kind, json: &[u8]) -> Option<ReportedRefusal> {
-    fn message(value: &Value) -> Option<&str> {
-        match value {
-            Value::String(text) if text.contains(PHRASE) => Some(text),
-            Value::Array(elements) => elements.iter().find_map(message),
-            Value::Object(fields) => fields.values().find_map(message),
-            _ => None,
-        }
-    }
     if !mentions_refusal(json) {
         return None;
     }
     let object: Value = decode(json).ok()?;
-    let text = |key: &str| object["metadata"][key].as_str().unwrap_or_default();
-    let reference = ObjectRef::of(kind, text("namespace"), text("name"));
-    ReportedRefusal::new(reference, message(&object["status"])?)
+    let metadata = |key: &str| object["metadata"][key].as_str().unwrap_or_default();
+    let reference = ObjectRef::of(kind, metadata("namespace"), metadata("name"));
+    ReportedRefusal::parse(reference, find_refusal_message(&object["status"])?)
 }
 
-/// The refusals in Events. They only add to the templates' verdicts, so it is no gap if they cannot
-/// be listed.
+/// The first text, at any depth, that tells of a refusal.
+fn find_refusal_message(value: &Value) -> Option<&str> {
+    match value {
+        Value::String(text) if text.contains(REFUSAL_PHRASE) => Some(text),
+        Value::Array(elements) => elements.iter().find_map(find_refusal_message),
+        Value::Object(fields) => fields.values().find_map(find_refusal_message),
+        _ => None,
+    }
+}
+
+/// The refusals in Events that still hold. They only add to the verdicts on the templates, so it is
+/// no gap if Events cannot be listed.
 pub async fn in_events(
     source: &Source,
     query: ListOptions,
@@ -90,43 +99,46 @@ pub async fn in_events(
     let mut refusals = Vec::new();
     let mut take = |json: &[u8]| {
         if mentions_refusal(json) {
-            let Event { involved_object: about, message } = decode(json)?;
-            let object = ObjectRef::new(&about.kind, &about.namespace, &about.name);
-            refusals.extend(ReportedRefusal::new(object, &message));
+            let Event { involved_object: Reference { kind, namespace, name }, message } =
+                decode(json)?;
+            let object = ObjectRef::new(&kind, &namespace, &name);
+            refusals.extend(ReportedRefusal::parse(object, &message));
         }
         Ok(())
     };
-    source.each_json(&Kind::EVENT, &query, &mut take).await?.ok();
+    let _ignored_gap = source.each_json(&Kind::EVENT, &query, &mut take).await?;
+    // A server shows each Event in both API groups, but a file has it in only one.
     if let Some(files) = &source.files {
-        let newer = Kind { group: "events.k8s.io".into(), ..Kind::EVENT };
-        files.each(&newer, &query, &mut take)?;
+        let newer_kind = Kind { group: "events.k8s.io".into(), ..Kind::EVENT };
+        files.each(&newer_kind, &query, &mut take)?;
     }
     let mut current = Vec::new();
     for refusal in refusals {
-        if !is_over(source, &refusal).await? {
+        if !is_outdated(source, &refusal).await? {
             current.push(refusal);
         }
     }
     Ok(current)
 }
 
-/// An Event outlasts its cause by an hour. A workload that has its pods, or is gone, is past it.
-async fn is_over(source: &Source, refusal: &ReportedRefusal) -> Result<bool, cluster::Error> {
+/// Whether the workload of an Event's refusal now has its pods, or is gone. An Event outlasts its
+/// cause by an hour.
+async fn is_outdated(source: &Source, refusal: &ReportedRefusal) -> Result<bool, cluster::Error> {
+    let Some(built_in) = refusal.built_in_kind() else { return Ok(false) };
     let ObjectRef { kind, namespace, name } = &refusal.object;
-    let Some(known) = WorkloadKind::ALL.iter().find(|known| known.kind.name == *kind) else {
-        return Ok(false);
-    };
     let namespace = namespace.as_deref().unwrap_or_default();
-    let workload = match source.get::<Value>(&known.kind, namespace, name).await? {
+    let workload = match source.get::<Value>(&built_in.kind, namespace, name).await? {
         Ok(Some(workload)) => workload,
         Ok(None) => return Ok(true),
         Err(_) => return Ok(false),
     };
     let status = &workload["status"];
+    // An object without a status is a manifest, which takes the place of the one that was refused.
+    if status.is_null() {
+        return Ok(true);
+    }
     let count = |key: &str| status[key].as_u64().unwrap_or(0);
     Ok(match kind.as_str() {
-        // A manifest takes the place of what was refused.
-        _ if status.is_null() => true,
         "StatefulSet" => count("replicas") >= workload["spec"]["replicas"].as_u64().unwrap_or(1),
         "DaemonSet" => count("currentNumberScheduled") >= count("desiredNumberScheduled"),
         "Job" => count("active") + count("succeeded") + count("failed") > 0,

@@ -1,52 +1,68 @@
-//! Objects that make pods, and the pod template in each.
+//! Decodes an object that makes pods into one workload for each of its pod templates.
 
 use std::rc::Rc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::custom_resource::{PodSources, find_pod_sources, may_make_pods};
+use super::hook::Hook;
+use crate::authz::Subject;
 use crate::k8s::{
     self, DecodeError, FieldPath, Kind, Meta, ObjectRef, PartialObjectMeta, PodTemplate, Str,
     WorkloadKind, decode,
 };
-use crate::psa::field::Field;
-use crate::psa::path::Root;
-use crate::psa::pod::{Annotated, Pod, Spec};
-use crate::scc::snapshot::custom_resource as templates;
-use crate::scc::snapshot::custom_resource::Found;
-use crate::scc::snapshot::hook::Hook;
+use crate::psa::{Field, Pod, PodMeta, PodRoot, PodSpec};
 
-/// One pod template. A custom resource with several makes several of these.
+/// One pod template, with the object that holds it. A custom resource may hold several.
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub kind: Kind,
-    /// Without a name, `name` is the `generateName`.
+    /// The object's metadata. Where it has no name, `name` is its `generateName`.
     pub metadata: Meta,
-    pub root: Root,
+    pub root: PodRoot,
     pub pod: Pod,
-    pub origin: Origin,
-    /// It will never make a pod again, or the kubelet makes it.
-    pub is_idle: bool,
-    /// A Job with no pod running. It keeps its template when its CronJob is corrected.
+    pub source: WorkloadSource,
+    /// Whether admission will never see a pod of it: it has finished, or is a static pod's mirror.
+    pub makes_no_pods: bool,
+    /// Whether it is a Job with no pod running, which keeps its template when its CronJob changes.
     pub is_waiting_job: bool,
-    /// Another object in the files has the same `generateName`, so no fix can name this one.
+    /// Whether another object in the files has the same `generateName`, so that no fix can name it.
     pub shares_generate_name: bool,
-    /// Shared by the templates of one object.
-    identity: Rc<()>,
+    /// An allocation that the templates of one object share, and whose address identifies it.
+    object_identity: Rc<()>,
 }
 
+/// Where a workload was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum WorkloadSource {
     Server,
     File,
-    /// A file, where nothing says which namespace it will be installed in.
+    /// A file, where nothing says which namespace the workload will be installed in.
     FileWithoutNamespace,
 }
 
-/// What admission needs of a StatefulSet, a Job or a Pod besides its template.
+/// The namespace and name of a service account.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Account {
+    pub namespace: Str,
+    pub name: Str,
+}
+
+/// A field of a custom resource that may make pods, and that could not be judged.
+#[derive(Debug)]
+pub struct Unjudged {
+    pub kind: Kind,
+    pub object: ObjectRef,
+    pub path: FieldPath,
+    /// Why a template does not decode as a pod. `None` for a setting outside any template.
+    pub cause: Option<DecodeError>,
+}
+
+/// What is read of a StatefulSet, a Job or a Pod besides its template.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Extras {
+struct ClaimsAndStatus {
     spec: Claims,
     status: Status,
 }
@@ -72,152 +88,196 @@ struct Condition {
     status: Str,
 }
 
+impl Status {
+    /// Whether a Job or a Pod has ended, in success or in failure.
+    fn has_finished(&self, kind: &Kind) -> bool {
+        let ends_job = |condition: &Condition| {
+            matches!(condition.r#type.as_str(), "Complete" | "Failed") && condition.status == "True"
+        };
+        (*kind == Kind::JOB && self.conditions.iter().any(ends_job))
+            || matches!(self.phase.as_str(), "Succeeded" | "Failed")
+    }
+}
+
+impl Account {
+    pub fn subject(&self) -> Subject {
+        Subject::service_account(&self.namespace, &self.name)
+    }
+
+    /// The account of the same name in another namespace.
+    pub fn in_namespace(&self, namespace: &Str) -> Self {
+        Self { namespace: namespace.clone(), name: self.name.clone() }
+    }
+}
+
 impl Workload {
-    pub fn built_in(
-        known: &WorkloadKind,
+    /// Decodes a Pod, or an object of a built-in workload kind.
+    pub fn from_built_in(
+        built_in: &WorkloadKind,
         json: &[u8],
-        origin: Origin,
+        source: WorkloadSource,
     ) -> Result<Self, DecodeError> {
-        let kind = &known.kind;
+        let kind = &built_in.kind;
         let (metadata, template) = if *kind == Kind::POD {
-            let pod: PodTemplate<Spec> = decode(json)?;
+            let pod: PodTemplate<PodSpec> = decode(json)?;
             (pod.metadata.clone(), pod)
         } else {
-            let workload: k8s::Workload<Spec> = decode(json)?;
+            let workload: k8s::Workload<PodSpec> = decode(json)?;
             (workload.metadata, workload.spec.into_template())
         };
-        let has_extras = [Kind::STATEFUL_SET, Kind::JOB, Kind::POD].contains(kind);
-        let Extras { spec, status } = if has_extras { decode(json)? } else { Extras::default() };
-        let pod = Pod {
-            metadata: Annotated { annotations: template.metadata.annotations },
-            spec: template.spec,
-            claims: spec.volume_claim_templates.into_iter().map(|it| it.metadata.name).collect(),
-            account_withholds_token: false,
-        };
-        let root = Root::Template(known.template_path());
-        if pod.spec.containers.is_empty() {
-            let field = root.spec().key("containers").to_string();
+        let ClaimsAndStatus { spec, status } =
+            if [Kind::STATEFUL_SET, Kind::JOB, Kind::POD].contains(kind) {
+                decode(json)?
+            } else {
+                ClaimsAndStatus::default()
+            };
+        let root = PodRoot::Template(built_in.template_path());
+        if template.spec.containers.is_empty() {
+            let field = root.spec_path().key("containers").to_string();
             return Err(DecodeError { field, problem: "is missing or empty".into() });
         }
-        let ended =
-            |it: &Condition| matches!(&*it.r#type, "Complete" | "Failed") && it.status == "True";
-        let is_idle = (*kind == Kind::JOB && status.conditions.iter().any(ended))
-            || matches!(&*status.phase, "Succeeded" | "Failed")
-            || metadata.annotations.contains("kubernetes.io/config.mirror");
-        let metadata = named(metadata, json)?;
-        let is_waiting_job = *kind == Kind::JOB && status.active == 0;
-        let kind = kind.clone();
+        let claims = spec.volume_claim_templates.into_iter().map(|claim| claim.metadata.name);
+        let pod = Pod {
+            metadata: PodMeta { annotations: template.metadata.annotations },
+            spec: template.spec,
+            claims: claims.collect(),
+            account_withholds_token: false,
+        };
+        let is_mirror_pod = metadata.annotations.contains("kubernetes.io/config.mirror");
         Ok(Self {
-            kind,
-            metadata,
+            kind: kind.clone(),
+            metadata: fall_back_to_generate_name(metadata, json)?,
             root,
             pod,
-            origin,
-            is_idle,
-            is_waiting_job,
+            source,
+            makes_no_pods: is_mirror_pod || status.has_finished(kind),
+            is_waiting_job: *kind == Kind::JOB && status.active == 0,
             shares_generate_name: false,
-            identity: Rc::default(),
+            object_identity: Rc::default(),
         })
     }
 
-    /// The pod templates in an object of any other kind. One that does not read as a pod is an
-    /// error of its own, as the resource may give its fields another meaning.
-    pub fn custom(
+    /// Decodes the pod templates in an object of any other kind. A template that does not decode as
+    /// a pod is added to `unjudged` and is no error, since the resource may give its fields another
+    /// meaning.
+    pub fn from_custom_resource(
         kind: &Kind,
         json: &[u8],
-        origin: Origin,
-    ) -> Result<Vec<Result<Self, Box<Unjudged>>>, DecodeError> {
-        if !templates::may_make_pods(&kind.group, json) {
+        source: WorkloadSource,
+        unjudged: &mut Vec<Unjudged>,
+    ) -> Result<Vec<Self>, DecodeError> {
+        if !may_make_pods(&kind.group, json) {
             return Ok(Vec::new());
         }
         let object: Value = decode(json)?;
-        let metadata =
-            named(decode(object["metadata"].to_string().as_bytes()).unwrap_or_default(), json)?;
-        let Found { templates, setting } = templates::find(&object);
-        let unjudged = |path, cause| {
+        let metadata = decode(object["metadata"].to_string().as_bytes()).unwrap_or_default();
+        let metadata = fall_back_to_generate_name(metadata, json)?;
+        let mut leave_unjudged = |path, cause| {
             let object = ObjectRef::of(kind, &metadata.namespace, &metadata.name);
-            Err(Box::new(Unjudged { kind: kind.clone(), object, path, cause }))
+            unjudged.push(Unjudged { kind: kind.clone(), object, path, cause });
         };
-        let identity = Rc::new(());
-        let workload = |root: Root| match read_pod(&root, &object) {
-            Ok(pod) => {
-                let (kind, metadata) = (kind.clone(), metadata.clone());
-                Ok(Self {
-                    kind,
-                    metadata,
+
+        let PodSources { templates, stray_setting } = find_pod_sources(&object);
+        let object_identity = Rc::new(());
+        let mut workloads = Vec::new();
+        for root in templates {
+            match decode_pod_at(&root, &object) {
+                Ok(pod) => workloads.push(Self {
+                    kind: kind.clone(),
+                    metadata: metadata.clone(),
                     root,
                     pod,
-                    origin,
-                    is_idle: false,
+                    source,
+                    makes_no_pods: false,
                     is_waiting_job: false,
                     shares_generate_name: false,
-                    identity: identity.clone(),
-                })
+                    object_identity: object_identity.clone(),
+                }),
+                Err(cause) => leave_unjudged(root.spec_path(), Some(cause)),
             }
-            Err(cause) => unjudged(root.spec(), Some(cause)),
-        };
-        Ok(templates
-            .into_iter()
-            .map(workload)
-            .chain(setting.map(|path| unjudged(path, None)))
-            .collect())
+        }
+        if let Some(path) = stray_setting {
+            leave_unjudged(path, None);
+        }
+        Ok(workloads)
     }
 
     pub fn object_ref(&self) -> ObjectRef {
         ObjectRef::of(&self.kind, &self.metadata.namespace, &self.metadata.name)
     }
 
-    /// The namespace and the name of its service account.
-    pub fn account(&self) -> (Str, Str) {
-        (self.metadata.namespace.clone(), self.pod.service_account().into())
+    pub fn account(&self) -> Account {
+        let name = self.pod.service_account().into();
+        Account { namespace: self.metadata.namespace.clone(), name }
     }
 
+    /// The path of one of the pod's fields in the workload's object.
     pub fn path(&self, field: &Field) -> FieldPath {
         field.path(&self.root, &self.pod)
     }
 
-    /// How Helm runs it, if it is a hook in a manifest.
-    pub fn hook(&self) -> Option<Hook<'_>> {
-        Hook::of(&self.metadata)
-            .filter(|_| self.origin != Origin::Server && self.metadata.uid.is_empty())
+    /// Whether nothing says which namespace the workload will be installed in.
+    pub fn lacks_namespace(&self) -> bool {
+        self.source == WorkloadSource::FileWithoutNamespace
+    }
+
+    /// Whether the object is on a server, or in a dump of one, and not a manifest yet to be applied.
+    pub fn exists(&self) -> bool {
+        !self.metadata.uid.is_empty()
     }
 
     pub fn is_existing_pod(&self) -> bool {
-        self.kind == Kind::POD && !self.metadata.uid.is_empty()
+        self.kind == Kind::POD && self.exists()
     }
 
-    /// Whether an operator owns it, and would undo an edit.
-    pub fn is_operated(&self) -> bool {
+    /// How Helm will run the workload, if it is a hook that is yet to be created.
+    fn hook(&self) -> Option<Hook<'_>> {
+        if self.source == WorkloadSource::Server || self.exists() {
+            return None;
+        }
+        Hook::from_metadata(&self.metadata)
+    }
+
+    /// The hook, if Helm waits for this workload's pods before it installs any ordinary object.
+    pub fn blocking_hook(&self) -> Option<Hook<'_>> {
+        let hook = self.hook()?;
+        let is_awaited = [Kind::JOB, Kind::POD].contains(&self.kind);
+        (is_awaited && hook.is_pre_install()).then_some(hook)
+    }
+
+    /// The hook, if it runs while the release's ordinary objects may not exist.
+    pub fn hook_without_release(&self) -> Option<Hook<'_>> {
+        self.hook().filter(|hook| hook.runs_without_release())
+    }
+
+    /// Whether an operator owns the workload, and would undo an edit.
+    pub fn is_owned_by_operator(&self) -> bool {
         self.metadata.controller().is_some_and(|owner| !WorkloadKind::is_owner(owner))
     }
 
-    pub fn is_custom(&self) -> bool {
+    pub fn is_custom_resource(&self) -> bool {
         WorkloadKind::of(&self.kind).is_none()
     }
 
-    /// Whether its edits cannot be printed as an object. The API refuses a change to the template of
-    /// a Job or to a Pod.
-    pub fn is_immutable(&self) -> bool {
-        self.shares_generate_name
-            || (self.origin == Origin::Server && [Kind::JOB, Kind::POD].contains(&self.kind))
+    /// Whether edits of the workload can be printed as an object to apply. The API refuses a change
+    /// to a Pod or to a Job's template.
+    pub fn is_editable(&self) -> bool {
+        let is_immutable =
+            self.source == WorkloadSource::Server && [Kind::JOB, Kind::POD].contains(&self.kind);
+        !is_immutable && !self.shares_generate_name
+    }
+
+    /// Whether a fix can add the annotation that pins the pods to an SCC, and have it stay.
+    pub fn can_be_pinned(&self) -> bool {
+        self.root.has_metadata() && self.is_editable() && !self.is_owned_by_operator()
     }
 
     pub fn is_in_same_object_as(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.identity, &other.identity)
+        Rc::ptr_eq(&self.object_identity, &other.object_identity)
     }
 }
 
-/// What may make pods in a custom resource, and was not judged.
-#[derive(Debug)]
-pub struct Unjudged {
-    pub kind: Kind,
-    pub object: ObjectRef,
-    pub path: FieldPath,
-    /// Why a template does not read as a pod. None for a setting outside any template.
-    pub cause: Option<DecodeError>,
-}
-
-fn named(mut metadata: Meta, json: &[u8]) -> Result<Meta, DecodeError> {
+fn fall_back_to_generate_name(mut metadata: Meta, json: &[u8]) -> Result<Meta, DecodeError> {
     if metadata.name.is_empty() {
         let object: Value = decode(json)?;
         metadata.name = object["metadata"]["generateName"].as_str().unwrap_or_default().into();
@@ -225,11 +285,10 @@ fn named(mut metadata: Meta, json: &[u8]) -> Result<Meta, DecodeError> {
     Ok(metadata)
 }
 
-fn read_pod(root: &Root, object: &Value) -> Result<Pod, DecodeError> {
-    let at = |path: &FieldPath| path.get(object);
+fn decode_pod_at(root: &PodRoot, object: &Value) -> Result<Pod, DecodeError> {
     let text = match root {
-        Root::Template(path) => at(path).unwrap_or(&Value::Null).to_string(),
-        Root::Spec(path) => json!({"spec": at(path)}).to_string(),
+        PodRoot::Template(path) => path.get(object).unwrap_or(&Value::Null).to_string(),
+        PodRoot::Spec(path) => json!({"spec": path.get(object)}).to_string(),
     };
-    decode(text.as_bytes()).map(Pod::with_a_container)
+    decode(text.as_bytes()).map(Pod::with_placeholder_container)
 }

@@ -1,48 +1,67 @@
 //! The first line of the report.
 
 use crate::report::{Finding, Severity};
+use crate::scc::checks::WorkloadResult;
 use crate::scc::ids;
 use crate::scc::snapshot::Snapshot;
-use crate::scc::view::detail::Entry;
 use crate::words;
 
-pub fn of(snapshot: &Snapshot, entries: &[Entry], findings: &[Finding]) -> String {
-    let total = entries.len();
-    let refused = entries.iter().filter(|entry| entry.is_refused()).count();
-    let in_doubt = entries.iter().filter(|entry| entry.may_be_refused()).count();
-    let share = |some: usize| match total {
-        1 => "the workload".into(),
-        _ if some == total => format!("all {total} workloads"),
-        _ => format!("{some} of {total} workloads"),
-    };
-    let judge = admission_name(snapshot, entries);
+/// One sentence on how many of the workloads would be refused, or else on what is left in question.
+pub fn first_line(snapshot: &Snapshot, results: &[WorkloadResult], findings: &[Finding]) -> String {
+    let total = results.len();
+    let refused = results.iter().filter(|result| result.is_refused()).count();
+    let possibly_refused = results.iter().filter(|result| result.may_be_refused()).count();
     let has = |severity| findings.iter().any(|finding| finding.severity == severity);
-    let is_reported = findings.iter().any(|finding| finding.id == ids::REPORTED);
-    match (total, refused, in_doubt) {
-        (_, 0, 0) if is_reported => "The server reports that it has refused pods.".into(),
-        (0, ..) if has(Severity::Unknown) => "Unknown: no workload could be judged.".into(),
-        (0, ..) => "No workload to judge.".into(),
-        (_, 0, 0) if has(Severity::Error) => {
-            format!("{judge} would admit {}, but not every pod would start.", share(total))
-        }
-        (_, 0, 0) if has(Severity::Unknown) => {
-            format!("As far as could be checked, {judge} would admit {}.", share(total))
-        }
-        (_, 0, 0) => format!("{judge} would admit {}.", share(total)),
-        (_, 0, in_doubt) => format!("{judge} may refuse {}.", share(in_doubt)),
-        (_, refused, _) => format!("{judge} would refuse {}.", share(refused)),
+    let subject = sentence_subject(snapshot, results);
+    let all = describe_share(total, total);
+
+    if refused > 0 {
+        format!("{subject} would refuse {}.", describe_share(refused, total))
+    } else if possibly_refused > 0 {
+        format!("{subject} may refuse {}.", describe_share(possibly_refused, total))
+    } else if findings.iter().any(|finding| finding.id == ids::REPORTED) {
+        "The server reports that it has refused pods.".into()
+    } else if total == 0 && has(Severity::Unknown) {
+        "Unknown: no workload could be judged.".into()
+    } else if total == 0 {
+        "No workload to judge.".into()
+    } else if has(Severity::Error) {
+        format!("{subject} would admit {all}, but not every pod would start.")
+    } else if has(Severity::Unknown) {
+        format!("As far as could be checked, {subject} would admit {all}.")
+    } else {
+        format!("{subject} would admit {all}.")
     }
 }
 
-/// With the releases that refuse, or else with all that were asked about.
-fn admission_name(snapshot: &Snapshot, entries: &[Entry]) -> String {
-    let releases = || snapshot.platforms.iter().map(|platform| platform.release);
-    let refuses = |position| entries.iter().any(|entry| entry.is_refused_on(position));
-    let refusing: Vec<_> = releases().enumerate().filter(|(at, _)| refuses(*at)).collect();
-    match (snapshot.platforms.is_empty(), snapshot.version) {
-        (true, _) => "Pod Security".into(),
-        (false, Some(_)) => "OpenShift".into(),
-        (false, None) if refusing.is_empty() => format!("OpenShift {}", words::list(releases())),
-        (false, None) => format!("OpenShift {}", words::list(refusing.iter().map(|(_, it)| it))),
+/// `the workload`, `all 3 workloads` or `2 of 3 workloads`.
+fn describe_share(count: usize, total: usize) -> String {
+    if total == 1 {
+        "the workload".into()
+    } else if count == total {
+        format!("all {total} workloads")
+    } else {
+        format!("{count} of {total} workloads")
     }
+}
+
+/// Who admits or refuses: Pod Security, the OpenShift cluster, or certain versions of OpenShift.
+/// Those are the versions that refuse something or, if none does, all that were asked about.
+fn sentence_subject(snapshot: &Snapshot, results: &[WorkloadResult]) -> String {
+    if snapshot.platforms.is_empty() {
+        return "Pod Security".into();
+    }
+    if snapshot.server_version.is_some() {
+        return "OpenShift".into();
+    }
+    let mut versions = Vec::new();
+    for (index, platform) in snapshot.platforms.iter().enumerate() {
+        if results.iter().any(|result| result.fails_on(index)) {
+            versions.push(platform.version);
+        }
+    }
+    if versions.is_empty() {
+        versions.extend(snapshot.platforms.iter().map(|platform| platform.version));
+    }
+    format!("OpenShift {}", words::list(versions))
 }

@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
+use super::{GroupRule, LabelRule, Scc, UserRule, Volumes};
 use crate::k8s::{Meta, Str};
-use crate::psa::pod::SeLinux;
-use crate::psa::volume::Flex;
+use crate::psa::{FlexVolume, SeLinux};
+use crate::scc::defect::Defect;
 use crate::scc::id_range::IdRange;
-use crate::scc::snapshot::constraint::{Defect, GroupRule, LabelRule, Scc, UserRule, Volumes};
 
 /// An SCC as it is written.
 #[derive(Default, Deserialize)]
@@ -37,11 +37,12 @@ pub struct SccObject {
     required_drop_capabilities: Vec<Str>,
     seccomp_profiles: Vec<Str>,
     volumes: Option<Vec<Str>>,
-    allowed_flex_volumes: Vec<Flex>,
+    allowed_flex_volumes: Vec<FlexVolume>,
     allowed_unsafe_sysctls: Vec<Str>,
     forbidden_sysctls: Vec<Str>,
 }
 
+/// The fields of any of an SCC's four strategies: for the user, the two kinds of group and SELinux.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Strategy {
@@ -54,7 +55,8 @@ struct Strategy {
 }
 
 impl Strategy {
-    fn unknown(&self, field: &str, known: &str) -> Defect {
+    /// The defect of a strategy whose `type` is missing, or is none of the `known` ones.
+    fn bad_type(&self, field: &str, known: &str) -> Defect {
         let field = format!("{field}.type");
         if self.r#type.is_empty() {
             return Defect::missing(field);
@@ -62,38 +64,38 @@ impl Strategy {
         Defect::malformed(field, format!("is {:?}; known: {known}", self.r#type))
     }
 
-    fn user(&self) -> Result<UserRule, Defect> {
+    fn user_rule(&self) -> Result<UserRule, Defect> {
         match (self.r#type.as_str(), self.uid_range_min, self.uid_range_max) {
             ("RunAsAny", ..) => Ok(UserRule::Any),
             ("MustRunAsNonRoot", ..) => Ok(UserRule::NonRoot),
             ("MustRunAs", ..) => {
-                (self.uid.map(UserRule::Exactly)).ok_or_else(|| Defect::missing("runAsUser.uid"))
+                self.uid.map(UserRule::Exactly).ok_or_else(|| Defect::missing("runAsUser.uid"))
             }
             ("MustRunAsRange", None, None) => Ok(UserRule::OfNamespace),
             ("MustRunAsRange", None, _) => Err(Defect::missing("runAsUser.uidRangeMin")),
             ("MustRunAsRange", _, None) => Err(Defect::missing("runAsUser.uidRangeMax")),
             ("MustRunAsRange", Some(min), Some(max)) => Ok(UserRule::Range(IdRange::new(min, max))),
             _ => {
-                Err(self
-                    .unknown("runAsUser", "MustRunAs, MustRunAsRange, MustRunAsNonRoot, RunAsAny"))
+                let known = "MustRunAs, MustRunAsRange, MustRunAsNonRoot, RunAsAny";
+                Err(self.bad_type("runAsUser", known))
             }
         }
     }
 
-    fn groups(self, field: &str) -> Result<GroupRule, Defect> {
+    fn group_rule(self, field: &str) -> Result<GroupRule, Defect> {
         match self.r#type.as_str() {
             "" | "RunAsAny" => Ok(GroupRule::Any),
             "MustRunAs" if self.ranges.is_empty() => Ok(GroupRule::OfNamespace),
             "MustRunAs" => Ok(GroupRule::Ranges(self.ranges)),
-            _ => Err(self.unknown(field, "MustRunAs, RunAsAny")),
+            _ => Err(self.bad_type(field, "MustRunAs, RunAsAny")),
         }
     }
 
-    fn label(self) -> Result<LabelRule, Defect> {
+    fn label_rule(self) -> Result<LabelRule, Defect> {
         match self.r#type.as_str() {
             "RunAsAny" => Ok(LabelRule::Any),
             "MustRunAs" => Ok(LabelRule::Exactly(self.se_linux_options)),
-            _ => Err(self.unknown("seLinuxContext", "MustRunAs, RunAsAny")),
+            _ => Err(self.bad_type("seLinuxContext", "MustRunAs, RunAsAny")),
         }
     }
 }
@@ -102,7 +104,7 @@ impl TryFrom<SccObject> for Scc {
     type Error = Defect;
 
     fn try_from(object: SccObject) -> Result<Self, Defect> {
-        let needs_user_namespace = match object.user_namespace_level.as_str() {
+        let requires_user_namespace = match object.user_namespace_level.as_str() {
             "" | "AllowHostLevel" => false,
             "RequirePodLevel" => true,
             other => {
@@ -110,8 +112,10 @@ impl TryFrom<SccObject> for Scc {
                 return Err(Defect::malformed("userNamespaceLevel", problem));
             }
         };
-        let lists_host_path = (object.volumes.as_ref())
-            .is_none_or(|all| all.iter().any(|it| it == "hostPath" || it == "*"));
+        let lists_host_path = object
+            .volumes
+            .as_ref()
+            .is_none_or(|types| types.iter().any(|name| name == "hostPath" || name == "*"));
         Ok(Self {
             name: object.metadata.name,
             priority: object.priority,
@@ -119,26 +123,26 @@ impl TryFrom<SccObject> for Scc {
             groups: object.groups,
             is_from_chart: false,
             host_path_is_disabled: lists_host_path && !object.allow_host_dir_volume_plugin,
-            privileged: object.allow_privileged_container,
-            escalation: object.allow_privilege_escalation.unwrap_or(true),
+            allows_privileged: object.allow_privileged_container,
+            allows_escalation: object.allow_privilege_escalation.unwrap_or(true),
             default_escalation: object.default_allow_privilege_escalation,
-            host_network: object.allow_host_network,
-            host_ports: object.allow_host_ports,
-            host_pid: object.allow_host_pid,
-            host_ipc: object.allow_host_ipc,
-            needs_read_only_root: object.read_only_root_filesystem,
-            needs_user_namespace,
-            user: object.run_as_user.user()?,
-            fs_group: object.fs_group.groups("fsGroup")?,
-            supplemental_groups: object.supplemental_groups.groups("supplementalGroups")?,
-            label: object.se_linux_context.label()?,
+            allows_host_network: object.allow_host_network,
+            allows_host_ports: object.allow_host_ports,
+            allows_host_pid: object.allow_host_pid,
+            allows_host_ipc: object.allow_host_ipc,
+            requires_read_only_root: object.read_only_root_filesystem,
+            requires_user_namespace,
+            run_as_user: object.run_as_user.user_rule()?,
+            fs_group: object.fs_group.group_rule("fsGroup")?,
+            supplemental_groups: object.supplemental_groups.group_rule("supplementalGroups")?,
+            se_linux: object.se_linux_context.label_rule()?,
             allowed_capabilities: object.allowed_capabilities,
             added_capabilities: object.default_add_capabilities,
             dropped_capabilities: object.required_drop_capabilities,
             seccomp_profiles: object.seccomp_profiles,
             volumes: Volumes::new(object.volumes, object.allow_host_dir_volume_plugin),
-            flex_drivers: object.allowed_flex_volumes.into_iter().map(|it| it.driver).collect(),
-            unsafe_sysctls: object.allowed_unsafe_sysctls,
+            flex_drivers: object.allowed_flex_volumes.into_iter().map(|flex| flex.driver).collect(),
+            allowed_unsafe_sysctls: object.allowed_unsafe_sysctls,
             forbidden_sysctls: object.forbidden_sysctls,
         })
     }
