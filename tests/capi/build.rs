@@ -33,6 +33,7 @@ pub fn definitions(version: &str) -> Vec<Value> {
     ["Cluster", "Machine", "MachineSet", "MachineDeployment", "MachinePool"].map(definition).into()
 }
 
+/// A Cluster with an empty spec.
 pub fn cluster(namespace: &str, name: &str) -> Value {
     json!({"apiVersion": API, "kind": "Cluster", "metadata": {"name": name, "namespace": namespace}, "spec": {}})
 }
@@ -154,8 +155,8 @@ pub fn role(namespace: &str, account: &str) -> [Value; 2] {
 
 /// A cluster with one node group, and a correctly scoped autoscaler with its Role.
 pub fn tenant(namespace: &str, name: &str, machines: usize) -> Vec<Value> {
-    let (account, spec) =
-        (format!("{name}-ca"), format!("clusterapi:namespace={namespace},clusterName={name}"));
+    let account = format!("{name}-ca");
+    let spec = format!("clusterapi:namespace={namespace},clusterName={name}");
     let mut objects = vec![cluster(namespace, name)];
     objects.extend(group(namespace, name, &format!("{name}-md"), machines));
     objects.push(autoscaler(namespace, &account, Some(&format!("{name}-kubeconfig")), &[&spec]));

@@ -1,3 +1,5 @@
+//! `--generate`.
+
 use safeops_lab::{Cmd, Value, json};
 
 use crate::build;
@@ -9,23 +11,24 @@ fn a_generated_autoscaler_passes_the_check_for_every_cluster_of_every_scenario()
         objects.retain(|object| object["kind"] != "Deployment");
         for cluster in objects.iter().filter(|object| object["kind"] == "Cluster") {
             let text = |value: &Value| value.as_str().unwrap().to_owned();
-            let (namespace, own) =
-                (text(&cluster["metadata"]["namespace"]), text(&cluster["metadata"]["name"]));
+            let namespace = text(&cluster["metadata"]["namespace"]);
+            let cluster_name = text(&cluster["metadata"]["name"]);
             let api_group = text(&cluster["apiVersion"]).split('/').next().unwrap().to_owned();
-            let args = ["--generate", &own, "-n", &namespace, "--capi-group", &api_group];
+            let args = ["--generate", &cluster_name, "-n", &namespace, "--capi-group", &api_group];
             let generated = documents(&run(&objects, &args).expect_code(0).stdout);
             let report = judge(&[&objects[..], &generated].concat());
 
-            let entry = &report["autoscalers"][format!("{namespace}/{own}-autoscaler")];
+            let entry = &report["autoscalers"][format!("{namespace}/{cluster_name}-autoscaler")];
             assert_eq!(
                 (&entry["foreign"], &entry["rbacSufficient"]),
                 (&json!([]), &json!(true)),
                 "{name}"
             );
             let mut findings = report["findings"].as_array().unwrap().iter();
-            let on_it = findings
-                .find(|own| own["object"]["kind"] == "Deployment" && own["severity"] != "info");
-            assert_eq!(on_it, None, "{name}");
+            let on_autoscaler = findings.find(|finding| {
+                finding["object"]["kind"] == "Deployment" && finding["severity"] != "info"
+            });
+            assert_eq!(on_autoscaler, None, "{name}");
         }
     }
 }

@@ -15,26 +15,33 @@ fn render(values: &Value) -> Value {
         ["./cluster-autoscaler", "--cloud-provider=clusterapi", "--namespace=fleet"]
             .map(String::from),
     );
-    command.extend(values["autoscalingGroups"].is_array().then(|| "--nodes=0:1:unused".into()));
+    if values["autoscalingGroups"].is_array() {
+        command.push("--nodes=0:1:unused".into());
+    }
 
     let discovery = &values["autoDiscovery"];
     let named =
         ["clusterName", "namespace"].map(|key| Some(format!("{key}={}", text(&discovery[key])?)));
-    let labels =
-        discovery["labels"].as_array().into_iter().flatten().flat_map(|it| it.as_object().unwrap());
+    let labels = discovery["labels"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .flat_map(|label| label.as_object().unwrap());
     let labels = labels.map(|(key, value)| format!("{key}={}", text(value).unwrap()));
     let pairs: Vec<String> = named.into_iter().flatten().chain(labels).collect();
-    command.extend(
-        (!pairs.is_empty()).then(|| format!("--{DISCOVERY}=clusterapi:{}", pairs.join(","))),
-    );
+    if !pairs.is_empty() {
+        command.push(format!("--{DISCOVERY}=clusterapi:{}", pairs.join(",")));
+    }
 
     let path =
         text(&values["clusterAPIWorkloadKubeconfigPath"]).unwrap_or("/etc/kubernetes/value".into());
     let mode = values["clusterAPIMode"].as_str().unwrap();
-    command.extend((mode != "incluster-incluster").then(|| format!("--kubeconfig={path}")));
-    command.extend(
-        (mode == "kubeconfig-incluster").then(|| "--clusterapi-cloud-config-authoritative".into()),
-    );
+    if mode != "incluster-incluster" {
+        command.push(format!("--kubeconfig={path}"));
+    }
+    if mode == "kubeconfig-incluster" {
+        command.push("--clusterapi-cloud-config-authoritative".into());
+    }
 
     let mut extra: Vec<_> = values["extraArgs"].as_object().unwrap().iter().collect();
     extra.sort_by_key(|(key, _)| *key);
@@ -84,6 +91,7 @@ fn random_values(random: &mut Rng) -> Value {
     values
 }
 
+/// The report on the two clusters, with blue's autoscaler rendered from these values.
 fn judge_release(values: &Value) -> Value {
     let mut objects = blue(&[]);
     objects[0] = render(values);
@@ -95,7 +103,9 @@ fn judge_release(values: &Value) -> Value {
 
 #[test]
 fn printed_values_end_the_foreign_reach_or_the_hint_says_what_to_edit() {
-    let (mut random, mut fixed, mut withheld) = (Rng::with_seed(16), 0, 0);
+    let mut random = Rng::with_seed(16);
+    let mut fixed = 0;
+    let mut withheld = 0;
     for _ in 0..90 {
         let before = random_values(&mut random);
         let report = judge_release(&before);

@@ -17,21 +17,26 @@ pub fn management_cluster(definitions: Vec<Value>) -> Lab {
     lab
 }
 
-fn path(object: &Value) -> String {
+/// The path of an object in the API.
+fn api_path(object: &Value) -> String {
     let text = |value: &Value| value.as_str().map(String::from);
     let version = text(&object["apiVersion"]).unwrap();
     let root = if version == "v1" { "api" } else { "apis" };
-    let namespace = text(&object["metadata"]["namespace"]).map(|own| format!("namespaces/{own}/"));
-    let (kind, name) =
-        (text(&object["kind"]).unwrap().to_lowercase(), text(&object["metadata"]["name"]).unwrap());
+    let namespace =
+        text(&object["metadata"]["namespace"]).map(|name| format!("namespaces/{name}/"));
+    let kind = text(&object["kind"]).unwrap().to_lowercase();
+    let name = text(&object["metadata"]["name"]).unwrap();
     format!("/{root}/{version}/{}{kind}s/{name}", namespace.unwrap_or_default())
 }
 
+/// Creates the objects, runs the test, and deletes them again.
 fn with_objects(lab: &Lab, objects: &[Value], test: impl FnOnce()) {
-    objects.iter().for_each(|object| drop(lab.apply(object.clone())));
+    for object in objects {
+        lab.apply(object.clone());
+    }
     test();
     for object in objects.iter().filter(|object| object["kind"] != "Namespace") {
-        assert!(lab.request("DELETE", &path(object), None).is_success(), "{object}");
+        assert!(lab.request("DELETE", &api_path(object), None).is_success(), "{object}");
     }
 }
 
@@ -40,13 +45,15 @@ fn report(lab: &Lab) -> Value {
 }
 
 pub fn check_scenarios(lab: &Lab, version: &str) {
-    for scenario in
-        scenarios().iter().filter(|own| own.name.contains("v1beta2") == (version == "v1beta2"))
+    for scenario in scenarios()
+        .iter()
+        .filter(|scenario| scenario.name.contains("v1beta2") == (version == "v1beta2"))
     {
         with_objects(lab, &scenario.objects, || scenario.assert_reported(&report(lab)));
     }
 }
 
+/// Asserts that the finding is there, applies the printed fix, and returns the new report.
 fn fix_with_kubectl(lab: &Lab, id: &str) -> Value {
     finding(&report(lab), id);
     let printed = lab.cmd(PLUGIN).args(["capi-scope", "-o", "yaml"]).run().expect_code(1);
@@ -54,6 +61,7 @@ fn fix_with_kubectl(lab: &Lab, id: &str) -> Value {
     report(lab)
 }
 
+/// Finds and fixes the two main failures: foreign node groups, and lists wider than a Role.
 pub fn check_both_reports(lab: &Lab) {
     with_objects(lab, &scenario("01").objects, || {
         let after = fix_with_kubectl(lab, "foreign-node-groups");
@@ -118,20 +126,25 @@ fn a_cluster_is_told_what_it_lacks_and_v1beta2_is_read() {
 fn requests_do_not_grow_with_the_clusters_and_a_refusal_is_unknown() {
     let lab = management_cluster(build::definitions("v1beta1"));
     let add = |name: &str, machines| {
-        build::tenant("default", name, machines).into_iter().for_each(|own| drop(lab.create(own)))
+        for object in build::tenant("default", name, machines) {
+            lab.create(object);
+        }
     };
     let requests = || {
         let user = lab.admin();
         user.cmd(PLUGIN).args(["capi-scope", "--strict"]).run().expect_code(0);
         assert!(
-            user.writes().is_empty() && user.requests().iter().all(|own| own.resource != "secrets")
+            user.writes().is_empty()
+                && user.requests().iter().all(|request| request.resource != "secrets")
         );
         user.requests().len()
     };
     add("first", 1);
     let few = requests();
     // More machines than one page of a list would hold.
-    (0..26).for_each(|number| add(&format!("c{number}"), 20));
+    for number in 0..26 {
+        add(&format!("c{number}"), 20);
+    }
     assert_eq!(requests(), few);
 
     let planned =

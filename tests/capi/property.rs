@@ -43,8 +43,8 @@ fn random_clusters(random: &mut Rng) -> Vec<Value> {
         .push(build::node("a", random.choice(["blue-md-0", "green-md-0", "unmanaged"]).unwrap()));
 
     for name in ["one", "two"] {
-        let (namespace, account) =
-            (random.choice(["a", "b"]).unwrap(), random.choice([name, "shared"]).unwrap());
+        let namespace = random.choice(["a", "b"]).unwrap();
+        let account = random.choice([name, "shared"]).unwrap();
         let secrets = [
             None,
             Some("blue-kubeconfig"),
@@ -72,6 +72,7 @@ fn random_clusters(random: &mut Rng) -> Vec<Value> {
     objects
 }
 
+/// The cluster that one autoscaler watches, and the clusters whose groups it discovers.
 struct Model {
     /// `None` for an opaque Secret, or a host that is no Cluster: then every group counts as foreign.
     cluster: Option<(String, String)>,
@@ -83,7 +84,7 @@ struct Model {
 fn model(objects: &[Value], name: &str) -> Model {
     let deployment = objects
         .iter()
-        .rfind(|own| own["kind"] == "Deployment" && own["metadata"]["name"] == name)
+        .rfind(|object| object["kind"] == "Deployment" && object["metadata"]["name"] == name)
         .unwrap();
     let pod = &deployment["spec"]["template"]["spec"];
     let home = text(&deployment["metadata"]["namespace"]);
@@ -95,7 +96,7 @@ fn model(objects: &[Value], name: &str) -> Model {
             named.max_by_key(|(namespace, _)| *namespace == home)
         }
         None => {
-            let node = objects.iter().find(|own| own["kind"] == "Node").unwrap();
+            let node = objects.iter().find(|object| object["kind"] == "Node").unwrap();
             CLUSTERS.iter().find(|(_, name)| text(&node["metadata"]["name"]).starts_with(name))
         }
     };
@@ -116,22 +117,22 @@ fn model(objects: &[Value], name: &str) -> Model {
 
     let cluster = cluster.map(|(namespace, name)| (namespace.to_string(), name.to_string()));
     let mut model = Model { cluster, own: BTreeSet::new(), foreign: BTreeSet::new() };
-    for group in objects.iter().filter(|own| own["kind"] == "MachineDeployment") {
-        let (namespace, name) =
-            (text(&group["metadata"]["namespace"]), text(&group["spec"]["clusterName"]));
+    for group in objects.iter().filter(|object| object["kind"] == "MachineDeployment") {
+        let namespace = text(&group["metadata"]["namespace"]);
+        let name = text(&group["spec"]["clusterName"]);
         let selects = |spec: &Vec<(&str, &str)>| {
             let mut labels =
                 spec.iter().filter(|pair| !["namespace", "clusterName"].contains(&pair.0));
-            last(spec, "namespace").is_none_or(|own| own == namespace)
-                && last(spec, "clusterName").is_none_or(|own| own == name)
+            last(spec, "namespace").is_none_or(|wanted| wanted == namespace)
+                && last(spec, "clusterName").is_none_or(|wanted| wanted == name)
                 && labels.all(|(key, value)| group["metadata"]["labels"][key] == *value)
         };
-        if listed.as_ref().is_none_or(|own| own == namespace)
+        if listed.as_ref().is_none_or(|wanted| wanted == namespace)
             && (specs.is_empty() || specs.iter().any(selects))
         {
             let is_own = model.cluster == Some((namespace.into(), name.into()));
-            if is_own { &mut model.own } else { &mut model.foreign }
-                .insert(format!("{namespace}/{name}"));
+            let clusters = if is_own { &mut model.own } else { &mut model.foreign };
+            clusters.insert(format!("{namespace}/{name}"));
         }
     }
     model
@@ -139,7 +140,8 @@ fn model(objects: &[Value], name: &str) -> Model {
 
 #[test]
 fn no_fix_lets_an_autoscaler_resize_another_cluster() {
-    let (mut rescoped, mut granted) = (0, 0);
+    let mut rescoped = 0;
+    let mut granted = 0;
     for seed in 0..300 {
         let world = random_clusters(&mut Rng::with_seed(seed));
         let printed = fix(&world);
@@ -147,11 +149,12 @@ fn no_fix_lets_an_autoscaler_resize_another_cluster() {
         let order = kinds(&printed);
         assert!(order.is_sorted_by_key(|kind| *kind != "Deployment"), "seed {seed}: {order:?}");
 
-        for deployment in world.iter().filter(|own| own["kind"] == "Deployment") {
-            let (metadata, pod) =
-                (&deployment["metadata"], &deployment["spec"]["template"]["spec"]);
+        for deployment in world.iter().filter(|object| object["kind"] == "Deployment") {
+            let metadata = &deployment["metadata"];
+            let pod = &deployment["spec"]["template"]["spec"];
             let name = text(&metadata["name"]);
-            let (before, after) = (model(&world, name), model(&fixed, name));
+            let before = model(&world, name);
+            let after = model(&fixed, name);
             assert!(
                 after.foreign.is_subset(&before.foreign),
                 "seed {seed}: {name} reaches further"
@@ -161,13 +164,13 @@ fn no_fix_lets_an_autoscaler_resize_another_cluster() {
             }
 
             let account = json!([{"kind": "ServiceAccount", "name": pod["serviceAccountName"], "namespace": metadata["namespace"]}]);
-            let is_granted = printed.iter().any(|own| own["subjects"] == account);
-            let is_changed = printed.iter().any(|own| own["metadata"]["name"] == name);
-            let is_unblocked = printed.iter().any(|own| {
+            let is_granted = printed.iter().any(|object| object["subjects"] == account);
+            let is_changed = printed.iter().any(|object| object["metadata"]["name"] == name);
+            let is_unblocked = printed.iter().any(|object| {
                 let cluster = format!(
                     "{}/{}",
-                    text(&own["metadata"]["namespace"]),
-                    text(&own["spec"]["clusterName"])
+                    text(&object["metadata"]["namespace"]),
+                    text(&object["spec"]["clusterName"])
                 );
                 after.foreign.contains(&cluster) || after.own.contains(&cluster)
             });

@@ -24,7 +24,7 @@ fn faulty_specs_are_found_and_fixed() {
 fn a_key_that_node_groups_carry_is_a_label_and_the_fix_keeps_it() {
     let mut objects = blue(&["clusterapi:cluster=x"]);
     for object in
-        objects.iter_mut().filter(|own| own["kind"].as_str().unwrap().starts_with("Machine"))
+        objects.iter_mut().filter(|object| object["kind"].as_str().unwrap().starts_with("Machine"))
     {
         object["metadata"]["labels"]["cluster"] = json!("x");
     }
@@ -46,7 +46,7 @@ fn deletions_follow_the_bounds_and_the_provision_time() {
 fn marked_machines_of_another_cluster_come_with_the_command_that_stops_it() {
     let mut objects = blue(&[]);
     for name in ["blue-md-0", "green-md-2"] {
-        let machine = objects.iter_mut().find(|own| own["metadata"]["name"] == name).unwrap();
+        let machine = objects.iter_mut().find(|object| object["metadata"]["name"] == name).unwrap();
         machine["metadata"]["annotations"] = json!({"cluster.x-k8s.io/delete-machine": "now"});
     }
     let report = judge(&objects);
@@ -316,7 +316,7 @@ fn a_name_or_a_namespace_picks_autoscalers() {
 fn no_grant_is_printed_while_an_old_pod_may_linger() {
     let without_rights = |number: &str| {
         let mut objects = scenario(number).objects;
-        objects.retain(|own| own["kind"] != "ClusterRoleBinding");
+        objects.retain(|object| object["kind"] != "ClusterRoleBinding");
         assert!(kinds(&fix(&objects)).contains(&"RoleBinding"));
         objects
     };
@@ -326,10 +326,10 @@ fn no_grant_is_printed_while_an_old_pod_may_linger() {
 
     let mut stalled = scenario("01").objects;
     stalled.extend(fix(&stalled));
-    let deployment = stalled.iter_mut().rfind(|own| own["kind"] == "Deployment").unwrap();
+    let deployment = stalled.iter_mut().rfind(|object| object["kind"] == "Deployment").unwrap();
     deployment["status"] = json!({"observedGeneration": 2, "replicas": 2, "updatedReplicas": 1});
     finding(&judge(&stalled), "autoscaler-old-pods");
-    stalled.retain(|own| own["kind"] != "ClusterRoleBinding");
+    stalled.retain(|object| object["kind"] != "ClusterRoleBinding");
     finding(&judge(&stalled), "autoscaler-permission-missing");
     assert_eq!(kinds(&fix(&stalled)), [""; 0]);
 }

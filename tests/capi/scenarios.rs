@@ -47,7 +47,7 @@ fn the_fix_removes_foreign_groups_and_missing_rights_and_keeps_every_own_group()
 
 #[test]
 fn a_healthy_scenario_has_nothing_to_fix() {
-    for scenario in scenarios().iter().filter(|own| own.expected["healthy"] == true) {
+    for scenario in scenarios().iter().filter(|scenario| scenario.expected["healthy"] == true) {
         let output = on_file(&scenario.name).args(["-o", "yaml", "--strict"]).run().expect_code(0);
         assert_eq!(output.stdout, "", "{}", scenario.name);
     }

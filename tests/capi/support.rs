@@ -1,3 +1,5 @@
+//! Runs `capi-scope` on objects, and reads its report.
+
 use std::path::{Path, PathBuf};
 
 use safeops_lab::{Cmd, Output, Value, json};
@@ -18,6 +20,7 @@ pub fn read(path: impl AsRef<Path>) -> Vec<Value> {
     documents(&std::fs::read_to_string(path).unwrap())
 }
 
+/// A dump of a management cluster, with the result that it should give.
 pub struct Scenario {
     pub name: String,
     pub objects: Vec<Value>,
@@ -36,7 +39,7 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 pub fn scenario(number: &str) -> Scenario {
-    scenarios().into_iter().find(|own| own.name.starts_with(number)).unwrap()
+    scenarios().into_iter().find(|scenario| scenario.name.starts_with(number)).unwrap()
 }
 
 impl Scenario {
@@ -57,10 +60,12 @@ pub fn run(objects: &[Value], args: &[&str]) -> Output {
     Cmd::new(PLUGIN).args(["capi-scope", "-f", "-"]).args(args).stdin(list.to_string()).run()
 }
 
+/// The JSON report on the objects.
 pub fn judge(objects: &[Value]) -> Value {
     run(objects, &["-o", "json"]).json()
 }
 
+/// The objects that `-o yaml` prints.
 pub fn fix(objects: &[Value]) -> Vec<Value> {
     documents(&run(objects, &["-o", "yaml"]).stdout)
 }
@@ -70,6 +75,7 @@ pub fn judge_fixed(objects: &[Value]) -> Value {
     judge(&[objects, &fix(objects)].concat())
 }
 
+/// The ids of the findings of these severities.
 pub fn ids<'a>(report: &'a Value, severities: &[&str]) -> Vec<&'a str> {
     let findings = report["findings"].as_array().unwrap().iter();
     let wanted =
@@ -77,6 +83,7 @@ pub fn ids<'a>(report: &'a Value, severities: &[&str]) -> Vec<&'a str> {
     wanted.map(|finding| finding["id"].as_str().unwrap()).collect()
 }
 
+/// The ids of the errors and warnings.
 pub fn faults(report: &Value) -> Vec<&str> {
     ids(report, &["error", "warning"])
 }
@@ -103,16 +110,18 @@ pub const BLUE: &str = "clusterapi:namespace=fleet,clusterName=blue";
 /// The autoscaler, as an administrator, then clusters blue and green with four machines each.
 /// Green has a healthy autoscaler of its own.
 pub fn two_clusters(secret: Option<&str>, specs: &[&str]) -> Vec<Value> {
-    let own =
+    let autoscaler =
         [build::autoscaler("fleet", "ca", secret, specs), build::administrator("fleet", "ca")];
     let blue = [vec![build::cluster("fleet", "blue")], build::group("fleet", "blue", "blue-md", 4)];
-    [own.to_vec(), blue.concat(), build::tenant("fleet", "green", 4)].concat()
+    [autoscaler.to_vec(), blue.concat(), build::tenant("fleet", "green", 4)].concat()
 }
 
+/// The two clusters, with an autoscaler that watches blue and has these discovery specs.
 pub fn blue(specs: &[&str]) -> Vec<Value> {
     two_clusters(Some("blue-kubeconfig"), specs)
 }
 
+/// The report's entry for the autoscaler of [`two_clusters`].
 pub fn entry(report: &Value) -> &Value {
     &report["autoscalers"]["fleet/ca"]
 }
@@ -121,6 +130,7 @@ pub fn add_arg(deployment: &mut Value, arg: &str) {
     container(deployment)["args"].as_array_mut().unwrap().push(arg.into());
 }
 
+/// The `message` or `hint` of a finding.
 pub fn text<'a>(report: &'a Value, id: &str, part: &str) -> &'a str {
     finding(report, id)[part].as_str().unwrap()
 }

@@ -90,7 +90,7 @@ fn a_pause_stops_cluster_api_and_not_the_autoscaler() {
 fn a_foreign_group_that_only_a_pause_hides_is_a_warning() {
     let mut objects = blue(&["clusterapi:namespace=fleet"]);
     container(&mut objects[0])["image"] = json!("cluster-autoscaler:v1.36.0");
-    let green = objects.iter_mut().find(|it| it["metadata"]["name"] == "green-md").unwrap();
+    let green = objects.iter_mut().find(|object| object["metadata"]["name"] == "green-md").unwrap();
     green["metadata"]["annotations"]["cluster.x-k8s.io/paused"] = json!("");
     assert_eq!(finding(&judge(&objects), "foreign-node-groups")["severity"], "warning");
     assert!(!faults(&judge_fixed(&objects)).contains(&"foreign-node-groups"));

@@ -31,8 +31,8 @@ fn the_v1beta2_scenario_holds() {
 fn the_namespaced_chart_is_narrowed_and_not_given_a_cluster_role() {
     let chart = shared("helm-namespaced.yaml");
     let mut cluster = scenario("03").objects;
-    cluster.retain(|own| {
-        !["Deployment", "Role", "RoleBinding"].contains(&own["kind"].as_str().unwrap())
+    cluster.retain(|object| {
+        !["Deployment", "Role", "RoleBinding"].contains(&object["kind"].as_str().unwrap())
     });
     let both = [&cluster[..], &chart].concat();
     let values = json!({"autoDiscovery": {

@@ -11,7 +11,8 @@ fn control_planes(version: &str) -> [Vec<Value>; 3] {
     let [mut topology, mut reference, mut machine] = [(); 3].map(|()| objects.clone());
     first(&mut topology, "Cluster")["spec"]["topology"] = json!({"version": version});
 
-    let (api, kind) = ("controlplane.cluster.x-k8s.io/v1beta1", "KubeadmControlPlane");
+    let api = "controlplane.cluster.x-k8s.io/v1beta1";
+    let kind = "KubeadmControlPlane";
     first(&mut reference, "Cluster")["spec"]["controlPlaneRef"] =
         json!({"apiVersion": api, "kind": kind, "name": "cp"});
     let metadata = json!({"name": "cp", "namespace": "fleet", "labels": {"cluster.x-k8s.io/control-plane": ""}});

@@ -78,14 +78,15 @@ fn two_workloads_add_to_one_list_of_an_scc() {
 
 #[test]
 fn a_grant_shows_the_namespace_of_a_workload_that_names_none() {
-    let (mut workload, mut placeless) = (as_root("web", json!({})), binding("web", "anyuid"));
+    let mut workload = as_root("web", json!({}));
+    let mut binding_without_namespace = binding("web", "anyuid");
     workload["metadata"]["namespace"] = Value::Null;
-    placeless["metadata"]["namespace"] = Value::Null;
+    binding_without_namespace["metadata"]["namespace"] = Value::Null;
     for (grant, scc) in [
         (own_scc(json!({"users": [ACCOUNT]})), "own"),
         (own_scc(json!({"groups": ["system:serviceaccounts:shop"]})), "own"),
         (binding("web", "anyuid"), "anyuid"),
-        (placeless, "anyuid"),
+        (binding_without_namespace, "anyuid"),
     ] {
         let objects = [grant, workload.clone()];
         assert_eq!(admitted_by(&objects, ""), scc);
@@ -128,7 +129,7 @@ fn a_pre_install_hook_has_only_the_hooks_before_it() {
             (grant.clone(), "post-install", false),
         ] {
             let objects = [grant, hook(job("migrate"), events, 0)];
-            let expected = Vec::from_iter(is_late.then_some("error scc-after-hook"));
+            let expected = if is_late { vec!["error scc-after-hook"] } else { vec![] };
             assert_eq!(findings(&judge(&objects, "")), expected, "{objects:#?}");
             assert_eq!(kinds(&fix(&objects, "")), kinds(&objects[..usize::from(is_late)]));
         }
@@ -139,8 +140,9 @@ fn a_pre_install_hook_has_only_the_hooks_before_it() {
 fn the_grant_for_a_hook_is_an_earlier_hook_and_no_other_workloads() {
     let objects = [hook(job("migrate"), "pre-install,pre-upgrade", -5), as_root("web", json!({}))];
     let fix = fix(&objects, "");
-    let bindings = fix.iter().filter(|it| it["kind"] == "RoleBinding");
-    let annotations: Vec<_> = bindings.map(|it| it["metadata"]["annotations"].clone()).collect();
+    let bindings = fix.iter().filter(|object| object["kind"] == "RoleBinding");
+    let annotations: Vec<_> =
+        bindings.map(|binding| binding["metadata"]["annotations"].clone()).collect();
     let earlier = json!({"helm.sh/hook": "pre-install,pre-upgrade", "helm.sh/hook-weight": "-6"});
     assert_eq!(annotations, [Value::Null, earlier]);
 }

@@ -25,7 +25,7 @@ fn a_pod_setting_outside_any_template_is_unknown() {
     ] {
         let objects =
             [deployment("web", json!({}), json!({})), resource("example.com/v1", spec.clone())];
-        let expected = Vec::from_iter(is_unknown.then_some("unknown scc-unchecked"));
+        let expected = if is_unknown { vec!["unknown scc-unchecked"] } else { vec![] };
         assert_eq!(findings(&judge(&objects, "")), expected, "{spec}");
         if is_unknown {
             assert_eq!(findings(&judge(&objects, "store/db")), expected, "{spec}");

@@ -40,8 +40,9 @@ fn a_need_gets_the_narrowest_stock_scc_bound_to_its_account_and_pinned() {
             fixed[0]["subjects"],
             json!([{"kind": "ServiceAccount", "name": "web", "namespace": "shop"}])
         );
-        let pin =
-            fixed.get(1).map(|it| text(&it["spec"]["template"]["metadata"]["annotations"][PIN]));
+        let pin = fixed
+            .get(1)
+            .map(|workload| text(&workload["spec"]["template"]["metadata"]["annotations"][PIN]));
         assert_eq!(pin, (!flags.contains("4.10")).then_some(scc));
     }
 }
@@ -108,7 +109,7 @@ fn a_grant_that_pod_security_would_defeat_comes_with_the_label_only_if_that_is_a
     ];
     assert!(!run(&objects, "-o yaml").stdout.contains("kind: Namespace"));
     let fixed = fix(&objects, "--allow pod-security-lowered");
-    let namespace = fixed.iter().find(|it| it["kind"] == "Namespace").unwrap();
+    let namespace = fixed.iter().find(|object| object["kind"] == "Namespace").unwrap();
     assert_eq!(namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"], "privileged");
 }
 
@@ -124,8 +125,8 @@ fn a_grant_does_not_take_over_the_accounts_other_workloads() {
     let report =
         judge(&[&objects[..], &fix(&objects, "--strict --allow scc-account-shared")].concat(), "");
     let winners: Vec<_> =
-        elements(&report["workloads"]).iter().map(|it| text(&it["admittedBy"])).collect();
-    assert_eq!(winners.iter().filter(|it| **it == "anyuid").count(), 1, "{winners:?}");
+        elements(&report["workloads"]).iter().map(|entry| text(&entry["admittedBy"])).collect();
+    assert_eq!(winners.iter().filter(|scc| **scc == "anyuid").count(), 1, "{winners:?}");
     let unpinnable = run(&objects, "--openshift-version 4.12 --allow scc-account-shared").stdout;
     assert!(unpinnable.contains("would take over Deployment a and Deployment c"), "{unpinnable}");
 }

@@ -130,8 +130,8 @@ fn a_job_that_has_no_pod_is_judged_though_its_cron_job_is_corrected() {
 
 #[test]
 fn of_two_objects_with_one_generate_name_neither_gets_the_others_fix() {
-    let jobs = [with_fixed_ids("web"), deployment("web", json!({}), json!({}))].map(|it| {
-        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"generateName": "migrate-"}, "spec": it["spec"]})
+    let jobs = [with_fixed_ids("web"), deployment("web", json!({}), json!({}))].map(|workload| {
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"generateName": "migrate-"}, "spec": workload["spec"]})
     });
     let finding = &judge(&jobs, "")["findings"][0];
     assert!(text(&finding["hint"]).contains("remove spec.template.spec.securityContext.runAsUser"));

@@ -64,13 +64,16 @@ fn scc_fit(user: &User, flags: &str) -> Output {
     user.cmd(PLUGIN).arg("scc-fit").args(flags.split_whitespace()).run()
 }
 
+/// Applies an edit, a default SCC's grant and a new SCC, and sees the check pass.
 pub fn check_fixes(lab: &Lab) {
     let workloads = [
         with_fixed_ids("keda"),
         deployment("legacy", json!({"runAsUser": 0}), json!({})),
         deployment("router", json!({"capabilities": {"add": ["NET_ADMIN"]}}), json!({})),
     ];
-    workloads.iter().for_each(|workload| drop(lab.create(workload.clone())));
+    for workload in workloads {
+        lab.create(workload);
+    }
     let admin = lab.admin();
     let report = scc_fit(&admin, "-n shop -o json").expect_code(1).json();
     assert_eq!(findings(&report), ["error scc-refused"; 3]);
@@ -81,7 +84,7 @@ pub fn check_fixes(lab: &Lab) {
     lab.kubectl_apply(&scc_fit(&admin, "-n shop -o yaml").expect_code(1).stdout);
     let report = scc_fit(&admin, "-n shop -o json --strict").expect_code(0).json();
     let winners: Vec<&str> =
-        elements(&report["workloads"]).iter().map(|it| text(&it["admittedBy"])).collect();
+        elements(&report["workloads"]).iter().map(|entry| text(&entry["admittedBy"])).collect();
     assert_eq!(winners[..2], ["restricted-v2", "anyuid"]);
     assert!(winners[2].starts_with("safeops-router-"), "{winners:?}");
     let keda = &lab.get("Deployment", "shop", "keda")["spec"]["template"]["spec"];
@@ -165,32 +168,34 @@ fn targets_files_and_custom_resources() {
 #[test]
 fn a_cluster_without_sccs_says_so_and_judges_pod_security() {
     let scope = Lab::shared().scope("plain");
-    let [a] = scope.nodes(["a"]);
+    let [node] = scope.nodes(["a"]);
     let mut web = scope.deployment("web", 2);
     pod_spec(&mut web)["securityContext"] = json!({"runAsUser": 1000});
-    scope.run_on(web, &a);
-    let (admin, n) = (scope.lab().admin(), format!("-n {}", scope.namespace()));
+    scope.run_on(web, &node);
+    let admin = scope.lab().admin();
+    let in_scope = format!("-n {}", scope.namespace());
 
-    let report = scc_fit(&admin, &format!("{n} -o json")).expect_code(0).json();
+    let report = scc_fit(&admin, &format!("{in_scope} -o json")).expect_code(0).json();
     assert_eq!(findings(&report), ["info no-sccs"]);
     assert_eq!(
         elements(&report["workloads"]).len(),
         1,
         "its ReplicaSet and pods are not judged again"
     );
-    let moving =
-        scc_fit(&admin, &format!("{n} -o json --openshift-version 4.18")).expect_code(1).json();
+    let moving = scc_fit(&admin, &format!("{in_scope} -o json --openshift-version 4.18"))
+        .expect_code(1)
+        .json();
     assert_eq!(findings(&moving), ["error scc-refused"]);
 
     let labels =
         json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     scope.lab().patch("Namespace", "", scope.namespace(), labels);
     let old = name_of(&scope.pods("web")[0]).to_owned();
-    let report = scc_fit(&admin, &format!("pod/{old} {n} -o json")).expect_code(1).json();
+    let report = scc_fit(&admin, &format!("pod/{old} {in_scope} -o json")).expect_code(1).json();
     assert!(text(&report["findings"][0]["hint"]).contains("A Pod cannot be edited"), "{report:#}");
     assert_eq!(report["findings"][0]["remediation"], json!([]));
 
-    scc_fit(&admin, &format!("{n} --apply --yes")).expect_code(0);
+    scc_fit(&admin, &format!("{in_scope} --apply --yes")).expect_code(0);
     wait_until("the server admits the hardened pods", || {
         scope.pods("web").iter().any(|pod| pod["spec"]["securityContext"]["runAsNonRoot"] == true)
     });

@@ -43,9 +43,10 @@ fn random_pods_get_the_servers_verdict_at_each_level() {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": pods}).to_string();
         let flags = ["scc-fit", "-f", "-", "--live", "-o", "json", "-n", scope.namespace()];
         let report = lab.cmd(PLUGIN).args(flags).stdin(list).run().json();
-        let errors =
-            elements(&report["findings"]).iter().filter(|it| it["id"] == "pod-security-refused");
-        let ours: Vec<&str> = errors.map(|it| text(&it["object"]["name"])).collect();
+        let errors = elements(&report["findings"])
+            .iter()
+            .filter(|finding| finding["id"] == "pod-security-refused");
+        let ours: Vec<&str> = errors.map(|finding| text(&finding["object"]["name"])).collect();
         let theirs: Vec<&str> = pods.iter().filter(|pod| is_refused(pod)).map(name_of).collect();
         assert_eq!(ours, theirs, "{level} {version}");
         assert!(
@@ -55,9 +56,13 @@ fn random_pods_get_the_servers_verdict_at_each_level() {
         );
 
         let order = |level: &str| {
-            ["privileged", "baseline", "restricted"].iter().position(|it| *it == level)
+            ["privileged", "baseline", "restricted"].iter().position(|known| *known == level)
         };
-        for entry in elements(&report["workloads"]).iter().filter(|_| version == "latest") {
+        // `podSecurityLevel` goes by the server's version of the standards, not by the label's.
+        if version != "latest" {
+            continue;
+        }
+        for entry in elements(&report["workloads"]) {
             let is_below = order(text(&entry["podSecurityLevel"])) < order(level);
             assert_eq!(is_below, theirs.contains(&text(&entry["name"])), "{entry}");
         }

@@ -35,6 +35,7 @@ fn repository(path: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// The first command in the manual that starts so and runs Helm alone.
 fn manual_line(start: &str) -> String {
     let manual = fs::read_to_string(repository("docs/scc-fit.md")).unwrap();
     let mut lines = manual.lines().filter(|line| !line.contains("kubectl"));
@@ -44,7 +45,8 @@ fn manual_line(start: &str) -> String {
 #[test]
 #[ignore = "needs Helm 4"]
 fn helm_renders_and_installs_a_corrected_chart() {
-    let (lab, folder) = (Lab::start(Options::api_server_only()), tempfile::tempdir().unwrap());
+    let lab = Lab::start(Options::api_server_only());
+    let folder = tempfile::tempdir().unwrap();
     let root = folder.path();
     fs::create_dir_all(root.join("chart/templates")).unwrap();
     fs::write(root.join("chart/Chart.yaml"), CHART).unwrap();
@@ -75,7 +77,7 @@ fn helm_renders_and_installs_a_corrected_chart() {
 
     let time = "2026-01-01T00:00:00Z";
     let conditions =
-        ["SuccessCriteriaMet", "Complete"].map(|it| json!({"type": it, "status": "True"}));
+        ["SuccessCriteriaMet", "Complete"].map(|name| json!({"type": name, "status": "True"}));
     let status = json!({"startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions});
     lab.patch_status("Job", "shop", "migrate", status);
     install.wait().expect_code(0);

@@ -3,6 +3,7 @@
 use crate::random;
 use crate::support::*;
 
+/// A random Deployment for each seed. Some are granted an SCC, and some are pinned to one.
 fn workloads(seeds: std::ops::Range<u64>) -> Vec<Value> {
     let objects = seeds.flat_map(|seed| {
         let name = format!("w{seed}");
@@ -36,11 +37,11 @@ fn every_refusal_gets_a_fix_that_is_admitted() {
             }
             let grants_privileged = fixed
                 .iter()
-                .filter(|it| it["roleRef"]["name"] == "system:openshift:scc:privileged");
+                .filter(|object| object["roleRef"]["name"] == "system:openshift:scc:privileged");
             for binding in grants_privileged {
                 let workload = objects
                     .iter()
-                    .find(|it| it["metadata"]["name"] == binding["subjects"][0]["name"]);
+                    .find(|object| object["metadata"]["name"] == binding["subjects"][0]["name"]);
                 assert!(
                     workload.unwrap().to_string().contains(r#""privileged":true"#),
                     "{binding}"
@@ -61,20 +62,22 @@ fn a_workload_fix_keeps_all_hardening_that_the_scc_accepts() {
         for after in &fixed {
             assert_eq!(after["kind"], "Deployment");
             let before =
-                objects.iter().find(|it| it["metadata"]["name"] == name_of(after)).unwrap();
+                objects.iter().find(|object| object["metadata"]["name"] == name_of(after)).unwrap();
             let entry = elements(&again["workloads"])
                 .iter()
-                .find(|it| it["name"] == name_of(after))
+                .find(|entry| entry["name"] == name_of(after))
                 .unwrap();
             // Of the default SCCs, only those of the second generation accept a seccomp profile.
             let accepts_seccomp = entry["admittedBy"].as_str().expect("admitted").contains("-v");
             for owner in ["", "/containers/0", "/initContainers/0"] {
-                let context = |it: &Value| {
-                    it.pointer(&format!("/spec/template/spec{owner}/securityContext"))
+                let context = |workload: &Value| {
+                    workload
+                        .pointer(&format!("/spec/template/spec{owner}/securityContext"))
                         .cloned()
                         .unwrap_or_default()
                 };
-                let (before, after) = (context(before), context(after));
+                let before = context(before);
+                let after = context(after);
                 for key in
                     ["runAsNonRoot", "readOnlyRootFilesystem", "capabilities", "appArmorProfile"]
                 {

@@ -13,7 +13,8 @@ fn scatter(rng: &mut Rng, target: &mut Value, rarity: u8, fields: Value) {
     }
 }
 
-fn context(rng: &mut Rng, hardened: Value, own: Value) -> Value {
+/// A security context: `hardened`, with random shared fields and some of `specific_fields` set.
+fn context(rng: &mut Rng, hardened: Value, specific_fields: Value) -> Value {
     let mut context = hardened;
     scatter(rng, &mut context, 5, json!({"runAsUser": [0, 1000, 65532, 1000680005]}));
     scatter(
@@ -32,7 +33,7 @@ fn context(rng: &mut Rng, hardened: Value, own: Value) -> Value {
         30,
         json!({"appArmorProfile": [{"type": "Unconfined"}, {"type": "RuntimeDefault"}]}),
     );
-    scatter(rng, &mut context, 12, own);
+    scatter(rng, &mut context, 12, specific_fields);
     context
 }
 

@@ -9,6 +9,7 @@ use crate::support::*;
 
 type Refusals = BTreeMap<String, BTreeSet<String>>;
 
+/// The prefix of paths in a workload's pod template, and the template.
 fn template(workload: &Value) -> (&'static str, &Value) {
     match text(&workload["kind"]) {
         "Pod" => ("", workload),
@@ -20,18 +21,21 @@ fn template(workload: &Value) -> (&'static str, &Value) {
     }
 }
 
+/// The place in the manifest behind the created pod's volume at this index.
 fn volume(workload: &Value, index: usize) -> String {
     let (root, pod) = template(workload);
     let claims = elements(&workload["spec"]["volumeClaimTemplates"]);
     let written = elements(&pod["spec"]["volumes"]).iter().enumerate();
-    let kept = written
-        .filter(|(_, it)| !claims.iter().any(|claim| claim["metadata"]["name"] == it["name"]));
+    let kept = written.filter(|(_, volume)| {
+        !claims.iter().any(|claim| claim["metadata"]["name"] == volume["name"])
+    });
     let mut all = (0..claims.len())
         .map(|index| format!("spec.volumeClaimTemplates[{index}]"))
         .chain(kept.map(|(index, _)| format!("{root}spec.volumes[{index}]")));
     all.nth(index).unwrap_or(format!("{root}spec.automountServiceAccountToken"))
 }
 
+/// The place in the template behind a seccomp annotation that the recording names.
 fn seccomp(pod: &Value, key: &str) -> String {
     const OF_POD: &str = "seccomp.security.alpha.kubernetes.io/pod";
     let annotation = |key: &str| format!("metadata.annotations[{key:?}]");
@@ -39,10 +43,13 @@ fn seccomp(pod: &Value, key: &str) -> String {
     if key != OF_POD && !pod["metadata"]["annotations"][key].is_null() {
         return annotation(key);
     }
-    for list in ["initContainers", "containers"].into_iter().filter(|_| key != OF_POD) {
-        let is_it =
-            |it: &Value| key.ends_with(&format!("/{}", text(&it["name"]))) && has_profile(it);
-        if let Some(index) = elements(&pod["spec"][list]).iter().position(is_it) {
+    let is_named_container = |container: &Value| {
+        key != OF_POD
+            && key.ends_with(&format!("/{}", text(&container["name"])))
+            && has_profile(container)
+    };
+    for list in ["initContainers", "containers"] {
+        if let Some(index) = elements(&pod["spec"][list]).iter().position(is_named_container) {
             return format!("spec.{list}[{index}].securityContext.seccompProfile");
         }
     }
@@ -53,6 +60,7 @@ fn seccomp(pod: &Value, key: &str) -> String {
     }
 }
 
+/// The place in the manifest that a recorded path stands for.
 fn translate(workload: &Value, recorded: &str) -> String {
     static PATH: std::sync::LazyLock<Regex> = std::sync::LazyLock::new(|| {
         Regex::new(r"^(?:pod)?\.?(?:spec\.(?:securityContext\.)?)?(\w+)\[(\d+)\]\.?(.*)$").unwrap()
@@ -64,7 +72,9 @@ fn translate(workload: &Value, recorded: &str) -> String {
     } else if ["hostNetwork", "hostPID", "hostIPC", "hostUsers"].contains(&last) {
         format!("spec.{last}")
     } else if let Some(parts) = PATH.captures(recorded) {
-        let (list, index, rest) = (&parts[1], parts[2].parse::<usize>().unwrap(), &parts[3]);
+        let list = &parts[1];
+        let index: usize = parts[2].parse().unwrap();
+        let rest = &parts[3];
         let key = rest.split('.').next().unwrap();
         match list {
             "volumes" if rest.is_empty() => return volume(workload, index),

@@ -1,3 +1,5 @@
+//! Runs `scc-fit` on objects, reads its report, and builds the objects that the tests share.
+
 pub use safeops_lab::*;
 
 pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
@@ -41,11 +43,11 @@ pub fn elements(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Each as `SEVERITY ID`.
+/// The report's findings, each as `SEVERITY ID`.
 pub fn findings(report: &Value) -> Vec<String> {
     elements(&report["findings"])
         .iter()
-        .map(|it| format!("{} {}", text(&it["severity"]), text(&it["id"])))
+        .map(|finding| format!("{} {}", text(&finding["severity"]), text(&finding["id"])))
         .collect()
 }
 
@@ -53,7 +55,8 @@ pub fn kinds(objects: &[Value]) -> Vec<&str> {
     objects.iter().map(|object| text(&object["kind"])).collect()
 }
 
-/// In namespace `shop`, under an account of its own name. `container` and `pod` are merged in.
+/// A Deployment in namespace `shop`, under an account of its own name. `container` is the security
+/// context of its container, and `pod` is merged into its pod spec.
 pub fn deployment(name: &str, container: Value, pod: Value) -> Value {
     let mut spec =
         json!({"serviceAccountName": name, "containers": [{"name": "app", "image": "app:1"}]});
@@ -70,7 +73,7 @@ pub fn deployment(name: &str, container: Value, pod: Value) -> Value {
     })
 }
 
-/// As KEDA 2.7.0 was.
+/// A Deployment with a fixed UID and fsGroup, as KEDA 2.7.0 had.
 pub fn with_fixed_ids(name: &str) -> Value {
     let ids =
         json!({"securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "fsGroup": 1000}});

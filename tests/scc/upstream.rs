@@ -2,9 +2,7 @@
 //! are kept in `../shared/scc`.
 
 use kubectl_safeops::k8s::decode;
-use kubectl_safeops::scc::OpenShiftVersion;
-use kubectl_safeops::scc::default_sccs;
-use kubectl_safeops::scc::{Scc, SccObject};
+use kubectl_safeops::scc::{OpenShiftVersion, Scc, SccObject, default_sccs};
 
 use crate::recordings::difference;
 use crate::support::*;
@@ -17,30 +15,30 @@ fn shared(path: &str) -> String {
 #[ignore = "needs ../shared"]
 fn the_built_in_table_equals_the_stock_sccs_of_every_release() {
     let tidy = |mut sccs: Vec<Scc>| {
-        sccs.sort_by(|a, b| a.name.cmp(&b.name));
+        sccs.sort_by(|left, right| left.name.cmp(&right.name));
         for scc in &mut sccs {
-            [
-                &mut scc.users,
-                &mut scc.groups,
-                &mut scc.dropped_capabilities,
-                &mut scc.allowed_capabilities,
-            ]
-            .into_iter()
-            .for_each(|list| list.sort());
+            scc.users.sort();
+            scc.groups.sort();
+            scc.dropped_capabilities.sort();
+            scc.allowed_capabilities.sort();
         }
         sccs
     };
-    for release in OpenShiftVersion::all() {
-        let set =
-            [20, 17, 13, 12, 11].into_iter().find(|&minor| release.is_at_least(minor)).unwrap_or(9);
+    for openshift in OpenShiftVersion::all() {
+        let set = [20, 17, 13, 12, 11]
+            .into_iter()
+            .find(|&minor| openshift.is_at_least(minor))
+            .unwrap_or(9);
         let read = |object: &Value| {
             Scc::try_from(decode::<SccObject>(object.to_string().as_bytes()).unwrap()).unwrap()
         };
         let theirs =
             tidy(documents(&shared(&format!("defaults/4.{set}.yaml"))).iter().map(read).collect());
-        let ours = tidy(default_sccs(release));
-        assert_eq!(ours.len(), theirs.len(), "{release}");
-        ours.iter().zip(&theirs).for_each(|(ours, theirs)| assert_eq!(ours, theirs, "{release}"));
+        let ours = tidy(default_sccs(openshift));
+        assert_eq!(ours.len(), theirs.len(), "{openshift}");
+        for (ours, theirs) in ours.iter().zip(&theirs) {
+            assert_eq!(ours, theirs, "{openshift}");
+        }
     }
 }
 
@@ -50,10 +48,10 @@ fn real_manifests_get_the_recorded_verdicts_and_a_fix() {
     let expected: Value = shared("manifests/expected.json").parse().unwrap();
     for recorded in elements(&expected["workloads"]) {
         let mut objects = documents(&shared(&format!("manifests/{}", text(&recorded["file"]))));
-        let is_it = |it: &Value| {
-            it["kind"] == recorded["kind"] && it["metadata"]["name"] == recorded["name"]
+        let is_recorded = |object: &Value| {
+            object["kind"] == recorded["kind"] && object["metadata"]["name"] == recorded["name"]
         };
-        let workload = objects.iter_mut().find(|it| is_it(it)).unwrap();
+        let workload = objects.iter_mut().find(|object| is_recorded(object)).unwrap();
         workload["metadata"]["namespace"] = recorded["namespace"].clone();
         let workload = workload.clone();
         let metadata =
@@ -71,9 +69,12 @@ fn real_manifests_get_the_recorded_verdicts_and_a_fix() {
             if recorded["podSecurityLevel"].is_string() {
                 assert_eq!(entry["podSecurityLevel"], recorded["podSecurityLevel"], "{flags}");
             }
-            for scc in
-                default_sccs(set.parse().unwrap()).iter().filter(|_| entry["exempt"] == false)
-            {
+            let sccs = if entry["exempt"] == false {
+                default_sccs(set.parse().unwrap())
+            } else {
+                Vec::new()
+            };
+            for scc in sccs {
                 let admits = admitted_by(&objects, &format!("{flags} --scc {}", scc.name))
                     == scc.name.as_str();
                 assert_eq!(
@@ -94,8 +95,9 @@ fn keda_fails_where_it_did_and_its_fix_grants_nothing() {
     let keda = |version: &str| shared(&format!("manifests/keda-{version}.yaml"));
     let keys = |version: &str, flags: &str| {
         let report = run_text(&keda(version), &format!("{flags} -o json")).json();
-        let lines =
-            elements(&report["findings"]).iter().flat_map(|it| text(&it["message"]).lines());
+        let lines = elements(&report["findings"])
+            .iter()
+            .flat_map(|finding| text(&finding["message"]).lines());
         let paths =
             lines.filter_map(|line| line.strip_prefix("- ")?.split(' ').next()?.rsplit('.').next());
         paths
@@ -104,22 +106,20 @@ fn keda_fails_where_it_did_and_its_fix_grants_nothing() {
             .into_iter()
             .collect::<Vec<_>>()
     };
-    for release in OpenShiftVersion::all() {
-        let flags = format!("--openshift-version {release}");
+    for openshift in OpenShiftVersion::all() {
+        let flags = format!("--openshift-version {openshift}");
         for version in ["2.6.1", "2.7.1"] {
             run_text(&keda(version), &format!("{flags} --strict")).expect_code(0);
         }
         assert_eq!(keys("2.7.0", &flags), ["fsGroup", "runAsUser"]);
         for version in ["2.9.1", "2.11.2"] {
-            assert_eq!(
-                keys(version, &flags),
-                Vec::from_iter((!release.is_at_least(11)).then_some("seccompProfile"))
-            );
+            let refused = if openshift.is_at_least(11) { vec![] } else { vec!["seccompProfile"] };
+            assert_eq!(keys(version, &flags), refused);
         }
     }
     let fixed = fix(&documents(&keda("2.7.0")), "");
     assert_eq!(kinds(&fixed), ["Deployment", "Deployment"]);
-    assert!(fixed.iter().all(|it| it.to_string().contains(r#""runAsNonRoot":true"#)));
+    assert!(fixed.iter().all(|object| object.to_string().contains(r#""runAsNonRoot":true"#)));
 }
 
 #[test]
