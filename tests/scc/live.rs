@@ -119,6 +119,18 @@ fn a_user_who_cannot_read_sccs_is_told_what_was_assumed() {
     ] {
         lab.create(object);
     }
+    // The account may have other workloads, which this user cannot see.
+    lab.create(deployment("agent", json!({"runAsUser": 0}), json!({})));
+    let reader = lab.user();
+    reader.grant("shop", json!([{"apiGroups": ["apps"], "resources": ["*"], "verbs": ["get"]}]));
+    let report = scc_fit(&reader, "deployment/agent -n shop -o json").json();
+    let refusal = elements(&report["findings"])
+        .iter()
+        .find(|finding| finding["id"] == "scc-refused")
+        .unwrap();
+    assert!(text(&refusal["hint"]).contains("that you may not list"), "{refusal:#}");
+    assert_eq!(refusal["remediation"], json!([]));
+
     let user = lab.user();
     assert!(
         scc_fit(&user, "-n shop").expect_code(2).stderr.contains("you may not list deployments")

@@ -21,10 +21,12 @@ pub fn explain_missing_fix(context: &CheckContext<'_>) -> &'static str {
 pub fn explain_withheld_grant(context: &CheckContext<'_>, workload: &Workload) -> String {
     let account = workload.pod.service_account();
     let others: Vec<_> = context.account_users.sharing_with(workload).collect();
-    let reach = if others.is_empty() {
+    let reach = if !others.is_empty() {
+        words::list(others.iter().map(|other| other.workload.object_ref()))
+    } else if account == "default" {
         "every pod that names no account".into()
     } else {
-        words::list(others.iter().map(|other| other.workload.object_ref()))
+        "any workload of that account that you may not list".into()
     };
     format!(
         "They need an SCC, and a grant to service account {account} would also reach {reach}. Give them an account of their own, and check again. To grant it to {account}:"

@@ -83,9 +83,12 @@ impl<'a> RemedyFinder<'a> {
     }
 
     /// Whether a grant to the workload's account reaches a workload that would not get the same
-    /// grant for its own sake. Any pod may come to use `default`.
+    /// grant for its own sake. Any pod may come to use `default`, and a workload that could not be
+    /// listed may use any account.
     fn grant_reaches_others(&mut self, workload: &Workload, grant: &Grant) -> bool {
-        if workload.pod.service_account() == "default" {
+        if workload.pod.service_account() == "default"
+            || self.snapshot.workloads.may_have_unread(&workload.metadata.namespace)
+        {
             return true;
         }
         let key = (workload.account(), grant.scc_name().clone());
@@ -106,7 +109,10 @@ impl<'a> RemedyFinder<'a> {
         }
         let Some(admission) = assessment.admissions.last() else { return false };
         let platform = admission.platform;
-        if platform.chart_sccs_granted_to_all.contains(&chart.scc.name) {
+        let namespace = &assessment.workload.metadata.namespace;
+        if platform.chart_sccs_granted_to_all.contains(&chart.scc.name)
+            || self.snapshot.workloads.may_have_unread(namespace)
+        {
             return true;
         }
         let needs_same_edits = |user: &AccountUser<'_>| {

@@ -24,6 +24,8 @@ pub struct Selection {
     pub reported_refusals: Vec<ReportedRefusal>,
     /// The forbidden lists of workloads that were to be judged.
     pub gaps: Vec<Gap>,
+    /// The lists of workloads that were forbidden, whether or not those were to be judged.
+    forbidden_lists: Vec<ListOptions>,
     /// The kind, namespace and name of every workload read so far that may own another.
     owners: FxHashSet<(Str, Str, Str)>,
 }
@@ -96,6 +98,13 @@ impl Selection {
     /// The namespaces of the judged workloads.
     pub fn namespaces(&self) -> BTreeSet<Str> {
         self.judged.iter().map(|workload| workload.metadata.namespace.clone()).collect()
+    }
+
+    /// Whether a namespace may have workloads that could not be listed.
+    pub fn may_have_unread(&self, namespace: &str) -> bool {
+        self.forbidden_lists
+            .iter()
+            .any(|list| list.namespace.as_deref().is_none_or(|listed| listed == namespace))
     }
 
     /// Adds the refusals in Events, and keeps only the refusals that the user asked about.
@@ -282,9 +291,13 @@ impl Selection {
                     Ok(())
                 };
                 let listed = live.each_json(&built_in.kind, query, &mut take).await?;
-                if let Err(gap @ Gap::Forbidden { .. }) = listed
-                    && judges_all
-                {
+                let Err(gap @ Gap::Forbidden { .. }) = listed else { continue };
+                // The server forbids a list before it looks whether it has the kind, and few roles
+                // name DeploymentConfigs, which only OpenShift has.
+                if built_in.kind != Kind::DEPLOYMENT_CONFIG {
+                    self.forbidden_lists.push(query.clone());
+                }
+                if judges_all {
                     self.gaps.push(gap);
                 }
             }
