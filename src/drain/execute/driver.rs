@@ -112,6 +112,20 @@ impl<'d> Driver<'d> {
         }
     }
 
+    /// Like [`Self::await_next_step`], but returns no sooner than after `interval`. The requests go on
+    /// meanwhile, and the next step takes in all of their replies at once.
+    pub async fn await_next_step_after(&mut self, interval: Duration) {
+        let earliest = Instant::now() + interval;
+        self.await_next_step().await;
+        while Instant::now() < earliest {
+            tokio::select! {
+                biased;
+                Some(()) = self.in_flight.next() => {}
+                () = sleep_until(earliest) => {}
+            }
+        }
+    }
+
     /// Waits a moment for the replies to the last writes, and drops the other requests.
     pub async fn wind_down(
         mut self,

@@ -69,6 +69,11 @@ impl WorkloadRecovery {
 }
 
 impl Recovery {
+    /// How many workloads the run follows.
+    pub fn workload_count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn get(&self, workload: &WorkloadRef) -> Option<&WorkloadRecovery> {
         self.0.get(workload)
     }

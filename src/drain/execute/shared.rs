@@ -1,5 +1,7 @@
 //! Runs one executor for nodes that are checked, and so join it, at different times.
 
+use std::time::Duration;
+
 use futures::FutureExt;
 use futures::future::{Fuse, FusedFuture};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -16,6 +18,12 @@ use crate::drain::plan::Planner;
 use crate::drain::snapshot::{DryRuns, Snapshot};
 use crate::k8s::Str;
 use crate::report::Finding;
+
+/// A run with up to this many workloads takes a step for each event.
+const FEW_WORKLOADS: usize = 30;
+/// Each further workload adds this much to the least time between two steps.
+const INTERVAL_PER_WORKLOAD: Duration = Duration::from_micros(500);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Nodes that have passed their check, and what that check was made from.
 pub struct Joining {
@@ -79,6 +87,7 @@ async fn run_until_idle(
                     None => {}
                 }
             }
+            let interval = step_interval(executor.view().recovery.workload_count());
             tokio::select! {
                 biased;
                 () = &mut interrupt => is_interrupted = true,
@@ -91,7 +100,7 @@ async fn run_until_idle(
                     joining = next;
                     continue 'joins;
                 }
-                () = driver.await_next_step() => {}
+                () = driver.await_next_step_after(interval) => {}
             }
         }
         driver.wind_down(&mut executor, observer).await;
@@ -101,4 +110,11 @@ async fn run_until_idle(
         clean_up(executor.close()).await;
         return;
     }
+}
+
+/// The least time between two steps. A step looks at every workload of the run, and each workload
+/// brings events. With a step for each event, a wide roll would cost the square of its width.
+fn step_interval(workloads: usize) -> Duration {
+    let further = u32::try_from(workloads.saturating_sub(FEW_WORKLOADS)).unwrap_or(u32::MAX);
+    INTERVAL_PER_WORKLOAD.saturating_mul(further).min(LONGEST_INTERVAL)
 }
