@@ -2,9 +2,10 @@
 
 use crate::support::*;
 
-/// A policy on the scope's new pods.
-fn require(scope: &Scope, expression: &str) {
-    let (group, name) = ("admissionregistration.k8s.io/v1", scope.namespace());
+/// Has admission deny each new pod of the scope for which the CEL expression is false.
+fn require_of_new_pods(scope: &Scope, expression: &str) {
+    let group = "admissionregistration.k8s.io/v1";
+    let name = scope.namespace();
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
     let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
     let binding = json!({"policyName": name, "validationActions": ["Deny"],
@@ -24,25 +25,25 @@ fn the_dry_run_is_made_as_the_controller_where_the_caller_may_impersonate_it() {
     if Lab::shared().minor_version() < 30 {
         return;
     }
-    let (scope, a, b) = two_nodes("creator");
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
-    require(&scope, "!request.userInfo.username.endsWith(':replicaset-controller')");
-    wait_until("admission hears of it", || check(&scope, &a)["ok"] == false);
-    assert_eq!(findings(&check(&scope, &a)), ["error admission-refused"]);
+    let (scope, node_a, node_b) = two_nodes("creator");
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
+    require_of_new_pods(&scope, "!request.userInfo.username.endsWith(':replicaset-controller')");
+    wait_until("admission hears of it", || check(&scope, &node_a)["ok"] == false);
+    assert_eq!(findings(&check(&scope, &node_a)), ["error admission-refused"]);
 
     // With --as the request is someone else's already, whatever that user may do.
     assert_eq!(
-        findings(&check(&scope, &format!("{a} --as=ann --as-group=system:masters"))),
+        findings(&check(&scope, &format!("{node_a} --as=ann --as-group=system:masters"))),
         [""; 0]
     );
 }
 
 #[test]
 fn a_statefulsets_replacement_is_seen_as_admission_leaves_it() {
-    let (scope, a, b) = two_nodes("mutated");
+    let (scope, node_a, node_b) = two_nodes("mutated");
     let mut db = scope.stateful_set("db", 2);
     pod_spec(&mut db)["containers"][0]["resources"] = json!({});
-    scope.run_across(db, &[&a, &b]);
+    scope.run_across(db, &[&node_a, &node_b]);
     let limits = json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "900"}}]});
     scope.create(scope.object("v1", "LimitRange", "defaults", limits));
     // This caller cannot read the LimitRange, so only the dry run can tell.
@@ -51,7 +52,7 @@ fn a_statefulsets_replacement_is_seen_as_admission_leaves_it() {
     user.grant("", json!([{"apiGroups": ["", "apps"], "resources": resources, "verbs": ["*"]}]));
 
     wait_until("the replacement has no room", || {
-        let report = drain_as(&user, &format!("{a} --dry-run -o json")).run().json();
-        findings(&report).iter().any(|it| it.ends_with(" no-room"))
+        let report = drain_as(&user, &format!("{node_a} --dry-run -o json")).run().json();
+        findings(&report).iter().any(|finding| finding.ends_with(" no-room"))
     });
 }

@@ -1,26 +1,29 @@
+//! Bad arguments and unreadable records get a clear error, and change nothing.
+
 use crate::support::*;
 
 #[test]
 fn bad_input_names_its_cause_and_changes_nothing() {
-    let (scope, a, _) = two_nodes("bad");
+    let (scope, node_a, _) = two_nodes("bad");
     let user = scope.lab().admin();
     let cases = [
-        (format!("{a} {a}x"), format!("Did you mean {a}?")),
+        (format!("{node_a} {node_a}x"), format!("Did you mean {node_a}?")),
         ("-l pool=nowhere".into(), "no node matches".into()),
         ("--selector=".into(), "every node".into()),
-        (format!("{a} -l a=b"), "cannot be used with".into()),
+        (format!("{node_a} -l a=b"), "cannot be used with".into()),
         (String::new(), "required".into()),
         ("pod/web".into(), "only a node".into()),
-        (format!("{a} --timeout 5"), "--timeout".into()),
-        (format!("{a} --max-unavailable 0"), "--max-unavailable".into()),
-        (format!("{a} --pod-selector a=(b"), "--pod-selector".into()),
-        (format!("{a} --wait-for-completion="), "every pod".into()),
-        (format!("{a} --wait-for-completion --best-effort"), "cannot be used with".into()),
-        (format!("{a} --allow no-rom"), "did you mean no-room".into()),
-        (format!("{a} --dry-run=maybe"), "client".into()),
-        (format!("{a} --undo -o yaml"), "--undo".into()),
-        (format!("{a} --apply --dry-run --yes"), "--dry-run".into()),
-        (format!("{a} --offline"), "holds no Node".into()),
+        (format!("{node_a} --delete-local-data"), "unexpected argument".into()),
+        (format!("{node_a} --timeout 5"), "--timeout".into()),
+        (format!("{node_a} --max-unavailable 0"), "--max-unavailable".into()),
+        (format!("{node_a} --pod-selector a=(b"), "--pod-selector".into()),
+        (format!("{node_a} --wait-for-completion="), "every pod".into()),
+        (format!("{node_a} --wait-for-completion --best-effort"), "cannot be used with".into()),
+        (format!("{node_a} --allow no-rom"), "did you mean no-room".into()),
+        (format!("{node_a} --dry-run=maybe"), "client".into()),
+        (format!("{node_a} --undo -o yaml"), "--undo".into()),
+        (format!("{node_a} --apply --dry-run --yes"), "--dry-run".into()),
+        (format!("{node_a} --offline"), "holds no Node".into()),
         ("--all".into(), "Add --dry-run".into()),
     ];
     for (line, expected) in cases {
@@ -32,18 +35,18 @@ fn bad_input_names_its_cause_and_changes_nothing() {
 
 #[test]
 fn a_record_of_a_newer_version_is_refused() {
-    let (scope, a, b) = two_nodes("newer");
+    let (scope, node_a, node_b) = two_nodes("newer");
     let newer = |key: &str| json!({"metadata": {"annotations": {key: r#"{"version":3}"#}}});
-    scope.patch("Node", &a, newer(ON_NODE));
-    scope.run(scope.pod("bare", &b));
+    scope.patch("Node", &node_a, newer(ON_NODE));
+    scope.run(scope.pod("bare", &node_b));
     scope.patch("Pod", "bare", newer(ON_POD));
     let user = scope.lab().admin();
     for line in [
-        a.clone(),
-        format!("{a} --undo"),
-        format!("{a} --best-effort"),
-        format!("{b} --force"),
-        format!("{b} --undo"),
+        node_a.clone(),
+        format!("{node_a} --undo"),
+        format!("{node_a} --best-effort"),
+        format!("{node_b} --force"),
+        format!("{node_b} --undo"),
     ] {
         let output = drain_as(&user, &line).run().expect_code(2);
         assert!(output.stderr.contains("version 3, from a newer release"), "{line}\n{output}");

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Deletes the node's pod with the node cordoned, and waits for the event that shows the harm.
+/// Deletes the node's pod, and waits until its ReplicaSet reports this cause for not replacing it.
 fn assert_no_pod_is_created(scope: &Scope, node: &str, cause: &str) {
     scope.delete("Pod", name_of(&scope.pods_on(node)[0]));
     wait_until("the controller is refused", || {
@@ -15,92 +15,92 @@ fn assert_no_pod_is_created(scope: &Scope, node: &str, cause: &str) {
 
 #[test]
 fn replacements_are_placed_cumulatively() {
-    let (scope, a, b) = two_nodes("room");
-    scope.run(requesting(scope.pod("filler", &b), "4500m"));
+    let (scope, node_a, node_b) = two_nodes("room");
+    scope.run(requesting(scope.pod("filler", &node_b), "4500m"));
     scope.run_all_on(
         ["cart", "web"].map(|app| requesting(scope.deployment(app, 1), "2500m")).into(),
-        &a,
+        &node_a,
     );
     let mut tainted = scope.node("c");
     tainted["spec"]["taints"] = json!([{"key": "team", "effect": "NoSchedule"}]);
     scope.create(tainted);
 
-    let report = assert_refused(&scope, &a, "no-room");
+    let report = assert_refused(&scope, &node_a, "no-room");
     let message = text(&finding(&report, "no-room")["message"]);
     assert!(
         message.contains("1 lacks 1.5 CPU") && message.contains("1 has taint team"),
         "{message}"
     );
     assert_eq!(
-        findings(&check(&scope, &format!("{a} --node-autoscaler yes"))).last().unwrap(),
+        findings(&check(&scope, &format!("{node_a} --node-autoscaler yes"))).last().unwrap(),
         "unknown placement-unknown"
     );
 
-    assert_drains(&scope, &a, "--allow no-room");
+    assert_drains(&scope, &node_a, "--allow no-room");
     assert_eq!(ready(&scope, "web") + ready(&scope, "cart"), 1);
 }
 
 #[test]
 fn a_replacement_is_built_from_the_current_template() {
-    let (scope, a, b) = two_nodes("template");
+    let (scope, node_a, node_b) = two_nodes("template");
     let mut db = scope.stateful_set("db", 1);
     db["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
-    scope.run_on(db, &a);
+    scope.run_on(db, &node_a);
     scope.patch(
         "StatefulSet",
         "db",
         json!({"spec": {"template": {"spec": {"nodeSelector": {"disk": "ssd"}}}}}),
     );
-    assert_refused(&scope, &a, "no-room");
+    assert_refused(&scope, &node_a, "no-room");
 
-    scope.patch("Node", &b, json!({"metadata": {"labels": {"disk": "ssd"}}}));
-    assert_drains(&scope, &a, "");
+    scope.patch("Node", &node_b, json!({"metadata": {"labels": {"disk": "ssd"}}}));
+    assert_drains(&scope, &node_a, "");
 }
 
 #[test]
 fn pod_security_that_arrived_after_the_pod() {
-    let (scope, a, _) = two_nodes("psa");
-    scope.run_on(scope.deployment("web", 1), &a);
+    let (scope, node_a, _) = two_nodes("psa");
+    scope.run_on(scope.deployment("web", 1), &node_a);
     let enforce =
         json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     scope.patch("Namespace", scope.namespace(), enforce);
-    wait_until("admission hears of it", || check(&scope, &a)["ok"] == false);
+    wait_until("admission hears of it", || check(&scope, &node_a)["ok"] == false);
 
-    let report = assert_refused(&scope, &a, "admission-refused");
+    let report = assert_refused(&scope, &node_a, "admission-refused");
     assert!(text(&finding(&report, "admission-refused")["message"]).contains("PodSecurity"));
 
     let reader = scope.lab().user();
     reader.grant("", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]));
-    let without_dry_run = drain_as(&reader, &format!("{a} --dry-run -o json")).run().json();
+    let without_dry_run = drain_as(&reader, &format!("{node_a} --dry-run -o json")).run().json();
     assert_eq!(finding(&without_dry_run, "admission-refused")["severity"], "error");
-    assert_no_pod_is_created(&scope, &a, "PodSecurity");
+    assert_no_pod_is_created(&scope, &node_a, "PodSecurity");
 }
 
 #[test]
 fn a_policy_webhook_that_arrived_after_the_pod() {
-    let (scope, a, _) = two_nodes("policy");
-    scope.run_on(scope.deployment("web", 1), &a);
+    let (scope, node_a, _) = two_nodes("policy");
+    scope.run_on(scope.deployment("web", 1), &node_a);
     let _webhook =
         scope.webhook(Admits::PodCreate, |_| Verdict::Deny(403, "images must be signed".into()));
 
-    let report = assert_refused(&scope, &a, "admission-refused");
+    let report = assert_refused(&scope, &node_a, "admission-refused");
 
     assert!(
         text(&finding(&report, "admission-refused")["message"]).contains("images must be signed")
     );
-    assert_no_pod_is_created(&scope, &a, "images must be signed");
+    assert_no_pod_is_created(&scope, &node_a, "images must be signed");
 }
 
 #[test]
 fn a_quota_that_arrived_after_the_pod() {
-    let (scope, a, b) = two_nodes("quota");
-    scope.run_across(requesting(scope.deployment("web", 2), "1"), &[&a, &b]);
-    quota(&scope, json!({"requests.cpu": "1"}));
+    let (scope, node_a, node_b) = two_nodes("quota");
+    scope.run_across(requesting(scope.deployment("web", 2), "1"), &[&node_a, &node_b]);
+    add_quota(&scope, json!({"requests.cpu": "1"}));
 
-    assert_eq!(assert_refused(&scope, &a, "quota-exceeded")["pods"][0]["action"], "blocked");
+    assert_eq!(assert_refused(&scope, &node_a, "quota-exceeded")["pods"][0]["action"], "blocked");
 
-    apply_fix(&scope, &a);
-    assert_drains(&scope, &a, "");
+    apply_fix(&scope, &node_a);
+    assert_drains(&scope, &node_a, "");
 }
 
 #[test]
@@ -122,49 +122,50 @@ fn a_reference_that_is_gone() {
         }),
     ];
     for (api_version, kind, mut object, refer) in cases {
-        let (scope, a, b) = two_nodes("gone");
+        let (scope, node_a, node_b) = two_nodes("gone");
         let name = scope.namespace();
-        (object["apiVersion"], object["kind"], object["metadata"]) =
-            (json!(api_version), json!(kind), json!({"name": name}));
+        object["apiVersion"] = json!(api_version);
+        object["kind"] = json!(kind);
+        object["metadata"] = json!({"name": name});
         scope.create(object);
         let mut web = scope.deployment("web", 2);
         refer(pod_spec(&mut web), name);
-        scope.run_across(web, &[&a, &b]);
-        assert_eq!(findings(&check(&scope, &a)), [""; 0], "{kind}");
+        scope.run_across(web, &[&node_a, &node_b]);
+        assert_eq!(findings(&check(&scope, &node_a)), [""; 0], "{kind}");
         scope.delete(kind, name);
 
-        let report = assert_refused(&scope, &a, "missing-reference");
+        let report = assert_refused(&scope, &node_a, "missing-reference");
 
         assert_eq!(findings(&report), ["error missing-reference"], "{kind}");
         assert_eq!(finding(&report, "missing-reference")["object"]["kind"], kind);
         if ["ServiceAccount", "PriorityClass"].contains(&kind) {
-            apply_fix(&scope, &a);
-            assert_drains(&scope, &a, "");
+            apply_fix(&scope, &node_a);
+            assert_drains(&scope, &node_a, "");
         }
     }
 }
 
 #[test]
 fn a_pod_that_would_come_straight_back() {
-    let (scope, a, _) = two_nodes("back");
+    let (scope, node_a, _) = two_nodes("back");
     let mut web = scope.deployment("web", 1);
-    pod_spec(&mut web)["nodeName"] = json!(a);
+    pod_spec(&mut web)["nodeName"] = json!(node_a);
     let web = scope.run(web);
-    assert_refused(&scope, &a, "pod-returns");
+    assert_refused(&scope, &node_a, "pod-returns");
     let mut corrected = web.clone();
     pod_spec(&mut corrected)["nodeName"] = Value::Null;
     let corrected = scope.lab().file("web.json", &corrected.to_string());
-    assert_eq!(check(&scope, &format!("{a} --live -f {}", corrected.display()))["ok"], true);
+    assert_eq!(check(&scope, &format!("{node_a} --live -f {}", corrected.display()))["ok"], true);
 
-    scope.lab().kubectl_apply(&drain(&scope, &format!("{a} -o yaml")).run().stdout);
+    scope.lab().kubectl_apply(&drain(&scope, &format!("{node_a} -o yaml")).run().stdout);
     scope.settle(&web);
-    assert_drains(&scope, &a, "");
+    assert_drains(&scope, &node_a, "");
 }
 
 #[test]
 fn a_webhook_whose_only_backend_is_on_the_node() {
-    let (scope, a, _) = two_nodes("backend");
-    scope.run_on(scope.deployment("gate", 1), &a);
+    let (scope, node_a, _) = two_nodes("backend");
+    scope.run_on(scope.deployment("gate", 1), &node_a);
     scope.run(scope.service("gate"));
     let name = format!("{}.lab.safeops", scope.namespace());
     scope.create(json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
@@ -180,7 +181,8 @@ fn a_webhook_whose_only_backend_is_on_the_node() {
         {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}]),
     );
 
-    let report = drain_as(&user, &format!("{a} --surge=false -o json")).run().expect_code(1).json();
+    let report =
+        drain_as(&user, &format!("{node_a} --surge=false -o json")).run().expect_code(1).json();
 
     assert_eq!(finding(&report, "webhook-backend")["severity"], "error");
     assert!(text(&finding(&report, "webhook-backend")["hint"]).contains("--surge"));
@@ -189,7 +191,7 @@ fn a_webhook_whose_only_backend_is_on_the_node() {
 
 #[test]
 fn the_ecosystems_markers() {
-    let (scope, a, b) = two_nodes("markers");
+    let (scope, node_a, node_b) = two_nodes("markers");
     let marks = [
         ("train", "karpenter.sh/do-not-disrupt", "true"),
         ("web", "cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
@@ -197,31 +199,31 @@ fn the_ecosystems_markers() {
     for (app, key, value) in marks {
         let mut workload = scope.deployment(app, 2);
         annotate_pods(&mut workload, key, value);
-        scope.run_across(workload, &[&a, &b]);
+        scope.run_across(workload, &[&node_a, &node_b]);
     }
 
-    let report = assert_refused(&scope, &a, "do-not-disrupt");
+    let report = assert_refused(&scope, &node_a, "do-not-disrupt");
 
     assert_eq!(findings(&report), ["error do-not-disrupt", "warning not-safe-to-evict"]);
     assert_refused(
         &scope,
-        &format!("{a} --force --allow do-not-disrupt=other/train"),
+        &format!("{node_a} --force --allow do-not-disrupt=other/train"),
         "do-not-disrupt",
     );
-    assert_drains(&scope, &a, &format!("--allow do-not-disrupt={}/train", scope.namespace()));
+    assert_drains(&scope, &node_a, &format!("--allow do-not-disrupt={}/train", scope.namespace()));
 }
 
 #[test]
 fn downtime_is_a_warning_which_strict_makes_an_error() {
-    let (scope, a, _) = two_nodes("downtime");
-    scope.run_all_on(vec![scope.deployment("cart", 1), scope.deployment("web", 2)], &a);
+    let (scope, node_a, _) = two_nodes("downtime");
+    scope.run_all_on(vec![scope.deployment("cart", 1), scope.deployment("web", 2)], &node_a);
 
-    let report = check(&scope, &format!("{a} --surge=false"));
+    let report = check(&scope, &format!("{node_a} --surge=false"));
 
-    assert_eq!(findings(&check(&scope, &a)), ["warning all-replicas-on-node"]);
+    assert_eq!(findings(&check(&scope, &node_a)), ["warning all-replicas-on-node"]);
     assert_eq!(findings(&report), ["warning single-replica", "warning all-replicas-on-node"]);
     assert!(text(&finding(&report, "single-replica")["hint"]).starts_with("--surge starts"));
-    drain(&scope, &format!("{a} --strict")).run().expect_code(1);
-    assert_in_service(&scope, &a);
-    assert_drains(&scope, &a, "");
+    drain(&scope, &format!("{node_a} --strict")).run().expect_code(1);
+    assert_in_service(&scope, &node_a);
+    assert_drains(&scope, &node_a, "");
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::support::*;
 
+/// Runs the manual's command for a dump, and returns the path of the file.
 fn dump(lab: &Lab, format: &str) -> String {
     let manual = include_str!("../../docs/input.md").replace("\\\n", "");
     let line = manual
@@ -25,35 +26,36 @@ fn offline(line: &str) -> Output {
     Cmd::new(PLUGIN).arg("drain").args(line.split_whitespace()).run()
 }
 
-/// What is known, without the fixes: from a file those are whole objects.
-fn known(report: &Value) -> BTreeSet<String> {
-    let findings =
-        report["findings"].as_array().unwrap().iter().filter(|it| it["severity"] != "unknown");
-    findings
-        .map(|it| format!("{} {} {} {}", it["severity"], it["id"], it["object"], it["message"]))
-        .collect()
+/// The findings that are not `unknown`, without their fixes, which from a file are whole objects.
+fn known_findings(report: &Value) -> BTreeSet<String> {
+    let mut known = BTreeSet::new();
+    for finding in all_findings(report).iter().filter(|finding| finding["severity"] != "unknown") {
+        let fields = ["severity", "id", "object", "message"].map(|key| finding[key].to_string());
+        known.insert(fields.join(" "));
+    }
+    known
 }
 
 #[test]
 fn a_dump_gives_the_live_findings_and_all_judges_each_node() {
     let lab = Lab::start(Options::default());
     let scope = lab.exact_scope("shop");
-    let [a, b, c] = scope.nodes(["node-a", "node-b", "node-c"]);
+    let [node_a, node_b, node_c] = scope.nodes(["node-a", "node-b", "node-c"]);
     scope.run(scope.daemon_set("logs"));
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
-    scope.run_all_on(vec![scope.deployment("cart", 1), scope.stateful_set("db", 2)], &a);
-    budget(&scope, "cart", json!({"minAvailable": 1}));
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
+    scope.run_all_on(vec![scope.deployment("cart", 1), scope.stateful_set("db", 2)], &node_a);
+    add_pdb(&scope, "cart", json!({"minAvailable": 1}));
     let mut pinned = scope.deployment("gpu", 1);
-    pod_spec(&mut pinned)["nodeSelector"]["kubernetes.io/hostname"] = json!(b);
+    pod_spec(&mut pinned)["nodeSelector"]["kubernetes.io/hostname"] = json!(node_b);
     scope.run(pinned);
 
     for format in ["json", "yaml"] {
         let file = dump(&lab, format);
-        for nodes in [a.as_str(), &b, &c, "node-a node-b", "--all"] {
+        for nodes in [node_a.as_str(), &node_b, &node_c, "node-a node-b", "--all"] {
             let line = format!("{nodes} --ignore-daemonsets");
-            let (live, dumped) =
-                (check(&scope, &line), offline(&format!("{line} -f {file} -o json")).json());
-            assert_eq!(known(&dumped), known(&live), "{nodes}");
+            let live = check(&scope, &line);
+            let dumped = offline(&format!("{line} -f {file} -o json")).json();
+            assert_eq!(known_findings(&dumped), known_findings(&live), "{nodes}");
             assert_eq!((&dumped["ok"], &dumped["pods"]), (&live["ok"], &live["pods"]), "{nodes}");
         }
     }
@@ -65,18 +67,18 @@ fn a_dump_gives_the_live_findings_and_all_judges_each_node() {
     insta::assert_snapshot!(table.split("\n\n").take(2).collect::<Vec<_>>().join("\n\n"));
 
     // A fix, given as a further file, passes offline and over the live cluster.
-    let line = format!("{a} --ignore-daemonsets -f {}", dump(&lab, "json"));
+    let line = format!("{node_a} --ignore-daemonsets -f {}", dump(&lab, "json"));
     let fix = lab.file("fix.yaml", &offline(&format!("{line} -o yaml")).expect_code(1).stdout);
     offline(&format!("{line} -f {}", fix.display())).expect_code(0);
     let user = lab.admin();
-    drain_as(&user, &format!("{a} --ignore-daemonsets --live -f {}", fix.display()))
+    drain_as(&user, &format!("{node_a} --ignore-daemonsets --live -f {}", fix.display()))
         .run()
         .expect_code(0);
     assert_eq!(user.writes().len(), 0);
 
     let bare = lab.kubectl().args(["get", "nodes,pods", "-A", "-o", "json"]).run().stdout;
     let report = offline(&format!(
-        "{a} --ignore-daemonsets -o json -f {}",
+        "{node_a} --ignore-daemonsets -o json -f {}",
         lab.file("bare", &bare).display()
     ))
     .expect_code(0)
@@ -86,36 +88,40 @@ fn a_dump_gives_the_live_findings_and_all_judges_each_node() {
 
 #[test]
 fn the_number_of_requests_does_not_grow_with_the_cluster() {
-    let (scope, a, b) = two_nodes("requests");
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    let (scope, node_a, node_b) = two_nodes("requests");
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
     let requests = || {
         let user = scope.lab().admin();
-        drain_as(&user, &format!("{a} --dry-run --chunk-size 0")).run().expect_code(0);
+        drain_as(&user, &format!("{node_a} --dry-run --chunk-size 0")).run().expect_code(0);
         user.requests().len()
     };
     let before = requests();
-    let [c, ..] = scope.nodes(["c", "d", "e", "f"]);
+    let [node_c, ..] = scope.nodes(["c", "d", "e", "f"]);
     scope.run_all_on(
         (0..8).map(|number| scope.deployment(&format!("app{number}"), 1)).collect(),
-        &c,
+        &node_c,
     );
     assert_eq!(requests(), before);
 }
 
 #[test]
 fn a_check_reads_only_what_the_nodes_pods_give_a_reason_to() {
-    let (scope, a, b) = two_nodes("frugal");
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
-    scope.run_on(scope.job("report"), &a);
+    let (scope, node_a, node_b) = two_nodes("frugal");
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
+    scope.run_on(scope.job("report"), &node_a);
     let finished = name_of(&scope.pods("report")[0]).to_owned();
     scope.finish(&finished, "Succeeded");
     let user = scope.lab().admin();
 
-    let report = drain_as(&user, &format!("{a} --dry-run -o json")).run().expect_code(0).json();
+    let report =
+        drain_as(&user, &format!("{node_a} --dry-run -o json")).run().expect_code(0).json();
 
     assert!(report["pods"].as_array().unwrap().iter().any(|pod| pod["name"] == *finished));
-    let read: BTreeSet<String> =
-        user.requests().into_iter().map(|it| format!("{} {}", it.verb, it.resource)).collect();
+    let read: BTreeSet<String> = user
+        .requests()
+        .into_iter()
+        .map(|request| format!("{} {}", request.verb, request.resource))
+        .collect();
     assert!(read.contains("list replicasets"), "{read:?}");
     for needless in ["get replicasets", "list statefulsets", "list secrets", "list csinodes"] {
         assert!(!read.contains(needless), "{needless}");

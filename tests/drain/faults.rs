@@ -12,6 +12,7 @@ pub struct Shop<'lab> {
     pub scope: Scope<'lab>,
     pub node: String,
     pub user: User<'lab>,
+    /// The names of the pods that the drain may evict.
     movable: BTreeSet<String>,
     pods: Recorder,
     /// The pods that another client has evicted.
@@ -21,15 +22,17 @@ pub struct Shop<'lab> {
 impl<'lab> Shop<'lab> {
     pub fn open(lab: &'lab Lab) -> Self {
         let scope = lab.scope("faults");
-        let [node, b] = scope.nodes(["a", "b"]);
+        let [node, node_b] = scope.nodes(["a", "b"]);
         scope.run_all_on(vec![scope.deployment("cart", 1), scope.stateful_set("db", 2)], &node);
-        scope.run_across(scope.deployment("web", 3), &[&node, &node, &b]);
-        ["cart", "web", "db"].into_iter().for_each(|app| drop(scope.run(scope.service(app))));
-        budget(&scope, "web", json!({"maxUnavailable": 1}));
+        scope.run_across(scope.deployment("web", 3), &[&node, &node, &node_b]);
+        for app in ["cart", "web", "db"] {
+            scope.run(scope.service(app));
+        }
+        add_pdb(&scope, "web", json!({"maxUnavailable": 1}));
         let movable = names(&scope.pods_on(&node));
         scope.run(scope.daemon_set("logs"));
         scope.run(scope.mirror_pod("etcd", &node));
-        pace(&scope, 200);
+        set_pod_delays(&scope, 200);
         Self {
             pods: scope.record("Pod"),
             user: lab.admin(),
@@ -40,6 +43,7 @@ impl<'lab> Shop<'lab> {
         }
     }
 
+    /// The arguments of the drain.
     pub fn line(&self) -> String {
         format!("{} --ignore-daemonsets {SURGE}", self.node)
     }
@@ -52,12 +56,12 @@ impl<'lab> Shop<'lab> {
             while !is_over.load(SeqCst) && taken.len() < 3 {
                 std::thread::sleep(Duration::from_millis(20));
                 let pods = self.scope.pods("web");
-                let has_begun = is_cordoned(&self.scope, &self.node);
+                if !is_cordoned(&self.scope, &self.node) {
+                    continue;
+                }
                 let is_elsewhere =
                     |pod: &&Value| is_ready(pod) && pod["spec"]["nodeName"] != self.node;
-                let (Some(pod), true) = (pods.iter().find(is_elsewhere), has_begun) else {
-                    continue;
-                };
+                let Some(pod) = pods.iter().find(is_elsewhere) else { continue };
                 let name = name_of(pod);
                 let path =
                     format!("/api/v1/namespaces/{}/pods/{name}/eviction", self.scope.namespace());
@@ -79,7 +83,7 @@ impl<'lab> Shop<'lab> {
         self.pods.least_ready(app)
     }
 
-    /// What holds however a run ended.
+    /// Asserts what must hold however a run ended: no workload fell too low, and no other pod was evicted.
     #[track_caller]
     pub fn assert_unharmed(&self, output: &Output) {
         let taken_by_rival = self.taken_by_rival.lock().unwrap();
@@ -89,12 +93,10 @@ impl<'lab> Shop<'lab> {
         let least = ["cart", "web", "db"].map(|app| self.least_ready(app));
         assert!(least[0] >= 1 && least[1] >= 2 && least[2] >= 1, "{least:?}\n{output}");
         assert!(removals(&self.user).is_subset(&self.movable), "{output}");
-        for event in self
-            .pods
-            .events()
-            .iter()
-            .filter(|it| it.object["metadata"]["deletionTimestamp"].is_string())
-        {
+        for event in self.pods.events() {
+            if !event.object["metadata"]["deletionTimestamp"].is_string() {
+                continue;
+            }
             let evicted =
                 event.object["status"]["conditions"].to_string().contains("EvictionByEvictionAPI");
             assert!(
@@ -118,11 +120,12 @@ impl<'lab> Shop<'lab> {
     #[track_caller]
     pub fn assert_finishes(&self, command: Cmd) {
         self.assert_unharmed(&command.run().expect_code(0));
-        assert_tidy(&self.scope, "cart", 1);
-        assert_tidy(&self.scope, "web", 3);
+        assert_only_replicas(&self.scope, "cart", 1);
+        assert_only_replicas(&self.scope, "web", 3);
     }
 }
 
+/// Asserts that a drain finishes unharmed through a proxy that injects these faults.
 fn finishes_despite(fault: impl Fn(&Request) -> Action + Send + Sync + 'static) {
     let shop = Shop::open(Lab::shared());
     let faults = Arc::new(AtomicUsize::new(0));
@@ -177,7 +180,7 @@ fn an_api_server_restart() {
     lab.restart_api_server();
 
     shop.assert_unharmed(&running.wait().expect_code(0));
-    assert_tidy(&shop.scope, "cart", 1);
+    assert_only_replicas(&shop.scope, "cart", 1);
 }
 
 #[test]
@@ -207,14 +210,14 @@ fn during_a_surge(
     flags: &str,
     meanwhile: impl FnOnce(&Scope, &str),
 ) -> (Scope<'static>, String, Output) {
-    let (scope, a, _) = two_nodes("meanwhile");
-    scope.run_on(scope.deployment("cart", 1), &a);
+    let (scope, node_a, _) = two_nodes("meanwhile");
+    scope.run_on(scope.deployment("cart", 1), &node_a);
     scope.behave(Behaviour::delays(Duration::from_secs(600), Duration::ZERO));
-    let running = drain(&scope, &format!("{a} --surge {flags}")).spawn();
+    let running = drain(&scope, &format!("{node_a} --surge {flags}")).spawn();
     wait_until("the replacement exists", || scope.pods("cart").len() == 2);
-    meanwhile(&scope, &a);
+    meanwhile(&scope, &node_a);
     scope.behave(Behaviour::default());
-    (scope, a, running.wait())
+    (scope, node_a, running.wait())
 }
 
 #[test]
@@ -223,13 +226,13 @@ fn a_deployment_that_is_scaled_or_rolled_during_its_surge() {
     for (change, replicas) in [(json!({"replicas": 3}), 3), (json!({"replicas": 0}), 0), (roll, 1)]
     {
         let mut pods = None;
-        let (scope, a, output) = during_a_surge("", |scope, _| {
+        let (scope, node_a, output) = during_a_surge("", |scope, _| {
             pods = Some(scope.record("Pod"));
             scope.patch("Deployment", "cart", json!({"spec": change}));
         });
         output.expect_code(0);
-        assert!(scope.pods_on(&a).is_empty());
-        assert_tidy(&scope, "cart", replicas);
+        assert!(scope.pods_on(&node_a).is_empty());
+        assert_only_replicas(&scope, "cart", replicas);
         assert_eq!(pods.unwrap().least_ready("cart"), replicas.min(1), "{change}");
     }
 }
@@ -238,12 +241,12 @@ fn a_deployment_that_is_scaled_or_rolled_during_its_surge() {
 fn a_deployment_that_is_deleted_during_its_surge() {
     let (scope, _, output) = during_a_surge("", |scope, _| scope.delete("Deployment", "cart"));
     output.expect_code(0);
-    assert_tidy(&scope, "cart", 0);
+    assert_only_replicas(&scope, "cart", 0);
 }
 
 #[test]
 fn a_node_that_is_deleted_counts_as_drained() {
-    let (scope, _, output) = during_a_surge("", |scope, a| scope.delete("Node", a));
+    let (scope, _, output) = during_a_surge("", |scope, node_a| scope.delete("Node", node_a));
     output.expect_code(0);
     assert!(
         scope
@@ -255,9 +258,10 @@ fn a_node_that_is_deleted_counts_as_drained() {
 
 #[test]
 fn a_node_that_goes_not_ready_is_not_reported_drained() {
-    let (scope, a, output) = during_a_surge("--timeout 8s", |scope, a| scope.lab().kill_kubelet(a));
+    let (scope, node_a, output) =
+        during_a_surge("--timeout 8s", |scope, node_a| scope.lab().kill_kubelet(node_a));
     assert!(output.expect_code(1).stdout.contains("kubelet"));
-    scope.lab().revive_kubelet(&a);
-    assert_drains(&scope, &a, "--surge");
-    assert_tidy(&scope, "cart", 1);
+    scope.lab().revive_kubelet(&node_a);
+    assert_drains(&scope, &node_a, "--surge");
+    assert_only_replicas(&scope, "cart", 1);
 }

@@ -24,42 +24,43 @@ fn a_budget_that_never_allows() {
     for spec in
         [json!({"maxUnavailable": 0}), json!({"minAvailable": 2}), json!({"minAvailable": "51%"})]
     {
-        let (scope, a, b) = two_nodes("never");
-        scope.run_across(scope.deployment("web", 2), &[&a, &b]);
-        budget(&scope, "web", spec);
-        assert_fix_works(&scope, &a, "", "budget-never-allows");
+        let (scope, node_a, node_b) = two_nodes("never");
+        scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
+        add_pdb(&scope, "web", spec);
+        assert_fix_works(&scope, &node_a, "", "budget-never-allows");
     }
 }
 
 #[test]
 fn budgets_that_overlap() {
-    let (scope, a, b) = two_nodes("overlap");
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
-    budget(&scope, "web", json!({"maxUnavailable": 1}));
+    let (scope, node_a, node_b) = two_nodes("overlap");
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
+    add_pdb(&scope, "web", json!({"maxUnavailable": 1}));
     scope.run(scope.pdb("all", json!({"maxUnavailable": 1, "selector": {}})));
-    assert_fix_works(&scope, &a, "", "budgets-overlap");
+    assert_fix_works(&scope, &node_a, "", "budgets-overlap");
 }
 
 #[test]
 fn a_budget_that_pins_an_unready_pod() {
-    let (scope, a, _) = two_nodes("pinned");
-    scope.run_on(scope.deployment("web", 1), &a);
+    let (scope, node_a, _) = two_nodes("pinned");
+    scope.run_on(scope.deployment("web", 1), &node_a);
     scope.set_ready(name_of(&scope.pods("web")[0]), false);
-    budget(&scope, "web", json!({"maxUnavailable": 1}));
-    assert_fix_works(&scope, &a, "", "budget-pins-unready-pod");
+    add_pdb(&scope, "web", json!({"maxUnavailable": 1}));
+    assert_fix_works(&scope, &node_a, "", "budget-pins-unready-pod");
 }
 
 #[test]
 fn a_budget_that_cannot_be_computed() {
-    let (scope, a, b) = two_nodes("failing");
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
-    scope.run_on(scope.job("report"), &b);
-    failing_budget(&scope);
-    assert_fix_works(&scope, &a, "", "budget-failing");
+    let (scope, node_a, node_b) = two_nodes("failing");
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
+    scope.run_on(scope.job("report"), &node_b);
+    add_failing_pdb(&scope);
+    assert_fix_works(&scope, &node_a, "", "budget-failing");
 }
 
-/// It counts replicas over all of the scope's pods, and a Job has none.
-fn failing_budget(scope: &Scope) {
+/// Creates a PDB that cannot be computed: it needs the replica count of every pod's controller, and a
+/// Job has none.
+fn add_failing_pdb(scope: &Scope) {
     let spec = json!({"maxUnavailable": 1, "selector": {}});
     scope.create(scope.object("policy/v1", "PodDisruptionBudget", "all", spec));
     wait_until("the budget fails", || {
@@ -69,13 +70,14 @@ fn failing_budget(scope: &Scope) {
 
 #[test]
 fn a_budget_over_a_job_alone_is_awaited_until_the_job_has_finished() {
-    let (scope, a, _) = two_nodes("shield");
-    scope.run_on(scope.job("report"), &a);
-    failing_budget(&scope);
+    let (scope, node_a, _) = two_nodes("shield");
+    scope.run_on(scope.job("report"), &node_a);
+    add_failing_pdb(&scope);
     let user = scope.lab().admin();
 
-    let running = drain_as(&user, &a).spawn();
-    let asked = || user.requests().iter().filter(|it| it.subresource == "eviction").count();
+    let running = drain_as(&user, &node_a).spawn();
+    let asked =
+        || user.requests().iter().filter(|request| request.subresource == "eviction").count();
     wait_until("the eviction is refused repeatedly", || asked() > 2);
     scope.finish(name_of(&scope.pods("report")[0]), "Succeeded");
 
@@ -84,21 +86,24 @@ fn a_budget_over_a_job_alone_is_awaited_until_the_job_has_finished() {
 
 #[test]
 fn the_report_gives_the_verdict_the_plan_and_the_fix() {
-    let (scope, a, b) = two_nodes("text");
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
-    scope.run_on(scope.deployment("cart", 1), &a);
-    budget(&scope, "cart", json!({"minAvailable": 1}));
-    insta::assert_snapshot!(stable(&scope, &drain(&scope, &a).run().expect_code(1).stdout));
+    let (scope, node_a, node_b) = two_nodes("text");
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
+    scope.run_on(scope.deployment("cart", 1), &node_a);
+    add_pdb(&scope, "cart", json!({"minAvailable": 1}));
+    insta::assert_snapshot!(with_stable_names(
+        &scope,
+        &drain(&scope, &node_a).run().expect_code(1).stdout
+    ));
 }
 
 #[test]
 fn apply_fixes_and_checks_again_and_drains_nothing() {
-    let (scope, a, b) = two_nodes("apply");
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
-    budget(&scope, "web", json!({"maxUnavailable": 0}));
+    let (scope, node_a, node_b) = two_nodes("apply");
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
+    add_pdb(&scope, "web", json!({"maxUnavailable": 0}));
     let user = scope.lab().admin();
 
-    drain_as(&user, &format!("{a} --apply --yes")).run().expect_code(0);
+    drain_as(&user, &format!("{node_a} --apply --yes")).run().expect_code(0);
 
     let written: Vec<_> = user.writes().into_iter().map(|write| write.resource).collect();
     assert_eq!(written, ["poddisruptionbudgets"]);
@@ -106,10 +111,10 @@ fn apply_fixes_and_checks_again_and_drains_nothing() {
 
 #[test]
 fn after_a_fix_the_users_own_apply_succeeds_and_resets_nothing() {
-    let (scope, a, b) = two_nodes("own");
+    let (scope, node_a, node_b) = two_nodes("own");
     let mut web = scope.deployment("web", 0);
     web["spec"].as_object_mut().unwrap().remove("replicas");
-    scope.set_cordon(&b, true);
+    scope.set_cordon(&node_b, true);
     scope.lab().kubectl_apply(&web.to_string());
     // As an HPA scales it.
     scope
@@ -119,9 +124,9 @@ fn after_a_fix_the_users_own_apply_succeeds_and_resets_nothing() {
         .run()
         .expect_code(0);
     scope.settle(&web);
-    scope.set_cordon(&b, false);
+    scope.set_cordon(&node_b, false);
 
-    apply_fix(&scope, &a);
+    apply_fix(&scope, &node_a);
 
     let fixed = scope.get("Deployment", "web");
     assert!(fixed["spec"]["template"]["spec"]["topologySpreadConstraints"].is_array());
@@ -131,7 +136,7 @@ fn after_a_fix_the_users_own_apply_succeeds_and_resets_nothing() {
 }
 
 /// Ready pods of `app` that no controller replaces, one on each of the nodes.
-fn bare_pods(scope: &Scope, app: &str, nodes: &[&str]) {
+fn add_bare_pods(scope: &Scope, app: &str, nodes: &[&str]) {
     for (number, node) in nodes.iter().enumerate() {
         let mut pod = scope.pod(app, node);
         pod["metadata"]["name"] = json!(format!("{app}-{number}"));
@@ -141,10 +146,10 @@ fn bare_pods(scope: &Scope, app: &str, nodes: &[&str]) {
 
 #[test]
 fn a_budget_that_runs_out_partway() {
-    let (scope, a, _) = two_nodes("runs-out");
-    bare_pods(&scope, "web", &[&a, &a]);
-    budget(&scope, "web", json!({"minAvailable": 1}));
-    let line = format!("{a} --force");
+    let (scope, node_a, _) = two_nodes("runs-out");
+    add_bare_pods(&scope, "web", &[&node_a, &node_a]);
+    add_pdb(&scope, "web", json!({"minAvailable": 1}));
+    let line = format!("{node_a} --force");
     assert_refused(&scope, &line, "budget-runs-out");
     let fix = drain(&scope, &format!("{line} -o yaml --allow budget-weakened")).run().stdout;
 
@@ -152,7 +157,7 @@ fn a_budget_that_runs_out_partway() {
     assert_eq!(ready(&scope, "web"), 1, "the server holds the second pod");
     scope.lab().kubectl_apply(&fix);
     wait_until("the check passes", || check(&scope, &line)["ok"] == true);
-    assert_drains(&scope, &a, "--force");
+    assert_drains(&scope, &node_a, "--force");
 }
 
 #[test]
@@ -160,37 +165,38 @@ fn a_budget_whose_status_is_stale_holds_the_drain_until_it_is_current() {
     // With no controller, the test writes the status.
     let lab = Lab::start(Options::api_server_only());
     let scope = lab.scope("stale");
-    let [a, b] = scope.nodes(["a", "b"]);
-    bare_pods(&scope, "web", &[&a, &b]);
+    let [node_a, node_b] = scope.nodes(["a", "b"]);
+    add_bare_pods(&scope, "web", &[&node_a, &node_b]);
     scope.create(scope.pdb("web", json!({"minAvailable": 1})));
-    finding(&check(&scope, &format!("{a} --force")), "budget-stale");
-    drain(&scope, &format!("{a} --force --timeout 2s")).run().expect_code(1);
+    finding(&check(&scope, &format!("{node_a} --force")), "budget-stale");
+    drain(&scope, &format!("{node_a} --force --timeout 2s")).run().expect_code(1);
     assert_eq!(ready(&scope, "web"), 2);
 
     let current = json!({"observedGeneration": 1, "currentHealthy": 2, "desiredHealthy": 1, "expectedPods": 2, "disruptionsAllowed": 1});
     scope.patch_status("PodDisruptionBudget", "web", current);
-    assert_drains(&scope, &a, "--force");
+    assert_drains(&scope, &node_a, "--force");
 }
 
 #[test]
 fn a_budget_that_its_operator_will_remove_is_awaited() {
-    let (scope, a, _) = two_nodes("held");
-    let mut manager = scope.pod("manager", &a);
+    let (scope, node_a, _) = two_nodes("held");
+    let mut manager = scope.pod("manager", &node_a);
     manager["metadata"]["labels"]["longhorn.io/component"] = json!("instance-manager");
     scope.run(manager);
-    budget(&scope, "manager", json!({"minAvailable": 1}));
+    add_pdb(&scope, "manager", json!({"minAvailable": 1}));
     let selector = json!({"matchLabels": {"longhorn.io/component": "instance-manager"}});
     scope.settle(&scope.patch(
         "PodDisruptionBudget",
         "manager",
         json!({"spec": {"selector": selector}}),
     ));
-    let report = check(&scope, &format!("{a} --force"));
+    let report = check(&scope, &format!("{node_a} --force"));
     assert_eq!(finding(&report, "budget-handover")["severity"], "unknown");
-    let output = drain(&scope, &format!("{a} --force --ready-timeout 1s")).run().expect_code(1);
+    let output =
+        drain(&scope, &format!("{node_a} --force --ready-timeout 1s")).run().expect_code(1);
     assert!(output.stdout.contains("did not release its pod within 1s"), "{output}");
 
-    let mut running = drain(&scope, &format!("{a} --force")).spawn();
+    let mut running = drain(&scope, &format!("{node_a} --force")).spawn();
     running.wait_for_output("PDB manager needs");
     scope.delete("PodDisruptionBudget", "manager");
     running.wait().expect_code(0);

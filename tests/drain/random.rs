@@ -7,16 +7,17 @@ use crate::support::*;
 
 const DRAINS: usize = 5;
 
-/// Returns whether the check passed.
-fn run(seed: u64) -> bool {
-    let (rng, scope) = (&mut Rng::with_seed(seed), Lab::shared().scope("random"));
+/// Builds the cluster of this seed, and drains it if the check passes. Returns whether that was so.
+fn drain_random_cluster(seed: u64) -> bool {
+    let mut rng = Rng::with_seed(seed);
+    let scope = Lab::shared().scope("random");
     let nodes = scope.nodes(["a", "b", "c", "d"]);
     let mut guarded = 0;
     for app in ["web", "cart", "db"] {
-        let mut places: Vec<&str> =
+        let mut pod_nodes: Vec<&str> =
             (0..rng.usize(1..4)).map(|_| nodes[rng.usize(..3)].as_str()).collect();
-        places.sort_unstable();
-        let replicas = places.len() as u32;
+        pod_nodes.sort_unstable();
+        let replicas = pod_nodes.len() as u32;
         let mut workload = if app == "db" {
             scope.stateful_set(app, replicas)
         } else {
@@ -24,12 +25,12 @@ fn run(seed: u64) -> bool {
         };
         if rng.u8(..3) > 0 {
             workload["spec"]["template"]["metadata"]["labels"]["tier"] = json!("guarded");
-            guarded += places.len();
+            guarded += pod_nodes.len();
         }
         if rng.u8(..4) == 0 {
             pod_spec(&mut workload)["priorityClassName"] = json!("system-cluster-critical");
         }
-        scope.run_across(workload, &places);
+        scope.run_across(workload, &pod_nodes);
     }
     if rng.bool() {
         let mut bare = scope.pod("bare", &nodes[rng.usize(..2)]);
@@ -46,15 +47,17 @@ fn run(seed: u64) -> bool {
     let line =
         format!("{} {} --force --max-unavailable {} {surge}", nodes[0], nodes[1], rng.usize(1..3));
     let plan = check(&scope, &line);
-    if findings(&plan).iter().any(|it| !it.starts_with("warning")) {
+    if findings(&plan).iter().any(|finding| !finding.starts_with("warning")) {
         return false;
     }
-    pace(&scope, 200);
+    set_pod_delays(&scope, 200);
     let pods = scope.record("Pod");
 
     drain(&scope, &format!("{line} --timeout 90s")).run().expect_code(0);
 
-    for workload in plan["workloads"].as_array().unwrap().iter().filter(|it| it["kind"] != "Pod") {
+    for workload in
+        plan["workloads"].as_array().unwrap().iter().filter(|entry| entry["kind"] != "Pod")
+    {
         let fewest = pods.least_ready(text(&workload["name"]));
         assert!(
             fewest as u64 >= workload["fewestReady"].as_u64().unwrap(),
@@ -73,5 +76,8 @@ fn run(seed: u64) -> bool {
 
 #[test]
 fn a_drain_that_passes_its_check_finishes_and_keeps_the_pods_that_it_says() {
-    assert_eq!((0..4 * DRAINS as u64).filter(|seed| run(*seed)).take(DRAINS).count(), DRAINS);
+    assert_eq!(
+        (0..4 * DRAINS as u64).filter(|seed| drain_random_cluster(*seed)).take(DRAINS).count(),
+        DRAINS
+    );
 }

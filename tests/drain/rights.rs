@@ -1,3 +1,5 @@
+//! The rights that a drain needs, and what it does without each of them.
+
 use crate::support::*;
 
 fn grant_reading_and_cordoning(user: &User) {
@@ -20,22 +22,23 @@ fn grant_evicting(user: &User, scope: &Scope) {
 
 #[test]
 fn no_write_is_aimed_at_a_daemonset_pod_or_a_mirror_pod() {
-    let (scope, a, b) = two_nodes("report");
+    let (scope, node_a, node_b) = two_nodes("report");
     let system = scope.lab().scope("system");
     let mut logs = system.daemon_set("logs");
     pod_spec(&mut logs)["nodeSelector"][SCOPE_LABEL] = json!(scope.namespace());
     system.run(logs);
-    let mut etcd = system.mirror_pod("etcd", &a);
+    let mut etcd = system.mirror_pod("etcd", &node_a);
     pod_spec(&mut etcd)["nodeSelector"] = json!({});
     system.run(etcd);
-    scope.run_across(scope.deployment("web", 3), &[&a, &a, &b]);
-    let (staying, leaving) = (names(&system.pods_on(&a)), names(&scope.pods_on(&a)));
+    scope.run_across(scope.deployment("web", 3), &[&node_a, &node_a, &node_b]);
+    let staying = names(&system.pods_on(&node_a));
+    let leaving = names(&scope.pods_on(&node_a));
     let user = scope.lab().user();
     grant_reading_and_cordoning(&user);
     grant_evicting(&user, &scope);
 
     for flags in ["", "--force"] {
-        drain_as(&user, &format!("{a} --ignore-daemonsets {flags}")).run().expect_code(0);
+        drain_as(&user, &format!("{node_a} --ignore-daemonsets {flags}")).run().expect_code(0);
     }
 
     assert_eq!(removals(&user), leaving);
@@ -44,17 +47,17 @@ fn no_write_is_aimed_at_a_daemonset_pod_or_a_mirror_pod() {
             .iter()
             .all(|write| write.namespace != system.namespace() && write.status != Some(403))
     );
-    assert_eq!((staying.len(), names(&system.pods_on(&a))), (2, staying));
+    assert_eq!((staying.len(), names(&system.pods_on(&node_a))), (2, staying));
 }
 
 #[test]
 fn a_missing_right_stops_the_drain_before_any_write_and_its_grant_lets_it_finish() {
-    let (scope, a, b) = two_nodes("lacking");
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    let (scope, node_a, node_b) = two_nodes("lacking");
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
     let user = scope.lab().user();
     grant_reading_and_cordoning(&user);
 
-    let report = drain_as(&user, &format!("{a} -o json")).run().expect_code(1).json();
+    let report = drain_as(&user, &format!("{node_a} -o json")).run().expect_code(1).json();
     let grant = &finding(&report, "drain-forbidden")["remediation"][0];
     assert_eq!(
         (text(&grant["kind"]), text(&grant["metadata"]["namespace"])),
@@ -66,38 +69,43 @@ fn a_missing_right_stops_the_drain_before_any_write_and_its_grant_lets_it_finish
     );
     assert_eq!(user.writes().len(), 0);
 
-    scope.lab().kubectl_apply(&drain_as(&user, &format!("{a} -o yaml")).run().stdout);
-    wait_until("the grant holds", || drain_as(&user, &format!("{a} --dry-run")).run().code == 0);
-    drain_as(&user, &a).run().expect_code(0);
-    assert!(scope.pods_on(&a).is_empty());
+    scope.lab().kubectl_apply(&drain_as(&user, &format!("{node_a} -o yaml")).run().stdout);
+    wait_until("the grant holds", || {
+        drain_as(&user, &format!("{node_a} --dry-run")).run().code == 0
+    });
+    drain_as(&user, &node_a).run().expect_code(0);
+    assert!(scope.pods_on(&node_a).is_empty());
 }
 
 #[test]
 fn one_grant_is_enough_for_a_user_with_no_rights() {
-    let (scope, a, b) = two_nodes("nobody");
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    let (scope, node_a, node_b) = two_nodes("nobody");
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
     let user = scope.lab().user();
 
-    let yaml = drain_as(&user, &format!("{a} -o yaml")).run().expect_code(1).stdout;
-    drain_as(&user, &a).run().expect_code(1);
+    let yaml = drain_as(&user, &format!("{node_a} -o yaml")).run().expect_code(1).stdout;
+    drain_as(&user, &node_a).run().expect_code(1);
     assert_eq!(user.writes().len(), 0);
 
     scope.lab().kubectl_apply(&yaml);
-    wait_until("the grant holds", || drain_as(&user, &format!("{a} --dry-run")).run().code == 0);
-    drain_as(&user, &a).run().expect_code(0);
+    wait_until("the grant holds", || {
+        drain_as(&user, &format!("{node_a} --dry-run")).run().code == 0
+    });
+    drain_as(&user, &node_a).run().expect_code(0);
 }
 
 #[test]
 fn with_kubectls_rights_it_polls_keeps_a_replica_and_says_what_went_unchecked() {
-    let (scope, a, _) = two_nodes("minimal");
-    scope.run_all_on(vec![scope.deployment("web", 3), scope.deployment("cart", 2)], &a);
-    budget(&scope, "web", json!({"maxUnavailable": 1}));
-    pace(&scope, 300);
-    let (user, pods) = (scope.lab().user(), scope.record("Pod"));
+    let (scope, node_a, _) = two_nodes("minimal");
+    scope.run_all_on(vec![scope.deployment("web", 3), scope.deployment("cart", 2)], &node_a);
+    add_pdb(&scope, "web", json!({"maxUnavailable": 1}));
+    set_pod_delays(&scope, 300);
+    let user = scope.lab().user();
+    let pods = scope.record("Pod");
     grant_reading_and_cordoning(&user);
     grant_evicting(&user, &scope);
 
-    let report = drain_as(&user, &format!("{a} -o json")).run().expect_code(0).json();
+    let report = drain_as(&user, &format!("{node_a} -o json")).run().expect_code(0).json();
 
     assert_eq!((ready(&scope, "web"), ready(&scope, "cart")), (3, 2));
     assert_eq!((pods.least_ready("web"), pods.least_ready("cart")), (2, 1));
@@ -107,33 +115,33 @@ fn with_kubectls_rights_it_polls_keeps_a_replica_and_says_what_went_unchecked() 
 
 #[test]
 fn the_whole_profile_leaves_nothing_unchecked() {
-    let (scope, a, b) = two_nodes("profile");
+    let (scope, node_a, node_b) = two_nodes("profile");
     scope.create(json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": scope.namespace()}, "value": 1}));
     let mut cart = scope.deployment("cart", 1);
     pod_spec(&mut cart)["priorityClassName"] = json!(scope.namespace());
-    scope.run_all_on(vec![cart, scope.job("report")], &a);
+    scope.run_all_on(vec![cart, scope.job("report")], &node_a);
     scope.run(scope.service("cart"));
-    scope.run_across(scope.stateful_set("db", 2), &[&a, &b]);
+    scope.run_across(scope.stateful_set("db", 2), &[&node_a, &node_b]);
     let user = scope.lab().user();
     let profile = ["can-i-profile", "safeops-drain", "--include-optional", "-A"];
     scope.lab().kubectl_apply(&user.cmd(PLUGIN).args(profile).args(["-o", "yaml"]).run().stdout);
     wait_until("the grant holds", || user.cmd(PLUGIN).args(profile).run().code == 0);
 
-    let report = drain_as(&user, &format!("{a} {SURGE} -o json")).run().expect_code(0).json();
+    let report = drain_as(&user, &format!("{node_a} {SURGE} -o json")).run().expect_code(0).json();
 
     assert_eq!(findings(&report), [""; 0], "{report:#}");
 }
 
 #[test]
 fn a_surge_asks_for_the_right_to_patch() {
-    let (scope, a, _) = two_nodes("unpatching");
-    scope.run_on(scope.deployment("cart", 1), &a);
+    let (scope, node_a, _) = two_nodes("unpatching");
+    scope.run_on(scope.deployment("cart", 1), &node_a);
     let user = scope.lab().user();
     grant_reading_and_cordoning(&user);
     grant_evicting(&user, &scope);
     user.grant("", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}]));
 
-    let report = drain_as(&user, &format!("{a} --surge -o json")).run().expect_code(1).json();
+    let report = drain_as(&user, &format!("{node_a} --surge -o json")).run().expect_code(1).json();
 
     assert!(text(&finding(&report, "drain-forbidden")["message"]).contains("patch pods"));
     assert_eq!(user.writes().len(), 0);
@@ -143,8 +151,8 @@ fn a_surge_asks_for_the_right_to_patch() {
 fn a_reader_can_ask_which_nodes_could_be_drained() {
     let lab = Lab::start(Options::default());
     let scope = lab.scope("reader");
-    let [a, b] = scope.nodes(["a", "b"]);
-    scope.run_across(scope.deployment("web", 2), &[&a, &b]);
+    let [node_a, node_b] = scope.nodes(["a", "b"]);
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
     let user = lab.user();
     user.grant("", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]));
 
@@ -152,7 +160,7 @@ fn a_reader_can_ask_which_nodes_could_be_drained() {
 
     assert_eq!([0, 1].map(|node| &report["nodes"][node]["drainable"]), [true, true]);
     assert!(report.to_string().contains("you may not dry-run an eviction"), "{report:#}");
-    drain_as(&user, &a).run().expect_code(1);
+    drain_as(&user, &node_a).run().expect_code(1);
 }
 
 /// Applies the grant of the note on missing rights, and waits until the drain has no such note.
@@ -168,17 +176,17 @@ fn apply_note(scope: &Scope, user: &User, node: &str) {
 
 #[test]
 fn one_note_has_every_right_that_surge_and_settling_need() {
-    let (scope, a, _) = two_nodes("optional");
-    scope.run_on(scope.deployment("cart", 1), &a);
+    let (scope, node_a, _) = two_nodes("optional");
+    scope.run_on(scope.deployment("cart", 1), &node_a);
     scope.run(scope.service("cart"));
-    budget(&scope, "cart", json!({"maxUnavailable": 1}));
+    add_pdb(&scope, "cart", json!({"maxUnavailable": 1}));
     let user = scope.lab().user();
     grant_reading_and_cordoning(&user);
     grant_evicting(&user, &scope);
     let pods = scope.record("Pod");
 
-    apply_note(&scope, &user, &a);
-    let output = drain_as(&user, &a).run().expect_code(0);
+    apply_note(&scope, &user, &node_a);
+    let output = drain_as(&user, &node_a).run().expect_code(0);
 
     assert!(output.stdout.contains("out of its Services"), "{output}");
     assert_eq!(pods.least_ready("cart"), 1);
@@ -188,8 +196,8 @@ fn one_note_has_every_right_that_surge_and_settling_need() {
 fn where_owner_references_are_guarded_a_surge_needs_the_right_to_delete() {
     let lab = Lab::start(Options { guard_owner_references: true, ..Options::default() });
     let scope = lab.scope("guarded");
-    let [a, _] = scope.nodes(["a", "b"]);
-    scope.run_on(scope.deployment("cart", 1), &a);
+    let [node_a, _] = scope.nodes(["a", "b"]);
+    scope.run_on(scope.deployment("cart", 1), &node_a);
     let user = lab.user();
     user.grant(
         "",
@@ -198,15 +206,16 @@ fn where_owner_references_are_guarded_a_surge_needs_the_right_to_delete() {
     grant_evicting(&user, &scope);
     let pods = scope.record("Pod");
 
-    let asked = drain_as(&user, &format!("{a} --surge -o json")).run().expect_code(1).json();
+    let asked = drain_as(&user, &format!("{node_a} --surge -o json")).run().expect_code(1).json();
     assert_eq!(
         finding(&asked, "drain-forbidden")["remediation"][0]["rules"][0]["verbs"],
         json!(["delete"])
     );
-    let unasked = drain_as(&user, &format!("{a} --dry-run -o json")).run().expect_code(0).json();
+    let unasked =
+        drain_as(&user, &format!("{node_a} --dry-run -o json")).run().expect_code(0).json();
     assert_eq!(finding(&unasked, "single-replica")["severity"], "warning");
 
-    apply_note(&scope, &user, &a);
-    drain_as(&user, &a).run().expect_code(0);
+    apply_note(&scope, &user, &node_a);
+    drain_as(&user, &node_a).run().expect_code(0);
     assert_eq!(pods.least_ready("cart"), 1);
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use crate::faults::Shop;
 use crate::support::*;
 
-/// Returns how the troubled run ended, and what came after it.
+/// Drains through random faults. Returns that run's exit status, and the command that followed it.
 fn run(seed: u64) -> (i32, &'static str) {
     let shop = Shop::open(Lab::shared());
     let random = Mutex::new(fastrand::Rng::with_seed(seed));
@@ -23,8 +23,8 @@ fn run(seed: u64) -> (i32, &'static str) {
     }
     drain_as(&shop.user, &format!("{} --undo --settle 100ms", shop.node)).run().expect_code(0);
     assert_in_service(&shop.scope, &shop.node);
-    assert_tidy(&shop.scope, "cart", 1);
-    assert_tidy(&shop.scope, "web", 3);
+    assert_only_replicas(&shop.scope, "cart", 1);
+    assert_only_replicas(&shop.scope, "web", 3);
     assert_eq!(["cart", "web"].map(|app| shop.least_ready(app).min(2)), [1, 2], "{output}");
     (output.code, "undo")
 }

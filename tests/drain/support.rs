@@ -1,24 +1,27 @@
+//! What the drain's tests share: commands, small set-ups and assertions.
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use safeops_lab::*;
 
 pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
+/// The annotations of a drain, on a node and on a detached pod.
 pub const ON_NODE: &str = "kubectl-safeops/drain";
 pub const ON_POD: &str = "kubectl-safeops/detached";
 
 /// A scope with the nodes `a` and `b`.
 pub fn two_nodes(name: &str) -> (Scope<'static>, String, String) {
     let scope = Lab::shared().scope(name);
-    let [a, b] = scope.nodes(["a", "b"]);
-    (scope, a, b)
+    let [node_a, node_b] = scope.nodes(["a", "b"]);
+    (scope, node_a, node_b)
 }
 
 /// A surge for tests in which the settle time is not the point.
 pub const SURGE: &str = "--surge --settle 100ms";
 
 /// Pods take this many milliseconds to start, and as many to stop.
-pub fn pace(scope: &Scope, millis: u64) {
+pub fn set_pod_delays(scope: &Scope, millis: u64) {
     let delay = Duration::from_millis(millis);
     scope.behave(Behaviour::delays(delay, delay));
 }
@@ -36,19 +39,29 @@ pub fn drain_through(proxy: &Proxy, line: &str) -> Cmd {
     proxy.cmd(PLUGIN).arg("drain").args(line.split_whitespace())
 }
 
+/// The JSON report of a dry run.
 pub fn check(scope: &Scope, line: &str) -> Value {
     drain(scope, &format!("{line} --dry-run -o json")).run().json()
 }
 
-/// Each finding but the notes, as `SEVERITY ID`.
-pub fn findings(report: &Value) -> Vec<String> {
-    let all = report["findings"].as_array().unwrap().iter().filter(|it| it["severity"] != "info");
-    all.map(|it| format!("{} {}", text(&it["severity"]), text(&it["id"]))).collect()
+#[track_caller]
+pub fn all_findings(report: &Value) -> &[Value] {
+    report["findings"].as_array().unwrap()
 }
 
+/// Each finding but the notes, as `SEVERITY ID`.
+pub fn findings(report: &Value) -> Vec<String> {
+    all_findings(report)
+        .iter()
+        .filter(|finding| finding["severity"] != "info")
+        .map(|finding| format!("{} {}", text(&finding["severity"]), text(&finding["id"])))
+        .collect()
+}
+
+/// The first finding with this id.
 #[track_caller]
 pub fn finding<'a>(report: &'a Value, id: &str) -> &'a Value {
-    let found = report["findings"].as_array().unwrap().iter().find(|it| it["id"] == id);
+    let found = all_findings(report).iter().find(|finding| finding["id"] == id);
     found.unwrap_or_else(|| panic!("no {id} in {report:#}"))
 }
 
@@ -74,6 +87,7 @@ pub fn apply_fix(scope: &Scope, line: &str) {
     wait_until("the check passes", || check(scope, line)["ok"] == true);
 }
 
+/// A drain with these flags exits 0, and leaves none of the scope's pods on the node.
 #[track_caller]
 pub fn assert_drains(scope: &Scope, node: &str, flags: &str) -> Output {
     let output = drain(scope, &format!("{node} {flags}")).run().expect_code(0);
@@ -85,6 +99,7 @@ pub fn names(objects: &[Value]) -> BTreeSet<String> {
     objects.iter().map(|object| name_of(object).to_owned()).collect()
 }
 
+/// How many pods of the app are ready.
 pub fn ready(scope: &Scope, app: &str) -> usize {
     scope.pods(app).iter().filter(|pod| is_ready(pod)).count()
 }
@@ -95,14 +110,14 @@ pub fn is_cordoned(scope: &Scope, node: &str) -> bool {
 
 /// The pods that the user's evictions and deletes were aimed at.
 pub fn removals(user: &User) -> BTreeSet<String> {
-    let removes = |it: &AuditEvent| it.subresource == "eviction" || it.verb == "delete";
-    user.writes().into_iter().filter(removes).map(|it| it.name).collect()
+    let removes = |write: &AuditEvent| write.subresource == "eviction" || write.verb == "delete";
+    user.writes().into_iter().filter(removes).map(|write| write.name).collect()
 }
 
 /// The Deployment has its replicas, all ready and held by a ReplicaSet, and no pod more.
 #[track_caller]
-pub fn assert_tidy(scope: &Scope, app: &str, replicas: usize) {
-    let is_held = |pod: &Value| {
+pub fn assert_only_replicas(scope: &Scope, app: &str, replicas: usize) {
+    let is_ready_replica = |pod: &Value| {
         let owners = pod["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
         is_ready(pod)
             && owners.len() == 1
@@ -114,23 +129,25 @@ pub fn assert_tidy(scope: &Scope, app: &str, replicas: usize) {
     }
     wait_until("no stray pod is left", || {
         let pods = scope.pods(app);
-        pods.len() == replicas && pods.iter().all(is_held)
+        pods.len() == replicas && pods.iter().all(is_ready_replica)
     });
 }
 
+/// The node has neither a cordon nor the drain's record.
 #[track_caller]
 pub fn assert_in_service(scope: &Scope, node: &str) {
     assert!(!is_cordoned(scope, node), "{node} is cordoned");
     assert!(scope.get("Node", node)["metadata"]["annotations"][ON_NODE].is_null());
 }
 
+/// The workload, with a request for this much CPU.
 pub fn requesting(mut workload: Value, cpu: &str) -> Value {
     pod_spec(&mut workload)["containers"][0]["resources"] = json!({"requests": {"cpu": cpu}});
     workload
 }
 
-/// Waits until the budget's status shows its pods.
-pub fn budget(scope: &Scope, app: &str, spec: Value) {
+/// Creates a PDB for the app, and waits until its status shows the pods.
+pub fn add_pdb(scope: &Scope, app: &str, spec: Value) {
     let healthy = ready(scope, app);
     scope.run(scope.pdb(app, spec));
     wait_until("the budget counts its pods", || {
@@ -138,8 +155,8 @@ pub fn budget(scope: &Scope, app: &str, spec: Value) {
     });
 }
 
-/// A quota whose usage has been counted.
-pub fn quota(scope: &Scope, hard: Value) {
+/// Creates the ResourceQuota `cap`, and waits until its usage has been counted.
+pub fn add_quota(scope: &Scope, hard: Value) {
     scope.create(scope.object("v1", "ResourceQuota", "cap", json!({"hard": hard})));
     wait_until("the quota is counted", || {
         scope.get("ResourceQuota", "cap")["status"]["used"].is_object()
@@ -147,7 +164,7 @@ pub fn quota(scope: &Scope, hard: Value) {
 }
 
 /// The output with the names that differ from run to run made plain.
-pub fn stable(scope: &Scope, output: &str) -> String {
+pub fn with_stable_names(scope: &Scope, output: &str) -> String {
     let output = output.replace(&scope.node_name(""), "node-").replace(scope.namespace(), "shop");
     let generated =
         regex::Regex::new(r"\b(web|cart|logs)(-[a-z0-9]{6,10})?-[a-z0-9]{5}\b").unwrap();

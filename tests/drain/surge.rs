@@ -1,20 +1,22 @@
+//! A Deployment's replacement starts before its pod leaves.
+
 use crate::support::*;
 
 /// One replica of `cart` on node a, behind a Service, under a budget that allows no eviction.
-pub fn pinned_cart(name: &str) -> (Scope<'static>, String) {
-    let (scope, a, _) = two_nodes(name);
-    scope.run_on(scope.deployment("cart", 1), &a);
+pub fn cart_under_zero_budget(name: &str) -> (Scope<'static>, String) {
+    let (scope, node_a, _) = two_nodes(name);
+    scope.run_on(scope.deployment("cart", 1), &node_a);
     scope.run(scope.service("cart"));
-    budget(&scope, "cart", json!({"maxUnavailable": 0}));
+    add_pdb(&scope, "cart", json!({"maxUnavailable": 0}));
     wait_until("the Service has its endpoint", || {
         scope.list("EndpointSlice")[0]["endpoints"][0]["conditions"]["ready"] == true
     });
-    (scope, a)
+    (scope, node_a)
 }
 
 #[test]
 fn one_replica_under_a_zero_budget_moves_with_no_gap() {
-    let (scope, a) = pinned_cart("surge");
+    let (scope, node_a) = cart_under_zero_budget("surge");
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "cart"});
     scope.create(scope.object(
         "autoscaling/v2",
@@ -22,13 +24,14 @@ fn one_replica_under_a_zero_budget_moves_with_no_gap() {
         "cart",
         json!({"scaleTargetRef": target, "minReplicas": 1, "maxReplicas": 1}),
     ));
-    pace(&scope, 500);
-    let refusal = assert_refused(&scope, &a, "budget-never-allows");
+    set_pod_delays(&scope, 500);
+    let refusal = assert_refused(&scope, &node_a, "budget-never-allows");
     assert!(text(&finding(&refusal, "budget-never-allows")["hint"]).contains("--surge"));
-    let (user, endpoints, before) =
-        (scope.lab().admin(), scope.record("EndpointSlice"), scope.get("Deployment", "cart"));
+    let user = scope.lab().admin();
+    let endpoints = scope.record("EndpointSlice");
+    let before = scope.get("Deployment", "cart");
 
-    let report = drain_as(&user, &format!("{a} {SURGE} -o json")).run().expect_code(0).json();
+    let report = drain_as(&user, &format!("{node_a} {SURGE} -o json")).run().expect_code(0).json();
 
     assert_eq!((findings(&report).len(), text(&report["pods"][0]["action"])), (0, "surge"));
     assert_eq!(endpoints.least_ready("cart"), 1);
@@ -42,50 +45,50 @@ fn one_replica_under_a_zero_budget_moves_with_no_gap() {
         assert!(is_reservation || ["nodes", "pods"].contains(&write.resource.as_str()));
         assert_ne!(write.verb, "delete");
     }
-    assert!(scope.pods_on(&a).is_empty());
-    assert_tidy(&scope, "cart", 1);
+    assert!(scope.pods_on(&node_a).is_empty());
+    assert_only_replicas(&scope, "cart", 1);
 }
 
 #[test]
 fn several_replicas_under_a_zero_budget_never_dip() {
-    let (scope, a, b) = two_nodes("several");
-    scope.run_across(scope.deployment("web", 3), &[&a, &a, &b]);
-    budget(&scope, "web", json!({"maxUnavailable": 0}));
-    pace(&scope, 200);
+    let (scope, node_a, node_b) = two_nodes("several");
+    scope.run_across(scope.deployment("web", 3), &[&node_a, &node_a, &node_b]);
+    add_pdb(&scope, "web", json!({"maxUnavailable": 0}));
+    set_pod_delays(&scope, 200);
     let pods = scope.record("Pod");
 
-    assert_drains(&scope, &a, "--surge");
+    assert_drains(&scope, &node_a, "--surge");
 
     assert_eq!(pods.least_ready("web"), 3);
-    assert_tidy(&scope, "web", 3);
+    assert_only_replicas(&scope, "web", 3);
 }
 
 #[test]
 fn a_replacement_that_is_not_ready_in_time_is_rolled_back() {
-    let (scope, a) = pinned_cart("rollback");
+    let (scope, node_a) = cart_under_zero_budget("rollback");
     scope.behave(Behaviour::never_ready());
     let old = names(&scope.pods("cart"));
 
-    let report = drain(&scope, &format!("{a} --surge --ready-timeout 2s -o json"))
+    let report = drain(&scope, &format!("{node_a} --surge --ready-timeout 2s -o json"))
         .run()
         .expect_code(1)
         .json();
 
     assert!(text(&finding(&report, "replacement-not-ready")["message"]).contains("keeps serving"));
-    assert_tidy(&scope, "cart", 1);
+    assert_only_replicas(&scope, "cart", 1);
     assert_eq!(names(&scope.pods("cart")), old);
-    assert_in_service(&scope, &a);
+    assert_in_service(&scope, &node_a);
 }
 
 #[test]
 fn a_workload_that_must_not_be_surged_says_why_and_is_evicted() {
-    let (scope, a, _) = two_nodes("unfit");
+    let (scope, node_a, _) = two_nodes("unfit");
     let mut recreated = scope.deployment("cart", 1);
     recreated["spec"]["strategy"] = json!({"type": "Recreate"});
-    scope.run_all_on(vec![recreated, scope.stateful_set("db", 1)], &a);
+    scope.run_all_on(vec![recreated, scope.stateful_set("db", 1)], &node_a);
     let user = scope.lab().admin();
 
-    let output = drain_as(&user, &format!("{a} --surge")).run().expect_code(0);
+    let output = drain_as(&user, &format!("{node_a} --surge")).run().expect_code(0);
 
     assert!(
         output.stderr.contains("Recreate") && output.stderr.contains("it is a StatefulSet"),
@@ -100,22 +103,22 @@ fn a_workload_that_must_not_be_surged_says_why_and_is_evicted() {
 
 #[test]
 fn the_quota_must_hold_the_extra_pod() {
-    let (scope, a) = pinned_cart("extra");
-    quota(&scope, json!({"pods": "1"}));
-    let line = format!("{a} --surge");
+    let (scope, node_a) = cart_under_zero_budget("extra");
+    add_quota(&scope, json!({"pods": "1"}));
+    let line = format!("{node_a} --surge");
     let report = assert_refused(&scope, &line, "surge-blocked");
 
     scope.lab().kubectl_apply(&finding(&report, "surge-blocked")["remediation"][0].to_string());
     wait_until("the quota is raised", || {
         scope.get("ResourceQuota", "cap")["status"]["hard"]["pods"] == "2"
     });
-    assert!(assert_drains(&scope, &a, SURGE).stdout.contains("surging pod"));
+    assert!(assert_drains(&scope, &node_a, SURGE).stdout.contains("surging pod"));
 }
 
 #[test]
 fn the_replacement_must_fit_while_the_old_pod_runs() {
     let scope = Lab::shared().scope("zone");
-    let [a, _] = ["a", "b"].map(|name| {
+    let [node_a, _] = ["a", "b"].map(|name| {
         let mut node = scope.node(name);
         node["metadata"]["labels"]["zone"] = json!(scope.namespace());
         name_of(&scope.create(node)).to_owned()
@@ -124,25 +127,25 @@ fn the_replacement_must_fit_while_the_old_pod_runs() {
     let apart = json!([{"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "cart"}}}]);
     pod_spec(&mut cart)["affinity"] =
         json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}});
-    scope.run_on(cart, &a);
+    scope.run_on(cart, &node_a);
 
-    assert_refused(&scope, &format!("{a} --surge"), "surge-blocked");
-    assert_drains(&scope, &a, "--surge --allow surge-blocked");
+    assert_refused(&scope, &format!("{node_a} --surge"), "surge-blocked");
+    assert_drains(&scope, &node_a, "--surge --allow surge-blocked");
 }
 
 #[test]
 fn the_detach_gets_a_dry_run() {
-    let (scope, a) = pinned_cart("frozen");
+    let (scope, node_a) = cart_under_zero_budget("frozen");
     let _webhook =
         scope.webhook(Admits::PodUpdate, |_| Verdict::Deny(403, "labels are frozen".into()));
-    let report = assert_refused(&scope, &format!("{a} --surge"), "surge-blocked");
+    let report = assert_refused(&scope, &format!("{node_a} --surge"), "surge-blocked");
     assert!(text(&finding(&report, "surge-blocked")["message"]).contains("labels are frozen"));
 }
 
 #[test]
 fn a_spread_that_only_the_old_pod_satisfies_is_surged() {
     let scope = Lab::shared().scope("zones");
-    let [a, b] = [("a", "z1"), ("b", "z2")].map(|(name, zone)| {
+    let [node_a, node_b] = [("a", "z1"), ("b", "z2")].map(|(name, zone)| {
         let mut node = scope.node(name);
         node["metadata"]["labels"]["zone"] = json!(zone);
         name_of(&scope.run(node)).to_owned()
@@ -151,10 +154,10 @@ fn a_spread_that_only_the_old_pod_satisfies_is_surged() {
     pod_spec(&mut web)["topologySpreadConstraints"] = json!([{
         "maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": "web"}},
     }]);
-    scope.run_across(web, &[&a, &b]);
-    budget(&scope, "web", json!({"maxUnavailable": 0}));
-    assert_refused(&scope, &a, "no-room");
+    scope.run_across(web, &[&node_a, &node_b]);
+    add_pdb(&scope, "web", json!({"maxUnavailable": 0}));
+    assert_refused(&scope, &node_a, "no-room");
     let pods = scope.record("Pod");
-    assert_drains(&scope, &a, "--surge");
+    assert_drains(&scope, &node_a, "--surge");
     assert_eq!(pods.least_ready("web"), 2);
 }

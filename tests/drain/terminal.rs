@@ -2,6 +2,7 @@
 
 use crate::support::*;
 
+/// Types the drain's command line, and returns the terminal and its screen once `prompt` shows.
 fn start(scope: &Scope<'static>, line: &str, prompt: &str) -> (Terminal, String) {
     let lab = scope.lab();
     let terminal = Terminal::open(|| lab.cmd("tmux").env("PLUGIN", PLUGIN), 80, "sh");
@@ -13,15 +14,15 @@ fn start(scope: &Scope<'static>, line: &str, prompt: &str) -> (Terminal, String)
 #[test]
 #[ignore = "needs tmux"]
 fn a_warning_is_confirmed_and_the_board_shows_what_is_awaited() {
-    let (scope, a, _) = two_nodes("tty");
-    scope.run_on(scope.deployment("web", 2), &a);
+    let (scope, node_a, _) = two_nodes("tty");
+    scope.run_on(scope.deployment("web", 2), &node_a);
     scope.behave(Behaviour::never_ready());
 
-    let (declined, _) = start(&scope, &a, "[y/N]");
+    let (declined, _) = start(&scope, &node_a, "[y/N]");
     assert!(declined.expect(&["Enter"], "exit=1").contains("Nothing was changed."));
-    assert_in_service(&scope, &a);
+    assert_in_service(&scope, &node_a);
 
-    let (terminal, _) = start(&scope, &a, "[y/N]");
+    let (terminal, _) = start(&scope, &node_a, "[y/N]");
     println!("{}", terminal.expect(&["y", "Enter"], "last replica held:"));
     scope.behave(Behaviour::default());
     assert!(!terminal.expect(&[], "exit=0").contains("last replica held:"));
@@ -30,24 +31,24 @@ fn a_warning_is_confirmed_and_the_board_shows_what_is_awaited() {
 #[test]
 #[ignore = "needs tmux"]
 fn the_confirmation_offers_a_surge_and_is_asked_once() {
-    let (scope, a, _) = two_nodes("offer");
+    let (scope, node_a, _) = two_nodes("offer");
     let mut cart = scope.deployment("cart", 1);
     cart["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 1}});
     // The answer covers this one too, which no surge can help.
-    scope.run_all_on(vec![cart, scope.stateful_set("db", 1)], &a);
+    scope.run_all_on(vec![cart, scope.stateful_set("db", 1)], &node_a);
     let pods = scope.record("Pod");
-    let (terminal, screen) = start(&scope, &a, "Yes, with the downtime");
+    let (terminal, screen) = start(&scope, &node_a, "Yes, with the downtime");
     println!("{screen}");
     terminal.expect(&["Down", "Enter"], "exit=0");
-    assert_eq!((pods.least_ready("cart"), scope.pods_on(&a).len()), (1, 0));
+    assert_eq!((pods.least_ready("cart"), scope.pods_on(&node_a).len()), (1, 0));
 }
 
 #[test]
 #[ignore = "needs tmux"]
 fn ctrl_c_at_the_prompt_changes_nothing() {
-    let (scope, a) = crate::surge::pinned_cart("leave");
-    let (terminal, _) = start(&scope, &a, "which passes every check?");
+    let (scope, node_a) = crate::surge::cart_under_zero_budget("leave");
+    let (terminal, _) = start(&scope, &node_a, "which passes every check?");
     terminal.expect(&["C-c"], "$");
     terminal.expect(&["echo then=$?", "Enter"], "=130");
-    assert_in_service(&scope, &a);
+    assert_in_service(&scope, &node_a);
 }
