@@ -7,7 +7,7 @@ use super::error::Error;
 use super::ids;
 use super::options::{Check, Options};
 use crate::cluster::{self, Discovery, Source};
-use crate::drain::preflight::workloads;
+use crate::drain::workloads;
 use crate::k8s::{Kind, ObjectRef, PartialObjectMeta};
 use crate::manifest::{Duplicate, Manifests};
 use crate::report::NodeVerdict;

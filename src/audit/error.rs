@@ -32,7 +32,7 @@ impl Error {
         match self {
             Self::Connect(error) => error.hint(),
             Self::Cluster(error)
-            | Self::Drain(drain::Error::Gather(drain::snapshot::gather::Error::Source(error)))
+            | Self::Drain(drain::Error::Gather(drain::GatherError::Source(error)))
             | Self::Rbac(rbac::Error::Cluster(error))
             | Self::Capi(capi::Error::Cluster(error))
             | Self::Scc(scc::Error::Cluster(error)) => match error {

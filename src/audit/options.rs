@@ -1,7 +1,7 @@
 //! What to audit.
 
 use super::baseline::Baseline;
-use crate::drain::preflight::workloads::Loss;
+use crate::drain::workloads::Loss;
 use crate::k8s::Str;
 use crate::report::{Connection, FailurePolicy};
 use crate::scc::OpenShiftVersion;

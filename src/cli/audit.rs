@@ -12,7 +12,7 @@ use super::{Error, Session, session};
 use crate::audit::{self, Baseline, Check, Options};
 use crate::cluster::Source;
 use crate::cluster::connect::{self, kubeconfig};
-use crate::drain::preflight::workloads::Loss;
+use crate::drain::workloads::Loss;
 use crate::k8s::Str;
 use crate::manifest::{self, Manifests};
 use crate::report::{Command, Exit};

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 use kubectl_safeops::capi::DiscoverySpec;
-use kubectl_safeops::drain::snapshot::record::{self, NodeRecord};
+use kubectl_safeops::drain::{DRAIN_ANNOTATION, NodeRecord, write_record};
 use kubectl_safeops::k8s::{Meta, Quantity, Selector, duration};
 use kubectl_safeops::manifest::{Manifests, print};
 use kubectl_safeops::rbac::Log;
@@ -146,12 +146,12 @@ fn stored_records() {
     ];
     let read = |text: &str| {
         let node = Meta {
-            annotations: [(record::ON_NODE, text)].into_iter().collect(),
+            annotations: [(DRAIN_ANNOTATION, text)].into_iter().collect(),
             ..Meta::default()
         };
         NodeRecord::on(&node).ok().flatten()
     };
-    round_trip(&samples, read, record::write);
+    round_trip(&samples, read, write_record);
 }
 
 #[test]

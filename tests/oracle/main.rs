@@ -19,8 +19,7 @@ use std::sync::Mutex;
 
 use futures::FutureExt;
 use kubectl_safeops::cluster::Source;
-use kubectl_safeops::drain::snapshot::Snapshot;
-use kubectl_safeops::drain::snapshot::gather::{Targets, gather};
+use kubectl_safeops::drain::{Snapshot, Targets, gather_snapshot};
 use kubectl_safeops::manifest::Manifests;
 use safeops_lab::Value;
 
@@ -65,5 +64,5 @@ fn compare(
 /// The snapshot of a dump that holds these objects.
 fn read(objects: Vec<Value>) -> Snapshot {
     let source = Source { files: Some(Manifests::from_objects(objects)), server: None };
-    gather(&source, &Targets::Each).now_or_never().unwrap().unwrap().0
+    gather_snapshot(&source, &Targets::Each).now_or_never().unwrap().unwrap().0
 }

@@ -3,9 +3,7 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use kubectl_safeops::drain::pdb::{Pdbs, Terms};
-use kubectl_safeops::drain::policy::{Health, PdbState};
-use kubectl_safeops::drain::snapshot::Snapshot;
+use kubectl_safeops::drain::{Health, PdbState, Pdbs, Snapshot, Terms};
 use safeops_lab::{Lab, PATIENCE, Scope, Value, json, name_of};
 
 #[test]

@@ -1,8 +1,8 @@
 //! Placement against the real scheduler.
 
-use kubectl_safeops::drain::plan::replacement::Replacements;
-use kubectl_safeops::drain::scheduler::{Placement, Scheduler, SchedulingInput};
-use kubectl_safeops::drain::snapshot::{DryRuns, Node, Pod};
+use kubectl_safeops::drain::{
+    DryRuns, Node, Placement, Pod, Replacements, Scheduler, SchedulingInput,
+};
 use safeops_lab::{Lab, Options, SCOPE_LABEL, Scope, Value, json, name_of, wait_for, wait_until};
 
 use crate::random::{APPS, Random};

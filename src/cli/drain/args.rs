@@ -6,8 +6,7 @@ use clap::{ArgGroup, ValueEnum};
 
 use super::flags::{self, Flags, OURS, node_name, node_selector};
 use crate::cli::complete::values;
-use crate::drain::options::{Cordoning, Mode, Options};
-use crate::drain::snapshot::gather::Targets;
+use crate::drain::{Cordoning, Mode, Options, Targets};
 use crate::k8s::{Selector, Str};
 use crate::report::FailurePolicy;
 

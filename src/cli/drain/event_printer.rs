@@ -6,8 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::cli::Session;
 use crate::cli::global::Output;
-use crate::drain::events::{Activity, Event, Observer, ProgressLine};
-use crate::drain::options::{DryRun, Options, Removal};
+use crate::drain::{Activity, DryRun, Event, Observer, Options, ProgressLine, Removal};
 use crate::report::Tone;
 use crate::ui::{ProgressDisplay, Row, Stream, Ui};
 

@@ -5,8 +5,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
 
-use crate::drain::options::{Completion, DryRun, NodeAutoscaler, Options, Removal};
-use crate::drain::snapshot::gather::Targets;
+use crate::drain::{Completion, DryRun, NodeAutoscaler, Options, Removal, Targets};
 use crate::k8s::{Selector, Str, duration};
 use crate::report::FailurePolicy;
 

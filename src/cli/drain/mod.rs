@@ -11,12 +11,7 @@ use std::cell::RefCell;
 use super::global::Output;
 use super::{Error, Session};
 use crate::cluster::{Client, Source};
-use crate::drain::events::Observer;
-use crate::drain::options::{DryRun, Mode, Options};
-use crate::drain::run::{self, Ending};
-use crate::drain::snapshot::gather;
-use crate::drain::view::outcome::{self, NextCommands};
-use crate::drain::{self, preflight, undo};
+use crate::drain::{self, DryRun, Ending, GatherError, Mode, NextCommands, Observer, Options};
 use crate::report::{Command, Exit, Report};
 pub use args::Args;
 use event_printer::EventPrinter;
@@ -68,7 +63,7 @@ async fn check(options: &Options, session: &Session, source: &Source) -> Result<
     // With `--apply` the check runs twice, and the events of the last run are the ones to print.
     let last_events = RefCell::default();
     let check = async |source: &Source| {
-        let (report, events) = preflight::dry_run(source, options).await?;
+        let (report, events) = drain::dry_run(source, options).await?;
         last_events.replace(events);
         Ok(report)
     };
@@ -91,7 +86,7 @@ async fn drain(
 ) -> Result<Exit, Error> {
     let prompt = TerminalPrompt { session, source };
     let mut printer = EventPrinter::new(session, options);
-    match run::drain(source, client, options, &prompt, &mut printer).await? {
+    match drain::drain(source, client, options, &prompt, &mut printer).await? {
         Ending::Refused(report) => session.show(source, report).await,
         Ending::Declined(report) => {
             session.ui.status("Nothing was changed.");
@@ -108,7 +103,7 @@ async fn drain(
                 resume: Command::rerun(flag_chosen_at_prompt),
                 undo: Command::safeops(["drain"]).args(options.targets.words()).arg("--undo"),
             };
-            let report = outcome::report(outcome, next_commands);
+            let report = drain::outcome_report(outcome, next_commands);
             let exit = show_outcome(report, check, session, source).await?;
             Ok(if was_interrupted && exit != Exit::Ok { Exit::Interrupted } else { exit })
         }
@@ -124,7 +119,7 @@ async fn show_outcome(
     source: &Source,
 ) -> Result<Exit, Error> {
     if session.global.output != Output::Text {
-        session.show(source, outcome::with_check(report, check)).await
+        session.show(source, drain::outcome_with_check(report, check)).await
     } else if report.unfinished || !report.findings.is_empty() {
         session.ui.result("");
         session.show(source, report).await
@@ -140,7 +135,7 @@ async fn undo(
     client: &Client,
 ) -> Result<Exit, Error> {
     let report =
-        undo::undo(source, client, options, &mut EventPrinter::new(session, options)).await?;
+        drain::undo(source, client, options, &mut EventPrinter::new(session, options)).await?;
     if !report.findings.is_empty() || session.global.output != Output::Text {
         session.show(source, report).await
     } else {
@@ -150,7 +145,7 @@ async fn undo(
 
 impl From<drain::Error> for Error {
     fn from(error: drain::Error) -> Self {
-        if let drain::Error::Gather(gather::Error::Source(error)) = error {
+        if let drain::Error::Gather(GatherError::Source(error)) = error {
             return error.into();
         }
         let advice = error.advice();

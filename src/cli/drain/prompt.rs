@@ -2,7 +2,7 @@
 
 use crate::cli::{Error, Session};
 use crate::cluster::Source;
-use crate::drain::run::{Consent, Prompt, Question};
+use crate::drain::{Consent, Prompt, Question};
 use crate::k8s::Str;
 use crate::report::Report;
 use crate::ui::Stream;

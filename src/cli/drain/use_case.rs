@@ -2,7 +2,7 @@
 
 use crate::cli::Error;
 use crate::cli::global::{Global, Output};
-use crate::drain::options::{DryRun, Options};
+use crate::drain::{DryRun, Options};
 
 /// What a run of `drain` or `roll` is for.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -12,6 +12,7 @@ use crate::k8s::{self, Kind, ObjectRef, OwnerReference, RolloutState, Selector, 
 
 /// A built-in kind of controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[allow(clippy::enum_variant_names, reason = "the variants are the names of kinds")]
 pub enum Controller {
     Deployment,
     ReplicaSet,
