@@ -96,11 +96,11 @@ async fn drain(source: &Source, is_fleet: bool, options: &Options) -> Result<Run
     let options = workloads::Options {
         namespace: namespace.clone(),
         lose: lose.clone(),
+        is_openshift: !options.releases.is_empty(),
         policy: policy.clone(),
     };
-    let workloads::Outcome { mut findings, of_loss, nodes, subjects, not_run, loss_unjudged } =
+    let workloads::Outcome { mut findings, nodes, subjects, not_run, loss_unjudged } =
         workloads::check(source, &options).await?;
-    findings.extend(of_loss);
     match loss_unjudged {
         Some(why) if is_fleet => {
             findings.push(unchecked(format!("Could not judge --lose: {why}.")))

@@ -17,28 +17,33 @@ pub struct Host<'n> {
     pub is_member_ready: Option<bool>,
 }
 
-/// The members, by their nodes, of an etcd that would be left without a majority.
+/// An etcd that would be left without a majority. Its members are named by their nodes.
 pub struct LostMajority<'n> {
     pub total: usize,
+    /// The ready members whose nodes are about to be taken.
     pub leaving: Vec<&'n Str>,
+    /// The members that are not ready now.
     pub down: Vec<&'n Str>,
 }
 
+/// Whether the pod is the mirror of a static pod that runs etcd.
 pub fn is_member(pod: &Pod) -> bool {
     let owner = pod.controller.as_deref();
     owner.is_some_and(|owner| owner.kind == Kind::NODE.name)
         && pod.spec.software == Some(Software::Etcd)
 }
 
+/// Whether etcd loses its majority when the nodes for which `is_leaving` holds are taken.
+///
 /// A member can be down on a node that is Ready, and has no pod while its manifest is moved aside.
-/// Taking a node whose member is down costs nothing.
+/// Taking a node whose member is down costs nothing. An etcd of fewer than three members, or one that
+/// does not run in static pods, is not judged.
 pub fn lost_majority<'n>(
     nodes: impl Iterator<Item = Host<'n>>,
     is_leaving: impl Fn(&Str) -> bool,
 ) -> Option<LostMajority<'n>> {
-    let mut hosts = Vec::from_iter(
-        nodes.filter(|node| node.is_control_plane || node.labels.contains(ETCD_ROLE)),
-    );
+    let mut hosts: Vec<Host<'n>> =
+        nodes.filter(|node| node.is_control_plane || node.labels.contains(ETCD_ROLE)).collect();
     if hosts.iter().any(|node| node.labels.contains(ETCD_ROLE)) {
         hosts.retain(|node| node.labels.contains(ETCD_ROLE));
     }

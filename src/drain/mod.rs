@@ -51,8 +51,7 @@ pub use execute::{Joining, NodeOutcome, NodeResult, execute_shared, new_run};
 pub use joining::{JoinCheck, check_joining};
 pub use maintenance::{CordonError, cordon_node, uncordon_node, withdraw_pod};
 pub use pod_facts::{Lifecycle, PodFacts, decode_pod};
-pub use preflight::together::{Disruption, EachAlone};
-pub use preflight::{Gathered, Preflight, gather};
+pub use preflight::{Disruption, EachAlone, Gathered, Preflight, gather};
 pub use settle_timer::SettleTimer;
 pub use snapshot::gather::targets as find_targets;
 pub use snapshot::record::{

@@ -17,7 +17,6 @@ pub struct Options {
     pub force: bool,
     pub ignore_daemonsets: bool,
     pub delete_emptydir_data: bool,
-    pub consent: FlagConsent,
     /// Only the pods with these labels leave.
     pub pod_selector: Selector,
     pub completion: Completion,
@@ -50,15 +49,6 @@ pub struct Options {
     pub replaces_nodes: bool,
     /// `--allow` and `--strict`.
     pub policy: FailurePolicy,
-}
-
-/// Whether anyone has accepted the losses that `force` and `delete_emptydir_data` permit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FlagConsent {
-    /// The user passed the flags, so those losses are no warning.
-    Given,
-    /// An audit takes the flags for granted, as other drainers do.
-    Assumed,
 }
 
 /// The flag that sets [`Options::completion`].
@@ -186,7 +176,6 @@ impl Default for Options {
             force: false,
             ignore_daemonsets: false,
             delete_emptydir_data: false,
-            consent: FlagConsent::Given,
             pod_selector: Selector::default(),
             completion: Completion::Marked,
             skip_terminating_after: None,

@@ -9,7 +9,7 @@ use crate::support::*;
 const PASSWORD: &str = "hunter2";
 const ETCD: &str = "quay.io/coreos/etcd:v3.5.17";
 const CERT_MANAGER: &str = "quay.io/jetstack/cert-manager-controller:v1.16.0";
-/// Its profile only reads.
+/// An image whose profile needs only the right to read.
 const DNS: &str = "registry.k8s.io/external-dns/external-dns:v0.19.0";
 const OPENSHIFT: &str = "--openshift-version 4.20";
 
@@ -36,7 +36,7 @@ fn read(path: &Path) -> Vec<Value> {
     documents.into_iter().flat_map(objects).collect()
 }
 
-/// What each fix changes, as `KIND spec.FIELD=VALUE`, for the one field that these tests look at.
+/// What each fix changes, as the object's kind and then the patch on its spec.
 fn fixed(objects: &[Value], flags: &str) -> Vec<String> {
     let patches = offline(objects, &format!("-o patch {flags}")).stdout;
     let patches: Vec<Value> = serde_saphyr::from_str_multiple(&patches).unwrap();
@@ -61,11 +61,14 @@ fn a_budget_that_cannot_be_relaxed_gets_a_replica_where_that_is_safe() {
             let name = json!({"metadata": {"name": format!("member{number}")}});
             with(running(kind, "app", 1, ETCD), name)
         };
-        Vec::from_iter((0..count).map(member).chain([least(json!(count))]))
+        (0..count).map(member).chain([least(json!(count))]).collect::<Vec<Value>>()
     };
+    let pair = |image| running("Deployment", "app", 2, image);
+    let headless =
+        object("v1", "Service", "app", json!({"clusterIP": "None", "selector": {"app": "app"}}));
     let second = r#"Deployment {"replicas":2}"#;
     let third = r#"StatefulSet {"replicas":3}"#;
-    let table: [(Vec<Value>, &[&str]); 18] = [
+    let table: [(Vec<Value>, &[&str]); 23] = [
         (vec![running("Deployment", "app", 1, "redis:7"), least(json!(1))], &[]),
         (vec![store(2, "hashicorp/vault-enterprise:1.18"), least(json!(2))], &[third]),
         (members("Deployment", 2), &[]),
@@ -82,7 +85,7 @@ fn a_budget_that_cannot_be_relaxed_gets_a_replica_where_that_is_safe() {
         ),
         (vec![web(), least(json!(1)), hpa(5)], &[r#"HorizontalPodAutoscaler {"minReplicas":2}"#]),
         (vec![web(), least(json!(1)), hpa(1)], &[]),
-        (vec![with_pod(web(), claim), least(json!(1))], &[]),
+        (vec![with_pod(web(), claim.clone()), least(json!(1))], &[]),
         (
             vec![with(web(), json!({"spec": {"strategy": {"type": "Recreate"}}})), least(json!(1))],
             &[],
@@ -95,10 +98,16 @@ fn a_budget_that_cannot_be_relaxed_gets_a_replica_where_that_is_safe() {
             &[third, r#"PodDisruptionBudget {"maxUnavailable":1}"#],
         ),
         (vec![store(3, ETCD), least(json!(3))], &[r#"PodDisruptionBudget {"minAvailable":2}"#]),
+        // Any pair with lasting names, a known image, data or a headless Service may be a quorum.
+        (vec![store(2, "cache:1"), least(json!(2))], &[third]),
         (
-            vec![store(2, "cache:1"), least(json!(2))],
-            &[r#"PodDisruptionBudget {"minAvailable":1}"#],
+            vec![store(3, "cache:1"), least(json!(3))],
+            &[r#"PodDisruptionBudget {"minAvailable":2}"#],
         ),
+        (vec![pair(ETCD), least(json!(2))], &[]),
+        (vec![with_pod(pair("web:1"), claim), least(json!(2))], &[]),
+        (vec![pair("web:1"), headless, least(json!(2))], &[r#"Deployment {"replicas":3}"#]),
+        (vec![pair("web:1"), least(json!(2))], &[r#"PodDisruptionBudget {"minAvailable":1}"#]),
     ];
     for (objects, expected) in table {
         assert_eq!(fixed(&objects, ""), expected, "{}", stream(&objects));
@@ -107,6 +116,9 @@ fn a_budget_that_cannot_be_relaxed_gets_a_replica_where_that_is_safe() {
     let switched_off = [r#"PodDisruptionBudget {"minAvailable":0}"#];
     assert_eq!(fixed(&objects, "--allow budget-weakened=shop/app"), switched_off);
     assert_eq!(fixed(&objects, "--allow budget-weakened=shop/other"), [second]);
+    let unknown_pair = [store(2, "cache:1"), least(json!(2))];
+    let opened = [r#"PodDisruptionBudget {"minAvailable":1}"#];
+    assert_eq!(fixed(&unknown_pair, "--allow budget-weakened"), opened);
 }
 
 #[test]
@@ -153,11 +165,11 @@ fn random_tenant(random: &mut fastrand::Rng, namespace: &str) -> Vec<Value> {
     objects.into_iter().map(place).collect()
 }
 
-/// As YAML, as a JSON list, as JSON on one line in YAML, or with each object in a JSON file.
+/// Writes the objects in one of four ways: as YAML, as a JSON list, as JSON on one line in YAML, or with each object in a JSON file.
 fn write_tenant(random: &mut fastrand::Rng, folder: &Path, name: &str, objects: &[Value]) {
     let write = |file: String, text: String| fs::write(folder.join(file), text).unwrap();
     let documents = |print: fn(&Value) -> String| {
-        String::from_iter(objects.iter().map(|object| format!("---\n{}\n", print(object))))
+        objects.iter().map(|object| format!("---\n{}\n", print(object))).collect::<String>()
     };
     match random.u8(..4) {
         0 => write(
@@ -177,6 +189,7 @@ fn write_tenant(random: &mut fastrand::Rng, folder: &Path, name: &str, objects: 
     }
 }
 
+/// The object of this kind that has the namespace and the name of `like`.
 fn find<'a>(objects: &'a [Value], kind: &str, like: &Value) -> &'a Value {
     let key = |object: &Value| ["namespace", "name"].map(|key| object["metadata"][key].clone());
     objects.iter().find(|object| object["kind"] == kind && key(object) == key(like)).unwrap()
@@ -228,7 +241,7 @@ fn default_fixes_on_random_manifests_give_no_protection_up() {
             );
         }
         let files = fs::read_dir(folder.path()).unwrap();
-        let after = Vec::from_iter(files.flat_map(|file| read(&file.unwrap().path())));
+        let after: Vec<Value> = files.flat_map(|file| read(&file.unwrap().path())).collect();
 
         let is_workload = |object: &&Value| object["spec"]["template"].is_object();
         for workload in before.iter().filter(is_workload) {
@@ -236,15 +249,16 @@ fn default_fixes_on_random_manifests_give_no_protection_up() {
             let (was_required, had) = required(&before, workload);
             let (is_required, has) = required(&after, workload);
             assert!(was_required == 0 || is_required > 0, "{context}");
-            if workload.to_string().contains(ETCD) && was_required > had / 2 {
+            // Any StatefulSet may be a quorum, whatever its image.
+            if workload["kind"] == "StatefulSet" && was_required > had / 2 {
                 assert!(is_required > has / 2, "{context}");
             }
-            seen.extend((has > had).then_some(if had == 1 {
-                "second replica"
-            } else {
-                "third member"
-            }));
-            seen.extend((is_required < was_required).then_some("relaxed budget"));
+            if has > had {
+                seen.insert(if had == 1 { "second replica" } else { "third member" });
+            }
+            if is_required < was_required {
+                seen.insert("relaxed budget");
+            }
         }
         for binding in after.iter().filter(|object| object["subjects"].is_array()) {
             let account = &binding["subjects"][0];
@@ -265,9 +279,9 @@ fn default_fixes_on_random_manifests_give_no_protection_up() {
             }
             seen.insert(if is_scc { "SCC grant" } else { "RBAC grant" });
         }
-        seen.extend(
-            after.iter().any(|object| object["kind"] == "ServiceAccount").then_some("own account"),
-        );
+        if after.iter().any(|object| object["kind"] == "ServiceAccount") {
+            seen.insert("own account");
+        }
     }
     assert_eq!(seen.len(), 6, "{seen:?}");
 }

@@ -3,6 +3,7 @@
 
 mod baseline;
 mod cluster;
+mod declared;
 mod fleet;
 mod harmless;
 mod manifests;

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// With 4 CPUs. `a1` is in the zone `a`.
+/// A ready node with 4 CPUs. Its zone is the first letter of its name.
 fn node(name: &str) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Node",
@@ -60,7 +60,9 @@ fn a_loss_takes_replicas_quorums_and_room_whatever_the_budgets_say() {
     ]);
     let errors = |flags: &str| {
         let report = offline(&objects, &format!("{flags} -o json")).json();
-        (Vec::from_iter(faults(&report).into_iter().filter(|it| it.starts_with("error"))), report)
+        let mut errors = faults(&report);
+        errors.retain(|fault| fault.starts_with("error"));
+        (errors, report)
     };
     let (of_a, report) = errors("--lose zone=a");
     assert_eq!(
@@ -99,18 +101,41 @@ fn no_flag_of_a_drain_is_asked_for_and_a_cost_is_a_note() {
     let report = offline(&objects, "-o json").expect_code(1).json();
     assert_eq!(faults(&report), ["error budget-never-allows solo"]);
     let blocked = json!({"name": "c1", "drainable": false, "blockedBy": ["budget-never-allows"], "context": null});
-    assert_eq!(
-        elements(&report["nodes"]).iter().filter(|it| it["drainable"] == false).collect::<Vec<_>>(),
-        [&blocked]
-    );
+    let nodes = elements(&report["nodes"]).iter();
+    assert_eq!(nodes.filter(|node| node["drainable"] == false).collect::<Vec<_>>(), [&blocked]);
+}
+
+#[test]
+fn an_argo_rollout_of_one_replica_is_reported_once() {
+    let owned_by = |api_version: &str, kind: &str, name: &str| {
+        let owner =
+            json!({"apiVersion": api_version, "kind": kind, "name": name, "controller": true});
+        json!({"metadata": {"ownerReferences": [owner]}})
+    };
+    let argo = "argoproj.io/v1alpha1";
+    let rollout = with(workload("Rollout", "web", 1), json!({"apiVersion": argo}));
+    let replica_set =
+        with(workload("ReplicaSet", "web", 1), json!({"metadata": {"name": "web-7d"}}));
+    let replica_set = with(replica_set, owned_by(argo, "Rollout", "web"));
+    let pod = running("web", &["a1"], json!({})).remove(0);
+    let pod = with(pod, owned_by("apps/v1", "ReplicaSet", "web-7d"));
+
+    // A dump of a cluster has the Rollout only if it was asked for.
+    for objects in [vec![rollout, replica_set.clone(), pod.clone()], vec![replica_set, pod]] {
+        let report = offline(&cluster(&[objects]), "-o json").json();
+        assert_eq!(findings(&report), ["info single-replica web", "unknown budget-unknown"]);
+        assert_eq!(finding(&report, "single-replica")["object"]["kind"], "Rollout");
+    }
 }
 
 #[test]
 fn drain_all_takes_a_selector_and_names_every_object() {
     let scratch = json!({"volumes": [{"name": "scratch", "emptyDir": {}}]});
     let nodes = |number: usize| if number < 7 { ["a1", "b1"] } else { ["a2", "b1"] };
-    let workloads = (0..9).map(|it| running(&format!("app{it}"), &nodes(it), scratch.clone()));
-    let objects = stream(&cluster(&Vec::from_iter(workloads)));
+    let workloads: Vec<Vec<Value>> = (0..9)
+        .map(|number| running(&format!("app{number}"), &nodes(number), scratch.clone()))
+        .collect();
+    let objects = stream(&cluster(&workloads));
     let drain = |flags: &str| {
         Cmd::new(PLUGIN)
             .args(["drain", "--all", "-f", "-"])
@@ -119,14 +144,13 @@ fn drain_all_takes_a_selector_and_names_every_object() {
             .run()
     };
     let report = drain("-l zone=a -o json").expect_code(1).json();
-    assert_eq!(
-        Vec::from_iter(elements(&report["nodes"]).iter().map(|it| text(&it["name"]))),
-        ["a1", "a2"]
-    );
+    let drained: Vec<&str> =
+        elements(&report["nodes"]).iter().map(|node| text(&node["name"])).collect();
+    assert_eq!(drained, ["a1", "a2"]);
     let shown = drain("-l zone=a").stdout;
-    let names =
-        Vec::from_iter((0..9).map(|number| format!("shop/app{number} (stdin:{})", 7 + 3 * number)))
-            .join(", ");
+    let names: Vec<String> =
+        (0..9).map(|number| format!("shop/app{number} (stdin:{})", 7 + 3 * number)).collect();
+    let names = names.join(", ");
     assert!(shown.contains(&format!("objects: StatefulSet {names}\n  nodes: a1, a2\n")), "{shown}");
     drain("-l zone=a --allow emptydir-data").expect_code(0);
     drain("-l zone=d").expect_code(2);

@@ -219,3 +219,33 @@ fn where_owner_references_are_guarded_a_surge_needs_the_right_to_delete() {
     drain_as(&user, &node_a).run().expect_code(0);
     assert_eq!(pods.least_ready("cart"), 1);
 }
+
+#[test]
+fn no_grant_goes_unasked_to_a_service_account_that_other_workloads_may_use() {
+    let (scope, node_a, node_b) = two_nodes("shared-account");
+    scope.run_across(scope.deployment("web", 2), &[&node_a, &node_b]);
+    let user = scope.lab().service_account(scope.namespace(), "ops");
+    grant_reading_and_cordoning(&user);
+    let forbidden = |flags: &str| {
+        let report = drain_as(&user, &format!("{node_a} --dry-run -o json{flags}")).run().json();
+        finding(&report, "drain-forbidden").clone()
+    };
+    let has_grant = |finding: &Value| finding["remediation"][0].is_object();
+    let run_as_account = |name: &str| {
+        let mut workload = scope.deployment(name, 0);
+        workload["spec"]["template"]["spec"]["serviceAccountName"] = json!("ops");
+        scope.create(workload);
+    };
+
+    // The account may not list CronJobs and the like, so it cannot tell who else uses it.
+    assert!(!has_grant(&forbidden("")));
+    let list_all = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}]);
+    user.grant(scope.namespace(), list_all);
+    run_as_account("drainer");
+    wait_until("the account is known to have one user", || has_grant(&forbidden("")));
+
+    run_as_account("reports");
+    let withheld = forbidden("");
+    assert!(!has_grant(&withheld) && text(&withheld["hint"]).contains("reports"), "{withheld:#}");
+    assert!(has_grant(&forbidden(" --allow account-shared")));
+}

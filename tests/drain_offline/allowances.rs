@@ -19,7 +19,8 @@ fn an_annotation_hides_no_finding_that_its_own_stood_for() {
         .patch("Pod/cart-cdvh-c", on_node("node-a"))
         .patch("Node/node-b", cordoned());
     stranded.finds(&["error no-room cart"]).says("--allow no-room=shop/cart");
-    (stranded.patch("Deployment/cart", accepting("no-room")))
+    stranded
+        .patch("Deployment/cart", accepting("no-room"))
         .finds(&["error budget-runs-out cart", "warning no-room cart"]);
 }
 

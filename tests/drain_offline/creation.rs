@@ -11,10 +11,10 @@ fn a_statefulsets_pod_comes_back_at_the_revision_that_its_controller_picks() {
     stuck().patch("Pod/queue-1", waiting("ContainerCreating")).finds(&[]);
     let on_delete =
         json!({"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}});
-    (stuck()
+    stuck()
         .patch("StatefulSet/queue", on_delete)
-        .patch("Pod/queue-1", waiting("CrashLoopBackOff")))
-    .finds(&["error replacement-fails queue"]);
+        .patch("Pod/queue-1", waiting("CrashLoopBackOff"))
+        .finds(&["error replacement-fails queue"]);
 
     dump("partition-counts-from-start").finds(&[]);
     let all = json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}});
@@ -25,16 +25,17 @@ fn a_statefulsets_pod_comes_back_at_the_revision_that_its_controller_picks() {
 fn an_old_replicaset_replaces_its_pod_from_the_template_that_works() {
     let stuck = || dump("stuck-rollout-without-budget");
     stuck().finds(&[]);
-    (stuck().patch("Pod/cart-cdvh-b", waiting("ImagePullBackOff")))
+    stuck()
+        .patch("Pod/cart-cdvh-b", waiting("ImagePullBackOff"))
         .finds(&["warning replacement-fails cart"]);
 }
 
 #[test]
 fn a_limit_range_that_came_after_the_pod_applies_to_its_replacement() {
     dump("limit-range-makes-it-too-big").finds(&["error no-room cart"]);
-    (dump("limit-range-makes-it-too-big")
-        .pod_spec("cart", resources(json!({"limits": {"cpu": 1}}))))
-    .finds(&[]);
+    dump("limit-range-makes-it-too-big")
+        .pod_spec("cart", resources(json!({"limits": {"cpu": 1}})))
+        .finds(&[]);
     dump("limit-range-refuses").finds(&["error admission-refused cart"]).says("small-only");
     let elsewhere = json!({"metadata": {"namespace": "other"}});
     dump("limit-range-refuses").patch("LimitRange/small-only", elsewhere).finds(&[]);
@@ -42,7 +43,8 @@ fn a_limit_range_that_came_after_the_pod_applies_to_its_replacement() {
 
 #[test]
 fn a_quota_demands_what_it_counts_of_every_container() {
-    let (capped, refused) = (|| dump("quota-demands-a-limit"), ["error admission-refused cart"]);
+    let capped = || dump("quota-demands-a-limit");
+    let refused = ["error admission-refused cart"];
     let limited = || resources(json!({"limits": {"memory": "1Gi"}}));
     capped().finds(&refused).says("team-cap counts limits.memory");
     capped().and("quota-met-by-limit-range").finds(&[]);
@@ -65,7 +67,9 @@ fn a_quota_demands_what_it_counts_of_every_container() {
 fn a_runtime_class_adds_its_node_selector() {
     let class = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "safe"},
         "scheduling": {"nodeSelector": {"sandbox": "yes"}}});
-    let sandboxed = (dump("limit-range-refuses").remove("LimitRange/small-only").add(class))
+    let sandboxed = dump("limit-range-refuses")
+        .remove("LimitRange/small-only")
+        .add(class)
         .pod_spec("cart", json!({"runtimeClassName": "safe"}));
     sandboxed.finds(&["error no-room cart"]);
     sandboxed.node("node-c", json!({"sandbox": "yes"})).finds(&[]);

@@ -46,7 +46,8 @@ fn strimzis_drain_cleaner_moves_only_brokers() {
     ] {
         stuck.acts("bus-kafka-0", "blocked").prints_no_fix();
     }
-    (dump("strimzi-connect-is-not-moved").finds(&["error budget-never-allows pipes-connect"]))
+    dump("strimzi-connect-is-not-moved")
+        .finds(&["error budget-never-allows pipes-connect"])
         .says("template.podDisruptionBudget")
         .prints_no_fix();
 }
@@ -67,7 +68,8 @@ fn rooks_mons_and_osds_are_judged_together() {
         .prints_no_fix();
     let one_down = json!({"spec": {"maxUnavailable": 1, "selector": {"matchLabels":
         {"topology-location-host": null, "app": "rook-ceph-osd"}}}});
-    let healthy = (osds().remove("PodDisruptionBudget/rook-ceph-osd-host-node-b"))
+    let healthy = osds()
+        .remove("PodDisruptionBudget/rook-ceph-osd-host-node-b")
         .patch("PodDisruptionBudget/rook-ceph-osd-host-node-a", one_down)
         .pod_spec("rook-ceph-osd-2", json!({"nodeSelector": {"kubernetes.io/hostname": "node-a"}}))
         .patch("Pod/rook-ceph-osd-2-zhtm-a", on_node("node-a"))
@@ -99,19 +101,20 @@ fn a_pod_that_belongs_to_its_node_or_to_another_pod_needs_no_room() {
         .finds(&[])
         .acts("instance-manager-node-a", "wait")
         .acts("images", "skip");
-    (dump("kubevirt-hotplug-pod").finds(&[]))
+    dump("kubevirt-hotplug-pod")
+        .finds(&[])
         .acts("hp-volume-nqgh", "skip")
         .acts("virt-launcher-win-k2", "evict");
     dump("kruise-daemonset-pod").finds(&[]).acts("edge-proxy-a", "skip");
-    let heeds_cordon =
+    let respects_cordon =
         dump("kruise-daemonset-pod").pod_spec("edge-proxy", json!({"tolerations": null}));
-    heeds_cordon.finds(&[]).acts("edge-proxy-a", "evict");
+    respects_cordon.finds(&[]).acts("edge-proxy-a", "evict");
 }
 
 #[test]
 fn no_fix_is_printed_for_a_pdb_of_any_other_operator() {
     let owner = json!({"apiVersion": "example.com/v1", "kind": "Shop", "name": "main"});
-    let owned = (dump("hpa-floor-equals-budget"))
+    let owned = dump("hpa-floor-equals-budget")
         .patch("PodDisruptionBudget/cart", json!({"metadata": {"ownerReferences": [owner]}}));
     owned.finds(&["error budget-never-allows cart"]).says("Shop main").prints_no_fix();
 
@@ -169,7 +172,8 @@ fn a_virtual_machine_migrates_or_is_shut_down_or_holds_the_drain() {
     let migrates = machine(Some("LiveMigrate"), "True");
     assert!(!migrates.finds(&[]).0.to_string().contains("virtual machine"));
     migrates.drain("node-a --disable-eviction").says("shut down");
-    (machine(Some("LiveMigrate"), "False").finds(&["error eviction-refused win"]))
+    machine(Some("LiveMigrate"), "False")
+        .finds(&["error eviction-refused win"])
         .says("DisksNotLiveMigratable");
     machine(Some("LiveMigrateIfPossible"), "False").finds(&[]).says("shut down");
     machine(None, "True").finds(&[]).says("shut down");

@@ -12,13 +12,16 @@ fn a_preemption_names_its_victim_and_says_whether_that_has_room() {
     preempts()
         .finds(&["error replacement-preempts cart"])
         .says("Deployment shop/billing goes down");
-    (preempts().node("node-c", json!({"kubernetes.io/os": "linux"})))
+    preempts()
+        .node("node-c", json!({"kubernetes.io/os": "linux"}))
         .pod_spec("cart", json!({"nodeSelector": {"kubernetes.io/hostname": "node-b"}}))
         .finds(&["warning replacement-preempts cart"])
         .says("Another node has room");
-    (preempts().pod_spec("billing", json!({"priority": -10})))
+    preempts()
+        .pod_spec("billing", json!({"priority": -10}))
         .finds(&["unknown placement-unknown cart"]);
-    (preempts().patch("PriorityClass/high", json!({"preemptionPolicy": "Never"})))
+    preempts()
+        .patch("PriorityClass/high", json!({"preemptionPolicy": "Never"}))
         .finds(&["error no-room cart"]);
 }
 

@@ -21,18 +21,24 @@ fn a_quorum_is_kept_by_pacing_or_is_an_error() {
     assert_eq!(fewest_ready(&etcd().add(etcd_pdb(2)).drain("node-a")), 2);
     etcd().drain("node-b").finds(&[]).acts("etcd-2", "evict");
 
-    (etcd().patch("Pod/etcd-0", waiting("CrashLoopBackOff")).drain("node-b"))
+    etcd()
+        .patch("Pod/etcd-0", waiting("CrashLoopBackOff"))
+        .drain("node-b")
         .finds(&["error last-replica etcd"])
         .says("quorum");
-    (etcd().patch("Node/node-b", cordoned()))
+    etcd()
+        .patch("Node/node-b", cordoned())
         .finds(&["error last-replica etcd", "warning no-room etcd"]);
 }
 
 #[test]
 fn allowing_the_last_replica_hides_no_loss_of_quorum() {
-    let (etcd, line) = (|| dump("quorum-on-one-node"), "node-a --allow=last-replica");
+    let etcd = || dump("quorum-on-one-node");
+    let line = "node-a --allow=last-replica";
     etcd().drain(line).finds(&["warning quorum-lost etcd"]);
-    (etcd().patch("Node/node-b", cordoned()).drain(line))
+    etcd()
+        .patch("Node/node-b", cordoned())
+        .drain(line)
         .finds(&["error quorum-lost etcd", "warning no-room etcd"]);
     etcd().add(etcd_pdb(1)).drain(line).finds(&[]);
 }

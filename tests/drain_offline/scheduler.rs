@@ -9,7 +9,8 @@ fn volume_affinity(key: &str, value: &str) -> Value {
 
 #[test]
 fn an_autoscaler_adds_no_node_that_reaches_another_nodes_disk() {
-    let (stays_down, may_fit) = (["error no-room db"], ["unknown placement-unknown db"]);
+    let stays_down = ["error no-room db"];
+    let may_fit = ["unknown placement-unknown db"];
     dump("autoscaler-and-local-volume").finds(&stays_down);
     let zonal = || dump("autoscaler-and-zonal-volume");
     zonal().finds(&may_fit);
@@ -25,12 +26,13 @@ fn an_autoscaler_adds_no_node_that_reaches_another_nodes_disk() {
 fn an_autoscaler_adds_no_node_for_its_own_only_pod() {
     let own = || dump("autoscaler-has-no-room-itself");
     own().finds(&["error no-room cluster-autoscaler"]).says("adds no node without this pod");
-    (own().copy(
-        "Pod/cluster-autoscaler-hrcd-a",
-        "cluster-autoscaler-hrcd-b",
-        json!({"spec": {"nodeName": "node-b"}}),
-    ))
-    .finds(&["unknown placement-unknown cluster-autoscaler"]);
+    own()
+        .copy(
+            "Pod/cluster-autoscaler-hrcd-a",
+            "cluster-autoscaler-hrcd-b",
+            json!({"spec": {"nodeName": "node-b"}}),
+        )
+        .finds(&["unknown placement-unknown cluster-autoscaler"]);
 }
 
 #[test]
@@ -69,7 +71,8 @@ fn in_tree_and_ephemeral_volumes_count_against_the_drivers_limit() {
 
 #[test]
 fn a_read_write_once_claim_stays_with_the_pod_that_stays() {
-    let (shared, web) = (|| dump("shared-claim-stays-attached"), "node-a --pod-selector=app=web");
+    let shared = || dump("shared-claim-stays-attached");
+    let web = "node-a --pod-selector=app=web";
     shared().drain(web).finds(&["warning replacement-fails web"]).says("thumbs-mvjn-a");
     let drivers =
         json!({"spec": {"drivers": [{"name": "ebs.csi.aws.com", "allocatable": {"count": 9}}]}});
@@ -100,7 +103,7 @@ fn what_looks_like_no_room_and_is_not() {
 
     dump("neighbours-resize-is-infeasible").finds(&[]);
     let deferred = json!([{"type": "PodResizePending", "status": "True", "reason": "Deferred"}]);
-    (dump("neighbours-resize-is-infeasible"))
+    dump("neighbours-resize-is-infeasible")
         .patch("Pod/big-vnsb-a", json!({"status": {"conditions": deferred}}))
         .finds(&["error no-room cart"]);
 

@@ -4,6 +4,7 @@ use crate::support::*;
 
 const SHARE_MANAGER: &str = "Pod/share-manager-uploads-volume";
 
+/// `NS/NAME` of the pod that a drain of `node-a` with these flags evicts last.
 fn last_evicted(dump: &Dump, flags: &str) -> String {
     let output = dump.text(&format!("node-a --dry-run {flags}"));
     let mut evicted = output.lines().filter_map(|line| line.strip_prefix("evicting pod "));

@@ -1,3 +1,5 @@
+//! Dumps that a test can vary, and assertions on the drain's report for one.
+
 use safeops_lab::Cmd;
 pub use safeops_lab::{Value, json};
 use serde::Deserialize;
@@ -6,6 +8,7 @@ use serde::Deserialize;
 #[derive(Clone)]
 pub struct Dump(Vec<Value>);
 
+/// The JSON report of one drain.
 pub struct Verdict(pub Value);
 
 /// A time five minutes before the heartbeats in the dumps, and one nine days before.
@@ -16,6 +19,7 @@ fn path(name: &str) -> String {
     format!("{}/tests/drain_offline/data/{name}.yaml", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// `KIND/NAME`, by which the tests name an object.
 fn id(object: &Value) -> String {
     format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"]))
 }
@@ -24,6 +28,7 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The objects of `data/NAME.yaml`.
 pub fn dump(name: &str) -> Dump {
     Dump(Vec::new()).and(name)
 }
@@ -41,6 +46,7 @@ impl Dump {
         documents.fold(self, Self::add)
     }
 
+    /// With this object, in place of any of the same kind and name.
     pub fn add(mut self, object: Value) -> Self {
         self.0.retain(|other| id(other) != id(&object));
         self.0.push(object);
@@ -49,7 +55,8 @@ impl Dump {
 
     #[track_caller]
     pub fn get(&self, object: &str) -> Value {
-        self.0.iter().find(|it| id(it) == object).unwrap_or_else(|| panic!("no {object}")).clone()
+        let found = self.0.iter().find(|candidate| id(candidate) == object);
+        found.unwrap_or_else(|| panic!("no {object}")).clone()
     }
 
     #[track_caller]
@@ -65,6 +72,7 @@ impl Dump {
         self.copy(object, object.split_once('/').unwrap().1, patch)
     }
 
+    /// With a patched copy of `KIND/NAME` under another name.
     #[track_caller]
     pub fn copy(self, object: &str, name: &str, patch: Value) -> Self {
         let mut copy = self.get(object);
@@ -75,10 +83,13 @@ impl Dump {
 
     /// A merge patch on the spec of each pod and template whose name starts with `app`.
     pub fn pod_spec(mut self, app: &str, patch: Value) -> Self {
-        for object in self.0.iter_mut().filter(|it| text(&it["metadata"]["name"]).starts_with(app))
-        {
+        for object in &mut self.0 {
             let pointer = if object["kind"] == "Pod" { "/spec" } else { "/spec/template/spec" };
-            object.pointer_mut(pointer).into_iter().for_each(|it| json_patch::merge(it, &patch));
+            if text(&object["metadata"]["name"]).starts_with(app)
+                && let Some(spec) = object.pointer_mut(pointer)
+            {
+                json_patch::merge(spec, &patch);
+            }
         }
         self
     }
@@ -90,12 +101,12 @@ impl Dump {
         self.copy("Node/node-b", name, patch).patch(&format!("Node/{name}"), hostname)
     }
 
-    /// `line` is the rest of the command, split at spaces.
+    /// The JSON report of `drain LINE`. The line is split at spaces.
     pub fn drain(&self, line: &str) -> Verdict {
         Verdict(serde_json::from_str(&self.text(&format!("{line} -o json"))).unwrap())
     }
 
-    /// What the same prints.
+    /// What `drain LINE` prints on stdout.
     pub fn text(&self, line: &str) -> String {
         let input = json!({"apiVersion": "v1", "kind": "List", "items": self.0}).to_string();
         let command = Cmd::new(env!("CARGO_BIN_EXE_kubectl-safeops")).arg("drain");
@@ -105,7 +116,7 @@ impl Dump {
         output.stdout
     }
 
-    /// Draining `node-a` gives just these findings.
+    /// Asserts that a drain of `node-a` gives just these findings.
     #[track_caller]
     pub fn finds(&self, expected: &[&str]) -> Verdict {
         self.drain("node-a").finds(expected)
@@ -113,28 +124,31 @@ impl Dump {
 }
 
 impl Verdict {
-    /// Each as `SEVERITY ID NAME`. Notes, checks that a dump never allows, and the warning on a
-    /// single replica, which most of the dumps have, are left out.
+    /// Asserts that the report has just these findings, each as `SEVERITY ID NAME`. Notes, checks that
+    /// a dump never allows, and the warning on a single replica, which most dumps have, are left out.
     #[track_caller]
     pub fn finds(self, expected: &[&str]) -> Self {
-        let is_routine = |it: &&Value| {
-            it["severity"] == "info"
-                || it["id"] == "drain-unchecked"
-                || it["id"] == "single-replica"
-        };
-        let line = |it: &Value| {
-            let words = [&it["severity"], &it["id"], &it["object"]["name"]].map(text);
-            words.join(" ").trim_end().to_owned()
-        };
-        let found: Vec<String> = self.findings().filter(|it| !is_routine(it)).map(line).collect();
+        let mut found = Vec::new();
+        for finding in self.findings() {
+            let is_routine = finding["severity"] == "info"
+                || finding["id"] == "drain-unchecked"
+                || finding["id"] == "single-replica";
+            if !is_routine {
+                let words =
+                    [&finding["severity"], &finding["id"], &finding["object"]["name"]].map(text);
+                found.push(words.join(" ").trim_end().to_owned());
+            }
+        }
         assert_eq!(found, expected, "{:#}", self.0);
         self
     }
 
+    /// Asserts that the message or the hint of some finding has these words.
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        let says =
-            |it: &Value| [&it["message"], &it["hint"]].iter().any(|it| text(it).contains(words));
+        let says = |finding: &Value| {
+            text(&finding["message"]).contains(words) || text(&finding["hint"]).contains(words)
+        };
         assert!(self.findings().any(says), "no finding says {words:?}: {:#}", self.0);
         self
     }
@@ -147,14 +161,17 @@ impl Verdict {
 
     #[track_caller]
     pub fn prints_no_fix(self) -> Self {
-        let has_fix = |it: &Value| it["remediation"].as_array().is_some_and(|all| !all.is_empty());
+        let has_fix = |finding: &Value| {
+            finding["remediation"].as_array().is_some_and(|fixes| !fixes.is_empty())
+        };
         assert!(!self.findings().any(has_fix), "{:#}", self.0);
         self
     }
 
+    /// Asserts the action that the plan has for this pod.
     #[track_caller]
     pub fn acts(self, pod: &str, action: &str) -> Self {
-        let pod = self.0["pods"].as_array().unwrap().iter().find(|it| it["name"] == pod);
+        let pod = self.0["pods"].as_array().unwrap().iter().find(|entry| entry["name"] == pod);
         assert_eq!(pod.unwrap()["action"], action, "{:#}", self.0);
         self
     }
@@ -177,19 +194,23 @@ pub fn waiting(reason: &str) -> Value {
     }})
 }
 
+/// A patch that makes a pod ready.
 pub fn ready() -> Value {
     let conditions = json!([{"type": "Ready", "status": "True"}]);
     json!({"status": {"phase": "Running", "conditions": conditions, "containerStatuses": null}})
 }
 
+/// A patch that moves a pod to this node.
 pub fn on_node(node: &str) -> Value {
     json!({"spec": {"nodeName": node}})
 }
 
+/// A patch that cordons a node.
 pub fn cordoned() -> Value {
     json!({"spec": {"unschedulable": true}})
 }
 
+/// A PodDisruptionBudget in the namespace `shop` that selects these labels.
 pub fn pdb(name: &str, labels: Value, mut spec: Value) -> Value {
     spec["selector"] = json!({"matchLabels": labels});
     let metadata = json!({"name": name, "namespace": "shop"});

@@ -6,19 +6,21 @@ fn served() -> Dump {
     dump("served-by-one-replica")
 }
 
+/// A patch on a pod spec, for one container with these fields.
 fn container(fields: Value) -> Value {
     let mut container = json!({"name": "main", "image": "app:1"});
     json_patch::merge(&mut container, &fields);
     json!({"containers": [container]})
 }
 
-/// The ids of the notes.
+/// Asserts the ids of the notes on a drain of `node-a` with these flags.
 #[track_caller]
 fn assert_notes(dump: Dump, flags: &str, expected: &[&str]) -> Verdict {
     let verdict = dump.drain(format!("node-a {flags}").trim_end());
     let notes = verdict.0["findings"].as_array().unwrap().iter();
-    let notes = notes.filter(|it| it["severity"] == "info").map(|it| text(&it["id"]));
-    assert_eq!(Vec::from_iter(notes), expected, "{:#}", verdict.0);
+    let notes = notes.filter(|finding| finding["severity"] == "info");
+    let ids: Vec<&str> = notes.map(|note| text(&note["id"])).collect();
+    assert_eq!(ids, expected, "{:#}", verdict.0);
     verdict
 }
 
@@ -128,7 +130,8 @@ fn a_service_that_ignores_readiness_is_named() {
 #[test]
 fn a_replacement_needs_a_probe() {
     let with = |fields| served().pod_spec("cart", container(fields));
-    let (probe, note) = (json!({"tcpSocket": {"port": 80}}), ["no-readiness-probe"]);
+    let probe = json!({"tcpSocket": {"port": 80}});
+    let note = ["no-readiness-probe"];
     assert_notes(with(json!({})), "--surge", &note).finds(&[]);
     assert_notes(with(json!({"livenessProbe": probe})), "--surge", &note);
     assert_notes(with(json!({"startupProbe": probe})), "--surge", &[]);

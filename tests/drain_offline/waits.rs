@@ -33,13 +33,15 @@ fn a_pdb_is_spent_for_good_when_what_it_waits_for_has_long_been_failing() {
     let rolling = || dump("stuck-rollout-without-budget").and("stuck-rollout-spends-budget");
     rolling().finds(&["error budget-spent cart"]).says("past its deadline");
     rolling().remove("Pod/cart-kddr-a").finds(&["error budget-spent cart"]);
-    (rolling().patch("Deployment/cart", json!({"status": {"conditions": []}})))
+    rolling()
+        .patch("Deployment/cart", json!({"status": {"conditions": []}}))
         .finds(&["warning budget-spent cart"]);
 }
 
 #[test]
 fn a_pdb_over_pods_that_run_once_is_a_wait() {
-    let (shield, waits) = (|| dump("budget-shields-a-job"), ["warning budget-shields-work export"]);
+    let shield = || dump("budget-shields-a-job");
+    let waits = ["warning budget-shields-work export"];
     shield().finds(&waits).acts("export-a", "wait").prints_no_fix();
     let none_down = json!({"spec": {"minAvailable": null, "maxUnavailable": 0}});
     shield().patch("PodDisruptionBudget/export", none_down).finds(&waits).prints_no_fix();
@@ -105,8 +107,8 @@ fn each_of_several_pods_can_be_allowed_by_name_under_strict() {
 
 #[test]
 fn the_waits_of_pods_that_move_in_turn_add_up() {
-    let (halfway, late) =
-        (["error timeout-too-short broker"], ["warning timeout-too-short broker"]);
+    let halfway = ["error timeout-too-short broker"];
+    let late = ["warning timeout-too-short broker"];
     let paced = || dump("paced-drain-outlasts-timeout");
     paced().drain("node-a --timeout=2m").finds(&halfway).says("at least 2m40s").says("4 rounds");
     paced().drain("node-a --timeout=150s").finds(&late);

@@ -20,14 +20,16 @@ fn rule(operation: &str, resource: &str) -> Value {
 
 #[test]
 fn a_webhook_that_is_down_refuses_what_its_rules_match() {
-    let (down, refuses) = (|| dump("eviction-webhook-is-down"), ["error webhook-down evict-gate"]);
+    let down = || dump("eviction-webhook-is-down");
+    let refuses = ["error webhook-down evict-gate"];
     let changed = |patch| with_webhook(down(), "evict-gate", patch);
     down().finds(&refuses).says("refuses the evictions of Deployment shop/cart");
     down().remove("Service/evict-gate").finds(&refuses).says("does not exist");
     down().and("eviction-webhook-is-down-but-open").finds(&[]);
     down().patch("Pod/evict-gate-zddb-a", ready()).finds(&[]);
     down().patch("Service/evict-gate", json!({"spec": {"selector": null}})).finds(&[]);
-    (down().patch("Pod/evict-gate-zddb-a", waiting("ContainerCreating")))
+    down()
+        .patch("Pod/evict-gate-zddb-a", waiting("ContainerCreating"))
         .finds(&["warning webhook-down evict-gate"]);
     down().drain("node-a --disable-eviction").finds(&[]);
     changed(rule("DELETE", "pods")).finds(&[]);
@@ -43,13 +45,15 @@ fn a_webhook_that_is_down_refuses_what_its_rules_match() {
 
 #[test]
 fn a_webhook_that_checks_its_own_replacement_never_comes_back() {
-    let (error, warning) = (["error webhook-backend guard"], ["warning webhook-backend guard"]);
+    let error = ["error webhook-backend guard"];
+    let warning = ["warning webhook-backend guard"];
     let own = || dump("webhook-condition-spares-others");
     evicting(dump("webhook-rule-with-subresources")).finds(&error);
     evicting(own()).finds(&error);
     evicting(own().and("webhook-condition-spares-itself")).finds(&warning);
     let by_user = json!({"matchConditions": [{"expression": "request.userInfo.username != 'x'"}]});
-    (evicting(with_webhook(own(), "guard", by_user)).finds(&["unknown webhook-backend guard"]))
+    evicting(with_webhook(own(), "guard", by_user))
+        .finds(&["unknown webhook-backend guard"])
         .says("matchConditions");
     own().finds(&[]);
 }

@@ -10,7 +10,7 @@ fn job(spec: Value) -> Dump {
     job.patch("Job/export", json!({"spec": spec}))
 }
 
-/// The dump is from five minutes after `RECENTLY`, and the pod started at this time.
+/// Dates the dump to five minutes after `RECENTLY`, and lets the pod have started at this time.
 fn started(dump: Dump, pod: &str, time: &str) -> Dump {
     let ready =
         json!({"type": "Ready", "status": "True", "lastHeartbeatTime": "2025-03-10T08:00:00Z"});

@@ -171,7 +171,7 @@ fn judge(scope: &Scope<'_>, drained: &[String], moving: &[Value]) -> Vec<Placeme
     let nodes: Vec<&Node> = drained.iter().map(|name| cluster.node(name).unwrap()).collect();
     let old = |new| cluster.pods.all().iter().find(|pod| pod.name == name_of(new)).unwrap();
     let leaving: Vec<&Pod> = moving.iter().map(old).collect();
-    let replace = |old| Replacements::new(&cluster).of(old, &DryRuns::default()).unwrap();
+    let replace = |old| Replacements::new(&cluster).for_pod(old, &DryRuns::default()).unwrap();
     let replacements: Vec<_> = leaving.iter().copied().map(replace).collect();
     Scheduler::new(&cluster).place(&SchedulingInput {
         nodes: &nodes,

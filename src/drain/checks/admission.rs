@@ -1,81 +1,136 @@
-//! Policies that arrived after the pod did.
+//! Whether admission accepts a workload's next pod. A running pod proves nothing, since it may have
+//! been admitted before a policy arrived.
+
+use serde_json::Value;
 
 use super::CheckContext;
+use super::found::{Findings, Found};
+use crate::drain::findings::Unchecked;
 use crate::drain::plan::WorkloadPlan;
-use crate::drain::snapshot::{Admission, Controller, PodSpec, Replacement, Snapshot};
+use crate::drain::snapshot::{Admission, Controller, LimitRange, PodSpec, Quota, Replacement};
 use crate::drain::{ids, limit_range, quota};
-use crate::k8s::{Kind, ObjectRef};
-use crate::report::{Command, Finding};
+use crate::k8s::{Kind, ObjectRef, StringMap};
+use crate::psa::standards::{self, Version};
+use crate::report::{Command, Finding, Severity};
+use crate::words;
 
-const WHAT: &str = "that admission policies accept the replacements";
+/// What this check could not check, where it cannot.
+const SUBJECT: &str = "that admission policies accept the replacements";
 
-/// The cause, and the object that refuses where that is known.
-type Refusal = (String, Option<ObjectRef>);
+/// Why admission refuses a pod.
+pub struct Refusal {
+    /// The reason, in the server's words or in words like them.
+    pub cause: String,
+    /// The LimitRange or ResourceQuota that refuses, where that is known.
+    pub policy: Option<ObjectRef>,
+}
 
-pub(super) fn check(context: &mut CheckContext<'_, '_>) {
-    for workload_plan in &context.plan.workloads {
-        let refusal =
-            workload_plan.replacements().find_map(|(_, it)| refusal(context, workload_plan, it));
-        let object = workload_plan.workload_ref.object();
-        let Some((cause, policy)) = refusal else { continue };
-        let message = format!("Its replacement would be refused: {cause}");
-        let finding =
-            Finding::new(ids::ADMISSION_REFUSED, workload_plan.severity_of_loss(), message)
-                .on(object)
-                .related(policy);
-        let workload = &workload_plan.workload_ref;
-        context.report_unless_explained(if cause.contains("PodSecurity") {
-            let name = format!("{}/{}", workload.kind().to_lowercase(), workload.name);
-            finding
-                .hint("Harden the workload, or lower the namespace's Pod Security level. To see each field:")
-                .command(Command::safeops(["scc-fit", &name]).namespace(&workload.namespace))
-        } else {
-            finding.hint("Change the workload or the policy first.")
+pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
+    let mut findings = Findings::default();
+    for workload in &context.plan.workloads {
+        let refusal = workload.replacements().find_map(|(_, replacement)| {
+            refusal_of_replacement(context, workload, replacement, &mut findings.unchecked)
         });
+        if let Some(refusal) = refusal {
+            let object = workload.workload_ref.object();
+            let finding = refusal.finding(object, "Its replacement", workload.severity_of_loss());
+            findings.add(Found::on_replacement(finding));
+        }
+    }
+    findings
+}
+
+impl Refusal {
+    /// The finding on the workload. `refused` opens the message, as in "Its replacement".
+    pub fn finding(self, workload: ObjectRef, refused: &str, severity: Severity) -> Finding {
+        let message = format!("{refused} would be refused: {}", self.cause);
+        let name = format!("{}/{}", workload.kind.to_lowercase(), workload.name);
+        let namespace = workload.namespace.clone().unwrap_or_default();
+        let finding = Finding::new(ids::ADMISSION_REFUSED, severity, message)
+            .on(workload)
+            .related(self.policy);
+        if !self.cause.contains("PodSecurity") {
+            return finding.hint("Change the workload or the policy first.");
+        }
+        finding
+            .hint("Harden the workload, or lower the namespace's Pod Security level. To see each field:")
+            .command(Command::safeops(["scc-fit", &name]).namespace(&namespace))
     }
 }
 
-fn refusal(
-    context: &mut CheckContext<'_, '_>,
-    workload_plan: &WorkloadPlan<'_>,
+/// The answer of the dry run if there was one, and otherwise what the namespace's policies show.
+fn refusal_of_replacement(
+    context: &CheckContext<'_, '_>,
+    workload: &WorkloadPlan<'_>,
     replacement: &Replacement<'_>,
+    unchecked: &mut Unchecked,
 ) -> Option<Refusal> {
-    let (cluster, namespace) = (context.cluster, &workload_plan.workload_ref.namespace);
+    let namespace = &workload.workload_ref.namespace;
     match replacement.owner.and_then(|owner| context.dry_runs.admission(owner)) {
-        Some(Admission::Refused(cause)) => return Some((cause.clone(), None)),
+        Some(Admission::Refused(cause)) => {
+            return Some(Refusal { cause: cause.clone(), policy: None });
+        }
+        // The check on quotas judges a full quota, since the old pod frees its share.
         Some(Admission::Admitted(_) | Admission::OverQuota(_)) => return None,
-        Some(Admission::Unknown(reason)) => context.unchecked.because(WHAT, reason.clone(), None),
-        Some(Admission::Unreadable(gap)) => context.unchecked.gap(WHAT, gap),
-        None if workload_plan.workload.is_some()
-            && workload_plan.workload_ref.is(Controller::StatefulSet) =>
+        Some(Admission::Unknown(reason)) => unchecked.because(SUBJECT, reason.clone(), None),
+        Some(Admission::Unreadable(gap)) => unchecked.gap(SUBJECT, gap),
+        None if workload.workload.is_some()
+            && workload.workload_ref.is(Controller::StatefulSet) =>
         {
             let reason = "a pod below its StatefulSet's partition gets no dry run".into();
-            context.unchecked.because(WHAT, reason, Some(namespace.clone()));
+            unchecked.because(SUBJECT, reason, Some(namespace.clone()));
         }
         None => {}
     }
-    if let Err(gap) = cluster.limit_ranges.within(namespace) {
-        context.unchecked.gap(WHAT, gap);
-        // One of them may give what a quota demands.
+    match context.cluster.limit_ranges.within(namespace) {
+        Ok(limit_ranges) => {
+            let quotas = context.cluster.quotas.within(namespace).into_iter().flatten();
+            resource_refusal(limit_ranges, quotas, &replacement.spec)
+        }
+        // A LimitRange that cannot be read may fill in what a quota demands, so neither is judged.
+        Err(gap) => {
+            unchecked.gap(SUBJECT, gap);
+            None
+        }
+    }
+}
+
+/// Why a namespace's LimitRanges or ResourceQuotas refuse a pod for the resources that it states.
+/// The spec must have the LimitRanges' defaults already.
+pub fn resource_refusal<'p>(
+    limit_ranges: impl IntoIterator<Item = &'p LimitRange>,
+    quotas: impl IntoIterator<Item = &'p Quota>,
+    spec: &PodSpec,
+) -> Option<Refusal> {
+    for range in limit_ranges {
+        if let Some(violation) = limit_range::violation(range, spec) {
+            let name = &range.metadata.name;
+            return Some(Refusal {
+                cause: format!("under LimitRange {name}, {violation}."),
+                policy: Some(ObjectRef::of(&Kind::LIMIT_RANGE, &range.metadata.namespace, name)),
+            });
+        }
+    }
+    for quota in quotas {
+        if let Some(resource) = quota::unstated(quota, spec) {
+            let name = &quota.metadata.name;
+            return Some(Refusal {
+                cause: format!(
+                    "ResourceQuota {name} counts {resource}, so each container must set it."
+                ),
+                policy: Some(ObjectRef::of(&Kind::QUOTA, &quota.metadata.namespace, name)),
+            });
+        }
+    }
+    None
+}
+
+/// Why the Pod Security level of a namespace with these labels refuses a pod or a pod template.
+pub fn pod_security_refusal(namespace_labels: &StringMap, pod: &Value) -> Option<String> {
+    let enforcement = standards::check(namespace_labels, pod, Version::TESTED).ok()?;
+    if enforcement.violations.is_empty() {
         return None;
     }
-    by_limit_range(cluster, namespace, &replacement.spec)
-        .or_else(|| by_quota(cluster, namespace, &replacement.spec))
-}
-
-fn by_limit_range(cluster: &Snapshot, namespace: &str, spec: &PodSpec) -> Option<Refusal> {
-    cluster.limit_ranges.within(namespace).ok()?.find_map(|range| {
-        let (name, how) = (&range.metadata.name, limit_range::violation(range, spec)?);
-        let object = ObjectRef::of(&Kind::LIMIT_RANGE, namespace, name);
-        Some((format!("under LimitRange {name}, {how}."), Some(object)))
-    })
-}
-
-fn by_quota(cluster: &Snapshot, namespace: &str, spec: &PodSpec) -> Option<Refusal> {
-    cluster.quotas.within(namespace).ok()?.find_map(|quota| {
-        let (name, resource) = (&quota.metadata.name, quota::unstated(quota, spec)?);
-        let cause =
-            format!("ResourceQuota {name} counts {resource}, so each container must set it.");
-        Some((cause, Some(ObjectRef::of(&Kind::QUOTA, namespace, name))))
-    })
+    let level = enforcement.enforced.level;
+    Some(format!("it violates PodSecurity \"{level}\": {}", words::list(&enforcement.violations)))
 }

@@ -1,216 +1,201 @@
-//! What the placement of the replacements means for each workload.
+//! The rule on room: what the scheduler's verdicts on its replacements mean for each workload.
 
-use std::collections::BTreeSet;
-
-use serde_json::{Value, json};
-
-use super::{CheckContext, change};
+use super::found::{Findings, Found};
+use super::{CheckContext, LostNodes, Question};
 use crate::drain::ids;
-use crate::drain::plan::WorkloadPlan;
+use crate::drain::plan::{PodPlan, WorkloadPlan};
 use crate::drain::scheduler::Placement;
-use crate::drain::snapshot::{
-    Controller, KindFields, Pod, PodSpec, Rollout, Snapshot, Taint, Toleration, Workload,
-};
-use crate::k8s::FieldPath;
-use crate::report::{Command, Finding, Fix, Severity};
+use crate::drain::snapshot::Amounts;
+use crate::k8s::Quantity;
+use crate::report::{Command, Finding, Severity};
 use crate::words;
 
-pub(super) fn check(context: &mut CheckContext<'_, '_>) {
-    for workload_plan in &context.plan.workloads {
-        let placements =
-            || workload_plan.pods.iter().filter_map(|pod_plan| pod_plan.placement.as_ref());
-        let no_room = placements()
-            .find_map(|it| if let Placement::NoRoom(why) = it { Some(why) } else { None });
-        let unknown = placements()
-            .find_map(|it| if let Placement::Unknown(why) = it { Some(why) } else { None });
-        let object = || workload_plan.workload_ref.object();
-        context.findings.extend(returns(context.cluster, workload_plan).map(|it| it.on(object())));
-        if let Some(why) = no_room {
-            let mut finding = lacks_room(context, workload_plan, why).on(object());
-            finding.consequences =
-                context.after_no_room.remove(&workload_plan.workload_ref).unwrap_or_default();
-            context.report_unless_explained(finding);
+/// How many of a workload's replacements find no node, and what that leaves it with.
+struct Shortage<'p, 'a> {
+    workload: &'p WorkloadPlan<'a>,
+    /// The pods whose replacements find no node.
+    stranded: Vec<&'p PodPlan<'a>>,
+    /// The scheduler's reasons for the first of them.
+    why: &'p str,
+    /// How many of the stranded pods are ready now.
+    lost: usize,
+    /// How many replicas are ready afterwards.
+    kept: usize,
+    /// Who has the replicas that are kept: "It", or an operator that runs each as a Deployment.
+    keeper: &'static str,
+}
+
+pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
+    let mut findings = Findings::default();
+    let unplaced_in_all = requests_without_room(context.plan.leaving());
+    for workload in &context.plan.workloads {
+        let object = || workload.workload_ref.object();
+        if let Some(shortage) = Shortage::find(context, workload) {
+            let finding = no_room(&shortage, &unplaced_in_all, context);
+            findings.add(Found::on_replacement(finding.on(object())));
         }
         // That one replica has no room says nothing of the others.
-        if let Some(why) = unknown {
-            context.report_unless_explained(may_lack_room(workload_plan, why).on(object()));
+        if let Some(finding) = may_lack_room(workload, context.question) {
+            findings.add(Found::on_replacement(finding.on(object())));
+        }
+        if let Some(finding) = may_get_unfit_node(workload, context.question) {
+            findings.add(finding.on(object()));
         }
     }
+    findings
 }
 
-fn may_lack_room(workload_plan: &WorkloadPlan<'_>, why: &str) -> Finding {
-    let is_paced =
-        workload_plan.pods.len() > 1 && workload_plan.workload_ref.replica_controller().is_some();
-    let message = format!(
-        "Could not tell whether its replacements find a node: {}.{}",
-        why.trim_end_matches('.'),
-        if is_paced { " It moves one replica at a time." } else { "" }
-    );
-    Finding::new(ids::PLACEMENT_UNKNOWN, Severity::Unknown, message)
-}
-
-fn lacks_room<'a>(
-    context: &CheckContext<'_, 'a>,
-    workload_plan: &WorkloadPlan<'a>,
-    why: &str,
-) -> Finding {
-    let stranded: Vec<&Pod> = workload_plan
-        .pods
-        .iter()
-        .filter(|pod_plan| pod_plan.lacks_room())
-        .map(|pod_plan| pod_plan.pod)
-        .collect();
-    let lost = stranded.iter().filter(|pod| pod.is_ready()).count();
-    let peers = stranded.first().and_then(|pod| context.plan.peers.of(pod));
-    let (kept, keeper) = match peers.filter(|it| it.operator.has_deployment_per_pod()) {
-        Some(peers) => (peers.kept(), peers.operator.name),
-        None => (workload_plan.ready.saturating_sub(lost), "It"),
-    };
-
-    let (severity, outcome) = match context.beyond_pdb.get(&workload_plan.workload_ref) {
-        _ if workload_plan.ready == 0 && context.planner.options.out_of_service => {
-            (Severity::Error, "It would stay down.".into())
-        }
-        _ if lost == 0 => (Severity::Warning, "Those pods are not ready now either.".into()),
-        _ if kept == 0 => (Severity::Error, "It would be left with no ready replica.".into()),
-        Some(pdb) => (
-            Severity::Error,
-            format!("PodDisruptionBudget {pdb} cannot spare them, so the drain would hang."),
-        ),
-        None => (
-            Severity::Warning,
-            format!(
-                "{keeper} keeps {} ready, and the rest stay Pending until there is room.",
-                words::count(kept, "replica")
-            ),
-        ),
-    };
-    let replacements = words::count(workload_plan.replacements().count(), "replacement");
-    let message = format!(
-        "No room for {} of {replacements}: {}.\n{outcome}",
-        stranded.len(),
-        why.trim_end_matches('.')
-    );
-    let finding = Finding::new(ids::NO_ROOM, severity, message)
-        .related(stranded.iter().map(|pod| pod.object()));
-    match severity {
-        Severity::Error => {
-            let allowed = [ids::NO_ROOM, ids::LAST_REPLICA];
-            let allowed = if kept == 0 && lost > 1 { &allowed[..] } else { &allowed[..1] };
-            finding
-                .hint(
-                    "Add or uncordon a node, or free capacity. If an autoscaler will add one, \
-                     pass --node-autoscaler yes. To accept the loss:",
-                )
-                .command(Command::allow(allowed, Some(&workload_plan.workload_ref.object())))
-        }
-        _ => finding,
-    }
-}
-
-fn returns(cluster: &Snapshot, workload_plan: &WorkloadPlan<'_>) -> Option<Finding> {
-    let (node, spec) = workload_plan.pods.iter().find_map(|pod_plan| {
-        match (&pod_plan.placement, &pod_plan.replacement) {
-            (Some(Placement::Returns(node)), Some(replacement)) => Some((node, &replacement.spec)),
-            _ => None,
-        }
-    })?;
-    let (severity, message) = if !spec.node_name.is_empty() {
-        (
-            Severity::Error,
-            format!(
-                "Its template sets nodeName, so its replacement comes straight back to {node}."
-            ),
-        )
-    } else if spec.node_selector.contains("kubernetes.io/hostname") {
-        (
-            Severity::Error,
-            format!(
-                "It tolerates the cordon and selects only {node}, so its replacement comes straight back."
-            ),
-        )
-    } else {
-        (
-            Severity::Warning,
-            format!(
-                "It tolerates the cordon, so its replacement can land on {node} again. The drain then fails."
-            ),
-        )
-    };
-    // A ReplicaSet keeps its template when its Deployment is corrected.
-    if let Some(Workload { template, detail: KindFields::Deployment(rollout), .. }) =
-        workload_plan.workload
-        && template.node_name.is_empty()
-        && !template.tolerates(&Taint::CORDON)
-    {
-        let (severity, hint) = match rollout {
-            Rollout::Paused => (severity, "It is paused. Resume it with kubectl rollout resume."),
-            _ => (Severity::Warning, "Let its rollout finish first."),
-        };
-        let message = format!(
-            "Its template is corrected, but its pods are of an older one that can come back to {node}."
-        );
-        return Some(Finding::new(ids::POD_RETURNS, severity, message).hint(hint));
-    }
-    let editable = workload_plan.workload.filter(|workload| workload.controller != Controller::Job);
-    Some(
-        Finding::new(ids::POD_RETURNS, severity, message)
-            .on(workload_plan.workload_ref.object())
-            .hint("--pod-selector can leave it out. To let a pod that returns stay:")
-            .offer_allow()
-            .fix(editable.and_then(|it| heed_cordon(cluster, it))),
-    )
-}
-
-/// The template without what lets it ignore a cordon.
-fn heed_cordon(cluster: &Snapshot, workload: &Workload) -> Option<Fix> {
-    let (template, path) = (&workload.template, FieldPath::of("spec.template.spec"));
-    let mut change = change(workload);
-    if !template.node_name.is_empty() {
-        // On another node, the pod would start without the files that it keeps on this one.
-        if template.volumes.iter().any(|volume| volume.host_path.is_some()) {
-            return None;
-        }
-        change = change.remove(path.key("nodeName"));
-    }
-    if template.tolerates(&Taint::CORDON)
-        && !template.node_selector.contains("kubernetes.io/hostname")
-    {
-        let tolerations: Vec<Value> =
-            template.tolerations.iter().flat_map(|it| narrowed(cluster, it)).collect();
-        change = change.set(path.key("tolerations"), tolerations);
-    }
-    (!change.edits.is_empty()).then_some(Fix::Change(change))
-}
-
-/// What a toleration allows today, less the cordon. No syntax says "all but one", so a wildcard
-/// becomes the taints that the cluster has.
-fn narrowed(cluster: &Snapshot, toleration: &Toleration) -> Vec<Value> {
-    let mut alone = PodSpec::default();
-    alone.tolerations.push(toleration.clone());
-    if !alone.tolerates(&Taint::CORDON) {
-        let Toleration { key, operator, value, effect, toleration_seconds } = toleration;
-        let texts = [("key", key), ("operator", operator), ("value", value), ("effect", effect)];
-        let texts = texts
-            .into_iter()
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(name, text)| (name, json!(text)));
-        return vec![
-            texts
-                .chain(toleration_seconds.map(|seconds| ("tolerationSeconds", json!(seconds))))
-                .collect(),
-        ];
-    }
-    let taints = cluster.nodes.iter().flat_map(|node| &node.spec.taints);
-    let keys: BTreeSet<_> = taints
-        .filter(|taint| {
-            taint.effect == "NoSchedule" && taint.key != Taint::CORDON.key && alone.tolerates(taint)
+impl<'p, 'a> Shortage<'p, 'a> {
+    /// `None` if every replacement of the workload may find a node.
+    fn find(context: &CheckContext<'_, 'a>, workload: &'p WorkloadPlan<'a>) -> Option<Self> {
+        let stranded: Vec<&PodPlan<'a>> =
+            workload.pods.iter().filter(|pod_plan| pod_plan.lacks_room()).collect();
+        let first = *stranded.first()?;
+        let Some(Placement::NoRoom(why)) = &first.placement else { return None };
+        let lost = stranded.iter().filter(|pod_plan| pod_plan.pod.is_ready()).count();
+        let siblings = context.plan.peers.sibling_deployments(first.pod);
+        Some(Self {
+            workload,
+            stranded,
+            why: why.trim_end_matches('.'),
+            lost,
+            kept: siblings
+                .map_or(workload.ready.saturating_sub(lost), |peers| peers.ready_afterwards()),
+            keeper: siblings.map_or("It", |peers| peers.operator.name),
         })
-        .map(|taint| &taint.key)
-        .collect();
-    let kept = keys
-        .into_iter()
-        .map(|key| json!({"key": key, "operator": "Exists", "effect": "NoSchedule"}));
-    let everything = toleration.key.is_empty() && toleration.effect.is_empty();
-    kept.chain(everything.then(|| json!({"operator": "Exists", "effect": "NoExecute"}))).collect()
+    }
+
+    /// Such as "2 of 3 replacements: 2 lack 1 CPU".
+    fn summary(&self) -> String {
+        let replacements = words::count(self.workload.replacements().count(), "replacement");
+        format!("{} of {replacements}: {}", self.stranded.len(), self.why)
+    }
+}
+
+/// `unplaced_in_all` is what the replacements with no room request, over all workloads.
+fn no_room(
+    shortage: &Shortage<'_, '_>,
+    unplaced_in_all: &Requests,
+    context: &CheckContext<'_, '_>,
+) -> Finding {
+    let finding = match context.question {
+        Question::Loss(nodes) => no_room_after_loss(shortage, unplaced_in_all, nodes),
+        Question::Drain | Question::Audit => {
+            no_room_in_drain(shortage, context.planner.options.out_of_service)
+        }
+    };
+    finding.related(shortage.stranded.iter().map(|pod_plan| pod_plan.pod.object()))
+}
+
+/// A drain may leave replacements Pending, as long as the workload keeps a ready replica and its
+/// PodDisruptionBudget lets the evictions through.
+fn no_room_in_drain(shortage: &Shortage<'_, '_>, is_out_of_service: bool) -> Finding {
+    let Shortage { workload, lost, kept, keeper, .. } = *shortage;
+    let (severity, outcome) = if workload.ready == 0 && is_out_of_service {
+        (Severity::Error, "It would stay down.".into())
+    } else if lost == 0 {
+        (Severity::Warning, "Those pods are not ready now either.".into())
+    } else if kept == 0 {
+        (Severity::Error, "It would be left with no ready replica.".into())
+    } else if let Some(pdb) = workload.exhausted_pdb {
+        let pdb = &pdb.metadata.name;
+        let outcome =
+            format!("PodDisruptionBudget {pdb} cannot spare them, so the drain would hang.");
+        (Severity::Error, outcome)
+    } else {
+        let kept = words::count(kept, "replica");
+        let outcome =
+            format!("{keeper} keeps {kept} ready, and the rest stay Pending until there is room.");
+        (Severity::Warning, outcome)
+    };
+    let message = format!("No room for {}.\n{outcome}", shortage.summary());
+    let finding = Finding::new(ids::NO_ROOM, severity, message);
+    if severity != Severity::Error {
+        return finding;
+    }
+    let mut to_allow = vec![ids::NO_ROOM];
+    // Of several replicas, the drain would otherwise still hold the last.
+    if kept == 0 && lost > 1 {
+        to_allow.push(ids::LAST_REPLICA);
+    }
+    let hint = "Add or uncordon a node, or free capacity. If an autoscaler will add one, pass \
+        --node-autoscaler yes. To accept the loss:";
+    finding.hint(hint).command(Command::allow(&to_allow, Some(&workload.workload_ref.object())))
+}
+
+/// A cluster that is to survive the loss must have room for every replacement.
+fn no_room_after_loss(
+    shortage: &Shortage<'_, '_>,
+    unplaced_in_all: &Requests,
+    nodes: LostNodes<'_>,
+) -> Finding {
+    let mut message = format!("{nodes}, there is no room for {}.", shortage.summary());
+    let unplaced = requests_without_room(shortage.stranded.iter().copied());
+    if unplaced.cpu > Quantity::ZERO || unplaced.memory > Quantity::ZERO {
+        message += &format!("\nIt is short of {}", unplaced.describe());
+        if unplaced.describe() != unplaced_in_all.describe() {
+            message += &format!("; all workloads, {}", unplaced_in_all.describe());
+        }
+        message += ".";
+    }
+    Finding::new(ids::NO_ROOM, Severity::Error, message)
+        .hint("Add capacity elsewhere, or loosen the constraint named above.")
+}
+
+/// The CPU and memory that some pods request together.
+struct Requests {
+    cpu: Quantity,
+    memory: Quantity,
+}
+
+impl Requests {
+    fn describe(&self) -> String {
+        format!("{} CPU and {} of memory", self.cpu, self.memory)
+    }
+}
+
+/// What the replacements of these pods request, as far as they find no node.
+fn requests_without_room<'p, 'a: 'p>(pods: impl Iterator<Item = &'p PodPlan<'a>>) -> Requests {
+    let mut total = Amounts::default();
+    for pod_plan in pods.filter(|pod_plan| pod_plan.lacks_room()) {
+        if let Some(replacement) = &pod_plan.replacement {
+            total.add(&replacement.spec.requests());
+        }
+    }
+    Requests { cpu: total.get("cpu"), memory: total.get("memory") }
+}
+
+fn may_lack_room(workload: &WorkloadPlan<'_>, question: Question<'_>) -> Option<Finding> {
+    let why = workload.placements().find_map(|placement| match placement {
+        Placement::Unknown(why) => Some(why.trim_end_matches('.')),
+        _ => None,
+    })?;
+    let message = if let Question::Loss(nodes) = question {
+        format!("{nodes}, its replacements may or may not find a node: {why}.")
+    } else {
+        let is_paced =
+            workload.pods.len() > 1 && workload.workload_ref.replica_controller().is_some();
+        let pace = if is_paced { " It moves one replica at a time." } else { "" };
+        format!("Could not tell whether its replacements find a node: {why}.{pace}")
+    };
+    Some(Finding::new(ids::PLACEMENT_UNKNOWN, Severity::Unknown, message))
+}
+
+/// The scheduler does not know that a node has the wrong operating system, or lacks a CSI driver.
+fn may_get_unfit_node(workload: &WorkloadPlan<'_>, question: Question<'_>) -> Option<Finding> {
+    let why = workload.placements().find_map(|placement| match placement {
+        Placement::MayNotStart(why) => Some(why),
+        _ => None,
+    })?;
+    let warning =
+        |message: String| Finding::new(ids::REPLACEMENT_FAILS, Severity::Warning, message);
+    Some(match question {
+        Question::Loss(nodes) => {
+            warning(format!("{nodes}, a replacement may get a node where it cannot start: {why}."))
+        }
+        Question::Drain | Question::Audit => warning(format!(
+            "The scheduler may send its replacement to a node where it cannot start: {why}."
+        ))
+        .hint("Give it a nodeSelector for the nodes that it can run on, or taint the others."),
+    })
 }

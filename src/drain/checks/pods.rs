@@ -1,198 +1,168 @@
-//! Pods that need a flag, carry a marker, or lose something for good.
+//! Pods that need a flag, that nothing replaces, or that carry a marker for drainers.
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashSet;
-
-use super::{CheckContext, on_pods};
+use super::found::{Findings, ListEntry};
+use super::{CheckContext, Question};
+use crate::drain::findings::{Unchecked, on_pods};
 use crate::drain::ids;
-use crate::drain::options::FlagConsent;
 use crate::drain::policy::filters::{Blocker, FilterResult, SAFE_TO_EVICT};
-use crate::drain::snapshot::{Controller, Lookup, OwnerKind, Pod, PodVolume, WorkloadRef};
+use crate::drain::snapshot::{Controller, Lookup, OwnerKind, Pod, WorkloadRef};
+use crate::k8s::ObjectRef;
 use crate::report::{Finding, Severity};
-use crate::words;
 
-const DISPOSABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
+    let mut findings = Findings::default();
+    findings.add_all(blocked_pods(context));
+    findings.add_all(unreplaced_pods(context));
+    note_unknown_controllers(context, &mut findings.unchecked);
 
-pub(super) fn check(context: &mut CheckContext<'_, '_>) {
-    blockers(context);
-    losses(context);
-    local_data(context);
-    endless(context);
-    let marked: Vec<&Pod> = (context.plan.leaving().map(|pod_plan| pod_plan.pod))
-        .filter(|pod| pod.is_active() && pod.annotations.get(SAFE_TO_EVICT) == Some("false"))
-        .collect();
-    if !marked.is_empty() {
-        let cause =
-            "Marked safe-to-evict: \"false\" for the cluster autoscaler, and evicted all the same";
-        context.warn_of_pods(ids::NOT_SAFE_TO_EVICT, &marked, cause, None);
-    }
+    let cause =
+        "The drain would await these pods, but they never finish unless something deletes them";
+    let hint =
+        "Remove their marker, narrow --wait-for-completion, or leave them out with --pod-selector.";
+    let finding = Finding::new(ids::POD_STUCK, Severity::Warning, cause).hint(hint);
+    findings.add_list(finding, awaited_replicas(context));
+
+    let cause =
+        "Marked safe-to-evict: \"false\" for the cluster autoscaler, and evicted all the same";
+    let finding = Finding::new(ids::NOT_SAFE_TO_EVICT, Severity::Warning, cause);
+    findings.add_list(context.question.as_cost(finding), marked_not_safe(context));
+    findings
 }
 
-fn blockers(context: &mut CheckContext<'_, '_>) {
-    let (mut standing, mut overruled) =
-        (BTreeMap::<_, Vec<&Pod>>::new(), BTreeMap::<_, Vec<&Pod>>::new());
+/// An error for the pods that each blocker keeps from being evicted, and a warning for those that
+/// are evicted because `--allow` or `--best-effort` overrules it.
+fn blocked_pods(context: &CheckContext<'_, '_>) -> Vec<Finding> {
+    let mut blocked: BTreeMap<Blocker, Vec<&Pod>> = BTreeMap::new();
+    let mut overruled: BTreeMap<Blocker, Vec<&Pod>> = BTreeMap::new();
     for (pod, filter) in &context.plan.pods {
-        let (pods, blockers) = match filter {
-            FilterResult::Blocked(blockers) => (&mut standing, blockers),
+        let (by_blocker, blockers) = match filter {
+            FilterResult::Blocked(blockers) => (&mut blocked, blockers),
             FilterResult::Evict(blockers) => (&mut overruled, blockers),
             FilterResult::Wait | FilterResult::Skip(_) => continue,
         };
-        blockers.iter().for_each(|blocker| pods.entry(*blocker).or_default().push(pod));
+        for blocker in blockers {
+            by_blocker.entry(*blocker).or_default().push(pod);
+        }
     }
-    context.findings.extend(standing.iter().map(|(blocker, pods)| blocker.finding(pods)));
-    // Pods that go without a controller are reported as losses, whichever flag let them.
-    overruled.retain(|blocker, _| !matches!(blocker, Blocker::Orphan | Blocker::Unmanaged));
+    let mut findings: Vec<Finding> =
+        blocked.iter().map(|(blocker, pods)| blocker.finding(pods)).collect();
     for (blocker, pods) in overruled {
-        warn(context, blocker, pods, |pods| Finding {
+        // `unreplaced_pods` reports the pods that go without a controller, whichever flag let them.
+        if matches!(blocker, Blocker::Orphan | Blocker::Unmanaged) {
+            continue;
+        }
+        let warning = |pods: &[&Pod]| Finding {
             severity: Severity::Warning,
             hint: None,
             ..blocker.finding(pods)
-        });
+        };
+        findings.extend(one_for_each_exception(context, blocker, pods, &warning));
     }
+    findings
 }
 
-/// Pods that `--allow` names get a warning on the object that it names, so that `--strict` spares it.
-fn warn(
-    context: &mut CheckContext<'_, '_>,
-    blocker: Blocker,
-    pods: Vec<&Pod>,
-    warning: impl Fn(&[&Pod]) -> Finding,
-) {
-    let mut by_exception: BTreeMap<_, Vec<&Pod>> = BTreeMap::new();
-    for pod in pods {
-        let exception =
-            context.planner.guards.filters.exception(blocker, pod, &context.cluster.workloads);
-        by_exception.entry(exception).or_default().push(pod);
-    }
-    context.findings.extend(by_exception.into_iter().map(|(object, pods)| {
-        let finding = warning(&pods);
-        Finding { object: object.or(finding.object), ..finding }
-    }));
-}
-
-fn losses(context: &mut CheckContext<'_, '_>) {
-    let (mut unmanaged, mut orphaned) = (Vec::new(), Vec::new());
-    for (pod, filter) in
-        context.plan.pods.iter().filter(|(pod, _)| pod.is_active() && pod.detached().is_none())
-    {
-        let owner = pod.controller.as_deref();
-        match (filter, owner.map(|owner| context.cluster.workloads.get(&pod.namespace, owner))) {
-            (FilterResult::Evict(_), None) => unmanaged.push(*pod),
-            (FilterResult::Evict(_), Some(Lookup::Gone)) => orphaned.push(*pod),
-            (FilterResult::Evict(_) | FilterResult::Blocked(_), Some(Lookup::Unknown(gap)))
-                if owner.and_then(Controller::of) != Some(Controller::DaemonSet) =>
-            {
-                context.unchecked.gap("the templates that replacements come from", gap);
-            }
-            _ => {}
+/// The active pods that are evicted although they have no controller, or one that is gone.
+fn unreplaced_pods(context: &CheckContext<'_, '_>) -> Vec<Finding> {
+    let mut unmanaged = Vec::new();
+    let mut orphaned = Vec::new();
+    for (pod, filter) in &context.plan.pods {
+        if !matches!(filter, FilterResult::Evict(_)) || !needs_replacement(pod) {
+            continue;
+        }
+        match controller_of(context, pod) {
+            None => unmanaged.push(*pod),
+            Some(Lookup::Gone) => orphaned.push(*pod),
+            Some(_) => {}
         }
     }
-    let options = context.planner.options;
-    let is_accepted = options.force && options.consent == FlagConsent::Given;
+    // An audit takes `--force` for granted, so nobody has accepted the loss there.
+    let is_accepted = context.planner.options.force && context.question == Question::Drain;
     let severity = if is_accepted { Severity::Info } else { Severity::Warning };
+    let mut findings = Vec::new();
     for (blocker, pods, cause) in [
         (Blocker::Unmanaged, unmanaged, "Evicted for good, as no controller replaces them"),
         (Blocker::Orphan, orphaned, "Evicted for good, as their controller is gone"),
     ] {
-        warn(context, blocker, pods, |pods| on_pods(blocker.id(), severity, pods, cause));
+        let finding = |pods: &[&Pod]| on_pods(blocker.id(), severity, pods, cause);
+        findings.extend(one_for_each_exception(context, blocker, pods, &finding));
     }
-    for workload_plan in context
-        .plan
-        .workloads
-        .iter()
-        .filter(|workload_plan| workload_plan.replacements().next().is_some())
-    {
-        if let OwnerKind::Custom(kind) = &workload_plan.workload_ref.owner_kind {
+    findings
+}
+
+/// Groups the pods by the object, a pod or its workload, for which the guards make an exception from
+/// the blocker. Each group's finding is on that object, so that `--strict` spares it.
+fn one_for_each_exception(
+    context: &CheckContext<'_, '_>,
+    blocker: Blocker,
+    pods: Vec<&Pod>,
+    finding_on: &dyn Fn(&[&Pod]) -> Finding,
+) -> Vec<Finding> {
+    let filters = &context.planner.guards.filters;
+    let mut by_exception: BTreeMap<Option<ObjectRef>, Vec<&Pod>> = BTreeMap::new();
+    for pod in pods {
+        let exception = filters.exception(blocker, pod, &context.cluster.workloads);
+        by_exception.entry(exception).or_default().push(pod);
+    }
+    let mut findings = Vec::new();
+    for (exception, pods) in by_exception {
+        let finding = finding_on(&pods);
+        findings.push(Finding { object: exception.or(finding.object), ..finding });
+    }
+    findings
+}
+
+/// Notes the leaving pods of which it cannot be said what their controller will create.
+fn note_unknown_controllers(context: &CheckContext<'_, '_>, unchecked: &mut Unchecked) {
+    for (pod, filter) in &context.plan.pods {
+        let leaves = matches!(filter, FilterResult::Evict(_) | FilterResult::Blocked(_))
+            && pod.controller.as_deref().and_then(Controller::of) != Some(Controller::DaemonSet);
+        if leaves
+            && needs_replacement(pod)
+            && let Some(Lookup::Unknown(gap)) = controller_of(context, pod)
+        {
+            unchecked.gap("the templates that replacements come from", gap);
+        }
+    }
+    for workload in &context.plan.workloads {
+        if let OwnerKind::Custom(kind) = &workload.workload_ref.owner_kind
+            && workload.replacements().next().is_some()
+        {
             let reason = format!("a {kind} is not a built-in controller");
-            context.unchecked.because(
-                "that every pod comes back",
-                reason,
-                Some(workload_plan.workload_ref.namespace.clone()),
-            );
+            let namespace = workload.workload_ref.namespace.clone();
+            unchecked.because("that every pod comes back", reason, Some(namespace));
         }
     }
 }
 
-/// The pods of these controllers are restarted whenever they end.
-fn endless(context: &mut CheckContext<'_, '_>) {
-    let waited_for = context
-        .plan
-        .pods
-        .iter()
-        .filter(|(_, filter)| *filter == FilterResult::Wait)
-        .map(|(pod, _)| *pod);
-    let pods: Vec<&Pod> = waited_for
-        .filter(|pod| {
-            WorkloadRef::of(pod, &context.cluster.workloads).replica_controller().is_some()
-        })
-        .collect();
-    if !pods.is_empty() {
-        let cause =
-            "The drain would await these pods, but they never finish unless something deletes them";
-        let hint = "Remove their marker, narrow --wait-for-completion, or leave them out with --pod-selector.";
-        context.warn_of_pods(ids::POD_STUCK, &pods, cause, Some(hint));
-    }
+/// A pod that a surge has detached has its replacement already.
+fn needs_replacement(pod: &Pod) -> bool {
+    pod.is_active() && pod.detached().is_none()
 }
 
-fn local_data(context: &mut CheckContext<'_, '_>) {
-    let consent = context.planner.options.consent;
-    let mut losses = Vec::new();
-    let evicted = context.plan.pods.iter().filter(|(_, it)| matches!(it, FilterResult::Evict(_)));
-    let evicted: FxHashSet<_> = evicted.map(|(pod, _)| &pod.uid).collect();
-    for workload_plan in &context.plan.workloads {
-        let mut pods = workload_plan.pods().filter(|pod| pod.is_active());
-        if let Some((pod, volumes)) =
-            pods.find_map(|pod| Some((pod, valued_volumes(pod, consent)?)))
-            && evicted.contains(&pod.uid)
+/// `None` for a pod that names no controller.
+fn controller_of<'a>(context: &CheckContext<'_, 'a>, pod: &Pod) -> Option<Lookup<'a>> {
+    Some(context.cluster.workloads.get(&pod.namespace, pod.controller.as_deref()?))
+}
+
+/// The pods that the drain would await although their controller restarts them whenever they end.
+fn awaited_replicas(context: &CheckContext<'_, '_>) -> Vec<ListEntry> {
+    let mut entries = Vec::new();
+    for (pod, filter) in &context.plan.pods {
+        if *filter == FilterResult::Wait
+            && WorkloadRef::of(pod, &context.cluster.workloads).replica_controller().is_some()
         {
-            losses.push((workload_plan.workload_ref.object(), volumes));
+            entries.push(ListEntry::pod(pod));
         }
     }
-    for group in context.groups(ids::LOCAL_DATA, losses, |(workload, _)| workload.clone()) {
-        let lost =
-            group.iter().map(|(workload, volumes)| format!("{} ({volumes})", workload.key()));
-        let cause = "Data on the node's disk does not move with its pods";
-        let message = format!("{cause}: {}.", words::list(lost));
-        let finding = Finding::new(ids::LOCAL_DATA, Severity::Warning, message);
-        context.findings.push(match group.as_slice() {
-            [(workload, _)] => finding.on(workload.clone()),
-            _ => Finding { cause: Some(cause.into()), ..finding }
-                .related(group.into_iter().map(|(workload, _)| workload)),
-        });
-    }
+    entries
 }
 
-/// The volumes on the node's disk that the pod writes to and has not declared disposable. A pod with
-/// an `emptyDir` leaves only once the user has accepted that loss.
-fn valued_volumes(pod: &Pod, consent: FlagConsent) -> Option<String> {
-    if pod.annotations.get(SAFE_TO_EVICT) == Some("true") {
-        return None;
-    }
-    let disposable = pod.annotations.get(DISPOSABLE_VOLUMES).unwrap_or_default();
-    let written = |volume: &PodVolume| {
-        pod.spec
-            .all_containers()
-            .flat_map(|it| &it.volume_mounts)
-            .any(|mount| mount.name == volume.name)
-    };
-    let describe = |volume: &PodVolume| match (&volume.empty_dir, &volume.host_path) {
-        (Some(empty_dir), _) if empty_dir.medium.is_empty() && consent == FlagConsent::Assumed => {
-            Some(format!("emptyDir {}", volume.name))
-        }
-        (_, Some(host))
-            if written(volume) && !["Socket", "CharDevice"].contains(&host.r#type.as_str()) =>
-        {
-            let is_state = !["/dev", "/proc", "/run", "/sys", "/var/run"]
-                .iter()
-                .any(|root| std::path::Path::new(&host.path).starts_with(root));
-            is_state.then(|| format!("hostPath {}", host.path))
-        }
-        _ => None,
-    };
-    let volumes: Vec<String> = (pod.spec.volumes.iter())
-        .filter(|volume| !disposable.split(',').any(|name| name.trim() == volume.name))
-        .filter_map(describe)
-        .collect();
-    (!volumes.is_empty()).then(|| volumes.join(", "))
+fn marked_not_safe(context: &CheckContext<'_, '_>) -> Vec<ListEntry> {
+    let leaving = context.plan.leaving().map(|pod_plan| pod_plan.pod);
+    leaving
+        .filter(|pod| pod.is_active() && pod.annotations.get(SAFE_TO_EVICT) == Some("false"))
+        .map(ListEntry::pod)
+        .collect()
 }

@@ -1,59 +1,62 @@
-//! Whether quotas take the replacements, once the old pods have freed their share.
+//! Whether ResourceQuotas take the replacements, once the old pods have freed their share.
 
 use super::CheckContext;
+use super::found::{Findings, Found};
 use crate::drain::ids;
 use crate::drain::plan::WorkloadPlan;
-use crate::drain::quota::{charge, describe, quotas, raise, shortfalls};
+use crate::drain::quota::{QuotaChange, charge, describe, quotas, raise, shortfalls};
+use crate::drain::snapshot::{PodSpec, Quota, Snapshot};
 use crate::k8s::{Kind, ObjectRef, Quantity};
 use crate::report::{Finding, Severity};
 use crate::words;
 
-pub(super) fn check(context: &mut CheckContext<'_, '_>) {
-    let (cluster, plan) = (context.cluster, context.plan);
-    let replaced =
-        plan.workloads.iter().filter(|workload_plan| workload_plan.replacements().next().is_some());
-    let replaced: Vec<&WorkloadPlan<'_>> = replaced.collect();
-    for workload_plans in
-        replaced.chunk_by(|a, b| a.workload_ref.namespace == b.workload_ref.namespace)
-    {
-        let namespace = &workload_plans[0].workload_ref.namespace;
-        let turnover = plan.turnover(namespace);
-        let (quotas, gap) = quotas(cluster, &turnover, context.dry_runs);
-        gap.into_iter()
-            .for_each(|gap| context.unchecked.gap("that quotas take all the replacements", gap));
+pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
+    let CheckContext { cluster, plan, dry_runs, .. } = *context;
+    let mut findings = Findings::default();
+    let replaced: Vec<&WorkloadPlan<'_>> =
+        plan.workloads.iter().filter(|workload| workload.replacements().next().is_some()).collect();
+    let by_namespace =
+        replaced.chunk_by(|one, next| one.workload_ref.namespace == next.workload_ref.namespace);
+    for workloads in by_namespace {
+        let change = plan.quota_change(&workloads[0].workload_ref.namespace);
+        let (quotas, gap) = quotas(cluster, &change, dry_runs);
+        if let Some(gap) = gap {
+            findings.unchecked.gap("that quotas take all the replacements", gap);
+        }
         for quota in quotas {
-            let shortfalls = shortfalls(cluster, &turnover, quota, None);
-            let is_refused = |workload_plan: &&WorkloadPlan<'_>| {
-                let charged = |spec| {
-                    shortfalls
-                        .iter()
-                        .any(|short| charge(quota, spec, short.resource) > Quantity::ZERO)
-                };
-                workload_plan.replacements().any(|(_, it)| charged(&it.spec))
-            };
-            let refused: Vec<&WorkloadPlan<'_>> =
-                workload_plans.iter().copied().filter(is_refused).collect();
-            let Some(severity) =
-                refused.iter().map(|workload_plan| workload_plan.severity_of_loss()).min()
-            else {
-                continue;
-            };
-            let workloads =
-                words::list(refused.iter().map(|workload_plan| &workload_plan.workload_ref));
-            let message = format!(
-                "This quota refuses replacements of {workloads}, even with the old pods gone: {}.",
-                describe(&shortfalls)
-            );
-            let object = ObjectRef::of(&Kind::QUOTA, namespace, &quota.metadata.name);
-            let fix = (severity == Severity::Error).then(|| raise(quota, &shortfalls));
-            let finding = Finding::new(ids::QUOTA_EXCEEDED, severity, message)
-                .on(object)
-                .related(refused.iter().map(|workload_plan| workload_plan.workload_ref.object()))
-                .fix(fix);
-            context.report_for(
-                refused.iter().map(|workload_plan| &workload_plan.workload_ref),
-                finding,
-            );
+            findings.add_all(quota_exceeded(cluster, quota, &change, workloads));
         }
     }
+    findings
+}
+
+/// `workloads` are those of the quota's namespace that have replacements.
+fn quota_exceeded(
+    cluster: &Snapshot,
+    quota: &Quota,
+    change: &QuotaChange<'_>,
+    workloads: &[&WorkloadPlan<'_>],
+) -> Option<Found> {
+    let shortfalls = shortfalls(cluster, change, quota, None);
+    let needs_what_is_short = |spec: &PodSpec| {
+        shortfalls.iter().any(|shortfall| charge(quota, spec, shortfall.resource) > Quantity::ZERO)
+    };
+    let mut refused = workloads.to_vec();
+    refused.retain(|workload| {
+        workload.replacements().any(|(_, replacement)| needs_what_is_short(&replacement.spec))
+    });
+    let severity = refused.iter().map(|workload| workload.severity_of_loss()).min()?;
+    let refused: Vec<_> = refused.iter().map(|workload| &workload.workload_ref).collect();
+    let message = format!(
+        "This quota refuses replacements of {}, even with the old pods gone: {}.",
+        words::list(&refused),
+        describe(&shortfalls)
+    );
+    let mut finding = Finding::new(ids::QUOTA_EXCEEDED, severity, message)
+        .on(ObjectRef::of(&Kind::QUOTA, change.namespace, &quota.metadata.name))
+        .related(refused.iter().map(|workload| workload.object()));
+    if severity == Severity::Error {
+        finding = finding.fix([raise(quota, &shortfalls)]);
+    }
+    Some(Found::harming(finding, refused))
 }

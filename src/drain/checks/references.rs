@@ -1,229 +1,291 @@
-//! Objects that the running pod needed only to start, and that have gone since.
+//! Objects that a running pod needed only in order to start, and that have gone since.
 
 use std::collections::BTreeMap;
 
 use serde_json::json;
 
 use super::CheckContext;
+use super::found::{Findings, Found};
 use crate::cluster::Gap;
 use crate::drain::ids;
 use crate::drain::plan::WorkloadPlan;
-use crate::drain::plan::replacement::own_claims;
-use crate::drain::snapshot::{Pod, PodSpec, Replacement, Snapshot, Volume};
+use crate::drain::plan::replacement::template_claims;
+use crate::drain::snapshot::{Pod, PodSpec, Snapshot, Volume};
 use crate::k8s::{Kind, ObjectRef, Scope, Str};
 use crate::report::{Finding, Fix, Severity};
 use crate::words;
 
-const WHAT: &str = "that the objects which replacements refer to still exist";
-/// The control plane recreates these by itself.
-const SELF_HEALING: [(&str, &str); 4] = [
+/// What this check could not check, where it cannot.
+const SUBJECT: &str = "that the objects which replacements refer to still exist";
+
+/// The kinds and names of the objects that the control plane creates again by itself.
+const RECREATED: [(&str, &str); 4] = [
     ("ServiceAccount", "default"),
     ("ConfigMap", "kube-root-ca.crt"),
     ("PriorityClass", "system-cluster-critical"),
     ("PriorityClass", "system-node-critical"),
 ];
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+/// An object that a replacement refers to, and what is wrong with it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Missing {
+    object: ObjectRef,
+    absence: Absence,
+}
+
+/// The way in which a referenced object is missing.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Absence {
     Gone,
-    /// The ConfigMap exists, without these keys.
+    /// The ConfigMap exists, but without these keys.
     KeysGone(Vec<Str>),
-    /// Kept only while a pod uses it.
+    /// The claim is being deleted, and is kept only while a pod uses it.
     Deleting,
-    /// The kubelet goes on without it.
+    /// An image pull secret is gone. The kubelet tries the pull without it.
     PullSecretGone,
-    /// An ephemeral volume names no class, and none is the default.
+    /// An ephemeral volume names no StorageClass, and none is the default.
     NoDefaultClass,
 }
 
-/// What a look-up found wrong, if anything.
-type Lack<'a> = Result<Option<(ObjectRef, Absence)>, &'a Gap>;
+/// A workload that refers to a missing object, with one of its leaving pods.
+struct Referrer<'p, 'a> {
+    workload: &'p WorkloadPlan<'a>,
+    pod: &'a Pod,
+}
 
-pub(super) fn check(context: &mut CheckContext<'_, '_>) {
-    let cluster = context.cluster;
-    let mut missing: BTreeMap<_, Vec<(&WorkloadPlan<'_>, &Pod)>> = BTreeMap::new();
-    for workload_plan in &context.plan.workloads {
-        for (pod, replacement) in workload_plan.replacements() {
-            let all = named(cluster, pod, &replacement.spec)
-                .chain(keys(cluster, pod, &replacement.spec))
-                .chain(claims(cluster, pod, replacement))
-                .chain(storage_classes(cluster, &replacement.spec));
-            for lack in all {
-                match lack {
-                    Ok(Some(lack)) => missing.entry(lack).or_default().push((workload_plan, pod)),
-                    Ok(None) => {}
-                    Err(gap) => context.unchecked.gap(WHAT, gap),
-                }
+/// Looks up the references of one pod's replacement.
+struct Lookups<'p> {
+    cluster: &'p Snapshot,
+    pod: &'p Pod,
+    /// The spec of the replacement.
+    spec: &'p PodSpec,
+    missing: Vec<Missing>,
+    /// Why some references could not be looked up.
+    gaps: Vec<&'p Gap>,
+}
+
+pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
+    let mut findings = Findings::default();
+    let mut referrers: BTreeMap<Missing, Vec<Referrer<'_, '_>>> = BTreeMap::new();
+    for workload in &context.plan.workloads {
+        for (pod, replacement) in workload.replacements() {
+            let lookups = Lookups::run(context.cluster, pod, &replacement.spec);
+            for gap in lookups.gaps {
+                findings.unchecked.gap(SUBJECT, gap);
+            }
+            for missing in lookups.missing {
+                referrers.entry(missing).or_default().push(Referrer { workload, pod });
             }
         }
     }
-    for ((object, absence), mut users) in missing {
-        users.dedup_by(|a, b| a.0.workload_ref == b.0.workload_ref);
-        let bears_on_placement = !["ConfigMap", "Secret"].contains(&object.kind.as_str());
-        let finding = finding(object, absence, &users);
-        context.report_for(
-            users.iter().map(|(workload_plan, _)| &workload_plan.workload_ref),
-            finding,
-        );
-        if bears_on_placement {
-            context.explain(users.iter().map(|(it, _)| it.workload_ref.object()));
+    for (missing, mut referrers) in referrers {
+        referrers.dedup_by(|one, other| one.workload.workload_ref == other.workload.workload_ref);
+        // A pod that lacks a ConfigMap or a Secret is created and scheduled, and fails only to start.
+        let prevents_creation = !["ConfigMap", "Secret"].contains(&missing.object.kind.as_str());
+        let harmed = referrers.iter().map(|referrer| &referrer.workload.workload_ref);
+        let found = Found::harming(missing_reference(missing, &referrers), harmed);
+        findings.add(Found { prevents_creation, ..found });
+    }
+    findings
+}
+
+/// The ConfigMaps, Secrets, service account and classes without which no pod of this spec starts.
+pub fn required_objects(spec: &PodSpec) -> Vec<(Kind, &Str)> {
+    let mut required = Vec::new();
+    required.extend(spec.required_config_maps().into_iter().map(|name| (Kind::CONFIG_MAP, name)));
+    required.extend(spec.required_secrets().into_iter().map(|name| (Kind::SECRET, name)));
+    required.push((Kind::SERVICE_ACCOUNT, &spec.service_account_name));
+    required.push((Kind::PRIORITY_CLASS, &spec.priority_class_name));
+    required.push((Kind::RUNTIME_CLASS, &spec.runtime_class_name));
+    required.retain(|(kind, name)| {
+        !name.is_empty() && !RECREATED.contains(&(kind.name.as_str(), name.as_str()))
+    });
+    required
+}
+
+impl<'p> Lookups<'p> {
+    fn run(cluster: &'p Snapshot, pod: &'p Pod, spec: &'p PodSpec) -> Self {
+        let mut lookups = Self { cluster, pod, spec, missing: Vec::new(), gaps: Vec::new() };
+        for (kind, name) in required_objects(spec) {
+            lookups.require(&kind, name, Absence::Gone);
+        }
+        for secret in cluster.pull_secrets(pod, spec) {
+            if !secret.name.is_empty() {
+                lookups.require(&Kind::SECRET, &secret.name, Absence::PullSecretGone);
+            }
+        }
+        lookups.require_config_map_keys();
+        lookups.require_claims();
+        lookups.require_storage_classes();
+        lookups
+    }
+
+    fn add_missing(&mut self, kind: &Kind, name: &str, absence: Absence) {
+        let object = ObjectRef::of(kind, self.namespace_of(kind), name);
+        self.missing.push(Missing { object, absence });
+    }
+
+    fn namespace_of(&self, kind: &Kind) -> &'p str {
+        if kind.scope == Scope::Cluster { "" } else { &self.pod.namespace }
+    }
+
+    fn require(&mut self, kind: &Kind, name: &str, absence: Absence) {
+        match self.exists(kind, name) {
+            Ok(true) => {}
+            Ok(false) => self.add_missing(kind, name, absence),
+            Err(gap) => self.gaps.push(gap),
+        }
+    }
+
+    /// For one of the kinds of [`required_objects`].
+    fn exists(&self, kind: &Kind, name: &str) -> Result<bool, &'p Gap> {
+        let cluster = self.cluster;
+        let namespace = self.namespace_of(kind);
+        Ok(if let Some(names) = cluster.names.get(kind) {
+            names.get(namespace, name)?.is_some()
+        } else if *kind == Kind::SERVICE_ACCOUNT {
+            cluster.service_accounts.get(namespace, name)?.is_some()
+        } else if *kind == Kind::PRIORITY_CLASS {
+            cluster.priority_classes.get(namespace, name)?.is_some()
+        } else {
+            cluster.runtime_classes.get(namespace, name)?.is_some()
+        })
+    }
+
+    /// Finds the keys that have gone from ConfigMaps that still exist. The keys of a Secret are not
+    /// read, since its values would come with them.
+    fn require_config_map_keys(&mut self) {
+        let mut gone: BTreeMap<&Str, Vec<Str>> = BTreeMap::new();
+        for (name, key) in self.spec.required_config_map_keys() {
+            match self.cluster.config_map_keys.get(&self.pod.namespace, name) {
+                Ok(Some(keys)) if !keys.contains(key) => {
+                    gone.entry(name).or_default().push(key.clone());
+                }
+                Ok(_) => {}
+                Err(gap) => self.gaps.push(gap),
+            }
+        }
+        for (name, keys) in gone {
+            self.add_missing(&Kind::CONFIG_MAP, name, Absence::KeysGone(keys));
+        }
+    }
+
+    fn require_claims(&mut self) {
+        for name in self.spec.claims() {
+            match self.cluster.claims.get(&self.pod.namespace, name) {
+                Ok(None) if !self.stateful_set_recreates(name) => {
+                    self.add_missing(&Kind::PVC, name, Absence::Gone);
+                }
+                Ok(Some(claim)) if claim.metadata.deletion_timestamp.is_some() => {
+                    self.add_missing(&Kind::PVC, name, Absence::Deleting);
+                }
+                Ok(_) => {}
+                Err(gap) => self.gaps.push(gap),
+            }
+        }
+    }
+
+    /// Whether the pod's controller creates this claim again from one of its claim templates.
+    fn stateful_set_recreates(&self, claim: &Str) -> bool {
+        let Some(controller) = self.pod.controller.as_deref() else { return false };
+        let owner = self.cluster.workloads.get(&self.pod.namespace, controller).found();
+        owner.is_some_and(|set| template_claims(set, self.pod).any(|made| made.claim == *claim))
+    }
+
+    /// Each new pod gets new claims for its ephemeral volumes, which need a class or a free volume.
+    fn require_storage_classes(&mut self) {
+        for (_, ephemeral) in self.spec.ephemeral_volumes() {
+            let wanted = ephemeral.storage_class_name();
+            // An empty name asks for a volume of no class.
+            if wanted == Some("") {
+                continue;
+            }
+            let name = wanted.unwrap_or_default();
+            let is_free = |volume: &Volume| {
+                volume.spec.storage_class_name == name && volume.status.phase == "Available"
+            };
+            match self.cluster.storage_class(wanted) {
+                Ok(None) if !self.cluster.volumes.seen().any(is_free) => {
+                    let absence =
+                        if wanted.is_some() { Absence::Gone } else { Absence::NoDefaultClass };
+                    self.add_missing(&Kind::STORAGE_CLASS, name, absence);
+                }
+                Ok(_) => {}
+                Err(gap) => self.gaps.push(gap),
+            }
         }
     }
 }
 
-fn finding(object: ObjectRef, absence: Absence, users: &[(&WorkloadPlan<'_>, &Pod)]) -> Finding {
-    let workload_plans = || users.iter().map(|(workload_plan, _)| workload_plan);
-    let loss = workload_plans()
-        .map(|workload_plan| workload_plan.severity_of_loss())
-        .min()
-        .unwrap_or(Severity::Error);
-    let workloads = words::list(workload_plans().map(|workload_plan| &workload_plan.workload_ref));
-    let message = match &absence {
-        Absence::Gone => {
-            format!("No new pod of {workloads} can start, because this does not exist.")
-        }
-        Absence::KeysGone(keys) => format!(
-            "No new pod of {workloads} can start, because this lacks the {} {}.",
-            if keys.len() == 1 { "key" } else { "keys" },
-            words::list(keys)
-        ),
-        Absence::Deleting => format!(
-            "It is being deleted, and goes with its data as soon as {workloads} lets go of it."
-        ),
-        Absence::PullSecretGone => format!(
-            "It does not exist, so new pods of {workloads} pull their images without it. That \
-             fails for a private image."
-        ),
-        Absence::NoDefaultClass => format!(
-            "No StorageClass is the default, and the ephemeral volumes of {workloads} name none."
-        ),
+fn missing_reference(missing: Missing, referrers: &[Referrer<'_, '_>]) -> Finding {
+    let Missing { object, absence } = missing;
+    let workloads = || referrers.iter().map(|referrer| referrer.workload);
+    let names = words::list(workloads().map(|workload| &workload.workload_ref));
+    let severity = if absence == Absence::PullSecretGone {
+        Severity::Warning
+    } else {
+        workloads().map(WorkloadPlan::severity_of_loss).min().unwrap_or(Severity::Error)
     };
-    let severity = if absence == Absence::PullSecretGone { Severity::Warning } else { loss };
-    let fix = users.iter().find_map(|(_, pod)| recreate(&object, pod));
-    let hint = match fix {
-        Some(_) => {
-            "If you have the original manifest, apply that: the fix knows only what the running pod shows."
-        }
-        None if absence == Absence::PullSecretGone => {
-            "Restore it, or remove the reference from the workload or its ServiceAccount."
-        }
-        None => "Restore it, or remove the reference from the workload.",
+    let fix = referrers.iter().find_map(|referrer| recreate(&object, referrer.pod));
+    let hint = if fix.is_some() {
+        "If you have the original manifest, apply that: the fix knows only what the running pod shows."
+    } else if absence == Absence::PullSecretGone {
+        "Restore it, or remove the reference from the workload or its ServiceAccount."
+    } else {
+        "Restore it, or remove the reference from the workload."
     };
-    let finding = Finding::new(ids::MISSING_REFERENCE, severity, message)
-        .related(workload_plans().map(|workload_plan| workload_plan.workload_ref.object()))
+    let finding = Finding::new(ids::MISSING_REFERENCE, severity, absence.message(&names))
+        .related(workloads().map(|workload| workload.workload_ref.object()))
         .hint(hint)
         .fix(fix);
+    // A default StorageClass that is missing has no name.
     if object.name.is_empty() { finding } else { finding.on(object) }
 }
 
-fn named<'a>(
-    cluster: &'a Snapshot,
-    pod: &'a Pod,
-    spec: &'a PodSpec,
-) -> impl Iterator<Item = Lack<'a>> {
-    let single = [
-        (Kind::SERVICE_ACCOUNT, &spec.service_account_name),
-        (Kind::PRIORITY_CLASS, &spec.priority_class_name),
-        (Kind::RUNTIME_CLASS, &spec.runtime_class_name),
-    ];
-    let pull_secrets =
-        cluster.pull_secrets(pod, spec).iter().map(|secret| (Kind::SECRET, &secret.name));
-    (spec.required_config_maps().into_iter().map(|name| (Kind::CONFIG_MAP, name)))
-        .chain(spec.required_secrets().into_iter().map(|name| (Kind::SECRET, name)))
-        .chain(single)
-        .map(|reference| (reference, Absence::Gone))
-        .chain(pull_secrets.map(|reference| (reference, Absence::PullSecretGone)))
-        .filter(|((kind, name), _)| !name.is_empty() && !SELF_HEALING.contains(&(&kind.name, name)))
-        .map(|((kind, name), absence)| {
-            let namespace = if kind.scope == Scope::Cluster { "" } else { &pod.namespace };
-            let exists = match cluster.names.get(&kind) {
-                Some(names) => names.get(namespace, name)?.is_some(),
-                None if kind == Kind::SERVICE_ACCOUNT => {
-                    cluster.service_accounts.get(namespace, name)?.is_some()
-                }
-                None if kind == Kind::PRIORITY_CLASS => {
-                    cluster.priority_classes.get("", name)?.is_some()
-                }
-                None => cluster.runtime_classes.get("", name)?.is_some(),
-            };
-            Ok((!exists).then(|| (ObjectRef::of(&kind, namespace, name), absence)))
-        })
-}
-
-/// The keys that have gone from ConfigMaps that still exist. Those of a Secret are not read, since
-/// its values would come with them.
-fn keys<'a>(cluster: &'a Snapshot, pod: &Pod, spec: &PodSpec) -> Vec<Lack<'a>> {
-    let mut lacks = Vec::new();
-    let mut gone: BTreeMap<&Str, Vec<Str>> = BTreeMap::new();
-    for (name, key) in spec.required_config_map_keys() {
-        match cluster.config_map_keys.get(&pod.namespace, name) {
-            Ok(Some(keys)) if !keys.contains(key) => {
-                gone.entry(name).or_default().push(key.clone())
+impl Absence {
+    /// The message of a finding on the missing object. `workloads` lists those that refer to it.
+    fn message(&self, workloads: &str) -> String {
+        match self {
+            Self::Gone => {
+                format!("No new pod of {workloads} can start, because this does not exist.")
             }
-            Ok(_) => {}
-            Err(gap) => lacks.push(Err(gap)),
+            Self::KeysGone(keys) => format!(
+                "No new pod of {workloads} can start, because this lacks the {} {}.",
+                if keys.len() == 1 { "key" } else { "keys" },
+                words::list(keys)
+            ),
+            Self::Deleting => format!(
+                "It is being deleted, and goes with its data as soon as {workloads} lets go of it."
+            ),
+            Self::PullSecretGone => format!(
+                "It does not exist, so new pods of {workloads} pull their images without it. That \
+                 fails for a private image."
+            ),
+            Self::NoDefaultClass => format!(
+                "No StorageClass is the default, and the ephemeral volumes of {workloads} name none."
+            ),
         }
     }
-    for (name, keys) in gone {
-        let object = ObjectRef::of(&Kind::CONFIG_MAP, &pod.namespace, name);
-        lacks.push(Ok(Some((object, Absence::KeysGone(keys)))));
-    }
-    lacks
 }
 
-fn claims<'a>(
-    cluster: &'a Snapshot,
-    pod: &'a Pod,
-    replacement: &'a Replacement<'_>,
-) -> impl Iterator<Item = Lack<'a>> {
-    let owner =
-        pod.controller.as_ref().and_then(|it| cluster.workloads.get(&pod.namespace, it).found());
-    replacement.spec.claims().map(move |name| {
-        let is_recreated =
-            || owner.is_some_and(|it| own_claims(it, pod).any(|(_, own)| own == *name));
-        let absence = match cluster.claims.get(&pod.namespace, name)? {
-            None if !is_recreated() => Absence::Gone,
-            Some(claim) if claim.metadata.deletion_timestamp.is_some() => Absence::Deleting,
-            _ => return Ok(None),
-        };
-        Ok(Some((ObjectRef::of(&Kind::PVC, &pod.namespace, name), absence)))
-    })
-}
-
-/// Each new pod gets new claims for its ephemeral volumes, which need a class or a free volume.
-fn storage_classes<'a>(cluster: &'a Snapshot, spec: &'a PodSpec) -> impl Iterator<Item = Lack<'a>> {
-    spec.ephemeral_volumes().map(|(_, volume)| {
-        let wanted = volume.storage_class_name();
-        let name = wanted.unwrap_or_default();
-        let is_free =
-            |it: &Volume| it.spec.storage_class_name == name && it.status.phase == "Available";
-        if wanted == Some("")
-            || cluster.storage_class(wanted)?.is_some()
-            || cluster.volumes.seen().any(is_free)
-        {
-            return Ok(None);
-        }
-        let absence = if wanted.is_some() { Absence::Gone } else { Absence::NoDefaultClass };
-        Ok(Some((ObjectRef::of(&Kind::STORAGE_CLASS, "", name), absence)))
-    })
-}
-
-/// The object, where the running pod shows all that it must hold.
+/// The fix that creates the object again, where the running pod shows all that it must hold.
 fn recreate(object: &ObjectRef, pod: &Pod) -> Option<Fix> {
     let ObjectRef { kind, namespace, name } = object;
-    let object = match kind.as_str() {
-        "ServiceAccount" => {
-            json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}})
-        }
-        "PriorityClass" if pod.spec.priority_class_name == *name => {
-            let api_version = Kind::PRIORITY_CLASS.api_version();
-            let mut class = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "value": pod.spec.priority?});
-            if pod.spec.preemption_policy == "Never" {
-                class["preemptionPolicy"] = "Never".into();
-            }
-            class
-        }
-        _ => return None,
-    };
-    Some(Fix::Create(object))
+    if *kind == Kind::SERVICE_ACCOUNT.name {
+        let metadata = json!({"name": name, "namespace": namespace});
+        return Some(Fix::Create(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata})));
+    }
+    if *kind != Kind::PRIORITY_CLASS.name || pod.spec.priority_class_name != *name {
+        return None;
+    }
+    let mut class = json!({
+        "apiVersion": Kind::PRIORITY_CLASS.api_version(),
+        "kind": kind,
+        "metadata": {"name": name},
+        "value": pod.spec.priority?,
+    });
+    if pod.spec.preemption_policy == "Never" {
+        class["preemptionPolicy"] = "Never".into();
+    }
+    Some(Fix::Create(class))
 }

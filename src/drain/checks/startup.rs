@@ -3,167 +3,166 @@
 use rustc_hash::FxHashMap;
 
 use super::CheckContext;
+use super::found::Findings;
 use crate::drain::ids;
 use crate::drain::plan::WorkloadPlan;
 use crate::drain::plan::replacement::{REVISION, is_outdated, pods_of};
-use crate::drain::scheduler::Placement;
-use crate::drain::snapshot::{Phase, Pod, Snapshot, UNSCHEDULABLE};
+use crate::drain::snapshot::{Phase, Pod, Snapshot, UNSCHEDULABLE, WorkloadRef};
 use crate::k8s::{Kind, ObjectRef, Str};
 use crate::report::{Command, Finding, Severity};
 
-/// The pods that leave, by UID, each with its workload.
-type Leaving<'p, 'a> = FxHashMap<&'a Str, &'p WorkloadPlan<'a>>;
+/// The workload of each leaving pod, by the pod's UID.
+type LeavingPods<'p> = FxHashMap<&'p Str, &'p WorkloadRef>;
 
-pub(super) fn check(context: &mut CheckContext<'_, '_>) {
-    let (cluster, workload_plans) = (context.cluster, &context.plan.workloads);
-    let leaving = workload_plans
-        .iter()
-        .flat_map(|workload_plan| workload_plan.pods().map(move |pod| (&pod.uid, workload_plan)));
-    let leaving: Leaving<'_, '_> = leaving.collect();
-    for workload_plan in workload_plans {
-        let findings = [
-            broken_revision(cluster, workload_plan)
-                .or_else(|| image_not_pulled(cluster, workload_plan)),
-            wrong_node(workload_plan),
-            claim_in_use(cluster, workload_plan, &leaving),
-        ];
-        let findings = findings.into_iter().flatten();
-        context
-            .findings
-            .extend(findings.map(|finding| finding.on(workload_plan.workload_ref.object())));
+pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
+    let CheckContext { cluster, plan, .. } = *context;
+    let mut leaving = LeavingPods::default();
+    for workload in &plan.workloads {
+        leaving.extend(workload.pods().map(|pod| (&pod.uid, &workload.workload_ref)));
     }
+    let mut findings = Findings::default();
+    for workload in &plan.workloads {
+        let bad_template =
+            broken_revision(cluster, workload).or_else(|| image_not_pulled(cluster, workload));
+        let busy_claim = workload.replacements().find_map(|(pod, replacement)| {
+            let mut claims = replacement.spec.claims();
+            claims.find_map(|claim| claim_in_use(cluster, workload, pod, claim, &leaving))
+        });
+        for finding in bad_template.into_iter().chain(busy_claim) {
+            findings.add(finding.on(workload.workload_ref.object()));
+        }
+    }
+    findings
 }
 
 /// An evicted pod of a StatefulSet comes back at the newest revision, also in a stuck rollout.
-fn broken_revision(cluster: &Snapshot, workload_plan: &WorkloadPlan<'_>) -> Option<Finding> {
-    let (pod, set) = workload_plan.replacements().find_map(|(pod, replacement)| {
-        Some((pod, replacement.owner.filter(|set| pod.is_ready() && is_outdated(set, pod))?))
+fn broken_revision(cluster: &Snapshot, workload: &WorkloadPlan<'_>) -> Option<Finding> {
+    let (outdated, set) = workload.replacements().find_map(|(pod, replacement)| {
+        let set = replacement.owner?;
+        (pod.is_ready() && is_outdated(set, pod)).then_some((pod, set))
     })?;
-    let is_updated = |it: &&Pod| it.labels.contains(REVISION) && !is_outdated(set, it);
-    let updated: Vec<&Pod> = pods_of(cluster, set).filter(is_updated).collect();
-    if updated.iter().any(|it| it.is_ready()) {
+    let updated: Vec<&Pod> = pods_of(cluster, set)
+        .filter(|pod| pod.labels.contains(REVISION) && !is_outdated(set, pod))
+        .collect();
+    if updated.iter().any(|pod| pod.is_ready()) {
         return None;
     }
-    // Whether a replacement has room is judged for itself.
-    let (failing, state) = updated.iter().find_map(|it| match it.failure() {
-        Some(UNSCHEDULABLE) => None,
-        Some(failure) => Some((it, failure)),
-        None => cluster.is_long_unready(it).then_some((it, "not ready for long")),
-    })?;
+    let (failing, failure) =
+        updated.iter().find_map(|pod| Some((pod, failure_of_revision(cluster, pod)?)))?;
     let message = format!(
-        "Its rollout is stuck: no pod of the new revision is ready, and {} is failing ({state}). \
+        "Its rollout is stuck: no pod of the new revision is ready, and {} is failing ({failure}). \
          The evicted {} would come back at that revision.",
-        failing.name, pod.name
+        failing.name, outdated.name
     );
     let undo = Command::kubectl(["rollout", "undo", &format!("statefulset/{}", set.name)]);
     Some(
         Finding::new(ids::REPLACEMENT_FAILS, Severity::Error, message)
-            .related([failing.object(), pod.object()])
+            .related([failing.object(), outdated.object()])
             .hint("Repair the template first, or go back to the one that works:")
             .command(undo.namespace(&set.namespace)),
     )
 }
 
-/// The running pod has its image. A later one from the same template shows that it is no longer to be had.
-fn image_not_pulled(cluster: &Snapshot, workload_plan: &WorkloadPlan<'_>) -> Option<Finding> {
-    if workload_plan
-        .workload
-        .is_none_or(|workload| workload_plan.ready >= workload.replicas as usize)
-    {
+/// How an unready pod shows that its revision is broken. That it has no node shows nothing, since
+/// the room for a replacement is judged by itself.
+fn failure_of_revision<'p>(cluster: &Snapshot, pod: &'p Pod) -> Option<&'p str> {
+    match pod.failure() {
+        Some(UNSCHEDULABLE) => None,
+        Some(failure) => Some(failure),
+        None => cluster.is_long_unready(pod).then_some("not ready for long"),
+    }
+}
+
+/// The running pod has its image on its node. A later pod from the same template can show that the
+/// image is no longer to be had.
+fn image_not_pulled(cluster: &Snapshot, workload: &WorkloadPlan<'_>) -> Option<Finding> {
+    if workload.ready >= workload.workload?.replicas as usize {
         return None;
     }
-    let owner =
-        workload_plan.replacements().find_map(|(pod, it)| it.owner.filter(|_| pod.is_ready()))?;
-    let cannot_pull =
-        |pod: &&Pod| matches!(pod.failure(), Some("ImagePullBackOff" | "ErrImagePull"));
-    let failing =
-        pods_of(cluster, owner).filter(|pod| !is_outdated(owner, pod)).find(cannot_pull)?;
+    let mut of_ready_pods = workload.replacements().filter(|(pod, _)| pod.is_ready());
+    let owner = of_ready_pods.find_map(|(_, replacement)| replacement.owner)?;
+    let failing = pods_of(cluster, owner).find(|pod| {
+        !is_outdated(owner, pod)
+            && matches!(pod.failure(), Some("ImagePullBackOff" | "ErrImagePull"))
+    })?;
     let message = format!(
         "{} cannot pull its image, and a replacement comes from the same template.",
         failing.name
     );
+    let describe = Command::kubectl(["describe", "pod", &failing.name]);
     Some(
         Finding::new(ids::REPLACEMENT_FAILS, Severity::Warning, message)
             .related([failing.object()])
             .hint("Check that the image and its credentials still exist:")
-            .command(
-                Command::kubectl(["describe", "pod", &failing.name]).namespace(&failing.namespace),
-            ),
+            .command(describe.namespace(&failing.namespace)),
     )
 }
 
-fn wrong_node(workload_plan: &WorkloadPlan<'_>) -> Option<Finding> {
-    let why = workload_plan.pods.iter().find_map(|pod_plan| match &pod_plan.placement {
-        Some(Placement::MayNotStart(why)) => Some(why),
-        _ => None,
-    })?;
-    let message =
-        format!("The scheduler may send its replacement to a node where it cannot start: {why}.");
-    let hint = "Give it a nodeSelector for the nodes that it can run on, or taint the others.";
-    Some(Finding::new(ids::REPLACEMENT_FAILS, Severity::Warning, message).hint(hint))
+/// Whether the claim's CSI driver limits how many volumes it attaches to the pod's node. Not every
+/// driver enforces a claim's access mode, but one that counts its attachments does.
+pub(super) fn driver_limits_attachments(cluster: &Snapshot, pod: &Pod, claim: &str) -> bool {
+    let Some(driver) = csi_driver_of(cluster, pod, claim) else { return false };
+    let Ok(Some(node)) = cluster.csi_nodes.get("", &pod.node) else { return false };
+    node.driver(driver).is_some_and(|driver| driver.limit().is_some())
 }
 
-/// Not every driver enforces a claim's access mode. One that counts attachments does.
-pub(super) fn is_attached(cluster: &Snapshot, pod: &Pod, claim: &str) -> bool {
-    let limit = || {
-        let claim = cluster.claims.get(&pod.namespace, claim).ok()??;
-        let (driver, _) = cluster.volumes.get("", &claim.spec.volume_name).ok()??.csi_source()?;
-        cluster.csi_nodes.get("", &pod.node).ok()??.driver(driver)?.limit()
-    };
-    limit().is_some()
+/// The CSI driver of the volume that one of the pod's claims is bound to.
+fn csi_driver_of<'a>(cluster: &'a Snapshot, pod: &Pod, claim: &str) -> Option<&'a str> {
+    let claim = cluster.claims.get(&pod.namespace, claim).ok().flatten()?;
+    let volume = cluster.volumes.get("", &claim.spec.volume_name).ok().flatten()?;
+    volume.csi_source().map(|(driver, _)| driver)
 }
 
-/// A ReadWriteOnce volume is attached to one node at a time.
+/// A ReadWriteOnce volume is attached to one node at a time. So the replacement of `pod` cannot start
+/// if another user of the claim stays behind, and may not if another user moves separately.
 fn claim_in_use(
     cluster: &Snapshot,
-    workload_plan: &WorkloadPlan<'_>,
-    leaving: &Leaving<'_, '_>,
+    workload: &WorkloadPlan<'_>,
+    pod: &Pod,
+    claim: &Str,
+    leaving: &LeavingPods<'_>,
 ) -> Option<Finding> {
-    let has_affinity = |pod: &Pod| {
-        pod.spec.affinity.as_ref().is_some_and(|it| !it.pod_affinity.required.is_empty())
-    };
-    let mut claims = workload_plan
-        .replacements()
-        .flat_map(|(pod, it)| it.spec.claims().map(move |it| (pod, it)));
-    claims.find_map(|(pod, name)| {
-        let claim = cluster.claims.get(&pod.namespace, name).ok()?.filter(|it| !it.is_shared())?;
-        cluster.volumes.get("", &claim.spec.volume_name).ok()??.csi_source()?;
-        // A pod that has not started on another node may be waiting for this very volume.
-        let has_volume =
-            |it: &Pod| it.is_active() && (it.node == pod.node || it.phase == Phase::Running);
-        let users = || cluster.pods.using_claim(&pod.namespace, name).filter(|it| has_volume(it));
-        if users().any(|it| it.node != pod.node) {
-            return None;
-        }
-        let attaches = is_attached(cluster, pod, name);
-        let stays = users().find(|it| !leaving.contains_key(&it.uid));
-        let parts = |it: &&Pod| {
-            leaving
-                .get(&it.uid)
-                .is_some_and(|other| other.workload_ref > workload_plan.workload_ref)
-                && !has_affinity(it)
-                && !has_affinity(pod)
-        };
-        let (other, severity, consequence, hint) = match stays {
-            Some(other) => (
-                other,
-                if attaches { workload_plan.severity_of_loss() } else { Severity::Warning },
-                format!(
-                    "That pod stays on {}, so the replacement cannot start elsewhere.",
-                    pod.node
-                ),
-                "Drain the two together.",
-            ),
-            None => (
-                users().find(parts)?,
-                Severity::Warning,
-                "If their replacements get different nodes, one cannot start.".into(),
-                "Keep them on one node with a required pod affinity.",
-            ),
-        };
+    if cluster.claims.get(&pod.namespace, claim).ok().flatten()?.is_shared() {
+        return None;
+    }
+    csi_driver_of(cluster, pod, claim)?;
+    // A pod that has not started on another node may be waiting for this very volume.
+    let users: Vec<&Pod> = cluster
+        .pods
+        .using_claim(&pod.namespace, claim)
+        .filter(|user| user.is_active() && (user.node == pod.node || user.phase == Phase::Running))
+        .collect();
+    // A volume that is in use on two nodes shows that its driver does not enforce the access mode.
+    if users.iter().any(|user| user.node != pod.node) {
+        return None;
+    }
+    let shared_with = |other: &Pod, severity, consequence: &str| {
         let message =
-            format!("It shares the ReadWriteOnce claim {name} with {}. {consequence}", other.name);
-        let related = [ObjectRef::of(&Kind::PVC, &pod.namespace, name), other.object()];
-        Some(Finding::new(ids::REPLACEMENT_FAILS, severity, message).related(related).hint(hint))
-    })
+            format!("It shares the ReadWriteOnce claim {claim} with {}. {consequence}", other.name);
+        Finding::new(ids::REPLACEMENT_FAILS, severity, message)
+            .related([ObjectRef::of(&Kind::PVC, &pod.namespace, claim), other.object()])
+    };
+    if let Some(staying) = users.iter().find(|user| !leaving.contains_key(&user.uid)) {
+        let is_certain = driver_limits_attachments(cluster, pod, claim);
+        let severity = if is_certain { workload.severity_of_loss() } else { Severity::Warning };
+        let consequence =
+            format!("That pod stays on {}, so the replacement cannot start elsewhere.", pod.node);
+        return Some(shared_with(staying, severity, &consequence).hint("Drain the two together."));
+    }
+    if has_pod_affinity(pod) {
+        return None;
+    }
+    // Of two workloads that share the claim, only the one that sorts first gets the finding.
+    let moving_apart = users.iter().find(|user| {
+        let sorts_later =
+            leaving.get(&user.uid).is_some_and(|other| **other > workload.workload_ref);
+        sorts_later && !has_pod_affinity(user)
+    })?;
+    let consequence = "If their replacements get different nodes, one cannot start.";
+    let hint = "Keep them on one node with a required pod affinity.";
+    Some(shared_with(moving_apart, Severity::Warning, consequence).hint(hint))
+}
+
+fn has_pod_affinity(pod: &Pod) -> bool {
+    pod.spec.affinity.as_ref().is_some_and(|affinity| !affinity.pod_affinity.required.is_empty())
 }

@@ -1,39 +1,52 @@
-//! KubeVirt's virtual machines that would not migrate.
+//! KubeVirt's virtual machines that would not migrate when their pod is removed.
 
-use super::CheckContext;
+use super::found::Findings;
+use super::single_replica::downtime;
+use super::{CheckContext, Question};
 use crate::drain::ids;
 use crate::drain::options::Removal;
 use crate::drain::snapshot::{OnEviction, VirtualMachineInstance};
 use crate::report::{Finding, Severity};
 
-pub(super) fn check(context: &mut CheckContext<'_, '_>) {
+pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
     let options = context.planner.options;
-    for workload_plan in &context.plan.workloads {
-        let mut running = workload_plan.pods().filter(|pod| pod.is_active());
-        let Some(pod) = running.find(|pod| !options.leaves_to_taint(pod)) else { continue };
+    let mut findings = Findings::default();
+    for workload in &context.plan.workloads {
+        let removed = workload.pods().find(|pod| pod.is_active() && !options.leaves_to_taint(pod));
+        let Some(pod) = removed else { continue };
         match context.cluster.virtual_machine(pod) {
-            Ok(machine) => {
-                let finding = machine.and_then(|it| finding(it, options.removal));
-                let object = || workload_plan.workload_ref.object();
-                context.findings.extend(finding.map(|it| it.on(object()).related([pod.object()])));
+            Ok(Some(machine)) => {
+                if let Some(finding) = does_not_migrate(machine, options.removal, context.question)
+                {
+                    findings
+                        .add(finding.on(workload.workload_ref.object()).related([pod.object()]));
+                }
             }
-            Err(gap) => context.unchecked.gap("that virtual machines can migrate", gap),
+            Ok(None) => {}
+            Err(gap) => findings.unchecked.gap("that virtual machines can migrate", gap),
         }
     }
+    findings
 }
 
-fn finding(machine: &VirtualMachineInstance, removal: Removal) -> Option<Finding> {
-    let obstacle = machine.not_migratable().map(|it| format!("It cannot migrate ({})", it.reason));
-    let cause = obstacle.unwrap_or("Its evictionStrategy asks for no migration".into());
-    let shut_down = |cause: &str| {
-        let message = format!("{cause}, so the virtual machine is shut down.");
-        Finding::new(ids::SINGLE_REPLICA, Severity::Warning, message)
+fn does_not_migrate(
+    machine: &VirtualMachineInstance,
+    removal: Removal,
+    question: Question<'_>,
+) -> Option<Finding> {
+    let shut_down =
+        |cause: &str| downtime(format!("{cause}, so the virtual machine is shut down."), question);
+    if removal == Removal::Delete {
+        return Some(shut_down("Only an eviction starts a migration"));
+    }
+    let cause = match machine.not_migratable() {
+        Some(condition) => format!("It cannot migrate ({})", condition.reason),
+        None => "Its evictionStrategy asks for no migration".into(),
     };
-    match (removal, machine.on_eviction()) {
-        (Removal::Delete, _) => Some(shut_down("Only an eviction starts a migration")),
-        (Removal::Evict, OnEviction::Moves) => None,
-        (Removal::Evict, OnEviction::ShutsDown) => Some(shut_down(&cause)),
-        (Removal::Evict, OnEviction::Denied) => {
+    match machine.on_eviction() {
+        OnEviction::Moves => None,
+        OnEviction::ShutsDown => Some(shut_down(&cause)),
+        OnEviction::Denied => {
             let message = format!(
                 "{cause} and its evictionStrategy is LiveMigrate, so KubeVirt denies the eviction \
                  for good."

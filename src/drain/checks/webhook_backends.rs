@@ -1,181 +1,239 @@
-//! Admission webhooks whose backends would all leave. Each needs the webhooks that check its
-//! replacement, and those that need each other never come back.
+//! Admission webhooks whose serving pods would all leave.
+//!
+//! A backend is the Service behind some webhooks, with its pods. A backend's replacement must pass
+//! every fail-closed webhook that checks it. So a backend that checks its own pods never comes back,
+//! and nor do backends that check each other's.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::CheckContext;
-use super::webhooks::{Call, call};
+use super::found::{Findings, Found};
+use super::webhooks::{Call, likeliest_call};
+use super::{CheckContext, Question};
 use crate::drain::ids;
-use crate::drain::plan::Surge;
-use crate::drain::plan::{PodPlan, WorkloadPlan};
+use crate::drain::plan::{PodPlan, Surge, WorkloadPlan};
 use crate::drain::snapshot::{Backend, Interception, PodRequest, Snapshot};
 use crate::k8s::{ObjectRef, Str};
 use crate::report::{Finding, Severity};
 use crate::words;
 
-/// A backend that has no serving pod on another node.
-struct Leaving<'p, 'a> {
+/// A backend whose serving pods are all evicted.
+struct LeavingBackend<'p, 'a> {
     backend: &'p Backend<'a>,
-    pods: Vec<(&'p WorkloadPlan<'a>, &'p PodPlan<'a>)>,
-    /// The drain keeps one of them until a replacement is ready.
+    pods: Vec<EvictedPod<'p, 'a>>,
+    /// Whether the drain keeps one of the pods until a replacement is ready.
     is_one_held: bool,
 }
 
-/// Positions among the leaving backends, each with the call that it makes on the one before it.
-type Path<'a> = Vec<(usize, Call<'a>)>;
-
-pub(super) fn check(context: &mut CheckContext<'_, '_>) {
-    let leaving = leaving(context);
-    let mut is_reported = vec![false; leaving.len()];
-    for (position, one) in leaving.iter().enumerate() {
-        if is_reported[position] {
-            continue;
-        }
-        let cycle = |within| cycle(context.cluster, &leaving, position, within);
-        let cycle = cycle(Interception::Certain).or_else(|| cycle(Interception::Possible));
-        let mut concerned = vec![one];
-        let finding = match &cycle {
-            Some(cycle) => {
-                cycle.iter().for_each(|(member, _)| is_reported[*member] = true);
-                concerned = cycle.iter().map(|(member, _)| &leaving[*member]).collect();
-                deadlock(&concerned, cycle)
-            }
-            None => outage(one),
-        };
-        let workload_plans =
-            || concerned.iter().flat_map(|it| &it.pods).map(|(workload_plan, _)| *workload_plan);
-        let (Some(finding), Some(first)) = (finding, workload_plans().next()) else { continue };
-        let hint = match first.surge {
-            Surge::Possible => "--surge starts its replacement first.".into(),
-            _ => format!("Run a replica of {} on another node first.", first.workload_ref),
-        };
-        let pods =
-            concerned.iter().flat_map(|it| &it.pods).map(|(_, pod_plan)| pod_plan.pod.object());
-        context.report_for(
-            workload_plans().map(|it| &it.workload_ref),
-            finding.related(pods).hint(hint),
-        );
-    }
+/// A pod that is evicted before its replacement is ready, with its workload.
+#[derive(Clone, Copy)]
+struct EvictedPod<'p, 'a> {
+    workload: &'p WorkloadPlan<'a>,
+    pod_plan: &'p PodPlan<'a>,
 }
 
-fn leaving<'p, 'a>(context: &CheckContext<'p, 'a>) -> Vec<Leaving<'p, 'a>> {
-    let (planner, plan) = (context.planner, context.plan);
+/// One step of a cycle of backends that need each other.
+struct CycleStep<'a> {
+    /// The index of a backend among those that leave.
+    backend: usize,
+    /// The call that this backend gets for the replacement of the backend before it in the cycle.
+    call: Call<'a>,
+}
+
+/// A fail-closed webhook that is part of a deadlock.
+pub struct DeadlockedWebhook<'a> {
+    pub call: Call<'a>,
+    /// The pods or workloads that serve it, as a sentence lists them.
+    pub served_by: String,
+}
+
+pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
+    let mut findings = Findings::default();
+    let leaving = leaving_backends(context);
+    let mut reported = FxHashSet::default();
+    for (index, backend) in leaving.iter().enumerate() {
+        if reported.contains(&index) {
+            continue;
+        }
+        let cycle = find_cycle(context.cluster, &leaving, index, Interception::Certain)
+            .or_else(|| find_cycle(context.cluster, &leaving, index, Interception::Possible));
+        let Some(cycle) = cycle else {
+            let finding = outage(backend, context.question);
+            findings.add_all(finding.and_then(|finding| on_evicted_pods(finding, &backend.pods)));
+            continue;
+        };
+        let mut pods = Vec::new();
+        let mut webhooks = Vec::new();
+        for CycleStep { backend, call } in cycle {
+            reported.insert(backend);
+            pods.extend(&leaving[backend].pods);
+            webhooks.push(DeadlockedWebhook { call, served_by: leaving[backend].pod_names() });
+        }
+        findings.add_all(deadlock(&webhooks).and_then(|finding| on_evicted_pods(finding, &pods)));
+    }
+    findings
+}
+
+/// Adds the serving pods and their workloads to a finding on a webhook, and says how to keep one up.
+fn on_evicted_pods(finding: Finding, pods: &[EvictedPod<'_, '_>]) -> Option<Found> {
+    let workload = pods.first()?.workload;
+    let hint = if workload.surge == Surge::Possible {
+        "--surge starts its replacement first.".into()
+    } else {
+        format!("Run a replica of {} on another node first.", workload.workload_ref)
+    };
+    let finding = finding.related(pods.iter().map(|pod| pod.pod_plan.pod.object())).hint(hint);
+    Some(Found::harming(finding, pods.iter().map(|pod| &pod.workload.workload_ref)))
+}
+
+fn leaving_backends<'p, 'a>(context: &CheckContext<'p, 'a>) -> Vec<LeavingBackend<'p, 'a>> {
+    let CheckContext { planner, plan, .. } = *context;
     if planner.backends.iter().next().is_none() {
         return Vec::new();
     }
-    let pod_plans = plan
-        .workloads
-        .iter()
-        .flat_map(|workload_plan| workload_plan.pods.iter().map(move |it| (workload_plan, it)));
-    let evicted = pod_plans.filter(|(workload_plan, pod_plan)| !workload_plan.surges(pod_plan.pod));
-    let evicted: FxHashMap<&Str, _> = evicted.map(|it| (&it.1.pod.uid, it)).collect();
-    let holds_one =
-        |workload_plan: &WorkloadPlan<'_>| workload_plan.replicas(&planner.guards).min_ready > 0;
-    let leaving = planner.backends.iter().filter_map(|backend| {
-        let pods = backend.serving().map(|pod| evicted.get(&pod.uid).copied());
-        let pods: Vec<_> = pods.collect::<Option<_>>()?;
-        let is_one_held = pods.iter().any(|(workload_plan, _)| holds_one(workload_plan));
-        (!pods.is_empty()).then_some(Leaving { backend, pods, is_one_held })
-    });
-    leaving.collect()
+    let mut evicted: FxHashMap<&Str, EvictedPod<'p, 'a>> = FxHashMap::default();
+    for workload in &plan.workloads {
+        for pod_plan in workload.pods.iter().filter(|pod_plan| !workload.surges(pod_plan.pod)) {
+            evicted.insert(&pod_plan.pod.uid, EvictedPod { workload, pod_plan });
+        }
+    }
+    let mut leaving = Vec::new();
+    for backend in planner.backends.iter() {
+        // This is `None` as soon as one serving pod stays.
+        let pods: Option<Vec<_>> =
+            backend.serving().map(|pod| evicted.get(&pod.uid).copied()).collect();
+        if let Some(pods) = pods
+            && !pods.is_empty()
+        {
+            let is_one_held =
+                pods.iter().any(|pod| pod.workload.replicas(&planner.guards).min_ready > 0);
+            leaving.push(LeavingBackend { backend, pods, is_one_held });
+        }
+    }
+    leaving
 }
 
-/// A chain of backends that go down, each needed for the replacement of the one before, that leads
-/// from `start` back to it by calls at least as sure as `within`.
-fn cycle<'a>(
+impl<'a> LeavingBackend<'_, 'a> {
+    fn pod_names(&self) -> String {
+        words::list(self.pods.iter().map(|pod| pod.pod_plan.pod.key()))
+    }
+
+    /// The call to this backend that would keep `other` from coming back, if it goes down and such a
+    /// call is at least as certain as `certainty`.
+    fn call_that_blocks(
+        &self,
+        other: &Self,
+        cluster: &Snapshot,
+        certainty: Interception,
+    ) -> Option<Call<'a>> {
+        if self.is_one_held {
+            return None;
+        }
+        let mut calls = Vec::new();
+        for EvictedPod { pod_plan, .. } in &other.pods {
+            let Some(replacement) = &pod_plan.replacement else { continue };
+            let namespace = &pod_plan.pod.namespace;
+            // One replacement that needs no call is enough to bring the other backend back.
+            let request = PodRequest::Create;
+            calls.push(likeliest_call(
+                cluster,
+                self.backend,
+                request,
+                namespace,
+                &replacement.labels,
+            )?);
+        }
+        let least_certain = calls.into_iter().max_by_key(|call| call.interception)?;
+        (least_certain.interception <= certainty).then_some(least_certain)
+    }
+}
+
+/// Searches depth first for a chain of backends that leads from `start` back to it, in which each is
+/// needed for the replacement of the one before. The cycle begins with `start`.
+fn find_cycle<'a>(
     cluster: &Snapshot,
-    leaving: &[Leaving<'_, 'a>],
+    leaving: &[LeavingBackend<'_, 'a>],
     start: usize,
-    within: Interception,
-) -> Option<Path<'a>> {
-    let needs = |from: usize, to: usize| {
-        let replacements = leaving[from].pods.iter().filter_map(|(_, pod_plan)| {
-            let (namespace, labels) =
-                (&pod_plan.pod.namespace, &pod_plan.replacement.as_ref()?.labels);
-            Some(call(cluster, leaving[to].backend, PodRequest::Create, namespace, labels))
-        });
-        // One replacement that gets through is enough to bring the backend back.
-        let calls: Vec<Call<'a>> = replacements.collect::<Option<_>>()?;
-        let weakest = calls.into_iter().max_by_key(|it| it.interception);
-        weakest.filter(|it| it.interception <= within && !leaving[to].is_one_held)
+    certainty: Interception,
+) -> Option<Vec<CycleStep<'a>>> {
+    let step = |from: usize, to: usize| {
+        let call = leaving[to].call_that_blocks(&leaving[from], cluster, certainty)?;
+        Some(CycleStep { backend: to, call })
     };
-    let mut is_seen = vec![false; leaving.len()];
-    let mut path: Path<'a> = Vec::new();
+    let mut is_visited = vec![false; leaving.len()];
+    is_visited[start] = true;
+    let mut path: Vec<CycleStep<'a>> = Vec::new();
     loop {
-        let from = path.last().map_or(start, |(last, _)| *last);
-        if let Some(call) = needs(from, start) {
-            path.insert(0, (start, call));
+        let from = path.last().map_or(start, |last| last.backend);
+        if let Some(back_to_start) = step(from, start) {
+            path.insert(0, back_to_start);
             return Some(path);
         }
-        let mut unseen = (0..leaving.len()).filter(|to| *to != start && !is_seen[*to]);
-        match unseen.find_map(|to| Some((to, needs(from, to)?))) {
-            Some(next) => {
-                is_seen[next.0] = true;
-                path.push(next);
-            }
-            None => _ = path.pop()?,
+        let mut unvisited = (0..leaving.len()).filter(|to| !is_visited[*to]);
+        if let Some(next) = unvisited.find_map(|to| step(from, to)) {
+            is_visited[next.backend] = true;
+            path.push(next);
+        } else {
+            path.pop()?;
         }
     }
 }
 
-fn served_only_by(leaving: &Leaving<'_, '_>, webhook: &str) -> String {
-    let pods = words::list(leaving.pods.iter().map(|(_, pod_plan)| pod_plan.pod.key()));
-    format!("The webhook {webhook} is served only by {pods}.")
+fn served_only_by(webhook: &str, servers: &str) -> String {
+    format!("The webhook {webhook} is served only by {servers}.")
 }
 
-fn deadlock(members: &[&Leaving<'_, '_>], cycle: &Path<'_>) -> Option<Finding> {
-    let calls = || cycle.iter().map(|(_, call)| call);
-    let weakest = calls().max_by_key(|call| call.interception)?;
-    let served =
-        members.iter().zip(calls()).map(|(it, call)| served_only_by(it, &call.webhook.name));
-    let served = Vec::from_iter(served).join(" ");
-    let (severity, consequence) = match (weakest.interception, members.len()) {
-        (Interception::Certain, 1) => (
-            Severity::Error,
-            "It fails closed and checks its own pods, so once it is down no replacement can be \
-             created, for it or for others."
-                .into(),
-        ),
-        (Interception::Certain, _) => (
-            Severity::Error,
-            "They fail closed and check each other's pods, so once they are down none of them can \
-             be replaced."
-                .into(),
-        ),
-        _ => (
-            Severity::Unknown,
-            format!(
-                "Once it is down, a fail-closed webhook may refuse the pods that would bring it \
-                 back. {}",
-                weakest.doubt()
-            ),
-        ),
-    };
-    let finding = Finding::new(ids::WEBHOOK_BACKEND, severity, format!("{served} {consequence}"));
-    Some(finding.on(calls().next()?.object()).related(calls().skip(1).map(Call::object)))
+/// The finding on webhooks that check their own or each other's pods. It is on the first of them.
+pub fn deadlock(webhooks: &[DeadlockedWebhook<'_>]) -> Option<Finding> {
+    let (first, others) = webhooks.split_first()?;
+    let calls = webhooks.iter().map(|webhook| &webhook.call);
+    let least_certain = calls.max_by_key(|call| call.interception)?;
+    let mut sentences: Vec<String> = webhooks
+        .iter()
+        .map(|webhook| served_only_by(&webhook.call.webhook.name, &webhook.served_by))
+        .collect();
+    let is_certain = least_certain.interception == Interception::Certain;
+    sentences.push(if !is_certain {
+        format!(
+            "Once it is down, a fail-closed webhook may refuse the pods that would bring it back. {}",
+            least_certain.why_uncertain()
+        )
+    } else if others.is_empty() {
+        "It fails closed and checks its own pods, so once it is down no replacement can be \
+         created, for it or for others."
+            .into()
+    } else {
+        "They fail closed and check each other's pods, so once they are down none of them can be \
+         replaced."
+            .into()
+    });
+    let severity = if is_certain { Severity::Error } else { Severity::Unknown };
+    let finding = Finding::new(ids::WEBHOOK_BACKEND, severity, sentences.join(" "));
+    Some(finding.on(first.call.object()).related(others.iter().map(|other| other.call.object())))
 }
 
-fn outage(leaving: &Leaving<'_, '_>) -> Option<Finding> {
+/// The finding on a backend that is in no deadlock, by its strictest webhook.
+fn outage(leaving: &LeavingBackend<'_, '_>, question: Question<'_>) -> Option<Finding> {
     let webhooks = leaving.backend.webhooks.iter();
     let (configuration, webhook) = webhooks.min_by_key(|(_, webhook)| !webhook.fails_closed())?;
-    let (severity, consequence) = match webhook.fails_closed() {
-        false => (Severity::Info, "It fails open, so requests pass unchecked while it is down."),
-        true if leaving.pods.iter().all(|(_, it)| it.replacement.is_none()) => (
-            Severity::Error,
-            "It fails closed and nothing replaces its pods, so the requests that it checks would \
-             be refused from then on.",
-        ),
-        true if leaving.is_one_held => (
-            Severity::Warning,
-            "It fails closed. They leave last, and one is held until a replacement is ready.",
-        ),
-        true => (
-            Severity::Warning,
-            "It fails closed, so the requests that it checks are refused until its replacement is \
-             ready. It leaves last.",
-        ),
+    let (severity, consequence) = if !webhook.fails_closed() {
+        if !question.wants_notes() {
+            return None;
+        }
+        (Severity::Info, "It fails open, so requests pass unchecked while it is down.")
+    } else if leaving.pods.iter().all(|pod| pod.pod_plan.replacement.is_none()) {
+        let consequence = "It fails closed and nothing replaces its pods, so the requests that it \
+            checks would be refused from then on.";
+        (Severity::Error, consequence)
+    } else if leaving.is_one_held {
+        let consequence =
+            "It fails closed. They leave last, and one is held until a replacement is ready.";
+        (Severity::Warning, consequence)
+    } else {
+        let consequence = "It fails closed, so the requests that it checks are refused until its \
+            replacement is ready. It leaves last.";
+        (Severity::Warning, consequence)
     };
-    let message = format!("{} {consequence}", served_only_by(leaving, &webhook.name));
+    let message = format!("{} {consequence}", served_only_by(&webhook.name, &leaving.pod_names()));
     let object = ObjectRef::new(&configuration.kind, "", &configuration.metadata.name);
     Some(Finding::new(ids::WEBHOOK_BACKEND, severity, message).on(object))
 }

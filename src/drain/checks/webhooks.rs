@@ -1,6 +1,7 @@
-//! Admission webhooks that are down now, and so refuse an eviction or a replacement.
+//! Fail-closed admission webhooks that are down now, and so refuse an eviction or a replacement.
 
 use super::CheckContext;
+use super::found::{Findings, Found};
 use crate::drain::ids;
 use crate::drain::options::Removal;
 use crate::drain::plan::{PodPlan, WorkloadPlan};
@@ -11,148 +12,190 @@ use crate::k8s::{ObjectRef, Str, StringMap};
 use crate::report::{Command, Finding, Severity};
 use crate::words;
 
-const WHAT: &str = "whether an admission webhook is down, or loses its backends";
+/// What this check could not check, where it cannot.
+const SUBJECT: &str = "whether an admission webhook is down, or loses its backends";
 
-/// A fail-closed webhook that is called for a request.
-pub(super) struct Call<'a> {
+/// A call that the server makes, or may make, to a fail-closed webhook for a request about a pod.
+pub struct Call<'a> {
+    /// How certain it is that the call is made.
     pub interception: Interception,
     pub configuration: &'a WebhookConfiguration,
     pub webhook: &'a Webhook,
 }
 
-pub(super) fn check(context: &mut CheckContext<'_, '_>) {
-    if let Err(gap) = &context.cluster.webhooks
-        && !context.plan.workloads.is_empty()
+/// One kind of the drain's requests, and the workloads for which it calls a given backend.
+struct InterceptedRequests<'p, 'a> {
+    request: PodRequest,
+    /// The most certain of the calls.
+    call: Call<'a>,
+    workloads: Vec<&'p WorkloadPlan<'a>>,
+}
+
+pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
+    let CheckContext { cluster, planner, plan, .. } = *context;
+    let mut findings = Findings::default();
+    if let Err(gap) = &cluster.webhooks
+        && !plan.workloads.is_empty()
     {
-        context.unchecked.gap(WHAT, gap);
+        findings.unchecked.gap(SUBJECT, gap);
     }
-    let removal = match context.planner.options.removal {
+    let removal = match planner.options.removal {
         Removal::Evict => PodRequest::Evict,
         Removal::Delete => PodRequest::Delete,
     };
-    for backend in context.planner.backends.iter().filter(|it| it.serving().next().is_none()) {
-        let intercepted = |request| Some((request, intercepted(context, backend, request)?));
-        let found = [intercepted(removal), intercepted(PodRequest::Create)].into_iter().flatten();
-        let found = found.min_by_key(|(_, (call, _))| call.interception);
-        let is_near = |workload_plan: &WorkloadPlan<'_>| {
-            workload_plan.workload_ref.namespace == *backend.namespace
-        };
-        match (backend.service, found) {
-            (Err(gap), found) if found.is_some() || context.plan.workloads.iter().any(is_near) => {
-                context.unchecked.gap(WHAT, gap);
+    for backend in planner.backends.iter().filter(|backend| backend.serving().next().is_none()) {
+        let intercepted = [removal, PodRequest::Create]
+            .into_iter()
+            .filter_map(|request| intercepted_requests(context, backend, request))
+            .min_by_key(|intercepted| intercepted.call.interception);
+        if let Err(gap) = backend.service {
+            // With its Service unread, any leaving pod of its namespace may be one of its pods.
+            let mut namespaces =
+                plan.workloads.iter().map(|workload| &workload.workload_ref.namespace);
+            if intercepted.is_some() || namespaces.any(|namespace| namespace == backend.namespace) {
+                findings.unchecked.gap(SUBJECT, gap);
             }
-            (Ok(_), Some((request, (call, workload_plans)))) => {
-                let finding = down(context.cluster, backend, request, &call, &workload_plans);
-                let is_cause = request == PodRequest::Create && finding.severity == Severity::Error;
-                let refused = if is_cause { finding.related.clone() } else { Vec::new() };
-                context.report_for(
-                    workload_plans.iter().map(|workload_plan| &workload_plan.workload_ref),
-                    finding,
-                );
-                context.explain(refused);
-            }
-            _ => {}
+        } else if let Some(intercepted) = intercepted {
+            findings.add(webhook_down(cluster, backend, &intercepted));
         }
     }
+    findings
 }
 
-/// The backend's fail-closed webhook that is likeliest to be called for a request about a pod.
-pub(super) fn call<'a>(
+/// Of the backend's fail-closed webhooks, the one that is likeliest to be called for a request about
+/// a pod with these labels.
+pub fn likeliest_call<'a>(
     cluster: &Snapshot,
     backend: &Backend<'a>,
     request: PodRequest,
     namespace: &Str,
     labels: &StringMap,
 ) -> Option<Call<'a>> {
-    let namespace_labels = cluster.namespace(namespace).ok().flatten().map(|it| &it.labels);
-    let closed = backend.webhooks.iter().filter(|(_, webhook)| webhook.fails_closed());
-    let calls = closed.map(|(configuration, webhook)| Call {
+    let namespace_labels = cluster.namespace(namespace).ok().flatten().map(|meta| &meta.labels);
+    let fail_closed = backend.webhooks.iter().filter(|(_, webhook)| webhook.fails_closed());
+    let calls = fail_closed.map(|(configuration, webhook)| Call {
         interception: webhook.intercepts(request, namespace, namespace_labels, labels),
         configuration,
         webhook,
     });
-    calls.filter(|it| it.interception != Interception::None).min_by_key(|it| it.interception)
+    calls
+        .filter(|call| call.interception != Interception::None)
+        .min_by_key(|call| call.interception)
 }
 
 impl Call<'_> {
+    /// The configuration that holds the webhook.
     pub fn object(&self) -> ObjectRef {
         ObjectRef::new(&self.configuration.kind, "", &self.configuration.metadata.name)
     }
 
-    /// Why it is not known whether the webhook is called.
-    pub fn doubt(&self) -> &'static str {
-        match self.webhook.match_conditions.is_empty() {
-            true => "That depends on the namespace's labels, which could not be read.",
-            false => "That depends on its matchConditions, which could not be evaluated.",
+    /// A sentence on why it is not known whether the call is made.
+    pub fn why_uncertain(&self) -> &'static str {
+        if self.webhook.match_conditions.is_empty() {
+            "That depends on the namespace's labels, which could not be read."
+        } else {
+            "That depends on its matchConditions, which could not be evaluated."
         }
     }
 }
 
-/// The workloads for which the backend is called.
-fn intercepted<'p, 'a>(
+/// `None` if no request of this kind calls the backend.
+fn intercepted_requests<'p, 'a>(
     context: &CheckContext<'p, 'a>,
     backend: &Backend<'a>,
     request: PodRequest,
-) -> Option<(Call<'a>, Vec<&'p WorkloadPlan<'a>>)> {
-    let of_pod = |pod_plan: &PodPlan<'_>| {
-        let labels = match (request, &pod_plan.replacement) {
-            (PodRequest::Create, None) => return None,
-            // The server knows better than we do, and it called no webhook that is down.
-            (PodRequest::Create, Some(it)) => {
-                match it.owner.and_then(|it| context.dry_runs.admission(it)) {
-                    Some(Admission::Admitted(_) | Admission::OverQuota(_)) => return None,
-                    _ => &it.labels,
-                }
-            }
-            _ => &pod_plan.pod.labels,
-        };
-        call(context.cluster, backend, request, &pod_plan.pod.namespace, labels)
-    };
-    let workload_plans = context.plan.workloads.iter();
-    let calls = workload_plans.filter_map(|workload_plan| {
-        Some((workload_plan.pods.iter().find_map(of_pod)?, workload_plan))
-    });
-    let (calls, workload_plans): (Vec<_>, Vec<_>) = calls.unzip();
-    Some((calls.into_iter().min_by_key(|it| it.interception)?, workload_plans))
+) -> Option<InterceptedRequests<'p, 'a>> {
+    let mut calls = Vec::new();
+    let mut workloads = Vec::new();
+    for workload in &context.plan.workloads {
+        let call = workload.pods.iter().find_map(|pod_plan| {
+            let labels = labels_in_request(context, pod_plan, request)?;
+            likeliest_call(context.cluster, backend, request, &pod_plan.pod.namespace, labels)
+        });
+        if let Some(call) = call {
+            calls.push(call);
+            workloads.push(workload);
+        }
+    }
+    let call = calls.into_iter().min_by_key(|call| call.interception)?;
+    Some(InterceptedRequests { request, call, workloads })
 }
 
-fn down(
+/// The labels of the pod that the request is about: the leaving pod, or its replacement. `None` if
+/// no such request is made, or if a dry run has shown that it calls no webhook that is down.
+fn labels_in_request<'p>(
+    context: &CheckContext<'_, '_>,
+    pod_plan: &'p PodPlan<'_>,
+    request: PodRequest,
+) -> Option<&'p StringMap> {
+    if request != PodRequest::Create {
+        return Some(&pod_plan.pod.labels);
+    }
+    let replacement = pod_plan.replacement.as_ref()?;
+    match replacement.owner.and_then(|owner| context.dry_runs.admission(owner)) {
+        Some(Admission::Admitted(_) | Admission::OverQuota(_)) => None,
+        _ => Some(&replacement.labels),
+    }
+}
+
+fn webhook_down(
     cluster: &Snapshot,
     backend: &Backend<'_>,
-    request: PodRequest,
-    call: &Call<'_>,
-    workload_plans: &[&WorkloadPlan<'_>],
-) -> Finding {
+    intercepted: &InterceptedRequests<'_, '_>,
+) -> Found {
+    let InterceptedRequests { request, call, workloads } = intercepted;
     let is_starting =
         backend.pods.iter().any(|pod| pod.failure().is_none() && !cluster.is_long_unready(pod));
-    let (namespace, service) = (backend.namespace, backend.name);
-    let state = match (backend.service, backend.pods.iter().find_map(|pod| pod.failure())) {
-        (Ok(None), _) => "does not exist".into(),
-        _ if is_starting => "has no ready pod yet".into(),
-        (_, Some(failure)) => format!("has no ready pod ({failure})"),
-        (_, None) => "has no ready pod".into(),
+    let is_certain = call.interception == Interception::Certain;
+    let severity = if !is_certain {
+        Severity::Unknown
+    } else if is_starting {
+        Severity::Warning
+    } else if *request == PodRequest::Create {
+        workloads
+            .iter()
+            .map(|workload| workload.severity_of_loss())
+            .min()
+            .unwrap_or(Severity::Error)
+    } else {
+        Severity::Error
     };
-    let (refused, harm) = match request {
-        PodRequest::Create => {
-            ("replacements", workload_plans.iter().map(|it| it.severity_of_loss()).min())
-        }
-        PodRequest::Evict => ("evictions", None),
-        PodRequest::Delete => ("deletions", None),
+    let requests = match request {
+        PodRequest::Create => "replacements",
+        PodRequest::Evict => "evictions",
+        PodRequest::Delete => "deletions",
     };
-    let (severity, verb, doubt) = match call.interception {
-        Interception::Certain if is_starting => (Severity::Warning, "refuses", ""),
-        Interception::Certain => (harm.unwrap_or(Severity::Error), "refuses", ""),
-        _ => (Severity::Unknown, "may refuse", call.doubt()),
-    };
-    let message = format!(
-        "The webhook {} fails closed, and its Service {namespace}/{service} {state}, so the server \
-         {verb} the {refused} of {}. {doubt}",
+    let harmed = || workloads.iter().map(|workload| &workload.workload_ref);
+    let mut message = format!(
+        "The webhook {} fails closed, and its Service {}/{} {}, so the server {} the {requests} of {}.",
         call.webhook.name,
-        words::list(workload_plans.iter().map(|workload_plan| &workload_plan.workload_ref)),
+        backend.namespace,
+        backend.name,
+        service_state(backend, is_starting),
+        if is_certain { "refuses" } else { "may refuse" },
+        words::list(harmed()),
     );
-    Finding::new(ids::WEBHOOK_DOWN, severity, message.trim_end())
+    if !is_certain {
+        message += &format!(" {}", call.why_uncertain());
+    }
+    let finding = Finding::new(ids::WEBHOOK_DOWN, severity, message)
         .on(call.object())
-        .related(workload_plans.iter().map(|workload_plan| workload_plan.workload_ref.object()))
+        .related(harmed().map(|workload| workload.object()))
         .hint("Repair the webhook first, or remove it if it is left over. To see its pods:")
-        .command(Command::kubectl(["get", "pods"]).namespace(namespace))
+        .command(Command::kubectl(["get", "pods"]).namespace(backend.namespace));
+    let prevents_creation = *request == PodRequest::Create && severity == Severity::Error;
+    Found { prevents_creation, ..Found::harming(finding, harmed()) }
+}
+
+/// Says why the backend's Service does not answer. It reads after the Service's name.
+fn service_state(backend: &Backend<'_>, is_starting: bool) -> String {
+    if matches!(backend.service, Ok(None)) {
+        "does not exist".into()
+    } else if is_starting {
+        "has no ready pod yet".into()
+    } else if let Some(failure) = backend.pods.iter().find_map(|pod| pod.failure()) {
+        format!("has no ready pod ({failure})")
+    } else {
+        "has no ready pod".into()
+    }
 }

@@ -1,68 +1,57 @@
 //! Pods that run once, whose work an eviction loses.
 
-use std::collections::BTreeMap;
-
-use rustc_hash::FxHashSet;
-
-use super::{CheckContext, PdbEffect, on_pods};
-use crate::drain::options::{FlagConsent, Removal, WAIT_FLAG};
+use super::found::{Findings, ListEntry, longest_run};
+use super::{CheckContext, Question};
+use crate::drain::options::{Removal, WAIT_FLAG};
 use crate::drain::plan::WorkloadPlan;
-use crate::drain::policy::WaitReason;
 use crate::drain::snapshot::{Controller, JobFailure, KindFields, OwnerKind, Pod, Snapshot};
 use crate::drain::{ids, operators};
-use crate::k8s::duration;
 use crate::report::{Finding, Severity};
 use crate::words;
 
-pub(super) fn check(context: &mut CheckContext<'_, '_>) {
-    let cluster = context.cluster;
-    let options = context.planner.options;
-    let mut shielded = FxHashSet::default();
-    for (pod, reason) in &context.plan.simulation.stuck {
-        let effect = context.pdb_effects.get(&pod.uid);
-        if *reason == WaitReason::Pdb && effect == Some(&PdbEffect::Delayed(ids::pdb::SHIELDS_WORK))
-        {
-            shielded.insert(&pod.uid);
-        }
-    }
-    let mut unresumed = Vec::new();
-    for workload_plan in &context.plan.workloads {
-        // A pod on a machine that is off has lost its work already.
-        let is_cut_short = |pod: &&Pod| {
-            pod.is_active()
-                && operators::will_finish(pod, &cluster.workloads)
-                && !shielded.contains(&pod.uid)
-                && !options.leaves_to_taint(pod)
-        };
-        let pods = Vec::from_iter(workload_plan.pods().filter(is_cut_short));
-        match workload_plan.workload_ref.owner_kind {
+pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
+    let CheckContext { cluster, planner, plan, question, .. } = *context;
+    let kept_by_pdb = plan.simulation.kept_until_finished();
+    // A pod that is left to the out-of-service taint is on a machine that is off, and has lost its
+    // work already.
+    let is_cut_short = |pod: &&Pod| {
+        pod.is_active()
+            && operators::will_finish(pod, &cluster.workloads)
+            && !kept_by_pdb.contains(&pod.uid)
+            && !planner.options.leaves_to_taint(pod)
+    };
+    let mut findings = Findings::default();
+    let mut of_custom_controllers = Vec::new();
+    for workload in &plan.workloads {
+        let pods: Vec<&Pod> = workload.pods().filter(is_cut_short).collect();
+        match workload.workload_ref.owner_kind {
             OwnerKind::BuiltIn(Controller::Job) => {
-                let finding = job_fails(cluster, workload_plan, &pods, options.removal)
-                    .or_else(|| job_starts_again(cluster, workload_plan, &pods));
-                context.findings.extend(finding);
+                let finding = job_fails(cluster, workload, &pods, planner.options.removal)
+                    .or_else(|| job_starts_again(cluster, workload, &pods));
+                findings.add_all(finding.map(|finding| question.as_cost(finding)));
             }
-            OwnerKind::Custom(_) => unresumed.extend(pods),
+            OwnerKind::Custom(_) => of_custom_controllers.extend(pods),
             // A pod with no controller needs --force, and has a finding that says so.
             OwnerKind::BuiltIn(_) | OwnerKind::None => {}
         }
     }
-    report_unresumed(context, unresumed);
+    list_lost_work(context, &of_custom_controllers, &mut findings);
+    findings
 }
 
-/// Such as "train-x7k2p has run for 20h", of the pod that has run longest, if that is long.
-fn longest_run(cluster: &Snapshot, pods: &[&Pod]) -> Option<String> {
-    let runs = pods.iter().filter_map(|pod| Some((cluster.long_run(pod)?, &pod.name)));
-    let (time, name) = runs.max()?;
-    Some(format!("{name} has run for {}", duration::format(time)))
+/// Says which of the pods has run longest, if that is long.
+fn longest_run_among(cluster: &Snapshot, pods: &[&Pod]) -> Option<String> {
+    longest_run(pods.iter().filter_map(|pod| Some((cluster.long_run(pod)?, &pod.name))))
 }
 
+/// For a Job that has no retry left for the removal of these pods.
 fn job_fails(
     cluster: &Snapshot,
-    workload_plan: &WorkloadPlan<'_>,
+    workload: &WorkloadPlan<'_>,
     pods: &[&Pod],
     removal: Removal,
 ) -> Option<Finding> {
-    let job = workload_plan.workload.filter(|job| !job.deleting)?;
+    let job = workload.workload.filter(|job| !job.deleting)?;
     let KindFields::Job(retries) = &job.detail else { return None };
     let (failure, removal) = match removal {
         Removal::Evict => (retries.after_evicting(pods)?, "an eviction"),
@@ -81,8 +70,10 @@ fn job_fails(
             format!("{removal} counts as a failure, and its backoffLimitPerIndex leaves no retry")
         }
     };
-    let run = longest_run(cluster, pods).map(|run| format!(" {run}.")).unwrap_or_default();
-    let message = format!("The Job would fail for good: {cause}.{run}");
+    let mut message = format!("The Job would fail for good: {cause}.");
+    if let Some(run) = longest_run_among(cluster, pods) {
+        message += &format!(" {run}.");
+    }
     let finding = Finding::new(ids::JOB_FAILS, Severity::Error, message)
         .on(job.object())
         .related(pods.iter().map(|pod| pod.object()))
@@ -90,38 +81,41 @@ fn job_fails(
     Some(finding.offer_allow())
 }
 
+/// For a Job that will retry, if one of these pods has long been running.
 fn job_starts_again(
     cluster: &Snapshot,
-    workload_plan: &WorkloadPlan<'_>,
+    workload: &WorkloadPlan<'_>,
     pods: &[&Pod],
 ) -> Option<Finding> {
-    let message =
-        format!("{}, and its retry would start from nothing.", longest_run(cluster, pods)?);
+    let run = longest_run_among(cluster, pods)?;
+    let message = format!("{run}, and its retry would start from nothing.");
     let finding = Finding::new(ids::WORK_LOST, Severity::Warning, message)
-        .on(workload_plan.workload_ref.object())
+        .on(workload.workload_ref.object())
         .related(pods.iter().map(|pod| pod.object()));
     Some(finding.hint(format!("{WAIT_FLAG} lets it finish first.")))
 }
 
-/// The pods of a workflow engine, a CI runner and the like. One that has just started has little to
-/// lose, and is a note.
-fn report_unresumed(context: &mut CheckContext<'_, '_>, pods: Vec<&Pod>) {
-    let cluster = context.cluster;
-    let is_audit = context.planner.options.consent == FlagConsent::Assumed;
-    let mut by_severity: BTreeMap<Severity, Vec<&Pod>> = BTreeMap::new();
+/// For the pods of a workflow engine, a CI runner and the like. A pod that has just started has
+/// little to lose in a drain that starts now, and gets a note.
+fn list_lost_work(context: &CheckContext<'_, '_>, pods: &[&Pod], findings: &mut Findings) {
+    let mut long_running = Vec::new();
+    let mut just_started = Vec::new();
     for pod in pods {
-        let is_new = pod.started.is_some() && cluster.long_run(pod).is_none();
-        let severity = if is_new && !is_audit { Severity::Info } else { Severity::Warning };
-        by_severity.entry(severity).or_default().push(pod);
+        let entry = ListEntry { long_run: context.cluster.long_run(pod), ..ListEntry::pod(pod) };
+        let is_new = pod.started.is_some() && entry.long_run.is_none();
+        if is_new && context.question == Question::Drain {
+            just_started.push(entry);
+        } else {
+            long_running.push(entry);
+        }
     }
     let cause = "These pods run once, so evicting them loses the work that they have done";
-    for (severity, pods) in by_severity {
-        for group in context.groups(ids::WORK_LOST, pods, |pod| pod.object()) {
-            let mut finding = on_pods(ids::WORK_LOST, severity, &group, cause);
-            if let Some(run) = longest_run(cluster, &group) {
-                finding.message += &format!(" {run}.");
-            }
-            context.findings.push(finding.hint(format!("{WAIT_FLAG} lets them finish first.")));
+    for (severity, entries) in [(Severity::Warning, long_running), (Severity::Info, just_started)] {
+        if entries.is_empty() {
+            continue;
         }
+        let finding = Finding::new(ids::WORK_LOST, severity, cause)
+            .hint(format!("{WAIT_FLAG} lets them finish first."));
+        findings.add_list(context.question.as_cost(finding), entries);
     }
 }

@@ -1,4 +1,4 @@
-//! The drain's findings, apart from those on budgets and on traffic.
+//! The ids of the drain's findings, apart from those on PodDisruptionBudgets and on traffic.
 
 pub mod pdb;
 pub mod traffic;
@@ -57,15 +57,15 @@ crate::report::findings! {
         fix: "Apply the corrected template, which rolls the workload, or leave it out with --pod-selector. When allowed, a pod that returns stays.",
     }
     ADMISSION_REFUSED = "admission-refused" {
-        meaning: "Pod Security, a LimitRange, a quota, an admission policy or a webhook refuses the pod that the controller would create. The running pod was admitted under earlier rules.",
+        meaning: "Pod Security, a LimitRange, a quota, an admission policy or a webhook refuses the pod that the controller would create. A pod that is running was admitted under earlier rules.",
         fix: "Change the workload or the policy first. Unless you may impersonate the controller, the dry run is made as you: then allow this finding if the policy treats controllers differently.",
     }
     QUOTA_EXCEEDED = "quota-exceeded" {
-        meaning: "A ResourceQuota refuses a replacement even after the old pods have freed their share.",
+        meaning: "A ResourceQuota refuses a replacement even after the old pods have freed their share, or allows less than the declared replicas need.",
         fix: "Apply the raised quota, or free some of it.",
     }
     MISSING_REFERENCE = "missing-reference" {
-        meaning: "A ConfigMap or one of its keys, or a Secret, claim, service account or class that a replacement requires is gone. The running pod needed it only when it started. For an image pull secret it is a warning.",
+        meaning: "A ConfigMap or one of its keys, or a Secret, claim, service account or class that a replacement requires is gone. The running pod needed it only when it started. It is a warning for an image pull secret, and for a manifest whose reference misses an object of the input by a prefix.",
         fix: "Restore the object, or remove the reference from the workload.",
     }
     SINGLE_REPLICA = "single-replica" {
@@ -96,6 +96,10 @@ crate::report::findings! {
         meaning: "A StatefulSet creates pods in order, and an earlier pod is not ready or will have no room, so an evicted later one would not come back.",
         fix: "Repair the earlier pod first.",
     }
+    ROLLOUT_WAITS_FOR_CLAIM = "rollout-waits-for-claim" {
+        meaning: "A Deployment's rolling update keeps the old pod until the new one is ready, but the new pod cannot mount a ReadWriteOnce claim on another node while the old pod holds it.",
+        fix: "Apply the strategy Recreate, which stops the old pod first, or use a ReadWriteMany claim.",
+    }
     JOB_FAILS = "job-fails" {
         meaning: "A Job would fail for good. An eviction counts as a failed attempt, and its backoffLimit, backoffLimitPerIndex or podFailurePolicy leaves no retry.",
         fix: "Pass --wait-for-completion. Next time give the Job a podFailurePolicy that ignores DisruptionTarget.",
@@ -109,7 +113,7 @@ crate::report::findings! {
         fix: "Raise the limit that the finding names.",
     }
     QUORUM_LOST = "quorum-lost" {
-        meaning: "The drain would leave half or fewer of a quorum's members ready, and moving them in turn does not help.",
+        meaning: "The drain would leave half or fewer of a quorum's members ready, and moving them in turn does not help. In an audit, a PodDisruptionBudget lets a drain do that.",
         fix: "Repair the members that are down, run at least three, and drain one member's node at a time.",
     }
     NO_READY_REPLICA = "no-ready-replica" {

@@ -1,4 +1,4 @@
-//! The findings about disruption budgets.
+//! The findings on PodDisruptionBudgets.
 
 crate::report::findings! {
     NEVER_ALLOWS = "budget-never-allows" {
@@ -62,6 +62,17 @@ crate::report::findings! {
         meaning: "A PodDisruptionBudget matches no pod in its namespace, so it protects nothing. \
             Its selector may be misspelt.",
         fix: "Correct its selector, or delete it if its workload is gone.",
+    }
+    INVALID = "budget-invalid" {
+        meaning: "The server refuses a PodDisruptionBudget, so it protects nothing. It sets both \
+            minAvailable and maxUnavailable, has a percentage above 100, or is written for \
+            policy/v1beta1.",
+        fix: "Correct the field that the finding names.",
+    }
+    MISSING = "budget-missing" {
+        meaning: "A workload has several replicas and no PodDisruptionBudget. A node upgrade, an \
+            autoscaler or kubectl drain awaits no replacement, and so can evict them all.",
+        fix: "Apply the PDB, which lets one replica go at a time.",
     }
     UNKNOWN = "budget-unknown" {
         meaning: "PodDisruptionBudgets, or the scale of the workloads under one, could not be \

@@ -1,179 +1,246 @@
-//! A plan's pods as the policy sees them before the first eviction.
+//! Turns a plan into the state that the eviction policy sees before the first eviction.
 
 use rustc_hash::FxHashMap;
 
 use super::replacement::ordinal;
-use super::{Loss, PdbOutcome, Plan, PodPlan, Position};
-use crate::drain::options::Options;
+use super::{PdbOutcome, Plan, Planner, PodPlan, PodPosition, WhyLost, WorkloadPlan};
 use crate::drain::pdb::{Pdbs, StatusError};
 use crate::drain::policy::filters::FilterResult;
 use crate::drain::policy::{
-    DrainState, EvictionStage, Guards, Health, PdbState, PodId, PodState, ServiceState,
+    DrainState, EvictionStage, Health, PdbState, PodId, PodState, ServiceState,
 };
-use crate::drain::services::{Services, endpoint_sets};
+use crate::drain::services::endpoint_sets;
 use crate::drain::snapshot::{KindFields, Pdb, Pod, Service};
 use crate::k8s::Str;
 
-/// The policy's state, and what the simulation needs besides in order to play the controllers.
+/// The policy's state, and what else the simulation needs in order to play the controllers.
 #[derive(Default)]
 pub struct InitialState<'a> {
-    /// No node's turn has come yet.
+    /// The policy's state, in which no node's turn has come yet.
     pub state: DrainState,
+    /// For each node, its pods in the order of eviction.
     pub nodes: Vec<Vec<PodId>>,
-    /// By [`PodId`], which is the order of eviction. Each comes with its ordinal if its StatefulSet creates pods in order.
-    pub pods: Vec<(&'a Pod, Option<u32>)>,
-    /// For each workload, its pods that become ready in time.
+    /// The pods by [`PodId`], which counts up in the order of eviction.
+    pub pods: Vec<SimulatedPod<'a>>,
+    /// For each workload, how many of its unready pods become ready if the drain waits for them.
     pub starting: Vec<usize>,
+    /// The counts of each PDB, under the same index as in `state`.
     pub pdbs: Vec<PdbCounts<'a>>,
 }
 
+/// A leaving pod, as the simulated controllers see it.
+#[derive(Clone, Copy)]
+pub struct SimulatedPod<'a> {
+    pub pod: &'a Pod,
+    /// The pod's ordinal, if its StatefulSet creates pods in order.
+    pub ordinal: Option<u32>,
+}
+
+/// The numbers that the disruption controller keeps for one PDB, as the simulation changes them.
 pub struct PdbCounts<'a> {
     pub outcome: PdbOutcome<'a>,
     pub current_healthy: i64,
     pub desired_healthy: i64,
-    /// Its pods that are not ready, or are missing, and do not leave.
+    /// How many of its pods are unready or missing, and do not leave.
     pub starting: i64,
-    /// Its pods that are not ready, and leave.
+    /// Its pods that are unready, and leave.
     pub unready: Vec<PodId>,
+    /// Whether the replacement of one of its leaving pods finds no node.
+    is_short_of_room: bool,
+}
+
+/// Builds an [`InitialState`] pod by pod, and gives each PDB and set of endpoints one index.
+struct Builder<'p, 'a> {
+    planner: &'p Planner<'a>,
+    plan: &'p Plan<'a>,
+    initial: InitialState<'a>,
+    pdb_indexes: FxHashMap<*const Pdb, usize>,
+    /// By the Service and, for the endpoints of a single node, by that node's name.
+    endpoint_indexes: FxHashMap<(*const Service, Option<&'a Str>), usize>,
 }
 
 impl<'a> InitialState<'a> {
-    pub fn new(
-        plan: &Plan<'a>,
-        order: &[Position],
-        options: &Options,
-        guards: &Guards,
-        pdbs: &Pdbs<'a>,
-        services: &Services<'a>,
-        may_settle: impl Fn(&Pod) -> bool,
-    ) -> Self {
+    /// `order` lists the plan's leaving pods in the order of eviction.
+    pub(super) fn new(planner: &Planner<'a>, plan: &Plan<'a>, order: &[PodPosition]) -> Self {
         let mut initial = Self { nodes: vec![Vec::new(); plan.nodes.len()], ..Self::default() };
-        initial.state.workloads = plan.workloads.iter().map(|it| it.replicas(guards)).collect();
-        // What an unfinished drain has evicted is on its way back.
-        initial.starting =
-            plan.workloads.iter().map(|it| it.starting.max(it.once_ready - it.ready)).collect();
-        let mut pdb_ids: FxHashMap<*const Pdb, usize> = FxHashMap::default();
-        let mut service_ids: FxHashMap<(*const Service, Option<&Str>), usize> =
-            FxHashMap::default();
-        let mut short_of_room = Vec::new();
-        for &(workload, pod) in order {
-            let (owner, it) =
-                (plan.workloads[workload].workload, &plan.workloads[workload].pods[pod]);
-            let is_guarded = options.respects_pdbs(it.pod) && it.pod.is_active();
-            let pdb = is_guarded
-                .then(|| pdbs.most_specific(it.pod))
-                .flatten()
-                .map(|pdb| *pdb_ids.entry(pdb).or_insert_with(|| initial.add_pdb(pdb, pdbs)));
-            if let Some(pdb) = pdb {
-                initial.pdbs[pdb].add(initial.pods.len(), it);
-                short_of_room.extend(it.lacks_room().then_some(pdb));
-            }
-            let is_withdrawn = !guards.settle.is_zero() && it.pod.is_ready();
-            let own = if is_withdrawn { services.respecting_readiness(it.pod) } else { Vec::new() };
-            let may_settle = !own.is_empty() && may_settle(it.pod);
-            let own = endpoint_sets(own, it.pod).into_iter().map(|(service, node)| {
-                *service_ids.entry((service, node)).or_insert_with(|| {
-                    let ready = services.ready_endpoints(service, node);
-                    let is_of_node = node.is_some();
-                    initial.state.services.push(ServiceState { is_of_node, ready, joining: 0 });
-                    initial.state.services.len() - 1
-                })
-            });
-            let pod = PodState {
-                workload,
-                pdb,
-                has_pdb_place: false,
-                services: own.collect(),
-                may_settle,
-                time_left: options.timeout,
-                // What needs a flag is a finding of its own, and is played as if it had the flag.
-                filter: FilterResult::Evict(Vec::new()),
-                wave: it.wave,
-                health: Health::of(it.pod),
-                is_replaced: it.is_replaced(),
-                detached: it.pod.detached().map(|record| record.ready),
-                stage: EvictionStage::Queued,
-                is_removal_unconfirmed: false,
-            };
-            let is_ordered = owner.is_some_and(|it| {
-                matches!(it.detail, KindFields::StatefulSet { ordered: true, .. })
-            });
-            initial.nodes[it.turn].push(initial.pods.len());
-            initial
-                .pods
-                .push((it.pod, ordinal(it.pod).filter(|_| is_ordered && it.pod.is_active())));
-            initial.state.pods.push(pod);
+        for workload in &plan.workloads {
+            initial.state.workloads.push(workload.replicas(&planner.guards));
+            // The pods that an unfinished drain has evicted are on their way back.
+            initial.starting.push(workload.starting.max(workload.once_ready - workload.ready));
         }
-        short_of_room.sort_unstable();
-        short_of_room.dedup();
-        for pdb in short_of_room {
-            // A pod that already waits for a node has no more room than these replacements.
-            let counts = &mut initial.pdbs[pdb];
-            if counts.starting == 0 {
-                continue;
+        let mut builder = Builder {
+            planner,
+            plan,
+            initial,
+            pdb_indexes: FxHashMap::default(),
+            endpoint_indexes: FxHashMap::default(),
+        };
+        for &position in order {
+            builder.add_pod(position);
+        }
+        let mut initial = builder.initial;
+        for counts in &mut initial.pdbs {
+            if counts.is_short_of_room {
+                counts.discount_unscheduled_pods(&planner.pdbs);
             }
-            let status = pdbs.status(counts.outcome.pdb);
-            let unscheduled =
-                status.pods.iter().filter(|pod| pod.is_active() && pod.node.is_empty());
-            let unscheduled = (unscheduled.count() as i64).min(counts.starting);
-            counts.starting -= unscheduled;
-            counts.outcome.attainable -= unscheduled;
         }
         initial
     }
+}
 
-    fn add_pdb(&mut self, pdb: &'a Pdb, pdbs: &Pdbs<'a>) -> usize {
-        let status = pdbs.status(pdb);
-        let desired_healthy = match &status.terms {
-            Ok(terms) => terms.desired_healthy,
-            Err(StatusError::SyncFailed(_)) => status.attainable,
-            // The server will say. The check reports that it could not.
-            Err(StatusError::Unknown(_)) => i64::from(i32::MIN),
-        };
-        let (pods, lost, attainable) = (Vec::new(), Vec::new(), status.attainable);
-        self.pdbs.push(PdbCounts {
-            outcome: PdbOutcome {
-                pdb,
-                pods,
-                lost,
-                desired_healthy: status.terms.as_ref().ok().map(|it| it.desired_healthy),
-                attainable,
-                awaits_unready: false,
-                most_desired: None,
-                hold: None,
-            },
-            current_healthy: status.current_healthy,
-            desired_healthy,
-            unready: Vec::new(),
-            starting: attainable - status.current_healthy,
+impl<'a> Builder<'_, 'a> {
+    fn add_pod(&mut self, position: PodPosition) {
+        let plan = self.plan;
+        let pod_plan = plan.pod_at(position);
+        let pod = pod_plan.pod;
+        let id = self.initial.pods.len();
+        let pdb = self.pdb_index(pod);
+        if let Some(pdb) = pdb {
+            self.initial.pdbs[pdb].add_leaving_pod(id, pod_plan);
+        }
+        let services = self.endpoint_indexes(pod);
+        let may_settle =
+            !services.is_empty() && self.planner.why_not_settled(pod, &plan.forbidden).is_none();
+        self.initial.state.pods.push(PodState {
+            workload: position.workload,
+            pdb,
+            has_pdb_place: false,
+            services,
+            may_settle,
+            time_left: self.planner.options.timeout,
+            // A pod that needs a flag has a finding of its own, and is played as if it had the flag.
+            filter: FilterResult::Evict(Vec::new()),
+            wave: pod_plan.wave,
+            health: Health::of(pod),
+            is_replaced: pod_plan.is_replaced(),
+            detached: pod.detached().map(|record| record.ready),
+            stage: EvictionStage::Queued,
+            is_removal_unconfirmed: false,
         });
-        self.state.pdbs.push(PdbState::default());
-        self.pdbs.len() - 1
+        self.initial.nodes[pod_plan.turn].push(id);
+        let ordinal = creation_order(&plan.workloads[position.workload], pod);
+        self.initial.pods.push(SimulatedPod { pod, ordinal });
+    }
+
+    /// The index of the PDB that must consent to the pod's eviction. A new PDB is added first.
+    fn pdb_index(&mut self, pod: &'a Pod) -> Option<usize> {
+        if !self.planner.options.respects_pdbs(pod) || !pod.is_active() {
+            return None;
+        }
+        let pdb = self.planner.pdbs.most_specific(pod)?;
+        let next = self.initial.pdbs.len();
+        let index = *self.pdb_indexes.entry(pdb).or_insert(next);
+        if index == next {
+            self.initial.pdbs.push(PdbCounts::new(pdb, &self.planner.pdbs));
+            self.initial.state.pdbs.push(PdbState::default());
+        }
+        Some(index)
+    }
+
+    /// The indexes of the sets of endpoints that the pod would leave when it is marked not ready.
+    /// A drain that settles no pod tracks none.
+    fn endpoint_indexes(&mut self, pod: &'a Pod) -> Vec<usize> {
+        if self.planner.guards.settle.is_zero() || !pod.is_ready() {
+            return Vec::new();
+        }
+        let services = &self.planner.services;
+        let states = &mut self.initial.state.services;
+        let mut indexes = Vec::new();
+        for (service, node) in endpoint_sets(services.respecting_readiness(pod), pod) {
+            let index = *self.endpoint_indexes.entry((service, node)).or_insert(states.len());
+            if index == states.len() {
+                let ready = services.ready_endpoints(service, node);
+                states.push(ServiceState { is_of_node: node.is_some(), ready, joining: 0 });
+            }
+            indexes.push(index);
+        }
+        indexes
+    }
+}
+
+/// The ordinal of an active pod whose StatefulSet creates pods in order.
+fn creation_order(workload: &WorkloadPlan<'_>, pod: &Pod) -> Option<u32> {
+    match workload.workload?.detail {
+        KindFields::StatefulSet { ordered: true, .. } if pod.is_active() => ordinal(pod),
+        _ => None,
     }
 }
 
 impl<'a> PdbCounts<'a> {
-    fn add(&mut self, id: PodId, it: &PodPlan<'a>) {
-        let (pod, is_replaced) = (it.pod, it.is_replaced());
-        if Health::of(pod) != Health::NotRunning {
-            self.outcome.pods.push(pod);
-            let loss = if it.lacks_room() { Loss::NoRoom } else { Loss::NoReplacement };
-            self.outcome.lost.extend((!is_replaced).then_some((pod, loss)));
-        }
-        // A killed run has left this pod a place, which the drain uses or gives back.
-        if pod.is_ready() && self.outcome.pdb.lists_as_disrupted(pod) && self.starting > 0 {
-            self.starting -= 1;
-            self.current_healthy += 1;
-        }
-        if !pod.is_ready() && self.starting > 0 {
-            self.starting -= 1;
-            self.unready.extend(is_replaced.then_some(id));
-            self.outcome.attainable -= i64::from(!is_replaced);
+    fn new(pdb: &'a Pdb, pdbs: &Pdbs<'a>) -> Self {
+        let status = pdbs.status(pdb);
+        let desired_healthy = match &status.terms {
+            Ok(terms) => terms.desired_healthy,
+            // A PDB that its controller cannot compute allows no eviction.
+            Err(StatusError::SyncFailed(_)) => status.attainable,
+            // A PDB that cannot be judged here stops no simulated eviction. A check reports it.
+            Err(StatusError::Unknown(_)) => i64::from(i32::MIN),
+        };
+        Self {
+            outcome: PdbOutcome {
+                pdb,
+                pods: Vec::new(),
+                lost: Vec::new(),
+                desired_healthy: status.terms.as_ref().ok().map(|terms| terms.desired_healthy),
+                attainable: status.attainable,
+                awaits_unready: false,
+                never_recovers: None,
+                most_desired: None,
+                release: None,
+            },
+            current_healthy: status.current_healthy,
+            desired_healthy,
+            starting: status.attainable - status.current_healthy,
+            unready: Vec::new(),
+            is_short_of_room: false,
         }
     }
 
+    fn add_leaving_pod(&mut self, id: PodId, pod_plan: &PodPlan<'a>) {
+        let pod = pod_plan.pod;
+        self.is_short_of_room |= pod_plan.lacks_room();
+        if Health::of(pod) != Health::NotRunning {
+            self.outcome.pods.push(pod);
+            if !pod_plan.is_replaced() {
+                let why =
+                    if pod_plan.lacks_room() { WhyLost::NoRoom } else { WhyLost::NoReplacement };
+                self.outcome.lost.push((pod, why));
+            }
+        }
+        if self.starting <= 0 {
+            return;
+        }
+        if !pod.is_ready() {
+            self.starting -= 1;
+            if pod_plan.is_replaced() {
+                self.unready.push(id);
+            } else {
+                self.outcome.attainable -= 1;
+            }
+        } else if self.outcome.pdb.lists_as_disrupted(pod) {
+            // A killed run has left the pod in `disruptedPods`. The drain uses that entry or removes
+            // it, so the pod counts as healthy.
+            self.starting -= 1;
+            self.current_healthy += 1;
+        }
+    }
+
+    /// Stops counting on the PDB's pods that already wait for a node. They have no more room than a
+    /// replacement that found none.
+    fn discount_unscheduled_pods(&mut self, pdbs: &Pdbs<'a>) {
+        if self.starting == 0 {
+            return;
+        }
+        let status = pdbs.status(self.outcome.pdb);
+        let unscheduled = status.pods.iter().filter(|pod| pod.is_active() && pod.node.is_empty());
+        let unscheduled = (unscheduled.count() as i64).min(self.starting);
+        self.starting -= unscheduled;
+        self.outcome.attainable -= unscheduled;
+    }
+
+    /// What the Eviction API makes of the present counts.
     pub fn state(&self) -> PdbState {
-        let always = self.outcome.pdb.always_allows_unready();
-        PdbState::new(self.current_healthy, self.desired_healthy, always)
+        let always_allows_unready = self.outcome.pdb.always_allows_unready();
+        PdbState::new(self.current_healthy, self.desired_healthy, always_allows_unready)
     }
 }

@@ -1,46 +1,47 @@
-//! The plan for nodes that vanish at once. No flag, marker or budget has a say in it.
+//! The plan for nodes that vanish at once. No flag, marker or PodDisruptionBudget has a say in it.
 
-use super::peers::LeavingPeer;
-use super::{PeerGroups, Plan, Planner, PodPlan, Simulation};
+use super::{Plan, Planner};
 use crate::drain::policy::filters::{FilterResult, SkipReason};
 use crate::drain::scheduler::{Departure, SchedulingInput};
-use crate::drain::snapshot::{DryRuns, Node, Pod};
+use crate::drain::snapshot::{DryRuns, Node, Pod, Replacement};
 
 impl<'a> Planner<'a> {
-    /// It has placements and peers, and no simulation.
+    /// Places the replacements of the pods on `nodes`, as if those nodes were deleted. Nothing is
+    /// evicted, so the plan's simulation is empty.
     pub fn plan_loss(&self, nodes: Vec<&'a Node>, dry_runs: &DryRuns) -> Plan<'a> {
-        let lost = |(pod, filter): (&'a Pod, FilterResult)| match filter {
-            FilterResult::Skip(
-                SkipReason::DaemonSet
-                | SkipReason::Mirror
-                | SkipReason::PerNode
-                | SkipReason::OfPod,
-            ) => (pod, filter),
-            _ => (pod, FilterResult::Evict(Vec::new())),
-        };
-        let pods = self.classified(nodes.iter().map(|node| &node.metadata.name)).map(lost);
-        let pods = Vec::from_iter(pods);
-        let mut workloads = self.workloads(&nodes, &pods, dry_runs);
+        let mut pods = self.filter_pods(&nodes);
+        for (_, filter) in &mut pods {
+            if !needs_no_other_node(filter) {
+                *filter = FilterResult::Evict(Vec::new());
+            }
+        }
+        let mut plan = self.unplaced_plan(nodes, pods, dry_runs);
 
-        let leaving = workloads.iter().flat_map(|it| &it.pods);
+        let lost: Vec<&Pod> = plan.pods.iter().map(|(pod, _)| *pod).collect();
+        let replacements: Vec<&Replacement<'_>> =
+            plan.leaving().filter_map(|pod_plan| pod_plan.replacement.as_ref()).collect();
         let input = SchedulingInput {
-            nodes: &nodes,
-            leaving: &Vec::from_iter(pods.iter().map(|(pod, _)| *pod)),
+            nodes: &plan.nodes,
+            leaving: &lost,
             surged: &[],
-            replacements: &Vec::from_iter(leaving.filter_map(|it| it.replacement.as_ref())),
+            replacements: &replacements,
         };
         let placements = self.scheduler.place_after(Departure::Deleted, &input);
-        let leaving = workloads.iter_mut().flat_map(|it| &mut it.pods);
-        for (pod, placement) in leaving.filter(|it| it.replacement.is_some()).zip(placements) {
-            pod.placement = Some(placement);
+        let replaced = plan
+            .workloads
+            .iter_mut()
+            .flat_map(|workload| &mut workload.pods)
+            .filter(|pod_plan| pod_plan.replacement.is_some());
+        for (pod_plan, placement) in replaced.zip(placements) {
+            pod_plan.placement = Some(placement);
         }
-
-        let (peers, simulation) = (PeerGroups::default(), Simulation::default());
-        let mut plan =
-            Plan { nodes, pods, workloads, peers, simulation, forbidden: Default::default() };
-        let peer =
-            |it: &PodPlan<'a>| LeavingPeer { pod: it.pod, turn: 0, is_replaced: it.is_replaced() };
-        plan.peers = self.peers.groups(plan.leaving().map(peer));
+        plan.peers = self.peers.groups(plan.leaving());
         plan
     }
+}
+
+/// Whether the pod belongs to its node or to another pod, so that nothing replaces it elsewhere.
+fn needs_no_other_node(filter: &FilterResult) -> bool {
+    use SkipReason::{DaemonSet, Mirror, OfPod, PerNode};
+    matches!(filter, FilterResult::Skip(DaemonSet | Mirror | PerNode | OfPod))
 }

@@ -1,5 +1,5 @@
-//! What becomes of a PDB that, as it stands, never lets a pod go: an operator may change it, or the
-//! pods may finish.
+//! What becomes of a PodDisruptionBudget (PDB) that, as it stands, never lets a pod go: an operator
+//! may change it, or its pods may finish.
 
 use rustc_hash::FxHashSet;
 
@@ -12,21 +12,23 @@ use crate::drain::snapshot::{Backends, Longhorn, Pdb, Pod, Snapshot, WorkloadRef
 use crate::k8s::Str;
 use crate::words;
 
+/// Whether, and how, a PDB that refuses an eviction comes to allow it during the drain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PdbRelease {
-    /// The operator ends it in the course of the drain, in this way.
+    /// The operator releases the pod in the course of the drain, in this way.
     Clears(String),
-    /// The operator ends it on this condition, which cannot be seen from here.
+    /// The operator releases the pod on this condition, which the snapshot does not show.
     Until(String),
-    /// What decides whether the operator ends it cannot be read, for this reason.
+    /// The objects that decide whether the operator releases the pod cannot be read, for this reason.
     Unknown(String),
-    /// It has only pods that run once, and a finished pod passes any PDB.
+    /// The PDB selects only pods that run once, and a finished pod passes any PDB.
     UntilFinished,
-    /// The operator would end it, but for this.
+    /// The operator would release the pod, but this prevents it.
     Stays(String),
 }
 
-pub struct Holds<'p, 'a> {
+/// Foretells the [`PdbRelease`] of each PDB of one plan, by the rules of the known operators.
+pub struct ReleaseForecast<'p, 'a> {
     pub cluster: &'a Snapshot,
     pub pdbs: &'p Pdbs<'a>,
     pub backends: &'p Backends<'a>,
@@ -36,222 +38,274 @@ pub struct Holds<'p, 'a> {
     pub drained: FxHashSet<&'a Str>,
 }
 
-impl<'a> Holds<'_, 'a> {
-    /// For a PDB and the leaving pods that it holds.
-    pub fn of(&self, pdb: &'a Pdb, held: &[&'a Pod]) -> Option<PdbRelease> {
-        if held.iter().all(|pod| operators::will_finish(pod, &self.cluster.workloads)) {
+impl<'a> ReleaseForecast<'_, 'a> {
+    /// How the PDB comes to let the `leaving` pods go. `None` means that nothing changes it.
+    pub fn release(&self, pdb: &'a Pdb, leaving: &[&'a Pod]) -> Option<PdbRelease> {
+        if leaving.iter().all(|pod| operators::will_finish(pod, &self.cluster.workloads)) {
             let status = self.pdbs.status(pdb);
-            let mut active = status.pods.iter().filter(|pod| pod.is_active());
-            return active
-                .all(|pod| operators::runs_once(pod))
-                .then_some(PdbRelease::UntilFinished);
+            let all_run_once =
+                status.pods.iter().all(|pod| !pod.is_active() || operators::runs_once(pod));
+            return all_run_once.then_some(PdbRelease::UntilFinished);
         }
-        let pod = *held.first()?;
+        let pod = *leaving.first()?;
         let operator = operators::of_pdb(pdb, pod)?;
-        let (name, peers) = (operator.name, self.peers.of(pod));
+        let peers = self.peers.group_of(pod);
         match operator.release {
             ReleaseRule::Never => None,
-            ReleaseRule::ByReplicas => Some(self.by_replicas(name, pod)),
-            ReleaseRule::OnEviction { how, webhook } => self.on_eviction(name, how, webhook, peers),
+            ReleaseRule::ByReplicas => Some(self.after_volumes_detach(operator.name, pod)),
+            ReleaseRule::OnEviction { how, webhook } => {
+                self.on_eviction_request(operator.name, how, webhook, peers)
+            }
             ReleaseRule::Switchover { deletes_pods, .. } => {
-                let primary = held.iter().find(|pod| operator.is_primary(pod))?;
-                Some(self.switchover(operator, deletes_pods, primary, peers?))
+                let primary = leaving.iter().find(|pod| operator.is_primary(pod))?;
+                Some(self.after_switchover(operator, deletes_pods, primary, peers?))
             }
+            ReleaseRule::WhenHealthy { .. } if self.allows_one_disruption(pdb) => None,
             ReleaseRule::WhenHealthy { healthy, needs_two_of } => {
-                let members = &peers?.members;
-                let count = |label| members.iter().filter(|pod| has_label(pod, label)).count();
-                match needs_two_of.iter().find(|label| count(label) == 1) {
-                    _ if self.spares_one(pdb) => None,
+                let peers = peers?;
+                let count =
+                    |label| peers.members.iter().filter(|pod| has_label(pod, label)).count();
+                Some(match needs_two_of.iter().find(|label| count(label) == 1) {
                     Some((role, _)) => {
-                        Some(PdbRelease::Stays(format!("only one pod is labelled {role}")))
+                        PdbRelease::Stays(format!("only one pod is labelled {role}"))
                     }
-                    None => Some(until_healthy(self.cluster, name, healthy, peers?)),
-                }
+                    None => self.once_healthy(operator.name, healthy, peers),
+                })
             }
-            ReleaseRule::ByFailureDomain { healthy, .. } if !self.spares_one(pdb) => {
-                Some(until_healthy(self.cluster, name, healthy, peers?))
+            ReleaseRule::ByFailureDomain { domains, .. } if self.allows_one_disruption(pdb) => {
+                Some(within_failure_domain(operator.name, domains, leaving))
             }
-            ReleaseRule::ByFailureDomain { domains, .. } => {
-                Some(by_failure_domain(name, domains, held))
+            ReleaseRule::ByFailureDomain { healthy, .. } => {
+                Some(self.once_healthy(operator.name, healthy, peers?))
             }
         }
     }
 
-    /// Longhorn counts a volume's other replicas only on nodes that are up and not cordoned.
-    fn by_replicas(&self, name: &str, manager: &Pod) -> PdbRelease {
-        let clears = PdbRelease::Clears(format!(
-            "{name} removes the PDB once the node's volumes have detached"
-        ));
-        let longhorn = match self.cluster.longhorn.get(&manager.namespace) {
-            Some(Ok(longhorn)) if Longhorn::runs_replicas(manager) => longhorn,
-            Some(Err(gap)) if Longhorn::runs_replicas(manager) => {
-                return PdbRelease::Unknown(format!(
-                    "{name} keeps a node that has a volume's last replica, and {gap}"
-                ));
-            }
-            _ => return clears,
-        };
-        let stays = |name: &Str| match self.cluster.node(name) {
-            Some(node) => {
-                !self.drained.contains(name) && !node.spec.unschedulable && node.is_ready()
-            }
-            None => self.cluster.other_nodes.is_err(),
-        };
-        let holding = longhorn.holding(&manager.node, stays);
-        let volumes = words::list(holding.iter().map(|replica| replica.volume()));
-        if holding.is_empty() {
-            clears
-        } else if longhorn.rebuilds_replicas() {
-            PdbRelease::Until(format!(
-                "{name} has rebuilt the replicas of {volumes} on other nodes"
-            ))
-        } else {
-            PdbRelease::Stays(format!(
-                "no node that stays in service has a healthy {name} replica of {volumes}"
-            ))
-        }
-    }
-
-    fn spares_one(&self, pdb: &'a Pdb) -> bool {
+    /// Whether the PDB allows an eviction while all of its pods are ready.
+    fn allows_one_disruption(&self, pdb: &'a Pdb) -> bool {
         let status = self.pdbs.status(pdb);
         status.terms.as_ref().is_ok_and(|terms| terms.desired_healthy < status.attainable)
     }
 
-    fn on_eviction(
+    /// Longhorn releases an instance manager unless its node has a volume's last replica. It counts
+    /// the other replicas only on nodes that are up and not cordoned.
+    fn after_volumes_detach(&self, operator: &str, manager: &Pod) -> PdbRelease {
+        let clears = PdbRelease::Clears(format!(
+            "{operator} removes the PDB once the node's volumes have detached"
+        ));
+        if !Longhorn::runs_replicas(manager) {
+            return clears;
+        }
+        let longhorn = match self.cluster.longhorn.get(&manager.namespace) {
+            Some(Ok(longhorn)) => longhorn,
+            Some(Err(gap)) => {
+                return PdbRelease::Unknown(format!(
+                    "{operator} keeps a node that has a volume's last replica, and {gap}"
+                ));
+            }
+            None => return clears,
+        };
+        let last_replicas = longhorn.holding(&manager.node, |node| self.stays_in_service(node));
+        let volumes = words::list(last_replicas.iter().map(|replica| replica.volume()));
+        if last_replicas.is_empty() {
+            clears
+        } else if longhorn.rebuilds_replicas() {
+            PdbRelease::Until(format!(
+                "{operator} has rebuilt the replicas of {volumes} on other nodes"
+            ))
+        } else {
+            PdbRelease::Stays(format!(
+                "no node that stays in service has a healthy {operator} replica of {volumes}"
+            ))
+        }
+    }
+
+    /// A node that could not be read is taken to stay in service.
+    fn stays_in_service(&self, name: &Str) -> bool {
+        match self.cluster.node(name) {
+            Some(node) => {
+                !self.drained.contains(name) && !node.spec.unschedulable && node.is_ready()
+            }
+            None => self.cluster.other_nodes.is_err(),
+        }
+    }
+
+    /// For an operator that moves a pod when its eviction is requested. If the operator hears of the
+    /// request through a `webhook`, that must be installed and have a ready pod.
+    fn on_eviction_request(
         &self,
-        name: &str,
+        operator: &str,
         how: &str,
         webhook: Option<&str>,
         peers: Option<&PeerGroup<'_>>,
     ) -> Option<PdbRelease> {
         if let Some(webhook) = webhook {
-            let mut configurations = self.cluster.webhooks.iter().flatten();
-            configurations.find(|it| it.metadata.name.contains(webhook))?;
-            let is_down = self.backends.iter().any(|backend| {
-                backend.webhooks.iter().any(|(it, _)| it.metadata.name.contains(webhook))
-                    && backend.service.is_ok()
-                    && backend.serving().next().is_none()
-            });
-            if is_down {
+            if !self.is_webhook_installed(webhook) {
+                return None;
+            }
+            if self.is_webhook_down(webhook) {
                 return Some(PdbRelease::Stays(format!("{webhook} has no ready pod")));
             }
         }
-        Some(match peers.is_some_and(|it| it.lost() > 1) {
-            true => PdbRelease::Stays(format!(
-                "{name} moves one pod at a time, and the first has no room"
-            )),
-            false => PdbRelease::Clears(format!("{name} {how} when its eviction is requested")),
+        if peers.is_some_and(|peers| peers.lost() > 1) {
+            return Some(PdbRelease::Stays(format!(
+                "{operator} moves one pod at a time, and the first has no room"
+            )));
+        }
+        Some(PdbRelease::Clears(format!("{operator} {how} when its eviction is requested")))
+    }
+
+    fn is_webhook_installed(&self, name: &str) -> bool {
+        let mut configurations = self.cluster.webhooks.iter().flatten();
+        configurations.any(|configuration| configuration.metadata.name.contains(name))
+    }
+
+    fn is_webhook_down(&self, name: &str) -> bool {
+        self.backends.iter().any(|backend| {
+            let serves_webhook = backend
+                .webhooks
+                .iter()
+                .any(|(configuration, _)| configuration.metadata.name.contains(name));
+            serves_webhook && backend.service.is_ok() && backend.serving().next().is_none()
         })
     }
 
-    fn switchover(
+    /// For an operator that promotes a standby when the primary's node is cordoned. One that
+    /// `deletes_pods` first moves the standbys off cordoned nodes itself.
+    fn after_switchover(
         &self,
         operator: &Operator,
         deletes_pods: bool,
         primary: &'a Pod,
         peers: &PeerGroup<'a>,
     ) -> PdbRelease {
-        let (name, own_turn) = (operator.name, peers.leaving(primary).map_or(0, |it| it.turn));
-        let standbys = || peers.members.iter().copied().filter(|pod| pod.uid != primary.uid);
-        if deletes_pods && standbys().next().is_none() {
-            return self.without_standby(name, primary);
+        let standbys: Vec<&Pod> =
+            peers.members.iter().copied().filter(|pod| pod.uid != primary.uid).collect();
+        if deletes_pods && standbys.is_empty() {
+            return self.without_labelled_standby(operator.name, primary);
         }
-        let is_schedulable =
-            |pod: &Pod| self.cluster.node(&pod.node).is_none_or(|it| !it.spec.unschedulable);
-        let can_take_over = |pod: &&Pod| match peers.leaving(pod) {
-            Some(it) if it.turn <= own_turn || deletes_pods => it.is_replaced,
-            Some(_) => self.cordoning == Cordoning::EachInTurn && is_schedulable(pod),
-            None => deletes_pods || is_schedulable(pod),
-        };
-        let mut candidates = standbys().filter(can_take_over);
-        if let Some(pdb) = standbys().find_map(|pod| self.holds_former_primary(pod, primary, peers))
-        {
-            let pdb = &pdb.metadata.name;
-            PdbRelease::Stays(format!("after a switchover, PDB {pdb} would hold it as a standby"))
-        } else if candidates.clone().any(Pod::is_ready) {
-            PdbRelease::Clears(format!("{name} switches to another primary after the cordon"))
-        } else if let Some(standby) = candidates.find(|pod| self.is_viable(pod)) {
-            until_switchover(name, standby)
+        for standby in &standbys {
+            if let Some(pdb) = self.pdb_that_keeps_former_primary(standby, primary, peers) {
+                return PdbRelease::Stays(format!(
+                    "after a switchover, PDB {} would hold it as a standby",
+                    pdb.metadata.name
+                ));
+            }
+        }
+        let mut candidates = standbys;
+        candidates.retain(|standby| self.can_be_promoted(standby, primary, deletes_pods, peers));
+        if candidates.iter().any(|standby| standby.is_ready()) {
+            PdbRelease::Clears(format!(
+                "{} switches to another primary after the cordon",
+                operator.name
+            ))
+        } else if let Some(standby) = candidates.iter().find(|standby| self.may_be_ready(standby)) {
+            until_switchover(operator.name, standby)
         } else {
             PdbRelease::Stays("no ready standby can take over on a schedulable node".into())
         }
     }
 
-    /// A standby gets the label of its role only once it runs. So a primary is alone only if its
-    /// StatefulSet wants no other pod.
-    fn without_standby(&self, name: &str, primary: &Pod) -> PdbRelease {
+    /// Whether the standby is on a schedulable node, or can get to one, when the primary's turn comes.
+    fn can_be_promoted(
+        &self,
+        standby: &Pod,
+        primary: &Pod,
+        deletes_pods: bool,
+        peers: &PeerGroup<'a>,
+    ) -> bool {
+        let primary_turn = peers.leaving_peer(primary).map_or(0, |peer| peer.turn);
+        let is_schedulable =
+            self.cluster.node(&standby.node).is_none_or(|node| !node.spec.unschedulable);
+        match peers.leaving_peer(standby) {
+            Some(peer) if peer.turn <= primary_turn || deletes_pods => peer.is_replaced,
+            Some(_) => self.cordoning == Cordoning::EachInTurn && is_schedulable,
+            None => deletes_pods || is_schedulable,
+        }
+    }
+
+    /// A standby gets the label of its role only once it runs. So a primary with no labelled standby
+    /// is alone only if its StatefulSet wants no other pod.
+    fn without_labelled_standby(&self, operator: &str, primary: &Pod) -> PdbRelease {
         let workloads = &self.cluster.workloads;
         let set = WorkloadRef::of(primary, workloads).workload(workloads).found();
-        let Some(set) = set.filter(|it| it.replicas > 1) else {
+        let Some(set) = set.filter(|set| set.replicas > 1) else {
             return PdbRelease::Clears(format!(
-                "{name} deletes a lone primary itself after the cordon"
+                "{operator} deletes a lone primary itself after the cordon"
             ));
         };
-        match pods_of(self.cluster, set).find(|pod| pod.uid != primary.uid && self.is_viable(pod)) {
-            Some(standby) => until_switchover(name, standby),
+        let mut standbys = pods_of(self.cluster, set).filter(|pod| pod.uid != primary.uid);
+        match standbys.find(|standby| self.may_be_ready(standby)) {
+            Some(standby) => until_switchover(operator, standby),
             None => {
                 PdbRelease::Stays("none of its standbys is running, so none can take over".into())
             }
         }
     }
 
-    /// Whether it is ready, or may soon be.
-    fn is_viable(&self, pod: &Pod) -> bool {
+    /// Whether the pod is ready, or may soon be.
+    fn may_be_ready(&self, pod: &Pod) -> bool {
         pod.failure().is_none() && !self.cluster.is_long_unready(pod)
     }
 
-    /// The standbys' PDB, if it cannot spare the primary once that is one of them.
-    fn holds_former_primary(
+    /// The standby's PDB, if that cannot spare the primary once the primary has become a standby.
+    fn pdb_that_keeps_former_primary(
         &self,
         standby: &Pod,
         primary: &Pod,
         peers: &PeerGroup<'a>,
     ) -> Option<&'a Pdb> {
         let pdb = self.pdbs.most_specific(standby).filter(|pdb| !pdb.covers(primary))?;
-        let desired = self.pdbs.status(pdb).terms.as_ref().ok()?.desired_healthy;
-        let is_lost = |pod: &Pod| {
-            !self.is_viable(pod) || peers.leaving(pod).is_some_and(|it| !it.is_replaced)
+        let desired_healthy = self.pdbs.status(pdb).terms.as_ref().ok()?.desired_healthy;
+        let will_run = |pod: &Pod| {
+            self.may_be_ready(pod) && peers.leaving_peer(pod).is_none_or(|peer| peer.is_replaced)
         };
-        let standbys = peers.members.iter().filter(|pod| pod.uid != primary.uid && !is_lost(pod));
-        // One of them has become the primary.
-        (1..=desired).contains(&(standbys.count() as i64)).then_some(pdb)
+        // A switchover swaps one standby for the primary, so the number of standbys stays the same.
+        let standbys = peers.members.iter().filter(|pod| pod.uid != primary.uid && will_run(pod));
+        (1..=desired_healthy).contains(&(standbys.count() as i64)).then_some(pdb)
     }
-}
 
-fn until_switchover(name: &str, standby: &Pod) -> PdbRelease {
-    PdbRelease::Until(format!("{} is ready and {name} has switched over to it", standby.name))
-}
-
-fn until_healthy(
-    cluster: &Snapshot,
-    name: &str,
-    healthy: &str,
-    peers: &PeerGroup<'_>,
-) -> PdbRelease {
-    let state = |pod: &Pod| {
-        pod.failure().map(|it| format!("is down ({it})")).or_else(|| cluster.lasting_failure(pod))
-    };
-    match peers.members.iter().find_map(|pod| Some((&pod.name, state(pod)?))) {
-        Some((pod, state)) => {
-            PdbRelease::Stays(format!("{name} spares no pod until {healthy}, and {pod} {state}"))
+    /// For an operator that spares a pod only while its data is `healthy`, which a member that is
+    /// down prevents.
+    fn once_healthy(&self, operator: &str, healthy: &str, peers: &PeerGroup<'_>) -> PdbRelease {
+        for pod in peers.members.iter() {
+            let state = match pod.failure() {
+                Some(failure) => Some(format!("is down ({failure})")),
+                None => self.cluster.lasting_failure(pod),
+            };
+            if let Some(state) = state {
+                return PdbRelease::Stays(format!(
+                    "{operator} spares no pod until {healthy}, and {} {state}",
+                    pod.name
+                ));
+            }
         }
-        None => PdbRelease::Until(format!("{healthy}, when {name} spares a pod again")),
+        PdbRelease::Until(format!("{healthy}, when {operator} spares a pod again"))
     }
 }
 
-fn by_failure_domain(name: &str, domains: &[&str], held: &[&Pod]) -> PdbRelease {
-    let is_shared = |of: &dyn Fn(&Pod) -> Option<&str>| {
-        held.windows(2).all(|pair| of(pair[0]).is_some() && of(pair[0]) == of(pair[1]))
+fn until_switchover(operator: &str, standby: &Pod) -> PdbRelease {
+    PdbRelease::Until(format!("{} is ready and {operator} has switched over to it", standby.name))
+}
+
+/// For an operator that lets further pods go only from the failure domain of the first. `domains`
+/// are the pod labels that may name a failure domain.
+fn within_failure_domain(operator: &str, domains: &[&str], leaving: &[&Pod]) -> PdbRelease {
+    let share_node = leaving.windows(2).all(|pair| pair[0].node == pair[1].node);
+    let share_label = |key: &str| {
+        leaving.windows(2).all(|pair| {
+            pair[0].labels.contains(key) && pair[0].labels.get(key) == pair[1].labels.get(key)
+        })
     };
-    if is_shared(&|pod| Some(&pod.node)) {
+    if share_node {
         PdbRelease::Clears(format!(
-            "once the first is down, {name} lets the rest of the node follow"
+            "once the first is down, {operator} lets the rest of the node follow"
         ))
-    } else if domains.iter().any(|key| is_shared(&|pod| pod.labels.get(key))) {
+    } else if domains.iter().any(|key| share_label(key)) {
         PdbRelease::Until(format!(
-            "{name} lets them follow the first, as it does within one failure domain"
+            "{operator} lets them follow the first, as it does within one failure domain"
         ))
     } else {
-        PdbRelease::Stays(format!("{name} lets only one failure domain be down at a time"))
+        PdbRelease::Stays(format!("{operator} lets only one failure domain be down at a time"))
     }
 }

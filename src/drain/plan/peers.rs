@@ -1,107 +1,144 @@
-//! An operator's pods that stand in for each other, whichever workloads they belong to.
+//! Peers: an operator's pods that stand in for each other, whichever workloads they belong to.
 
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::PodPlan;
 use crate::drain::operators::{self, Operator};
 use crate::drain::snapshot::{Node, Pod, Snapshot};
 use crate::k8s::Str;
 
-type Key<'a> = (&'a Str, *const Operator, &'a str);
+/// What the pods of one group of peers have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct GroupKey<'a> {
+    namespace: &'a Str,
+    operator: *const Operator,
+    /// The group's name in the pods' labels, such as that of a database cluster.
+    name: &'a str,
+}
 
-/// The active pods of each group.
-pub struct PeerIndex<'a>(FxHashMap<Key<'a>, Rc<Vec<&'a Pod>>>);
+/// The active pods of every group of peers.
+pub struct PeerIndex<'a>(FxHashMap<GroupKey<'a>, Rc<Vec<&'a Pod>>>);
 
-/// The groups that a plan takes a pod from.
+/// The groups of peers that a plan takes a pod from.
 #[derive(Default)]
-pub struct PeerGroups<'a>(FxHashMap<Key<'a>, PeerGroup<'a>>);
+pub struct PeerGroups<'a>(FxHashMap<GroupKey<'a>, PeerGroup<'a>>);
 
+/// One group of peers, and the members that a plan takes from it.
 pub struct PeerGroup<'a> {
     pub operator: &'static Operator,
+    /// The active pods of the group, on any node.
     pub members: Rc<Vec<&'a Pod>>,
+    /// How many of the members are ready.
     pub ready: usize,
     pub leaving: Vec<LeavingPeer<'a>>,
 }
 
+/// A member of a [`PeerGroup`] that leaves its node.
 #[derive(Clone, Copy)]
 pub struct LeavingPeer<'a> {
     pub pod: &'a Pod,
+    /// The index of its node in the plan.
     pub turn: usize,
     pub is_replaced: bool,
 }
 
-fn key(pod: &Pod) -> Option<(Key<'_>, &'static Operator)> {
-    let operator = operators::of(pod)?;
-    Some(((&pod.namespace, operator, operator.peers_name(pod)?), operator))
+impl<'a> GroupKey<'a> {
+    /// `None` for a pod that no known operator runs, or that has no peers.
+    fn for_pod(pod: &'a Pod) -> Option<Self> {
+        let operator = operators::of(pod)?;
+        Some(Self { namespace: &pod.namespace, operator, name: operator.peers_name(pod)? })
+    }
 }
 
 impl<'a> PeerIndex<'a> {
     pub fn new(pods: impl Iterator<Item = &'a Pod>) -> Self {
-        let mut groups: FxHashMap<Key<'a>, Vec<&'a Pod>> = FxHashMap::default();
+        let mut groups: FxHashMap<GroupKey<'a>, Rc<Vec<&'a Pod>>> = FxHashMap::default();
         for pod in pods.filter(|pod| pod.is_active()) {
-            key(pod).into_iter().for_each(|(key, _)| groups.entry(key).or_default().push(pod));
+            if let Some(key) = GroupKey::for_pod(pod) {
+                Rc::make_mut(groups.entry(key).or_default()).push(pod);
+            }
         }
-        Self(groups.into_iter().map(|(key, members)| (key, Rc::new(members))).collect())
+        Self(groups)
     }
 
-    pub fn groups(&self, leaving: impl Iterator<Item = LeavingPeer<'a>>) -> PeerGroups<'a> {
+    /// Sorts the `leaving` pods that have peers into their groups.
+    pub fn groups<'p>(&self, leaving: impl Iterator<Item = &'p PodPlan<'a>>) -> PeerGroups<'a>
+    where
+        'a: 'p,
+    {
         let mut groups = PeerGroups::default();
-        for peer in leaving.filter(|it| it.pod.is_active()) {
-            let Some((key, operator)) = key(peer.pod) else { continue };
-            let group = groups.0.entry(key).or_insert_with(|| {
-                let members = self.0.get(&key).cloned().unwrap_or_default();
-                let ready = members.iter().filter(|pod| pod.is_ready()).count();
+        for pod_plan in leaving.filter(|pod_plan| pod_plan.pod.is_active()) {
+            let pod = pod_plan.pod;
+            let Some(operator) = operators::of(pod) else { continue };
+            let Some(key) = GroupKey::for_pod(pod) else { continue };
+            let group = groups.0.entry(key).or_insert_with_key(|key| {
+                let members = self.0.get(key).cloned().unwrap_or_default();
+                let ready = members.iter().filter(|member| member.is_ready()).count();
                 PeerGroup { operator, members, ready, leaving: Vec::new() }
             });
-            group.leaving.push(peer);
+            let is_replaced = pod_plan.is_replaced();
+            group.leaving.push(LeavingPeer { pod, turn: pod_plan.turn, is_replaced });
         }
         groups
     }
 
-    /// No standby on a cordoned node is promoted. So a node goes last if it has a primary whose
-    /// standbys are all on these nodes.
+    /// Moves a node to the end if it has a primary whose ready standbys are all on `nodes`. An
+    /// operator promotes no standby on a cordoned node, so a standby must move first.
     pub fn put_primaries_last(&self, cluster: &'a Snapshot, nodes: &mut [&'a Node]) {
         if self.0.is_empty() || nodes.len() < 2 {
             return;
         }
         let drained: FxHashSet<&Str> = nodes.iter().map(|node| &node.metadata.name).collect();
-        let awaits_standby = |pod: &'a Pod| {
-            let members = key(pod).and_then(|(key, _)| self.0.get(&key));
-            members.is_some_and(|all| {
-                all.iter().all(|it| drained.contains(&it.node) || !it.is_ready())
+        let has_no_standby_elsewhere = |primary: &'a Pod| {
+            let members = GroupKey::for_pod(primary).and_then(|key| self.0.get(&key));
+            members.is_some_and(|members| {
+                members.iter().all(|member| drained.contains(&member.node) || !member.is_ready())
             })
         };
         nodes.sort_by_cached_key(|node| {
             let mut pods = cluster.pods.on(&node.metadata.name);
-            pods.any(|pod| operators::is_primary(pod) && awaits_standby(pod))
+            pods.any(|pod| operators::is_primary(pod) && has_no_standby_elsewhere(pod))
         });
     }
 }
 
 impl<'a> PeerGroups<'a> {
-    pub fn of(&self, pod: &'a Pod) -> Option<&PeerGroup<'a>> {
-        self.0.get(&key(pod)?.0)
+    pub fn group_of(&self, pod: &'a Pod) -> Option<&PeerGroup<'a>> {
+        self.0.get(&GroupKey::for_pod(pod)?)
     }
 
-    /// In no order.
+    /// The pod's group, if its operator runs each replica as a Deployment of its own. The group, and
+    /// not the Deployment, is then what must keep a ready pod.
+    pub fn sibling_deployments(&self, pod: &'a Pod) -> Option<&PeerGroup<'a>> {
+        self.group_of(pod).filter(|group| group.operator.has_deployment_per_pod())
+    }
+
+    /// The groups, in no order.
     pub fn iter(&self) -> impl Iterator<Item = &PeerGroup<'a>> {
         self.0.values()
     }
 }
 
 impl<'a> PeerGroup<'a> {
-    pub fn leaving(&self, pod: &Pod) -> Option<&LeavingPeer<'a>> {
-        self.leaving.iter().find(|it| it.pod.uid == pod.uid)
+    /// The pod's entry among the members that leave, if it is one of them.
+    pub fn leaving_peer(&self, pod: &Pod) -> Option<&LeavingPeer<'a>> {
+        self.leaving.iter().find(|peer| peer.pod.uid == pod.uid)
     }
 
-    /// How many of its ready pods leave with no replacement.
+    /// How many ready members do not leave.
+    pub fn ready_elsewhere(&self) -> usize {
+        self.ready.saturating_sub(self.leaving.iter().filter(|peer| peer.pod.is_ready()).count())
+    }
+
+    /// How many ready members leave with no replacement.
     pub fn lost(&self) -> usize {
-        self.leaving.iter().filter(|it| it.pod.is_ready() && !it.is_replaced).count()
+        self.leaving.iter().filter(|peer| peer.pod.is_ready() && !peer.is_replaced).count()
     }
 
-    /// How many are ready once the drain is over.
-    pub fn kept(&self) -> usize {
+    /// How many members are ready once the drain is over.
+    pub fn ready_afterwards(&self) -> usize {
         self.ready.saturating_sub(self.lost())
     }
 }

@@ -1,21 +1,21 @@
-//! Makes plans: which pods leave, in which order, where they go, and how that ends.
+//! Makes plans: which pods leave, in which order, where their replacements go, and how that ends.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::fewest_ready::fewest_ready;
 use super::initial_state::InitialState;
-use super::pdb_release::Holds;
-use super::peers::{LeavingPeer, PeerGroups, PeerIndex};
+use super::pdb_recovery::why_never_recovers;
+use super::pdb_release::ReleaseForecast;
+use super::peers::{PeerGroups, PeerIndex};
 use super::replacement::Replacements;
 use super::simulation::simulate;
-use super::surge::{self, SurgeRules};
-use super::{Plan, PodPlan, Position, Simulation, Surge, WorkloadPlan, majority};
+use super::surge_rules::SurgeRules;
+use super::{Plan, PodPlan, PodPosition, Simulation, Surge, WorkloadPlan, majority};
 use crate::drain::options::{Options, Surging};
 use crate::drain::pdb::Pdbs;
 use crate::drain::policy::filters::{Blocker, FilterResult, classify};
-use crate::drain::policy::{self, Guards, LeavingPod, WaitReason, Wave};
+use crate::drain::policy::{self, Guards, LeavingPod, Wave};
 use crate::drain::scheduler::{Placement, Scheduler, SchedulingInput};
 use crate::drain::services::Services;
 use crate::drain::snapshot::record::NodeRecord;
@@ -24,7 +24,7 @@ use crate::drain::snapshot::{
 };
 use crate::k8s::Str;
 
-/// Indexes a cluster once, for any number of plans.
+/// A snapshot with its indexes, built once for any number of plans.
 pub struct Planner<'a> {
     pub cluster: &'a Snapshot,
     pub options: &'a Options,
@@ -39,6 +39,7 @@ pub struct Planner<'a> {
     pub(super) peers: PeerIndex<'a>,
 }
 
+/// How many pods one workload has in the whole cluster.
 #[derive(Clone, Copy, Default)]
 struct PodCounts {
     active: u32,
@@ -47,12 +48,12 @@ struct PodCounts {
 }
 
 impl<'a> Planner<'a> {
-    /// `targets` are all the nodes that it will be asked about.
+    /// `targets` names every node that the planner will be asked about.
     pub fn new(cluster: &'a Snapshot, options: &'a Options, targets: &[Str]) -> Self {
-        let leaving = targets.iter().flat_map(|node| cluster.pods.on(node));
-        let namespaces: BTreeSet<&Str> = leaving.map(|pod| &pod.namespace).collect();
-        let mut counts: FxHashMap<WorkloadRef, PodCounts> = FxHashMap::default();
+        let on_targets = targets.iter().flat_map(|node| cluster.pods.on(node));
+        let namespaces: BTreeSet<&Str> = on_targets.map(|pod| &pod.namespace).collect();
         let pods = namespaces.iter().flat_map(|namespace| cluster.pods.within(namespace));
+        let mut counts: FxHashMap<WorkloadRef, PodCounts> = FxHashMap::default();
         for pod in pods.clone().filter(|pod| pod.is_active()) {
             let counts = counts.entry(WorkloadRef::of(pod, &cluster.workloads)).or_default();
             counts.active += 1;
@@ -74,220 +75,289 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Those with the fewest pods first, as their pods may move twice. Those with a pod that must finish
-    /// come after the idle ones, and those with primaries last.
+    pub fn is_surge_asked(&self) -> bool {
+        self.guards.surging == Surging::Asked
+    }
+
+    /// The order in which to drain nodes that are cordoned one after another.
+    ///
+    /// Where several go at once, the nodes with the fewest pods go first, because the pods of an
+    /// early node may have to move twice. Nodes with a pod that must finish come after the idle
+    /// ones, and nodes with a database's primary come last.
     pub fn rolling_order(&self, targets: &[Str]) -> Vec<Str> {
-        let mut nodes = Vec::from_iter(targets.iter().filter_map(|name| self.cluster.node(name)));
+        let mut nodes = self.nodes_named(targets);
         if self.options.nodes_at_once.get() > 1 {
             nodes.sort_by_cached_key(|node| self.cluster.pods.on(&node.metadata.name).count());
         }
         nodes.sort_by_cached_key(|node| {
-            let mut pods = self.classified(std::iter::once(&node.metadata.name));
-            pods.any(|(_, filter)| filter == FilterResult::Wait)
+            self.filter_pods(&[node]).iter().any(|(_, filter)| *filter == FilterResult::Wait)
         });
         self.peers.put_primaries_last(self.cluster, &mut nodes);
         nodes.into_iter().map(|node| node.metadata.name.clone()).collect()
     }
 
-    /// The nodes keep their order, unless the drain gets further in another.
-    pub fn plan(&self, targets: &[Str], dry_runs: &DryRuns) -> Plan<'a> {
-        let mut nodes = Vec::from_iter(targets.iter().filter_map(|name| self.cluster.node(name)));
-        self.peers.put_primaries_last(self.cluster, &mut nodes);
-        let plan = self.plan_in_order(nodes, dry_runs);
-        let failures =
-            |plan: &Plan<'_>| plan.simulation.stuck.len() + plan.simulation.never_created.len();
-        if failures(&plan) == 0 {
-            return plan;
-        }
-        // A pod that nothing replaces holds its place in a PDB, and its ordinal, for good.
-        let lost = plan.leaving().filter(|it| it.pod.is_ready() && !it.is_replaced());
-        let last: FxHashSet<&Str> = lost.map(|it| &it.pod.node).collect();
-        let mut nodes = plan.nodes.clone();
-        if nodes.is_sorted_by_key(|node| last.contains(&node.metadata.name)) {
-            return plan;
-        }
-        nodes.sort_by_key(|node| last.contains(&node.metadata.name));
-        let reordered = self.plan_in_order(nodes, dry_runs);
-        if failures(&reordered) < failures(&plan) { reordered } else { plan }
-    }
-
-    fn plan_in_order(&self, nodes: Vec<&'a Node>, dry_runs: &DryRuns) -> Plan<'a> {
-        let pods: Vec<_> = self.classified(nodes.iter().map(|node| &node.metadata.name)).collect();
-        let workloads = self.workloads(&nodes, &pods, dry_runs);
-        let (peers, simulation) = (PeerGroups::default(), Simulation::default());
-        let forbidden = dry_runs.forbidden.clone();
-        let mut plan = Plan { nodes, pods, workloads, peers, simulation, forbidden };
-        self.assign_waves(&mut plan);
-        for ((workload, pod), placement) in self.place(&plan, |_| false) {
-            plan.workloads[workload].pods[pod].placement = Some(placement);
-        }
-        self.simulate(&mut plan);
-        let place_surged = |plan: &Plan<'a>| self.place(plan, |it| it.surge == Surge::Possible);
-        surge::decide(&mut plan, &self.surge_rules, &self.guards, dry_runs, place_surged);
-        if plan.surge_is_planned() {
-            self.simulate(&mut plan);
-        }
-        self.find_holds(&mut plan);
-        let fewest = fewest_ready(&plan, self.options, &self.guards, &self.pdbs);
-        plan.workloads.iter_mut().zip(fewest).for_each(|(it, fewest)| it.fewest_ready = fewest);
-        plan
-    }
-
-    fn simulate(&self, plan: &mut Plan<'a>) {
-        if plan.leaving().any(PodPlan::lacks_room) || plan.surge_is_planned() {
-            self.assign_waves(plan);
-        }
-        let order = eviction_order(plan);
-        let may_settle = |pod: &Pod| self.why_not_settled(pod, &plan.forbidden).is_none();
-        let Self { options, guards, pdbs, services, .. } = self;
-        let initial = InitialState::new(plan, &order, options, guards, pdbs, services, may_settle);
-        plan.simulation = simulate(initial, &self.guards);
-    }
-
-    fn find_holds(&self, plan: &mut Plan<'a>) {
-        let peer = |it: &PodPlan<'a>| LeavingPeer {
-            pod: it.pod,
-            turn: it.turn,
-            is_replaced: it.is_replaced(),
-        };
-        plan.peers = self.peers.groups(plan.leaving().map(peer));
-        let Self { cluster, pdbs, backends, options, .. } = self;
-        let drained = plan.nodes.iter().map(|node| &node.metadata.name).collect();
-        let cordoning = options.cordoning;
-        let holds = Holds { cluster, pdbs, backends, peers: &plan.peers, cordoning, drained };
-        let stuck = plan.simulation.stuck.iter().filter(|(_, reason)| *reason == WaitReason::Pdb);
-        let stuck: FxHashSet<&Str> = stuck.map(|(pod, _)| &pod.uid).collect();
-        for outcome in &mut plan.simulation.pdbs {
-            if outcome.pods.iter().any(|pod| stuck.contains(&pod.uid)) {
-                outcome.hold = holds.of(outcome.pdb, &outcome.pods);
-            }
-        }
-    }
-
-    /// One leaving pod for each controller that would create a replacement.
+    /// Each controller that would create a replacement, with one of its leaving pods.
     pub fn owners(&self, targets: &[Str]) -> Vec<(&'a Workload, &'a Pod)> {
         let no_dry_runs = DryRuns::default();
-        let owners: BTreeMap<_, _> = (self.classified(targets.iter()))
-            .filter(|(_, filter)| leaves(filter))
-            .filter_map(|(pod, _)| Some((self.replacements.of(pod, &no_dry_runs)?.owner?, pod)))
-            .map(|(owner, pod)| ((&owner.namespace, &owner.name, owner.controller), (owner, pod)))
-            .collect();
+        let mut owners = BTreeMap::new();
+        for node in self.nodes_named(targets) {
+            for (pod, filter) in self.filter_pods(&[node]) {
+                if leaves(&filter)
+                    && let Some(replacement) = self.replacements.for_pod(pod, &no_dry_runs)
+                    && let Some(owner) = replacement.owner
+                {
+                    owners.insert((&owner.namespace, &owner.name, owner.controller), (owner, pod));
+                }
+            }
+        }
         owners.into_values().collect()
     }
 
-    pub fn is_surge_asked(&self) -> bool {
-        self.guards.surging == Surging::Asked
+    /// Plans one drain of these nodes. They keep their order, unless the drain gets further in
+    /// another.
+    pub fn plan(&self, targets: &[Str], dry_runs: &DryRuns) -> Plan<'a> {
+        let mut nodes = self.nodes_named(targets);
+        self.peers.put_primaries_last(self.cluster, &mut nodes);
+        let plan = self.plan_in_order(nodes, dry_runs);
+        if count_failures(&plan) == 0 {
+            return plan;
+        }
+        let Some(nodes) = with_lasting_losses_last(&plan) else { return plan };
+        let reordered = self.plan_in_order(nodes, dry_runs);
+        if count_failures(&reordered) < count_failures(&plan) { reordered } else { plan }
     }
 
-    pub(super) fn classified<'n>(
-        &self,
-        nodes: impl Iterator<Item = &'n Str>,
-    ) -> impl Iterator<Item = (&'a Pod, FilterResult)> {
-        let (cluster, filters) = (self.cluster, &self.guards.filters);
-        let pods = nodes.flat_map(move |node| cluster.pods.on(node));
-        pods.map(move |pod| (pod, classify(pod, &cluster.workloads, filters, cluster.now)))
+    fn nodes_named(&self, names: &[Str]) -> Vec<&'a Node> {
+        names.iter().filter_map(|name| self.cluster.node(name)).collect()
     }
 
-    pub(super) fn workloads(
+    fn plan_in_order(&self, nodes: Vec<&'a Node>, dry_runs: &DryRuns) -> Plan<'a> {
+        let pods = self.filter_pods(&nodes);
+        let mut plan = self.unplaced_plan(nodes, pods, dry_runs);
+        self.assign_waves(&mut plan);
+        for (position, placement) in self.place(&plan, &[]) {
+            plan.pod_at_mut(position).placement = Some(placement);
+        }
+        self.simulate(&mut plan);
+        self.decide_surges(&mut plan, dry_runs);
+        if plan.surge_is_planned() {
+            self.simulate(&mut plan);
+        }
+        plan.peers = self.peers.groups(plan.leaving());
+        self.foretell_pdb_waits(&mut plan);
+        self.name_exhausted_pdbs(&mut plan);
+        self.count_fewest_ready(&mut plan);
+        plan
+    }
+
+    /// Every pod on the nodes, with what the drain's filters make of it.
+    pub(super) fn filter_pods(&self, nodes: &[&Node]) -> Vec<(&'a Pod, FilterResult)> {
+        let cluster = self.cluster;
+        let mut pods = Vec::new();
+        for pod in nodes.iter().flat_map(|node| cluster.pods.on(&node.metadata.name)) {
+            pods.push((pod, classify(pod, &cluster.workloads, &self.guards.filters, cluster.now)));
+        }
+        pods
+    }
+
+    /// A plan with its workloads and their replacements, and as yet no placement or simulation.
+    pub(super) fn unplaced_plan(
         &self,
-        nodes: &[&Node],
-        pods: &[(&'a Pod, FilterResult)],
+        nodes: Vec<&'a Node>,
+        pods: Vec<(&'a Pod, FilterResult)>,
         dry_runs: &DryRuns,
-    ) -> Vec<WorkloadPlan<'a>> {
+    ) -> Plan<'a> {
         let turns: FxHashMap<&Str, usize> =
             nodes.iter().enumerate().map(|(turn, node)| (&node.metadata.name, turn)).collect();
-        let mut leaving: BTreeMap<WorkloadRef, Vec<PodPlan<'a>>> = BTreeMap::new();
+        let mut by_workload: BTreeMap<WorkloadRef, Vec<PodPlan<'a>>> = BTreeMap::new();
         for (pod, _) in pods.iter().filter(|(_, filter)| leaves(filter)) {
             let workload_ref = WorkloadRef::of(pod, &self.cluster.workloads);
-            leaving.entry(workload_ref).or_default().push(PodPlan {
+            by_workload.entry(workload_ref).or_default().push(PodPlan {
                 pod,
                 turn: turns.get(&pod.node).copied().unwrap_or_default(),
                 wave: Wave::Ordinary,
-                replacement: self.replacements.of(pod, dry_runs),
+                replacement: self.replacements.for_pod(pod, dry_runs),
                 placement: None,
             });
         }
-        let cordoned = nodes.iter().filter(|node| node.spec.unschedulable);
-        let recorded: FxHashMap<WorkloadRef, usize> = cordoned
-            .filter_map(|node| NodeRecord::on(&node.metadata).ok()?)
-            .flat_map(|record| record.awaited)
-            .filter_map(|awaited| Some((WorkloadRef::recorded(&awaited)?, awaited.ready)))
-            .collect();
-        let plan = |(workload_ref, pods): (WorkloadRef, Vec<PodPlan<'a>>)| {
-            let counts = self.counts.get(&workload_ref).copied().unwrap_or_default();
-            let ready = counts.ready as usize;
-            let workload = workload_ref.workload(&self.cluster.workloads).found();
-            let desired = workload.map_or(usize::MAX, |workload| workload.replicas as usize);
-            let once_ready = recorded.get(&workload_ref).map_or(0, |once| desired.min(*once));
-            let members = workload.map_or(counts.active, |it| it.replicas) as usize;
-            let quorum_members = if has_quorum(&workload_ref, &pods) { members } else { 0 };
-            WorkloadPlan {
-                workload_ref,
-                workload,
-                ready,
-                once_ready: once_ready.max(ready),
-                starting: counts.starting as usize,
-                quorum_members,
-                // Fewer than three can spare none, so holding one would only hang the drain.
-                quorum: if quorum_members >= 3 { majority(quorum_members) } else { 0 },
-                fewest_ready: 0,
-                pods,
-                surge: Surge::Needless,
-            }
+        let recorded = recorded_ready_counts(&nodes);
+        let mut workloads = Vec::new();
+        for (workload_ref, leaving) in by_workload {
+            let recorded_ready = recorded.get(&workload_ref).copied().unwrap_or(0);
+            workloads.push(self.workload_plan(workload_ref, leaving, recorded_ready));
+        }
+        Plan {
+            nodes,
+            pods,
+            workloads,
+            peers: PeerGroups::default(),
+            simulation: Simulation::default(),
+            forbidden: dry_runs.forbidden.clone(),
+        }
+    }
+
+    /// `recorded_ready` is how many ready pods an unfinished drain found the workload with, or 0.
+    fn workload_plan(
+        &self,
+        workload_ref: WorkloadRef,
+        pods: Vec<PodPlan<'a>>,
+        recorded_ready: usize,
+    ) -> WorkloadPlan<'a> {
+        let counts = self.counts.get(&workload_ref).copied().unwrap_or_default();
+        let ready = counts.ready as usize;
+        let workload = workload_ref.workload(&self.cluster.workloads).found();
+        let desired = workload.map(|workload| workload.replicas as usize);
+        let quorum_members = if needs_quorum(&workload_ref, &pods) {
+            desired.unwrap_or(counts.active as usize)
+        } else {
+            0
         };
-        leaving.into_iter().map(plan).collect()
+        WorkloadPlan {
+            workload_ref,
+            workload,
+            ready,
+            once_ready: recorded_ready.min(desired.unwrap_or(usize::MAX)).max(ready),
+            starting: counts.starting as usize,
+            quorum_members,
+            // Fewer than three members can spare none, so to keep their quorum would hang the drain.
+            quorum: if quorum_members >= 3 { majority(quorum_members) } else { 0 },
+            fewest_ready: 0,
+            pods,
+            surge: Surge::Needless,
+            exhausted_pdb: None,
+        }
     }
 
     fn assign_waves(&self, plan: &mut Plan<'a>) {
         let mut by_node = vec![Vec::new(); plan.nodes.len()];
-        positions(plan).for_each(|(position, pod)| by_node[pod.turn].push(position));
+        for position in plan.positions() {
+            by_node[plan.pod_at(position).turn].push(position);
+        }
         for positions in by_node {
-            let leaving = positions.iter().map(|&(workload, pod)| {
-                let it = &plan.workloads[workload].pods[pod];
-                let spec = it.replacement.as_ref().map_or(&it.pod.spec, |next| &next.spec);
-                LeavingPod { pod: it.pod, spec, lacks_room: it.lacks_room() }
-            });
-            let waves = policy::waves(&leaving.collect::<Vec<_>>(), self.cluster, &self.backends);
-            for ((workload, pod), wave) in positions.into_iter().zip(waves) {
-                plan.workloads[workload].pods[pod].wave = wave;
+            let leaving: Vec<LeavingPod<'_>> =
+                positions.iter().map(|position| leaving_pod(plan.pod_at(*position))).collect();
+            let waves = policy::waves(&leaving, self.cluster, &self.backends);
+            for (position, wave) in positions.into_iter().zip(waves) {
+                plan.pod_at_mut(position).wave = wave;
             }
         }
     }
 
-    /// Where each replacement goes. They get the room in the order of eviction.
-    fn place(
-        &self,
-        plan: &Plan<'a>,
-        old_stays: impl Fn(&WorkloadPlan<'a>) -> bool,
-    ) -> Vec<(Position, Placement)> {
-        let replaced = eviction_order(plan).into_iter().filter_map(|position @ (workload, pod)| {
-            Some((position, plan.workloads[workload].pods[pod].replacement.as_ref()?))
-        });
-        let (positions, replacements): (Vec<_>, Vec<_>) = replaced.unzip();
-        let leaving: Vec<&Pod> = plan.leaving().map(|it| it.pod).collect();
-        let surged = plan.workloads.iter().filter(|it| old_stays(it));
-        let surged: Vec<&Pod> =
-            surged.flat_map(|it| it.replacements()).map(|(old, _)| old).collect();
+    /// Asks the scheduler where each replacement goes. They get the room in the order of eviction.
+    /// The `surged` pods keep running meanwhile.
+    pub(super) fn place(&self, plan: &Plan<'a>, surged: &[&Pod]) -> Vec<(PodPosition, Placement)> {
+        let mut positions = Vec::new();
+        let mut replacements = Vec::new();
+        for position in eviction_order(plan) {
+            if let Some(replacement) = &plan.pod_at(position).replacement {
+                positions.push(position);
+                replacements.push(replacement);
+            }
+        }
+        let leaving: Vec<&Pod> = plan.leaving().map(|pod_plan| pod_plan.pod).collect();
         let input = SchedulingInput {
             nodes: &plan.nodes,
             leaving: &leaving,
-            surged: &surged,
+            surged,
             replacements: &replacements,
         };
         positions.into_iter().zip(self.scheduler.place(&input)).collect()
     }
+
+    fn simulate(&self, plan: &mut Plan<'a>) {
+        // A pod's wave depends on whether its replacement has room, and a surge can find it some.
+        if plan.leaving().any(PodPlan::lacks_room) || plan.surge_is_planned() {
+            self.assign_waves(plan);
+        }
+        let initial = InitialState::new(self, plan, &eviction_order(plan));
+        plan.simulation = simulate(initial, &self.guards);
+    }
+
+    /// For each PDB that an eviction waits for, works out whether the wait ends: by its operator,
+    /// by its pods' completion, or by its unready pods' becoming ready.
+    fn foretell_pdb_waits(&self, plan: &mut Plan<'a>) {
+        let forecast = ReleaseForecast {
+            cluster: self.cluster,
+            pdbs: &self.pdbs,
+            backends: &self.backends,
+            peers: &plan.peers,
+            cordoning: self.options.cordoning,
+            drained: plan.nodes.iter().map(|node| &node.metadata.name).collect(),
+        };
+        let stuck = plan.simulation.stuck_on_pdb();
+        for outcome in &mut plan.simulation.pdbs {
+            if outcome.pods.iter().any(|pod| stuck.contains(&pod.uid)) {
+                outcome.release = forecast.release(outcome.pdb, &outcome.pods);
+            }
+            if outcome.awaits_unready {
+                let status = self.pdbs.status(outcome.pdb);
+                outcome.never_recovers = why_never_recovers(self.cluster, &status, outcome);
+            }
+        }
+    }
+
+    /// Fills in [`WorkloadPlan::exhausted_pdb`].
+    fn name_exhausted_pdbs(&self, plan: &mut Plan<'a>) {
+        for outcome in plan.simulation.pdbs.iter().filter(|outcome| outcome.hangs_drain()) {
+            for pod in outcome.ready_pods_without_room() {
+                let workload_ref = WorkloadRef::of(pod, &self.cluster.workloads);
+                if let Some(index) = plan.workload_index(&workload_ref) {
+                    plan.workloads[index].exhausted_pdb = Some(outcome.pdb);
+                }
+            }
+        }
+    }
 }
 
-/// A Deployment of such an image runs proxies or clients, since members need identities.
-fn has_quorum(workload: &WorkloadRef, pods: &[PodPlan<'_>]) -> bool {
-    let is_member = |it: &PodPlan<'_>| {
-        matches!(it.pod.spec.software, Some(Software::Etcd | Software::ZooKeeper))
-            && it.replacement.is_some()
+/// How many pods would wait for good, or would never be created again.
+fn count_failures(plan: &Plan<'_>) -> usize {
+    plan.simulation.stuck.len() + plan.simulation.missing_predecessors.len()
+}
+
+/// The plan's nodes, with those at the end that have a ready pod which nothing replaces. Such a pod
+/// uses up a disruption of its PDB for good, and keeps later pods of its StatefulSet from being
+/// created. `None` if the nodes are in that order already.
+fn with_lasting_losses_last<'a>(plan: &Plan<'a>) -> Option<Vec<&'a Node>> {
+    let lost = plan.leaving().filter(|pod_plan| pod_plan.pod.is_ready() && !pod_plan.is_replaced());
+    let losing: FxHashSet<&Str> = lost.map(|pod_plan| &pod_plan.pod.node).collect();
+    let loses_pod = |node: &&Node| losing.contains(&node.metadata.name);
+    if plan.nodes.iter().is_sorted_by_key(loses_pod) {
+        return None;
+    }
+    let (last, mut nodes): (Vec<&Node>, Vec<&Node>) =
+        plan.nodes.iter().copied().partition(loses_pod);
+    nodes.extend(last);
+    Some(nodes)
+}
+
+/// How many ready pods each workload had when an unfinished drain of these nodes began.
+fn recorded_ready_counts(nodes: &[&Node]) -> FxHashMap<WorkloadRef, usize> {
+    let mut counts = FxHashMap::default();
+    for node in nodes.iter().filter(|node| node.spec.unschedulable) {
+        let Ok(Some(record)) = NodeRecord::on(&node.metadata) else { continue };
+        for awaited in record.awaited {
+            if let Some(workload_ref) = WorkloadRef::recorded(&awaited) {
+                counts.insert(workload_ref, awaited.ready);
+            }
+        }
+    }
+    counts
+}
+
+/// Whether the pods are members of etcd or ZooKeeper. Members need lasting names, so a Deployment of
+/// such an image runs proxies or clients.
+fn needs_quorum(workload: &WorkloadRef, pods: &[PodPlan<'_>]) -> bool {
+    let has_lasting_names =
+        workload.is(Controller::StatefulSet) || matches!(workload.owner_kind, OwnerKind::Custom(_));
+    let is_member = |pod_plan: &PodPlan<'_>| {
+        pod_plan.pod.spec.software.is_some_and(Software::always_needs_quorum)
+            && pod_plan.replacement.is_some()
     };
-    (workload.is(Controller::StatefulSet) || matches!(workload.owner_kind, OwnerKind::Custom(_)))
-        && pods.iter().any(is_member)
+    has_lasting_names && pods.iter().any(is_member)
 }
 
+/// Whether the pod is evicted, or would be with the flag that it needs. The flag for a DaemonSet's
+/// pod leaves that pod in place.
 fn leaves(filter: &FilterResult) -> bool {
     match filter {
         FilterResult::Evict(_) => true,
@@ -296,17 +366,23 @@ fn leaves(filter: &FilterResult) -> bool {
     }
 }
 
-fn positions<'p, 'a>(plan: &'p Plan<'a>) -> impl Iterator<Item = (Position, &'p PodPlan<'a>)> {
-    plan.workloads.iter().enumerate().flat_map(|(workload, it)| {
-        it.pods.iter().enumerate().map(move |(pod, it)| ((workload, pod), it))
-    })
+/// The pod as the policy's rule on waves sees it.
+fn leaving_pod<'p>(pod_plan: &'p PodPlan<'_>) -> LeavingPod<'p> {
+    let spec = match &pod_plan.replacement {
+        Some(replacement) => &replacement.spec,
+        None => &pod_plan.pod.spec,
+    };
+    LeavingPod { pod: pod_plan.pod, spec, lacks_room: pod_plan.lacks_room() }
 }
 
-fn eviction_order(plan: &Plan<'_>) -> Vec<Position> {
-    let elsewhere: Vec<bool> = plan.workloads.iter().map(|it| it.ready_elsewhere() > 0).collect();
-    let mut pods: Vec<_> = positions(plan).collect();
-    pods.sort_by_cached_key(|((workload, _), it)| {
-        (it.turn, policy::eviction_order(it.pod, it.wave, elsewhere[*workload]))
+/// The leaving pods node by node, and within a node in the policy's order.
+fn eviction_order(plan: &Plan<'_>) -> Vec<PodPosition> {
+    let is_ready_elsewhere: Vec<bool> =
+        plan.workloads.iter().map(|workload| workload.ready_elsewhere() > 0).collect();
+    let mut positions = plan.positions();
+    positions.sort_by_cached_key(|position| {
+        let PodPlan { pod, turn, wave, .. } = *plan.pod_at(*position);
+        (turn, policy::eviction_order(pod, wave, is_ready_elsewhere[position.workload]))
     });
-    pods.into_iter().map(|(position, _)| position).collect()
+    positions
 }

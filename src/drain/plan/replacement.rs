@@ -8,111 +8,134 @@ use rustc_hash::FxHashMap;
 use crate::drain::limit_range;
 use crate::drain::operators::{self, Role};
 use crate::drain::snapshot::{
-    Admission, Container, Controller, DryRuns, KindFields, LIMIT_RANGER, Lookup, Pod, PodSpec,
-    PodVolume, Reference, Replacement, Snapshot, Toleration, Workload,
+    Admission, Container, Controller, DryRuns, KindFields, LIMIT_RANGER, LimitRange, Lookup, Pod,
+    PodSpec, PodVolume, Reference, Replacement, Snapshot, Toleration, Workload,
 };
-use crate::k8s::{OwnerReference, Str, StringMap};
+use crate::k8s::{Str, StringMap};
 
 /// The label that holds the revision of a StatefulSet's pod.
 pub const REVISION: &str = "controller-revision-hash";
 
+/// The labels that a StatefulSet gives each pod besides those of its template.
+const IDENTITY_LABELS: [&str; 3] =
+    ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", REVISION];
+
+/// The server cuts the prefix of a generated name to this length.
+const LONGEST_NAME_PREFIX: usize = 58;
+
+/// Builds the replacements of a snapshot's pods, and shares one spec between equal ones.
 pub struct Replacements<'a> {
     cluster: &'a Snapshot,
-    derived: RefCell<FxHashMap<Derivation, Arc<PodSpec>>>,
+    admitted_specs: RefCell<FxHashMap<SpecInputs, Arc<PodSpec>>>,
 }
 
-/// All that a derived spec depends on. Replicas share their specs, so addresses tell them apart.
+/// All that the spec of a replacement depends on. Equal specs share one allocation, so their
+/// addresses identify them.
 #[derive(PartialEq, Eq, Hash)]
-struct Derivation {
+struct SpecInputs {
     template: *const PodSpec,
     old: *const PodSpec,
-    /// Only where it has LimitRanges.
+    /// The namespace, only if it has LimitRanges.
     namespace: Option<Str>,
+    /// Whether the old pod's requests and limits fill in those that the template lacks.
     inherits_resources: bool,
+    /// Whether the old pod's node selector and tolerations are added to the template's.
     inherits_scheduling: bool,
 }
 
 impl<'a> Replacements<'a> {
     pub fn new(cluster: &'a Snapshot) -> Self {
-        Self { cluster, derived: RefCell::default() }
+        Self { cluster, admitted_specs: RefCell::default() }
     }
 
-    /// `None` where evicting the pod creates no other.
-    pub fn of(&self, pod: &'a Pod, dry_runs: &DryRuns) -> Option<Replacement<'a>> {
-        let reference =
-            pod.controller.as_deref().filter(|_| pod.is_active() && pod.detached().is_none())?;
+    /// The pod's replacement, or `None` where evicting the pod creates no other.
+    pub fn for_pod(&self, pod: &'a Pod, dry_runs: &DryRuns) -> Option<Replacement<'a>> {
+        // A detached pod got its replacement when it was detached.
+        if !pod.is_active() || pod.detached().is_some() {
+            return None;
+        }
+        let controller = pod.controller.as_deref()?;
         if operators::role(pod) != Role::Replica {
             return None;
         }
-        let like = |model: &Pod| Replacement {
-            old: pod,
-            owner: None,
-            labels: pod.labels.clone(),
-            spec: self.derive(None, &model.spec, model),
-        };
-        let owner = match self.cluster.workloads.get(&pod.namespace, reference) {
-            Lookup::Gone => return None,
+        let workloads = &self.cluster.workloads;
+        match workloads.get(&pod.namespace, controller) {
+            Lookup::Gone => None,
             Lookup::Custom
-                if pod.spec.names_node_by_field()
-                    || operators::will_finish(pod, &self.cluster.workloads) =>
+                if pod.spec.names_node_by_field() || operators::will_finish(pod, workloads) =>
             {
-                return None;
+                None
             }
-            Lookup::Custom | Lookup::Unknown(_) => return Some(like(pod)),
-            Lookup::Found(owner) if owner.deleting || owner.replicas == 0 => return None,
-            Lookup::Found(owner) => owner,
-        };
-        let mut replacement = match (earlier_revision(owner, pod), dry_runs.admission(owner)) {
-            (Some(revision), _) => {
-                let is_model = |it: &&Pod| it.labels.get(REVISION) == Some(revision);
-                let mut pods = [pod].into_iter().chain(pods_of(self.cluster, owner));
-                like(pods.find(is_model).unwrap_or(pod))
-            }
-            (None, admission) => Replacement {
-                old: pod,
-                owner: Some(owner),
-                labels: owner.template_labels.clone(),
-                spec: match admission {
-                    Some(Admission::Admitted(Some(spec))) => spec.clone(),
-                    _ => self.derive(Some(owner), &owner.template, pod),
-                },
-            },
-        };
-        if owner.controller == Controller::StatefulSet {
-            take_identity(&mut replacement, owner);
+            Lookup::Custom | Lookup::Unknown(_) => Some(self.modelled_on(pod, pod)),
+            Lookup::Found(owner) if owner.deleting || owner.replicas == 0 => None,
+            Lookup::Found(owner) => Some(self.created_by(owner, pod, dry_runs)),
         }
-        Some(replacement)
     }
 
-    /// The template, with what admission will add as far as the cluster's objects tell, and with
-    /// what else it evidently added to the old pod.
-    fn derive(&self, owner: Option<&Workload>, template: &Arc<PodSpec>, old: &Pod) -> Arc<PodSpec> {
-        let ranges = self.cluster.limit_ranges.within(&old.namespace).map(Vec::from_iter);
-        let was_defaulted = ranges.is_ok() && old.annotations.contains(LIMIT_RANGER);
-        let ranges = ranges.unwrap_or_default();
-        let key = Derivation {
+    /// The pod that a built-in controller creates in place of `old`.
+    fn created_by(&self, owner: &'a Workload, old: &'a Pod, dry_runs: &DryRuns) -> Replacement<'a> {
+        let mut replacement = if let Some(revision) = revision_below_partition(owner, old) {
+            // The snapshot has no template of that revision, but a pod made from it shows its spec.
+            let mut pods = [old].into_iter().chain(pods_of(self.cluster, owner));
+            let model = pods.find(|pod| pod.labels.get(REVISION) == Some(revision));
+            self.modelled_on(model.unwrap_or(old), old)
+        } else {
+            let spec = match dry_runs.admission(owner) {
+                Some(Admission::Admitted(Some(spec))) => spec.clone(),
+                _ => self.admitted_spec(Some(owner), &owner.template, old),
+            };
+            Replacement { old, owner: Some(owner), labels: owner.template_labels.clone(), spec }
+        };
+        if owner.controller == Controller::StatefulSet {
+            give_stateful_identity(&mut replacement, owner);
+        }
+        replacement
+    }
+
+    /// A replacement for `old` whose template is not known, and which is taken to be like `model`.
+    fn modelled_on(&self, model: &Pod, old: &'a Pod) -> Replacement<'a> {
+        let spec = self.admitted_spec(None, &model.spec, model);
+        Replacement { old, owner: None, labels: old.labels.clone(), spec }
+    }
+
+    /// The template with what admission will add: what the cluster's LimitRanges and classes say,
+    /// and whatever else admission evidently added to the old pod.
+    fn admitted_spec(
+        &self,
+        owner: Option<&Workload>,
+        template: &Arc<PodSpec>,
+        old: &Pod,
+    ) -> Arc<PodSpec> {
+        let listed = self.cluster.limit_ranges.within(&old.namespace);
+        // The LimitRanges of today take the place of those that gave the old pod its defaults.
+        let has_old_defaults = listed.is_ok() && old.annotations.contains(LIMIT_RANGER);
+        let limit_ranges: Vec<&LimitRange> = listed.into_iter().flatten().collect();
+        let is_of_other_template = owner.is_some_and(|owner| is_outdated(owner, old));
+        let inputs = SpecInputs {
             template: Arc::as_ptr(template),
             old: Arc::as_ptr(&old.spec),
-            namespace: (!ranges.is_empty()).then(|| old.namespace.clone()),
-            inherits_resources: !was_defaulted && !owner.is_some_and(|it| is_outdated(it, old)),
+            namespace: if limit_ranges.is_empty() { None } else { Some(old.namespace.clone()) },
+            inherits_resources: !has_old_defaults && !is_of_other_template,
             // A Deployment never edits a ReplicaSet's template, so a difference came from admission.
-            inherits_scheduling: owner
-                .is_some_and(|it| it.controller == Controller::ReplicaSet && it.owner.is_some()),
+            inherits_scheduling: owner.is_some_and(|owner| {
+                owner.controller == Controller::ReplicaSet && owner.owner.is_some()
+            }),
         };
-        let derive = |key: &Derivation| {
+        let build = |inputs: &SpecInputs| {
             let mut spec = PodSpec::clone(template);
-            limit_range::apply_defaults(ranges.iter().copied(), &mut spec);
-            inherit_containers(&mut spec, &old.spec, key.inherits_resources);
-            if key.inherits_scheduling {
+            limit_range::apply_defaults(limit_ranges.iter().copied(), &mut spec);
+            inherit_containers(&mut spec, &old.spec, inputs.inherits_resources);
+            if inputs.inherits_scheduling {
                 add_scheduling(&mut spec, &old.spec.node_selector, &old.spec.tolerations);
             }
             self.apply_classes(&mut spec, &old.spec);
             if spec == *old.spec { old.spec.clone() } else { Arc::new(spec) }
         };
-        self.derived.borrow_mut().entry(key).or_insert_with_key(derive).clone()
+        self.admitted_specs.borrow_mut().entry(inputs).or_insert_with_key(build).clone()
     }
 
-    /// Where a class cannot be read, the old pod shows what it gave.
+    /// Adds what the spec's RuntimeClass and PriorityClass give a pod. Where a class cannot be read,
+    /// the old pod shows what it gave.
     fn apply_classes(&self, spec: &mut PodSpec, old: &PodSpec) {
         if let Ok(Some(class)) = self.cluster.runtime_classes.get("", &spec.runtime_class_name) {
             spec.overhead = class.overhead.pod_fixed.clone();
@@ -120,106 +143,133 @@ impl<'a> Replacements<'a> {
         } else if spec.runtime_class_name == old.runtime_class_name {
             spec.overhead = old.overhead.clone();
         }
-        if let Ok(Some(class)) = self.cluster.priority_classes.get("", &spec.priority_class_name) {
+        let class_name = &spec.priority_class_name;
+        if let Ok(Some(class)) = self.cluster.priority_classes.get("", class_name) {
             spec.priority = Some(class.value);
             spec.preemption_policy = class.preemption_policy.clone();
-        } else if ["", &old.priority_class_name].contains(&&*spec.priority_class_name) {
+        } else if class_name.is_empty() || *class_name == old.priority_class_name {
             spec.priority = old.priority;
             spec.preemption_policy = old.preemption_policy.clone();
         }
     }
 }
 
-/// Takes over injected sidecars, and with `resources`, requests and limits that the template lacks.
-fn inherit_containers(spec: &mut PodSpec, old: &PodSpec, resources: bool) {
-    let is_kept = |new: &Container| old.all_containers().any(|old| old.name == new.name);
-    if !spec.all_containers().all(is_kept) {
+/// Adds the sidecars that were injected into the old pod. With `inherits_resources`, also fills in
+/// the requests and limits that the template lacks.
+fn inherit_containers(spec: &mut PodSpec, old: &PodSpec, inherits_resources: bool) {
+    // If the template has a container that the old pod lacks, the template has changed. The old
+    // pod's other containers may then have been renamed or removed, and not injected.
+    let is_in_old_pod = |new: &Container| old.all_containers().any(|old| old.name == new.name);
+    if !spec.all_containers().all(is_in_old_pod) {
         return;
     }
-    let lists = [
-        (&mut spec.containers, &old.containers),
-        (&mut spec.init_containers, &old.init_containers),
-    ];
-    for (containers, old) in lists {
-        for old in old {
-            match containers.iter_mut().find(|new| new.name == old.name) {
-                Some(new) if resources => {
-                    new.resources.requests.default_to(&old.resources.requests);
-                    new.resources.limits.default_to(&old.resources.limits);
-                }
-                Some(_) => {}
-                // What a sidecar refers to is its injector's business.
-                None => containers.push(old.without_references()),
-            }
+    inherit_list(&mut spec.containers, &old.containers, inherits_resources);
+    inherit_list(&mut spec.init_containers, &old.init_containers, inherits_resources);
+}
+
+/// [`inherit_containers`] for one list of containers.
+fn inherit_list(containers: &mut Vec<Container>, old: &[Container], inherits_resources: bool) {
+    for old in old {
+        let Some(new) = containers.iter_mut().find(|new| new.name == old.name) else {
+            // The injector of a sidecar provides the ConfigMaps and Secrets that it refers to.
+            containers.push(old.without_references());
+            continue;
+        };
+        if inherits_resources {
+            new.resources.requests.default_to(&old.resources.requests);
+            new.resources.limits.default_to(&old.resources.limits);
         }
     }
 }
 
+/// Merges a node selector and tolerations into the spec's own.
 fn add_scheduling(spec: &mut PodSpec, node_selector: &StringMap, tolerations: &[Toleration]) {
     let selectors = node_selector.iter().chain(spec.node_selector.iter());
     spec.node_selector = selectors.map(|(key, value)| (key.clone(), value.clone())).collect();
-    let added = tolerations.iter().filter(|it| !spec.tolerations.contains(it)).cloned();
-    spec.tolerations.extend(Vec::from_iter(added));
+    for toleration in tolerations {
+        if !spec.tolerations.contains(toleration) {
+            spec.tolerations.push(toleration.clone());
+        }
+    }
 }
 
-/// Below its partition, a StatefulSet's pod comes back at this revision and not at the template's.
-fn earlier_revision<'w>(owner: &'w Workload, pod: &Pod) -> Option<&'w str> {
+/// The revision at which a pod below its StatefulSet's partition comes back, while that is not the
+/// revision of the template.
+fn revision_below_partition<'w>(owner: &'w Workload, pod: &Pod) -> Option<&'w str> {
     let KindFields::StatefulSet { revisions, .. } = &owner.detail else { return None };
     let is_rolled_out = !revisions.current.is_empty() && revisions.current == revisions.update;
-    let is_below = ordinal(pod)? < revisions.first_updated;
-    (is_below && !is_rolled_out).then_some(&revisions.current)
+    let is_below_partition = ordinal(pod)? < revisions.first_updated;
+    (is_below_partition && !is_rolled_out).then_some(&revisions.current)
 }
 
 /// Whether a StatefulSet's pod was made from another template than the present one.
 pub fn is_outdated(owner: &Workload, pod: &Pod) -> bool {
     let KindFields::StatefulSet { revisions, .. } = &owner.detail else { return false };
     !revisions.update.is_empty()
-        && pod.labels.get(REVISION).is_some_and(|it| it != revisions.update)
+        && pod.labels.get(REVISION).is_some_and(|revision| revision != revisions.update)
 }
 
-/// The active pods of a controller, whose names all start with its own.
+/// The active pods of a controller. Their names start with its own, which spares a search of the
+/// whole namespace.
 pub fn pods_of<'a>(cluster: &'a Snapshot, owner: &'a Workload) -> impl Iterator<Item = &'a Pod> {
-    // A generated name keeps only this much of its prefix.
     let mut prefix = format!("{}-", owner.name);
-    prefix.truncate(prefix.floor_char_boundary(58));
+    prefix.truncate(prefix.floor_char_boundary(LONGEST_NAME_PREFIX));
     let pods = cluster.pods.within(&owner.namespace);
     let start = pods.partition_point(|pod| *pod.name < *prefix);
-    pods[start..].iter().take_while(move |pod| pod.name.starts_with(&prefix)).filter(|pod| {
-        let is_owner = |it: &OwnerReference| {
-            it.name == owner.name && Controller::of(it) == Some(owner.controller)
-        };
-        pod.is_active() && pod.controller.as_deref().is_some_and(is_owner)
+    pods[start..]
+        .iter()
+        .take_while(move |pod| pod.name.starts_with(&prefix))
+        .filter(|pod| pod.is_active() && is_controlled_by(pod, owner))
+}
+
+fn is_controlled_by(pod: &Pod, owner: &Workload) -> bool {
+    pod.controller.as_deref().is_some_and(|reference| {
+        reference.name == owner.name && Controller::of(reference) == Some(owner.controller)
     })
 }
 
-/// A StatefulSet's pod comes back under its name, with its claims.
-fn take_identity(replacement: &mut Replacement<'_>, set: &Workload) {
+/// Gives the replacement of a StatefulSet's pod the old pod's identity labels and claims.
+fn give_stateful_identity(replacement: &mut Replacement<'_>, set: &Workload) {
     let old = replacement.old;
-    let own = ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", REVISION];
-    for (key, value) in own.into_iter().filter_map(|key| Some((key, old.labels.get(key)?))) {
-        Arc::make_mut(&mut replacement.labels).insert(key, value);
+    for key in IDENTITY_LABELS {
+        if let Some(value) = old.labels.get(key) {
+            Arc::make_mut(&mut replacement.labels).insert(key, value);
+        }
     }
-    for (name, claim) in own_claims(set, old) {
+    for TemplateClaim { volume, claim } in template_claims(set, old) {
         let volumes = &mut Arc::make_mut(&mut replacement.spec).volumes;
-        volumes.retain(|volume| volume.name != *name);
-        let persistent_volume_claim = Some(Reference { name: claim, ..Reference::default() });
+        volumes.retain(|other| other.name != *volume);
         volumes.push(PodVolume {
-            name: name.clone(),
-            persistent_volume_claim,
+            name: volume.clone(),
+            persistent_volume_claim: Some(Reference { name: claim, ..Reference::default() }),
             ..PodVolume::default()
         });
     }
 }
 
-/// The volumes and claims that a StatefulSet makes for this pod.
-pub fn own_claims<'a>(owner: &'a Workload, pod: &'a Pod) -> impl Iterator<Item = (&'a Str, Str)> {
+/// The claim that a StatefulSet makes for one pod from one of its `volumeClaimTemplates`.
+pub struct TemplateClaim<'a> {
+    /// The name of the pod's volume, which is that of the claim template.
+    pub volume: &'a Str,
+    pub claim: Str,
+}
+
+/// The claims that `owner` makes for this pod. Only a StatefulSet makes any.
+pub fn template_claims<'a>(
+    owner: &'a Workload,
+    pod: &'a Pod,
+) -> impl Iterator<Item = TemplateClaim<'a>> {
     let templates = match &owner.detail {
         KindFields::StatefulSet { claim_templates, .. } => claim_templates.as_slice(),
         _ => &[],
     };
-    templates.iter().map(|name| (name, format!("{name}-{}", pod.name).into()))
+    templates
+        .iter()
+        .map(|volume| TemplateClaim { volume, claim: format!("{volume}-{}", pod.name).into() })
 }
 
+/// The number at the end of the name of a StatefulSet's pod.
 pub fn ordinal(pod: &Pod) -> Option<u32> {
-    pod.name.rsplit_once('-')?.1.parse().ok()
+    let (_, number) = pod.name.rsplit_once('-')?;
+    number.parse().ok()
 }

@@ -1,34 +1,41 @@
-//! Plays the policy to the end, with the controllers' part: an eviction is charged to its PDB, and
-//! a replacement that has room becomes ready.
+//! Plays the eviction policy to the end, with the controllers' part: an eviction is charged to its
+//! PodDisruptionBudget (PDB), and a replacement that has room becomes ready.
 //!
-//! The nodes go one by one. The policy is such that they then finish at any width.
+//! The nodes go one by one. The policy guarantees that a drain which finishes in that way also
+//! finishes with several nodes at once.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Simulation;
-use super::initial_state::InitialState;
+use super::initial_state::{InitialState, SimulatedPod};
 use crate::drain::policy::{
     Decision, EvictionStage, Guards, Health, PodId, WaitReason, next_steps,
 };
 
+/// A simulated drain that is under way.
+#[derive(Default)]
 struct Simulator<'a> {
     cluster: InitialState<'a>,
     /// The pods whose replacements are starting.
-    replacing: Vec<PodId>,
-    /// For each ordered StatefulSet, its earliest pod that is gone for good.
-    missing: FxHashMap<usize, PodId>,
-    /// The ready pods that their PDB no longer counts.
+    being_replaced: Vec<PodId>,
+    /// For each ordered StatefulSet, by its workload's index, the earliest pod that is gone for good.
+    earliest_missing: FxHashMap<usize, SimulatedPod<'a>>,
+    /// The ready pods that their PDB no longer counts as healthy.
     charged: FxHashSet<PodId>,
     result: Simulation<'a>,
 }
 
-type Waits = Vec<(PodId, WaitReason)>;
+/// A pod that the policy makes wait.
+#[derive(Clone, Copy)]
+struct Wait {
+    pod: PodId,
+    reason: WaitReason,
+}
 
 pub fn simulate<'a>(mut initial: InitialState<'a>, guards: &Guards) -> Simulation<'a> {
     let nodes = std::mem::take(&mut initial.nodes);
-    let (replacing, missing, charged, result) = Default::default();
-    let mut simulator = Simulator { cluster: initial, replacing, missing, charged, result };
-    (0..simulator.cluster.pdbs.len()).for_each(|pdb| simulator.count_healthy(pdb, 0));
+    initial.state.pdbs = initial.pdbs.iter().map(|counts| counts.state()).collect();
+    let mut simulator = Simulator { cluster: initial, ..Simulator::default() };
     simulator.resume_surges();
     for pods in nodes {
         simulator.cluster.state.nodes = vec![pods];
@@ -37,158 +44,210 @@ pub fn simulate<'a>(mut initial: InitialState<'a>, guards: &Guards) -> Simulatio
     let Simulator { cluster, mut result, .. } = simulator;
     result.pdbs = cluster.pdbs.into_iter().map(|counts| counts.outcome).collect();
     result.pdbs.retain(|outcome| !outcome.pods.is_empty());
-    result.pdbs.sort_by_key(|it| (&it.pdb.metadata.namespace, &it.pdb.metadata.name));
+    result
+        .pdbs
+        .sort_by_key(|outcome| (&outcome.pdb.metadata.namespace, &outcome.pdb.metadata.name));
     result
 }
 
 impl Simulator<'_> {
-    /// The replacement of a pod that an earlier run detached is on its way.
+    /// Starts the replacement of each pod that an earlier run detached, unless that is available.
     fn resume_surges(&mut self) {
         let InitialState { state, starting, pdbs, .. } = &mut self.cluster;
         for (id, pod) in state.pods.iter().enumerate() {
-            if pod.detached.is_some_and(|before| state.workloads[pod.workload].available < before) {
-                self.replacing.push(id);
-                starting[pod.workload] = starting[pod.workload].saturating_sub(1);
-                if let Some(pdb) = pod.pdb {
-                    pdbs[pdb].starting = (pdbs[pdb].starting - 1).max(0);
-                }
+            let Some(ready_before_surge) = pod.detached else { continue };
+            if state.workloads[pod.workload].available >= ready_before_surge {
+                continue;
+            }
+            self.being_replaced.push(id);
+            // The replacement was counted among the starting pods, and must not become ready twice.
+            starting[pod.workload] = starting[pod.workload].saturating_sub(1);
+            if let Some(pdb) = pod.pdb {
+                pdbs[pdb].starting = (pdbs[pdb].starting - 1).max(0);
             }
         }
     }
 
+    /// Takes the policy's steps until the node is empty. Whenever there is no step, time passes:
+    /// first the replacements become ready, then the pods that were unready at the start. What still
+    /// waits after that is stuck.
     fn drain_node(&mut self, guards: &Guards) {
         loop {
-            let (mut waits, taken) = (Waits::new(), self.result.steps.len());
-            for (id, decision) in next_steps(&mut self.cluster.state, guards) {
+            let steps_before = self.result.steps.len();
+            let mut waits = Vec::new();
+            for (pod, decision) in next_steps(&mut self.cluster.state, guards) {
                 match decision {
-                    Decision::Wait(reason) => waits.push((id, reason)),
-                    step => self.take(id, step),
+                    Decision::Wait(reason) => waits.push(Wait { pod, reason }),
+                    step => self.take_step(pod, step),
                 }
             }
-            if self.result.steps.len() > taken {
+            if self.result.steps.len() > steps_before {
                 continue;
             }
-            if !self.replacing.is_empty() {
-                std::mem::take(&mut self.replacing).into_iter().for_each(|id| self.replace(id));
+            if !self.being_replaced.is_empty() {
+                for pod in std::mem::take(&mut self.being_replaced) {
+                    self.make_replacement_ready(pod);
+                }
             } else if waits.is_empty() {
                 return;
-            } else if !self.start_awaited_pods(&waits) {
+            } else if !self.make_awaited_pods_ready(&waits) {
                 self.overrule(&waits);
             }
         }
     }
 
-    fn take(&mut self, id: PodId, step: Decision) {
-        let (object, ordinal) = self.cluster.pods[id];
-        self.result.steps.push((object, step));
+    fn take_step(&mut self, id: PodId, step: Decision) {
+        self.result.steps.push((self.cluster.pods[id].pod, step));
+        match step {
+            Decision::Detach => self.detach(id),
+            Decision::Withdraw => {
+                self.cluster.state.pods[id].stage = EvictionStage::Withdrawn;
+                self.charge_pdb(id);
+            }
+            // The simulation plays every pod as if it had its flags, so the policy blocks none.
+            Decision::Evict | Decision::Blocked(_) | Decision::Wait(_) => {
+                self.evict(id);
+                self.charge_pdb(id);
+            }
+        }
+    }
+
+    fn detach(&mut self, id: PodId) {
         let state = &mut self.cluster.state;
         let pod = &mut state.pods[id];
-        if step == Decision::Detach {
-            let replicas = &mut state.workloads[pod.workload];
-            (pod.stage, pod.detached) = (EvictionStage::Queued, Some(replicas.available));
-            replicas.available = replicas.available.saturating_sub(1);
-            return self.replacing.push(id);
+        let replicas = &mut state.workloads[pod.workload];
+        pod.stage = EvictionStage::Queued;
+        pod.detached = Some(replicas.available);
+        replicas.available = replicas.available.saturating_sub(1);
+        self.being_replaced.push(id);
+    }
+
+    fn evict(&mut self, id: PodId) {
+        let simulated = self.cluster.pods[id];
+        let pod = &mut self.cluster.state.pods[id];
+        pod.stage = EvictionStage::Gone;
+        if pod.is_replaced && pod.detached.is_none() {
+            self.being_replaced.push(id);
+        } else if !pod.is_replaced && simulated.ordinal.is_some() {
+            let earliest = self.earliest_missing.entry(pod.workload).or_insert(simulated);
+            if simulated.ordinal < earliest.ordinal {
+                *earliest = simulated;
+            }
         }
-        pod.stage =
-            if step == Decision::Withdraw { EvictionStage::Withdrawn } else { EvictionStage::Gone };
-        if step == Decision::Evict && pod.is_replaced && pod.detached.is_none() {
-            self.replacing.push(id);
-        } else if step == Decision::Evict && !pod.is_replaced && ordinal.is_some() {
-            let earliest = self.missing.entry(pod.workload).or_insert(id);
-            *earliest = if ordinal < self.cluster.pods[*earliest].1 { id } else { *earliest };
-        }
-        if let Some(pdb) = pod.pdb.filter(|_| pod.health == Health::Ready)
+    }
+
+    /// Stops counting a ready pod as healthy in its PDB, at its withdrawal or else at its eviction.
+    fn charge_pdb(&mut self, id: PodId) {
+        let pod = &self.cluster.state.pods[id];
+        if let Some(pdb) = pod.pdb
+            && pod.health == Health::Ready
             && self.charged.insert(id)
         {
-            self.count_healthy(pdb, -1);
+            self.add_healthy(pdb, -1);
         }
     }
 
-    fn replace(&mut self, id: PodId) {
-        let (object, ordinal) = self.cluster.pods[id];
-        let state = &mut self.cluster.state;
-        let pod = &state.pods[id];
-        let replicas = &mut state.workloads[pod.workload];
-        let missing = self.missing.get(&pod.workload).map(|id| self.cluster.pods[*id]);
-        if let Some((earlier, _)) = missing.filter(|(_, earlier)| *earlier < ordinal) {
-            if pod.health == Health::Ready {
-                self.result.never_created.push((object, earlier));
-                replicas.goal = replicas.goal.saturating_sub(1);
-            }
-            return;
-        }
-        (replicas.ready, replicas.available) = (replicas.ready + 1, replicas.available + 1);
-        for &service in &pod.services {
-            let endpoints = &mut state.services[service];
-            endpoints.ready += usize::from(!endpoints.is_of_node);
-        }
-        if let Some(pdb) = pod.pdb {
-            self.count_healthy(pdb, 1);
-        }
-    }
-
-    fn count_healthy(&mut self, pdb: usize, change: i64) {
+    fn add_healthy(&mut self, pdb: usize, change: i64) {
         self.cluster.pdbs[pdb].current_healthy += change;
         self.cluster.state.pdbs[pdb] = self.cluster.pdbs[pdb].state();
     }
 
-    /// Lets the pods become ready that were not at the start, where a wait is for them. Returns
-    /// whether there were any.
-    fn start_awaited_pods(&mut self, waits: &Waits) -> bool {
-        let mut any = false;
-        for &(id, reason) in waits {
-            let InitialState { state, starting, pdbs, .. } = &mut self.cluster;
-            let (workload, pdb, health) =
-                (state.pods[id].workload, state.pods[id].pdb, state.pods[id].health);
-            if reason == WaitReason::MinReady && starting[workload] > 0 {
-                state.workloads[workload].ready += std::mem::take(&mut starting[workload]);
-                any = true;
+    /// An ordered StatefulSet creates no replacement while a pod with a lower ordinal is missing.
+    fn make_replacement_ready(&mut self, id: PodId) {
+        let ordinal = self.cluster.pods[id].ordinal;
+        let state = &mut self.cluster.state;
+        let pod = &state.pods[id];
+        let replicas = &mut state.workloads[pod.workload];
+        if let Some(missing) = self.earliest_missing.get(&pod.workload)
+            && missing.ordinal < ordinal
+        {
+            if pod.health == Health::Ready {
+                self.result.missing_predecessors.push(missing.pod);
+                replicas.goal = replicas.goal.saturating_sub(1);
             }
-            let Some(pdb) = pdb.filter(|_| reason == WaitReason::Pdb && health == Health::Ready)
-            else {
-                continue;
-            };
-            let mut started = std::mem::take(&mut pdbs[pdb].starting);
-            // So may a pod that leaves, on a node whose turn is still to come.
-            let later = state.nodes.iter().flatten().max().map_or(0, |last| last + 1);
-            for other in
-                std::mem::take(&mut pdbs[pdb].unready).into_iter().filter(|it| *it >= later)
-            {
-                state.pods[other].health = Health::Ready;
-                let replicas = &mut state.workloads[state.pods[other].workload];
-                (replicas.ready, replicas.available) = (replicas.ready + 1, replicas.available + 1);
-                started += 1;
-            }
-            if started > 0 {
-                pdbs[pdb].outcome.awaits_unready = true;
-                self.count_healthy(pdb, started);
-                any = true;
+            return;
+        }
+        replicas.ready += 1;
+        replicas.available += 1;
+        for &service in &pod.services {
+            let endpoints = &mut state.services[service];
+            if !endpoints.is_of_node {
+                endpoints.ready += 1;
             }
         }
-        any
+        if let Some(pdb) = pod.pdb {
+            self.add_healthy(pdb, 1);
+        }
     }
 
-    /// Notes the waits that would never end, and ends them. Waits behind other pods end with these.
-    fn overrule(&mut self, waits: &Waits) {
-        let is_cause = |(_, reason): &&(PodId, WaitReason)| {
-            matches!(reason, WaitReason::Pdb | WaitReason::MinReady)
-        };
-        let causes: Waits = waits.iter().filter(is_cause).copied().collect();
-        for &(id, reason) in if causes.is_empty() { waits } else { &causes } {
-            self.result.stuck.push((self.cluster.pods[id].0, reason));
-            let pod = &mut self.cluster.state.pods[id];
-            match (reason, pod.pdb) {
-                (WaitReason::Pdb, Some(pdb)) if pod.health == Health::Ready => {
-                    let counts = &mut self.cluster.pdbs[pdb];
-                    counts.desired_healthy = counts.desired_healthy.min(counts.current_healthy - 1);
-                    counts.outcome.most_desired = Some(counts.desired_healthy);
-                    self.count_healthy(pdb, 0);
-                }
+    /// Lets the pods become ready that were unready at the start, where one of the `waits` is for
+    /// them. Returns whether there were any.
+    fn make_awaited_pods_ready(&mut self, waits: &[Wait]) -> bool {
+        let mut has_changed = false;
+        for wait in waits {
+            let pod = &self.cluster.state.pods[wait.pod];
+            match (wait.reason, pod.pdb) {
                 (WaitReason::MinReady, _) => {
-                    self.cluster.state.workloads[pod.workload].min_ready = 0
+                    let workload = pod.workload;
+                    let started = std::mem::take(&mut self.cluster.starting[workload]);
+                    self.cluster.state.workloads[workload].ready += started;
+                    has_changed |= started > 0;
                 }
-                _ => self.take(id, Decision::Evict),
+                (WaitReason::Pdb, Some(pdb)) if pod.health == Health::Ready => {
+                    has_changed |= self.make_pods_of_pdb_ready(pdb);
+                }
+                _ => {}
             }
         }
+        has_changed
+    }
+
+    /// Returns whether the PDB had any pod that could still become ready.
+    fn make_pods_of_pdb_ready(&mut self, pdb: usize) -> bool {
+        let InitialState { state, pdbs, .. } = &mut self.cluster;
+        let mut started = std::mem::take(&mut pdbs[pdb].starting);
+        // An unready pod on a later node may become ready before its turn, and then counts toward
+        // its PDB.
+        let first_on_later_node = state.nodes.iter().flatten().max().map_or(0, |last| last + 1);
+        for id in std::mem::take(&mut pdbs[pdb].unready) {
+            if id < first_on_later_node {
+                continue;
+            }
+            state.pods[id].health = Health::Ready;
+            let replicas = &mut state.workloads[state.pods[id].workload];
+            replicas.ready += 1;
+            replicas.available += 1;
+            started += 1;
+        }
+        if started > 0 {
+            pdbs[pdb].outcome.awaits_unready = true;
+            self.add_healthy(pdb, started);
+        }
+        started > 0
+    }
+
+    /// Records the waits that would never end, and ends them. If a pod waits for a PDB or for a
+    /// ready replica, the others only wait behind it, and are not recorded.
+    fn overrule(&mut self, waits: &[Wait]) {
+        let is_cause = |wait: &Wait| matches!(wait.reason, WaitReason::Pdb | WaitReason::MinReady);
+        let has_cause = waits.iter().any(is_cause);
+        for wait in waits.iter().filter(|wait| is_cause(wait) || !has_cause) {
+            self.result.stuck.push((self.cluster.pods[wait.pod].pod, wait.reason));
+            let state = &mut self.cluster.state;
+            let pod = &state.pods[wait.pod];
+            match (wait.reason, pod.pdb) {
+                (WaitReason::Pdb, Some(pdb)) if pod.health == Health::Ready => self.relax_pdb(pdb),
+                (WaitReason::MinReady, _) => state.workloads[pod.workload].min_ready = 0,
+                _ => self.take_step(wait.pod, Decision::Evict),
+            }
+        }
+    }
+
+    /// Lowers what the PDB requires until it allows one eviction, and records that number.
+    fn relax_pdb(&mut self, pdb: usize) {
+        let counts = &mut self.cluster.pdbs[pdb];
+        counts.desired_healthy = counts.desired_healthy.min(counts.current_healthy - 1);
+        counts.outcome.most_desired = Some(counts.desired_healthy);
+        self.cluster.state.pdbs[pdb] = counts.state();
     }
 }

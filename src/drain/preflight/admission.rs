@@ -1,4 +1,5 @@
-//! A dry run of each replacement; where none can be made, what Pod Security would say.
+//! Asks admission whether each controller could create a replacement, by a dry run of that pod. Where
+//! no dry run can be made, the pod is judged by its namespace's Pod Security level.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,53 +10,70 @@ use serde_json::{Value, json};
 use super::is_rbac_denial;
 use crate::authz::{Permission, Reviewer, Subject, impersonating};
 use crate::cluster::{self, ApiError, Client, Gap, Known, Request, Source};
-use crate::drain::plan::replacement::{ordinal, own_claims};
+use crate::drain::checks::pod_security_refusal;
+use crate::drain::plan::replacement::{TemplateClaim, ordinal, template_claims};
 use crate::drain::snapshot::gather::MOST_TEMPLATES;
 use crate::drain::snapshot::{
     Admission, Amounts, Controller, DryRuns, Pod, Quota, QuotaSpec, QuotaStatus, Snapshot, WirePod,
     Workload,
 };
 use crate::k8s::{Kind, Meta, Str, StringMap, decode};
-use crate::psa::standards::{self, Level, LevelVersion, Version};
-use crate::words;
+use crate::psa::standards::{Level, LevelVersion, Version};
 
-/// Each dry run goes through every webhook of the cluster.
+/// The dry runs are limited, since each goes through every webhook of the cluster.
 const MOST_DRY_RUNS: usize = MOST_TEMPLATES;
 
+/// The namespace of the controller manager's service accounts.
 const CONTROLLERS_NAMESPACE: &str = "kube-system";
 
-/// Asks admission about a replacement from each of these controllers. The dry runs go to `server`.
+/// A workload from a file has no UID yet, and an owner reference needs one.
+const PLACEHOLDER_UID: &str = "00000000-0000-0000-0000-000000000000";
+
+/// Who sends the dry run of a replacement.
+struct Creator<'a> {
+    server: &'a Client,
+    /// The controller's service account, if the caller may impersonate it. Otherwise it is the caller.
+    impersonated: Option<Subject>,
+}
+
+/// Asks about one replacement from each of these controllers, each of which comes with a leaving pod.
+/// The dry runs go to `server`, and with `None`, none is sent.
 pub async fn gather(
     source: &Source,
     server: Option<&Client>,
     cluster: &Snapshot,
     owners: &[(&Workload, &Pod)],
 ) -> Result<DryRuns, cluster::Error> {
-    let impersonated = match server {
-        Some(server) => may_impersonate(server, owners).await?,
-        None => BTreeSet::new(),
-    };
     let mut dry_runs = DryRuns::default();
-    let ask = async |(position, (owner, old)): (usize, &(&Workload, &Pod))| {
-        let account = account(owner.controller);
-        let controller = (impersonated.contains(account))
-            .then(|| Subject::service_account(CONTROLLERS_NAMESPACE, account));
-        if server.is_some() && position >= MOST_DRY_RUNS {
+    let mut asked = owners;
+    let mut may_impersonate = BTreeSet::new();
+    if let Some(server) = server {
+        may_impersonate = accounts_to_impersonate(server, owners).await?;
+        asked = &owners[..owners.len().min(MOST_DRY_RUNS)];
+        for (owner, _) in &owners[asked.len()..] {
             let reason = format!("only the first {MOST_DRY_RUNS} workloads get a dry run");
-            return Ok(Admission::Unknown(reason));
+            dry_runs.set_admission(owner, Admission::Unknown(reason));
         }
-        ask(source, cluster, owner, old, server.map(|server| Creator { server, controller })).await
+    }
+    let creator_for = |owner: &Workload| {
+        let account = may_impersonate.get(controller_account(owner.controller));
+        let impersonated =
+            account.map(|name| Subject::service_account(CONTROLLERS_NAMESPACE, name));
+        Some(Creator { server: server?, impersonated })
     };
-    // In batches, so that the requests of a large cluster do not all wait in memory.
-    for (batch, some) in owners.chunks(MOST_DRY_RUNS).enumerate() {
-        let answers = try_join_all((batch * MOST_DRY_RUNS..).zip(some).map(&ask)).await?;
-        some.iter().zip(answers).for_each(|((owner, _), it)| dry_runs.set_admission(owner, it));
+    // The batches keep the requests of a large cluster from all waiting in memory at once.
+    for batch in asked.chunks(MOST_DRY_RUNS) {
+        let answers =
+            batch.iter().map(|(owner, old)| admit(source, cluster, owner, old, creator_for(owner)));
+        for ((owner, _), admission) in batch.iter().zip(try_join_all(answers).await?) {
+            dry_runs.set_admission(owner, admission);
+        }
     }
     Ok(dry_runs)
 }
 
 /// The service account as which the controller manager creates this controller's pods.
-fn account(controller: Controller) -> &'static str {
+fn controller_account(controller: Controller) -> &'static str {
     match controller {
         Controller::Deployment | Controller::ReplicaSet => "replicaset-controller",
         Controller::ReplicationController => "replication-controller",
@@ -65,50 +83,51 @@ fn account(controller: Controller) -> &'static str {
     }
 }
 
-/// A policy may treat people and controllers differently, in either direction. A request can
-/// impersonate only once, so `--as` rules it out.
-async fn may_impersonate(
+/// Those of the controllers' accounts that the caller may impersonate. That matters because a policy
+/// may treat people and controllers differently, in either direction.
+async fn accounts_to_impersonate(
     server: &Client,
     owners: &[(&Workload, &Pod)],
 ) -> Result<BTreeSet<&'static str>, ApiError> {
-    let owners = owners.iter().filter(|_| !server.is_impersonating());
-    let mut accounts: BTreeSet<_> = owners.map(|(owner, _)| account(owner.controller)).collect();
-    let permission = |account: &str| {
+    // A request can impersonate only once, so `--as` rules it out.
+    if server.is_impersonating() {
+        return Ok(BTreeSet::new());
+    }
+    let mut accounts: BTreeSet<&str> =
+        owners.iter().map(|(owner, _)| controller_account(owner.controller)).collect();
+    let to_impersonate = |account: &str| {
         Permission::new("impersonate", "", "serviceaccounts")
             .within(CONTROLLERS_NAMESPACE)
             .named(account)
     };
-    let permissions: Vec<Permission> = accounts.iter().map(|it| permission(it)).collect();
+    let permissions: Vec<Permission> =
+        accounts.iter().map(|account| to_impersonate(account)).collect();
     let answers = Reviewer::for_caller(server).ask(&permissions).await?;
-    accounts.retain(|it| answers.get(&permission(it)).is_some_and(|verdict| verdict.is_allowed()));
+    accounts.retain(|account| {
+        answers.get(&to_impersonate(account)).is_some_and(|decision| decision.is_allowed())
+    });
     Ok(accounts)
 }
 
-/// Who makes a dry run: the controller, or else the caller.
-struct Creator<'a> {
-    server: &'a Client,
-    controller: Option<Subject>,
-}
-
-async fn ask(
+/// What admission says to the pod that `owner` would create in place of `old`.
+async fn admit(
     source: &Source,
     cluster: &Snapshot,
     owner: &Workload,
     old: &Pod,
     creator: Option<Creator<'_>>,
 ) -> Result<Admission, cluster::Error> {
-    let labels = cluster.namespace(&owner.namespace).ok().flatten().map(|it| &it.labels);
-    let enforcing =
-        labels.filter(|it| LevelVersion::enforced(it, Version::TESTED).level > Level::Privileged);
+    let enforcing_labels = pod_security_labels(cluster, &owner.namespace);
     let needs = if source.server.is_some() { "the right to create pods" } else { "a cluster" };
     let not_asked = Admission::Unknown(format!(
         "a dry run needs {needs}, so only Pod Security, LimitRanges and quotas were judged"
     ));
-    if creator.is_none() && enforcing.is_none() {
+    if creator.is_none() && enforcing_labels.is_none() {
         return Ok(not_asked);
     }
-    let pod = match template(source, cluster, owner).await? {
-        Ok(Some(template)) => replacement(&template, owner, old),
+    let pod = match whole_template(source, cluster, owner).await? {
+        Ok(Some(template)) => replacement_json(&template, owner, old),
+        // The controller has been deleted since it was read, and creates no pod to refuse.
         Ok(None) => return Ok(Admission::Admitted(None)),
         Err(gap) => return Ok(Admission::Unreadable(gap)),
     };
@@ -116,15 +135,22 @@ async fn ask(
         Some(creator) => creator.create(&owner.namespace, &pod).await?,
         None => not_asked,
     };
-    Ok(match admission {
-        Admission::Unknown(_) | Admission::Unreadable(_) => {
-            enforcing.and_then(|labels| pod_security(labels, &pod)).unwrap_or(admission)
-        }
-        _ => admission,
-    })
+    if matches!(admission, Admission::Unknown(_) | Admission::Unreadable(_))
+        && let Some(cause) = enforcing_labels.and_then(|labels| pod_security_refusal(labels, &pod))
+    {
+        return Ok(Admission::Refused(cause));
+    }
+    Ok(admission)
 }
 
-async fn template(
+/// The namespace's labels, if they enforce a Pod Security level that can refuse a pod.
+fn pod_security_labels<'a>(cluster: &'a Snapshot, namespace: &str) -> Option<&'a StringMap> {
+    let labels = &cluster.namespace(namespace).ok().flatten()?.labels;
+    (LevelVersion::enforced(labels, Version::TESTED).level > Level::Privileged).then_some(labels)
+}
+
+/// The controller's pod template with every field. It is read again if the snapshot did not keep it.
+async fn whole_template(
     source: &Source,
     cluster: &Snapshot,
     owner: &Workload,
@@ -132,47 +158,47 @@ async fn template(
     if let Some(template) = cluster.workloads.whole_template(owner) {
         return Ok(Ok(Some(template.clone())));
     }
-    let object =
-        source.get::<Value>(owner.controller.kind(), &owner.namespace, &owner.name).await?;
-    Ok(object.map(|object| object.map(|it| it["spec"]["template"].clone())))
-}
-
-fn pod_security(namespace_labels: &StringMap, pod: &Value) -> Option<Admission> {
-    let verdict = standards::check(namespace_labels, pod, Version::TESTED).ok()?;
-    verdict.violations.first()?;
-    let (level, violations) = (verdict.enforced.level, words::list(&verdict.violations));
-    Some(Admission::Refused(format!("it violates PodSecurity \"{level}\": {violations}")))
+    let known = source.get::<Value>(owner.controller.kind(), &owner.namespace, &owner.name).await?;
+    Ok(known.map(|found| found.map(|object| object["spec"]["template"].clone())))
 }
 
 impl Creator<'_> {
+    /// Sends the dry run, and tries again in another way where the first answer tells too little.
     async fn create(&self, namespace: &Str, pod: &Value) -> Result<Admission, ApiError> {
-        let mut creator = self.controller.as_ref();
-        let mut admission = dry_run(self.server, creator, namespace, pod).await?;
-        // A cluster's controllers need not have their usual accounts.
-        if matches!(admission, Admission::Unreadable(_)) && creator.take().is_some() {
-            admission = dry_run(self.server, None, namespace, pod).await?;
+        let mut subject = self.impersonated.as_ref();
+        let mut admission = dry_run(self.server, subject, namespace, pod).await?;
+        // A cluster's controllers need not have their usual accounts, so the caller tries too.
+        if matches!(admission, Admission::Unreadable(_)) && subject.is_some() {
+            subject = None;
+            admission = dry_run(self.server, subject, namespace, pod).await?;
         }
-        if !(matches!(admission, Admission::Admitted(None)) && pod["metadata"]["name"].is_string())
-        {
+        let is_name_taken =
+            matches!(admission, Admission::Admitted(None)) && pod["metadata"]["name"].is_string();
+        if !is_name_taken {
             return Ok(admission);
         }
-        // The old pod holds the name, so the server showed no pod. Under a generated name it does,
-        // but a refusal of that says nothing about the real one.
+        // The old pod holds the name, so the server did not show what admission made of the pod. Under
+        // a generated name it does, but a refusal of that name says nothing about the real one.
         let mut renamed = pod.clone();
         renamed["metadata"]["name"] = Value::Null;
-        Ok(match dry_run(self.server, creator, namespace, &renamed).await? {
+        Ok(match dry_run(self.server, subject, namespace, &renamed).await? {
             shown @ Admission::Admitted(_) => shown,
             _ => admission,
         })
     }
 }
 
-/// The pod as its controller would send it.
-fn replacement(template: &Value, owner: &Workload, old: &Pod) -> Value {
+/// The replacement of `old` as its controller would send it.
+fn replacement_json(template: &Value, owner: &Workload, old: &Pod) -> Value {
     let kind = owner.controller.kind();
-    // A workload from a file has no UID yet, and a reference needs one.
-    let uid =
-        if owner.uid.is_empty() { "00000000-0000-0000-0000-000000000000" } else { &owner.uid };
+    // This leaves out `blockOwnerDeletion`, since setting that can need a right of its own.
+    let owner_reference = json!({
+        "apiVersion": kind.api_version(),
+        "kind": kind.name,
+        "name": owner.name,
+        "uid": if owner.uid.is_empty() { PLACEHOLDER_UID } else { &owner.uid },
+        "controller": true,
+    });
     let mut pod = json!({
         "apiVersion": "v1",
         "kind": "Pod",
@@ -181,87 +207,100 @@ fn replacement(template: &Value, owner: &Workload, old: &Pod) -> Value {
             "generateName": format!("{}-", owner.name),
             "labels": *owner.template_labels,
             "annotations": template["metadata"]["annotations"],
-            // Setting blockOwnerDeletion can need a right of its own.
-            "ownerReferences": [{"apiVersion": kind.api_version(), "kind": kind.name, "name": owner.name, "uid": uid, "controller": true}],
+            "ownerReferences": [owner_reference],
         },
         "spec": template["spec"].as_object().cloned().unwrap_or_default(),
     });
     if owner.controller == Controller::StatefulSet {
-        pod["metadata"]["name"] = json!(old.name);
-        pod["metadata"]["labels"]["statefulset.kubernetes.io/pod-name"] = json!(old.name);
-        pod["metadata"]["labels"]["apps.kubernetes.io/pod-index"] =
-            json!(ordinal(old).unwrap_or(0).to_string());
-        pod["spec"]["hostname"] = json!(old.name);
-        let mut volumes = template["spec"]["volumes"].as_array().cloned().unwrap_or_default();
-        for (name, claim) in own_claims(owner, old) {
-            volumes.retain(|volume| volume["name"] != name.as_str());
-            volumes.push(json!({"name": name, "persistentVolumeClaim": {"claimName": claim}}));
-        }
-        pod["spec"]["volumes"] = volumes.into();
+        give_stateful_identity(&mut pod, owner, old);
     }
     pod
 }
 
+/// Gives the pod the name, the labels and the claims of the StatefulSet's pod `old`.
+fn give_stateful_identity(pod: &mut Value, set: &Workload, old: &Pod) {
+    let index = ordinal(old).unwrap_or(0).to_string();
+    pod["metadata"]["name"] = json!(old.name);
+    pod["metadata"]["labels"]["statefulset.kubernetes.io/pod-name"] = json!(old.name);
+    pod["metadata"]["labels"]["apps.kubernetes.io/pod-index"] = json!(index);
+    pod["spec"]["hostname"] = json!(old.name);
+    let mut volumes = pod["spec"]["volumes"].as_array().cloned().unwrap_or_default();
+    for TemplateClaim { volume, claim } in template_claims(set, old) {
+        volumes.retain(|other| other["name"] != volume.as_str());
+        volumes.push(json!({"name": volume, "persistentVolumeClaim": {"claimName": claim}}));
+    }
+    pod["spec"]["volumes"] = volumes.into();
+}
+
+/// Sends one dry run of the pod's creation, as `impersonated` or else as the caller.
 async fn dry_run(
     server: &Client,
-    creator: Option<&Subject>,
+    impersonated: Option<&Subject>,
     namespace: &Str,
     pod: &Value,
 ) -> Result<Admission, ApiError> {
     let request = Request::post(&Kind::POD.collection_path(Some(namespace)), pod).dry_run();
-    let status = match server.read(&impersonating(request, creator)).await {
+    match server.read(&impersonating(request, impersonated)).await {
         Ok(json) => {
-            return Ok(Admission::Admitted(
-                decode::<WirePod>(&json).ok().map(|pod| Arc::new(pod.spec.0)),
-            ));
+            let spec = decode::<WirePod>(&json).ok().map(|pod| Arc::new(pod.spec.0));
+            Ok(Admission::Admitted(spec))
         }
-        Err(error) if is_rbac_denial(&error) => {
-            return Ok(Admission::Unreadable(Gap::Forbidden {
-                verb: "dry-run the creation of",
-                resource: "pods".into(),
-                namespace: Some(namespace.clone()),
-            }));
+        Err(error) if is_rbac_denial(&error) => Ok(Admission::Unreadable(Gap::Forbidden {
+            verb: "dry-run the creation of",
+            resource: "pods".into(),
+            namespace: Some(namespace.clone()),
+        })),
+        Err(ApiError::Refused(status)) if status.code != 401 => {
+            // A namespace that is being deleted needs no replacement.
+            if status.causes.iter().any(|(reason, _)| reason == "NamespaceTerminating") {
+                return Ok(Admission::Admitted(None));
+            }
+            Ok(interpret_refusal(status.code, &status.message, namespace))
         }
-        Err(ApiError::Refused(status)) if status.code != 401 => status,
-        Err(error @ ApiError::TimedOut(_)) => return Ok(Admission::Unknown(error.to_string())),
-        Err(error) => return Err(error),
-    };
-    // The name in a refusal is a random one that no pod will have.
-    let cause = status
-        .message
-        .split_once("\" is forbidden: ")
-        .map_or(status.message.as_str(), |(_, cause)| cause);
-    let terminating = status.causes.iter().any(|(reason, _)| reason == "NamespaceTerminating");
-    let undecided =
-        cause.contains("does not support dry run") || cause.starts_with("status unknown for quota");
-    let from_webhook =
-        cause.contains("admission webhook") || cause.contains("failed calling webhook");
-    Ok(match (status.code, quota_in(cause, namespace)) {
-        (_, Some(quota)) => Admission::OverQuota(Box::new(quota)),
-        _ if terminating => Admission::Admitted(None),
-        _ if undecided => Admission::Unknown(cause.into()),
-        _ if from_webhook => Admission::Refused(cause.into()),
-        // A StatefulSet's pod still holds the name, which is checked after admission.
-        (409, _) => Admission::Admitted(None),
-        (400 | 403 | 422, _) => Admission::Refused(cause.into()),
+        Err(error @ ApiError::TimedOut(_)) => Ok(Admission::Unknown(error.to_string())),
+        Err(error) => Err(error),
+    }
+}
+
+/// What the server's refusal of a dry run says about the real replacement.
+fn interpret_refusal(code: u16, message: &str, namespace: &Str) -> Admission {
+    // The message opens with the pod's name, which is a random one that no pod will have.
+    let cause = message.split_once("\" is forbidden: ").map_or(message, |(_, cause)| cause);
+    if let Some(quota) = exceeded_quota(cause, namespace) {
+        return Admission::OverQuota(Box::new(quota));
+    }
+    if cause.contains("does not support dry run") || cause.starts_with("status unknown for quota") {
+        return Admission::Unknown(cause.into());
+    }
+    if cause.contains("admission webhook") || cause.contains("failed calling webhook") {
+        return Admission::Refused(cause.into());
+    }
+    match code {
+        // A StatefulSet's old pod still holds the name, which the server checks after admission.
+        409 => Admission::Admitted(None),
+        400 | 403 | 422 => Admission::Refused(cause.into()),
         _ => Admission::Unknown(cause.into()),
+    }
+}
+
+/// The quota that a refusal such as this describes:
+/// `exceeded quota: NAME, requested: pods=1, used: pods=3, limited: pods=3`.
+fn exceeded_quota(refusal: &str, namespace: &Str) -> Option<Quota> {
+    let (name, rest) = refusal.strip_prefix("exceeded quota: ")?.split_once(", requested: ")?;
+    let (_, rest) = rest.split_once(", used: ")?;
+    let (used, limited) = rest.split_once(", limited: ")?;
+    Some(Quota {
+        metadata: Meta { name: name.into(), namespace: namespace.clone(), ..Meta::default() },
+        spec: QuotaSpec { hard: parse_amounts(limited)?, ..QuotaSpec::default() },
+        status: QuotaStatus { used: Some(parse_amounts(used)?) },
     })
 }
 
-/// Reads `exceeded quota: NAME, requested: pods=1, used: pods=3, limited: pods=3`.
-fn quota_in(refusal: &str, namespace: &Str) -> Option<Quota> {
-    let (name, rest) = refusal.strip_prefix("exceeded quota: ")?.split_once(", requested: ")?;
-    let (used, limited) = rest.split_once(", used: ")?.1.split_once(", limited: ")?;
-    let amounts = |list: &str| -> Option<Amounts> {
-        let amount = |pair: &str| {
-            pair.split_once('=')
-                .and_then(|(name, amount)| Some((name.into(), amount.parse().ok()?)))
-        };
-        list.split(',').map(amount).collect()
+/// Reads a list such as `pods=3,requests.cpu=500m`.
+fn parse_amounts(list: &str) -> Option<Amounts> {
+    let parse_pair = |pair: &str| {
+        let (resource, amount) = pair.split_once('=')?;
+        Some((resource.into(), amount.parse().ok()?))
     };
-    Some(Quota {
-        metadata: Meta { name: name.into(), namespace: namespace.clone(), ..Meta::default() },
-        spec: QuotaSpec { hard: amounts(limited)?, ..QuotaSpec::default() },
-        status: QuotaStatus { used: Some(amounts(used)?) },
-    })
+    list.split(',').map(parse_pair).collect()
 }

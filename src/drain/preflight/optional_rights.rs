@@ -6,42 +6,40 @@ use super::permissions::{self, Steps};
 use crate::authz::{AccessDecision, Need, Reviewer};
 use crate::cluster::{ApiError, Client, Gap};
 use crate::drain::ids;
-use crate::drain::plan::{NotSettled, Plan, Planner};
+use crate::drain::plan::{NotSettled, Plan, Planner, WorkloadPlan};
 use crate::drain::snapshot::{Controller, ForbiddenWrites, Pod};
 use crate::k8s::Str;
-use crate::report::{Finding, Severity};
+use crate::report::{FailurePolicy, Finding, Severity};
 
-/// What the caller has been found to lack, over any number of plans.
+/// The optional rights that any number of plans would use, and those of them that the caller lacks.
 #[derive(Default)]
 pub struct OptionalRights {
+    /// The steps of the profile `safeops-drain` that the plans would take.
     wanted: Steps,
     /// The wanted steps that no access review has covered yet.
     unreviewed: Steps,
     missing: Vec<Need>,
+    /// The reasons that an authorizer other than RBAC gave for a refusal.
     explicit_denials: BTreeSet<String>,
     /// The namespaces in which a pod would settle if the caller had every right.
     settling: BTreeSet<Str>,
 }
 
 impl OptionalRights {
+    /// Notes a step that is to be reviewed, unless it was already.
     pub fn want(&mut self, step: &'static str, namespace: &Str) {
-        if self.wanted.insert(step, namespace) {
-            self.unreviewed.insert(step, namespace);
+        if self.wanted.add(step, namespace) {
+            self.unreviewed.add(step, namespace);
         }
     }
 
     /// Notes the steps that the plan takes, or would take if the caller could read enough.
-    pub fn want_for<'a>(&mut self, planner: &Planner<'a>, plan: &Plan<'a>) {
+    pub fn want_for_plan<'a>(&mut self, planner: &Planner<'a>, plan: &Plan<'a>) {
         let withdrawn = plan.simulation.withdrawn();
         for workload in &plan.workloads {
-            let reference = &workload.workload_ref;
-            if reference.is(Controller::Deployment)
-                && workload.has_gap()
-                && planner.guards.may_surge(reference)
-                && planner.surge_rules.lacks_right_to_judge(workload)
-            {
-                self.want("surge-check", &reference.namespace);
-                self.want("surge", &reference.namespace);
+            if might_surge(planner, workload) {
+                self.want("surge-check", &workload.workload_ref.namespace);
+                self.want("surge", &workload.workload_ref.namespace);
             }
             for pod in workload.pods().filter(|pod| pod.is_ready()) {
                 let settles = withdrawn.contains(&pod.uid) || might_settle(planner, plan, pod);
@@ -49,12 +47,7 @@ impl OptionalRights {
                     self.want("settle", &pod.namespace);
                     self.settling.insert(pod.namespace.clone());
                 }
-                let may_have_pdb = planner.cluster.pdbs.within(&pod.namespace).is_err()
-                    || !planner.pdbs.covering(pod).is_empty();
-                if (settles || workload.surges(pod))
-                    && may_have_pdb
-                    && planner.options.respects_pdbs(pod)
-                {
+                if (settles || workload.surges(pod)) && may_need_pdb(planner, pod) {
                     self.want("reserve", &pod.namespace);
                 }
             }
@@ -90,8 +83,13 @@ impl OptionalRights {
     }
 
     /// The one note on all that is missing, with the grant.
-    pub async fn note(&self, client: &Client) -> Result<Option<Finding>, ApiError> {
-        // A surge reserves nothing. It only evicts in another way where it could not give a place back.
+    pub async fn note(
+        &self,
+        client: &Client,
+        policy: &FailurePolicy,
+    ) -> Result<Option<Finding>, ApiError> {
+        // Only a pod that settles needs a reservation in its PDB. A surge works without that right,
+        // and merely evicts in another way.
         let matters = |need: &&Need| {
             need.purpose.step != "reserve"
                 || need.permission.namespace().is_some_and(|name| self.settling.contains(name))
@@ -101,7 +99,7 @@ impl OptionalRights {
             return Ok(None);
         }
         let denials = self.explicit_denials.iter().map(String::as_str).collect();
-        let finding = permissions::forbidden(client, &missing, &denials).await?;
+        let finding = permissions::forbidden(client, &missing, &denials, policy).await?;
         Ok(Some(Finding {
             id: ids::traffic::SETTLE_FORBIDDEN,
             severity: Severity::Info,
@@ -110,17 +108,32 @@ impl OptionalRights {
     }
 }
 
+/// Whether only objects that the caller may not list keep a single replica from being surged.
+fn might_surge(planner: &Planner<'_>, workload: &WorkloadPlan<'_>) -> bool {
+    workload.workload_ref.is(Controller::Deployment)
+        && workload.has_gap()
+        && planner.guards.may_surge(&workload.workload_ref)
+        && planner.surge_rules.lacks_right_to_judge(workload)
+}
+
+/// Whether the pod's removal needs the consent of a PDB, or of one that cannot be listed.
+fn may_need_pdb(planner: &Planner<'_>, pod: &Pod) -> bool {
+    let are_pdbs_unknown = planner.cluster.pdbs.within(&pod.namespace).is_err();
+    planner.options.respects_pdbs(pod)
+        && (are_pdbs_unknown || !planner.pdbs.covering(pod).is_empty())
+}
+
 /// Whether only objects that the caller may not list keep the pod from settling.
 fn might_settle<'a>(planner: &Planner<'a>, plan: &Plan<'a>, pod: &Pod) -> bool {
     if planner.guards.settle.is_zero() {
         return false;
     }
     let services = planner.cluster.services.within(&pod.namespace);
-    let hides_services = matches!(services, Err(Gap::Forbidden { .. }));
+    let are_services_unknown = matches!(services, Err(Gap::Forbidden { .. }));
     match planner.why_not_settled(pod, &plan.forbidden) {
-        None => hides_services,
+        None => are_services_unknown,
         Some(NotSettled::UnknownPdb) => {
-            hides_services || !planner.services.respecting_readiness(pod).is_empty()
+            are_services_unknown || !planner.services.respecting_readiness(pod).is_empty()
         }
         Some(_) => false,
     }

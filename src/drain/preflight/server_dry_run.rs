@@ -1,62 +1,68 @@
-//! The drain's own writes, sent as dry runs.
+//! The drain's own writes, sent as dry runs: cordons, detaches and evictions.
 
 use futures::future::{join_all, try_join_all};
 use serde_json::json;
 
 use super::is_rbac_denial;
 use crate::cluster::{ApiError, Client, Request};
-use crate::drain::findings::Unchecked;
+use crate::drain::checks::Checked;
 use crate::drain::ids;
 use crate::drain::operators;
 use crate::drain::options::DryRun;
 use crate::drain::plan::{Plan, Planner, Surge, WorkloadPlan, surge};
-use crate::drain::snapshot::{OnEviction, OwnerKind, Pod, PodRequest, WorkloadRef};
+use crate::drain::snapshot::{Node, OnEviction, OwnerKind, Pod, PodRequest, WorkloadRef};
 use crate::drain::writes::eviction::{self, EvictionResponse, Precondition};
 use crate::drain::writes::pod;
 use crate::k8s::Kind;
 use crate::report::{Finding, Severity};
 
-/// With `--all`, as each dry run goes through the cluster's webhooks.
+/// A check of many nodes stops after this many evictions, as each goes through the cluster's webhooks.
 const MOST_DRY_RUNS: usize = 500;
-/// How the admission plugin OwnerReferencesPermissionEnforcement refuses.
+/// How the admission plugin OwnerReferencesPermissionEnforcement words its refusal.
 const OWNER_REFERENCE_GUARD: &str = "cannot set an ownerRef on a resource you can't delete";
-const WHAT: &str = "that admission lets the evictions through";
+/// What is left unchecked where no eviction is sent.
+const SUBJECT: &str = "that admission lets the evictions through";
 
+/// What came of the dry runs of one plan's evictions.
 #[derive(Default)]
-pub struct Evictions {
+pub struct EvictionDryRuns {
     pub findings: Vec<Finding>,
     sent: usize,
-    /// The caller may not evict some pod. That has a finding of its own, with the grant.
+    /// Whether the caller may not evict some pod. That has a finding of its own, with the grant.
     is_forbidden: bool,
 }
 
 /// Dry-runs the evictions of node after node, while the caller may and they are not too many.
 #[derive(Default)]
-pub struct EachNode {
+pub struct EvictionSampler {
     sent: usize,
     is_forbidden: bool,
 }
 
-pub async fn cordons(client: &Client, plan: &Plan<'_>) -> Vec<Finding> {
-    let cordons = plan.nodes.iter().filter(|node| !node.spec.unschedulable).map(async |node| {
-        let path = Kind::NODE.object_path("", &node.metadata.name);
-        let cordon = Request::merge_patch(&path, &json!({"spec": {"unschedulable": true}}));
-        let message =
-            format!("The cordon would fail: {}", client.read(&cordon.dry_run()).await.err()?);
-        let finding = Finding::new(ids::DRAIN_STOPPED, Severity::Error, message);
-        Some(Finding { is_final: true, ..finding }.on(node.object()))
-    });
-    join_all(cordons).await.into_iter().flatten().collect()
+/// Why the server would not let a pod be detached from its ReplicaSet.
+pub enum DetachRefusal {
+    /// The caller may not patch the pod.
+    Forbidden,
+    /// The caller may not delete the pod, and so may not change its owner references.
+    OwnerReferences,
+    /// Admission refuses, in these words.
+    Denied(String),
 }
 
-/// Why the server would not let a pod be detached.
-pub enum DetachRefusal {
-    /// The caller may not patch it.
-    Forbidden,
-    /// The caller may not delete it, and so may not change its owner references.
-    OwnerReferences,
-    /// In the words of admission.
-    Denied(String),
+/// An error for each of the plan's nodes that the server would not cordon.
+pub async fn cordons(client: &Client, plan: &Plan<'_>) -> Vec<Finding> {
+    let schedulable = plan.nodes.iter().filter(|node| !node.spec.unschedulable);
+    let refusals = join_all(schedulable.map(|node| cordon_refusal(client, node))).await;
+    refusals.into_iter().flatten().collect()
+}
+
+async fn cordon_refusal(client: &Client, node: &Node) -> Option<Finding> {
+    let path = Kind::NODE.object_path("", &node.metadata.name);
+    let cordon = Request::merge_patch(&path, &json!({"spec": {"unschedulable": true}}));
+    let error = client.read(&cordon.dry_run()).await.err()?;
+    let message = format!("The cordon would fail: {error}");
+    let finding = Finding::new(ids::DRAIN_STOPPED, Severity::Error, message).on(node.object());
+    Some(Finding { is_final: true, ..finding })
 }
 
 /// The planned surges whose detach the server refuses, and why.
@@ -65,132 +71,159 @@ pub async fn detaches(
     planner: &Planner<'_>,
     plan: &Plan<'_>,
 ) -> Result<Vec<(WorkloadRef, DetachRefusal)>, ApiError> {
-    let planned = plan.workloads.iter().filter(|it| it.surge == Surge::Planned);
-    let attempts = planned.map(async |workload| {
-        let detach = |it| {
-            Some(pod::detach(
-                it,
-                &surge::record_for(it, &planner.cluster.workloads, workload.ready)?,
-            ))
-        };
-        let Some(request) = workload.pods().find_map(detach) else { return Ok(None) };
-        let refusal = match client.read(&request.dry_run()).await {
-            // A pod that has changed is read again.
-            Err(error) if matches!(error.code(), Some(404 | 409)) => return Ok(None),
-            Err(error) if is_rbac_denial(&error) => DetachRefusal::Forbidden,
-            Err(ApiError::Refused(status)) if status.message.contains(OWNER_REFERENCE_GUARD) => {
-                DetachRefusal::OwnerReferences
-            }
-            Err(ApiError::Refused(status)) if status.code != 401 => {
-                DetachRefusal::Denied(status.message)
-            }
-            answer => return answer.map(|_| None),
-        };
-        Ok(Some((workload.workload_ref.clone(), refusal)))
-    });
-    Ok(try_join_all(attempts).await?.into_iter().flatten().collect())
-}
-
-/// What admission says to the evictions. One pod speaks for its workload, unless a webhook may tell
-/// pods apart or `--dry-run=server` asks for all.
-pub async fn evictions(client: &Client, planner: &Planner<'_>, plan: &Plan<'_>) -> Evictions {
-    let mut webhooks = planner.cluster.webhooks.iter().flatten().flat_map(|it| &it.webhooks);
-    let each_pod = planner.options.dry_run == DryRun::Server
-        || webhooks.any(|it| it.has_rule_for(PodRequest::Evict));
-    let attempts = plan.workloads.iter().map(async |workload| {
-        let mut responses = Vec::new();
-        let active =
-            workload.pods().filter(|pod| pod.is_active() && !planner.options.leaves_to_taint(pod));
-        for pod in active.take(if each_pod { usize::MAX } else { 1 }) {
-            let request = eviction::request(pod, Precondition::Uid, planner.options).dry_run();
-            responses.push((pod, EvictionResponse::from(client.send(&request).await)));
+    let surged = plan.workloads.iter().filter(|workload| workload.surge == Surge::Planned);
+    let answers = surged.clone().map(|workload| detach_refusal(client, planner, workload));
+    let mut refusals = Vec::new();
+    for (workload, refusal) in surged.zip(try_join_all(answers).await?) {
+        if let Some(refusal) = refusal {
+            refusals.push((workload.workload_ref.clone(), refusal));
         }
-        (workload, responses)
-    });
-    let mut evictions = Evictions::default();
-    for (workload, responses) in join_all(attempts).await {
-        evictions.sent += responses.len();
-        evictions.is_forbidden |= (responses.iter())
-            .any(|(_, it)| matches!(it, EvictionResponse::Failed(error) if is_rbac_denial(error)));
-        let findings = responses
-            .into_iter()
-            .filter_map(|(pod, response)| refusal(planner, workload, pod, response));
-        let worst = findings.min_by_key(|finding| finding.severity);
-        evictions.findings.extend(worst.map(|it| it.on(workload.workload_ref.object())));
     }
-    evictions
+    Ok(refusals)
 }
 
-impl EachNode {
-    pub async fn check(
+/// Tries one pod of the workload.
+async fn detach_refusal(
+    client: &Client,
+    planner: &Planner<'_>,
+    workload: &WorkloadPlan<'_>,
+) -> Result<Option<DetachRefusal>, ApiError> {
+    let request = workload.pods().find_map(|leaving| {
+        let record = surge::record_for(leaving, &planner.cluster.workloads, workload.ready)?;
+        Some(pod::detach(leaving, &record))
+    });
+    let Some(request) = request else { return Ok(None) };
+    match client.read(&request.dry_run()).await {
+        Ok(_) => Ok(None),
+        // The pod has changed since it was read. The drain reads it again before it writes.
+        Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(None),
+        Err(error) if is_rbac_denial(&error) => Ok(Some(DetachRefusal::Forbidden)),
+        Err(ApiError::Refused(status)) if status.message.contains(OWNER_REFERENCE_GUARD) => {
+            Ok(Some(DetachRefusal::OwnerReferences))
+        }
+        Err(ApiError::Refused(status)) if status.code != 401 => {
+            Ok(Some(DetachRefusal::Denied(status.message)))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// What admission says to the plan's evictions, as at most one finding for each workload. One pod
+/// speaks for its workload, unless a webhook may tell pods apart or `--dry-run=server` asks for all.
+pub async fn evictions(client: &Client, planner: &Planner<'_>, plan: &Plan<'_>) -> EvictionDryRuns {
+    let configurations = planner.cluster.webhooks.iter().flatten();
+    let mut webhooks = configurations.flat_map(|configuration| &configuration.webhooks);
+    let tries_each_pod = planner.options.dry_run == DryRun::Server
+        || webhooks.any(|webhook| webhook.has_rule_for(PodRequest::Evict));
+    let most_pods = if tries_each_pod { usize::MAX } else { 1 };
+    let for_each_workload = plan
+        .workloads
+        .iter()
+        .map(|workload| evictions_of_workload(client, planner, workload, most_pods));
+    let mut all = EvictionDryRuns::default();
+    for EvictionDryRuns { findings, sent, is_forbidden } in join_all(for_each_workload).await {
+        all.findings.extend(findings.into_iter().min_by_key(|finding| finding.severity));
+        all.sent += sent;
+        all.is_forbidden |= is_forbidden;
+    }
+    all
+}
+
+async fn evictions_of_workload(
+    client: &Client,
+    planner: &Planner<'_>,
+    workload: &WorkloadPlan<'_>,
+    most_pods: usize,
+) -> EvictionDryRuns {
+    let options = planner.options;
+    let mut dry_runs = EvictionDryRuns::default();
+    let evicted = workload.pods().filter(|pod| pod.is_active() && !options.leaves_to_taint(pod));
+    for pod in evicted.take(most_pods) {
+        let request = eviction::request(pod, Precondition::Uid, options).dry_run();
+        let response = EvictionResponse::from(client.send(&request).await);
+        dry_runs.sent += 1;
+        if matches!(&response, EvictionResponse::Failed(error) if is_rbac_denial(error)) {
+            dry_runs.is_forbidden = true;
+        } else {
+            dry_runs.findings.extend(eviction_refused(planner, workload, pod, response));
+        }
+    }
+    dry_runs
+}
+
+impl EvictionSampler {
+    /// Adds to `checked` what the server says to the evictions of one node, or why it was not asked.
+    /// A check of many nodes has no use for notes, so it adds none.
+    pub async fn dry_run(
         &mut self,
         client: &Client,
         planner: &Planner<'_>,
         plan: &Plan<'_>,
-    ) -> Vec<Finding> {
-        let (findings, unchecked) = self.check_apart(client, planner, plan).await;
-        findings.into_iter().chain(unchecked.findings()).collect()
-    }
-
-    /// [`Self::check`], with what could not be checked kept apart from the findings.
-    pub async fn check_apart(
-        &mut self,
-        client: &Client,
-        planner: &Planner<'_>,
-        plan: &Plan<'_>,
-    ) -> (Vec<Finding>, Unchecked) {
-        let mut findings = Vec::new();
-        let is_spent = self.sent >= MOST_DRY_RUNS;
-        if !self.is_forbidden && !is_spent {
-            let evictions = evictions(client, planner, plan).await;
-            (self.sent, self.is_forbidden) = (self.sent + evictions.sent, evictions.is_forbidden);
-            findings = evictions.findings;
+        checked: &mut Checked,
+    ) {
+        if plan.workloads.is_empty() {
+            return;
         }
-        let mut unchecked = Unchecked::default();
-        if !plan.workloads.is_empty() && self.is_forbidden {
-            unchecked.because(WHAT, "you may not dry-run an eviction".into(), None);
-        } else if !plan.workloads.is_empty() && is_spent {
-            unchecked.because(WHAT, format!("only the first {MOST_DRY_RUNS} get a dry run"), None);
+        if self.sent >= MOST_DRY_RUNS && !self.is_forbidden {
+            let reason = format!("only the first {MOST_DRY_RUNS} get a dry run");
+            return checked.unchecked.because(SUBJECT, reason, None);
         }
-        (findings, unchecked)
+        if !self.is_forbidden {
+            let EvictionDryRuns { findings, sent, is_forbidden } =
+                evictions(client, planner, plan).await;
+            self.sent += sent;
+            self.is_forbidden = is_forbidden;
+            checked
+                .findings
+                .extend(findings.into_iter().filter(|found| found.severity != Severity::Info));
+        }
+        if self.is_forbidden {
+            checked.unchecked.because(SUBJECT, "you may not dry-run an eviction".into(), None);
+        }
     }
 }
 
-fn refusal(
+/// The finding on the server's response to one eviction, unless a check has said the same.
+fn eviction_refused(
     planner: &Planner<'_>,
     workload: &WorkloadPlan<'_>,
     pod: &Pod,
     response: EvictionResponse,
 ) -> Option<Finding> {
     let name = &pod.name;
+    let finding = |severity, message: String| {
+        Finding::new(ids::EVICTION_REFUSED, severity, message).on(workload.workload_ref.object())
+    };
     let would_wait =
         |severity, cause| (severity, format!("The drain would wait for {name}: {cause}"));
+    let known_pdbs = planner.pdbs.covering(pod).len();
     let (severity, message) = match response {
         EvictionResponse::Accepted
         | EvictionResponse::Gone
         | EvictionResponse::Changed
         | EvictionResponse::OnlyWhileReady
         | EvictionResponse::NamespaceTerminating => return None,
-        // The checks have judged the PDBs, or have said that they could not.
-        EvictionResponse::Pdb { cause, .. } => {
-            let is_news =
-                planner.options.dry_run == DryRun::Server && planner.pdbs.covering(pod).is_empty();
-            is_news.then(|| would_wait(Severity::Warning, cause))?
+        EvictionResponse::Pdb { cause, .. }
+            if planner.options.dry_run == DryRun::Server && known_pdbs == 0 =>
+        {
+            would_wait(Severity::Warning, cause)
         }
-        EvictionResponse::Failed(error) if is_rbac_denial(&error) => return None,
-        EvictionResponse::Failed(_) if planner.pdbs.covering(pod).len() > 1 => return None,
+        // The checks have judged the PDBs and their overlaps, or have said that they could not.
+        EvictionResponse::Pdb { .. } => return None,
+        EvictionResponse::Failed(_) if known_pdbs > 1 => return None,
         EvictionResponse::Denied { cause, .. } if operators::denies_for_good(pod, &cause) => {
+            // The check on virtual machines reports a machine that it can see must not be evicted.
             let machine = planner.cluster.virtual_machine(pod).ok().flatten();
-            if machine.is_some_and(|it| it.on_eviction() == OnEviction::Denied) {
+            if machine.is_some_and(|machine| machine.on_eviction() == OnEviction::Denied) {
                 return None;
             }
             let message = format!("The eviction of {name} would be denied for good: {cause}");
-            return Some(Finding::new(ids::EVICTION_REFUSED, Severity::Error, message));
+            return Some(finding(Severity::Error, message));
         }
         EvictionResponse::Denied { cause, .. } if operators::moves_on_eviction(pod) => {
             would_wait(Severity::Info, cause)
         }
-        // 429 asks for another try, and an operator may be moving the pod meanwhile.
+        // The status 429 asks for another try, and an operator may be moving the pod meanwhile.
         EvictionResponse::Denied { code, cause } if code == 429 || has_operator(workload) => {
             would_wait(Severity::Warning, cause)
         }
@@ -204,22 +237,19 @@ fn refusal(
             (Severity::Unknown, format!("Could not dry-run the eviction of {name}: {error}"))
         }
     };
-    let finding = Finding::new(ids::EVICTION_REFUSED, severity, message).related([pod.object()]);
-    Some(match severity {
-        Severity::Error => finding
-            .on(workload.workload_ref.object())
-            .hint(
-                "Have the denial lifted first. If something moves the pod once its eviction is \
-                 requested, this waits for that:",
-            )
-            .offer_allow(),
-        _ => finding,
-    })
+    let finding = finding(severity, message).related([pod.object()]);
+    if severity != Severity::Error {
+        return Some(finding);
+    }
+    let hint = "Have the denial lifted first. If something moves the pod once its eviction is \
+        requested, this waits for that:";
+    Some(finding.hint(hint).offer_allow())
 }
 
-/// Whether a custom resource controls the pods, or their workload.
+/// Whether a custom resource controls the pods, or their workload. The API group of a custom
+/// resource always has a dot.
 fn has_operator(workload: &WorkloadPlan<'_>) -> bool {
-    let above = workload.workload.and_then(|it| it.owner.as_deref());
+    let owner = workload.workload.and_then(|workload| workload.owner.as_deref());
     matches!(workload.workload_ref.owner_kind, OwnerKind::Custom(_))
-        || above.is_some_and(|owner| owner.group().contains('.'))
+        || owner.is_some_and(|owner| owner.group().contains('.'))
 }

@@ -1,122 +1,126 @@
-//! Whether nodes can be out of service at once: the checks must find nothing more for them together
-//! than for each alone.
+//! What a roll asks of the drain: what each node costs alone, and whether several can be out of
+//! service at once. They can if the checks find nothing more for them together than for each alone.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use super::Preflight;
+use super::each_node::NodeCheck;
 use super::permissions::{self, Steps};
-use super::{Preflight, server_dry_run};
 use crate::drain::error::Error;
-use crate::drain::options::DryRun;
 use crate::drain::plan::{Plan, Planner};
-use crate::drain::view::all_nodes::AllNodes;
+use crate::drain::view::node_findings::NodeFindings;
 use crate::k8s::{Kind, ObjectRef, Str};
 use crate::report::{Finding, Severity};
-
-/// A finding's id and its object. Pods are left out, as findings on several are joined.
-type Cause = (&'static str, Option<ObjectRef>);
 
 /// What a drain of some nodes would cost.
 #[derive(Clone, Debug, Default)]
 pub struct Disruption {
+    /// Whether a finding would stop the drain.
     pub is_blocked: bool,
-    /// The workloads and PDBs that have a ready pod there.
+    /// The workloads and PodDisruptionBudgets that have a ready pod on the nodes.
     pub touched: BTreeSet<ObjectRef>,
-    /// For each of those, how many ready pods nothing replaces, if any.
-    lost: FxHashMap<ObjectRef, usize>,
-    findings: FxHashMap<Cause, Severity>,
+    /// For each of those that loses ready pods for good, how many.
+    lost_pods: FxHashMap<ObjectRef, usize>,
+    /// The worst severity of each finding that is not a note.
+    findings: FxHashMap<FindingKey, Severity>,
+}
+
+/// What makes two findings of different drains the same.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct FindingKey {
+    id: &'static str,
+    /// `None` also for a pod, since a finding on several pods names none as its object.
+    object: Option<ObjectRef>,
 }
 
 /// The drains of a pool's nodes, one at a time.
 pub struct EachAlone {
-    /// Those on the caller's rights. They hold for every node.
+    /// The findings on the caller's rights, which hold for every node.
     pub rights: Vec<Finding>,
     pub findings: Vec<Finding>,
-    /// In the order of the nodes.
+    /// One for each node, in their order.
     pub disruptions: Vec<Disruption>,
 }
 
 impl Disruption {
-    fn of<'a>(planner: &Planner<'a>, plan: &Plan<'a>, findings: &[Finding]) -> Self {
-        let is_blocked = findings.iter().any(|it| planner.options.policy.fails(it));
+    fn new<'a>(planner: &Planner<'a>, plan: &Plan<'a>, findings: &[Finding]) -> Self {
+        let is_blocked = findings.iter().any(|finding| planner.options.policy.fails(finding));
         let mut disruption = Self { is_blocked, ..Self::default() };
         for workload in &plan.workloads {
-            for it in workload.pods.iter().filter(|it| it.pod.is_ready()) {
-                let pdbs = planner.pdbs.covering(it.pod).into_iter().map(|pdb| {
-                    ObjectRef::of(&Kind::PDB, &pdb.metadata.namespace, &pdb.metadata.name)
-                });
+            for pod_plan in workload.pods.iter().filter(|pod_plan| pod_plan.pod.is_ready()) {
+                let pdbs = planner.pdbs.covering(pod_plan.pod).into_iter().map(|pdb| pdb.object());
                 for object in pdbs.chain([workload.workload_ref.object()]) {
-                    if !it.is_replaced() {
-                        *disruption.lost.entry(object.clone()).or_default() += 1;
+                    if !pod_plan.is_replaced() {
+                        *disruption.lost_pods.entry(object.clone()).or_default() += 1;
                     }
                     disruption.touched.insert(object);
                 }
             }
         }
-        for finding in findings.iter().filter(|it| it.severity != Severity::Info) {
-            let object = finding.object.clone().filter(|it| it.kind != Kind::POD.name);
-            disruption.note((finding.id.name, object), finding.severity);
+        for finding in findings.iter().filter(|finding| finding.severity != Severity::Info) {
+            let object = finding.object.clone().filter(|object| object.kind != Kind::POD.name);
+            let key = FindingKey { id: finding.id.name, object };
+            let worst = disruption.findings.entry(key).or_insert(finding.severity);
+            *worst = finding.severity.min(*worst);
         }
         disruption
     }
 
-    fn note(&mut self, cause: Cause, severity: Severity) {
-        let worst = self.findings.entry(cause).or_insert(severity);
-        *worst = severity.min(*worst);
-    }
-
+    /// Whether a ready pod is evicted that nothing replaces.
     pub fn loses_pods(&self) -> bool {
-        !self.lost.is_empty()
+        !self.lost_pods.is_empty()
     }
 
     /// Whether this drain of several nodes costs no more than their drains `alone`.
     pub fn adds_nothing_to(&self, alone: &[&Self]) -> bool {
-        let (mut known, mut nodes) = (Self::default(), FxHashMap::<_, usize>::default());
-        for it in alone {
-            it.findings.iter().for_each(|(cause, severity)| known.note(cause.clone(), *severity));
-            known.lost.extend(it.lost.clone());
-            for object in it.touched.iter().filter(|it| self.lost.contains_key(it)) {
-                *nodes.entry(object).or_default() += 1;
+        let has_no_new_finding = self.findings.iter().all(|(key, severity)| {
+            alone.iter().any(|node| node.findings.get(key).is_some_and(|known| known <= severity))
+        });
+        // A pod that nothing replaces uses up a disruption of its PDB for good. So its workload and
+        // its PDB must have pods on only one of the nodes, and lose no more than they would there.
+        let has_no_new_loss = self.lost_pods.iter().all(|(object, lost)| {
+            let mut touching = alone.iter().filter(|node| node.touched.contains(object));
+            match (touching.next(), touching.next()) {
+                (Some(only), None) => only.lost_pods.get(object) >= Some(lost),
+                _ => false,
             }
-        }
-        let is_known =
-            |(cause, severity)| known.findings.get(cause).is_some_and(|it| it <= severity);
-        // A pod that nothing replaces keeps its place in its PDB, so no other node may need one.
-        let is_lost_alone =
-            |(object, lost)| nodes.get(object) == Some(&1) && known.lost.get(object) >= Some(lost);
-        self.findings.iter().all(is_known) && self.lost.iter().all(is_lost_alone)
+        });
+        has_no_new_finding && has_no_new_loss
     }
 }
 
-impl Preflight<'_> {
+impl<'a> Preflight<'a> {
+    /// What one drain of these nodes would cost.
     pub async fn disruption(&mut self, nodes: &[Str]) -> Result<Disruption, Error> {
         let (plan, checked) = self.plan_and_check(nodes).await?;
-        Ok(Disruption::of(&self.planner, &plan, &checked.findings))
+        Ok(Disruption::new(&self.planner, &plan, &checked.findings))
     }
 
     /// Each node in a drain of its own, by this caller.
     pub async fn each_alone(&mut self, nodes: &[Str]) -> Result<EachAlone, Error> {
-        let (mut all, mut evictions) = (AllNodes::default(), server_dry_run::EachNode::default());
-        let (mut steps, mut disruptions) = (Steps::patching_nodes(), Vec::new());
-        let server = self.source.server.as_ref();
-        for node in nodes.chunks(1) {
-            let (plan, mut checked) = self.plan_and_check(node).await?;
-            if let Some(client) = server {
-                steps.add(&self.planner, &plan, &self.dry_runs);
-                checked.findings.extend(evictions.check(client, &self.planner, &plan).await);
-                if self.planner.options.dry_run == DryRun::Server {
-                    checked.findings.extend(server_dry_run::cordons(client, &plan).await);
+        let mut findings = NodeFindings::default();
+        let mut steps = Steps::patching_nodes();
+        let mut disruptions = Vec::new();
+        let has_server = self.server.is_some();
+        let mut take =
+            |NodeCheck { planner, dry_runs, plan, mut checked, .. }: NodeCheck<'_, 'a>| {
+                checked.report_unchecked();
+                if has_server {
+                    steps.add_plan(planner, &plan, dry_runs);
                 }
-            }
-            disruptions.push(Disruption::of(&self.planner, &plan, &checked.findings));
-            all.add(&self.planner, &plan, checked);
-        }
+                disruptions.push(Disruption::new(planner, &plan, &checked.findings));
+                findings.add_faults(planner, &plan, checked.findings);
+            };
+        self.check_each_node(nodes, &mut take).await?;
+
         let mut rights = Vec::new();
-        if let Some(client) = server {
-            rights = permissions::check(client, &steps).await?;
-            rights.extend(self.optional_rights.note(client).await?);
+        if let Some(client) = self.server {
+            let policy = &self.planner.options.policy;
+            rights = permissions::check(client, &steps, policy).await?;
+            rights.extend(self.optional_rights.note(client, policy).await?);
         }
-        Ok(EachAlone { rights, findings: all.report().findings, disruptions })
+        Ok(EachAlone { rights, findings: findings.finish(), disruptions })
     }
 }

@@ -1,6 +1,6 @@
 //! What a workload's replicas are to each other, and so whether a fix may add one.
 
-use super::{Hpa, KindFields, Rollout, Software, Workload};
+use super::{Hpa, KindFields, PodSpec, Rollout, Software, Workload};
 use crate::k8s::{FieldPath, Kind, Meta};
 use crate::report::Change;
 
@@ -23,7 +23,22 @@ pub struct ReplicaField {
     pub path: FieldPath,
 }
 
+impl PodSpec {
+    /// Whether a pod of this spec may be a member of a quorum: it runs software that elects by
+    /// majority, or it has data of its own to vote with.
+    pub fn may_be_quorum_member(&self) -> bool {
+        self.software.is_some_and(Software::may_need_quorum)
+            || self.claims().next().is_some()
+            || self.volumes.iter().any(|volume| volume.host_path.is_some())
+    }
+}
+
 impl Software {
+    /// Whether the software has no set-up in which it works without a majority of its members.
+    pub fn always_needs_quorum(self) -> bool {
+        matches!(self, Self::Etcd | Self::ZooKeeper)
+    }
+
     /// Whether the software elects by majority, at least in its usual set-up.
     pub fn may_need_quorum(self) -> bool {
         matches!(self, Self::Etcd | Self::ZooKeeper | Self::OtherQuorum)

@@ -10,7 +10,7 @@ use super::{
     WirePod, WireWorkload, Workload, WorkloadRef, Workloads,
 };
 use crate::cluster::Gap;
-use crate::k8s::{FieldPath, ObjectRef, OwnerReference, Str, StringMap};
+use crate::k8s::{FieldPath, ObjectRef, OwnerReference, Selector, Str, StringMap};
 
 /// The workloads and PDBs that a cluster or a set of manifests declares.
 pub struct Templates {
@@ -18,7 +18,7 @@ pub struct Templates {
     /// The controller of each ReplicaSet, ReplicationController and Job that has one.
     pub owners: FxHashMap<ObjectRef, OwnerReference>,
     pub pdbs: Vec<Pdb>,
-    /// The namespaces in which an operator is asked for pods whose labels are not known.
+    /// The namespaces in which an operator or a chart is asked for pods whose labels are not known.
     pub operated: BTreeSet<Str>,
     /// The kinds that may not be listed.
     pub gaps: Vec<Gap>,
@@ -35,6 +35,14 @@ pub struct Template {
     pub stated: u32,
     pub scale: Scale,
     pub replication: Replication,
+    /// Whether its pods are the members of an etcd or a ZooKeeper.
+    pub needs_quorum: bool,
+    /// Whether its pods have lasting names or data of their own, as the members of a quorum have.
+    pub may_be_quorum: bool,
+    /// The workload's `spec.selector`, or an empty one where that is no label selector.
+    pub selector: Selector,
+    /// Whether another object, such as an operator's resource, controls the workload.
+    pub has_owner: bool,
 }
 
 /// How many pods a workload runs.

@@ -5,7 +5,7 @@ use crate::drain::options::{Completion, Mode, Options, WAIT_FLAG};
 use crate::drain::policy::filters::Blocker;
 use crate::report::{Advice, Command, Finding, Severity};
 
-/// The blockers that kubectl too has a flag for.
+/// The blockers that a flag of `kubectl drain` overrules.
 const WITH_FLAG: [Blocker; 4] =
     [Blocker::DaemonSet, Blocker::EmptyDir, Blocker::Unmanaged, Blocker::Orphan];
 
@@ -34,6 +34,7 @@ pub fn advice(findings: &[Finding], options: &Options) -> Option<Advice> {
     Some(Advice::new(text).command(Command::rerun(flags)))
 }
 
+/// The flag that removes this finding, if it is an error and there is such a flag.
 fn flag_for(finding: &Finding, options: &Options) -> Option<&'static str> {
     if finding.severity != Severity::Error {
         return None;

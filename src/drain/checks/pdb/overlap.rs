@@ -1,131 +1,177 @@
-//! Pods under several budgets, and the selectors that leave each under one.
+//! Pods under several PodDisruptionBudgets (PDBs), which the server never evicts, and the selectors
+//! that leave each pod under one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use super::cure::{Covered, loss};
-use super::{Verdict, relax};
+use super::cure::{SelectedWorkload, protection_given_up};
+use super::{pod_names, setting};
+use crate::drain::checks::fixes::selector_json;
 use crate::drain::ids;
 use crate::drain::pdb::Pdbs;
 use crate::drain::snapshot::{Pdb, Pod};
-use crate::k8s::{FieldPath, Operator, Requirement, Selector, Str};
+use crate::k8s::{FieldPath, ObjectRef, Operator, Requirement, Selector, Str};
 use crate::report::{Command, Finding, Fix, RiskyFix, Severity};
 use crate::words;
 
-/// `pdbs` are those that all select these pods.
-pub fn verdict<'a>(
-    index: &Pdbs<'a>,
-    pdbs: &[&'a Pdb],
-    pods: Vec<&'a Pod>,
-    covered: &[Covered],
-) -> Option<Verdict<'a>> {
-    let most_specific = index.most_specific(pods.first()?)?;
-    let message = format!(
-        "The drain would fail. The PodDisruptionBudgets {} {} select {}, and the server evicts no pod that has more than one.",
-        words::list(pdbs.iter().map(|pdb| &pdb.metadata.name)),
-        if pdbs.len() == 2 { "both" } else { "all" },
-        words::list(pods.iter().map(|pod| &pod.name)),
-    );
-    let others: Vec<&Pdb> =
-        pdbs.iter().copied().filter(|pdb| !std::ptr::eq(*pdb, most_specific)).collect();
-    let mut hint = format!(
-        "Leave these pods to {}, which still protects them with {}.",
-        most_specific.metadata.name,
-        relax::setting(most_specific),
-    );
-    let (mut fixes, mut deletable) = (Vec::new(), Vec::new());
-    for other in &others {
-        let name = &other.metadata.name;
-        let selector = narrowed(index, other);
-        match &selector {
-            Some(Value::Null) => deletable.push(name),
-            Some(_) => hint.push_str(&format!("\n{name} keeps its other pods.")),
-            None => hint.push_str(&format!(
-                "\nNo label tells them from the other pods of {name}: add one, and exclude it."
-            )),
-        }
-        let set = |selector| relax::change(other).set(FieldPath::of("spec.selector"), selector);
-        fixes.extend(selector.map(set).map(Fix::Change));
-    }
-    let mut finding =
-        Finding::new(ids::pdb::OVERLAP, Severity::Error, message).on(others.first()?.object());
-    finding = finding.related(pdbs.iter().map(|pdb| pdb.object()));
-    let loss_under = |pdb: &'a Pdb| {
-        let status = index.status(pdb);
-        loss(status.terms.as_ref().ok()?.desired_healthy, status.attainable, covered)
-    };
-    if let Some(loss) = loss_under(most_specific)
-        && let Some(stricter) = others.iter().find(|other| loss_under(other).is_none())
-    {
-        let kept = &most_specific.metadata.name;
-        let effect = format!("leaves these pods to {kept}, which {loss}");
-        let hint =
-            format!("Delete {kept}, or make it as strict as {} first.", stricter.metadata.name);
-        let risky_fix = RiskyFix { id: ids::pdb::WEAKENED, effect, fixes };
-        return Some((finding.hint(hint).risky_fix(risky_fix), pods));
-    }
-    if !deletable.is_empty() {
-        hint +=
-            &format!("\nThen no pod is left to {}, which you can delete:", words::list(&deletable));
-        let delete = Command::kubectl(["delete", "poddisruptionbudget"]);
-        finding =
-            finding.command(delete.namespace(&most_specific.metadata.namespace).args(deletable));
-    }
-    Some((finding.hint(hint).fix(fixes), pods))
+/// Several PDBs, and the pods that exactly those PDBs select.
+pub struct Overlap<'a> {
+    pdbs: Vec<&'a Pdb>,
+    pub pods: Vec<&'a Pod>,
 }
 
-/// The budget's selector without every pod that another budget keeps; null if none is left.
-fn narrowed<'a>(index: &Pdbs<'a>, pdb: &'a Pdb) -> Option<Value> {
-    let mut own = Vec::new();
+/// What a PDB selects once it has left to other PDBs the pods that those keep.
+enum Remainder {
+    /// It keeps some pods, which this selector matches.
+    Pods(Selector),
+    Nothing,
+    /// It keeps some pods, but no label tells them from the rest.
+    Inseparable,
+}
+
+/// Groups those of the pods that have several PDBs by their PDBs.
+pub fn find_all<'a>(index: &Pdbs<'a>, pods: &[&'a Pod]) -> Vec<Overlap<'a>> {
+    let mut overlaps: BTreeMap<Vec<ObjectRef>, Overlap<'a>> = BTreeMap::new();
+    for pod in pods {
+        let pdbs = index.covering(pod);
+        if pdbs.len() > 1 {
+            let key = pdbs.iter().map(|pdb| pdb.object()).collect();
+            overlaps.entry(key).or_insert(Overlap { pdbs, pods: Vec::new() }).pods.push(pod);
+        }
+    }
+    overlaps.into_values().collect()
+}
+
+impl<'a> Overlap<'a> {
+    /// The error, with a fix that leaves the pods to their most specific PDB. `workloads` are those
+    /// of the pods.
+    pub fn finding(&self, index: &Pdbs<'a>, workloads: &[SelectedWorkload]) -> Option<Finding> {
+        let kept = index.most_specific(self.pods.first()?)?;
+        let others: Vec<&Pdb> =
+            self.pdbs.iter().copied().filter(|pdb| !std::ptr::eq(*pdb, kept)).collect();
+        let message = format!(
+            "The drain would fail. The PodDisruptionBudgets {} {} select {}, and the server evicts \
+             no pod that has more than one.",
+            words::list(self.pdbs.iter().map(|pdb| &pdb.metadata.name)),
+            if self.pdbs.len() == 2 { "both" } else { "all" },
+            pod_names(&self.pods),
+        );
+        let finding = Finding::new(ids::pdb::OVERLAP, Severity::Error, message)
+            .on(others.first()?.object())
+            .related(self.pdbs.iter().map(|pdb| pdb.object()));
+        let finding = with_narrowed_selectors(finding, index, kept, &others);
+
+        let given_up_under = |pdb: &'a Pdb| {
+            let status = index.status(pdb);
+            let required = status.terms.as_ref().ok()?.desired_healthy;
+            protection_given_up(required, status.attainable, workloads)
+        };
+        if let Some(given_up) = given_up_under(kept)
+            && let Some(stricter) = others.iter().find(|other| given_up_under(other).is_none())
+        {
+            return Some(withhold_fix(finding, kept, stricter, &given_up));
+        }
+        Some(finding)
+    }
+}
+
+/// Adds the fixes that take the shared pods out of the `others`, and the hint on what each keeps.
+fn with_narrowed_selectors<'a>(
+    mut finding: Finding,
+    index: &Pdbs<'a>,
+    kept: &Pdb,
+    others: &[&'a Pdb],
+) -> Finding {
+    let mut hint = format!(
+        "Leave these pods to {}, which still protects them with {}.",
+        kept.metadata.name,
+        setting::describe(kept),
+    );
+    let mut emptied = Vec::new();
+    for other in others {
+        let name = &other.metadata.name;
+        let selector = match remainder(index, other) {
+            Remainder::Pods(selector) => {
+                hint += &format!("\n{name} keeps its other pods.");
+                selector_json(&selector)
+            }
+            Remainder::Nothing => {
+                emptied.push(name);
+                Value::Null
+            }
+            Remainder::Inseparable => {
+                hint += &format!(
+                    "\nNo label tells them from the other pods of {name}: add one, and exclude it."
+                );
+                continue;
+            }
+        };
+        let change = setting::change_to(other).set(FieldPath::of("spec.selector"), selector);
+        finding.fixes.push(Fix::Change(change));
+    }
+    if !emptied.is_empty() {
+        hint +=
+            &format!("\nThen no pod is left to {}, which you can delete:", words::list(&emptied));
+        let delete = Command::kubectl(["delete", "poddisruptionbudget"]);
+        finding = finding.command(delete.namespace(&kept.metadata.namespace).args(emptied));
+    }
+    finding.hint(hint)
+}
+
+/// For a fix that would leave the pods to a PDB, `kept`, that protects them less than `stricter`.
+fn withhold_fix(mut finding: Finding, kept: &Pdb, stricter: &Pdb, given_up: &str) -> Finding {
+    let kept = &kept.metadata.name;
+    let risky_fix = RiskyFix {
+        id: ids::pdb::WEAKENED,
+        effect: format!("leaves these pods to {kept}, which {given_up}"),
+        fixes: std::mem::take(&mut finding.fixes),
+    };
+    finding.commands.clear();
+    let hint = format!("Delete {kept}, or make it as strict as {} first.", stricter.metadata.name);
+    finding.hint(hint).risky_fix(risky_fix)
+}
+
+fn remainder<'a>(index: &Pdbs<'a>, pdb: &'a Pdb) -> Remainder {
+    let mut kept_pods = Vec::new();
     let mut ceded = Vec::new();
     for pod in &index.status(pdb).pods {
         match index.most_specific(pod) {
-            Some(most_specific) if !std::ptr::eq(most_specific, pdb) => {
-                ceded.push((*pod, most_specific))
-            }
-            _ => own.push(*pod),
+            Some(other) if !std::ptr::eq(other, pdb) => ceded.push((*pod, other)),
+            _ => kept_pods.push(*pod),
         }
     }
-    if own.is_empty() {
-        return Some(Value::Null);
+    if kept_pods.is_empty() {
+        return Remainder::Nothing;
     }
     let mut excluded: BTreeMap<&Str, BTreeSet<&str>> = BTreeMap::new();
-    for (pod, most_specific) in ceded {
-        // Only a label that the other PDB selects by is sure to be on the pod's replacements too.
-        let keys =
-            most_specific.spec.selector.iter().flat_map(|selector| &selector.0).map(|r| &r.key);
-        let mut labels = keys.filter_map(|key| Some((key, pod.labels.get(key)?)));
-        let (key, value) =
-            labels.find(|(key, value)| own.iter().all(|p| p.labels.get(key) != Some(value)))?;
+    for (pod, other) in ceded {
+        let Some((key, value)) = distinguishing_label(pod, other, &kept_pods) else {
+            return Remainder::Inseparable;
+        };
         excluded.entry(key).or_default().insert(value);
     }
-    let mut selector = pdb.spec.selector.clone()?;
-    selector.0.extend(excluded.into_iter().map(|(key, values)| Requirement {
-        key: key.clone(),
-        operator: Operator::NotIn,
-        values: values.into_iter().map(Str::from).collect(),
-    }));
-    Some(written(&selector))
+    let mut selector = pdb.spec.selector.clone().unwrap_or_default();
+    for (key, values) in excluded {
+        let values = values.into_iter().map(Str::from).collect();
+        selector.0.push(Requirement { key: key.clone(), operator: Operator::NotIn, values });
+    }
+    Remainder::Pods(selector)
 }
 
-fn written(selector: &Selector) -> Value {
-    let mut labels = Map::new();
-    let mut expressions = Vec::new();
-    for Requirement { key, operator, values } in &selector.0 {
-        let mut expression = json!({"key": key, "operator": format!("{operator:?}")});
-        match values.as_slice() {
-            [value] if *operator == Operator::In && !labels.contains_key(key.as_str()) => {
-                labels.insert(key.to_string(), json!(value));
-                continue;
-            }
-            [] => {}
-            _ => expression["values"] = json!(values),
+/// A label of the pod that none of the `others` has. It must be one that the pod's own `pdb` selects
+/// by, since only such a label is sure to be on the pod's replacements too.
+fn distinguishing_label<'a>(
+    pod: &'a Pod,
+    pdb: &'a Pdb,
+    others: &[&Pod],
+) -> Option<(&'a Str, &'a str)> {
+    for Requirement { key, .. } in &pdb.spec.selector.as_ref()?.0 {
+        if let Some(value) = pod.labels.get(key)
+            && others.iter().all(|other| other.labels.get(key) != Some(value))
+        {
+            return Some((key, value));
         }
-        expressions.push(expression);
     }
-    match labels.is_empty() {
-        true => json!({"matchExpressions": expressions}),
-        false => json!({"matchLabels": labels, "matchExpressions": expressions}),
-    }
+    None
 }

@@ -1,3 +1,5 @@
+//! The findings on PodDisruptionBudgets and their fixes, for small clusters.
+
 use serde_json::{Value, json};
 
 use crate::drain::checks;
@@ -5,6 +7,7 @@ use crate::drain::options::Options;
 use crate::drain::plan::Planner;
 use crate::drain::sample::{self, node, object, pod, replica_set, with};
 use crate::drain::snapshot::DryRuns;
+use crate::k8s::Kind;
 use crate::report::{Connection, Finding, Fix, Severity};
 
 fn pdb(name: &str, spec: Value) -> Value {
@@ -14,11 +17,14 @@ fn pdb(name: &str, spec: Value) -> Value {
 
 /// A ReplicaSet with one pod for each letter: on node `a` or `b`, and unready in capitals.
 fn web(pods: &str) -> Vec<Value> {
-    let one = |(n, letter): (usize, char)| {
-        let pod = pod(&format!("web-{n}"), &letter.to_ascii_lowercase().to_string(), json!({}));
-        if letter.is_lowercase() { pod } else { with(pod, json!({"status": {"conditions": []}})) }
-    };
-    pods.chars().enumerate().map(one).chain([replica_set("web", pods.len())]).collect()
+    let mut objects = Vec::new();
+    for (number, letter) in pods.chars().enumerate() {
+        let node = letter.to_ascii_lowercase().to_string();
+        let ready = pod(&format!("web-{number}"), &node, json!({}));
+        let unready = json!({"status": {"conditions": []}});
+        objects.push(if letter.is_lowercase() { ready } else { with(ready, unready) });
+    }
+    plus(objects, [replica_set("web", pods.len())])
 }
 
 fn plus(objects: Vec<Value>, more: impl IntoIterator<Item = Value>) -> Vec<Value> {
@@ -28,8 +34,10 @@ fn plus(objects: Vec<Value>, more: impl IntoIterator<Item = Value>) -> Vec<Value
 /// The findings on PDBs, for a drain of node `a`.
 fn check(objects: &[Value]) -> Vec<Finding> {
     let cluster = sample::cluster(plus(vec![node("a"), node("b")], objects.to_vec()));
-    let (options, nodes) = (Options { force: true, ..Options::default() }, ["a".into()]);
-    let (planner, dry_runs) = (Planner::new(&cluster, &options, &nodes), DryRuns::default());
+    let options = Options { force: true, ..Options::default() };
+    let nodes = ["a".into()];
+    let planner = Planner::new(&cluster, &options, &nodes);
+    let dry_runs = DryRuns::default();
     let mut findings = checks::run(&planner, &planner.plan(&nodes, &dry_runs), &dry_runs).findings;
     findings.retain(|finding| finding.id.name.starts_with("budget"));
     findings
@@ -38,8 +46,9 @@ fn check(objects: &[Value]) -> Vec<Finding> {
 /// With a ReplicaSet that is being deleted, and so replaces no pod.
 fn unreplaced(objects: Vec<Value>) -> Vec<Value> {
     let deleting = json!({"metadata": {"deletionTimestamp": "2025-01-01T00:00:00Z"}});
-    let delete =
-        |it: Value| if it["kind"] == "ReplicaSet" { with(it, deleting.clone()) } else { it };
+    let delete = |object: Value| {
+        if object["kind"] == "ReplicaSet" { with(object, deleting.clone()) } else { object }
+    };
     objects.into_iter().map(delete).collect()
 }
 
@@ -47,17 +56,17 @@ fn ids(findings: &[Finding]) -> String {
     findings.iter().map(|finding| finding.id.name).collect::<Vec<_>>().join(" ")
 }
 
+/// The objects once the findings' fixes are made, the withheld ones too.
 fn fixed(objects: &[Value], findings: &[Finding]) -> Vec<Value> {
     let mut objects = objects.to_vec();
-    // As under --allow budget-weakened.
     let fixes = findings.iter().flat_map(|finding| match &finding.risky_fix {
         Some(risky_fix) => &risky_fix.fixes,
         None => &finding.fixes,
     });
     for fix in fixes {
         let Fix::Change(change) = fix else { panic!("a budget is never created") };
-        let named = |o: &&mut Value| {
-            o["kind"] == "PodDisruptionBudget" && o["metadata"]["name"] == *change.name
+        let named = |object: &&mut Value| {
+            object["kind"] == "PodDisruptionBudget" && object["metadata"]["name"] == *change.name
         };
         let object = objects.iter_mut().find(named).unwrap();
         crate::report::edit(object, &change.edits);
@@ -66,13 +75,15 @@ fn fixed(objects: &[Value], findings: &[Finding]) -> Vec<Value> {
     objects
 }
 
+/// The spec of the last object, which is a PDB, without its selector.
 fn limits(objects: &[Value]) -> Value {
     with(objects.last().unwrap()["spec"].clone(), json!({"selector": null}))
 }
 
 #[test]
 fn each_setting_gets_its_verdict_and_its_least_fix() {
-    let (never, pins) = ("budget-never-allows", "budget-pins-unready-pod");
+    let never = "budget-never-allows";
+    let pins = "budget-pins-unready-pod";
     let always = "unhealthyPodEvictionPolicy";
     for (pods, spec, expected, fix) in [
         ("aab", json!({"maxUnavailable": 1}), "", json!({})),
@@ -125,6 +136,31 @@ fn a_fix_that_would_keep_no_pod_is_withheld() {
     ] {
         let finding = check(&objects).remove(0);
         assert!(finding.fixes.is_empty() && finding.risky_fix.is_some(), "{finding:?}");
+    }
+}
+
+#[test]
+fn a_fix_that_may_open_a_quorum_of_two_is_withheld() {
+    let with_spec = |spec: Value| {
+        let member = |name, node| pod(name, node, spec.clone());
+        vec![member("web-0", "a"), member("web-1", "b"), replica_set("web", 2)]
+    };
+    let service =
+        |spec| object("v1", "Service", "web", with(json!({"selector": {"app": "web"}}), spec));
+    let claim = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
+    for (objects, is_relaxed) in [
+        (web("ab"), true),
+        (plus(web("ab"), [service(json!({}))]), true),
+        (plus(web("ab"), [service(json!({"clusterIP": "None"}))]), false),
+        (with_spec(json!({"containers": [{"name": "main", "image": "etcd:3"}]})), false),
+        (with_spec(json!({"volumes": [{"name": "data", "hostPath": {"path": "/data"}}]})), false),
+        (with_spec(json!({"volumes": [claim]})), false),
+    ] {
+        let finding = check(&plus(objects, [pdb("web", json!({"minAvailable": 2}))])).remove(0);
+        let changes_pdb =
+            |fix: &Fix| matches!(fix, Fix::Change(change) if change.kind == Kind::PDB);
+        assert_eq!(finding.fixes.iter().any(changes_pdb), is_relaxed, "{finding:?}");
+        assert_eq!(finding.risky_fix.is_none(), is_relaxed, "{finding:?}");
     }
 }
 
@@ -255,10 +291,10 @@ fn every_fix_removes_every_error() {
             .map(|_| rng.choice("aaabbbAB".chars().collect::<Vec<_>>()).unwrap())
             .collect();
         let pdbs: Vec<Value> = (0..rng.usize(1..3))
-            .map(|n| {
+            .map(|number| {
                 let share = [json!(rng.u32(0..6)), json!(format!("{}%", rng.u32(0..=100)))];
                 let field = rng.choice(["minAvailable", "maxUnavailable"]).unwrap();
-                pdb(&format!("b{n}"), json!({field: rng.choice(share)}))
+                pdb(&format!("b{number}"), json!({field: rng.choice(share)}))
             })
             .collect();
         let objects = plus(if rng.u8(..4) > 0 { web(&pods) } else { unreplaced(web(&pods)) }, pdbs);

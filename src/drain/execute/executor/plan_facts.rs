@@ -122,7 +122,7 @@ fn pods_held_for_good<'a>(plan: &Plan<'a>) -> FxHashSet<&'a Str> {
     let mut held_for_good = FxHashSet::default();
     for outcome in &plan.simulation.pdbs {
         let is_stuck = outcome.pods.iter().any(|pod| stuck.contains(&pod.uid));
-        if is_stuck && matches!(outcome.hold, None | Some(PdbRelease::Stays(_))) {
+        if is_stuck && matches!(outcome.release, None | Some(PdbRelease::Stays(_))) {
             held_for_good.extend(outcome.pods.iter().map(|&pod| &pod.uid));
         }
     }

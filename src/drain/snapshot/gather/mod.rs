@@ -3,6 +3,7 @@
 
 pub mod kube_proxy;
 mod longhorn;
+pub mod manifests;
 mod node_autoscaler;
 mod nodes;
 mod pods;

@@ -7,16 +7,18 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use futures::try_join;
 use rustc_hash::FxHashMap;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::cluster::{self, Gap, Source};
 use crate::drain::snapshot::{
-    Controller, Hpa, Interner, Pdb, Replicas, Replication, Scale, Template, Templates, Workload,
+    Controller, Hpa, Interner, Pdb, Replicas, Replication, Scale, Software, Spec, Template,
+    Templates, Workload,
 };
 use crate::k8s::{
     self, DecodeError, FieldPath, Kind, ListOptions, Meta, ObjectRef, OwnerReference,
-    PartialObjectMeta, Scope, Str, WorkloadKind, decode,
+    PartialObjectMeta, Scope, Selector, Str, WorkloadKind, decode,
 };
 use crate::manifest::Manifests;
 
@@ -137,7 +139,7 @@ fn replicas(count: u32, kind: &Kind, metadata: &Meta, field: &str) -> Replicas {
 
 /// The template of a workload of a built-in kind.
 fn built_in_template(kind: &Kind, workload: k8s::Workload<IgnoredAny>) -> Template {
-    let k8s::Workload { metadata, spec, .. } = workload;
+    let k8s::Workload { metadata, mut spec, .. } = workload;
     let count = spec.replicas.unwrap_or(1);
     let scale = if [Kind::JOB, Kind::CRON_JOB].contains(kind) {
         Scale::RunsOnce
@@ -149,11 +151,15 @@ fn built_in_template(kind: &Kind, workload: k8s::Workload<IgnoredAny>) -> Templa
     };
     Template {
         object: object(kind, &metadata),
+        selector: std::mem::take(&mut spec.selector),
         labels: spec.into_template().metadata.labels.into(),
         is_manifest: metadata.uid.is_empty(),
         stated: count,
         scale,
         replication: Replication::Unknown,
+        needs_quorum: false,
+        may_be_quorum: *kind == Kind::STATEFUL_SET,
+        has_owner: metadata.controller().is_some(),
     }
 }
 
@@ -165,15 +171,12 @@ fn read_replication(kind: &Kind, json: &[u8], template: &mut Template) {
     else {
         return;
     };
-    // A Deployment with several replicas has shown that they can run together, so its spec is not
-    // read.
-    if controller == Controller::Deployment && template.stated > 1 {
-        template.replication = Replication::Stateless;
-        return;
-    }
     let Ok(wire) = decode(json) else { return };
     let workload = Workload::new(controller, wire, &mut Interner::default());
     template.replication = workload.replication();
+    template.may_be_quorum |= workload.template.may_be_quorum_member();
+    template.needs_quorum = controller == Controller::StatefulSet
+        && workload.template.software.is_some_and(Software::always_needs_quorum);
     if let Scale::Replicas(replicas) = &mut template.scale {
         replicas.raisable = workload.replica_field();
     }
@@ -192,7 +195,7 @@ fn hpa_minimum(hpa: Hpa) -> (ObjectRef, Replicas) {
 }
 
 /// Adds the custom resources in manifests that are workloads, and KEDA's ScaledObjects. Returns the
-/// namespaces of the other custom resources that ask for a number of pods.
+/// namespaces in which other custom resources ask for a number of pods, or install a chart.
 fn read_custom(
     files: &Manifests,
     query: &ListOptions,
@@ -219,6 +222,8 @@ fn read_custom(
             if (group, name) == SCALED_OBJECT {
                 let (target, minimum) = scaled_object_minimum(&kind, &metadata, spec);
                 autoscalers.insert(target, minimum);
+            } else if let Some(namespace) = installs_into(name, &metadata, spec) {
+                operated.insert(namespace);
             } else if let Some(template) = custom_template(&kind, &metadata, spec, all) {
                 all.insert(template.object.clone(), template);
             } else if ["replicas", "instances", "size"].iter().any(|key| spec[key].is_u64()) {
@@ -228,6 +233,19 @@ fn read_custom(
         })?;
     }
     Ok(operated)
+}
+
+/// The namespace into which a resource of this kind installs workloads that the input does not show.
+fn installs_into(kind: &str, metadata: &Meta, spec: &Value) -> Option<Str> {
+    let target = match kind {
+        "HelmRelease" | "HelmChart" | "ClusterServiceVersion" | "Subscription" => {
+            &spec["targetNamespace"]
+        }
+        "Application" => &spec["destination"]["namespace"],
+        "ApplicationSet" => &spec["template"]["spec"]["destination"]["namespace"],
+        _ => return None,
+    };
+    Some(target.as_str().map_or_else(|| metadata.namespace.clone(), Str::from))
 }
 
 /// The object that a ScaledObject scales, and its minimum.
@@ -273,6 +291,13 @@ fn custom_template(
         stated: stated.unwrap_or(1),
         scale,
         replication: Replication::Unknown,
+        needs_quorum: false,
+        may_be_quorum: spec["volumeClaimTemplates"].is_array()
+            || spec["serviceName"].is_string()
+            || Spec::deserialize(&spec["template"]["spec"])
+                .is_ok_and(|pod| pod.0.may_be_quorum_member()),
+        selector: Selector::deserialize(&spec["selector"]).unwrap_or_default(),
+        has_owner: metadata.controller().is_some(),
     })
 }
 

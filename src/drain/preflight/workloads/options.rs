@@ -1,33 +1,35 @@
-//! What is asked about the workloads, and the answer.
+//! What an audit asks about the workloads, and the answer.
 
 use crate::k8s::{ObjectRef, Str};
-use crate::report::NodeVerdict;
-use crate::report::{FailurePolicy, Finding, Severity};
+use crate::report::{FailurePolicy, Finding, NodeVerdict, Severity};
 
+/// What an audit asks of the drain's checks.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// None means all.
+    /// The one namespace to judge. `None` means all.
     pub namespace: Option<Str>,
     pub lose: Option<Loss>,
+    /// Whether the manifests are meant for OpenShift, where `scc-fit` judges Pod Security.
+    pub is_openshift: bool,
     pub policy: FailurePolicy,
 }
 
-/// The nodes with this value of a label, or without a value, those with each in turn.
+/// The nodes whose loss is to be judged: those with this value of a label, or with no value given,
+/// those with each value in turn.
 #[derive(Clone, Debug)]
 pub struct Loss {
     pub label: Str,
     pub value: Option<Str>,
 }
 
+/// What the drain's checks conclude in an audit.
 #[derive(Default)]
 pub struct Outcome {
     pub findings: Vec<Finding>,
-    /// The findings on the loss that was asked about.
-    pub of_loss: Vec<Finding>,
     pub nodes: Vec<NodeVerdict>,
-    /// The workloads and PodDisruptionBudgets.
+    /// The workloads and PodDisruptionBudgets that were judged.
     pub subjects: Vec<ObjectRef>,
-    /// A sentence for each thing that the right to read would not have told either.
+    /// A sentence for each thing that was not checked, and that the right to read would not tell.
     pub not_run: Vec<String>,
     /// Why the loss that was asked about could not be judged.
     pub loss_unjudged: Option<String>,
@@ -38,7 +40,7 @@ impl Options {
     pub(super) fn concerns(&self, finding: &Finding) -> bool {
         let mut objects = finding.object.iter().chain(&finding.related);
         self.namespace.is_none()
-            || objects.any(|it| it.namespace == self.namespace)
+            || objects.any(|object| object.namespace == self.namespace)
             || (finding.object.is_none() && finding.severity == Severity::Unknown)
     }
 }
