@@ -38,10 +38,10 @@ const DRAIN_ROWS: &[&str] = &[
     "error",
     "plan",
     "etcd",
-    "checks execute",
+    "checks execute pod_facts",
     "view",
     "preflight undo",
-    "run joining maintenance pod_facts",
+    "run joining maintenance",
 ];
 
 /// Crates that only one module may use.
