@@ -15,22 +15,6 @@ pub fn role_missing(message: String) -> Finding {
     Finding::new(ids::ROLE_MISSING, Severity::Warning, message).hint(ids::ROLE_MISSING.fix)
 }
 
-/// Whether two names of roles are the same, but for a release's prefix or one letter.
-pub(super) fn may_be_slip_for(written: &str, name: &str) -> bool {
-    let is_near_in_length = written.len().abs_diff(name.len()) <= 1;
-    differ_by_release_prefix(written, name)
-        || (is_near_in_length && strsim::osa_distance(written, name) <= 1)
-}
-
-/// Whether one name is the other with a prefix, as `shop-manager-role` is `manager-role`. A name of
-/// one word, such as `view`, ends too many others to count.
-pub fn differ_by_release_prefix(one: &str, other: &str) -> bool {
-    let has_prefix = |long: &str, short: &str| {
-        short.contains('-') && long.strip_suffix(short).is_some_and(|prefix| prefix.ends_with('-'))
-    };
-    has_prefix(one, other) || has_prefix(other, one)
-}
-
 impl Evaluator {
     /// A warning for each binding whose slip may explain these denials.
     pub fn broken_bindings(&self, subject: &Subject, denied: &[&Permission]) -> Vec<Finding> {

@@ -7,9 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
 use super::bootstrap;
-use super::broken_binding::may_be_slip_for;
 use super::objects::{Binding, BindingSubject, RbacObject, Role, RoleId};
 use super::permission::{AccessDecision, Permission};
+use super::role_name::may_be_slip_for;
 use super::rule::PolicyRule;
 use super::subject::Subject;
 use crate::cluster::{self, Gap, Source};

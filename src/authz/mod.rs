@@ -42,12 +42,13 @@ mod objects;
 mod permission;
 mod profile;
 mod review;
+mod role_name;
 mod rule;
 mod subject;
 
 pub use accounts::{AccountUser, Accounts, OwnAccount};
 pub use bootstrap::scc_role;
-pub use broken_binding::{differ_by_release_prefix, role_missing};
+pub use broken_binding::role_missing;
 pub use evaluator::Evaluator;
 pub use grant::{Grant, GrantError, binding_to, generated_name};
 pub use identity::{caller, impersonating};
@@ -59,5 +60,6 @@ pub use profile::{
     Profile, Purpose, Settings, Version, flag_values,
 };
 pub use review::{Answers, Reviewer};
+pub use role_name::differ_by_release_prefix;
 pub use rule::PolicyRule;
 pub use subject::{Subject, is_catch_all};

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::snapshot::log::AuditLogError;
+use super::log::AuditLogError;
 use crate::authz::{BUILTIN_PROFILES, FormatError};
 use crate::cluster::{self, ApiError, Gap};
 use crate::k8s::Selector;

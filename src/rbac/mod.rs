@@ -1,13 +1,16 @@
 //! `can-i-profile`: whether a subject holds all that a component needs.
 //!
-//! `snapshot` reads, `authorizer` decides what is needed and why it is refused, `checks` makes the
-//! findings, `fixes` makes the grants and edits, and `view` reports.
+//! `input` and `log` read the user's files, and `snapshot` the objects. `authorizer` decides what is
+//! needed and why it is refused, `checks` makes the findings, `fixes` makes the grants and edits,
+//! and `view` reports.
 
 mod authorizer;
 mod checks;
 mod error;
 mod fixes;
 pub mod ids;
+mod input;
+mod log;
 mod options;
 mod snapshot;
 mod view;
@@ -15,18 +18,18 @@ mod view;
 use std::sync::Arc;
 
 pub use error::Error;
+pub use input::{ProfileInput, read_audit_logs, read_logs, read_profile};
+pub use log::{AuditedRequests, Denial, Log};
 pub use options::{Namespaces, Options, Selection};
-pub use snapshot::input::{ProfileInput, read_audit_logs, read_logs, read_profile};
-pub use snapshot::log::{AuditedRequests, Denial, Log};
 
 use crate::authz::{Need, Profile, Purpose};
 use crate::cluster::{ResourceScopes, Source};
 use crate::report::{Finding, Report};
-use authorizer::query::AccessQuery;
 use authorizer::{needs, slips};
 use checks::excess;
+use snapshot::query::AccessQuery;
 
-use snapshot::log::LoggedNamespace;
+use log::LoggedNamespace;
 use snapshot::resolve::ResolvedOptions;
 use snapshot::{Snapshot, release_namespace};
 use view::View;

@@ -1,7 +1,7 @@
 //! All that one check is asked.
 
-use super::snapshot::input::ProfileInput;
-use super::snapshot::log::{AuditedRequests, Log};
+use super::input::ProfileInput;
+use super::log::{AuditedRequests, Log};
 use crate::authz::{Purpose, Subject, Version};
 use crate::k8s::Selector;
 use crate::report::FailurePolicy;

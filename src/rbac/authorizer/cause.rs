@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::own_identity::{self, Fault};
-use super::query::{NeedSource, Requirement};
+use super::risk::{self, GrantRisk};
 use crate::authz::{AccessDecision, Grant, GrantError, Permission, Subject};
 use crate::k8s::ObjectRef;
-use crate::rbac::fixes::risk::{self, GrantRisk};
+use crate::rbac::snapshot::query::{NeedSource, Requirement};
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::FailurePolicy;
 

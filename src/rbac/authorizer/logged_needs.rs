@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::query::{AccessQuery, NeedSource, Requirement};
 use crate::authz::{Permission, Subject};
 use crate::k8s::ObjectRef;
 use crate::rbac::ids;
-use crate::rbac::snapshot::log::{Denial, DenialContext, LoggedNamespace, next_requests};
+use crate::rbac::log::{Denial, DenialContext, LoggedNamespace, next_requests};
+use crate::rbac::snapshot::query::{AccessQuery, NeedSource, Requirement};
 use crate::rbac::snapshot::resolve::ResolvedOptions;
 use crate::report::{Command, FailurePolicy, Finding, Severity};
 use crate::words;

@@ -7,5 +7,5 @@ pub mod cause;
 pub mod logged_needs;
 pub mod needs;
 pub mod own_identity;
-pub mod query;
+pub mod risk;
 pub mod slips;

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::logged_needs;
-use super::query::{AccessQuery, NeedSource, Requirement};
 use crate::authz::{
     Evaluator, Install, Manifest, ManifestNeeds, Need, Profile, Purpose, RoleId, Subject,
 };
 use crate::rbac::ids;
+use crate::rbac::log::AuditedRequests;
 use crate::rbac::snapshot::components::Component;
-use crate::rbac::snapshot::log::AuditedRequests;
+use crate::rbac::snapshot::query::{AccessQuery, NeedSource, Requirement};
 use crate::rbac::snapshot::resolve::{NeedsInput, ResolvedOptions, SubjectChoice};
 use crate::report::{Command, Finding, Severity};
 use crate::words;

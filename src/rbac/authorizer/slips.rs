@@ -1,14 +1,14 @@
 //! A log shows one refused request. Where a slip in the subject's roles explains it, the slip takes
 //! more away, and the component would be refused again at its next request.
 
-use super::query::{NeedSource, Requirement};
+use super::risk;
 use crate::authz::{
     AccessDecision, Binding, Permission, PolicyRule, Resource, STANDARD_VERBS, Subject,
 };
 use crate::k8s::Scope;
 use crate::k8s::resources::group_lacks;
-use crate::rbac::fixes::risk;
 use crate::rbac::options::{Namespaces, Options};
+use crate::rbac::snapshot::query::{NeedSource, Requirement};
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 
 const READS: [&str; 3] = ["get", "list", "watch"];

@@ -2,11 +2,11 @@
 
 use crate::authz::{AccessDecision, Grant};
 use crate::rbac::authorizer::cause::grantable;
-use crate::rbac::authorizer::query::NeedSource;
 use crate::rbac::fixes::Remedy;
 use crate::rbac::ids;
+use crate::rbac::log::AuditedRequests;
 use crate::rbac::snapshot::AccessResult;
-use crate::rbac::snapshot::log::AuditedRequests;
+use crate::rbac::snapshot::query::NeedSource;
 use crate::report::{Finding, Severity};
 use crate::words;
 

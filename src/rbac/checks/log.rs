@@ -1,7 +1,7 @@
 //! What a log shows besides its RBAC denials.
 
 use crate::rbac::ids;
-use crate::rbac::snapshot::log::{Admission, Log, MOST_NAMED};
+use crate::rbac::log::{Admission, Log, MOST_NAMED};
 use crate::report::{Command, Finding, Severity};
 use crate::words;
 

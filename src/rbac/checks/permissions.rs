@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::authz::{GrantError, NearMiss, Permission, Profile, Subject};
 use crate::rbac::authorizer::cause::{Cause, UnmetNeeds};
-use crate::rbac::authorizer::query::{NeedSource, Requirement};
+use crate::rbac::authorizer::risk::GrantRisk;
 use crate::rbac::fixes::Remedy;
-use crate::rbac::fixes::risk::GrantRisk;
 use crate::rbac::ids;
+use crate::rbac::log::{ClientLoop, LoggedNamespace};
 use crate::rbac::options::Options;
 use crate::rbac::snapshot::components::Component;
-use crate::rbac::snapshot::log::{ClientLoop, LoggedNamespace};
+use crate::rbac::snapshot::query::{NeedSource, Requirement};
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::rbac::view::matrix::phrases;
 use crate::report::{Advice, Command, Finding, Severity};

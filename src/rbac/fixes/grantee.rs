@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::risk::risk_of;
 use crate::authz::{self, AccountUser, Accounts, OwnAccount, Permission, STANDARD_VERBS};
 use crate::k8s::ObjectRef;
+use crate::rbac::authorizer::risk::risk_of;
 use crate::rbac::ids;
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::{Advice, Command, FailurePolicy, Fix};

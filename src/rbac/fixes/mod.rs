@@ -2,13 +2,12 @@
 
 mod grantee;
 mod rebinding;
-pub mod risk;
 
 use std::collections::BTreeSet;
 
 use crate::authz::{Grant, Permission, Subject, binding_to};
 use crate::rbac::authorizer::cause::UnmetNeeds;
-use crate::rbac::authorizer::query::NeedSource;
+use crate::rbac::snapshot::query::NeedSource;
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::{FailurePolicy, Finding, Fix};
 use crate::words;

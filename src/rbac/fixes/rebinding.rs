@@ -1,8 +1,8 @@
 //! The binding that a broken one was meant to be. It gives the whole role, as its author meant.
 
-use super::risk::risk_of;
 use crate::authz::{Binding, Evaluator, Permission, PolicyRule, RoleId, differ_by_release_prefix};
 use crate::k8s::Str;
+use crate::rbac::authorizer::risk::risk_of;
 use crate::rbac::ids;
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::{FailurePolicy, Severity};

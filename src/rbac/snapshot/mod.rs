@@ -1,9 +1,8 @@
-//! Reads the inputs and the cluster: the verdict on each need, and the objects that explain it.
+//! Reads the cluster or the manifests: the verdict on each need, and the objects that explain it.
 
 pub mod components;
 pub mod daemon_set;
-pub mod input;
-pub mod log;
+pub mod query;
 pub mod release_namespace;
 pub mod resolve;
 
@@ -14,9 +13,9 @@ use futures::future::try_join_all;
 use crate::authz::{AccessDecision, Accounts, Answers, Evaluator, Permission, Reviewer, Subject};
 use crate::cluster::{self, Known, ResourceScopes, Source};
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Str};
-use crate::rbac::authorizer::query::{AccessQuery, Requirement};
+use crate::rbac::log::LoggedNamespace;
 use daemon_set::{DaemonSetOwner, removed_pod};
-use log::LoggedNamespace;
+use query::{AccessQuery, Requirement};
 use resolve::{ResolvedOptions, SubjectChoice};
 
 /// Past this many namespaces, none is looked up singly.

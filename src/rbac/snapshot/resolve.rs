@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::components::{self, Component, Inventory};
-use super::input::ProfileInput;
-use super::log::Log;
 use super::release_namespace;
 use crate::authz::{Manifest, Profile, Subject, caller};
 use crate::cluster::{Gap, Source};
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta};
 use crate::rbac::error::Error;
+use crate::rbac::input::ProfileInput;
+use crate::rbac::log::Log;
 use crate::rbac::options::{Namespaces, Options};
 use crate::report::Finding;
 

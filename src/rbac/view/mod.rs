@@ -9,9 +9,9 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use crate::authz::{Permission, Target};
+use crate::rbac::log::Denial;
 use crate::rbac::snapshot::AccessResult;
 use crate::rbac::snapshot::components::Component;
-use crate::rbac::snapshot::log::Denial;
 use crate::report::{Block, Cell, Detail, Finding, Report, Severity, Table, Tone};
 use crate::words;
 use matrix::capitalised;

@@ -7,8 +7,8 @@ use crate::authz::{Permission, Purpose, STANDARD_VERBS, Subject, Target};
 use crate::cluster::ResourceScopes;
 use crate::k8s::Scope;
 use crate::rbac::ids;
+use crate::rbac::log::{DenialContext, LoggedNamespace};
 use crate::rbac::snapshot::components::Component;
-use crate::rbac::snapshot::log::{DenialContext, LoggedNamespace};
 use crate::report::{Finding, Severity};
 use crate::words;
 
