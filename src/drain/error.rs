@@ -45,14 +45,16 @@ impl Error {
             Self::Gather(gather::Error::Unreadable(Gap::NotInInput { .. })) => Advice::new(
                 "A drain is judged from a dump with the nodes and their pods, or with --live.",
             ),
-            Self::Gather(gather::Error::Unreadable(_)) => Advice::new("To print the grant:")
-                .command(Command::safeops(["can-i-profile", "safeops-drain"])),
+            Self::Gather(gather::Error::Unreadable(_)) => {
+                Advice::new("To print the role that grants the missing right:")
+                    .command(Command::safeops(["can-i-profile", "safeops-drain"]))
+            }
             Self::Record(Unreadable { object, key, .. }) => {
                 let annotate =
                     Command::kubectl(["annotate", &object.kind.to_lowercase(), &object.name]);
                 let remove = annotate.namespace(object.namespace.as_deref().unwrap_or_default());
                 Advice::new(
-                    "Nothing was changed. Use the release that wrote it, or else discard it:",
+                    "Nothing was changed. Use the release that wrote the annotation, or remove it:",
                 )
                 .command(remove.arg(format!("{key}-")))
             }

@@ -1,4 +1,7 @@
 //! What the user asked of a drain.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A pod settles when it runs on
+//! outside its Services for a while before its eviction.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;

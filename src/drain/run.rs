@@ -1,4 +1,7 @@
 //! A real drain, from start to end: check it, ask the user where needed, and carry it out.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. The check is the simulation that
+//! runs before the drain.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;

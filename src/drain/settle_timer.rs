@@ -3,6 +3,9 @@
 //! Every 10 s the kubelet marks a withdrawn pod ready again, and the drain withdraws it anew within
 //! some milliseconds. A proxy that looks in between keeps the pod until its next sync. So the timer
 //! starts again with each withdrawal, as far as the time between two of the kubelet's passes allows.
+//!
+//! A withdrawn pod is marked not ready, and then settles: it runs on until the proxies have dropped
+//! it.
 
 use std::time::Duration;
 

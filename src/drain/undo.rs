@@ -1,4 +1,8 @@
 //! `--undo`: takes back what drains left on nodes and pods.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A pod settles when it runs on outside its Services
+//! for a while before its eviction.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;

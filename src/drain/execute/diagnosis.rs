@@ -1,4 +1,8 @@
 //! What a drain is waiting for, in the cluster's own words.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A withdrawn pod is marked not
+//! ready, and then settles: it runs on until the proxies have dropped it. A PDB's gate lets one
+//! request at a time ask that PDB.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,8 @@
 //! What the executor asks for, and what it is told. A field `node` holds a node's index in the run.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another. A withdrawn pod is
+//! marked not ready, and then settles: it runs on until the proxies have dropped it. A node's
+//! record is the annotation in which a drain notes its cordon and what it awaits.
 
 use jiff::Timestamp;
 use tokio::time::Instant;

@@ -1,4 +1,7 @@
 //! Each node's way through a drain: its cordon, its turn, and the proof that it is empty.
+//!
+//! A node's turn is its position in the order in which the nodes drain. A node's awaited workloads
+//! must have their ready pods back before it counts as drained.
 
 use std::collections::BTreeSet;
 use std::ops::Index;

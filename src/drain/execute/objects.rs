@@ -1,4 +1,6 @@
 //! What the executor keeps of each object that a watch shows.
+//!
+//! A node's record is the annotation in which a drain notes its cordon and what it awaits.
 
 use jiff::Timestamp;
 use k8s_openapi::api::{core, discovery};

@@ -13,7 +13,7 @@ use crate::k8s::Str;
 
 /// A refused eviction is tried again after this long, as kubectl does.
 pub const RETRY: Duration = Duration::from_secs(5);
-/// The pause before a refused eviction is tried again, where no watch shows when its PDB has room.
+/// The pause before a refused eviction is tried again, where no watch shows when its PDB allows one.
 pub const UNWATCHED_RETRY: Duration = Duration::from_secs(1);
 
 /// The pods that share a gate.
@@ -44,11 +44,11 @@ impl PdbGates {
     /// Whether a pod may ask its PDB now. `pdb` is that PDB as the watch shows it.
     pub fn is_open(&self, key: &GateKey, pdb: Option<&Pdb>, now: Instant) -> bool {
         let Some(gate) = self.0.get(key) else { return true };
-        let has_new_room = pdb.is_some_and(|pdb| {
+        let newly_allows_disruption = pdb.is_some_and(|pdb| {
             pdb.metadata.resource_version != gate.asked_version
                 && pdb.status.as_ref().is_some_and(|status| status.disruptions_allowed > 0)
         });
-        has_new_room || gate.closed_until.is_none_or(|time| time <= now)
+        newly_allows_disruption || gate.closed_until.is_none_or(|time| time <= now)
     }
 
     /// Notes that a request is being sent while the watch shows this version of the PDB.

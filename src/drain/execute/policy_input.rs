@@ -1,4 +1,9 @@
 //! Turns a running drain into the [`DrainState`] that the policy decides from.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A PDB's gate lets one request at a time
+//! ask that PDB.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -284,7 +289,7 @@ fn without_decision(stage: EvictionStage) -> EvictionStage {
     }
 }
 
-/// For a detached pod that must await its replacement: how many ready pods its Deployment had before.
+/// How many ready pods the Deployment had before this pod was detached, if the pod awaits a replacement.
 /// A pod that was detached only to save time awaits nothing, unless its workload now needs a surge.
 fn ready_before_surge(eviction: &PodEviction, replicas: &Replicas) -> Option<usize> {
     let needs_surge = match replicas.surge {

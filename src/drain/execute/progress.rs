@@ -1,4 +1,8 @@
 //! The progress of a run: a line for each node, and for each workload of a node that is draining.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A pod settles when it runs on
+//! outside its Services for a while before its eviction. An open node is one whose outcome the run
+//! has not handed over yet.
 
 use super::diagnosis;
 use super::evictions::{EvictionState, PodEviction};

@@ -1,4 +1,6 @@
 //! How many ready pods each workload must get back, and how long it has been short of them.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

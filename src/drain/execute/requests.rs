@@ -1,4 +1,10 @@
 //! Makes the requests that an executor asks for, and cleans up when its nodes have ended.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A node's awaited workloads must have
+//! their ready pods back before it counts as drained. A node's record is the annotation in which a
+//! drain notes its cordon and what it awaits.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

@@ -1,4 +1,9 @@
 //! The parts of a run read together: how each workload stands, and what each node waits for.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A node's awaited workloads must have
+//! their ready pods back before it counts as drained.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

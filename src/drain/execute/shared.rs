@@ -1,4 +1,6 @@
 //! Runs one executor for nodes that are checked, and so join it, at different times.
+//!
+//! The check is the simulation that runs before the drain.
 
 use std::time::Duration;
 

@@ -1,4 +1,9 @@
 //! Whether a pod may go now. Every guarantee about a workload's replicas is kept here.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A node's turn is its position in the
+//! order in which the nodes drain.
 
 use super::filters::{Blocker, FilterResult};
 use super::guards::Guards;
@@ -68,7 +73,7 @@ pub fn next_steps(state: &mut DrainState, guards: &Guards) -> Vec<(PodId, Decisi
                 FilterResult::Evict(_) => decide(state, &queue, turn, pod, guards),
             };
             if decision == Decision::Detach {
-                queue.start_surge(pod.workload);
+                queue.mark_surging(pod.workload);
             }
             // Only a lack of time makes the policy evict a pod that could settle first.
             if decision == Decision::Evict && can_settle(state, pod, guards) {

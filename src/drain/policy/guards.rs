@@ -1,4 +1,7 @@
 //! What a drain protects, given its mode, its time limits and `--allow`.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A withdrawn pod is marked not
+//! ready, and then settles: it runs on until the proxies have dropped it.
 
 use std::time::Duration;
 

@@ -1,4 +1,6 @@
 //! The order in which the pods of one node leave.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another.
 
 use crate::drain::operators::{self, Role};
 use crate::drain::snapshot::{Backends, Pod, PodSpec, PodTerm, Snapshot};

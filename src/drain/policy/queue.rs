@@ -1,4 +1,9 @@
 //! What is still to be evicted, for the rules that put one pod behind another.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A pod settles when it runs on outside its Services
+//! for a while before its eviction. A node's turn is its position in the order in which the nodes
+//! drain.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,7 +16,7 @@ use super::state::{DrainState, EvictionStage, Health, PodState};
 pub struct Queue {
     /// For each workload, the first turn with a ready pod that will be replaced.
     first_turn_of_workload: FxHashMap<usize, usize>,
-    /// For each PDB, the first turn with a pod that needs the PDB to have room, and gives it back.
+    /// For each PDB, the first turn with a pod that must be evicted before any pod that nothing replaces.
     first_turn_of_pdb: FxHashMap<usize, usize>,
     /// The workloads with a surge under way.
     surging: FxHashSet<usize>,
@@ -37,6 +42,8 @@ impl Queue {
         queue
     }
 
+    /// Counts a pod that is still to be evicted from the node of this turn. Pods are added in the order
+    /// of their turns, so the first turn that is stored for a workload or a PDB is the lowest.
     fn add(&mut self, pod: &PodState, turn: usize) {
         if pod.detached.is_some() || pod.stage == EvictionStage::Detaching {
             self.surging.insert(pod.workload);
@@ -49,6 +56,8 @@ impl Queue {
         if pod.health == Health::Ready {
             *self.ready_under_pdb.entry(pdb).or_default() += 1;
         }
+        // A ready pod needs `disruptionsAllowed` above zero, and an unready one needs the PDB to have
+        // its healthy pods. A pod that is evicted with no replacement could deny either one forever.
         if is_ready_and_replaced || pod.health == Health::NotReady {
             self.first_turn_of_pdb.entry(pdb).or_insert(turn);
         }
@@ -58,18 +67,19 @@ impl Queue {
         self.surging.contains(&workload)
     }
 
-    pub fn start_surge(&mut self, workload: usize) {
+    pub fn mark_surging(&mut self, workload: usize) {
         self.surging.insert(workload);
     }
 
-    /// How many pods the pod's PDB may make settle one after another, the pod itself included.
+    /// How many ready pods under this pod's PDB are still to be evicted, the pod itself included. A PDB
+    /// may let only one of them settle at a time, so their settle times can add up.
     pub fn pods_sharing_pdb(&self, pod: &PodState) -> u32 {
         pod.pdb.and_then(|pdb| self.ready_under_pdb.get(&pdb).copied()).unwrap_or(1)
     }
 
     /// Whether the pod, on the node of this turn, must let other pods go first.
     ///
-    /// A pod that nothing replaces takes its place in a PDB for good, so it goes last. But the pod
+    /// A pod that nothing replaces lowers its PDB's `disruptionsAllowed` permanently, so it goes last. It
     /// waits for no later node, whose turn may not come until this node is drained.
     pub fn must_go_later(&self, pod: &PodState, turn: usize) -> bool {
         if pod.is_replaced || pod.health == Health::NotRunning {

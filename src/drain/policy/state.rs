@@ -1,4 +1,8 @@
 //! All that the policy decides from, as plain numbers.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it.
 
 use std::time::Duration;
 
@@ -50,7 +54,7 @@ pub struct PodState {
     pub health: Health,
     /// Whether a ready pod is expected to take over from this one.
     pub is_replaced: bool,
-    /// For a pod that a surge has detached: how many ready pods its Deployment had before that.
+    /// How many ready pods the Deployment had before a surge detached this pod, if one has.
     pub detached: Option<usize>,
     pub stage: EvictionStage,
     /// A request to evict or withdraw the pod got no clear answer, so the server may have acted.

@@ -1,5 +1,8 @@
 //! The writes to a node. Each changes the cordon and its record together, and is guarded by the
 //! version of the node that it was decided on.
+//!
+//! A node's awaited workloads must have their ready pods back before it counts as drained. A node's
+//! record is the annotation in which a drain notes its cordon and what it awaits.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! The request that removes a pod, and what each answer to it means.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another. A withdrawn pod is
+//! marked not ready, and then settles: it runs on until the proxies have dropped it.
 
 use std::time::Duration;
 

@@ -1,5 +1,7 @@
 //! The patches by which a drain detaches a pod, restores it, and takes it out of its Services, and the
 //! reads that those patches are based on.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};

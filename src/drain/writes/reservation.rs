@@ -1,8 +1,12 @@
-//! Takes a pod's place in its PDB as the Eviction API does, and gives it back.
+//! Takes a pod's place in its PDB as the Eviction API does, and releases it again. A place is one of
+//! the PDB's `disruptionsAllowed`.
 //!
 //! Marking a pod not ready uses up a place too, but the disruption controller learns of that late,
 //! and forgets it whenever the kubelet marks the pod ready again. An entry in `status.disruptedPods`
 //! holds at once and throughout. The controller drops the entry when the pod goes, or after two minutes.
+//!
+//! A withdrawn pod is marked not ready, and then settles: it runs on until the proxies have dropped
+//! it.
 
 use std::time::Duration;
 
@@ -54,11 +58,11 @@ impl Place {
         };
         let entry = status.disrupted_pods.get(&pod.name);
         // A pod with an entry is already left out of the healthy pods.
-        let has_room = match entry {
+        let can_spare_pod = match entry {
             Some(_) => status.current_healthy >= status.desired_healthy,
             None => status.disruptions_allowed > 0,
         };
-        if !has_room {
+        if !can_spare_pod {
             return Self::Refused(format!(
                 "The disruption budget {name} needs {} healthy pods and has {} currently",
                 status.desired_healthy, status.current_healthy

@@ -1,4 +1,7 @@
 //! Rolls a surge back.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another. A withdrawn pod is
+//! marked not ready, and then settles: it runs on until the proxies have dropped it.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

@@ -3,6 +3,10 @@
 //! A ReplicaSet that gets a detached pod back has one pod too many. It deletes this *surplus* pod at
 //! once, and picks one that is not ready. So a replacement that already serves is first taken out of
 //! its Services, which also makes it the pod that the ReplicaSet picks.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

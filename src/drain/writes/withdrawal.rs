@@ -1,4 +1,7 @@
 //! The requests that take a pod out of its Services ahead of its eviction.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another. A withdrawn pod is
+//! marked not ready, and then settles: it runs on until the proxies have dropped it.
 
 use super::eviction::{self, EvictionResponse, Precondition};
 use super::pod;

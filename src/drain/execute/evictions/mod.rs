@@ -1,4 +1,9 @@
 //! The removal of each pod: the requests under way, what they were answered, and when to try again.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A PDB's gate lets one request at a time
+//! ask that PDB.
 
 mod pod;
 mod responses;

@@ -1,4 +1,9 @@
 //! How far one pod's removal has come.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A place in a PDB is one of its
+//! `disruptionsAllowed`. A PDB's gate lets one request at a time ask that PDB.
 
 use std::time::Duration;
 

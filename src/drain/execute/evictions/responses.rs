@@ -1,4 +1,8 @@
 //! What each answer of the server means for a pod's removal.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another. A withdrawn pod is
+//! marked not ready, and then settles: it runs on until the proxies have dropped it. A PDB's gate
+//! lets one request at a time ask that PDB.
 
 use std::time::Duration;
 
@@ -164,7 +168,7 @@ impl AnsweredWrite<'_> {
         let is_gated = self.charged_gate().is_some();
         let eviction = &mut *self.eviction;
         let soon = self.now + retry_after.unwrap_or(UNWATCHED_RETRY);
-        // Where a watch shows the PDB, its gate opens early once the PDB has room.
+        // Where a watch shows the PDB, its gate opens early once the PDB allows a disruption.
         let reopens_at = if context.pdb.is_some() { self.now + RETRY } else { soon };
         let closed_until = if is_gated { Some(reopens_at) } else { None };
         let key = eviction.gate.get_or_insert_with(|| GateKey::Workload(eviction.workload.clone()));

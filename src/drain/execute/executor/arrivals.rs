@@ -1,4 +1,8 @@
 //! Keeps an eviction for each pod that must leave a node, as pods come and go.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A withdrawn pod is marked not
+//! ready, and then settles: it runs on until the proxies have dropped it. The check is the
+//! simulation that runs before the drain. A PDB's gate lets one request at a time ask that PDB.
 
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;

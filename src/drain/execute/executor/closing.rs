@@ -1,4 +1,8 @@
 //! The end of a run: which surges are rolled back, and what becomes of each node.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A pod settles when it runs on
+//! outside its Services for a while before its eviction. An open node is one whose outcome the run
+//! has not handed over yet.
 
 use std::time::Duration;
 

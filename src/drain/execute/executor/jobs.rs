@@ -1,7 +1,10 @@
-//! Keeps the eviction of a pod that the check has not seen from failing its Job for good.
+//! Keeps the eviction of a pod that the check has not seen from making its Job fail.
 //!
 //! The Job may be newer than the snapshot, or may have used up retries since. So the Job is read when
 //! its pod arrives. The pod is evicted if the Job can spare it, and is awaited otherwise.
+//!
+//! An open node is one whose outcome the run has not handed over yet. The check is the simulation
+//! that runs before the drain.
 
 use super::Executor;
 use crate::cluster::ApiError;
@@ -50,7 +53,9 @@ impl Executor<'_, '_> {
         let Some(eviction) = self.run.evictions.get(&uid) else { return };
         let Some(JobPod::Reading { counted }) = self.run.job_pods.get(&uid) else { return };
         let may_evict = match retries {
-            Ok(Some(retries)) => self.survives(&retries, &self.pods_to_lose(eviction, counted)),
+            Ok(Some(retries)) => {
+                self.survives(&retries, &self.pods_costing_a_retry(eviction, counted))
+            }
             // The Job has been deleted, so there is nothing left to fail.
             Ok(None) => true,
             Err(_) => self.survives_by_snapshot(eviction),
@@ -64,7 +69,7 @@ impl Executor<'_, '_> {
     fn survives_by_snapshot(&self, eviction: &PodEviction) -> bool {
         let job = eviction.workload.workload(&self.planner.cluster.workloads).found();
         let Some(KindFields::Job(retries)) = job.map(|job| &job.detail) else { return false };
-        let mut pods = self.pods_to_lose(eviction, &[]);
+        let mut pods = self.pods_costing_a_retry(eviction, &[]);
         pods.push(&eviction.pod);
         self.survives(retries, &pods)
     }
@@ -77,9 +82,17 @@ impl Executor<'_, '_> {
         failure.is_none()
     }
 
-    /// The pod that has `arrived`, and the other pods of its Job that this run evicts, less those that
-    /// the Job has `counted` as failed already.
-    fn pods_to_lose<'s>(&'s self, arrived: &'s PodEviction, counted: &[Str]) -> Vec<&'s Pod> {
+    /// Lists the pods that will each cost the Job one retry if the `arrived` pod is evicted:
+    ///
+    /// - that pod itself;
+    /// - the Job's other pods that this run has evicted or is cleared to evict, except those with a
+    ///   UID in `counted`, whose failure the Job's status shows already;
+    /// - the Job's pods on nodes of this run that have not started to drain.
+    fn pods_costing_a_retry<'s>(
+        &'s self,
+        arrived: &'s PodEviction,
+        counted: &[Str],
+    ) -> Vec<&'s Pod> {
         let mut pods = vec![&arrived.pod];
         for other in self.run.evictions.of_workload(&arrived.workload) {
             let uid = &other.pod.uid;
@@ -93,7 +106,7 @@ impl Executor<'_, '_> {
                 pods.push(&other.pod);
             }
         }
-        // The check has counted on a retry for each pod on a node whose turn is still to come.
+        // A node that has not started to drain has no evictions yet, so its pods come from the snapshot.
         let cluster = self.planner.cluster;
         for (_, node) in self.run.nodes.open() {
             if !node.planned_workloads.contains(&arrived.workload) {

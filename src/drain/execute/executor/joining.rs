@@ -2,6 +2,8 @@
 //!
 //! Each check has a snapshot of its own. The executor reads only the newest, which covers all of its
 //! nodes. So when nodes join, the executor is paused, and resumed with the planner of their check.
+//!
+//! An open node is one whose outcome the run has not handed over yet.
 
 use std::collections::BTreeSet;
 

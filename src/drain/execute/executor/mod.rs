@@ -1,4 +1,8 @@
 //! Joins the parts of a running drain: it takes in what happened, and says what to do next.
+//!
+//! A pod settles when it runs on outside its Services for a while before its eviction. An open node
+//! is one whose outcome the run has not handed over yet. The check is the simulation that runs
+//! before the drain.
 
 mod arrivals;
 mod closing;

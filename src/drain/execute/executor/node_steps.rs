@@ -1,4 +1,8 @@
 //! Takes each node as far as it can safely go: its cordon, its turn, and the end of its drain.
+//!
+//! A node's turn is its position in the order in which the nodes drain. An open node is one whose
+//! outcome the run has not handed over yet. A node's awaited workloads must have their ready pods
+//! back before it counts as drained.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,8 @@
 //! What a run keeps of its plans: the facts that no watch can show.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A withdrawn pod is marked not
+//! ready, and then settles: it runs on until the proxies have dropped it. The check is the
+//! simulation that runs before the drain.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -1,4 +1,10 @@
 //! Asks the policy what to do with each pod, and turns its decisions into writes.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A node's turn is its position in the
+//! order in which the nodes drain. The check is the simulation that runs before the drain. A node's
+//! record is the annotation in which a drain notes its cordon and what it awaits.
 
 use super::Executor;
 use crate::drain::execute::evictions::PodEviction;

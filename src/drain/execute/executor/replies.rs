@@ -1,4 +1,7 @@
 //! Takes in each watch event, and each reply to a request.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. The check is the simulation that
+//! runs before the drain.
 
 use super::Executor;
 use crate::cluster::ApiError;

@@ -1,4 +1,9 @@
 //! From a plan to a running drain: what to watch, and what each node awaits.
+//!
+//! An open node is one whose outcome the run has not handed over yet. A node's awaited workloads
+//! must have their ready pods back before it counts as drained. The check is the simulation that
+//! runs before the drain. A node's record is the annotation in which a drain notes its cordon and
+//! what it awaits.
 
 use std::collections::BTreeSet;
 

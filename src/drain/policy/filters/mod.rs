@@ -1,4 +1,6 @@
 //! Which pods leave a node: kubectl's filters in kubectl's order, and the ecosystem's markers.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another.
 
 mod blocker;
 #[cfg(test)]
