@@ -131,7 +131,8 @@ impl StoredFinding {
     /// Whether a finding of the same id and object says no more than this one did.
     fn covers(&self, finding: &Finding) -> bool {
         let mut at_fault = finding.fields.iter().filter(|field| field.role == FieldRole::AtFault);
-        let has_every_field = at_fault.all(|field| self.covers_field(field, &finding.message));
+        let has_every_field = at_fault.all(|field| self.names_field(field))
+            && field_values(&finding.message).is_subset(&field_values(&self.message));
         // Pods and nodes come and go while a cause stays the same.
         let mut lasting = finding
             .related
@@ -148,26 +149,33 @@ impl StoredFinding {
             && (!only_message_tells || self.message == finding.message)
     }
 
-    /// Whether this finding named the field, with each of the values that `message` gives it.
-    fn covers_field(&self, field: &FieldRef, message: &str) -> bool {
+    fn names_field(&self, field: &FieldRef) -> bool {
         let path = field.path.to_string();
-        if !self.fields.iter().any(|stored| stored.object == field.object && stored.path == path) {
-            return false;
-        }
-        let known_values = words_on_field(&self.message, &path);
-        words_on_field(message, &path).iter().all(|word| known_values.contains(word))
+        self.fields.iter().any(|stored| stored.object == field.object && stored.path == path)
     }
 }
 
-/// The words in which a message gives a field's value. A report has no other record of it. Of the
-/// line `- PATH has KILL, CHOWN; allowed: none`, they are `has`, `KILL` and `CHOWN`.
-fn words_on_field<'a>(message: &'a str, path: &str) -> Vec<&'a str> {
-    let mut words = Vec::new();
-    for line in message.lines() {
-        let after_path = line.strip_prefix("- ").and_then(|line| line.strip_prefix(path));
-        let Some(statement) = after_path.and_then(|rest| rest.strip_prefix(' ')) else { continue };
-        let value = statement.split_once("; ").map_or(statement, |(value, _)| value);
-        words.extend(value.split([' ', ',']).filter(|word| !word.is_empty()));
+/// Each field that a message names, with each word that it says of the field's value. A report has
+/// no other record of a value. A message gives one as `minAvailable: 2`, or as
+/// `spec.PATH has KILL, CHOWN`, which runs to a semicolon or to the end of the line.
+fn field_values(message: &str) -> FxHashSet<(&str, &str)> {
+    let mut values = FxHashSet::default();
+    for clause in message.split(['\n', ';']) {
+        let mut words = clause.split([' ', ',']).filter(|word| !word.is_empty());
+        while let Some(word) = words.next() {
+            if word.starts_with("spec.") && !word.ends_with(':') {
+                values.extend(words.by_ref().map(|value| (word, value)));
+            } else if is_field_label(word)
+                && let Some(value) = words.next()
+            {
+                values.insert((word, value.trim_end_matches('.')));
+            }
+        }
     }
-    words
+    values
+}
+
+/// Whether a word is a field's name in camel case and a colon, such as `minAvailable:`.
+fn is_field_label(word: &str) -> bool {
+    word.ends_with(':') && word.starts_with(char::is_lowercase) && word.contains(char::is_uppercase)
 }

@@ -66,6 +66,38 @@ fn another_value_in_a_field_that_it_knew_is_new() {
 }
 
 #[test]
+fn a_further_violation_of_pod_security_is_new() {
+    let labels = json!({"pod-security.kubernetes.io/enforce": "baseline"});
+    let with_context = |context: Value| {
+        let container = json!({"name": "app", "image": "app:1", "securityContext": context});
+        let workload = with_pod("web", json!({"containers": [container]}));
+        let metadata = json!({"name": workload["metadata"]["namespace"], "labels": labels});
+        [json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}), workload]
+    };
+    let known = with_context(json!({"capabilities": {"add": ["NET_ADMIN"]}}));
+    assert_eq!(new_faults(&known, &known, "--only drain"), [""; 0]);
+    for worse in [
+        json!({"capabilities": {"add": ["NET_ADMIN", "SYS_ADMIN"]}}),
+        json!({"capabilities": {"add": ["NET_ADMIN"]}, "privileged": true}),
+    ] {
+        let faults = new_faults(&known, &with_context(worse), "--only drain");
+        assert!(matches!(&faults[..], [fault] if fault.ends_with("admission-refused web")));
+    }
+}
+
+#[test]
+fn a_pdb_that_keeps_still_fewer_members_of_a_quorum_is_new() {
+    let keeping = |members: u32| {
+        let etcd = json!({"name": "etcd", "image": "quay.io/coreos/etcd:v3.6.0"});
+        let template = json!({"spec": {"containers": [etcd]}});
+        let set = json!({"kind": "StatefulSet", "spec": {"template": template}});
+        [with(deployment("etcd", 5), set), pdb("etcd", json!({"minAvailable": members}))]
+    };
+    assert_eq!(new_faults(&keeping(2), &keeping(2), ""), [""; 0]);
+    assert_eq!(new_faults(&keeping(2), &keeping(1), ""), ["warning quorum-lost etcd"]);
+}
+
+#[test]
 fn what_could_not_be_checked_is_never_hidden() {
     let database = [object("db.example.com/v1", "Database", "stock", json!({"image": "db:1"}))];
     let faults = new_faults(&database, &database, "--openshift-version 4.20");
