@@ -1,4 +1,7 @@
 //! The cluster's nodes, pods and Services as their watches show them, indexed for the state machine.
+//!
+//! To *withdraw* a pod is to mark it not ready, so that it leaves its Services. An *awaited* text
+//! says what is being waited for, as the user is shown it.
 
 use std::collections::{BTreeMap, BTreeSet};
 

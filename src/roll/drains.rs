@@ -1,5 +1,8 @@
 //! Drains the nodes that the state machine asks for. Each node is checked afresh on its turn, and then
 //! joins the one executor that drains all nodes in flight.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. The *settle time* is how long
+//! proxies take to drop an endpoint.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -33,7 +36,6 @@ pub struct Drains<'d> {
 /// What is kept of a node's check until its drain ends.
 struct CheckedNode {
     index: usize,
-    warnings: Vec<Finding>,
     settle_time: Duration,
 }
 
@@ -74,7 +76,7 @@ impl<'d> Drains<'d> {
         futures::join!(Box::pin(checks), Box::pin(executor));
     }
 
-    /// Repeats the check while the API server is away, and shows that as what the nodes wait for.
+    /// Repeats the check while the API server is unreachable, and shows that the nodes wait for it.
     async fn check_with_retries(
         &self,
         nodes: &[DrainRequest],
@@ -109,16 +111,17 @@ impl<'d> Drains<'d> {
         mut check: JoinCheck,
         to_executor: &UnboundedSender<Joining>,
     ) {
+        let mut passed = Vec::new();
         for DrainRequest { index, name } in nodes {
             if let Some(findings) = check.refused.remove(&name) {
                 self.reply(index, DrainResult::Refused(findings));
                 continue;
             }
-            // The warnings are about all of these nodes, so only the first one carries them.
-            let warnings = std::mem::take(&mut check.warnings);
-            let checked = CheckedNode { index, warnings, settle_time: check.settle_time };
+            passed.push(index);
+            let checked = CheckedNode { index, settle_time: check.settle_time };
             self.draining.borrow_mut().insert(name, checked);
         }
+        (self.to_machine)(Input::DrainCheckWarned(passed, check.warnings));
         if let Some(joining) = check.joining {
             let _ = to_executor.send(joining);
         }
@@ -132,19 +135,25 @@ impl<'d> Drains<'d> {
         }
     }
 
-    /// The findings are about all of these nodes, so only the first one that has failed carries them.
-    fn on_drains_ended(&self, outcomes: Vec<NodeOutcome>, mut findings: Vec<Finding>) {
+    /// Tells the state machine how each of these drains has ended. The findings are about all of the
+    /// nodes together. The errors go with the first node that is not drained, since they do not count
+    /// if that node has been deleted. Every other finding is reported by itself.
+    fn on_drains_ended(&self, outcomes: Vec<NodeOutcome>, findings: Vec<Finding>) {
+        let (mut errors, mut others): (Vec<Finding>, Vec<Finding>) =
+            findings.into_iter().partition(|finding| finding.severity == Severity::Error);
         for outcome in outcomes {
             let Some(checked) = self.draining.borrow_mut().remove(&outcome.name) else { continue };
-            let CheckedNode { index, warnings, settle_time } = checked;
+            let CheckedNode { index, settle_time } = checked;
             let moved_pods = outcome.moved.len();
             let result = if outcome.result == NodeResult::Drained {
-                DrainResult::Drained { moved_pods, warnings, settle_time }
+                DrainResult::Drained { moved_pods, settle_time }
             } else {
-                DrainResult::Unfinished { moved_pods, findings: std::mem::take(&mut findings) }
+                DrainResult::Unfinished { moved_pods, findings: std::mem::take(&mut errors) }
             };
             self.reply(index, result);
         }
+        others.append(&mut errors);
+        (self.to_machine)(Input::DrainsReported(others));
     }
 
     fn reply(&self, index: usize, result: DrainResult) {
@@ -170,6 +179,49 @@ impl drain::Observer for WaitReporter<'_, '_> {
                 _ => None,
             });
             (drains.to_machine)(Input::DrainAwaits(node.index, awaited));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_finding_of_a_drain_reaches_the_roll_however_the_drain_ends() {
+        for result in [NodeResult::Drained, NodeResult::Cordoned] {
+            let received = RefCell::new(Vec::new());
+            let to_machine = |input: Input| match input {
+                Input::DrainCheckWarned(_, findings)
+                | Input::DrainsReported(findings)
+                | Input::Reply(_, Reply::Drained(DrainResult::Unfinished { findings, .. })) => {
+                    received.borrow_mut().extend(findings.into_iter().map(|found| found.message));
+                }
+                _ => {}
+            };
+            let source = Source { files: None, server: None };
+            let options = drain::Options::default();
+            let drains = Drains::new(&source, &options, None, &to_machine);
+            let finding = |severity, text: &str| {
+                Finding::new(drain::ids::DRAIN_STOPPED, severity, text.to_owned())
+            };
+
+            let warnings = vec![finding(Severity::Warning, "check")];
+            let check = JoinCheck { warnings, ..JoinCheck::default() };
+            let request = DrainRequest { index: 0, name: "a".into() };
+            drains.start_drains(vec![request], check, &unbounded_channel().0);
+            let outcome =
+                NodeOutcome { name: "a".into(), result, moved: Vec::new(), remaining: Vec::new() };
+            let findings = vec![
+                finding(Severity::Error, "error"),
+                finding(Severity::Info, "note"),
+                finding(Severity::Warning, "warning"),
+            ];
+            drains.on_drains_ended(vec![outcome], findings);
+
+            let mut messages = received.take();
+            messages.sort();
+            assert_eq!(messages, ["check", "error", "note", "warning"], "{result:?}");
         }
     }
 }

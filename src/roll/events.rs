@@ -1,4 +1,6 @@
 //! What a roll tells whoever is watching it.
+//!
+//! The *check* before a drain simulates that drain.
 
 use std::time::Duration;
 

@@ -1,6 +1,8 @@
 //! Finds out whether a run of a roll is still alive. No other run, and no undo, touches the roll's
 //! nodes until it has ended. A run on this machine is known by its folder. A run on another machine
 //! is known only by the time that it keeps renewing in a node's record.
+//!
+//! A *record* is the annotation in which a roll keeps a node's progress on the Node.
 
 use std::time::Duration;
 

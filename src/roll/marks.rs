@@ -1,6 +1,8 @@
 //! The *marks* that a roll puts on a node beside its record: a taint, two annotations and a label.
 //! They follow from the record and are written in the same patch, so a run that is killed leaves no
 //! mark that its record does not know of.
+//!
+//! A *record* is the annotation in which a roll keeps a node's progress on the Node.
 
 use std::collections::BTreeMap;
 

@@ -1,6 +1,8 @@
 //! Picks the nodes that can be out of service together: the drain's checks must find nothing more for
 //! them together than for each alone. Nodes that share few workloads and PDBs are tried first, since
 //! their drains do not wait for one another.
+//!
+//! A node's *turn* lasts from its drain until it is back in service.
 
 use std::collections::{BTreeSet, VecDeque};
 

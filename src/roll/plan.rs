@@ -1,5 +1,8 @@
 //! Plans a roll before any write: which nodes can be drained, in which order, and which of them
 //! together. The nodes that go together are a *wave*.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. *Precedence* puts the nodes of
+//! primaries and of running Jobs after the others.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -106,7 +109,8 @@ async fn read_precedence(source: &Source, cluster: &Snapshot) -> Result<Preceden
     Ok(Precedence::new(&pods, services.iter().flatten()))
 }
 
-/// `taken_slots` is how many nodes of the pool stay out of service throughout.
+/// Splits the queued nodes into waves of at most `width` nodes, less the `taken_slots` of those
+/// nodes of the pool that stay out of service throughout.
 async fn arrange_in_waves(
     mut picker: Picker<'_, '_>,
     queues: Queues,

@@ -1,4 +1,7 @@
 //! Finds the nodes of a roll, and tells a new roll from one to resume by the records on those nodes.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. A *record* is the annotation
+//! in which a roll keeps a node's progress on the Node.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;

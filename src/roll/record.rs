@@ -1,5 +1,7 @@
 //! What a roll stores on each node of its pool, so that the same line can resume it from anywhere.
 //! docs/roll.md describes the format. Every later release must read each version.
+//!
+//! A node's *turn* lasts from its drain until it is back in service.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -54,7 +56,7 @@ pub struct RollRecord {
     /// The node's DaemonSets and static pods, each with its ready pods on this node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub node_pods: Vec<ReadyPods>,
-    /// For a soak: the workloads, and the pods of DaemonSets, that were failing before the drain.
+    /// The workloads and DaemonSet pods that were failing before the drain, which a soak excuses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing: Option<BTreeSet<ObjectRef>>,
 
@@ -88,6 +90,10 @@ pub struct RollRecord {
     /// Whether the roll keeps the node out of external load balancers.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub excluded: bool,
+    /// Whether the command has ended by announcing a reboot, and the node is not back from it. The
+    /// phase is `running` meanwhile, so a release that lacks this field takes nothing for done.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reboot_announced: bool,
     /// The labels and annotations that the roll has set, each with its earlier value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub added: BTreeMap<Str, Option<Str>>,
@@ -181,7 +187,8 @@ mod tests {
 
     #[test]
     fn each_version_opens_whole_and_is_written_back_unchanged() {
-        for text in [V1, V2] {
+        let announced = V2.replace(r#""added""#, r#""rebootAnnounced":true,"added""#);
+        for text in [V1, V2, &announced] {
             let mut annotations = StringMap::default();
             annotations.insert(KEY, text);
             let read = read_record::<RollRecord>(&annotations, KEY, || unreachable!());

@@ -1,4 +1,6 @@
 //! The use case of a real roll: check it, ask the user, record it on the pool's nodes, and carry it out.
+//!
+//! A node's *turn* lasts from its drain until it is back in service.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -207,7 +209,7 @@ impl Run<'_> {
 
 /// An error for each node whose command may still be running on the machine of the earlier run. To go
 /// on could run the command twice at once, or put the node in service under it. A reboot since the
-/// command started is taken for its end.
+/// command started is taken for its end, and an announced reboot is recorded only after its end.
 fn commands_that_may_run(
     nodes: &[Node],
     earlier_run: &EndedRun,
@@ -216,8 +218,10 @@ fn commands_that_may_run(
     let mut findings = Vec::new();
     for node in nodes.iter().filter(|node| earlier_run.may_still_run_command_for(node)) {
         let object = node_ref(&node.name);
-        let has_rebooted = node.record().is_some_and(|record| node.has_rebooted(record));
-        if has_rebooted || options.drain.policy.allows(ids::COMMAND_MAY_RUN, Some(&object)) {
+        let has_ended = node
+            .record()
+            .is_some_and(|record| record.reboot_announced || node.has_rebooted(record));
+        if has_ended || options.drain.policy.allows(ids::COMMAND_MAY_RUN, Some(&object)) {
             continue;
         }
         let message = "A run on another machine went silent during this node's command, \

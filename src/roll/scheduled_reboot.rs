@@ -18,11 +18,12 @@ const HOUR: Duration = Duration::from_secs(60 * 60);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What `shutdown` and `systemctl reboot --when` print, or send to each terminal.
-const ANNOUNCEMENTS: [&str; 4] = [
+const ANNOUNCEMENTS: [&str; 5] = [
     "Reboot scheduled for ",
     "Shutdown scheduled for ",
     "The system is going down for reboot",
-    "The system will reboot",
+    "The system will reboot at ",
+    "The system will reboot now",
 ];
 
 /// A way to put a program off. The pattern captures a number, and then the name of its unit.
@@ -173,6 +174,8 @@ mod tests {
             ),
             (r#"    "stderr": "Shutdown scheduled for Tue 2030-01-01 02:00:00 UTC""#, true),
             ("The system is going down for reboot in 5 minutes!", true),
+            ("The system will reboot at Tue 2030-01-01 02:00:00 UTC!", true),
+            ("The system will reboot if a new kernel is installed.", false),
             ("No reboot scheduled for node-a", false),
             ("*** System restart required ***", false),
         ] {

@@ -1,5 +1,7 @@
 //! Which pods are the endpoints of Services, and which traffic a node can leave before its command.
 //! A node leaves a load balancer, and a pod its Services, only where another node serves.
+//!
+//! To *withdraw* a pod is to mark it not ready, so that it leaves its Services.
 
 use std::collections::BTreeSet;
 

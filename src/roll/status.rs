@@ -1,4 +1,6 @@
 //! The use case of `--status`, which shows each unfinished roll from the records on its nodes.
+//!
+//! A *record* is the annotation in which a roll keeps a node's progress on the Node.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,8 @@
 //! The use case of `--stop`, which asks the run of a roll, on whichever machine, to start no further
 //! node.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. A *record* is the annotation
+//! in which a roll keeps a node's progress on the Node.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;

@@ -1,5 +1,7 @@
 //! Takes a roll's cordons, marks and records off its nodes. That is the use case of `--undo`, and also
 //! the last step of a roll that has finished.
+//!
+//! A *record* is the annotation in which a roll keeps a node's progress on the Node.
 
 use std::collections::BTreeSet;
 
@@ -62,7 +64,7 @@ fn refuse_while_commands_may_run(
     if names.is_empty() || options.drain.force { Ok(()) } else { Err(Error::CommandMayRun(names)) }
 }
 
-/// `findings` are what could not be undone.
+/// The report of `--undo` on these nodes, with the `findings` on what could not be undone.
 fn undo_report(nodes: &[Node], findings: Vec<Finding>, dry_run: DryRun) -> Report {
     let node_count = words::count(nodes.len(), "node");
     let headline = if nodes.is_empty() {

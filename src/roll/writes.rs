@@ -1,5 +1,8 @@
 //! The requests by which a roll stores a node's record, and takes its cordon off and on. Each is
-//! repeated while the API server is away or is starting, or while the user's login fails.
+//! repeated while the API server is unreachable or is starting, or while the user's login fails.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. A *record* is the annotation
+//! in which a roll keeps a node's progress on the Node.
 
 use std::time::Duration;
 
@@ -13,7 +16,7 @@ use crate::cluster::{ApiError, Client, Request, retry, retry_with};
 use crate::drain::{self, CordonError};
 use crate::k8s::{Kind, Str, decode};
 
-/// The limit on a request at a time when the API server is not expected to be away.
+/// The limit on a request at a time when the API server is expected to be reachable.
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 /// A series of requests that has met an outage starts again after this long.
 pub const RETRY_DELAY: Duration = Duration::from_secs(1);

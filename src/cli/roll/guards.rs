@@ -7,7 +7,7 @@ use crate::cli::global::{Global, Output};
 use crate::drain::{DryRun, Targets};
 use crate::roll::{self, NodeCommand, Options, Wait};
 
-/// Fails if the arguments contradict each other, or if the command would do harm here.
+/// Fails if the arguments contradict each other, or the command would reboot or upgrade this machine.
 pub fn check_line(
     args: &Args,
     options: &Options,

@@ -120,3 +120,17 @@ fn step_interval(workloads: usize) -> Duration {
     let further = u32::try_from(workloads.saturating_sub(FEW_WORKLOADS)).unwrap_or(u32::MAX);
     INTERVAL_PER_WORKLOAD.saturating_mul(further).min(LONGEST_INTERVAL)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_run_with_many_workloads_is_paced_and_never_by_more_than_100_ms() {
+        for (workloads, millis) in
+            [(0, 0), (30, 0), (32, 1), (130, 50), (230, 100), (5000, 100), (usize::MAX, 100)]
+        {
+            assert_eq!(step_interval(workloads), Duration::from_millis(millis), "{workloads}");
+        }
+    }
+}

@@ -1,5 +1,8 @@
 //! Runs the state machine's loop: feeds it the watches' events and the replies to its requests, and
 //! starts whatever it asks for. `requests` carries the single requests out.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. The *check* before a drain
+//! simulates that drain.
 
 mod requests;
 

@@ -1,4 +1,6 @@
 //! Carries out the state machine's single requests, to the API server and to the user's commands.
+//!
+//! To *withdraw* a pod is to mark it not ready, so that it leaves its Services.
 
 use std::time::Duration;
 
@@ -23,7 +25,7 @@ const NODE_LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lea
 impl Driver<'_> {
     /// Carries out a request for one node. `termination` is the signal that ends the node's command.
     pub(super) async fn answer(&self, request: Request, termination: &Notify) -> Reply {
-        // The command may have taken the API server away, for as long as a node may take to return.
+        // The command may have stopped the API server, for as long as a node may take to return.
         let timeout = self.options.wait_timeout.max(writes::TIMEOUT);
         match request {
             Request::Record(write) => {

@@ -1,5 +1,7 @@
 //! Compares the pods in the cache with what a node's record says was healthy before its drain. The
-//! answers say what the node still waits for after its command, and what its soak takes for harm.
+//! answers say what the node still waits for after its command, and which pods fail its soak.
+//!
+//! A *record* is the annotation in which a roll keeps a node's progress on the Node.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

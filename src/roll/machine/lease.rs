@@ -50,7 +50,7 @@ struct LeaseRead {
 }
 
 impl LeaseEvidence {
-    /// `reboot_delay` is how long from now the command is known to schedule a reboot.
+    /// Starts with no evidence. The command may have put a reboot off by `reboot_delay` from now.
     pub fn new(now: Instant, reboot_delay: Duration) -> Self {
         Self {
             expected_reboot: now + reboot_delay,

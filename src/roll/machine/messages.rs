@@ -1,5 +1,9 @@
 //! What the state machine asks of the driver, and what the driver tells it. Each `usize` is the
 //! index of a node in the pool.
+//!
+//! The *driver* does all I/O for the roll's state machine. The *check* before a drain simulates
+//! that drain. The *settle time* is how long proxies take to drop an endpoint. To *withdraw* a pod
+//! is to mark it not ready, so that it leaves its Services.
 
 use std::time::Duration;
 
@@ -71,6 +75,10 @@ pub enum Input {
     Reply(usize, Reply),
     /// What the node's drain is waiting for now, if anything.
     DrainAwaits(usize, Option<String>),
+    /// The check before the drain of the nodes with these indexes has passed, with these warnings.
+    DrainCheckWarned(Vec<usize>, Vec<Finding>),
+    /// Drains that have ended have these findings, besides the errors of a [`DrainResult`].
+    DrainsReported(Vec<Finding>),
     /// The time of `--until` has come.
     WindowEnded,
     /// The user has pressed Ctrl-C.
@@ -95,7 +103,6 @@ pub enum Reply {
 pub enum DrainResult {
     Drained {
         moved_pods: usize,
-        warnings: Vec<Finding>,
         /// How long this cluster's proxies take to drop an endpoint.
         settle_time: Duration,
     },
@@ -115,7 +122,7 @@ pub struct CommandEnd {
 /// How a command has ended.
 pub enum CommandResult {
     Status(i32),
-    /// It got a signal, or could not be started. The text reads after "The command".
+    /// The command got a signal, or could not start. The text reads after "The command".
     NoStatus(String),
 }
 

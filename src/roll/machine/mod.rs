@@ -11,6 +11,10 @@
 //! Node, from which a later run resumes. The *width* is `--max-unavailable` as a number of nodes,
 //! and a *slot* is one unit of the width.
 //!
+//! A *record* is the annotation in which a roll keeps a node's progress on the Node. The *driver*
+//! does all I/O for the roll's state machine. The *check* before a drain simulates that drain.
+//! *Precedence* puts the nodes of primaries and of running Jobs after the others.
+//!
 //! # Invariants
 //!
 //! - A phase is on the Node before the drain or the command that it announces starts. A node with
@@ -73,7 +77,7 @@ pub struct Roll<'r> {
     precedence: Precedence,
     /// When `precedence` was worked out. `None` means that it must be worked out again.
     precedence_time: Option<Instant>,
-    check: UserCheck,
+    user_check: UserCheck,
     /// Whether `--check` has succeeded after the last node. True if there is no `--check`.
     has_passed_last_check: bool,
     /// The sentence that says why the user wants no further node to start.
@@ -87,8 +91,6 @@ pub struct Roll<'r> {
     turn_durations: Vec<Duration>,
     /// The workloads that had a ready pod on a node that is being drained now.
     draining_workloads: BTreeSet<ObjectRef>,
-    /// False once a node has stayed up after the command, for as long as no node has rebooted.
-    may_reboot_late: bool,
     now: Instant,
     outputs: Vec<Output>,
     findings: Vec<Finding>,
@@ -127,7 +129,7 @@ impl<'r> Roll<'r> {
             selection: SelectionState::Idle,
             precedence: Precedence::default(),
             precedence_time: None,
-            check: UserCheck::default(),
+            user_check: UserCheck::default(),
             has_passed_last_check: options.check.is_none(),
             stop_reason: None,
             stall: None,
@@ -135,7 +137,6 @@ impl<'r> Roll<'r> {
             interrupted_at: None,
             turn_durations: Vec::new(),
             draining_workloads: BTreeSet::new(),
-            may_reboot_late: true,
             now,
             outputs: Vec::new(),
             findings: Vec::new(),
@@ -166,7 +167,7 @@ impl<'r> Roll<'r> {
     }
 
     /// The node whose record the run renews to show that it is alive. The last node of the pool is
-    /// chosen, because a replacement roll deletes that one last.
+    /// chosen, because `--wait replacement` deletes that one last.
     pub fn node_to_renew(&self) -> Option<&Str> {
         let last = self.nodes.iter().rfind(|node| node.find_in(&self.cache).is_some());
         last.map(NodeRoll::current_name)
@@ -194,13 +195,37 @@ impl<'r> Roll<'r> {
             Input::Pods(event) => self.cache.apply_pod(event),
             Input::Services(event) => self.cache.apply_service(event),
             Input::Selected(names) => self.on_selection(&names),
-            Input::Checked(result) => self.check.on_result(result, self.now),
+            Input::Checked(result) => self.user_check.on_result(result, self.now),
             Input::Reply(index, reply) => self.on_reply(index, reply),
             Input::DrainAwaits(index, awaited) => self.nodes[index].set_awaited(awaited, self.now),
+            Input::DrainCheckWarned(checked, warnings) => self.keep_warnings(&checked, warnings),
+            Input::DrainsReported(findings) => self.findings.extend(findings),
             Input::WindowEnded => {
                 self.stop_reason.get_or_insert_with(|| "The time of --until has come.".into());
             }
             Input::Interrupted => self.on_interrupt(),
+        }
+    }
+
+    /// Adds to the report the warnings of the check before the drain of the `checked` nodes. While
+    /// other nodes are in flight, that check also finds their workloads short of pods and PDBs used
+    /// up. The roll itself causes that for a moment, so warnings on those objects are left out.
+    fn keep_warnings(&mut self, checked: &[usize], warnings: Vec<Finding>) {
+        let others: Vec<&NodeRoll> = self
+            .nodes
+            .iter()
+            .filter(|node| node.is_in_flight() && !checked.contains(&node.index()))
+            .collect();
+        let is_disturbed = |object: &ObjectRef| {
+            others.iter().any(|node| {
+                object.kind == "PodDisruptionBudget"
+                    || node.workloads().any(|workload| workload == object)
+            })
+        };
+        for warning in warnings {
+            if !warning.object.as_ref().is_some_and(is_disturbed) {
+                self.findings.push(warning);
+            }
         }
     }
 
@@ -230,7 +255,7 @@ impl<'r> Roll<'r> {
     }
 
     fn on_node_done(&mut self, index: usize) {
-        self.check.discard_result();
+        self.user_check.discard_result();
         self.precedence_time = None;
         let node = &self.nodes[index];
         self.turn_durations.push(node.turn_duration(self.now));
@@ -276,7 +301,8 @@ impl<'r> Roll<'r> {
         }
     }
 
-    /// Only a node that is returning or soaking reads the set, so it is empty while there is none.
+    /// The workloads that had a ready pod on a node that is being drained. Only a node that is
+    /// returning or soaking needs them, so the set is left empty while there is no such node.
     fn find_draining_workloads(&self) -> BTreeSet<ObjectRef> {
         let reads_the_set =
             |node: &NodeRoll| matches!(node.stage(), Stage::Returning(_) | Stage::Soaking { .. });
@@ -299,7 +325,6 @@ impl<'r> Roll<'r> {
             now: self.now,
             interrupted_at: self.interrupted_at,
             draining_workloads: &self.draining_workloads,
-            may_reboot_late: self.may_reboot_late,
             outputs: &mut self.outputs,
             findings: &mut self.findings,
         };

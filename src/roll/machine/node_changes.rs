@@ -2,7 +2,7 @@
 //! turn, a deletion that comes before it, and a new Node that can stand in for a deleted one.
 
 use super::Roll;
-use super::node_roll::{Comeback, NodeRoll, Stage};
+use super::node_roll::{NodeRoll, Stage};
 use crate::report::{Finding, Severity};
 use crate::roll::ids;
 use crate::roll::objects::{Node, node_ref};
@@ -13,8 +13,6 @@ impl Roll<'_> {
     /// Stops the roll if a node reboots after its Lease was taken to show that it had stayed up.
     /// With such a command, the Lease of no other node can be trusted either.
     pub(super) fn notice_late_reboots(&mut self) {
-        let has_seen = |comeback| self.nodes.iter().any(|node| node.comeback() == Some(comeback));
-        self.may_reboot_late = has_seen(Comeback::Rebooted) || !has_seen(Comeback::StayedUp);
         for node in &mut self.nodes {
             if !node.notice_late_reboot(&self.cache) {
                 continue;
@@ -69,7 +67,7 @@ impl Roll<'_> {
         }
     }
 
-    /// The new Node with the name of a deleted one. In a replacement roll such a Node is a new
+    /// The new Node with the name of a deleted one. With `--wait replacement` such a Node is a new
     /// machine, which needs no command.
     fn find_registered_again(&self, old: &NodeRoll) -> Option<Node> {
         let new = self.cache.node(old.current_name())?;

@@ -1,4 +1,6 @@
 //! How a run of a roll has ended, for the pool and for each node.
+//!
+//! An *awaited* text says what is being waited for, as the user is shown it.
 
 use std::time::Duration;
 
@@ -37,9 +39,9 @@ pub struct NodeOutcome {
 pub enum NodeState {
     Pending,
     Done,
-    /// It could not be drained, and `--on-blocked skip` passed it over.
+    /// The node could not be drained, and `--on-blocked skip` passed it over.
     Skipped,
-    /// Someone else deleted it before its command.
+    /// Someone else deleted the node before its command.
     Deleted,
     Failed,
     Interrupted,
@@ -49,7 +51,7 @@ pub enum NodeState {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FinishedWait {
     pub duration: Duration,
-    /// It reads after "for".
+    /// What was waited for, in words that follow "for".
     pub awaited: String,
 }
 

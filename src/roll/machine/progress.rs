@@ -1,4 +1,6 @@
 //! How far a running roll has come, for the display.
+//!
+//! A node's *turn* lasts from its drain until it is back in service.
 
 use std::time::Duration;
 

@@ -1,5 +1,8 @@
 //! Which pending nodes may start, given the width of the roll, the order of its groups, and the
 //! nodes in flight.
+//!
+//! *Precedence* puts the nodes of primaries and of running Jobs after the others. An *awaited* text
+//! says what is being waited for, as the user is shown it.
 
 use std::collections::BTreeSet;
 
@@ -60,8 +63,8 @@ impl<'s> Slots<'s> {
             || in_flight.iter().any(|node| node.was_refused() && node.is_draining());
 
         if in_flight.is_empty() {
-            if let Some(api_server) = self.cache.awaited_watch() {
-                return NextStart::Stalled(api_server);
+            if let Some(awaited) = self.cache.awaited_watch() {
+                return NextStart::Stalled(awaited);
             }
             if free_slots == 0 {
                 let unavailable = self.nodes.iter().filter(|node| self.is_unavailable(node));

@@ -1,5 +1,10 @@
 //! Begins the turns of pending nodes. `slots` says which nodes are candidates. Where several could be
 //! out of service at once, the driver is asked to select those that the cluster can spare together.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. The *driver* does all I/O for
+//! the roll's state machine. The *check* before a drain simulates that drain. *Precedence* puts the
+//! nodes of primaries and of running Jobs after the others. An *awaited* text says what is being
+//! waited for, as the user is shown it.
 
 use std::time::Duration;
 
@@ -45,13 +50,13 @@ impl Roll<'_> {
         match self.next_start() {
             NextStart::Nothing => {
                 if !self.has_pending_nodes() && self.in_flight_count() == 0 {
-                    self.has_passed_last_check = self.passes_check(stalled_since);
+                    self.has_passed_last_check = self.passes_user_check(stalled_since);
                 }
             }
             _ if matches!(self.selection, SelectionState::Asked(_)) => {}
             NextStart::Begin(index) => {
                 let name = self.nodes[index].current_name();
-                if self.is_half_done(name) || self.passes_check(stalled_since) {
+                if self.is_half_done(name) || self.passes_user_check(stalled_since) {
                     self.begin_turn(index, 1);
                 }
             }
@@ -98,7 +103,7 @@ impl Roll<'_> {
             return;
         }
         let are_half_done = selection.candidates.iter().all(|name| self.is_half_done(name));
-        if are_half_done || self.passes_check(stalled_since) {
+        if are_half_done || self.passes_user_check(stalled_since) {
             self.selection = SelectionState::Asked(selection.clone());
             self.outputs.push(Output::Select(selection));
         }
@@ -112,15 +117,15 @@ impl Roll<'_> {
 
     /// Whether `--check` lets a node start now. The check may fail because of the nodes in flight, so
     /// its failure counts against `--wait-timeout` only while there are none.
-    fn passes_check(&mut self, stalled_since: Instant) -> bool {
-        if self.options.check.is_none() || self.check.has_just_passed(self.now) {
+    fn passes_user_check(&mut self, stalled_since: Instant) -> bool {
+        if self.options.check.is_none() || self.user_check.has_just_passed(self.now) {
             return true;
         }
-        if self.check.start_if_due(self.now) {
+        if self.user_check.start_if_due(self.now) {
             self.outputs.push(Output::Check);
         }
         if self.in_flight_count() == 0 {
-            let awaited = match self.check.last_failure() {
+            let awaited = match self.user_check.last_failure() {
                 Some(failure) => format!("--check to succeed (it {failure})"),
                 None => "--check to succeed".into(),
             };
@@ -177,12 +182,12 @@ impl Roll<'_> {
         (self.slots().has_slot_for(node) && !self.is_stopping()).then_some(node.index())
     }
 
-    /// `batch_size` is how many nodes start in this step, this one included.
+    /// Starts the turn of the node at `index`, as one of `batch_size` nodes that start in this step.
     fn begin_turn(&mut self, index: usize, batch_size: usize) {
         let has_concurrent_nodes = batch_size > 1 || self.in_flight_count() > 0;
         let deleted = self.nodes.iter().filter(|node| matches!(node.stage(), Stage::Deleted));
         let pool_size = self.nodes.len() - deleted.count();
-        self.check.discard_result();
+        self.user_check.discard_result();
         self.start_order.retain(|earlier| *earlier != index);
         self.start_order.push(index);
         self.update_node(index, |node, context| {

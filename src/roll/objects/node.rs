@@ -1,4 +1,7 @@
 //! What a roll keeps of a Node, and what that says beside the node's record.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. A *record* is the annotation
+//! in which a roll keeps a node's progress on the Node.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,6 @@
 //! What a roll keeps of a Pod.
+//!
+//! To *withdraw* a pod is to mark it not ready, so that it leaves its Services.
 
 use std::sync::Arc;
 
@@ -24,7 +26,7 @@ pub struct Pod {
     /// When the first of its running containers started, by its node's clock. This is read only for
     /// a pod that stays on its node.
     pub started: Option<Timestamp>,
-    /// Whether a surge has taken the pod from its ReplicaSet.
+    /// Whether a drain has taken the pod out of its ReplicaSet, so that a replacement starts first.
     pub is_detached: bool,
     /// Whether the labels of a known operator say that the pod is a primary.
     pub is_operators_primary: bool,

@@ -1,4 +1,6 @@
 //! The report at the end of a run: what became of each node, and how to go on.
+//!
+//! A *record* is the annotation in which a roll keeps a node's progress on the Node.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -1,5 +1,8 @@
 //! The stage in which the user's command runs for a drained node: the last check before it, its
 //! timeout, and what its end says about the node.
+//!
+//! The *driver* does all I/O for the roll's state machine. The *check* before a drain simulates
+//! that drain. An *awaited* text says what is being waited for, as the user is shown it.
 
 use super::{NodeRoll, Stage, StepContext, UnconfirmedCommand};
 use crate::drain::ids::CONTROL_PLANE_MAJORITY;
@@ -11,7 +14,7 @@ use crate::roll::machine::lease::LeaseEvidence;
 use crate::roll::machine::messages::{CommandEnd, CommandResult, Output, Request};
 use crate::roll::objects::node_ref;
 use crate::roll::options::Wait;
-use crate::roll::record::Phase;
+use crate::roll::record::{Phase, RollRecord};
 use crate::words;
 
 /// The status with which ssh exits when its connection is cut, or cannot be made.
@@ -92,6 +95,10 @@ impl NodeRoll {
         };
         let returning = Stage::returning(LeaseEvidence::new(context.now, options.reboot_delay));
         match self.unconfirmed_command {
+            Some(UnconfirmedCommand::RebootAnnounced) => {
+                let record = RollRecord { reboot_announced: true, ..self.record.clone() };
+                self.write_record(record, returning, context);
+            }
             Some(_) => self.enter(returning, context),
             None => self.write_phase(Phase::Waiting, returning, context),
         }
@@ -102,6 +109,6 @@ impl NodeRoll {
         self.unconfirmed_command = None;
         let message = format!("The command {}.", result.describe());
         self.report_error(ids::COMMAND_FAILED, message, context);
-        self.write_phase(Phase::Draining, Stage::FAILED, context);
+        self.write_phase(Phase::Draining, Stage::failed(), context);
     }
 }

@@ -1,5 +1,8 @@
 //! The start of a node's turn: recording how the node was, asking for its drain, and acting on how
 //! the drain has ended.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. The *settle time* is how long
+//! proxies take to drop an endpoint.
 
 use super::{NodeRoll, Stage, StepContext};
 use crate::report::Finding;
@@ -29,6 +32,7 @@ impl NodeRoll {
             phase: Phase::Draining,
             was_cordoned: self.has_foreign_cordon(node),
             drain_run: None,
+            reboot_announced: false,
             taints: Some(node.taints.clone()),
             ..self.record.clone()
         };
@@ -60,13 +64,9 @@ impl NodeRoll {
     pub(super) fn on_drain_ended(&mut self, result: DrainResult, context: &mut StepContext<'_>) {
         let is_interrupted = context.interrupted_at.is_some();
         match result {
-            DrainResult::Drained { moved_pods, warnings, settle_time } => {
+            DrainResult::Drained { moved_pods, settle_time } => {
                 self.settle_time = settle_time;
                 self.moved_pods += moved_pods;
-                // A check beside other drains also warns of the pods that those are just replacing.
-                if !self.has_concurrent_nodes {
-                    context.findings.extend(warnings);
-                }
                 self.announce(Event::Drained(moved_pods), context);
                 if is_interrupted {
                     self.enter(Stage::Interrupted, context);
@@ -79,7 +79,7 @@ impl NodeRoll {
             DrainResult::Unfinished { moved_pods, findings } => {
                 self.moved_pods += moved_pods;
                 context.findings.extend(findings);
-                let stage = if is_interrupted { Stage::Interrupted } else { Stage::FAILED };
+                let stage = if is_interrupted { Stage::Interrupted } else { Stage::failed() };
                 self.enter(stage, context);
             }
         }

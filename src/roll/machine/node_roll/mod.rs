@@ -1,5 +1,11 @@
 //! One node's turn in a roll. This file has the node's state and what the roll may ask of it.
 //! `transitions` moves the node from stage to stage, and each other file has the rules of a stage.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. A *record* is the annotation
+//! in which a roll keeps a node's progress on the Node. The *check* before a drain simulates that
+//! drain. The *settle time* is how long proxies take to drop an endpoint. To *withdraw* a pod is to
+//! mark it not ready, so that it leaves its Services. An *awaited* text says what is being waited
+//! for, as the user is shown it.
 
 mod command;
 mod draining;
@@ -22,7 +28,8 @@ use super::outcome::FinishedWait;
 use crate::k8s::{ObjectRef, Str};
 use crate::report::Finding;
 use crate::roll::cache::Cache;
-use crate::roll::objects::Node;
+use crate::roll::ids;
+use crate::roll::objects::{Node, node_ref};
 use crate::roll::options::{Options, Wait};
 use crate::roll::pool::Group;
 use crate::roll::record::{Phase, RollRecord};
@@ -53,7 +60,8 @@ pub struct NodeRoll {
     was_refused: bool,
     /// How long this cluster's proxies take to drop an endpoint.
     settle_time: Duration,
-    /// It lasts from before the command until the node has rebooted or is known not to.
+    /// The DaemonSet pods that are kept not ready, and so out of their Services, from before the
+    /// command until the node has rebooted or is known not to.
     withdrawal: Option<Withdrawal>,
     unconfirmed_command: Option<UnconfirmedCommand>,
     /// `None` until the node is back, and for a replacement.
@@ -67,26 +75,26 @@ pub struct NodeRoll {
 /// Why a command counts as successful only once its node has rebooted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum UnconfirmedCommand {
-    /// An earlier run started it, and did not record its end.
+    /// An earlier run started the command, and did not record its end.
     EarlierRun,
-    /// It exited with status 255, as ssh does both if a reboot cuts it off and if it cannot connect.
+    /// The command exited with status 255, as ssh does if a reboot cuts it off or it cannot connect.
     ConnectionLost,
-    /// Its output said that a reboot is scheduled.
+    /// The command's output said that a reboot is scheduled.
     RebootAnnounced,
 }
 
 /// The evidence on which a node was found to be back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Comeback {
-    /// It had a new bootID.
+enum Comeback {
+    /// The node had a new bootID.
     Rebooted,
-    /// Its kubelet went on renewing its Lease.
+    /// The node's kubelet went on renewing its Lease.
     StayedUp,
 }
 
 /// What a node is waiting for now.
 struct CurrentWait {
-    /// It reads after "waiting for".
+    /// The words that follow "waiting for".
     awaited: String,
     since: Instant,
 }
@@ -100,8 +108,6 @@ pub struct StepContext<'r> {
     pub interrupted_at: Option<Instant>,
     /// The workloads that had a ready pod on a node that is being drained now.
     pub draining_workloads: &'r BTreeSet<ObjectRef>,
-    /// False once a node has stayed up after the command, for as long as no node has rebooted.
-    pub may_reboot_late: bool,
     pub outputs: &'r mut Vec<Output>,
     pub findings: &'r mut Vec<Finding>,
 }
@@ -124,13 +130,23 @@ impl NodeRoll {
         } else {
             Stage::Pending
         };
+        // The command need not announce its reboot again if it is repeated, so the reboot is awaited.
+        let awaits_announced_reboot = record.reboot_announced
+            && !options.drain.policy.allows(ids::NODE_NOT_BACK, Some(&node_ref(&node.name)));
+        let unconfirmed_command = if !may_be_rebooting {
+            None
+        } else if awaits_announced_reboot {
+            Some(UnconfirmedCommand::RebootAnnounced)
+        } else {
+            Some(UnconfirmedCommand::EarlierRun)
+        };
         Self {
             name: node.name.clone(),
             uid: node.uid.clone(),
             group: Group::of_node(node, options),
             stage,
             settle_time: options.drain.settle(Duration::ZERO),
-            unconfirmed_command: may_be_rebooting.then_some(UnconfirmedCommand::EarlierRun),
+            unconfirmed_command,
             ..Self::await_replacement(index, record, now)
         }
     }
@@ -177,6 +193,11 @@ impl NodeRoll {
 
     fn first_known_name(&self) -> Option<&Str> {
         self.record.replaces.iter().chain([&self.name]).find(|name| !name.is_empty())
+    }
+
+    /// Whether the Node was deleted before this run, and no replacement has been found yet.
+    fn was_deleted_before_run(&self) -> bool {
+        self.name.is_empty()
     }
 
     pub fn uid(&self) -> &Str {
@@ -245,10 +266,6 @@ impl NodeRoll {
 
     pub fn was_refused(&self) -> bool {
         self.was_refused
-    }
-
-    pub fn comeback(&self) -> Option<Comeback> {
-        self.comeback
     }
 
     /// How long ago the node's turn began.

@@ -1,5 +1,8 @@
 //! The stages after a node is back: it is uncordoned, and keeps its slot until the replicas that had
 //! no room without it are ready and load balancers use it again.
+//!
+//! The *driver* does all I/O for the roll's state machine. An *awaited* text says what is being
+//! waited for, as the user is shown it.
 
 use super::stage::Recovery;
 use super::{NodeRoll, Stage, StepContext};
@@ -107,8 +110,8 @@ impl NodeRoll {
 
     /// What keeps the node's recovery from ending, to read after "waiting for".
     fn awaited_for_recovery(&self, short: Option<&ReadyPods>, cache: &Cache) -> Option<String> {
-        if let Some(api_server) = cache.awaited_watch() {
-            return Some(api_server);
+        if let Some(awaited) = cache.awaited_watch() {
+            return Some(awaited);
         }
         let repels_pods =
             self.find_in(cache).is_some_and(|node| node.is_cordoned || node.is_tainted_unavailable);

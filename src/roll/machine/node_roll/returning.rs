@@ -1,6 +1,10 @@
 //! The stage after a node's command, which ends on evidence that the node is back. First its
 //! *maintenance* must be over: it has rebooted, has been replaced, or is known to have stayed up.
 //! Then it must be Ready, with its DaemonSet and static pods.
+//!
+//! A *record* is the annotation in which a roll keeps a node's progress on the Node. To *withdraw*
+//! a pod is to mark it not ready, so that it leaves its Services. An *awaited* text says what is
+//! being waited for, as the user is shown it.
 
 use std::time::Duration;
 
@@ -44,8 +48,8 @@ impl NodeRoll {
     /// The Node as the server has it now. The error is what to wait for where that is not known, or
     /// where the Node is deleted.
     fn find_current_node<'r>(&self, context: &StepContext<'r>) -> Result<&'r Node, String> {
-        if let Some(api_server) = context.cache.awaited_watch() {
-            return Err(api_server);
+        if let Some(awaited) = context.cache.awaited_watch() {
+            return Err(awaited);
         }
         self.find_in(context.cache).ok_or_else(|| match context.options.wait {
             Wait::Replacement => "a new node to be Ready".into(),
@@ -118,8 +122,8 @@ impl NodeRoll {
 
     pub(super) fn on_lease_read(&mut self, reading: LeaseReading, context: &StepContext<'_>) {
         let Stage::Returning(evidence) = &mut self.stage else { return };
-        let max_extra_wait =
-            if context.may_reboot_late { context.options.wait_timeout / 3 } else { Duration::ZERO };
+        // Every node gets the extra wait, since a command may reboot only the nodes that need it.
+        let max_extra_wait = context.options.wait_timeout / 3;
         evidence.lease.on_reading(reading, max_extra_wait, context.now);
     }
 
@@ -156,7 +160,12 @@ impl NodeRoll {
                 Some(if has_rebooted { Comeback::Rebooted } else { Comeback::StayedUp });
         }
         let recovery = self.plan_recovery(context);
-        let record = RollRecord { phase: Phase::Waiting, excluded: false, ..self.record.clone() };
+        let record = RollRecord {
+            phase: Phase::Waiting,
+            excluded: false,
+            reboot_announced: false,
+            ..self.record.clone()
+        };
         self.write_record(record, Stage::Uncordoning(recovery), context);
     }
 
@@ -173,13 +182,15 @@ impl NodeRoll {
         let mut message = timeout_message(awaited, context);
         if self.unconfirmed_command == Some(UnconfirmedCommand::ConnectionLost) {
             message += " The command had exited with status 255, as ssh does if it cannot connect.";
+        } else if self.unconfirmed_command == Some(UnconfirmedCommand::RebootAnnounced) {
+            message += " If that reboot was cancelled, go on with --allow node-not-back.";
         }
         self.report_error(ids::NODE_NOT_BACK, message, context);
         if context.options.wait == Wait::Ready {
-            self.enter(Stage::FAILED, context);
+            self.enter(Stage::failed(), context);
         } else {
             // From this phase the next run repeats the command, unless it has had its effect by then.
-            self.write_phase(Phase::Running, Stage::FAILED, context);
+            self.write_phase(Phase::Running, Stage::failed(), context);
         }
     }
 

@@ -1,5 +1,9 @@
-//! The last stage of a node's turn with `--soak`: the node is in service again, and the roll watches
-//! it and the cluster's workloads for harm. On harm the node is cordoned again.
+//! The last stage of a node's turn with `--soak`. The node is in service again, and is cordoned again
+//! if it stops being Ready, if a pod anywhere fails, or if a workload stays short of ready pods.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. A *record* is the annotation
+//! in which a roll keeps a node's progress on the Node. An *awaited* text says what is being waited
+//! for, as the user is shown it.
 
 use super::returning::timeout_message;
 use super::{NodeRoll, Stage, StepContext};
@@ -10,18 +14,22 @@ use crate::roll::machine::health;
 use crate::roll::objects::{Pod, PodState};
 
 impl NodeRoll {
+    /// Enters the stage, and notes how many ready pods each workload has now.
     pub(super) fn start_soak(&mut self, context: &mut StepContext<'_>) {
-        // The record has that list already, unless an earlier run began the turn without --soak.
+        // The pods that were failing are listed before the drain, but only by a run with --soak.
+        // If an earlier run without that flag began the turn, they are listed now.
         health::record_failing_pods(&mut self.record, &self.name, context.cache);
         let ready_at_start = context.cache.ready_counts().clone();
-        self.enter(Stage::Soaking { ready_at_start }, context);
+        self.enter(Stage::Soaking { watched_since: context.now, ready_at_start }, context);
     }
 
-    /// Fails the node on harm, and finishes it once the time of `--soak` has passed without any.
+    /// Fails the node if it or a pod has turned unhealthy. Otherwise finishes the node once the time
+    /// of `--soak` has passed.
     pub(super) fn soak(&mut self, context: &mut StepContext<'_>) {
         let StepContext { cache, options, now, .. } = *context;
-        if let Some(api_server) = cache.awaited_watch() {
-            return self.restart_soak_after_outage(api_server, context);
+        let Stage::Soaking { watched_since, .. } = self.stage else { return };
+        if let Some(awaited) = cache.awaited_watch() {
+            return self.restart_soak_after_outage(awaited, context);
         }
         self.set_awaited(None, now);
         if !self.find_in(cache).is_some_and(|node| node.is_ready) {
@@ -45,7 +53,7 @@ impl NodeRoll {
             cache.ready_count(&pod.workload) < self.ready_at_start_of_soak(&pod.workload)
                 && !context.draining_workloads.contains(&pod.workload)
         });
-        let soaked = now - self.stage_began;
+        let soaked = now - watched_since;
         match starting {
             Some(pod) if soaked >= options.soak.saturating_mul(2) => {
                 self.fail_soak(pod, "not becoming Ready", context);
@@ -55,10 +63,12 @@ impl NodeRoll {
         }
     }
 
-    /// While a watch is failing, harm would not be seen, so the soak starts anew afterwards. An outage
+    /// While a watch is failing, a pod could fail unseen, so the soak starts anew afterwards. An outage
     /// that lasts for `--wait-timeout` fails the node.
     fn restart_soak_after_outage(&mut self, awaited: String, context: &mut StepContext<'_>) {
-        self.stage_began = context.now;
+        if let Stage::Soaking { watched_since, .. } = &mut self.stage {
+            *watched_since = context.now;
+        }
         self.set_awaited(Some(awaited), context.now);
         if let Some(outage) = &self.current_wait
             && context.now - outage.since >= context.options.wait_timeout
@@ -70,7 +80,7 @@ impl NodeRoll {
 
     /// How many ready pods the workload had when the soak began.
     fn ready_at_start_of_soak(&self, workload: &ObjectRef) -> usize {
-        let Stage::Soaking { ready_at_start } = &self.stage else { return 0 };
+        let Stage::Soaking { ready_at_start, .. } = &self.stage else { return 0 };
         ready_at_start.get(workload).copied().unwrap_or_default()
     }
 

@@ -1,4 +1,7 @@
 //! The stages of one node's turn, each with the state that only that stage needs.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. The *driver* does all I/O for
+//! the roll's state machine.
 
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
@@ -26,8 +29,10 @@ pub enum Stage {
     Uncordoning(Recovery),
     /// The roll waits for the replicas that had no room while the node was cordoned.
     Recovering(Recovery),
-    /// The roll watches the cluster for harm, for the time of `--soak`.
+    /// For the time of `--soak`, the roll watches that the node stays Ready and that no pod fails.
     Soaking {
+        /// Since when no watch has failed. Only the time since then counts towards `--soak`.
+        watched_since: Instant,
         /// How many ready pods each workload had when the soak began.
         ready_at_start: FxHashMap<ObjectRef, usize>,
     },
@@ -64,7 +69,10 @@ pub struct Recovery {
 }
 
 impl Stage {
-    pub(super) const FAILED: Self = Self::Failed { is_cordoned_again: false };
+    /// The stage of a node that has failed, and whose cordon the roll leaves as it is.
+    pub(super) fn failed() -> Self {
+        Self::Failed { is_cordoned_again: false }
+    }
 
     pub(super) fn returning(lease: LeaseEvidence) -> Self {
         Self::Returning(ReturnEvidence { lease, ready_since: None })

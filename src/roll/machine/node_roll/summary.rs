@@ -1,4 +1,6 @@
 //! Describes one node's turn: for the display while it lasts, and for the report once it has ended.
+//!
+//! A node's *turn* lasts from its drain until it is back in service.
 
 use tokio::time::Instant;
 
@@ -42,6 +44,7 @@ impl NodeRoll {
         let is_cordoned = matches!(self.stage, Stage::Failed { is_cordoned_again: true })
             || self.find_in(cache).is_some_and(|node| node.is_cordoned);
         let is_only_awaited = self.record.phase == Phase::Waiting
+            || self.record.reboot_announced
             || self.unconfirmed_command == Some(UnconfirmedCommand::ConnectionLost);
         NodeOutcome {
             name: self.original_name().clone(),

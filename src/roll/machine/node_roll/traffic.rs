@@ -2,6 +2,9 @@
 //! Then its DaemonSet pods are *withdrawn*: they are marked not ready, so that they leave their
 //! Services. The kubelet marks them ready again at each *status pass*, every 10 s, so the roll repeats
 //! the withdrawal until the node has rebooted or is known not to.
+//!
+//! The *driver* does all I/O for the roll's state machine. The *settle time* is how long proxies
+//! take to drop an endpoint.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -1,5 +1,10 @@
 //! Moves a node from stage to stage: hands each step and each reply to the rules of the node's stage,
 //! writes the record that must come before a stage, and starts the work of a stage that it enters.
+//!
+//! A node's *turn* lasts from its drain until it is back in service. A *record* is the annotation
+//! in which a roll keeps a node's progress on the Node. The *driver* does all I/O for the roll's
+//! state machine. To *withdraw* a pod is to mark it not ready, so that it leaves its Services. An
+//! *awaited* text says what is being waited for, as the user is shown it.
 
 use std::time::Duration;
 
@@ -161,8 +166,13 @@ impl NodeRoll {
         self.stage = stage;
         self.stage_began = context.now;
         match self.stage {
-            Stage::Draining { .. } | Stage::Running { .. } if context.interrupted_at.is_some() => {
+            Stage::Draining { .. } if context.interrupted_at.is_some() => {
                 self.stage = Stage::Interrupted;
+            }
+            // The record says that the command is running, and the command will not start. If that
+            // phase stayed, the next run would take any reboot of the node for the command's work.
+            Stage::Running { .. } if context.interrupted_at.is_some() => {
+                self.write_phase(Phase::Draining, Stage::Interrupted, context);
             }
             Stage::Draining { .. } => self.announce(Event::Draining, context),
             Stage::Running { .. } => self.run_command(context),
@@ -200,9 +210,11 @@ impl NodeRoll {
         context: &mut StepContext<'_>,
     ) {
         self.report_error(id, message, context);
-        self.enter(Stage::FAILED, context);
+        self.enter(Stage::failed(), context);
     }
 
+    /// Adds an error on the node to the report, and leaves the node in its stage. A node that was
+    /// deleted before this run has no name, so its error says how to go on without a replacement.
     pub(super) fn report_error(
         &self,
         id: &'static FindingId,
@@ -210,7 +222,7 @@ impl NodeRoll {
         context: &mut StepContext<'_>,
     ) {
         let finding = Finding::new(id, Severity::Error, message);
-        let finding = if self.name.is_empty() {
+        let finding = if self.was_deleted_before_run() {
             finding
                 .hint("A node of the pool was deleted before this run. To go on without a new one:")
                 .command(Command::allow(&[ids::NODE_NOT_BACK], None))

@@ -253,6 +253,21 @@ fn a_reboot_that_comes_late_is_awaited_or_else_stops_the_roll() {
 }
 
 #[test]
+fn a_late_reboot_is_awaited_though_the_node_before_needed_none() {
+    let mut cluster = two_nodes();
+    cluster.silent_reboot = Some(MINUTE);
+    cluster.command = FakeCommand::without_effect(Some(0));
+    let outcome = cluster.run(&options(Wait::Ready, 1), |cluster, _| {
+        if cluster.commands.get(1).is_some_and(|second| cluster.clock == second.time + MINUTE) {
+            cluster.down_until.insert("b".into(), cluster.clock + MINUTE);
+        }
+        true
+    });
+    assert!(outcome.unwrap().is_finished());
+    assert_ne!(cluster.nodes["b"].boot_id, "0");
+}
+
+#[test]
 fn a_node_stays_cordoned_until_a_reboot_that_its_command_is_seen_to_schedule() {
     // Whether the output announces the reboot, and the delay that the command's words give.
     for (announces_reboot, reboot_delay) in [(true, Duration::ZERO), (false, 10 * MINUTE)] {
@@ -274,14 +289,37 @@ fn a_node_stays_cordoned_until_a_reboot_that_its_command_is_seen_to_schedule() {
 }
 
 #[test]
+fn a_resumed_run_awaits_the_reboot_that_was_announced_to_the_last_one() {
+    let mut cluster = FakeCluster::new([node("a")], 0);
+    let options = options(Wait::Ready, 1);
+    cluster.silent_reboot = Some(MINUTE);
+    cluster.command = FakeCommand::without_effect(Some(0));
+    cluster.announces_reboot = true;
+    assert!(cluster.run(&options, |cluster, _| cluster.clock < MINUTE).is_none());
+    // A script that finds nothing more to patch schedules no second reboot.
+    cluster.announces_reboot = false;
+    let outcome = cluster.run(&options, |cluster, _| {
+        if cluster.clock == 10 * MINUTE {
+            cluster.down_until.insert("a".into(), 11 * MINUTE);
+        }
+        true
+    });
+    assert!(outcome.unwrap().is_finished());
+    assert!(cluster.clock >= 11 * MINUTE);
+    assert_eq!(order(&cluster), ["a"]);
+}
+
+#[test]
 fn an_announced_reboot_that_never_comes_leaves_the_node_cordoned_for_the_next_run() {
     let mut cluster = two_nodes();
-    let options = options(Wait::Ready, 1);
+    let mut options = options(Wait::Ready, 1);
     cluster.announces_reboot = true;
     let outcome = run_to_end(&mut cluster, &options);
     assert_eq!(states_and_findings(&outcome), stopped_by("node-not-back"));
     assert!(cluster.nodes["a"].is_cordoned);
     cluster.announces_reboot = false;
+    let allowance = crate::report::Allowance { id: crate::roll::ids::NODE_NOT_BACK, object: None };
+    options.drain.policy.allow.push(allowance);
     assert!(run_to_end(&mut cluster, &options).is_finished());
     assert_eq!(order(&cluster), ["a", "a", "b"]);
 }

@@ -148,7 +148,7 @@ impl FakeCluster {
         }
     }
 
-    /// Plays one run of a roll. `meanwhile` is called before each step, and may change the cluster or
+    /// Carries out one run of a roll. `meanwhile` is called before each step, and may change the cluster or
     /// add inputs. If it returns false, the run is killed, and has no outcome.
     pub fn run(
         &mut self,
@@ -251,8 +251,7 @@ impl FakeCluster {
     fn drain(&mut self, DrainRequest { index, name }: DrainRequest) {
         self.nodes.entry(name.clone()).and_modify(|node| node.is_cordoned = true);
         self.drained.push(name);
-        let result =
-            DrainResult::Drained { moved_pods: 1, warnings: Vec::new(), settle_time: 3 * STEP };
+        let result = DrainResult::Drained { moved_pods: 1, settle_time: 3 * STEP };
         self.schedule(Happening::Input(Input::Reply(index, Reply::Drained(result))));
     }
 

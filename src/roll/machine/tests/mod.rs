@@ -12,6 +12,8 @@ use fake_cluster::{FakeCluster, FakeCommand, pod};
 use super::{Input, NodeState, Outcome};
 use crate::cluster::{ApiError, WatchEvent};
 use crate::drain::Targets;
+use crate::k8s::ObjectRef;
+use crate::report::{Finding, Severity};
 use crate::roll::command::NodeCommand;
 use crate::roll::objects::{Lifecycle, Node, PodState};
 use crate::roll::options::{MaxUnavailable, OnBlocked, Options, Wait};
@@ -246,6 +248,66 @@ fn time_in_which_the_cluster_was_not_seen_is_no_soak() {
         true
     });
     assert!(cluster.commands[1].time >= 30 * MINUTE);
+}
+
+#[test]
+fn ctrl_c_ends_a_soak_while_a_watch_is_failing() {
+    let mut cluster = two_nodes();
+    let options = Options { soak: 10 * MINUTE, ..options(Wait::Ready, 1) };
+    let outcome = cluster.run(&options, |cluster, inputs| {
+        if cluster.clock >= 5 * MINUTE {
+            inputs.push(Input::Pods(WatchEvent::Stale(ApiError::TimedOut(MINUTE))));
+        }
+        if cluster.clock == 6 * MINUTE {
+            inputs.push(Input::Interrupted);
+        }
+        true
+    });
+    let states = vec![NodeState::Interrupted, NodeState::Pending];
+    assert_eq!(states_and_findings(&outcome.unwrap()), (states, vec![]));
+    assert!(cluster.clock < 7 * MINUTE);
+}
+
+#[test]
+fn a_command_that_ctrl_c_kept_from_starting_is_run_though_the_node_has_rebooted_since() {
+    let mut cluster = two_nodes();
+    let options = options(Wait::Ready, 1);
+    cluster.run(&options, |cluster, inputs| {
+        if cluster.nodes["a"].phase() == Some(Phase::Running) {
+            inputs.push(Input::Interrupted);
+        }
+        true
+    });
+    assert_eq!(cluster.commands_on("a"), 0);
+    cluster.nodes.get_mut("a").unwrap().boot_id = "1".into();
+    assert!(run_to_end(&mut cluster, &options).is_finished());
+    assert_eq!(cluster.commands_on("a"), 1);
+}
+
+#[test]
+fn a_drains_warning_is_reported_unless_another_node_in_flight_may_have_caused_it() {
+    // The nodes that were checked together, the object of the warning, and whether it is reported.
+    for (checked, kind, name, is_reported) in [
+        (vec![1], "Deployment", "api", true),
+        (vec![1], "Deployment", "web", false),
+        (vec![1], "PodDisruptionBudget", "web", false),
+        (vec![0, 1], "Deployment", "web", true),
+        (vec![0, 1], "PodDisruptionBudget", "web", true),
+    ] {
+        let mut cluster = two_nodes();
+        cluster.pods = vec![pod("web-1", "a", Lifecycle::ReplacedAtOnce)];
+        let warning = Finding::new(crate::drain::ids::DRAIN_STOPPED, Severity::Warning, "text")
+            .on(ObjectRef::new(kind, "shop", name));
+        let mut input = Some(Input::DrainCheckWarned(checked.clone(), vec![warning]));
+        let outcome = cluster.run(&options(Wait::Ready, 2), |cluster, inputs| {
+            if cluster.nodes["b"].is_cordoned {
+                inputs.extend(input.take());
+            }
+            true
+        });
+        let findings = outcome.unwrap().findings;
+        assert_eq!(findings.len(), usize::from(is_reported), "{checked:?} {kind} {name}");
+    }
 }
 
 #[test]
