@@ -87,7 +87,7 @@ pub const LIMIT_RANGER: &str = "kubernetes.io/limit-ranger";
 pub const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 
 /// The prefixes of the annotations that bear on a drain. A pod keeps no other.
-const KEPT_ANNOTATIONS: [&str; 9] = [
+const KEPT_ANNOTATIONS: &[&str] = &[
     LIMIT_RANGER,
     INDEX_FAILURES,
     DAEMONSET_POD,
