@@ -18,5 +18,6 @@ pub mod render;
 pub mod report;
 pub mod roll;
 pub mod scc;
+pub mod subprocess;
 pub mod ui;
 pub mod words;

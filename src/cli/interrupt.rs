@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use crate::report::Exit;
-use crate::roll::{ProcessGroups, Signal};
+use crate::subprocess::process_group::{ProcessGroups, Signal};
+use crate::subprocess::run_folder;
 use crate::ui::{Interrupted, Ui};
 
 /// `timeout` and some supervisors signal both a process and its group: that is one request.
@@ -28,7 +29,7 @@ pub struct InterruptGuard(watch::Receiver<bool>);
 /// The one way out of the process.
 pub(super) fn leave(ui: &Ui, exit: Exit) -> ! {
     ui.restore();
-    crate::roll::remove_credentials();
+    run_folder::remove_credentials();
     let exit = if ui.lost_output() && exit == Exit::Ok { Exit::CouldNotRun } else { exit };
     std::process::exit(exit as i32)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::k8s::Str;
+use crate::subprocess;
 
 /// The placeholder for the node's name.
 pub(super) const NODE: &str = "{node}";
@@ -44,14 +45,9 @@ impl NodeCommand {
         &self.0
     }
 
-    /// The name of the program, which is all that may be shown of the command. A first word that
-    /// names no program may be a whole quoted line or an assignment, so it is cut at a space or `=`.
+    /// The name of the program, which is all that may be shown of the command.
     pub fn program(&self) -> &str {
-        let first = self.0[0].as_str();
-        if which::which(first).is_ok() {
-            return first;
-        }
-        first.split([' ', '=']).next().unwrap_or_default()
+        subprocess::program_name(&self.0[0])
     }
 
     pub(super) fn uses_address(&self) -> bool {

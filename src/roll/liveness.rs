@@ -13,9 +13,9 @@ use super::error::Error;
 use super::objects::Node;
 use super::pool;
 use super::record::{Phase, RollRecord};
-use super::run_folder::{self, Survivor};
 use crate::cluster::Source;
 use crate::k8s::Str;
+use crate::subprocess::run_folder::{self, Survivor};
 
 /// How often a run renews the time in one of its records.
 pub const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);

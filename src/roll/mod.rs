@@ -22,11 +22,9 @@ mod plan;
 mod pool;
 mod precedence;
 mod process;
-mod process_group;
 mod record;
 mod room;
 mod run;
-mod run_folder;
 mod scheduled_reboot;
 mod services;
 mod status;
@@ -43,9 +41,7 @@ pub use options::{MaxUnavailable, OnBlocked, Options, UntilError, Wait, parse_un
 pub use own_machine::program_that_changes_this_machine;
 #[cfg(unix)]
 pub use process::{NEW_SESSION, become_program};
-pub use process_group::{ProcessGroups, Signal};
 pub use run::{Ending, Prompt, roll};
-pub use run_folder::remove_credentials;
 pub use scheduled_reboot::reboot_delay;
 pub use status::status;
 pub use stop::stop;

@@ -10,8 +10,8 @@ use tokio::sync::mpsc::{Receiver, channel};
 use tokio::time::{Instant, interval, timeout_at};
 
 use super::command::{Host, NodeCommand};
-use super::process_group::{self, ProcessGroups, Signal};
-use super::run_folder::RunFolder;
+use crate::subprocess::process_group::{self, ProcessGroups, Signal};
+use crate::subprocess::run_folder::RunFolder;
 
 /// With this first argument the plugin starts a session and becomes the program that follows. Safe
 /// Rust has no other way to start a child in a new session.

@@ -19,15 +19,15 @@ use super::options::Options;
 use super::plan::{self, Plan};
 use super::pool::{self, Pool};
 use super::process::Launcher;
-use super::process_group::ProcessGroups;
 use super::record::{Phase, RollRecord};
-use super::run_folder::{self, RunFolder};
 use super::writes::{self, RecordWrite};
 use super::{check, ids, undo, view};
 use crate::authz::caller;
 use crate::cluster::{Client, Source};
 use crate::k8s::{Kind, Str};
 use crate::report::{Command, Finding, Report, Severity};
+use crate::subprocess::process_group::ProcessGroups;
+use crate::subprocess::run_folder::{self, RunFolder};
 
 /// The limit on the requests by which a run records that it has stopped. The user may be waiting.
 const SIGN_OFF_TIMEOUT: Duration = Duration::from_secs(5);

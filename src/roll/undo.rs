@@ -13,11 +13,12 @@ use super::liveness::{self, EndedRun};
 use super::objects::{Node, node_ref};
 use super::options::Options;
 use super::writes::{self, RecordWrite};
-use super::{ids, pool, run_folder, view};
+use super::{ids, pool, view};
 use crate::cluster::{Client, Source, retry_with};
 use crate::drain::{self, DryRun, Observer, Silent};
 use crate::k8s::Str;
 use crate::report::{Block, Finding, PlainDetail, Report, Severity};
+use crate::subprocess::run_folder;
 use crate::words;
 
 /// Abandons each roll that holds a node of the pool, on all of that roll's nodes. It first waits for

@@ -20,12 +20,13 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("rbac", &[DOMAINS]),
     ("capi", &[DOMAINS]),
     ("scc", &[DOMAINS]),
-    ("roll", &[DOMAINS, "drain"]),
+    ("subprocess", &["cluster"]),
+    ("roll", &[DOMAINS, "drain subprocess"]),
     ("audit", &[DOMAINS, "fix drain rbac capi scc"]),
     ("render", &["words k8s manifest report fix"]),
     // It implements the traits that the use cases of `fix` and `drain` declare.
     ("ui", &["words k8s report render fix drain"]),
-    ("cli", &[DOMAINS, "fix drain rbac capi scc roll audit render ui"]),
+    ("cli", &[DOMAINS, "fix drain rbac capi scc subprocess roll audit render ui"]),
 ];
 
 /// The modules of `drain`. Each may use those of the rows above it.

@@ -24,11 +24,11 @@ impl ProcessGroups {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn insert(&self, group: u32) {
+    pub fn insert(&self, group: u32) {
         self.lock().insert(group);
     }
 
-    pub(super) fn remove(&self, group: u32) {
+    pub fn remove(&self, group: u32) {
         self.lock().remove(&group);
     }
 
@@ -49,7 +49,7 @@ fn to_pid(group: u32) -> Option<os::Pid> {
 /// Sends the signal to the group. A command that was started a moment ago may not have made its
 /// group yet, and then its one process gets the signal.
 #[cfg(unix)]
-pub(super) fn send(group: u32, signal: Signal) {
+pub fn send(group: u32, signal: Signal) {
     let Some(leader) = to_pid(group) else { return };
     let signal = match signal {
         Signal::Interrupt => os::Signal::INT,
@@ -63,23 +63,23 @@ pub(super) fn send(group: u32, signal: Signal) {
 
 /// Whether the group has any process. One that this user may not signal, as under sudo, counts too.
 #[cfg(unix)]
-pub(super) fn exists(group: u32) -> bool {
+pub fn exists(group: u32) -> bool {
     to_pid(group).is_some_and(|leader| os::test_kill_process_group(leader) != Err(Errno::SRCH))
 }
 
 /// Whether the group exists, and its leader is not a zombie. In a container, nothing may ever reap a
 /// process that has ended.
-pub(super) fn is_running(group: u32) -> bool {
+pub fn is_running(group: u32) -> bool {
     let status = std::fs::read_to_string(format!("/proc/{group}/status")).unwrap_or_default();
     exists(group) && !status.contains("State:\tZ")
 }
 
 /// The console has sent Ctrl-C to every process already.
 #[cfg(windows)]
-pub(super) fn send(_group: u32, _signal: Signal) {}
+pub fn send(_group: u32, _signal: Signal) {}
 
 #[cfg(windows)]
-pub(super) fn exists(_group: u32) -> bool {
+pub fn exists(_group: u32) -> bool {
     false
 }
 
