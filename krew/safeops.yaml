@@ -12,7 +12,8 @@ spec:
     It drains a node only if the drain will finish and every workload will
     come back, and can start a replacement before its pod leaves. It rolls a
     node pool through a reboot or an upgrade, as many nodes at a time as the
-    cluster can spare. It audits a cluster, a fleet or the manifests of a pull
+    cluster can spare, and keeps workloads up while a cloud's upgrade drains
+    their nodes. It audits a cluster, a fleet or the manifests of a pull
     request for blocking PodDisruptionBudgets, missing RBAC permissions, Cluster
     API autoscalers that reach too far, and pods that OpenShift would refuse.
 

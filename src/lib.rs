@@ -12,6 +12,7 @@ pub mod drain;
 pub mod fix;
 pub mod k8s;
 pub mod manifest;
+pub mod protect;
 pub mod psa;
 pub mod rbac;
 pub mod render;

@@ -20,6 +20,7 @@ mod completion;
 mod drain;
 mod dump;
 mod growth;
+mod protect;
 mod roll;
 mod scc;
 mod server_cost;
@@ -36,6 +37,7 @@ const TOPICS: &[Topic] = &[
     ("drain", drain::run),
     ("roll", roll::run),
     ("roll-wide", roll::wide),
+    ("protect", protect::run),
     ("server-cost", server_cost::run),
     ("dump", dump::run),
     ("growth", growth::run),

@@ -8,6 +8,7 @@ mod capi;
 mod drain;
 mod manual;
 mod picture;
+mod protect;
 mod roll;
 mod scc;
 mod shop;
@@ -29,6 +30,7 @@ const STORIES: &[Story] = &[
     ("surge", "Move a single replica with no gap", drain::surge),
     ("dead-node", "Bring a StatefulSet back from a machine that is off", drain::dead_node),
     ("roll", "Patch and reboot a pool, and resume after a failure", roll::play),
+    ("protect", "Keep the workloads up while another tool drains their node", protect::play),
     ("can-i-profile", "Find the permission that a watchdog lacks, before the outage", watchdog::play),
     ("capi-scope", "Catch an autoscaler before it deletes another cluster's machines", capi::play),
     ("scc-fit", "Learn that OpenShift would refuse an operator's fixed UID", scc::play),

@@ -8,6 +8,7 @@ pub const CATALOG: &[(&str, &[&FindingId])] = &[
     ("drain", crate::drain::ids::pdb::ALL),
     ("drain", crate::drain::ids::traffic::ALL),
     ("roll", crate::roll::ids::ALL),
+    ("protect", crate::protect::ids::ALL),
     ("can-i-profile", crate::rbac::ids::ALL),
     ("can-i-profile", crate::authz::ids::ALL),
     ("capi-scope", crate::capi::ids::ALL),

@@ -18,6 +18,7 @@ const COMMON: &[(&str, &str)] = &[
         "roll",
         "selector ignore-daemonsets max-unavailable wait by on-blocked dry-run status stop undo yes",
     ),
+    ("protect", "selector all surge until dry-run undo output allow yes"),
     (
         "audit",
         "namespace filename recursive live contexts only lose baseline output write apply allow strict",

@@ -14,6 +14,7 @@ mod explain;
 mod global;
 mod help;
 mod interrupt;
+mod protect;
 mod roll;
 mod scc_fit;
 mod session;
@@ -53,6 +54,7 @@ struct Cli {
 enum Command {
     Drain(Box<drain::Args>),
     Roll(Box<roll::Args>),
+    Protect(Box<protect::Args>),
     Audit(audit::Args),
     CanIProfile(Box<can_i_profile::Args>),
     /// Check which machines a Cluster API autoscaler can delete
@@ -93,6 +95,7 @@ async fn run(command: Command, session: &Session) -> Result<Exit, Error> {
     match command {
         Command::Drain(args) => drain::run(*args, session).await,
         Command::Roll(args) => roll::run(*args, session).await,
+        Command::Protect(args) => protect::run(*args, session).await,
         Command::CanIProfile(args) => can_i_profile::run(*args, session).await,
         Command::CapiScope(args) => capi_scope::run(args, session).await,
         Command::SccFit(args) => scc_fit::run(args, session).await,

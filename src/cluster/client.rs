@@ -219,7 +219,7 @@ impl Client {
             .map_err(|source| ApiError::Malformed { path: request.path().into(), source })
     }
 
-    /// Hands over each object of a list, from the list cache or the watch cache if there is one.
+    /// Hands over each object of a list, from the watch cache or else the list cache, if either has it.
     pub(super) async fn list_through_caches(
         &self,
         kind: &Kind,
@@ -236,8 +236,10 @@ impl Client {
             Ok(())
         };
         match &self.list_cache {
-            Some(cache) => cache.list(list, kind, query, take).await,
-            None => list(query, take).await,
+            Some(cache) if self.cached(kind, query).is_none() => {
+                cache.list(list, kind, query, take).await
+            }
+            _ => list(query, take).await,
         }
     }
 

@@ -74,7 +74,7 @@ pub async fn check_joining(
     check.warnings = findings_without_notes(&report);
     check.settle_time = preflight.planner.guards.settle;
     let dry_runs = preflight.into_dry_runs();
-    check.joining = Some(Joining { nodes, cluster, dry_runs });
+    check.joining = Some(Joining { nodes, cluster, dry_runs, only_pods: None });
     Ok(check)
 }
 

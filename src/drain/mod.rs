@@ -1,6 +1,7 @@
 //! `drain`: will it finish, and will everything come back? Then the drain itself.
 //!
-//! The use cases are [`check`], [`drain`] and [`undo()`], and those that `audit` and `roll` build on.
+//! The use cases are [`check`], [`drain`] and [`undo()`], and those that `audit`, `roll` and `protect`
+//! build on.
 //! docs/architecture.md follows one drain through the private modules.
 
 mod checks;
@@ -20,6 +21,7 @@ mod plan;
 mod pod_facts;
 mod policy;
 mod preflight;
+pub mod protection;
 mod quota;
 mod run;
 #[cfg(test)]
@@ -63,6 +65,10 @@ pub use undo::{restore_pods, undo_for_roll};
 pub use view::missing_flags::advice as advise_missing_flags;
 pub use writes::MANAGER as FIELD_MANAGER;
 pub use writes::node_event::{NodeEvent, create as create_node_event};
+
+// What `protect` uses besides those and `protection`.
+pub use preflight::missing_rights;
+pub use snapshot::{IntOrPercent, Pdb};
 
 // The models that tests/oracle compares with a real control plane.
 pub use pdb::{Pdbs, Terms};

@@ -3,6 +3,7 @@
 //! A surge starts a pod's replacement before the pod is evicted. A pod settles when it runs on
 //! outside its Services for a while before its eviction.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
@@ -50,6 +51,11 @@ pub struct Options {
     pub own_pod: Option<Str>,
     /// The nodes are deleted afterwards, and new ones take their place.
     pub replaces_nodes: bool,
+    /// Another tool has cordoned or tainted the nodes, and is evicting their pods. This drain moves
+    /// some pods ahead of it, and writes nothing to a node.
+    pub has_other_drainer: bool,
+    /// The UIDs of the only pods that leave. With `None`, the filters alone decide.
+    pub only_pods: Option<BTreeSet<Str>>,
     /// `--allow` and `--strict`.
     pub policy: FailurePolicy,
 }
@@ -197,6 +203,8 @@ impl Default for Options {
             reason: None,
             own_pod: None,
             replaces_nodes: false,
+            has_other_drainer: false,
+            only_pods: None,
             policy: FailurePolicy::default(),
         }
     }

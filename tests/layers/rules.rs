@@ -22,11 +22,12 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("scc", &[DOMAINS]),
     ("subprocess", &["cluster"]),
     ("roll", &[DOMAINS, "drain subprocess"]),
+    ("protect", &[DOMAINS, "drain subprocess"]),
     ("audit", &[DOMAINS, "fix drain rbac capi scc"]),
     ("render", &["words k8s manifest report fix"]),
     // It implements the traits that the use cases of `fix` and `drain` declare.
     ("ui", &["words k8s report render fix drain"]),
-    ("cli", &[DOMAINS, "fix drain rbac capi scc subprocess roll audit render ui"]),
+    ("cli", &[DOMAINS, "fix drain rbac capi scc subprocess roll protect audit render ui"]),
 ];
 
 /// The modules of `drain`. Each may use those of the rows above it.
@@ -42,7 +43,7 @@ const DRAIN_ROWS: &[&str] = &[
     "checks execute pod_facts",
     "view",
     "preflight undo",
-    "run joining maintenance",
+    "run joining maintenance protection",
 ];
 
 /// Crates that only one module may use.

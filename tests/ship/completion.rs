@@ -24,6 +24,8 @@ fn subcommands_flags_and_fixed_values_need_no_cluster() {
         ("audit --openshift-version 4.20", "4.20 :4"),
         ("roll --wait re", "ready reboot replacement :4"),
         ("roll --on-b", "--on-blocked :4"),
+        ("prot", "protect :4"),
+        ("protect --un", "--until --undo :4"),
         ("completion z", "zsh :4"),
         ("can-i-profile keda-o", "keda-operator :4"),
         ("drain -f Cargo.t", "Cargo.toml :4"),
@@ -56,6 +58,7 @@ fn names_come_from_the_context_and_namespace_on_the_line() {
         (format!("drain {namespace}-"), ":4".to_owned()),
         ("drain --context l".into(), "lab :4".into()),
         (format!("--context lab drain {namespace}-"), format!("{a} {b} :4")),
+        (format!("protect --context lab {namespace}-"), format!("{a} {b} :4")),
         (format!("roll --context lab {namespace}-"), format!("{a} {b} :4")),
         (
             "roll --context lab -l a=b,kubernetes.io/o".into(),

@@ -49,6 +49,13 @@ fn stage(lab: &Lab) -> tempfile::TempDir {
         let mut node = keda.node(name);
         node["metadata"]["labels"]["pool"] = json!(name);
         node["metadata"]["labels"]["topology.kubernetes.io/zone"] = json!(name);
+        for pool in [
+            "eks.amazonaws.com/nodegroup",
+            "cloud.google.com/gke-nodepool",
+            "kubernetes.azure.com/agentpool",
+        ] {
+            node["metadata"]["labels"][pool] = json!(name);
+        }
         keda.run(node);
     }
     keda.run_on(keda.deployment("web", 2), "node-a");
@@ -78,8 +85,8 @@ fn stage(lab: &Lab) -> tempfile::TempDir {
     ] {
         fs::write(folder.path().join(name), content).unwrap();
     }
-    // A roll looks for its program even in a dry run.
-    for program in ["ssh", "on-node.sh", "replace-node.sh", "patch.sh"] {
+    // `roll` and `protect` look for the program even in a dry run.
+    for program in ["ssh", "on-node.sh", "replace-node.sh", "patch.sh", "eksctl", "gcloud", "az"] {
         fs::copy("/bin/sh", folder.path().join(program)).unwrap();
     }
     folder
@@ -101,6 +108,7 @@ fn every_command_runs() {
         let line = line
             .replace("--apply", "--apply --yes")
             .replace("--yes --yes", "--yes")
+            .replace("safeops protect ", "safeops protect --dry-run ")
             .replace("safeops roll ", "safeops roll --dry-run ")
             .replace("'prod-*'", "'lab*'")
             .replace("--install", "--install .");

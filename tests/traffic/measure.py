@@ -5,9 +5,11 @@
   shapes     --surge on several Services for one pod, selectors on other labels, and replicas under a budget
   interrupt  SIGKILL and SIGINT at each step of --surge, each followed by a rerun or by --undo
   roll       a roll with no flag, whose command kills each node's kubelet and containers for 15 s
+  protect    kubectl drain of each node in turn, alone and beside protect; it prints a table too
   compare    the table of docs/benchmarks.md
 
-It exits 1 if the plugin loses a request to a workload that can run a second pod.
+It exits 1 if the plugin loses a request to a workload that can run a second pod. Beside another
+drainer some are lost, so `protect` exits 1 only if a Deployment is ever without a ready pod.
 """
 import argparse
 import asyncio
@@ -26,7 +28,7 @@ from statistics import mean
 
 sys.dont_write_bytecode = True
 from client import all_answer, under_traffic
-from cluster import NODE, OTHER_NODES, Cluster, Workload, wait_until
+from cluster import NODE, OTHER_NODES, Cluster, Workload, is_ready, wait_until
 
 SINGLE = Workload("single", "One replica")
 STRICT = Workload("strict", "One replica, `maxUnavailable: 0`", max_unavailable=0)
@@ -42,6 +44,8 @@ SHAPES = [
     Workload("other", "A selector on another label", labels={"role": "api"}, selectors=({"role": "api"},)),
     Workload("three", "Three replicas on the node, `maxUnavailable: 1`", on_node=3, max_unavailable=1),
     Workload("pair", "StatefulSet on two nodes", elsewhere=1, kind="StatefulSet")]
+PROTECTED = [workload for workload in COMPARED if workload.kind == "Deployment"]
+UPGRADE = ["sh", "-ec", 'for node; do kubectl drain "$node" --timeout=120s; kubectl uncordon "$node"; done', "sh", NODE, *OTHER_NODES]
 # The line after which the signal is sent, and how many seconds later.
 STEPS = [("surging pod default/strict", 0.0), ("taking pod default/strict", 0.0), ("taking pod default/strict", 2.0),
          ("evicting pod default/strict", 0.0), ("cordoned", 0.0)]
@@ -129,6 +133,40 @@ def compare(cluster: Cluster, commands: dict[str, list[str]], rounds: int) -> li
     return list(columns.values())[-1]
 
 
+def upgrade(cluster: Cluster, command: list[str], workloads: list[Workload], down: set[str]) -> None:
+    """Runs the command, and adds to `down` each workload that is seen with no ready pod meanwhile."""
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            serving = {pod["metadata"]["labels"]["app"] for pod in cluster.pods() if is_ready(pod)}
+            down |= {workload.name for workload in workloads} - serving
+            time.sleep(0.2)  # a server takes two seconds to start, so no gap is missed
+    if child.returncode:
+        raise RuntimeError(f"{command[0]} exited {child.returncode}")
+
+
+def protect(cluster: Cluster, plugin: str, rounds: int) -> bool:
+    """Prints the table, and returns whether the plugin kept every workload up."""
+    protected = [plugin, "protect", "--all", "--surge", "--", *UPGRADE]
+    runs = {"alone": (UPGRADE, PROTECTED), "protect": (protected, [*PROTECTED, STRICT])}
+    results: dict[str, list[Result]] = {label: [] for label in runs}
+    down: dict[str, set[str]] = {label: set() for label in runs}
+    for _, (label, (command, workloads)) in itertools.product(range(rounds), runs.items()):
+        results[label].append(measure(cluster, label, workloads, partial(upgrade, cluster, command, workloads, down[label])))
+
+    def cell(label: str, workload: Workload) -> str:
+        if workload not in runs[label][1]:
+            return "Not run: it would hang"
+        lost = ", ".join(str(result.lost[workload.name]) for result in results[label])
+        return f"{lost}; down" if workload.name in down[label] else lost
+
+    print("| Requests lost | `kubectl drain` alone | Beside `protect --surge` |\n|---|---|---|")
+    for workload in [*PROTECTED, STRICT]:
+        print(f"| {workload.title} | {cell('alone', workload)} | {cell('protect', workload)} |")
+    seconds = [", ".join(f"{result.seconds:.0f}" for result in results[label]) for label in runs]
+    print(f"| Seconds taken | {seconds[0]} | {seconds[1]} |")
+    return not down["protect"]
+
+
 def interruptions(cluster: Cluster, surge: list[str], undo: list[str]) -> list[Result]:
     sequels = {"--undo": partial(run, undo), "rerun": partial(drain, cluster, surge)}
     return [measure(cluster, f"{sent.name} {step[1]:.0f} s after {step[0]!r}, then {name}", [STRICT, SPREAD],
@@ -138,9 +176,9 @@ def interruptions(cluster: Cluster, surge: list[str], undo: list[str]) -> list[R
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("test", choices=["short", "shapes", "interrupt", "roll", "compare"])
+    parser.add_argument("test", choices=["short", "shapes", "interrupt", "roll", "protect", "compare"])
     parser.add_argument("plugin", type=Path, help="a build of kubectl-safeops")
-    parser.add_argument("--rounds", type=int, default=3, help="for shapes, roll and compare (default: 3)")
+    parser.add_argument("--rounds", type=int, default=3, help="for shapes, roll, protect and compare (default: 3)")
     options = parser.parse_args()
     if not options.plugin.is_file() or options.rounds < 1:
         parser.error("give a build that exists, and at least one round")
@@ -150,6 +188,8 @@ def main() -> int:
 
     cluster, plain = Cluster(), [str(options.plugin.resolve()), "drain", NODE]
     surge = [*plain, "--surge"]
+    if options.test == "protect":
+        return 0 if protect(cluster, plain[0], options.rounds) else 1
     if options.test == "compare":
         commands = {"kubectl drain": ["kubectl", "drain", NODE], "kubectl safeops drain": plain}
         results = compare(cluster, commands, options.rounds)

@@ -47,6 +47,7 @@ builtin![
     "prometheus-operator",
     "reloader",
     "safeops-drain",
+    "safeops-protect",
     "sealed-secrets",
     "snapshot-controller",
     "traefik",

@@ -78,7 +78,7 @@ pub struct Flags {
 
 /// The values of `--dry-run`. The aliases are the other spellings that kubectl accepts.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum DryRunArg {
+pub enum DryRunArg {
     #[value(alias = "false")]
     None,
     #[value(alias = "true", alias = "unchanged")]
@@ -160,15 +160,27 @@ pub fn limit(duration: Duration) -> Option<Duration> {
     if duration.is_zero() { None } else { Some(duration) }
 }
 
+/// The name of the pod that this process runs in, if any. Every container has both variables.
+pub fn own_pod_name() -> Option<Str> {
+    std::env::var_os("KUBERNETES_SERVICE_HOST")?;
+    std::env::var("HOSTNAME").ok().map(Str::from)
+}
+
+impl From<DryRunArg> for DryRun {
+    fn from(argument: DryRunArg) -> Self {
+        match argument {
+            DryRunArg::None => Self::None,
+            DryRunArg::Client => Self::Client,
+            DryRunArg::Server => Self::Server,
+        }
+    }
+}
+
 impl Flags {
     pub fn options(&self, targets: Targets, policy: &FailurePolicy) -> Options {
         Options {
             targets,
-            dry_run: match self.dry_run {
-                DryRunArg::None => DryRun::None,
-                DryRunArg::Client => DryRun::Client,
-                DryRunArg::Server => DryRun::Server,
-            },
+            dry_run: self.dry_run.into(),
             settle: self.settle,
             node_autoscaler: match self.node_autoscaler {
                 Some(Answer::Yes) => NodeAutoscaler::Present,

@@ -20,7 +20,7 @@ use use_case::UseCase;
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let options = args.options(&session.policy);
-    let use_case = UseCase::choose(&session.global, &options, args.undo)?;
+    let use_case = UseCase::choose(&session.global, options.dry_run, args.undo)?;
     refuse_unusable_flags(&args, &options, use_case, session)?;
     let mut source = session.source().await?;
     if let Some(client) = &mut source.server {

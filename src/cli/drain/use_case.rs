@@ -1,10 +1,10 @@
-//! Whether a drain or a roll is to be checked, carried out or undone.
+//! Whether a run is to be checked, carried out or undone.
 
 use crate::cli::Error;
 use crate::cli::global::{Global, Output};
-use crate::drain::{DryRun, Options};
+use crate::drain::DryRun;
 
-/// What a run of `drain` or `roll` is for.
+/// What a run of `drain`, `roll` or `protect` is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum UseCase {
     Check,
@@ -16,10 +16,10 @@ impl UseCase {
     /// Works the use case out from the flags, and refuses flags that contradict each other.
     pub(in crate::cli) fn choose(
         global: &Global,
-        options: &Options,
+        dry_run: DryRun,
         undo: bool,
     ) -> Result<Self, Error> {
-        let is_dry_run = options.dry_run != DryRun::None;
+        let is_dry_run = dry_run != DryRun::None;
         let only_checks = global.is_offline()
             || !global.files.is_empty()
             || global.apply

@@ -103,12 +103,6 @@ fn parse_until(text: &str) -> Result<Timestamp, UntilError> {
     roll::parse_until(text, &Zoned::now())
 }
 
-/// The name of the pod that this process runs in, if any. Every container has both variables.
-fn own_pod_name() -> Option<Str> {
-    std::env::var_os("KUBERNETES_SERVICE_HOST")?;
-    std::env::var("HOSTNAME").ok().map(Str::from)
-}
-
 impl Args {
     /// Whether the line names nodes, or has a selector.
     pub fn has_pool(&self) -> bool {
@@ -143,7 +137,7 @@ impl Args {
     pub fn options(&self, policy: &FailurePolicy) -> Result<Options, Error> {
         let targets = flags::targets(&self.nodes, self.selector.as_ref());
         let mut drain = self.flags.options(targets, policy);
-        drain.own_pod = own_pod_name();
+        drain.own_pod = flags::own_pod_name();
         drain.replaces_nodes = matches!(self.wait, WaitArg::Replacement);
         let command = NodeCommand::new(self.command.clone());
         Ok(Options {

@@ -20,7 +20,7 @@ use event_printer::EventPrinter;
 /// Runs the subcommand, and returns its exit status.
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let options = args.options(&session.policy)?;
-    let use_case = UseCase::choose(&session.global, &options.drain, args.undo)?;
+    let use_case = UseCase::choose(&session.global, options.drain.dry_run, args.undo)?;
     guards::check_line(&args, &options, use_case, &session.global)?;
     let mut source = session.source().await?;
     if let Some(client) = &mut source.server {

@@ -38,6 +38,8 @@ pub struct Nodes {
     mode: Mode,
     /// Nodes join as the caller sees fit. Each starts at once, and its failure stops no other.
     is_shared: bool,
+    /// See [`Options::has_other_drainer`].
+    has_other_drainer: bool,
 }
 
 /// What the plan says of a node that joins a run.
@@ -203,6 +205,7 @@ impl Nodes {
             cordoning: options.cordoning,
             mode: options.mode,
             is_shared: false,
+            has_other_drainer: options.has_other_drainer,
         }
     }
 
@@ -217,7 +220,8 @@ impl Nodes {
 
     pub fn add(&mut self, planned: PlannedNode) {
         // A best-effort drain cordons before it plans.
-        let stage = if self.mode == Mode::BestEffort { Stage::Cordoned } else { Stage::Untouched };
+        let is_cordoned = self.mode == Mode::BestEffort || self.has_other_drainer;
+        let stage = if is_cordoned { Stage::Cordoned } else { Stage::Untouched };
         self.open.push(self.all.len());
         self.all.push(NodeDrain {
             name: planned.name,
@@ -386,13 +390,13 @@ impl Nodes {
     }
 
     /// Marks the node drained once the watches show it so and a list agrees. A watch alone is no
-    /// proof, since it can lag.
+    /// proof, since it can lag. Beside another drainer, the proof is left to that tool.
     pub fn verify(&mut self, index: usize, looks_drained: bool, now: Instant) -> Verification {
         let node = &mut self.all[index];
         if !looks_drained {
             node.is_verified = false;
             Verification::Pending
-        } else if node.is_verified || node.health == NodeHealth::Deleted {
+        } else if node.is_verified || node.health == NodeHealth::Deleted || self.has_other_drainer {
             node.stage = Stage::Drained;
             Verification::Done
         } else if node.pod_list.start_if_due(now) {

@@ -124,7 +124,7 @@ pub fn pdb_key(namespace: &str, name: &str) -> Str {
 }
 
 impl CordonedNode {
-    fn new(node: Node) -> Self {
+    pub fn new(node: Node) -> Self {
         let record = NodeRecord::on(&node.metadata).ok().flatten();
         Self { is_ready: node.is_ready(), name: node.metadata.name, record }
     }

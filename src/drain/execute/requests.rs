@@ -16,7 +16,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::executor::{Closing, NodeCleanup, NodeClosing};
 use super::messages::{Cordoned, Input, Output, PodWrite, Presence};
-use super::objects::Object;
+use super::objects::{CordonedNode, Object};
 use super::watches::Watch;
 use super::{LONGEST_OUTAGE, NodeOutcome, NodeResult, Outcome, new_run};
 use crate::cluster::{ApiError, Client, Request, WatchEvent, retry};
@@ -29,7 +29,7 @@ use crate::drain::writes::eviction::EvictionResponse;
 use crate::drain::writes::node_event::{self, NodeEvent};
 use crate::drain::writes::restore::restore_all;
 use crate::drain::writes::{pod, reservation};
-use crate::k8s::{Kind, ObjectRef, Str};
+use crate::k8s::{Kind, ListOptions, ObjectRef, Str, decode};
 use crate::report::{Finding, Severity};
 
 /// The limit on each write of the cleanup. It is short, as the user may be waiting at a terminal, and
@@ -119,6 +119,9 @@ impl<'d> Requests<'d> {
     /// Passes each event of the watch on. A watch that the drain can do without ends if its first list
     /// is forbidden.
     async fn watch(&self, watch: &Watch) {
+        if *watch == Watch::CordonedNodes && self.options.has_other_drainer {
+            return self.watch_draining_nodes().await;
+        }
         let (kind, query) = watch.collection();
         let interner = RefCell::new(Interner::default());
         let decode = |json: &[u8]| Object::decode(watch, json, &mut interner.borrow_mut());
@@ -138,6 +141,31 @@ impl<'d> Requests<'d> {
             () = self.client.list_and_watch(&kind, &query, &decode, on_event) => {}
             () = forbidden.notified(), if !watch.is_essential() => {}
         }
+    }
+
+    /// Stands in for the watch of cordoned nodes beside another drainer, which may taint a node in
+    /// place of a cordon. No field selector picks the tainted nodes, so this filters all of them.
+    async fn watch_draining_nodes(&self) {
+        let to_object = |node: Node| Object::Node(CordonedNode::new(node));
+        let on_event = |event: WatchEvent<Node>| {
+            let event = match event {
+                WatchEvent::Replaced(nodes) => {
+                    let draining = nodes.into_iter().filter(Node::is_being_drained);
+                    WatchEvent::Replaced(draining.map(to_object).collect())
+                }
+                WatchEvent::Applied(node) if node.is_being_drained() => {
+                    WatchEvent::Applied(to_object(node))
+                }
+                WatchEvent::Applied(node) | WatchEvent::Deleted(node) => {
+                    WatchEvent::Deleted(to_object(node))
+                }
+                WatchEvent::Stale(error) => WatchEvent::Stale(error),
+            };
+            self.reply(Input::Watched(Watch::CordonedNodes, event));
+        };
+        self.client
+            .list_and_watch(&Kind::NODE, &ListOptions::all(), &decode::<Node>, on_event)
+            .await;
     }
 
     async fn cordon(
@@ -177,6 +205,9 @@ impl<'d> Requests<'d> {
         let get = Request::get(&Kind::NODE.object_path("", name));
         match self.client.read_as::<Node>(&get).await {
             Ok(node) if node.spec.unschedulable => Ok(Presence::Cordoned),
+            Ok(node) if self.options.has_other_drainer && node.is_tainted_for_removal() => {
+                Ok(Presence::Cordoned)
+            }
             Ok(_) => Ok(Presence::Schedulable),
             Err(error) if error.code() == Some(404) => Ok(Presence::Deleted),
             Err(error) => Err(error),
@@ -201,7 +232,9 @@ impl<'d> Requests<'d> {
 
     async fn write(&self, pod: &Pod, write: &PodWrite) -> EvictionResponse {
         match write {
-            PodWrite::Detach(record) => self.client.send(&pod::detach(pod, record)).await.into(),
+            PodWrite::Detach(record) => {
+                self.client.send(&pod::detach(pod, record, self.options)).await.into()
+            }
             PodWrite::Withdraw(withdrawal) => withdrawal.send(self.client, pod, self.options).await,
             PodWrite::Evict(removal) => removal.send(self.client, pod, self.options).await,
         }
@@ -235,6 +268,7 @@ impl<'d> Requests<'d> {
         let left_as = |result| CleanedNode { result, failure: None };
         let found = self.nodes_as_found.borrow().get(&node.index).cloned();
         match (node.cleanup, found) {
+            _ if self.options.has_other_drainer => left_as(NodeResult::Unchanged),
             (NodeCleanup::Drained, _) => {
                 CleanedNode { result: NodeResult::Drained, failure: self.tidy(&node.name).await }
             }

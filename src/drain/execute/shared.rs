@@ -2,6 +2,7 @@
 //!
 //! The check is the simulation that runs before the drain.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -33,6 +34,8 @@ pub struct Joining {
     /// The check's snapshot, which also covers the nodes that are being drained already.
     pub cluster: Box<Snapshot>,
     pub dry_runs: DryRuns,
+    /// [`Options::only_pods`] from now on, for the nodes that are being drained already too.
+    pub only_pods: Option<BTreeSet<Str>>,
 }
 
 /// Drains the nodes that arrive on `joins`, until that channel is closed. The nodes share every PDB
@@ -76,7 +79,8 @@ async fn run_until_idle(
     let mut interrupt = Box::pin(interrupt);
     let mut run = Run::new(requests.run_name.clone(), Nodes::shared(options));
     'joins: loop {
-        let planner = Planner::new(&joining.cluster, options, &joining.nodes);
+        let options = Options { only_pods: joining.only_pods.take(), ..options.clone() };
+        let planner = Planner::new(&joining.cluster, &options, &joining.nodes);
         let plan = planner.plan(&joining.nodes, &joining.dry_runs);
         let mut executor = Executor::resume(run, &planner, &plan, now());
         let mut is_interrupted = interrupt.as_mut().now_or_never().is_some();

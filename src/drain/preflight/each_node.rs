@@ -1,6 +1,7 @@
 //! The one loop that checks each node in a drain of its own, for `drain --all`, `roll` and `audit`.
 
 use super::Preflight;
+use super::protect_hints::ProtectHints;
 use super::server_dry_run::{self, EvictionSampler};
 use crate::drain::checks::Checked;
 use crate::drain::error::Error;
@@ -59,11 +60,18 @@ impl<'a> Preflight<'a> {
     /// The report of `drain --all`: each node in a drain of its own, by whoever may drain it.
     pub async fn each_node(&mut self, nodes: &[Str]) -> Result<Report, Error> {
         let mut all = AllNodes::default();
+        let mut protect_hints = ProtectHints::default();
         let mut take = |NodeCheck { node, planner, plan, mut checked, .. }: NodeCheck<'_, 'a>| {
             checked.report_unchecked();
+            protect_hints.collect(planner, &plan);
             all.add(node, planner, &plan, checked);
         };
         self.check_each_node(nodes, &mut take).await?;
-        Ok(all.report())
+        let mut report = all.report();
+        // `protect` makes this report too.
+        if !self.planner.options.has_other_drainer {
+            protect_hints.add_to(&mut report.findings);
+        }
+        Ok(report)
     }
 }

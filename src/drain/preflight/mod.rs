@@ -4,6 +4,7 @@ mod admission;
 mod each_node;
 mod optional_rights;
 mod permissions;
+mod protect_hints;
 mod server_dry_run;
 mod together;
 pub mod workloads;
@@ -22,6 +23,7 @@ use crate::k8s::Str;
 use crate::report::{Finding, Report, Severity};
 use optional_rights::OptionalRights;
 use permissions::Steps;
+pub use permissions::missing_rights;
 use server_dry_run::DetachRefusal;
 pub use together::{Disruption, EachAlone};
 

@@ -99,7 +99,7 @@ impl OptionalRights {
             return Ok(None);
         }
         let denials = self.explicit_denials.iter().map(String::as_str).collect();
-        let finding = permissions::forbidden(client, &missing, &denials, policy).await?;
+        let finding = permissions::forbidden(client, &missing, &denials, "drain", policy).await?;
         Ok(Some(Finding {
             id: ids::traffic::SETTLE_FORBIDDEN,
             severity: Severity::Info,

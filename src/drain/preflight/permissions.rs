@@ -144,13 +144,35 @@ pub async fn check(
     steps: &Steps,
     policy: &FailurePolicy,
 ) -> Result<Vec<Finding>, ApiError> {
-    let needs = steps.needs();
+    review(server, &steps.needs(), steps, "drain", policy).await
+}
+
+/// The error on those of the needs that the caller lacks, with the grant. `task` is the noun for
+/// what has the needs, such as `drain`.
+pub async fn missing_rights(
+    server: &Client,
+    needs: &[Need],
+    task: &str,
+    policy: &FailurePolicy,
+) -> Result<Option<Finding>, ApiError> {
+    let findings = review(server, needs, &Steps::default(), task, policy).await?;
+    Ok(findings.into_iter().find(|finding| finding.id == ids::DRAIN_FORBIDDEN))
+}
+
+/// `steps` tell which of the needs the task can do without.
+async fn review(
+    server: &Client,
+    needs: &[Need],
+    steps: &Steps,
+    task: &str,
+    policy: &FailurePolicy,
+) -> Result<Vec<Finding>, ApiError> {
     let answers =
         Reviewer::for_caller(server).ask(needs.iter().map(|need| &need.permission)).await?;
     let mut missing = Vec::new();
     let mut explicit_denials = BTreeSet::new();
     let mut unchecked = Unchecked::default();
-    for need in &needs {
+    for need in needs {
         match (answers.get(&need.permission), steps.unchecked_without(&need.purpose.step)) {
             (Some(AccessDecision::Allowed) | None, _) => {}
             (Some(AccessDecision::Unknown(reason)), _) => {
@@ -169,7 +191,7 @@ pub async fn check(
     }
     let mut findings: Vec<Finding> = unchecked.findings().collect();
     if !missing.is_empty() {
-        findings.push(forbidden(server, &missing, &explicit_denials, policy).await?);
+        findings.push(forbidden(server, &missing, &explicit_denials, task, policy).await?);
     }
     Ok(findings)
 }
@@ -180,16 +202,18 @@ pub async fn forbidden(
     server: &Client,
     missing: &[&Need],
     explicit_denials: &BTreeSet<&str>,
+    task: &str,
     policy: &FailurePolicy,
 ) -> Result<Finding, ApiError> {
-    let finding = Finding::new(ids::DRAIN_FORBIDDEN, Severity::Error, describe_missing(missing));
+    let finding =
+        Finding::new(ids::DRAIN_FORBIDDEN, Severity::Error, describe_missing(missing, task));
     if !explicit_denials.is_empty() {
         let reasons = words::list(explicit_denials);
         let hint = format!("An authorizer other than RBAC refuses, so no role helps: {reasons}");
         return Ok(finding.hint(hint));
     }
     let caller = authz::caller(server).await?.unwrap_or_else(|| Subject::user(""));
-    let grant = match Grant::new(&caller, missing.iter().map(|need| &need.permission), "drain") {
+    let grant = match Grant::new(&caller, missing.iter().map(|need| &need.permission), task) {
         Ok(grant) => grant,
         Err(refusal) => return Ok(finding.hint(format!("No grant is printed: {refusal}."))),
     };
@@ -198,8 +222,8 @@ pub async fn forbidden(
         && let Some(others) = who_else_would_gain(server, &caller).await
     {
         let hint = format!(
-            "No grant is printed. A grant to {caller} {others}. Run the drain as an account of its \
-             own, or to print the grant all the same:"
+            "No grant is printed. A grant to {caller} {others}. Run the {task} as an account of \
+             its own, or to print the grant all the same:"
         );
         let allow = Command::allow(&[authz::ids::ACCOUNT_SHARED], Some(&account));
         return Ok(finding.hint(hint).command(allow));
@@ -232,7 +256,7 @@ async fn who_else_would_gain(server: &Client, caller: &Subject) -> Option<String
 }
 
 /// One sentence for each consequence and set of namespaces, which lists what the caller may not do.
-fn describe_missing(missing: &[&Need]) -> String {
+fn describe_missing(missing: &[&Need], task: &str) -> String {
     let mut namespaces_by_action: BTreeMap<(&str, String), BTreeSet<&str>> = BTreeMap::new();
     for need in missing {
         let key = (need.purpose.consequence.as_str(), verb_and_resource(&need.permission));
@@ -250,7 +274,7 @@ fn describe_missing(missing: &[&Need]) -> String {
             format!("in {}", words::list(namespaces))
         };
         let actions = words::list(actions);
-        sentences.push(format!("You may not {actions} {place}, so the drain {consequence}."));
+        sentences.push(format!("You may not {actions} {place}, so the {task} {consequence}."));
     }
     sentences.join("\n")
 }

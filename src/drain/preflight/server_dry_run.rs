@@ -90,7 +90,7 @@ async fn detach_refusal(
 ) -> Result<Option<DetachRefusal>, ApiError> {
     let request = workload.pods().find_map(|leaving| {
         let record = surge::record_for(leaving, &planner.cluster.workloads, workload.ready)?;
-        Some(pod::detach(leaving, &record))
+        Some(pod::detach(leaving, &record, planner.options))
     });
     let Some(request) = request else { return Ok(None) };
     match client.read(&request.dry_run()).await {

@@ -66,10 +66,6 @@ pub struct FeasibleNodesCache<'a> {
     refused_by_kubelet: RefCell<FxHashMap<KubeletNeeds, Rc<OnceCell<Vec<NodeId>>>>>,
 }
 
-/// Taints by which other tools say that a node is about to go.
-const REMOVAL_TAINTS: [&str; 3] =
-    ["karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler", "medik8s.io/drain"];
-
 /// The endings of the labels whose value is that of one node alone, such as
 /// `topology.topolvm.io/node`.
 const NODE_IDENTITIES: [&str; 7] =
@@ -224,7 +220,7 @@ impl FeasibleNodes {
         if node.spec.unschedulable && !ignores_cordon(&self.spec) {
             return Some(FilterFailure::Cordoned);
         }
-        if node.spec.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&taint.key.as_str())) {
+        if node.is_tainted_for_removal() {
             return Some(FilterFailure::Leaving);
         }
         if let Some(taint) = untolerated(&self.spec, node) {

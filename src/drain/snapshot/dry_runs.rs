@@ -10,7 +10,7 @@ use crate::cluster::Gap;
 use crate::k8s::Str;
 
 /// The server's answers to the dry runs and access reviews of one check.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct DryRuns {
     admissions: FxHashMap<(Controller, Str, Str), Admission>,
     /// Why the server refuses to detach a pod of this Deployment.

@@ -62,6 +62,13 @@ impl<T> Listing<T> {
         self.namespaces.remove(namespace);
     }
 
+    /// Drops the objects for which `keep` is false, as if they did not exist.
+    pub fn retain(&mut self, keep: impl Fn(&T) -> bool) {
+        for items in self.namespaces.values_mut().flatten() {
+            items.retain(|_, item| keep(item));
+        }
+    }
+
     fn items(&self, namespace: &str) -> Result<Option<&BTreeMap<Str, T>>, &Gap> {
         match self.namespaces.get(namespace) {
             Some(known) => known.as_ref().map(Some),

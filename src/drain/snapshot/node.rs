@@ -65,7 +65,24 @@ impl Taint {
     }
 }
 
+/// Taints by which other tools say that a node is about to go. Karpenter's was renamed in its 1.0.
+const REMOVAL_TAINTS: [&str; 4] = [
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "ToBeDeletedByClusterAutoscaler",
+    "medik8s.io/drain",
+];
+
 impl Node {
+    pub fn is_tainted_for_removal(&self) -> bool {
+        self.spec.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&taint.key.as_str()))
+    }
+
+    /// Whether the node is cordoned, or tainted for removal.
+    pub fn is_being_drained(&self) -> bool {
+        self.spec.unschedulable || self.is_tainted_for_removal()
+    }
+
     pub fn is_ready(&self) -> bool {
         self.status.conditions.iter().any(|condition| condition.is("Ready"))
     }

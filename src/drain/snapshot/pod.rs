@@ -138,6 +138,12 @@ fn adopting_replica_set(pod: &Meta) -> Option<&OwnerReference> {
     })
 }
 
+/// `protect` makes a detached pod's Deployment its controller, only so that other drainers evict the
+/// pod. That controller does not replace it.
+fn is_deployment_of_detached_pod(controller: &OwnerReference, pod: &Meta) -> bool {
+    controller.kind == "Deployment" && pod.annotations.contains(super::record::ON_POD)
+}
+
 /// Returns the pool's copy of a value, and adds the value if the pool has none.
 fn share<T: Hash + Eq>(pool: &mut FxHashSet<Arc<T>>, value: T) -> Arc<T> {
     pool.get(&value).cloned().unwrap_or_else(|| {
@@ -167,6 +173,7 @@ impl Interner {
         Pod {
             controller: metadata
                 .controller()
+                .filter(|owner| !is_deployment_of_detached_pod(owner, &metadata))
                 .or(adopting_replica_set(&metadata))
                 .map(|owner| share(&mut self.owners, owner.clone())),
             annotations: share(&mut self.maps, kept_annotations.collect()),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::MANAGER;
 use crate::cluster::{ApiError, Client, Request};
+use crate::drain::options::Options;
 use crate::drain::snapshot::record::{self, Detached, HASH, Identity, WITHDRAWN};
 use crate::drain::snapshot::{Interner, Pod, WirePod};
 use crate::k8s::{Kind, ListOptions, decode};
@@ -25,11 +26,17 @@ fn owner_reference(kind: &str, owner: &Identity) -> Value {
 
 /// Takes the pod from its ReplicaSet, by removing the label that the ReplicaSet selects it by. The new
 /// owner reference lets the garbage collector delete the pod along with its Deployment.
-pub fn detach(pod: &Pod, detached: &Detached) -> Request {
+pub fn detach(pod: &Pod, detached: &Detached, options: &Options) -> Request {
+    let mut owners = vec![owner_reference("Deployment", &detached.deployment)];
+    // `kubectl drain` gives up on a node that has a pod with no controller. A pod can have only one.
+    if options.has_other_drainer {
+        owners[0]["controller"] = json!(true);
+        owners.push(json!({"$patch": "delete", "uid": detached.replica_set.uid}));
+    }
     let metadata = json!({
         "labels": {HASH: null},
         "annotations": {record::ON_POD: record::write(detached)},
-        "ownerReferences": [owner_reference("Deployment", &detached.deployment)],
+        "ownerReferences": owners,
     });
     guarded_patch(pod, "", json!({"metadata": metadata}))
 }

@@ -47,7 +47,7 @@ impl Withdrawal {
         {
             let withdrawn = Pod { resource_version: metadata.resource_version, ..pod.clone() };
             // If this fails, the replacement starts after the eviction, as it otherwise does.
-            let _ = client.send(&pod::detach(&withdrawn, record)).await;
+            let _ = client.send(&pod::detach(&withdrawn, record, options)).await;
         }
         EvictionResponse::from(reply)
     }

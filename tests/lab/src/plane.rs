@@ -29,7 +29,7 @@ const API_SERVER: &str = "kube-apiserver";
 const CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,\
     cronjob,disruption,endpointslice,garbagecollector,podgc,namespace,serviceaccount,resourcequota,\
     horizontalpodautoscaling,clusterrole-aggregation,persistentvolume-binder,pv-protection,\
-    pvc-protection";
+    pvc-protection,ttl-after-finished";
 
 /// What a dedicated control plane runs.
 #[derive(Clone, Debug)]

@@ -60,7 +60,8 @@ impl<'r, 'a> Executor<'r, 'a> {
         self.run.nodes.close(node);
         self.stop_watching_pods_on(node);
         // A failed node's evictions are kept, so that no other node counts on a pod that may be going.
-        if self.run.nodes[node].stage == Stage::Failed {
+        // Beside another drainer a PDB guards each pod, and the same node may join again.
+        if self.run.nodes[node].stage == Stage::Failed && !self.planner.options.has_other_drainer {
             return;
         }
         for eviction in self.run.evictions.remove_node(node) {

@@ -6,6 +6,7 @@ mod blocker;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,7 +16,7 @@ use crate::drain::operators::{self, Role};
 use crate::drain::options::{Completion, Options};
 use crate::drain::snapshot::record::HASH;
 use crate::drain::snapshot::{Lookup, NodeBinding, Pod, Taint, WorkloadRef, Workloads};
-use crate::k8s::{ObjectRef, Selector, duration};
+use crate::k8s::{ObjectRef, Selector, Str, duration};
 pub use blocker::{Blocker, DO_NOT_DISRUPT};
 
 /// The cluster autoscaler's annotation on a pod. With `on-completion`, the pod is to finish first.
@@ -55,6 +56,7 @@ pub struct PodFilters {
     delete_emptydir_data: bool,
     out_of_service: bool,
     selector: Selector,
+    only_pods: Option<BTreeSet<Str>>,
     completion: Completion,
     skip_terminating_after: Option<Duration>,
     /// The exceptions from each of [`Blocker::ALL`].
@@ -69,6 +71,7 @@ impl PodFilters {
             ignore_daemonsets: options.ignore_daemonsets,
             delete_emptydir_data: options.delete_emptydir_data,
             selector: options.pod_selector.clone(),
+            only_pods: options.only_pods.clone(),
             completion: options.completion.clone(),
             skip_terminating_after: options.skip_terminating_after,
             exceptions,
@@ -137,7 +140,8 @@ pub fn classify(
 ) -> FilterResult {
     // The out-of-service taint deletes a pod whatever a flag or a label asks for.
     let may_stay = !filters.out_of_service || pod.spec.tolerates(&Taint::OUT_OF_SERVICE);
-    if may_stay && !selects(&filters.selector, pod) {
+    let is_left_out = filters.only_pods.as_ref().is_some_and(|uids| !uids.contains(&pod.uid));
+    if may_stay && (is_left_out || !selects(&filters.selector, pod)) {
         return FilterResult::Skip(SkipReason::NotSelected);
     }
     if may_stay && filters.is_long_terminating(pod, now) {

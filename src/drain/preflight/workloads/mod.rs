@@ -11,6 +11,7 @@ use futures::try_join;
 use rustc_hash::FxHashSet;
 
 use super::each_node::NodeCheck;
+use super::protect_hints::ProtectHints;
 use super::{Audit, Preflight};
 use crate::authz::{Permission, Reviewer};
 use crate::cluster::{self, Client, Gap, Known, Source};
@@ -35,6 +36,7 @@ struct Auditor<'r> {
     options: &'r Options,
     /// The findings on declared workloads and on the drains of nodes, which may say the same.
     joined: NodeFindings,
+    protect_hints: ProtectHints,
     unchecked: Unchecked,
     outcome: Outcome,
 }
@@ -50,6 +52,7 @@ pub async fn check(source: &Source, options: &Options) -> Result<Outcome, Error>
         source,
         options,
         joined: NodeFindings::default(),
+        protect_hints: ProtectHints::default(),
         unchecked: Unchecked::default(),
         outcome: Outcome::default(),
     };
@@ -164,6 +167,7 @@ impl Auditor<'_> {
     fn add_node(&mut self, check: NodeCheck<'_, '_>) {
         let NodeCheck { node, planner, plan, checked, .. } = check;
         let Checked { findings, unchecked, depends_on, .. } = checked;
+        self.protect_hints.collect(planner, &plan);
         self.unchecked.append(unchecked, self.options.namespace.as_ref());
         // A finding on an object outside the namespace counts if a workload inside depends on that.
         let depended_on: Vec<&ObjectRef> = plan
@@ -249,11 +253,12 @@ impl Auditor<'_> {
     /// What the caller may not read becomes an `unknown`. All else that was not checked is listed as
     /// not run, which fails no strict audit.
     fn finish(self, templates: Templates) -> Outcome {
-        let Self { joined, mut unchecked, mut outcome, .. } = self;
+        let Self { joined, protect_hints, mut unchecked, mut outcome, .. } = self;
         for gap in &templates.gaps {
             unchecked.gap("every workload and its PDB", gap);
         }
         outcome.findings.splice(..0, joined.finish());
+        protect_hints.add_to(&mut outcome.findings);
         outcome.findings.extend(unchecked.take_unreadable().findings());
         outcome.not_run = unchecked.findings().map(|finding| finding.message).collect();
         let pdbs = templates.pdbs.iter().map(|pdb| pdb.object());
