@@ -17,6 +17,7 @@ pub mod psa;
 pub mod rbac;
 pub mod render;
 pub mod report;
+pub mod repository;
 pub mod roll;
 pub mod scc;
 pub mod subprocess;

@@ -10,6 +10,8 @@ use crate::dump::{self, Deployment, object};
 use crate::table::{Figures, Table, Target};
 
 const FILES: usize = 1000;
+const PLAIN_FILES: usize = 10_000;
+const OVERLAYS: usize = 200;
 const CONTEXTS: usize = 20;
 const DELAY: Duration = Duration::from_millis(100);
 /// A busy machine must make the figure worse, not the run fail.
@@ -68,6 +70,57 @@ pub fn on_manifests(plugin: &Path) {
         Some(kustomize),
         &[Target::TimesFaster(1.0)],
     );
+}
+
+pub fn on_repository(plugin: &Path) {
+    on_plain_files(plugin);
+    on_overlays(plugin);
+}
+
+fn write_manifest(path: &Path, object: &Value) {
+    fs::create_dir_all(path.parent().expect("a folder")).expect("a writable folder");
+    fs::write(path, serde_yaml::to_string(object).expect("YAML")).expect("room");
+}
+
+/// The peer only reads and judges: it walks no folder, and looks for no environment.
+fn on_plain_files(plugin: &Path) {
+    let root = tempfile::tempdir().expect("a temporary folder");
+    let mut flags = Vec::new();
+    for (number, object) in (0..).flat_map(manifests).take(PLAIN_FILES).enumerate() {
+        let path = format!("app-{}/{number}.yaml", number / 10);
+        write_manifest(&root.path().join(&path), &object);
+        flags.push(format!("-f={path}"));
+    }
+    let audit = || Cmd::new(plugin).current_dir(&root).args(["audit", "--strict"]);
+    let ours = Figures::of(5, 0, || audit().args(["-f", ".", "-R"]));
+    let named = Figures::of(5, 0, || audit().args(&flags));
+    let table = Table::start("audit on plain files", "The same files, each named with `-f`");
+    table.row("10,000 files in 1,000 folders", ours, Some(named), &[Target::TimesFaster(0.5)]);
+}
+
+fn on_overlays(plugin: &Path) {
+    let root = tempfile::tempdir().expect("a temporary folder");
+    let mut resources = Vec::new();
+    for (number, object) in (0..4).flat_map(manifests).enumerate() {
+        resources.push(format!("{number}.yaml"));
+        write_manifest(&root.path().join(format!("base/{number}.yaml")), &object);
+    }
+    write_manifest(&root.path().join("base/kustomization.yaml"), &json!({"resources": resources}));
+    for number in 0..OVERLAYS {
+        let overlay = json!({"resources": ["../../base"], "namespace": format!("team-{number}")});
+        write_manifest(
+            &root.path().join(format!("overlays/{number}/kustomization.yaml")),
+            &overlay,
+        );
+    }
+    let with_kubectl =
+        |program: &Path| Cmd::new(program).current_dir(&root).env("PATH", Binaries::get().folder());
+    let ours =
+        Figures::of(3, 0, || with_kubectl(plugin).args(["audit", "--strict", "-f", ".", "-R"]));
+    let script = "for overlay in overlays/*; do kubectl kustomize \"$overlay\" >/dev/null; done";
+    let in_loop = Figures::of(3, 0, || with_kubectl(Path::new("/bin/sh")).args(["-ec", script]));
+    let table = Table::start("audit on overlays", "A shell loop of `kubectl kustomize`");
+    table.row("200 overlays of 20 objects", ours, Some(in_loop), &[Target::TimesFaster(1.0)]);
 }
 
 /// A Deployment, its PodDisruptionBudget, a Service, a ConfigMap and a service account.

@@ -46,6 +46,7 @@ const TOPICS: &[Topic] = &[
     ("scc-fit", scc::run),
     ("audit-dump", audit::on_dump),
     ("audit-manifests", audit::on_manifests),
+    ("audit-repository", audit::on_repository),
     ("audit-fleet", audit::on_fleet),
     ("completion", completion::run),
 ];

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::k8s::{Kind, ObjectRef, Str};
 use crate::manifest;
 use crate::report::{FailurePolicy, FieldRef, FieldRole, Finding, Report, Severity};
+use crate::repository::INPUT_CHECK;
 
 /// The findings of an earlier report, by id, context and object.
 #[derive(Default)]
@@ -48,12 +49,21 @@ struct StoredFinding {
     related: FxHashSet<ObjectRef>,
     #[serde(default)]
     fields: Vec<StoredField>,
+    location: Option<StoredLocation>,
+    #[serde(default, rename = "foundIn")]
+    found_in: Vec<Str>,
+}
+
+#[derive(Deserialize)]
+struct StoredLocation {
+    file: Str,
 }
 
 #[derive(Deserialize)]
 struct StoredField {
     object: ObjectRef,
     path: String,
+    location: Option<StoredLocation>,
 }
 
 impl Baseline {
@@ -83,6 +93,10 @@ impl Baseline {
         Ok(baseline)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Removes the findings that the baseline knows from a report, and returns their number. A
     /// fleet's baseline also holds for an audit of just `current_context`.
     pub(super) fn remove_known(
@@ -106,8 +120,8 @@ impl Baseline {
         current_context: Option<&str>,
         policy: &FailurePolicy,
     ) -> bool {
-        // Behind a check that could not be made, anything may have changed.
-        if finding.severity == Severity::Unknown {
+        // Behind a check that could not be made, or in a file that could not be read, anything may have changed.
+        if finding.severity == Severity::Unknown || finding.check == Some(INPUT_CHECK) {
             return false;
         }
         let severity = if policy.accepts(finding) {
@@ -146,7 +160,25 @@ impl StoredFinding {
         };
         has_every_field
             && has_every_object
+            && self.is_of_same_environment(finding)
             && (!only_message_tells || self.message == finding.message)
+    }
+
+    /// Whether this finding was in the units and in the files that `finding` is in. A finding has
+    /// those at this point only if the input has several units.
+    fn is_of_same_environment(&self, finding: &Finding) -> bool {
+        if !self.found_in.is_empty() && !finding.found_in().all(|name| self.found_in.contains(name))
+        {
+            return false;
+        }
+        let of_fields = self.fields.iter().map(|field| &field.location);
+        let stored = of_fields.chain([&self.location]).flatten();
+        let known_files: Vec<&str> =
+            stored.map(|location| location.file.trim_start_matches("./")).collect();
+        let at_fault = finding.fields.iter().filter(|field| field.role == FieldRole::AtFault);
+        let mut locations =
+            at_fault.map(|field| &field.location).chain([&finding.location]).flatten();
+        locations.all(|location| known_files.contains(&location.file.trim_start_matches("./")))
     }
 
     fn names_field(&self, field: &FieldRef) -> bool {

@@ -4,6 +4,7 @@ use crate::cluster::connect::ConnectError;
 use crate::k8s::Str;
 use crate::{capi, cluster, drain, rbac, scc};
 
+/// A failure that ends the audit of one context.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]

@@ -1,10 +1,13 @@
-//! `audit`: every check on some manifests, a cluster or a fleet, as one report. It holds no rule.
+//! `audit`: every check on a repository, a cluster or a fleet, as one report. It holds no rule.
 
 mod baseline;
 mod checks;
+mod context;
 mod error;
 pub mod ids;
+mod left_out;
 mod options;
+mod outcome;
 mod summary;
 
 use std::sync::Arc;
@@ -12,138 +15,100 @@ use std::sync::Arc;
 use futures::StreamExt;
 
 use crate::cluster::{Client, Source};
-use crate::fix::{self, Remediation, ResolvedReport};
-use crate::k8s::{ObjectRef, Str};
-use crate::report::{Command, Finding, Layout, Report, Severity};
+use crate::fix::{Remediation, ResolvedReport};
+use crate::k8s::Str;
+use crate::report::{Layout, Report};
+use crate::repository::Repository;
 pub use baseline::{Baseline, Error as BaselineError};
-use checks::Run;
+use context::ContextAudit;
 pub use error::Error;
 pub use options::{Check, Options};
-use summary::{Audited, Summary};
+use summary::Summary;
 
 const COMMAND: &str = "audit";
 
-/// Each holds a cluster's objects in memory while it is judged.
+/// How many contexts are audited at a time. Each holds its cluster's objects in memory meanwhile.
 const CONTEXTS_AT_ONCE: usize = 32;
 
-/// One context's findings, with the objects that their fixes change.
-struct Part {
-    audited: Audited,
-    findings: Vec<Finding>,
-    subjects: Vec<ObjectRef>,
-    remediation: Remediation,
-}
-
-pub async fn check(source: &Source, options: &Options) -> Result<ResolvedReport, Error> {
-    let mut resolved = join(vec![part(source, None, options).await?], options);
-    resolved.report.context = source.server.as_ref().and_then(Client::context).map(Str::from);
+/// Audits files, one cluster, or files laid over a cluster.
+pub async fn check(repository: &Repository, options: &Options) -> Result<ResolvedReport, Error> {
+    let audit = ContextAudit::run(repository, None, options).await?;
+    let mut resolved = join(vec![audit], repository, options);
+    let server = repository.units().first().and_then(|unit| unit.source.server.as_ref());
+    resolved.report.context = server.and_then(Client::context).map(Str::from);
     Ok(resolved)
 }
 
-/// A context that cannot be opened or judged is an error finding. Each has a thread, so that the
-/// work on a large cluster lets no request to another time out.
+/// Audits several contexts. `opener` gives the function that opens one, with the objects of
+/// `repository` laid over it. A context that cannot be opened or judged is an error finding.
 pub async fn fleet<Open>(
     contexts: &[Str],
+    repository: &Repository,
     opener: impl Fn(&Str) -> Open,
     options: Arc<Options>,
 ) -> ResolvedReport
 where
     Open: AsyncFnOnce() -> Result<Source, Error> + Send + 'static,
 {
-    let of_context = async |context: &Str| {
-        let (open, name, shared) = (opener(context), context.clone(), options.clone());
-        let work = move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let part = runtime.block_on(async { part(&open().await?, Some(&name), &shared).await });
-            runtime.shutdown_background();
-            part
-        };
-        let done = tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from);
-        done.unwrap_or_else(|error| Err(error.into()))
-            .unwrap_or_else(|error| failure(context, &error))
+    let audit_one = async |context: &Str| {
+        let outcome = audit_on_own_thread(context.clone(), opener(context), options.clone()).await;
+        outcome.unwrap_or_else(|error| ContextAudit::unreachable(context, &error))
     };
-    let parts = futures::stream::iter(contexts).map(of_context).buffer_unordered(CONTEXTS_AT_ONCE);
-    let mut parts: Vec<Part> = parts.collect().await;
-    parts.sort_by(|a, b| a.audited.context.cmp(&b.audited.context));
-    join(parts, &options)
+    let audits = futures::stream::iter(contexts).map(audit_one).buffer_unordered(CONTEXTS_AT_ONCE);
+    let mut audits: Vec<ContextAudit> = audits.collect().await;
+    audits.sort_by(|one, other| one.outcome.context.cmp(&other.outcome.context));
+    join(audits, repository, &options)
 }
 
-async fn part(source: &Source, context: Option<&Str>, options: &Options) -> Result<Part, Error> {
-    let namespace = options.namespace.as_deref();
-    let listing_once = source.server.as_ref().map(|server| Source {
-        files: source.files.clone(),
-        server: Some(server.listing_once(namespace)),
-    });
-    let source = listing_once.as_ref().unwrap_or(source);
-    let mut runs = checks::run(source, context.is_some(), options).await?;
-
-    let mut report = collect(&mut runs, context);
-    fix::accept_annotated(source, &mut report, &options.policy).await;
-    let in_use = source.server.as_ref().and_then(Client::context);
-    let known = options.baseline.remove_known(&mut report, in_use, &options.policy);
-    let audited = Audited { context: context.cloned(), runs, known, is_reached: true };
-    let (policy, connection) = (options.policy.clone(), options.connection.clone());
-    let ResolvedReport { report, remediation, .. } =
-        ResolvedReport::new(source, report, policy, connection).await?;
-    Ok(Part { audited, findings: report.findings, subjects: report.subjects, remediation })
+/// Each context has a thread, so that the work on a large cluster lets no request to another time out.
+async fn audit_on_own_thread(
+    context: Str,
+    open: impl AsyncFnOnce() -> Result<Source, Error> + Send + 'static,
+    options: Arc<Options>,
+) -> Result<ContextAudit, Error> {
+    let work = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let audit = runtime.block_on(async {
+            let repository = Repository::of_source(open().await?);
+            ContextAudit::run(&repository, Some(&context), &options).await
+        });
+        runtime.shutdown_background();
+        audit
+    };
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
 }
 
-/// No baseline hides this finding, as nothing is known of the cluster.
-fn failure(context: &Str, error: &Error) -> Part {
-    let message = format!("It could not be audited: {error}");
-    let mut finding = Finding::new(ids::CONTEXT_UNREACHABLE, Severity::Error, message);
-    finding.hint = error.hint();
-    finding.context = Some(context.clone());
-    let runs = Check::ALL.map(|check| Run::skipped(check, "The context could not be audited."));
-    let audited =
-        Audited { context: Some(context.clone()), runs: runs.into(), known: 0, is_reached: false };
-    Part {
-        audited,
-        findings: vec![finding],
-        subjects: Vec::new(),
-        remediation: Remediation::default(),
-    }
-}
-
-fn collect(runs: &mut [Run], context: Option<&Str>) -> Report {
-    let mut report = Report::new(COMMAND, "", "");
-    for run in runs {
-        run.findings.iter_mut().for_each(|finding| place(finding, run.check, context));
-        report.findings.append(&mut run.findings);
-        // A subject names no context.
-        report.subjects.extend(run.subjects.drain(..).filter(|_| context.is_none()));
-    }
-    report.subjects.sort();
-    report.subjects.dedup();
-    report
-}
-
-/// Says where a finding comes from, and aims its commands at that context.
-fn place(finding: &mut Finding, check: Check, context: Option<&Str>) {
-    (finding.check, finding.context) = (Some(check.name()), context.cloned());
-    let flag = context.map(|name| format!("--context={name}"));
-    for command in finding.commands.iter_mut().filter(|it| !matches!(it, Command::Rerun(_))) {
-        *command = command.clone().args(&flag);
-    }
-    finding.consequences.iter_mut().for_each(|it| place(it, check, context));
-}
-
-fn join(parts: Vec<Part>, options: &Options) -> ResolvedReport {
+/// One report of the contexts' findings and of those on the repository's files.
+fn join(audits: Vec<ContextAudit>, repository: &Repository, options: &Options) -> ResolvedReport {
     let mut report = Report { layout: Layout::ByCause, ..Report::new(COMMAND, "", "") };
-    let (mut all, mut remediation) = (Vec::new(), Remediation::default());
-    for part in parts {
-        report.findings.extend(part.findings);
-        report.subjects.extend(part.subjects);
-        remediation.append(part.remediation);
-        all.push(part.audited);
+    report.findings.extend_from_slice(repository.findings());
+    let mut outcomes = Vec::new();
+    let mut remediations = Vec::new();
+    for audit in audits {
+        report.findings.extend(audit.findings);
+        report.subjects.extend(audit.subjects);
+        remediations.extend(audit.remediations);
+        outcomes.push(audit.outcome);
+    }
+    let mut remediation = Remediation::default();
+    for of_unit in remediations {
+        remediation.append(of_unit);
     }
     report.apply_allowances(&options.policy);
-    let summary = Summary::new(all, &report.findings);
+    repository.merge_repeats(&mut report);
+
+    let summary = Summary::new(outcomes, repository.inventory().cloned(), &report.findings);
     report.verdict = summary.verdict();
     report.checks = summary.checks();
     report.nodes = summary.nodes();
-    report.epilogue = summary.epilogue();
-    report.not_applicable = summary.ran_nothing().then(|| report.verdict.ok.clone());
-    let (policy, connection) = (options.policy.clone(), options.connection.clone());
-    ResolvedReport { report: report.with_detail(summary), remediation, policy, connection }
+    report.epilogue.extend(summary.limits());
+    if summary.ran_nothing() {
+        report.not_applicable = Some(report.verdict.ok.clone());
+    }
+    ResolvedReport {
+        report: report.with_detail(summary),
+        remediation,
+        policy: options.policy.clone(),
+        connection: options.connection.clone(),
+    }
 }

@@ -6,22 +6,22 @@ use crate::k8s::Str;
 use crate::report::{Connection, FailurePolicy};
 use crate::scc::OpenShiftVersion;
 
+/// The flags of one audit.
 #[derive(Default)]
 pub struct Options {
-    /// None means all.
+    /// The one namespace to audit. `None` stands for all.
     pub namespace: Option<Str>,
-    /// None means all.
+    /// The checks to run. An empty list stands for all.
     pub only: Vec<Check>,
     pub lose: Option<Loss>,
     /// The OpenShift versions to judge by, whatever the cluster is.
-    pub releases: Vec<OpenShiftVersion>,
-    /// The files that `-f` names one by one. An object there corrects an earlier one.
-    pub overlays: Vec<Str>,
+    pub openshift_versions: Vec<OpenShiftVersion>,
     pub baseline: Baseline,
     pub policy: FailurePolicy,
     pub connection: Connection,
 }
 
+/// One of the questions that an audit asks. Each is that of another subcommand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
     Drain,
@@ -44,6 +44,7 @@ impl Check {
 }
 
 impl Options {
+    /// Whether `--only` lets the check run.
     pub fn includes(&self, check: Check) -> bool {
         self.only.is_empty() || self.only.contains(&check)
     }

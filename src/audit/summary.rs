@@ -7,204 +7,254 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 use serde_json::{Map, Value, json};
 
-use super::checks::{Run, Status};
+use super::outcome::{CheckOutcome, ContextOutcome};
 use crate::k8s::Str;
 use crate::report::{
     Advice, Block, Cell, CheckRun, Conclusion, Detail, Finding, NodeVerdict, Severity, Table, Tone,
 };
+use crate::repository::{INPUT_CHECK, Inventory};
 use crate::words;
 
 /// With more contexts than this, those with nothing amiss share a line.
 const MOST_ROWS: usize = 15;
 
-/// One context, or the only source.
-pub struct Audited {
-    pub context: Option<Str>,
-    pub is_reached: bool,
-    pub runs: Vec<Run>,
-    /// How many findings the baseline holds.
-    pub known: usize,
-}
-
-/// In the order of [`Severity::ALL`].
+/// How many findings there are of each severity, in the order of [`Severity::ALL`].
 type Counts = [usize; 4];
 
-pub struct Summary {
-    all: Vec<Audited>,
+/// The audit's own part of its report.
+pub(super) struct Summary {
+    contexts: Vec<ContextOutcome>,
+    inventory: Option<Inventory>,
     by_context: FxHashMap<Option<Str>, Counts>,
     by_check: FxHashMap<Option<&'static str>, Counts>,
 }
 
 impl Summary {
-    pub fn new(all: Vec<Audited>, findings: &[Finding]) -> Self {
-        let (by_context, by_check) = Default::default();
-        let mut summary = Self { all, by_context, by_check };
+    pub(super) fn new(
+        contexts: Vec<ContextOutcome>,
+        inventory: Option<Inventory>,
+        findings: &[Finding],
+    ) -> Self {
+        let mut by_context: FxHashMap<_, Counts> = FxHashMap::default();
+        let mut by_check: FxHashMap<_, Counts> = FxHashMap::default();
         for Finding { context, check, severity, .. } in findings {
-            summary.by_context.entry(context.clone()).or_default()[*severity as usize] += 1;
-            summary.by_check.entry(*check).or_default()[*severity as usize] += 1;
+            by_context.entry(context.clone()).or_default()[*severity as usize] += 1;
+            by_check.entry(*check).or_default()[*severity as usize] += 1;
         }
-        summary
+        Self { contexts, inventory, by_context, by_check }
     }
 
-    fn runs(&self) -> impl Iterator<Item = (&Option<Str>, &Run)> {
-        self.all.iter().flat_map(|it| it.runs.iter().map(move |run| (&it.context, run)))
+    /// The outcome of each check, with the name of its context.
+    fn outcomes(&self) -> impl Iterator<Item = (&Option<Str>, &CheckOutcome)> {
+        self.contexts.iter().flat_map(|audited| {
+            audited.checks.iter().map(move |outcome| (&audited.context, outcome))
+        })
     }
 
     /// Each check of each context.
-    pub fn checks(&self) -> Vec<CheckRun> {
+    pub(super) fn checks(&self) -> Vec<CheckRun> {
         let mut checks = Vec::new();
-        for (context, run) in self.runs() {
-            let reason = match &run.status {
-                Status::Skipped(why) => Some(why.clone()),
-                Status::Ran(_) if run.limits.is_empty() => None,
-                Status::Ran(_) => Some(run.limits.join(" ")),
-            };
-            let name = run.check.name();
-            checks.push(CheckRun { name, context: context.clone(), ran: run.ran(), reason });
+        for (context, outcome) in self.outcomes() {
+            let mut reason = outcome.why_skipped.clone();
+            if outcome.ran() && !outcome.limits.is_empty() {
+                reason = Some(outcome.limits.join(" "));
+            }
+            let name = outcome.check.name();
+            checks.push(CheckRun { name, context: context.clone(), ran: outcome.ran(), reason });
         }
         checks
     }
 
     /// Each node of each context.
-    pub fn nodes(&self) -> Vec<NodeVerdict> {
+    pub(super) fn nodes(&self) -> Vec<NodeVerdict> {
         let mut nodes = Vec::new();
-        for (context, run) in self.runs() {
-            for node in &run.nodes {
+        for (context, outcome) in self.outcomes() {
+            for node in &outcome.nodes {
                 nodes.push(NodeVerdict { context: context.clone(), ..node.clone() });
             }
         }
         nodes
     }
 
-    fn known(&self) -> usize {
-        self.all.iter().map(|it| it.known).sum()
+    fn in_baseline(&self) -> usize {
+        self.contexts.iter().map(|audited| audited.in_baseline).sum()
     }
 
-    pub fn ran_nothing(&self) -> bool {
-        self.by_check.is_empty() && !self.runs().any(|(_, run)| run.ran())
+    fn is_fleet(&self) -> bool {
+        self.contexts.iter().any(|audited| audited.context.is_some())
     }
 
-    pub fn verdict(&self) -> Conclusion {
-        let has = |severity: Severity| self.by_check.values().any(|it| it[severity as usize] > 0);
-        let place = match &self.all[..] {
-            [Audited { context: None, .. }] => String::new(),
-            all => format!(" in {}", words::count(all.len(), "context")),
-        };
-        let new = if self.known() > 0 { " new" } else { "" };
-        let ok = match () {
-            _ if self.ran_nothing() => format!("There is nothing to check{place}."),
-            _ if has(Severity::Unknown) || self.all.iter().any(|it| !it.is_reached) => {
-                format!("No{new} error was found{place}, but not everything could be checked.")
-            }
-            _ if has(Severity::Warning) => {
-                format!("No{new} error was found{place}, but something needs attention.")
-            }
-            _ => format!("No{new} fault was found{place}."),
-        };
-        let has_error = |it: &&Counts| it[Severity::Error as usize] > 0;
-        let failed = match self.by_context.values().filter(has_error).count() {
-            0 => format!("The audit fails{place}, as --strict counts warnings and unknowns."),
-            _ if place.is_empty() => "The audit fails.".into(),
-            failing => format!(
-                "The audit fails in {failing} of {}.",
-                words::count(self.all.len(), "context")
-            ),
-        };
-        Conclusion { ok, failed }
+    fn has_finding(&self, severity: Severity) -> bool {
+        self.by_check.values().any(|counts| counts[severity as usize] > 0)
     }
 
-    /// What was left out or assumed, once for all the contexts where it holds.
-    pub fn epilogue(&self) -> Vec<Advice> {
-        let mut limits: BTreeMap<&str, Vec<&Str>> = BTreeMap::new();
-        for (context, run) in self.runs() {
-            run.limits.iter().for_each(|it| limits.entry(it).or_default().extend(context));
-        }
-        let lines = limits.into_iter().map(|(limit, contexts)| match contexts.len() {
-            some if some == 0 || some == self.all.len() => format!("- {limit}"),
-            _ => format!("- In {}: {limit}", words::list(contexts)),
-        });
-        let lines = Vec::from_iter(lines);
-        let heading = (!lines.is_empty()).then(|| "Not run, or assumed:".to_owned());
-        heading
-            .into_iter()
-            .chain(lines)
-            .reduce(|all, line| all + "\n" + &line)
-            .map(Advice::new)
-            .into_iter()
-            .collect()
+    fn ran_any_check(&self) -> bool {
+        self.outcomes().any(|(_, outcome)| outcome.ran())
     }
 
-    fn checks_table(&self) -> Vec<Block> {
-        let mut table = table("CHECK", "JUDGED");
-        for (_, run) in self.runs() {
-            let counts = self.by_check.get(&Some(run.check.name())).copied();
-            let (counts, last) = match &run.status {
-                Status::Ran(what) => (counts.or(Some(Counts::default())), Tone::Plain.cell(what)),
-                Status::Skipped(why) => (counts, Tone::Dim.cell(format!("Not run. {why}"))),
+    /// Whether no check ran, and there is no finding.
+    pub(super) fn ran_nothing(&self) -> bool {
+        self.by_check.is_empty() && !self.ran_any_check()
+    }
+
+    pub(super) fn verdict(&self) -> Conclusion {
+        let contexts = words::count(self.contexts.len(), "context");
+        let place = if self.is_fleet() { format!(" in {contexts}") } else { String::new() };
+        let failed = if !self.has_finding(Severity::Error) {
+            format!("The audit fails{place}, as --strict counts warnings and unknowns.")
+        } else {
+            let has_error = |(context, counts): &(&Option<Str>, &Counts)| {
+                context.is_some() && counts[Severity::Error as usize] > 0
             };
-            table.rows.push(row(run.check.name(), counts, last));
-        }
-        vec![Block::Table(table)]
+            match self.by_context.iter().filter(has_error).count() {
+                0 => "The audit fails.".into(),
+                failing => format!("The audit fails in {failing} of {contexts}."),
+            }
+        };
+        Conclusion { ok: self.passing_verdict(&place), failed }
     }
 
+    /// The first line of a run that exits with 0. `place` is empty, or such as " in 3 contexts".
+    fn passing_verdict(&self, place: &str) -> String {
+        let new = if self.in_baseline() > 0 { " new" } else { "" };
+        let is_any_unreached = self.contexts.iter().any(|audited| !audited.is_reached);
+        if self.ran_nothing() {
+            format!("There is nothing to check{place}.")
+        } else if !self.ran_any_check() {
+            format!("No workload could be judged{place}.")
+        } else if self.has_finding(Severity::Unknown) || is_any_unreached {
+            format!("No{new} error was found{place}, but not everything could be checked.")
+        } else if self.has_finding(Severity::Warning) {
+            format!("No{new} error was found{place}, but something needs attention.")
+        } else {
+            format!("No{new} fault was found{place}.")
+        }
+    }
+
+    /// What was left out or assumed, each thing once for all the contexts where it holds.
+    pub(super) fn limits(&self) -> Option<Advice> {
+        let mut contexts_by_limit: BTreeMap<&str, Vec<&Str>> = BTreeMap::new();
+        for (context, outcome) in self.outcomes() {
+            for limit in &outcome.limits {
+                contexts_by_limit.entry(limit).or_default().extend(context);
+            }
+        }
+        if contexts_by_limit.is_empty() {
+            return None;
+        }
+        let mut text = String::from("Not run, or assumed:");
+        for (limit, contexts) in contexts_by_limit {
+            if contexts.is_empty() || contexts.len() == self.contexts.len() {
+                text += &format!("\n- {limit}");
+            } else {
+                text += &format!("\n- In {}: {limit}", words::list(contexts));
+            }
+        }
+        Some(Advice::new(text))
+    }
+
+    /// A row for each check, after one for the input if it has folders or findings of its own.
+    fn checks_table(&self) -> Block {
+        let mut table = counts_table("CHECK", "JUDGED");
+        let of_input = self.by_check.get(&Some(INPUT_CHECK)).copied();
+        if self.inventory.is_some() || of_input.is_some() {
+            let judged = self.inventory.as_ref().map(Inventory::judged).unwrap_or_default();
+            let counts = of_input.unwrap_or_default();
+            table.rows.push(counts_row(INPUT_CHECK, Some(counts), Tone::Plain.cell(judged)));
+        }
+        for (_, outcome) in self.outcomes() {
+            let name = outcome.check.name();
+            let counts = self.by_check.get(&Some(name)).copied();
+            table.rows.push(match &outcome.why_skipped {
+                Some(why) => counts_row(name, counts, Tone::Dim.cell(format!("Not run. {why}"))),
+                None => {
+                    let judged = Tone::Plain.cell(outcome.describe_subjects());
+                    counts_row(name, Some(counts.unwrap_or_default()), judged)
+                }
+            });
+        }
+        Block::Table(table)
+    }
+
+    /// A row for each context. In a large fleet, the contexts with nothing amiss share a line.
     fn contexts_table(&self) -> Vec<Block> {
-        let (mut table, mut sound) = (table("CONTEXT", "CHECKS"), Vec::new());
-        for audited in &self.all {
+        let mut table = counts_table("CONTEXT", "CHECKS");
+        let mut sound = Vec::new();
+        for audited in &self.contexts {
             let name = audited.context.as_deref().unwrap_or_default();
             let counts = self.by_context.get(&audited.context).copied().unwrap_or_default();
-            let ran =
-                Vec::from_iter(audited.runs.iter().filter(|it| it.ran()).map(|it| it.check.name()));
+            let ran = audited.checks.iter().filter(|outcome| outcome.ran());
+            let ran: Vec<&str> = ran.map(|outcome| outcome.check.name()).collect();
             let [errors, warnings, unknowns, _] = counts;
-            let last = match ran.is_empty() {
-                _ if !audited.is_reached => Tone::Bad.cell("could not be audited"),
-                true => Tone::Dim.cell("none applies"),
-                false if errors + warnings + unknowns == 0 && self.all.len() > MOST_ROWS => {
-                    sound.push(name);
-                    continue;
-                }
-                false => Tone::Plain.cell(ran.join(", ")),
+            let checks = if !audited.is_reached {
+                Tone::Bad.cell("could not be audited")
+            } else if ran.is_empty() {
+                Tone::Dim.cell("none applies")
+            } else if errors + warnings + unknowns == 0 && self.contexts.len() > MOST_ROWS {
+                sound.push(name);
+                continue;
+            } else {
+                Tone::Plain.cell(ran.join(", "))
             };
-            table.rows.push(row(name, Some(counts), last));
+            table.rows.push(counts_row(name, Some(counts), checks));
         }
-        let sound = (!sound.is_empty()).then(|| format!("No fault in {}.", sound.join(", ")));
-        let table = (!table.rows.is_empty()).then_some(Block::Table(table));
-        table.into_iter().chain(sound.map(Block::Paragraph)).collect()
+        let mut blocks = Vec::new();
+        if !table.rows.is_empty() {
+            blocks.push(Block::Table(table));
+        }
+        if !sound.is_empty() {
+            blocks.push(Block::Paragraph(format!("No fault in {}.", sound.join(", "))));
+        }
+        blocks
     }
 
-    fn remarks(&self) -> Option<Block> {
-        let nodes = || self.runs().flat_map(|(_, run)| &run.nodes);
-        let total = words::count(nodes().count(), "node");
-        let of_nodes = nodes().next().map(|_| match nodes().filter(|it| it.is_blocked()).count() {
-            0 => format!("Nothing was found that blocks the drain of any of {total}."),
-            blocked => format!("{blocked} of {total} cannot be drained safely."),
+    /// The lines below the table: on the input, on the nodes and on the baseline.
+    fn remarks(&self) -> Vec<String> {
+        let mut lines: Vec<String> = self.inventory.iter().flat_map(Inventory::remarks).collect();
+        let nodes: Vec<_> = self.outcomes().flat_map(|(_, outcome)| &outcome.nodes).collect();
+        if !nodes.is_empty() {
+            let total = words::count(nodes.len(), "node");
+            lines.push(match nodes.iter().filter(|node| node.is_blocked()).count() {
+                0 => format!("Nothing was found that blocks the drain of any of {total}."),
+                blocked => format!("{blocked} of {total} cannot be drained safely."),
+            });
+        }
+        if self.in_baseline() > 0 {
+            let findings = words::count(self.in_baseline(), "finding");
+            lines.push(format!("Not shown: {findings} in the baseline."));
+        }
+        lines
+    }
+}
+
+/// An empty table with a column for each severity between its first and its last.
+fn counts_table(first_heading: &str, last_heading: &str) -> Table {
+    Table::new([first_heading, "ERRORS", "WARNINGS", "UNKNOWN", "NOTES", last_heading])
+}
+
+/// A row of a [`counts_table`]. Without counts, it has dashes.
+fn counts_row(name: &str, counts: Option<Counts>, last: Cell) -> Vec<Cell> {
+    let mut row = vec![Tone::Plain.cell(name)];
+    let tones = [Tone::Bad, Tone::Caution, Tone::Caution, Tone::Plain];
+    for (position, tone) in tones.into_iter().enumerate() {
+        row.push(match counts.map(|counts| counts[position]) {
+            None => Tone::Dim.cell("-"),
+            Some(0) => Tone::Dim.cell("0"),
+            Some(count) => tone.cell(count.to_string()),
         });
-        let known = Some(self.known()).filter(|count| *count > 0);
-        let known =
-            known.map(|it| format!("Not shown: {} in the baseline.", words::count(it, "finding")));
-        let lines = Vec::from_iter(of_nodes.into_iter().chain(known));
-        (!lines.is_empty()).then(|| Block::Paragraph(lines.join("\n")))
     }
-}
-
-fn table(first: &str, last: &str) -> Table {
-    Table::new([first, "ERRORS", "WARNINGS", "UNKNOWN", "NOTES", last])
-}
-
-fn row(name: &str, counts: Option<Counts>, last: Cell) -> Vec<Cell> {
-    let tones = [Tone::Bad, Tone::Caution, Tone::Caution, Tone::Plain].into_iter().enumerate();
-    let counts = tones.map(|(position, tone)| match counts.map(|it| it[position]) {
-        None => Tone::Dim.cell("-"),
-        Some(0) => Tone::Dim.cell("0"),
-        Some(count) => tone.cell(count.to_string()),
-    });
-    [Tone::Plain.cell(name)].into_iter().chain(counts).chain([last]).collect()
+    row.push(last);
+    row
 }
 
 impl Detail for Summary {
     fn body(&self) -> Cow<'_, [Block]> {
-        let is_fleet = self.all.iter().any(|it| it.context.is_some());
-        let mut blocks = if is_fleet { self.contexts_table() } else { self.checks_table() };
-        blocks.extend(self.remarks());
+        let mut blocks =
+            if self.is_fleet() { self.contexts_table() } else { vec![self.checks_table()] };
+        let remarks = self.remarks();
+        if !remarks.is_empty() {
+            blocks.push(Block::Paragraph(remarks.join("\n")));
+        }
         blocks.into()
     }
 
@@ -214,16 +264,22 @@ impl Detail for Summary {
             entry["context"] = json!(node.context);
             entry
         });
-        Cow::Owned(Map::from_iter([
-            ("checks".into(), json!(self.checks())),
-            ("nodes".into(), nodes.collect()),
-            ("inBaseline".into(), self.known().into()),
-        ]))
+        let mut keys = Map::new();
+        keys.insert("checks".into(), json!(self.checks()));
+        keys.insert("nodes".into(), nodes.collect());
+        keys.insert("inBaseline".into(), self.in_baseline().into());
+        if let Some(inventory) = &self.inventory {
+            keys.insert("input".into(), json!(inventory));
+        }
+        Cow::Owned(keys)
     }
 }
 
 impl fmt::Debug for Summary {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Summary").field("by_context", &self.by_context).finish_non_exhaustive()
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Summary")
+            .field("by_context", &self.by_context)
+            .finish_non_exhaustive()
     }
 }

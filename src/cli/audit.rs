@@ -4,20 +4,22 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use regex::Regex;
+use wildmatch::WildMatch;
 
 use super::complete::values;
-use super::global::Output;
+use super::global::{Global, Output};
+use super::repository::{RenderFlags, only_plain_source};
 use super::{Error, Session, session};
 use crate::audit::{self, Baseline, Check, Options};
 use crate::cluster::Source;
 use crate::cluster::connect::{self, kubeconfig};
 use crate::drain::workloads::Loss;
 use crate::k8s::Str;
-use crate::manifest::{self, Manifests};
 use crate::report::{Command, Exit};
+use crate::repository::Repository;
 use crate::scc::OpenShiftVersion;
 
+/// How long a credential plugin may take in a fleet, without a terminal and with one.
 const UNATTENDED_LOGIN: Duration = Duration::from_secs(30);
 const LOGIN_BY_HAND: Duration = Duration::from_secs(120);
 
@@ -26,8 +28,8 @@ Examples:
   # What would break in this cluster?
   kubectl safeops audit
 
-  # Gate a pull request, with no cluster
-  kubectl safeops audit -f manifests -R --strict
+  # Gate a pull request at the root of its repository, with no cluster
+  kubectl safeops audit -f . -R
 
   # What if a zone went down?
   kubectl safeops audit --lose topology.kubernetes.io/zone
@@ -40,13 +42,13 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Only these checks
-    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check())]
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_parser())]
     only: Vec<Check>,
     /// Every context that matches, such as 'prod-*'
     #[arg(long, value_name = "GLOB", value_delimiter = ',', add = values::contexts())]
     contexts: Vec<String>,
     /// What if the nodes with this label were lost at once? Without a value, each value in turn
-    #[arg(long, value_name = "LABEL[=VALUE]", value_parser = loss, add = values::node_labels())]
+    #[arg(long, value_name = "LABEL[=VALUE]", value_parser = parse_loss, add = values::node_labels())]
     lose: Option<Loss>,
     /// Hide the findings of this -o json report
     #[arg(long, value_name = "FILE")]
@@ -54,19 +56,25 @@ pub struct Args {
     /// Judge by the SCCs of these versions
     #[arg(long, value_name = "VERSION", value_delimiter = ',', add = values::releases())]
     openshift_version: Vec<OpenShiftVersion>,
+    #[command(flatten)]
+    render: RenderFlags,
 }
 
-fn check() -> impl TypedValueParser<Value = Check> {
-    PossibleValuesParser::new(Check::ALL.map(Check::name))
-        .try_map(|name| Check::ALL.into_iter().find(|it| it.name() == name).ok_or("no such check"))
+fn check_parser() -> impl TypedValueParser<Value = Check> {
+    PossibleValuesParser::new(Check::ALL.map(Check::name)).try_map(|name| {
+        Check::ALL.into_iter().find(|check| check.name() == name).ok_or("no such check")
+    })
 }
 
-fn loss(text: &str) -> Result<Loss, &'static str> {
-    let (label, value) = text.split_once('=').map_or((text, None), |(key, it)| (key, Some(it)));
-    match label.is_empty() {
-        true => Err("name a label of the nodes, such as topology.kubernetes.io/zone"),
-        false => Ok(Loss { label: label.into(), value: value.map(Str::from) }),
+fn parse_loss(text: &str) -> Result<Loss, &'static str> {
+    let loss = match text.split_once('=') {
+        Some((label, value)) => Loss { label: label.into(), value: Some(value.into()) },
+        None => Loss { label: text.into(), value: None },
+    };
+    if loss.label.is_empty() {
+        return Err("name a label of the nodes, such as topology.kubernetes.io/zone");
     }
+    Ok(loss)
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
@@ -78,8 +86,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         namespace: global.namespace.as_deref().map(Str::from),
         only: args.only,
         lose: args.lose,
-        releases: args.openshift_version,
-        overlays: global.files.iter().map(|path| manifest::name(path)).collect(),
+        openshift_versions: args.openshift_version,
         baseline: args.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default(),
         policy: session.policy.clone(),
         connection: session.connection.clone(),
@@ -88,14 +95,52 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         return Err(Error::new("--lose is part of the drain check, which --only leaves out"));
     }
     if !args.contexts.is_empty() {
-        return fleet(&args.contexts, options, session).await;
+        return audit_fleet(&args.contexts, &args.render, options, session).await;
     }
-    let source = session.source().await?;
-    session.conclude_resolved(&source, async |it| Ok(audit::check(it, &options).await?)).await
+    let server = session.server().await?;
+    let mut input = args.render.options("audit", session, server.as_ref());
+    input.is_openshift = !options.openshift_versions.is_empty();
+    let repository = session.read_repository(input, server)?;
+    let check = async |repository: &Repository| Ok(audit::check(repository, &options).await?);
+    session.conclude_repository(&repository, check).await
 }
 
-async fn fleet(globs: &[String], options: Options, session: &Session) -> Result<Exit, Error> {
-    let (global, connection) = (&session.global, session.global.connect_options());
+async fn audit_fleet(
+    globs: &[String],
+    render: &RenderFlags,
+    options: Options,
+    session: &Session,
+) -> Result<Exit, Error> {
+    let connection = session.global.connect_options();
+    refuse_flags_for_one_cluster(&session.global, &connection)?;
+    let contexts = matching_contexts(globs, &connection)?;
+    let repository = session.read_repository(render.options("audit", session, None), None)?;
+    let mut files = None;
+    if !session.global.files.is_empty() {
+        files.clone_from(&only_plain_source(&repository, "--contexts")?.files);
+    }
+    let login_timeout = login_timeout(connection.request_timeout, session.ui.is_interactive());
+    let opener = |context: &Str| {
+        let options = connect::Options {
+            context: Some(context.to_string()),
+            login_timeout,
+            ..connection.clone()
+        };
+        let files = files.clone();
+        let ui = session.ui.clone();
+        async move || {
+            let server = session::connect(&ui, &options).await?;
+            let files = files.map(|files| files.with_default_namespace(server.default_namespace()));
+            Ok(Source { files, server: Some(server) })
+        }
+    };
+    Ok(session.print(&audit::fleet(&contexts, &repository, opener, options.into()).await))
+}
+
+fn refuse_flags_for_one_cluster(
+    global: &Global,
+    connection: &connect::Options,
+) -> Result<(), Error> {
     let for_one_cluster = [
         ("--context", connection.context.is_some()),
         ("--cluster", connection.cluster.is_some()),
@@ -115,24 +160,7 @@ async fn fleet(globs: &[String], options: Options, session: &Session) -> Result<
         let error = Error::new("--contexts reads clusters, and -f or --offline contacts none");
         return Err(error.hint("With -f, add --live."));
     }
-    let contexts = matching(globs, &connection)?;
-    let paths = manifest::expand(&global.files, global.recursive)?;
-    let files = (!paths.is_empty()).then(|| Manifests::read(&paths, "default")).transpose()?;
-    let login_timeout = login_timeout(connection.request_timeout, session.ui.is_interactive());
-    let opener = |context: &Str| {
-        let options = connect::Options {
-            context: Some(context.to_string()),
-            login_timeout,
-            ..connection.clone()
-        };
-        let (files, ui) = (files.clone(), session.ui.clone());
-        async move || {
-            let server = session::connect(&ui, &options).await?;
-            let files = files.map(|it| it.with_default_namespace(server.default_namespace()));
-            Ok(Source { files, server: Some(server) })
-        }
-    };
-    Ok(session.print(&audit::fleet(&contexts, opener, options.into()).await))
+    Ok(())
 }
 
 /// A credential plugin that hangs must not hold up the report on the other contexts.
@@ -144,15 +172,15 @@ fn login_timeout(request_timeout: Option<Duration>, is_interactive: bool) -> Opt
     }
 }
 
-/// A glob that matches nothing is most likely a slip, which must not leave a cluster out.
-fn matching(globs: &[String], connection: &connect::Options) -> Result<Vec<Str>, Error> {
+/// The contexts that the globs match. A glob that matches none is an error: it is most likely a slip,
+/// which would leave a cluster out.
+fn matching_contexts(globs: &[String], connection: &connect::Options) -> Result<Vec<Str>, Error> {
     let all = kubeconfig::load(connection)?.contexts;
     let mut contexts = Vec::new();
     for glob in globs {
-        let pattern = regex::escape(glob).replace(r"\*", ".*").replace(r"\?", ".");
-        let pattern = Regex::new(&format!("^{pattern}$")).map_err(Error::new)?;
+        let pattern = WildMatch::new(glob);
         let before = contexts.len();
-        contexts.extend(all.names().filter(|name| pattern.is_match(name)).map(Str::from));
+        contexts.extend(all.names().filter(|name| pattern.matches(name)).map(Str::from));
         if contexts.len() == before {
             let error = Error::new(format!("no context matches {glob:?}")).hint("To list them:");
             return Err(error.command(Command::kubectl(["config", "get-contexts"])));

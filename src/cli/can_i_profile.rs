@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 
 use super::complete::values;
 use super::global::Output;
+use super::repository::RenderFlags;
 use super::{Error, Session};
 use crate::authz::{Profile, Subject, Version};
 use crate::cluster::Source;
-use crate::k8s::Selector;
+use crate::k8s::{Kind, Selector};
 use crate::rbac::{self, Namespaces, Options, Selection};
-use crate::report::{Block, Exit, Table, Tone};
+use crate::report::{Block, Exit, Report, Table, Tone};
+use crate::repository::Repository;
 use crate::ui::Stream;
 
 const EXAMPLES: &str = "\
@@ -104,6 +106,8 @@ pub struct Args {
     /// Also list what the subject holds beyond the needs
     #[arg(long, help_heading = NEEDS)]
     excess: bool,
+    #[command(flatten)]
+    render: RenderFlags,
 }
 
 /// Reads `NS:NAME` or `NS/NAME`, or a service account's whole user name.
@@ -134,22 +138,54 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     }
     args.validate(session)?;
     let save = args.save.clone();
-    let options = args.options(session)?;
-    let source = if options.asks_nothing() {
-        Source { files: None, server: None }
+    let render = args.render.clone();
+    let mut options = args.options(session)?;
+    let repository = if options.asks_nothing() {
+        Repository::of_source(Source { files: None, server: None })
     } else {
-        session.source().await?
+        let server = session.server().await?;
+        session
+            .read_repository(render.options("can-i-profile", session, server.as_ref()), server)?
     };
-    if let Some(path) = save {
+    // Of several units, one may hold a component and another its roles.
+    options.roles_may_be_elsewhere = repository.units().len() > 1;
+    let subject = options.stated_subject().or(options.impersonated.clone());
+    let concerns_subject =
+        |source: &Source| subject.as_ref().is_none_or(|subject| mentions_subject(source, subject));
+    let mut sources = repository.units().iter().map(|unit| &unit.source);
+    let main_source = sources.clone().find(|source| concerns_subject(source)).or(sources.next());
+    if let (Some(path), Some(source)) = (save, main_source) {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let text = rbac::profile_file(&source, &options, &name).await?;
+        let text = rbac::profile_file(source, &options, &name).await?;
         std::fs::write(&path, text)
             .map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))?;
         session.ui.status(&format!("Wrote the needs to {}.", path.display()));
     }
-    session
-        .conclude(&source, async |source: &Source| Ok(rbac::check(source, &options).await?))
-        .await
+    let applies = |source: &Source, report: &Report| {
+        let finds_nothing =
+            report.findings.iter().any(|finding| finding.id == rbac::ids::NO_COMPONENT);
+        !finds_nothing && concerns_subject(source)
+    };
+    let check = async |repository: &Repository| {
+        let check_unit = async |source: &Source| rbac::check(source, &options).await;
+        Ok(repository.check(&session.policy, &session.connection, check_unit, &applies).await?)
+    };
+    session.conclude_repository(&repository, check).await
+}
+
+/// Whether the files hold the subject's service account, or a binding that names the subject.
+fn mentions_subject(source: &Source, subject: &Subject) -> bool {
+    let Some(files) = &source.files else { return false };
+    let name = subject.as_service_account().map_or(subject.user.as_str(), |(_, name)| name);
+    if files.names(&Kind::SERVICE_ACCOUNT).any(|(_, account)| account == name) {
+        return true;
+    }
+    [Kind::ROLE_BINDING, Kind::CLUSTER_ROLE_BINDING].iter().any(|kind| {
+        files.written_objects(&kind.name, &|_| true).iter().any(|binding| {
+            let mut bound = binding.value["subjects"].as_array().into_iter().flatten();
+            bound.any(|bound| bound["name"] == name)
+        })
+    })
 }
 
 impl Args {

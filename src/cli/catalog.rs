@@ -14,6 +14,7 @@ pub const CATALOG: &[(&str, &[&FindingId])] = &[
     ("capi-scope", crate::capi::ids::ALL),
     ("scc-fit", crate::scc::ids::ALL),
     ("audit", crate::audit::ids::ALL),
+    ("audit", crate::repository::ids::ALL),
 ];
 
 pub fn ids() -> impl Iterator<Item = &'static FindingId> {

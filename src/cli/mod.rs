@@ -15,6 +15,7 @@ mod global;
 mod help;
 mod interrupt;
 mod protect;
+mod repository;
 mod roll;
 mod scc_fit;
 mod session;

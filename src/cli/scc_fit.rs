@@ -2,12 +2,14 @@
 
 use super::complete::values;
 use super::global::Output;
+use super::repository::RenderFlags;
 use super::{Error, Session};
 use crate::cluster::Source;
-use crate::fix::{self, Observer, rewrite};
+use crate::fix::{self, Observer, ResolvedReport, rewrite};
 use crate::k8s::Str;
 use crate::manifest::Manifests;
 use crate::report::{Exit, Report};
+use crate::repository::Repository;
 use crate::scc::{self, IdRange, OpenShiftVersion, Options, Preference, Target};
 
 const NO_WORKLOAD: &str = "the input holds no workload: no Pod, and no object with a pod template";
@@ -49,8 +51,10 @@ pub struct Args {
     #[arg(long, value_enum)]
     fix: Option<Fix>,
     /// Print the whole input of -f, corrected
-    #[arg(long, conflicts_with = "write")]
+    #[arg(long, conflicts_with_all = ["write", "chart_values"])]
     rewrite: bool,
+    #[command(flatten)]
+    render: RenderFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -75,7 +79,6 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     if args.rewrite {
         global.output.without_report("--rewrite")?;
     }
-    let source = session.source().await?;
     let options = Options {
         targets: args.workloads,
         namespace: global.namespace.as_deref().map(Str::from),
@@ -89,20 +92,53 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         }),
         policy: session.policy.clone(),
     };
-    match &source.files {
-        Some(files) if args.rewrite => rewrite_files(session, &source, files, &options).await,
-        _ => session.conclude(&source, async |source| check(source, &options).await).await,
+    if args.rewrite {
+        let source = session.source().await?;
+        let files = source.files.as_ref().ok_or_else(|| Error::new(NO_WORKLOAD))?;
+        return rewrite_files(session, &source, files, &options).await;
     }
+    let server = session.server().await?;
+    let mut input = args.render.options("scc-fit", session, server.as_ref());
+    input.is_openshift = true;
+    let repository = session.read_repository(input, server)?;
+    let check = async |repository: &Repository| check(repository, &options, session).await;
+    session.conclude_repository(&repository, check).await
 }
 
-/// Runs the check. Files without a workload are an error, as they are most likely the wrong files.
-async fn check(source: &Source, options: &Options) -> Result<Report, Error> {
-    let report = scc::check(source, options).await?;
-    if source.files.is_some() && has_no_workload(&report) {
+/// Runs the check on each unit. Files without a workload are an error, as they are most likely the
+/// wrong files, unless a folder holds something that could not be judged.
+async fn check(
+    repository: &Repository,
+    options: &Options,
+    session: &Session,
+) -> Result<ResolvedReport, Error> {
+    let is_in_any_unit = repository.units().iter().any(|unit| holds_target(&unit.source, options));
+    let check_unit = async |source: &Source| {
+        if is_in_any_unit && !holds_target(source, options) {
+            return Ok(Report {
+                not_applicable: Some(String::new()),
+                ..Report::new("scc-fit", "", "")
+            });
+        }
+        scc::check(source, options).await
+    };
+    let applies = |_: &Source, report: &Report| !has_no_workload(report);
+    let resolved =
+        repository.check(&session.policy, &session.connection, check_unit, &applies).await?;
+    let has_files = repository.units().iter().any(|unit| unit.source.files.is_some());
+    let has_gap = repository.inventory().is_some() && !resolved.report.findings.is_empty();
+    if has_files && !has_gap && has_no_workload(&resolved.report) {
         let hint = "Give rendered manifests with -f; for a folder with subfolders, add -R.";
         return Err(Error::new(NO_WORKLOAD).hint(hint));
     }
-    Ok(report)
+    Ok(resolved)
+}
+
+/// Whether the files hold an object with the name of one of the workloads on the command line.
+fn holds_target(source: &Source, options: &Options) -> bool {
+    let mut entries = source.files.iter().flat_map(Manifests::entries);
+    !options.targets.is_empty()
+        && entries.any(|entry| options.targets.iter().any(|target| target.name == entry.name))
 }
 
 fn has_no_workload(report: &Report) -> bool {

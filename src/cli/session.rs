@@ -45,6 +45,19 @@ impl Session {
     /// The files of `-f`, the cluster, or both. With `--offline` alone it holds no object.
     pub async fn source(&self) -> Result<Source, Error> {
         let global = &self.global;
+        let mut source = Source { files: None, server: self.server().await? };
+        if source.server.is_none() || !global.files.is_empty() {
+            source.files = Some(Manifests::read(
+                &manifest::expand(&global.files, global.recursive)?,
+                self.namespace(&source),
+            )?);
+        }
+        Ok(source)
+    }
+
+    /// The cluster, unless the run is offline.
+    pub(super) async fn server(&self) -> Result<Option<Client>, Error> {
+        let global = &self.global;
         let offline = global.is_offline();
         if global.apply && offline {
             let cause = "--apply changes a cluster, and -f or --offline contacts none";
@@ -56,16 +69,10 @@ impl Session {
             let cause = "--apply asks before it writes, and there is no terminal";
             return Err(Error::new(cause).hint("Add --yes, or print the fixes with -o yaml."));
         }
-        let server =
-            if offline { None } else { Some(connect(&self.ui, &global.connect_options()).await?) };
-        let mut source = Source { files: None, server };
-        if offline || !global.files.is_empty() {
-            source.files = Some(Manifests::read(
-                &manifest::expand(&global.files, global.recursive)?,
-                self.namespace(&source),
-            )?);
+        if offline {
+            return Ok(None);
         }
-        Ok(source)
+        Ok(Some(connect(&self.ui, &global.connect_options()).await?))
     }
 
     /// The namespace of `-n`, or else the context's, or else `default`.

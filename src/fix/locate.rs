@@ -18,16 +18,21 @@ pub fn locate(findings: &mut [Finding], files: Option<&Manifests>) {
         field.location = files.locate(&field.object, &field.path);
     }
     for finding in findings {
-        finding.location = main_location(finding, files);
+        finding.location =
+            main_location(finding, &|object| files.locate(object, &FieldPath::default()))
+                .or(finding.location.take());
     }
 }
 
 /// Where to look first. The finding's own object comes before one that only a fix edits.
-fn main_location(finding: &Finding, files: &Manifests) -> Option<Location> {
+pub fn main_location(
+    finding: &Finding,
+    locate_object: &dyn Fn(&ObjectRef) -> Option<Location>,
+) -> Option<Location> {
     if let Some(object) = &finding.object {
         let mut own_fields = finding.fields.iter().filter(|field| field.object == *object);
         let of_field = own_fields.find_map(|field| field.location.clone());
-        if let Some(location) = of_field.or_else(|| files.locate(object, &FieldPath::default())) {
+        if let Some(location) = of_field.or_else(|| locate_object(object)) {
             return Some(location);
         }
     }

@@ -16,7 +16,7 @@ pub mod rewrite;
 pub mod write;
 
 pub use annotation::accept_annotated;
-pub use locate::locate;
+pub use locate::{locate, main_location};
 pub use observer::{Answer, Observer, Prompt};
 pub use remediation::{Action, ObjectFix, Remediation};
 pub use resolve::ResolvedReport;

@@ -16,8 +16,17 @@ use crate::report::{Change, Finding, Fix, Sequence};
 #[derive(Debug, Default)]
 pub struct Remediation {
     object_fixes: Vec<ObjectFix>,
-    /// The position of each object's fix in `object_fixes`.
-    index: FxHashMap<FixKey, usize>,
+    /// Where each object's fix is. The units of a repository may each have their own.
+    index: FxHashMap<FixKey, Vec<FixOfUnit>>,
+    /// The first object that two units fix in different ways.
+    conflict: Option<ObjectRef>,
+}
+
+/// The position in `Remediation::object_fixes` of one unit's fix of an object.
+#[derive(Debug)]
+struct FixOfUnit {
+    unit: usize,
+    position: usize,
 }
 
 /// What makes two fixes those of the same object.
@@ -85,31 +94,58 @@ fn concealed(mut corrected: Value, original: &Original) -> Value {
 }
 
 impl Remediation {
-    /// Gathers the findings' fixes. Every change starts out as [`Action::Unread`].
+    /// Gathers the fixes of one unit's findings. Every change starts out as [`Action::Unread`].
     pub fn of_findings(findings: &[Finding]) -> Self {
         let mut remediation = Self::default();
         for finding in findings {
             for fix in &finding.fixes {
-                remediation.add(FixKey::new(finding, fix), fix);
+                remediation.add(FixKey::new(finding, fix), first_unit(finding), fix);
             }
         }
         remediation
     }
 
-    fn add(&mut self, key: FixKey, fix: &Fix) {
-        if let Some(&position) = self.index.get(&key) {
-            self.object_fixes[position].merge(fix);
+    fn add(&mut self, key: FixKey, unit: usize, fix: &Fix) {
+        if let Some([earlier]) = self.index.get(&key).map(Vec::as_slice) {
+            self.object_fixes[earlier.position].merge(fix);
             return;
         }
+        let position = self.object_fixes.len();
         self.object_fixes.push(ObjectFix::new(key.target.clone(), fix));
-        self.index.insert(key, self.object_fixes.len() - 1);
+        self.index.insert(key, vec![FixOfUnit { unit, position }]);
     }
 
-    /// Takes in the fixes of another context.
+    /// Takes in the fixes of one more context or unit. A fix that another unit has is kept once.
     pub fn append(&mut self, other: Self) {
-        let offset = self.object_fixes.len();
-        self.index.extend(other.index.into_iter().map(|(key, position)| (key, offset + position)));
-        self.object_fixes.extend(other.object_fixes);
+        if self.object_fixes.is_empty() {
+            *self = other;
+            return;
+        }
+        let mut keys: Vec<Option<(FixKey, usize)>> = Vec::new();
+        keys.resize_with(other.object_fixes.len(), || None);
+        for (key, fixes) in other.index {
+            keys[fixes[0].position] = Some((key, fixes[0].unit));
+        }
+        for (object_fix, (key, unit)) in
+            other.object_fixes.into_iter().zip(keys.into_iter().flatten())
+        {
+            let of_units = self.index.entry(key).or_default();
+            let mut positions = of_units.iter().map(|earlier| earlier.position);
+            let same = positions.find(|&position| self.object_fixes[position].is_same(&object_fix));
+            if same.is_none() {
+                if !of_units.is_empty() {
+                    self.conflict.get_or_insert_with(|| object_fix.target.clone());
+                }
+                self.object_fixes.push(object_fix);
+            }
+            let position = same.unwrap_or(self.object_fixes.len() - 1);
+            of_units.push(FixOfUnit { unit, position });
+        }
+    }
+
+    /// An object that two units fix in different ways. No one cluster can then take all the fixes.
+    pub fn conflict(&self) -> Option<&ObjectRef> {
+        self.conflict.as_ref()
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut ObjectFix> {
@@ -133,19 +169,35 @@ impl Remediation {
 
     /// The fix of the object that one of a finding's fixes changes or creates.
     pub fn of_fix(&self, finding: &Finding, fix: &Fix) -> Option<&ObjectFix> {
-        self.object_fixes.get(*self.index.get(&FixKey::new(finding, fix))?)
+        self.of_fix_in_unit(finding, fix, first_unit(finding))
+    }
+
+    fn of_fix_in_unit(&self, finding: &Finding, fix: &Fix, unit: usize) -> Option<&ObjectFix> {
+        let of_units = self.index.get(&FixKey::new(finding, fix))?;
+        self.object_fixes.get(of_units.iter().find(|of_unit| of_unit.unit == unit)?.position)
     }
 
     /// The fixes of the objects that a finding changes or creates, in the order of their applying.
     pub fn of(&self, finding: &Finding) -> Vec<&ObjectFix> {
+        self.of_finding_in_unit(finding, first_unit(finding))
+    }
+
+    /// Like [`Self::of`], for any one of the units that have the finding.
+    pub(super) fn of_finding_in_unit(&self, finding: &Finding, unit: usize) -> Vec<&ObjectFix> {
         let mut object_fixes: Vec<&ObjectFix> = Vec::new();
-        for object_fix in finding.fixes.iter().filter_map(|fix| self.of_fix(finding, fix)) {
+        for fix in &finding.fixes {
+            let Some(object_fix) = self.of_fix_in_unit(finding, fix, unit) else { continue };
             if !object_fixes.iter().any(|&other| std::ptr::eq(other, object_fix)) {
                 object_fixes.push(object_fix);
             }
         }
         in_sequence(object_fixes)
     }
+}
+
+/// The index of the first unit that has the finding. Any input but a repository is unit 0.
+fn first_unit(finding: &Finding) -> usize {
+    finding.units.first().map_or(0, |unit| unit.index)
 }
 
 fn in_sequence(mut object_fixes: Vec<&ObjectFix>) -> Vec<&ObjectFix> {
@@ -168,6 +220,21 @@ impl ObjectFix {
             Fix::Change(change) => Action::Unread { change: change.clone(), reason: String::new() },
         };
         Self { target, action, is_namespace_implied: false }
+    }
+
+    /// Whether both make the same change to the same object.
+    fn is_same(&self, other: &Self) -> bool {
+        match (&self.action, &other.action) {
+            (Action::Create(object), Action::Create(other)) => object == other,
+            (
+                Action::Change { change, original, .. },
+                Action::Change { change: other_change, original: other_original, .. },
+            ) => change == other_change && original.to_object() == other_original.to_object(),
+            (Action::Unread { change, .. }, Action::Unread { change: other, .. }) => {
+                change == other
+            }
+            _ => false,
+        }
     }
 
     /// Adds another finding's fix of the same object.

@@ -1,10 +1,11 @@
 //! Where the objects that were read may not be those that a cluster would get.
 
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use super::Manifests;
 use super::error::{InputError, Problem};
-use crate::k8s::{Location, ObjectRef};
+use super::{FileRole, KindTable, Manifests, Record};
+use crate::k8s::{Kind, Location, ObjectRef, WorkloadKind};
 
 const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
 
@@ -38,7 +39,35 @@ impl Manifests {
         duplicates
     }
 
-    /// Refuses a kustomization that changes its resources, or takes some from elsewhere.
+    /// Sets of files that cannot go to one cluster together, since each has its own version of one
+    /// object. A file is given by its number, in the order of reading. Named files are left out.
+    pub fn rival_files(&self) -> Vec<Vec<usize>> {
+        let mut rivals = Vec::new();
+        for ((group, kind), position) in &self.kinds {
+            let table = &self.tables[*position];
+            if table.index.len() == table.records.len() {
+                continue;
+            }
+            let mut versions: FxHashMap<_, Vec<&Record>> = FxHashMap::default();
+            for record in &table.records {
+                let is_found = self.files[record.file as usize].role == FileRole::Found;
+                if is_found && !record.has_generated_name {
+                    versions.entry(record.key()).or_default().push(record);
+                }
+            }
+            // Folders that go to one cluster may repeat a Namespace or a role, but not a workload.
+            let is_never_repeated = Kind::built_in(group, kind)
+                .is_some_and(|kind| *kind == Kind::PDB || WorkloadKind::of(kind).is_some());
+            for records in versions.values().filter(|records| records.len() > 1) {
+                if is_never_repeated || !are_equal(table, records) {
+                    rivals.push(records.iter().map(|record| record.file as usize).collect());
+                }
+            }
+        }
+        rivals
+    }
+
+    /// Refuses a named kustomization that changes its resources, or takes some from elsewhere.
     pub fn require_built(&self) -> Result<(), InputError> {
         for ((group, _), position) in &self.kinds {
             if group != KUSTOMIZE_GROUP {
@@ -46,7 +75,8 @@ impl Manifests {
             }
             let table = &self.tables[*position];
             for record in &table.records {
-                if !only_lists_own_files(&table.value(record)) {
+                let is_named = self.files[record.file as usize].role == FileRole::Named;
+                if is_named && !only_lists_own_files(&table.value(record)) {
                     return Err(InputError::Document {
                         location: self.object_location(record),
                         document: record.document as usize,
@@ -57,6 +87,12 @@ impl Manifests {
         }
         Ok(())
     }
+}
+
+fn are_equal(table: &KindTable, records: &[&Record]) -> bool {
+    let mut values = records.iter().map(|record| table.value(record));
+    let first = values.next();
+    values.all(|value| Some(value) == first)
 }
 
 /// Whether a kustomization does nothing but list what is beside it or below it.

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::load::is_separator;
 use super::{Entry, Manifests};
 
 /// A document as it was written. Each item of a JSON list counts as one.
@@ -45,6 +46,22 @@ impl Manifests {
         }
         documents
     }
+}
+
+/// The texts between the `---` lines of a YAML stream, even the empty ones.
+pub fn split_documents(stream: &str) -> Vec<&str> {
+    let mut documents = Vec::new();
+    let mut start = 0;
+    let mut end = 0;
+    for line in stream.split_inclusive('\n') {
+        if is_separator(line.as_bytes()) {
+            documents.push(&stream[start..end]);
+            start = end + line.len();
+        }
+        end += line.len();
+    }
+    documents.push(&stream[start..]);
+    documents
 }
 
 fn to_string(text: &[u8]) -> String {

@@ -13,6 +13,8 @@ pub enum InputError {
     Url(Str),
     #[error("the folder {0} holds no .yaml, .yml or .json file")]
     EmptyFolder(Str),
+    #[error("the folder {0} holds no manifest, kustomization or chart")]
+    NoManifest(String),
     #[error("-f - is given twice, but stdin can be read only once")]
     StdinTwice,
     #[error("no Kubernetes object in {0}")]
@@ -119,6 +121,10 @@ impl InputError {
         Some(match self {
             Self::Url(_) => "Download it, and pipe it to -f -.",
             Self::EmptyFolder(_) => "-R also reads the folders inside it.",
+            Self::NoManifest(_) => {
+                "-R also reads the folders inside it. What .gitignore or .safeopsignore matches \
+                 is not read."
+            }
             Self::Empty(_) => "If a command made this input, check that it succeeded.",
             Self::Document { problem, .. } => match problem {
                 Problem::Binary => "Unpack it, or save it as UTF-8.",

@@ -84,13 +84,13 @@ impl Manifests {
 
     /// Appends an object to the table at `table_position`, where it replaces any earlier object of
     /// its identity.
-    fn add_record(&mut self, table_position: usize, record: Record, has_generated_name: bool) {
+    pub(super) fn add_record(&mut self, table_position: usize, record: Record) {
         let table = &mut self.tables[table_position];
         let position = table.records.len() as u32;
         if let Some(earlier) = table.index.insert(record.key(), position) {
             let earlier = &mut table.records[earlier as usize];
             // Two objects of one generateName are both created, but a later file still corrects one.
-            earlier.is_replaced = !has_generated_name || earlier.file != record.file;
+            earlier.is_replaced = !record.has_generated_name || earlier.file != record.file;
         }
         table.records.push(record);
         self.entries.push(Entry::Object { table: table_position as u32, record: position });
@@ -201,6 +201,7 @@ impl Sink for Loader<'_> {
         let record = Record {
             namespace,
             name,
+            has_generated_name,
             has_namespace,
             mentions_safeops: memchr::memmem::find(json, b"kubectl-safeops").is_some(),
             is_replaced: false,
@@ -209,12 +210,18 @@ impl Sink for Loader<'_> {
             document: self.documents as u32 + 1,
             line: line as u32,
         };
-        self.manifests.add_record(table_position, record, has_generated_name);
+        self.manifests.add_record(table_position, record);
         Ok(())
     }
 
     fn add_list(&mut self, api_version: &str, item_kind: &str) {
-        self.manifests.table_position(group_of(api_version), item_kind);
+        let group = group_of(api_version);
+        self.manifests.table_position(group, item_kind);
+        let listed_kinds = &mut self.manifests.files[self.file as usize].listed_kinds;
+        let kind = (Str::from(group), Str::from(item_kind));
+        if listed_kinds.last() != Some(&kind) {
+            listed_kinds.push(kind);
+        }
     }
 }
 

@@ -5,10 +5,12 @@
 //! field in one of them stops no run.
 
 mod ambiguity;
+mod assemble;
 mod block_store;
 mod documents;
 pub mod edit;
 mod error;
+mod inventory;
 mod json;
 mod load;
 mod locate;
@@ -25,7 +27,8 @@ mod yaml;
 mod yaml_events;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -34,9 +37,14 @@ use crate::k8s::{Kind, Scope, Str};
 use crate::words;
 pub use ambiguity::Duplicate;
 pub(crate) use block_store::{BlockStore, Slot};
-pub use documents::{Document, Format};
+pub use documents::{Document, Format, split_documents};
 pub use error::{InputError, Limit, Problem};
-pub use open::{expand, name, text, text_of_any_size, whole_text};
+pub use inventory::{ObjectEntry, WrittenObject};
+pub use open::{
+    check_paths, expand, has_manifest_extension, is_folder, is_regular_file, name, text,
+    text_of_any_size, whole_text,
+};
+pub use query::MistypedField;
 
 /// How many bytes are read at a time.
 const READ_SIZE: usize = 1 << 20;
@@ -53,6 +61,8 @@ pub struct Manifests {
     entries: Vec<Entry>,
     /// The YAML documents as they were written.
     yaml_texts: BlockStore,
+    /// What the checks could not decode in the files that the user did not name. Clones share it.
+    mistyped_fields: Arc<Mutex<Vec<MistypedField>>>,
 }
 
 /// A file, stdin, or a text in memory that objects were read from.
@@ -62,6 +72,20 @@ struct InputFile {
     name: Str,
     /// `None` for a text in memory.
     path: Option<PathBuf>,
+    role: FileRole,
+    /// The API group and the kind of each list of one kind, such as a `PodList`.
+    listed_kinds: Vec<(Str, Str)>,
+}
+
+/// How a file came to be in the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileRole {
+    /// The user named the file, so a mistyped field in it ends the run.
+    Named,
+    /// The file was found in a folder.
+    Found,
+    /// The text is one document that kustomize or Helm printed.
+    Rendered,
 }
 
 /// The objects of one kind, in the order of the input.
@@ -81,6 +105,7 @@ struct Record {
     namespace: Str,
     /// The object's `generateName`, if it has no name.
     name: Str,
+    has_generated_name: bool,
     /// Whether the text names a namespace.
     has_namespace: bool,
     /// Whether the text holds the prefix of our annotations. Other objects are not decoded for them.
@@ -119,7 +144,7 @@ impl Manifests {
         let mut manifests = Self::new(default_namespace);
         let mut documents = 0;
         for path in paths {
-            documents += manifests.add_file(path.clone())?;
+            documents += manifests.add_file(path, FileRole::Named)?;
         }
         // One empty file among others is fine: it is what `-o yaml` prints with nothing to fix.
         if documents == 0 && !paths.is_empty() {
@@ -129,13 +154,24 @@ impl Manifests {
         Ok(manifests)
     }
 
-    /// Reads one more file, and returns the number of its documents.
-    fn add_file(&mut self, path: PathBuf) -> Result<usize, InputError> {
-        let name = open::name(&path);
-        match text(&path) {
-            Ok(text) => self.load(InputFile { name, path: Some(path) }, text, READ_SIZE),
-            Err(source) => Err(InputError::Unreadable { file: name, source }),
+    /// Reads one more file, and returns the number of its documents. A file that fails is counted
+    /// too, with the objects before its fault.
+    pub fn add_file(&mut self, path: &Path, role: FileRole) -> Result<usize, InputError> {
+        let file = InputFile::on_disk(path, role);
+        match text(path) {
+            Ok(text) => self.load(file, text, READ_SIZE),
+            Err(source) => {
+                self.files.push(file);
+                Err(InputError::Unreadable { file: open::name(path), source })
+            }
         }
+    }
+
+    /// Like [`Self::add_file`], with `text` in place of what the file holds.
+    pub fn add_text(&mut self, path: &Path, text: &str, role: FileRole) -> Result<(), InputError> {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let read_size = READ_SIZE.min(text.len() + 1);
+        self.load(InputFile::on_disk(path, role), text.as_bytes(), read_size).map(drop)
     }
 
     /// The same files as they are now. `None` if one, such as stdin, can be read only once.
@@ -206,7 +242,11 @@ impl Manifests {
 
 impl InputFile {
     fn in_memory(name: &str) -> Self {
-        Self { name: name.into(), path: None }
+        Self { name: name.into(), path: None, role: FileRole::Named, listed_kinds: Vec::new() }
+    }
+
+    fn on_disk(path: &Path, role: FileRole) -> Self {
+        Self { name: open::name(path), path: Some(path.into()), role, listed_kinds: Vec::new() }
     }
 }
 

@@ -41,7 +41,7 @@ pub fn whole_text(path: &Path) -> io::Result<String> {
 }
 
 /// Whether the path is a file that can be read twice, unlike stdin or a pipe.
-pub(super) fn is_regular_file(path: &Path) -> bool {
+pub fn is_regular_file(path: &Path) -> bool {
     path != STDIN && path.is_file()
 }
 
@@ -50,20 +50,37 @@ pub fn name(path: &Path) -> Str {
     if path == STDIN { "stdin".into() } else { path.to_string_lossy().into() }
 }
 
-/// Replaces each folder with its YAML and JSON files, in the order of their names.
-pub fn expand(paths: &[PathBuf], recursive: bool) -> Result<Vec<PathBuf>, InputError> {
+/// Whether a path of `-f` names a folder.
+pub fn is_folder(path: &Path) -> bool {
+    path != STDIN && path.is_dir()
+}
+
+/// Whether a file in a folder is read: its name ends with `.yaml`, `.yml` or `.json`.
+pub fn has_manifest_extension(path: &Path) -> bool {
+    let extension = path.extension().and_then(|extension| extension.to_str());
+    matches!(extension, Some("yaml" | "yml" | "json"))
+}
+
+/// Refuses a URL among the paths of `-f`, and stdin if it is there twice.
+pub fn check_paths(paths: &[PathBuf]) -> Result<(), InputError> {
     if paths.iter().filter(|path| *path == Path::new(STDIN)).count() > 1 {
         return Err(InputError::StdinTwice);
     }
+    match paths.iter().find(|path| path.starts_with("http:") || path.starts_with("https:")) {
+        Some(url) => Err(InputError::Url(name(url))),
+        None => Ok(()),
+    }
+}
+
+/// Replaces each folder with its YAML and JSON files, in the order of their names.
+pub fn expand(paths: &[PathBuf], recursive: bool) -> Result<Vec<PathBuf>, InputError> {
+    check_paths(paths)?;
     let mut files = Vec::new();
     for path in paths {
-        if path.starts_with("http:") || path.starts_with("https:") {
-            return Err(InputError::Url(name(path)));
-        }
-        if path == Path::new(STDIN) || !path.is_dir() {
-            files.push(path.clone());
-        } else {
+        if is_folder(path) {
             files.extend(manifests_in(path, recursive)?);
+        } else {
+            files.push(path.clone());
         }
     }
     Ok(files)
@@ -81,8 +98,7 @@ fn manifests_in(folder: &Path, recursive: bool) -> Result<Vec<PathBuf>, InputErr
             file: name(folder),
             source: io::Error::other(error),
         })?;
-        let extension = entry.path().extension().and_then(|extension| extension.to_str());
-        if matches!(extension, Some("yaml" | "yml" | "json")) && !entry.path().is_dir() {
+        if has_manifest_extension(entry.path()) && !entry.path().is_dir() {
             files.push(entry.into_path());
         }
     }

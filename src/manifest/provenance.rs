@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{InputFile, KindTable, Manifests, Record, locate, open, window};
+use super::{FileRole, InputFile, KindTable, Manifests, Record, locate, open, window};
 use crate::k8s::{FieldPath, Location, ObjectRef, PartialObjectMeta, Segment, Str, decode};
 
 impl Manifests {
@@ -55,10 +55,22 @@ impl Manifests {
         Some((record.file, record.document, record.line))
     }
 
-    /// The file that holds the object, unless that is stdin or a pipe.
+    /// The file that holds the object, unless that is stdin or a pipe, or the object was rendered.
     pub fn path_of(&self, object: &ObjectRef) -> Option<&Path> {
         let (_, record) = self.find_referenced(object)?;
         self.files[record.file as usize].editable_path()
+    }
+
+    /// How the file that holds the object came to be in the input.
+    pub fn role_of(&self, object: &ObjectRef) -> Option<FileRole> {
+        let (_, record) = self.find_referenced(object)?;
+        Some(self.files[record.file as usize].role)
+    }
+
+    /// The object as it is written, with no namespace filled in.
+    pub fn written(&self, object: &ObjectRef) -> Option<serde_json::Value> {
+        let (table, record) = self.find_referenced(object)?;
+        Some(table.value(record))
     }
 
     /// The input's file, if it is just one, and neither stdin nor a pipe.
@@ -88,6 +100,9 @@ impl Manifests {
 
 impl InputFile {
     fn editable_path(&self) -> Option<&Path> {
+        if self.role == FileRole::Rendered {
+            return None;
+        }
         self.path.as_deref().filter(|path| open::is_regular_file(path))
     }
 }

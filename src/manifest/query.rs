@@ -1,15 +1,29 @@
 //! Looks up the objects that were read, by kind, namespace and name.
 
+use std::sync::PoisonError;
+
 use serde_json::Value;
 
 use super::error::InputError;
-use super::{KindTable, Manifests, Record, json, locate};
-use crate::k8s::{DecodeError, Kind, ListOptions, PartialObjectMeta, Scope, decode};
+use super::{FileRole, KindTable, Manifests, Record, json, locate};
+use crate::k8s::{DecodeError, Kind, ListOptions, ObjectRef, PartialObjectMeta, Scope, decode};
 
 /// Receives the JSON of one object, and fails if it cannot decode that.
 type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), DecodeError>;
 
+/// A field that a check could not decode, and for which its object was left out of that check.
+#[derive(Clone, Debug)]
+pub struct MistypedField {
+    pub object: ObjectRef,
+    pub error: DecodeError,
+}
+
 impl Manifests {
+    /// The mistyped fields that were met since the last call. One field may be listed many times.
+    pub fn take_mistyped_fields(&self) -> Vec<MistypedField> {
+        std::mem::take(&mut self.mistyped_fields.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     /// The namespace of the objects that name none.
     pub fn default_namespace(&self) -> &str {
         &self.default_namespace
@@ -104,8 +118,8 @@ impl Manifests {
         Some((table, table.record(namespace, name)?))
     }
 
-    /// Gives `take` the object with the namespace that a server would store. Its error gets the
-    /// file and the line of the field at fault.
+    /// Gives `take` the object with the namespace that a server would store. If it cannot decode an
+    /// object of a named file, that is an error. Of any other file, the object is noted and left out.
     fn give(
         &self,
         kind: &Kind,
@@ -123,12 +137,19 @@ impl Manifests {
                 }
                 _ => take(json),
             };
-            taken.map_err(|source| InputError::Field {
-                location: self.field_location(record, json, source.steps()),
-                document: record.document as usize,
-                object: format!("{} {}", kind.name, record.name),
-                source: source.into(),
-            })
+            let Err(error) = taken else { return Ok(()) };
+            if self.files[record.file as usize].role == FileRole::Named {
+                return Err(InputError::Field {
+                    location: self.field_location(record, json, error.steps()),
+                    document: record.document as usize,
+                    object: format!("{} {}", kind.name, record.name),
+                    source: error.into(),
+                });
+            }
+            let object = ObjectRef::new(&kind.name, &record.namespace, &record.name);
+            let mut fields = self.mistyped_fields.lock().unwrap_or_else(PoisonError::into_inner);
+            fields.push(MistypedField { object, error });
+            Ok(())
         })
     }
 }

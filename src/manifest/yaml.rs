@@ -75,8 +75,11 @@ impl Converter<'_, '_> {
         if trailing_text == TrailingText::Ignored {
             return Ok(());
         }
-        match self.parser.next_event()? {
-            Event::StreamEnd => Ok(()),
+        match self.parser.next_event() {
+            Ok(Event::StreamEnd) => Ok(()),
+            Err(Problem::Yaml(cause)) if !cause.contains("<document start>") => {
+                Err(invalid(&cause))
+            }
             _ => Err(invalid("a new document must follow a line that holds only ---")),
         }
     }

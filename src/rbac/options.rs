@@ -67,7 +67,7 @@ impl Namespaces {
 
 impl Options {
     /// The subject that the flags name, or the only one that a log does.
-    pub(super) fn stated_subject(&self) -> Option<Subject> {
+    pub fn stated_subject(&self) -> Option<Subject> {
         if self.subject.is_some() {
             return self.subject.clone();
         }

@@ -40,6 +40,8 @@ struct JsonFinding<'a> {
     context: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     check: Option<&'a str>,
+    #[serde(rename = "foundIn", skip_serializing_if = "Vec::is_empty")]
+    found_in: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -94,6 +96,7 @@ fn json_finding<'a>(resolved: &'a ResolvedReport, finding: &'a Finding) -> JsonF
         location: finding.location.as_ref(),
         context: finding.context.as_deref(),
         check: finding.check,
+        found_in: finding.found_in().map(|name| name.as_str()).collect(),
     }
 }
 

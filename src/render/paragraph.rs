@@ -136,10 +136,14 @@ fn object_names(findings: &[&Finding]) -> String {
     let mut by_kind: BTreeMap<&Str, Vec<String>> = BTreeMap::new();
     for finding in findings {
         let Some(object) = &finding.object else { continue };
-        let name = match &finding.location {
-            Some(location) => format!("{} ({location})", object.key()),
-            None => object.key(),
-        };
+        let mut name = object.key();
+        let file = finding.location.as_ref().map(|location| &location.file);
+        if finding.found_in().any(|unit| Some(unit) != file) {
+            name += &format!(" in {}", words::list(finding.found_in()));
+        }
+        if let Some(location) = &finding.location {
+            name += &format!(" ({location})");
+        }
         by_kind.entry(&object.kind).or_default().push(name);
     }
     let kinds: Vec<_> =

@@ -39,7 +39,8 @@ pub fn report(mut page: Page, resolved: &ResolvedReport, fixes: Fixes) -> String
         }
         caveats(&mut page, &paragraph, remediation);
     }
-    let is_one_cluster = report.findings.iter().all(|finding| finding.context.is_none());
+    let is_one_cluster = remediation.conflict().is_none()
+        && report.findings.iter().all(|finding| finding.context.is_none());
     if fixes == Fixes::Shown && remediation.has_objects() && is_one_cluster {
         page.gap();
         let advice = "Each fix shows just its change. -o yaml prints them for kubectl apply -f -.";

@@ -66,12 +66,24 @@ pub struct Finding {
     pub is_accepted: bool,
     /// The kubeconfig context that it was found in, where a report covers several.
     pub context: Option<Str>,
+    /// The units of a repository that have the finding. It is empty for any other input.
+    pub units: Vec<UnitId>,
     /// The check that found it, where a report covers several.
     pub check: Option<&'static str>,
     /// Whether the subcommand cannot go on past this finding, so that `--allow` does not accept it.
     pub is_final: bool,
     /// Findings that would only repeat this one. They are reported once it is accepted.
     pub consequences: Vec<Finding>,
+}
+
+/// Names one unit of a repository: some files, a kustomization or a chart that is judged alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnitId {
+    /// The unit's position in its repository.
+    pub index: usize,
+    /// What tells the unit from the others, if there are any: the folder of a kustomization or a
+    /// chart, or the plain file that has this version of an object which other files have too.
+    pub name: Option<Str>,
 }
 
 /// A fix that gives a protection up. The report describes it, and makes it only under `--allow`.
@@ -148,6 +160,7 @@ impl Finding {
             location: None,
             is_accepted: false,
             context: None,
+            units: Vec::new(),
             check: None,
             is_final: false,
             consequences: Vec::new(),
@@ -221,12 +234,19 @@ impl Finding {
 
     /// The finding's object and context, as far as it has them.
     pub fn title(&self) -> String {
-        match (&self.object, &self.context) {
-            (Some(object), Some(context)) => format!("{object} in context {context}"),
-            (Some(object), None) => object.to_string(),
-            (None, Some(context)) => format!("in context {context}"),
-            (None, None) => String::new(),
+        let mut parts = Vec::new();
+        parts.extend(self.object.as_ref().map(ObjectRef::to_string));
+        parts.extend(self.context.as_ref().map(|context| format!("in context {context}")));
+        if self.found_in().next().is_some() {
+            parts.push(format!("in {}", crate::words::list(self.found_in())));
         }
+        parts.join(" ")
+    }
+
+    /// The names of the units that have the finding.
+    pub fn found_in(&self) -> impl Iterator<Item = &Str> {
+        let names = self.units.chunk_by(|one, next| one.name == next.name);
+        names.filter_map(|units| units[0].name.as_ref())
     }
 
     /// The hint and the commands.

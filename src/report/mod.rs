@@ -14,7 +14,7 @@ pub use body::{Block, Cell, Table, Tone, Tree};
 pub use command::{Advice, Arg, Command, Connection};
 pub use detail::{Detail, PlainDetail};
 pub(crate) use finding::findings;
-pub use finding::{Allowance, FieldRef, FieldRole, Finding, FindingId, RiskyFix, Severity};
+pub use finding::{Allowance, FieldRef, FieldRole, Finding, FindingId, RiskyFix, Severity, UnitId};
 pub use fix::{Change, Edit, Fix, Sequence, edit};
 pub use overview::{CheckRun, Drainability, NodeVerdict};
 

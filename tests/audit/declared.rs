@@ -128,10 +128,10 @@ fn a_pdb_over_pods_that_no_template_counts_is_judged_only_if_no_count_would_do()
         (vec![operated(), pdb("web", json!({"maxUnavailable": 0}))], never),
         (vec![operated(), pdb("web", json!({"minAvailable": "100%"}))], never),
         (vec![operated(), pdb("web", json!({"minAvailable": 3}))], ""),
-        (vec![release(json!({})), one()], ""),
+        (vec![release(json!({})), one()], "unknown not-judged web"),
         (
             vec![release(json!({"targetNamespace": "other"})), one()],
-            "warning budget-selects-nothing web",
+            "unknown not-judged web, warning budget-selects-nothing web",
         ),
     ]);
 }

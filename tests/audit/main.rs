@@ -2,10 +2,14 @@
 //! scheduler.
 
 mod baseline;
+mod charts;
+mod checkout;
 mod cluster;
 mod declared;
 mod fleet;
 mod harmless;
 mod manifests;
 mod nodes;
+mod overlays;
+mod repository;
 mod support;

@@ -177,11 +177,12 @@ fn flags_choose_the_namespace_and_the_checks() {
     let never = "error budget-never-allows cart";
     let cart = "error scc-refused cart";
     let web = "error scc-refused web";
+    let left_out = "unknown not-judged other";
     for (flags, expected) in [
         ("", vec![never]),
-        ("-n shop", vec![]),
+        ("-n shop", vec![left_out]),
         ("--openshift-version 4.20", vec![never, cart, web]),
-        ("--openshift-version 4.20 -n shop", vec![web]),
+        ("--openshift-version 4.20 -n shop", vec![web, left_out]),
         ("--openshift-version 4.20 --only scc,rbac", vec![cart, web]),
     ] {
         assert_eq!(
@@ -211,7 +212,7 @@ fn what_cannot_be_asked_is_refused() {
 }
 
 #[test]
-fn one_environment_does_not_hide_another_in_silence() {
+fn a_later_file_replaces_an_object_only_if_it_is_named() {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in
         [("prod.yaml", WEB.into()), ("test.yaml", WEB.replace("replicas: 1", "replicas: 2"))]
@@ -221,12 +222,16 @@ fn one_environment_does_not_hide_another_in_silence() {
     let faults = |files: &str| {
         faults(&audit(Cmd::new(PLUGIN).current_dir(&folder), &format!("{files} -o json")).json())
     };
-    assert_eq!(faults("-f ."), ["unknown audit-unchecked web"]);
+    assert_eq!(faults("-f ."), ["error budget-never-allows web"]);
     assert_eq!(faults("-f prod.yaml -f test.yaml"), [""; 0]);
+
+    let twice = format!("{WEB}---\n{}", WEB.replace("replicas: 1", "replicas: 2"));
+    fs::write(folder.path().join("prod.yaml"), twice).unwrap();
+    assert_eq!(faults("-f ."), ["unknown audit-unchecked web"]);
 }
 
 #[test]
-fn a_kustomization_that_changes_its_resources_must_be_built_first() {
+fn a_named_kustomization_that_changes_its_resources_must_be_built_first() {
     let head = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n";
     for (text, code) in [
         (format!("{head}resources: [web.yaml]"), 1),
@@ -237,7 +242,8 @@ fn a_kustomization_that_changes_its_resources_must_be_built_first() {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("web.yaml"), WEB).unwrap();
         fs::write(folder.path().join("kustomization.yaml"), text).unwrap();
-        let output = audit(Cmd::new(PLUGIN).current_dir(&folder), "-f .").expect_code(code);
+        let flags = "-f kustomization.yaml -f web.yaml";
+        let output = audit(Cmd::new(PLUGIN).current_dir(&folder), flags).expect_code(code);
         assert_eq!(output.stderr.contains("kubectl kustomize FOLDER"), code == 2, "{output}");
     }
 }

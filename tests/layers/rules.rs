@@ -16,6 +16,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("authz", &["words k8s manifest cluster report"]),
     ("psa", &["words k8s"]),
     ("fix", &["words k8s manifest cluster report"]),
+    ("repository", &["words k8s manifest cluster report fix"]),
     ("drain", &[DOMAINS]),
     ("rbac", &[DOMAINS]),
     ("capi", &[DOMAINS]),
@@ -23,11 +24,14 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("subprocess", &["cluster"]),
     ("roll", &[DOMAINS, "drain subprocess"]),
     ("protect", &[DOMAINS, "drain subprocess"]),
-    ("audit", &[DOMAINS, "fix drain rbac capi scc"]),
+    ("audit", &[DOMAINS, "fix repository drain rbac capi scc"]),
     ("render", &["words k8s manifest report fix"]),
     // It implements the traits that the use cases of `fix` and `drain` declare.
     ("ui", &["words k8s report render fix drain"]),
-    ("cli", &[DOMAINS, "fix drain rbac capi scc subprocess roll protect audit render ui"]),
+    (
+        "cli",
+        &[DOMAINS, "fix repository drain rbac capi scc subprocess roll protect audit render ui"],
+    ),
 ];
 
 /// The modules of `drain`. Each may use those of the rows above it.

@@ -133,6 +133,15 @@ impl File {
         edited_parts.into_iter().map(outcome).collect()
     }
 
+    /// Edits the first document, for a file such as a kustomization that holds no object.
+    pub fn edit_first_document(&mut self, change: &dyn Fn(&mut Value)) -> Result<(), Refusal> {
+        let position = self.parts.iter().position(|part| part.value.is_object());
+        let position = position.ok_or(Refusal::Changed)?;
+        let mut value = self.parts[position].value.clone();
+        change(&mut value);
+        self.set_value(position, &value)
+    }
+
     fn objects_by_name(&self) -> ObjectsByName<'_> {
         let mut by_name = ObjectsByName::default();
         for (part, Part { value, .. }) in self.parts.iter().enumerate() {

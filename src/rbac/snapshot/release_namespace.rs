@@ -4,10 +4,11 @@
 //! such objects in the release's namespace. That is where the chart's service account is.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use crate::authz::{BindingSubject, Manifest, Subject};
 use crate::k8s::{FieldPath, Kind, ObjectRef};
-use crate::manifest::{InputError, Manifests};
+use crate::manifest::{FileRole, InputError, Manifests};
 use crate::rbac::ids;
 use crate::rbac::options::Options;
 use crate::report::{Finding, Severity};
@@ -106,10 +107,15 @@ fn mixed_namespaces_warning(files: &Manifests) -> Option<Finding> {
     let is_deliberate = |object: &ObjectRef| {
         object.namespace.as_deref() == Some("kube-system") || object.name.starts_with("safeops-")
     };
-    if objects(files, true).iter().all(is_deliberate) {
-        return None;
-    }
-    let unplaced: BTreeSet<ObjectRef> = objects(files, false).into_iter().collect();
+    // The folders of a repository may hold separate installs, so each is compared with itself.
+    let folder_of = |object: &ObjectRef| match files.role_of(object) {
+        Some(FileRole::Found) => files.path_of(object).and_then(Path::parent),
+        _ => None,
+    };
+    let placed = objects(files, true).into_iter().filter(|object| !is_deliberate(object));
+    let folders: BTreeSet<_> = placed.map(|object| folder_of(&object)).collect();
+    let mut unplaced: BTreeSet<ObjectRef> = objects(files, false).into_iter().collect();
+    unplaced.retain(|object| folders.contains(&folder_of(object)));
     let message = format!(
         "Only some objects name their namespace. These were taken to be in {}: {}.",
         files.default_namespace(),
