@@ -52,14 +52,14 @@ pub(super) fn invalid_output(problem: &Problem, source_file: &str) -> Finding {
     on_file(on_input(ids::MANIFEST_INVALID, Severity::Error, message), location)
 }
 
-/// The finding on an object that a check left out, since one of its fields has the wrong type.
+/// The finding on an object that a check left out, since it could not decode one of its fields.
 pub(super) fn mistyped(field: &MistypedField) -> Finding {
     let MistypedField { object, error } = field;
     let finding = if PLACEHOLDER_MARKS.iter().any(|mark| error.problem.contains(mark)) {
         not_judged(&format!("{} holds a placeholder", error.field))
             .hint("Fill the placeholders in, and pipe the result to -f -.")
     } else {
-        let message = format!("A field has the wrong type, so it was not judged: {error}.");
+        let message = format!("A field is invalid, so it was not judged: {error}.");
         on_input(ids::MANIFEST_INVALID, Severity::Error, message)
     };
     let segment =

@@ -47,6 +47,8 @@ fn a_base_is_written_only_if_every_overlay_that_it_changes_needs_that() {
     let refused = checkout.audit("--write").expect_code(1).stderr;
     assert!(refused.contains("would change prod too"), "{refused}");
     assert!(refused.contains("test/kustomization.yaml"), "{refused}");
+    let alone = checkout.cmd("audit -f test --write").run().expect_code(1).stderr;
+    assert!(alone.contains("base/pdb.yaml is outside -f"), "{alone}");
     assert_eq!(checkout.read("base/pdb.yaml"), web_pdb(2));
 
     let checkout = shop(two, two);
@@ -68,7 +70,8 @@ fn a_new_object_goes_into_the_base_without_what_each_overlay_adds() {
     let checkout = shop("labels: [{pairs: {tier: prod}, includeSelectors: true}]\n", "");
     checkout.write("base/kustomization.yaml", "resources: [web.yaml]\n");
     std::fs::remove_file(checkout.path("base/pdb.yaml")).unwrap();
-    assert_eq!(findings(&checkout.audit("--write -o json").json()), [""; 0]);
+    let report = checkout.cmd("audit -f base -f prod -f test --write -o json").run().json();
+    assert_eq!(findings(&report), [""; 0]);
     let written = checkout.read("base/web.yaml");
     assert_eq!(written.matches("PodDisruptionBudget").count(), 1, "{written}");
     assert!(!written.contains("prod") && !written.contains("namespace"), "{written}");

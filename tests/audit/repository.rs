@@ -102,6 +102,8 @@ fn a_file_that_environments_share_is_written_only_if_all_need_the_same_edit() {
 fn a_new_object_names_no_namespace_where_its_workload_names_none() {
     let checkout = Checkout::new(&[("web.yaml", &web(3))]);
     checkout.audit("--write").expect_code(0);
+    assert_eq!(checkout.read("web.yaml"), web(3), "with -R, a note adds no object");
+    checkout.cmd("audit -f . --write").run().expect_code(0);
     let written = checkout.read("web.yaml");
     assert!(written.contains("PodDisruptionBudget") && !written.contains("namespace"), "{written}");
 }

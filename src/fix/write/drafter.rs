@@ -12,9 +12,15 @@ use crate::fix::{ObjectFix, Observer, ResolvedReport};
 use crate::k8s::{Kind, ObjectRef};
 use crate::manifest::Manifests;
 use crate::manifest::edit::File;
+use crate::report::Finding;
 
 /// The files that the judged objects come from.
 pub trait Sources {
+    /// Whether a finding's fix is to be written at all.
+    fn takes(&self, _finding: &Finding) -> bool {
+        true
+    }
+
     /// The edits that make up a fix. The error says why it cannot be written, and where it belongs.
     fn place(&self, fix: UnitFix<'_>) -> Result<Vec<Placement>, String>;
 
@@ -59,7 +65,7 @@ pub(super) fn drafts<'a>(
     let mut drafter = Drafter {
         sources,
         ui,
-        findings: fixes_by_finding(resolved),
+        findings: fixes_by_finding(resolved, sources),
         refused: FxHashSet::default(),
         warnings: FxHashSet::default(),
     };
@@ -77,10 +83,13 @@ pub(super) fn drafts<'a>(
     }
 }
 
-fn fixes_by_finding(resolved: &ResolvedReport) -> Vec<Vec<UnitFix<'_>>> {
+fn fixes_by_finding<'a>(
+    resolved: &'a ResolvedReport,
+    sources: &dyn Sources,
+) -> Vec<Vec<UnitFix<'a>>> {
     let mut findings = Vec::new();
     for finding in &resolved.report.findings {
-        if resolved.policy.accepts(finding) {
+        if resolved.policy.accepts(finding) || !sources.takes(finding) {
             continue;
         }
         let mut units: Vec<_> =

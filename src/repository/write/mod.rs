@@ -4,10 +4,14 @@
 mod place;
 mod review;
 
-use super::Repository;
+use std::path::Path;
+
 use super::options::RenderObserver;
+use super::{Repository, paths};
 use crate::fix::write::{self, Draft, Placement, Rejection, Sources, UnitFix};
 use crate::fix::{Observer, ResolvedReport};
+use crate::report::{Finding, Fix, Severity};
+use crate::words;
 
 /// The files of a repository, as the place of its fixes.
 struct RepositorySources<'a> {
@@ -24,13 +28,45 @@ impl Repository {
         observer: &dyn RenderObserver,
     ) -> bool {
         let sources = RepositorySources { repository: self, observer };
+        let left =
+            resolved.report.findings.iter().filter(|finding| !sources.takes(finding)).count();
+        if left > 0 {
+            ui.step(&format!(
+                "With -R, no object is added for a note. To fix {}, name the files or folders without -R.",
+                words::count(left, "such note")
+            ));
+        }
         !write::save_fixes(resolved, &sources, ui).is_empty()
     }
 }
 
+impl RepositorySources<'_> {
+    /// Whether `-f` names the file, or a folder above it.
+    fn is_read(&self, file: &Path) -> bool {
+        let folder = paths::canonical(&paths::folder_of(file));
+        let mut given = self.repository.options.paths.iter();
+        given.any(|path| path == file || folder.starts_with(paths::canonical(path)))
+    }
+}
+
 impl Sources for RepositorySources<'_> {
+    /// A whole tree holds fixtures and generated files, to which mere advice must not add objects.
+    fn takes(&self, finding: &Finding) -> bool {
+        let adds_object = finding.fixes.iter().any(|fix| matches!(fix, Fix::Create(_)));
+        !(self.repository.options.recursive && finding.severity == Severity::Info && adds_object)
+    }
+
     fn place(&self, fix: UnitFix<'_>) -> Result<Vec<Placement>, String> {
-        place::place(&self.repository.units[fix.unit], fix)
+        let unit = &self.repository.units[fix.unit];
+        let placements = place::place(unit, fix)?;
+        if let Some(outside) = placements.iter().find(|placement| !self.is_read(&placement.path)) {
+            return Err(format!(
+                "{} is outside -f, so overlays that were not read may use it too. {}",
+                outside.path.display(),
+                place::advice(unit, fix)
+            ));
+        }
+        Ok(placements)
     }
 
     fn review<'a>(&self, drafts: &[Draft<'a>]) -> Vec<Rejection<'a>> {
