@@ -25,8 +25,8 @@ use crate::report::Finding;
 /// A run with up to this many workloads takes a step for each event.
 const FEW_WORKLOADS: usize = 30;
 /// Each further workload adds this much to the least time between two steps.
-const INTERVAL_PER_WORKLOAD: Duration = Duration::from_micros(500);
-const LONGEST_INTERVAL: Duration = Duration::from_millis(100);
+const INTERVAL_PER_WORKLOAD: Duration = Duration::from_millis(1);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Nodes that have passed their check, and what that check was made from.
 pub struct Joining {
@@ -130,9 +130,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_run_with_many_workloads_is_paced_and_never_by_more_than_100_ms() {
+    fn only_a_run_with_many_workloads_is_paced_and_never_by_more_than_250_ms() {
         for (workloads, millis) in
-            [(0, 0), (30, 0), (32, 1), (130, 50), (230, 100), (5000, 100), (usize::MAX, 100)]
+            [(0, 0), (30, 0), (32, 2), (130, 100), (280, 250), (5000, 250), (usize::MAX, 250)]
         {
             assert_eq!(step_interval(workloads), Duration::from_millis(millis), "{workloads}");
         }
