@@ -1,4 +1,7 @@
 //! Forms of finding that the checks and the executor share.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A node's record is the annotation
+//! in which a drain notes its cordon and what it awaits.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -228,7 +228,17 @@ fn several_replicas_with_no_pdb_get_a_note_and_a_pdb_that_selects_only_them() {
     let notes =
         |objects: &[Value]| findings(&offline(objects, "--strict -o json").expect_code(0).json());
     assert_eq!(notes(&[deployment("web", 2)]), ["info budget-missing web"]);
-    assert_cured(&[deployment("web", 2)], "budget-missing");
+
+    // The cluster may have a PDB that the files lack, and no pod under two can be evicted.
+    assert_eq!(offline(&[deployment("web", 2)], "-o yaml").stdout, "");
+    let allowed = offline(&[deployment("web", 2)], "-o json --allow budget-added").json();
+    let added = elements(&finding(&allowed, "budget-missing")["remediation"]);
+    assert_eq!(notes(&[deployment("web", 2), added[0].clone()]), [""; 0]);
+
+    let mut without_namespace = pdb("web", json!({"minAvailable": 1}));
+    without_namespace["metadata"].as_object_mut().unwrap().remove("namespace");
+    let found = notes(&[deployment("web", 2), without_namespace]);
+    assert!(!found.iter().any(|line| line.contains("budget-missing")), "{found:?}");
 
     let owner =
         json!({"apiVersion": "example.com/v1", "kind": "Shop", "name": "main", "controller": true});
@@ -239,5 +249,5 @@ fn several_replicas_with_no_pdb_get_a_note_and_a_pdb_that_selects_only_them() {
     let job = with(workload("Job", "web", ()), json!({"apiVersion": "batch/v1"}));
     let beside_job = [deployment("web", 2), job];
     assert_eq!(notes(&beside_job), ["info budget-missing web"]);
-    assert_eq!(offline(&beside_job, "-o yaml").stdout, "");
+    assert_eq!(offline(&beside_job, "-o yaml --allow budget-added").stdout, "");
 }

@@ -122,6 +122,64 @@ fn a_budget_that_cannot_be_relaxed_gets_a_replica_where_that_is_safe() {
 }
 
 #[test]
+fn parting_two_budgets_neither_hangs_a_drain_nor_weakens_a_pod_unasked() {
+    let in_tier = |workload: Value| {
+        with(workload, json!({"spec": {"template": {"metadata": {"labels": {"tier": "shop"}}}}}))
+    };
+    let wide = |spec: Value| {
+        let mut wide = pdb("wide", spec);
+        wide["spec"]["selector"] = json!({"matchLabels": {"tier": "shop"}});
+        wide
+    };
+    // `wide` selects both workloads, and `web` has a PDB of its own too.
+    let overlapping = |store_replicas, of_wide: Value, web_replicas, of_web: Value| {
+        vec![
+            in_tier(running("StatefulSet", "store", store_replicas, ETCD)),
+            in_tier(running("Deployment", "web", web_replicas, "web:1")),
+            wide(of_wide),
+            pdb("web", of_web),
+        ]
+    };
+    let least = |count: u32| json!({"minAvailable": count});
+    let one_down = || json!({"maxUnavailable": 1});
+
+    let lowered = fixed(&overlapping(3, least(5), 3, least(2)), "").join(" ");
+    assert!(lowered.contains("NotIn") && lowered.contains(r#""minAvailable":2"#), "{lowered}");
+    let narrowed = fixed(&overlapping(3, one_down(), 10, least(9)), "").join(" ");
+    assert!(narrowed.contains("NotIn") && !narrowed.contains("vailable"), "{narrowed}");
+
+    let third = [in_tier(running("Deployment", "cart", 10, "web:1")), pdb("cart", least(1))];
+    for weakened in [
+        // `wide` would have to let one of two members go.
+        overlapping(2, least(4), 3, least(2)),
+        overlapping(3, one_down(), 10, least(1)),
+        // The one new selector of `wide` also cedes the pods of `cart`.
+        [overlapping(3, one_down(), 3, least(2)), third.to_vec()].concat(),
+    ] {
+        assert_eq!(fixed(&weakened, ""), [""; 0], "{}", stream(&weakened));
+        assert_eq!(fixed(&weakened, "--allow budget-weakened").len(), 1, "{}", stream(&weakened));
+    }
+}
+
+#[test]
+fn a_narrowed_budget_excludes_every_pod_that_the_other_may_select() {
+    let among = json!({"key": "app", "operator": "In", "values": ["web", "web-canary"]});
+    let selecting = |name: &str, selector: Value| {
+        let mut pdb = pdb(name, json!({"maxUnavailable": 1}));
+        pdb["spec"]["selector"] = selector;
+        pdb
+    };
+    let objects = [
+        deployment("web", 2),
+        deployment("cart", 2),
+        selecting("web", json!({"matchExpressions": [among]})),
+        selecting("all", json!({})),
+    ];
+    let narrowed = fixed(&objects, "").join(" ");
+    assert!(narrowed.contains("NotIn") && narrowed.contains("web-canary"), "{narrowed}");
+}
+
+#[test]
 fn a_json_file_that_can_take_no_grant_keeps_its_workload_as_it_is() {
     let root = json!({"serviceAccountName": "legacy", "securityContext": {"runAsUser": 0}});
     let template = json!({

@@ -167,6 +167,10 @@ fn a_pod_that_its_balancer_drops_late_does_not_settle_and_needs_a_hook() {
             assert_notes(dump.clone(), "", if is_late { &["no-prestop-hook"] } else { &[] });
         let hook = json!({"preStop": {"exec": {"command": ["sleep", "20"]}}});
         let fields = json!({"readinessProbe": {"tcpSocket": {"port": 80}}, "lifecycle": hook});
+        // In the middle of a rollout the template has the hook already, and needs no fix.
+        let template = json!({"spec": {"template": {"spec": container(fields.clone())}}});
+        let rolling = dump.clone().patch("Deployment/cart", template).drain("node-a");
+        assert!(!rolling.0.to_string().contains(r#""sleep":{"seconds""#), "{:#}", rolling.0);
         assert_notes(dump.pod_spec("cart", container(fields)), "", &[]);
         let prints_hook = verdict.0.to_string().contains(r#""preStop":{"sleep":{"seconds":20}}"#);
         assert_eq!(prints_hook, is_late, "{:#}", verdict.0);

@@ -129,3 +129,33 @@ fn the_waits_of_pods_that_move_in_turn_add_up() {
         .drain("node-a --timeout=1m")
         .finds(&halfway);
 }
+
+#[test]
+fn a_stalled_stateful_set_names_only_the_pods_that_would_not_come_back() {
+    let mut dump = dump("autoscaler-and-local-volume")
+        .patch("Node/node-a", json!({"metadata": {"labels": {"karpenter.sh/nodepool": null}}}))
+        .node("node-c", json!({"topology.topolvm.io/node": "node-c"}))
+        .copy("CSINode/node-b", "node-c", json!({}))
+        .patch("StatefulSet/db", json!({"spec": {"replicas": 4}}));
+    // db-0 and db-1 cannot leave their nodes. db-3 is replaced before db-0 goes, and db-2 is not.
+    for (ordinal, node, is_local) in
+        [(1, "node-b", true), (2, "node-b", false), (3, "node-a", false)]
+    {
+        let claim = format!("data-db-{ordinal}");
+        let volume = format!("pv-{claim}");
+        let here = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [node]});
+        let affinity = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}});
+        let volume_spec = json!({"nodeAffinity": is_local.then_some(affinity)});
+        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]);
+        let pod_spec = json!({"nodeName": node, "volumes": volumes});
+        dump = dump
+            .copy("Pod/db-0", &format!("db-{ordinal}"), json!({"spec": pod_spec}))
+            .copy(
+                "PersistentVolumeClaim/data-db-0",
+                &claim,
+                json!({"spec": {"volumeName": volume}}),
+            )
+            .copy("PersistentVolume/pv-data-db-0", &volume, json!({"spec": volume_spec}));
+    }
+    dump.drain("node-a node-b").says("db-0 will have no room, so db-2 would not come back");
+}

@@ -74,7 +74,7 @@ fn refusal_of_replacement(
         Some(Admission::Admitted(_) | Admission::OverQuota(_)) => return None,
         Some(Admission::Unknown(reason)) => unchecked.because(SUBJECT, reason.clone(), None),
         Some(Admission::Unreadable(gap)) => unchecked.gap(SUBJECT, gap),
-        None if workload.workload.is_some()
+        None if workload.controller.is_some()
             && workload.workload_ref.is(Controller::StatefulSet) =>
         {
             let reason = "a pod below its StatefulSet's partition gets no dry run".into();

@@ -1,4 +1,6 @@
 //! Workloads whose ready replicas are all on one of the nodes to drain.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another.
 
 use serde_json::json;
 
@@ -59,7 +61,7 @@ fn all_on_one_node(context: &CheckContext<'_, '_>, workload: &WorkloadPlan<'_>) 
         node, or another tool, would take them all.";
     let hint = "A PodDisruptionBudget and a topology spread constraint prevent that. Changing the \
         template rolls the workload.";
-    let fixes = workload.workload.map(|workload| pdb_and_spread(context.cluster, workload));
+    let fixes = workload.controller.map(|workload| pdb_and_spread(context.cluster, workload));
     Some(finding(Severity::Warning, consequence).hint(hint).fix(fixes.unwrap_or_default()))
 }
 

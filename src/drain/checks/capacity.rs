@@ -46,7 +46,7 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
 }
 
 impl<'p, 'a> Shortage<'p, 'a> {
-    /// `None` if every replacement of the workload may find a node.
+    /// Collects the workload's replacements that find no node. It is `None` if there are none.
     fn find(context: &CheckContext<'_, 'a>, workload: &'p WorkloadPlan<'a>) -> Option<Self> {
         let stranded: Vec<&PodPlan<'a>> =
             workload.pods.iter().filter(|pod_plan| pod_plan.lacks_room()).collect();
@@ -72,7 +72,8 @@ impl<'p, 'a> Shortage<'p, 'a> {
     }
 }
 
-/// `unplaced_in_all` is what the replacements with no room request, over all workloads.
+/// Returns the finding on a workload whose replacements find no node. `unplaced_in_all` is what the
+/// replacements with no room request, over all workloads.
 fn no_room(
     shortage: &Shortage<'_, '_>,
     unplaced_in_all: &Requests,

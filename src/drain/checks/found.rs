@@ -20,7 +20,8 @@ pub struct Findings {
 /// A finding, and its relations. A plain [`Finding`] converts into one that has none.
 pub struct Found {
     pub finding: Finding,
-    /// The workloads that it harms, where it is on another object such as a quota.
+    /// The workloads whose pods would be down or not come back, where the finding is on another
+    /// object such as a quota.
     pub harmed: Vec<WorkloadRef>,
     /// Whether the server would not even create the replacements of the `harmed` workloads.
     pub prevents_creation: bool,
@@ -35,7 +36,7 @@ pub struct Found {
 pub enum Cause {
     /// Any finding that keeps the workload's replacements from being created.
     ReplacementNotCreated,
-    /// A finding with this id that is on the workload, or that harms it.
+    /// A finding with this id that is on the workload, or that has it among its `harmed`.
     Finding(&'static FindingId),
 }
 
@@ -87,7 +88,7 @@ impl From<Finding> for Found {
 }
 
 impl Found {
-    /// For a finding whose object is not the workloads that it harms.
+    /// Wraps a finding on some other object, such as a quota, with the workloads that suffer from it.
     pub fn harming<'w>(
         finding: Finding,
         harmed: impl IntoIterator<Item = &'w WorkloadRef>,
@@ -95,7 +96,7 @@ impl Found {
         Self { harmed: harmed.into_iter().cloned().collect(), ..finding.into() }
     }
 
-    /// For a finding on a workload that any of these `causes` on the same workload would explain.
+    /// Wraps a finding on a workload, so that it is nested under any of these `causes` on that workload.
     pub fn following_from(finding: Finding, causes: &[Cause]) -> Self {
         let mut found = Self::from(finding);
         if let Some(workload) = &found.finding.object {
@@ -104,7 +105,8 @@ impl Found {
         found
     }
 
-    /// For a finding on a workload's replacement, which is moot if that is not even created.
+    /// Wraps a finding on a workload's replacement, so that it is nested under any finding that the
+    /// replacement is not even created.
     pub fn on_replacement(finding: Finding) -> Self {
         Self::following_from(finding, &[Cause::ReplacementNotCreated])
     }

@@ -1,5 +1,7 @@
 //! The drain holds a workload's last ready replica, or its quorum, until a replacement is ready.
 //! This check finds the workloads for which that wait would never end.
+//!
+//! A pod is stuck if the simulated drain would make it wait for ever.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +33,7 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
     findings
 }
 
-/// `stuck` are the pods that the simulation held for good.
+/// Returns the finding on a workload whose `stuck` pods the drain would hold for ever.
 fn no_replacement_gets_ready(workload: &WorkloadPlan<'_>, stuck: &[&Pod]) -> Finding {
     let names = words::list(stuck.iter().map(|pod| &pod.name));
     let mut message =

@@ -6,6 +6,8 @@
 //!
 //! `drain`, `roll` and `audit` share the rules. Where they must differ, a rule takes the
 //! [`Question`]. [`declared`] puts the same rules to workloads that have no pod yet.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 mod admission;
 mod all_replicas;
@@ -46,7 +48,7 @@ use super::plan::{Plan, Planner};
 use super::snapshot::{DryRuns, Snapshot};
 pub use admission::pod_security_refusal;
 pub use conclusion::{Checked, PdbEffect};
-use declared::Declared;
+use declared::DeclaredOutcome;
 use found::Findings;
 pub use question::{LostNodes, Question};
 
@@ -102,7 +104,7 @@ pub struct CheckContext<'r, 'a> {
     pub plan: &'r Plan<'a>,
     pub dry_runs: &'r DryRuns,
     /// What the workloads' manifests and templates declare. Only an audit reads those.
-    pub declared: Option<&'r Declared>,
+    pub declared: Option<&'r DeclaredOutcome>,
 }
 
 impl<'r, 'a> CheckContext<'r, 'a> {

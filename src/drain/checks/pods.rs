@@ -1,4 +1,8 @@
 //! Pods that need a flag, that nothing replaces, or that carry a marker for drainers.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A workload is awaited if the drain ends only once its
+//! replacements are ready.
 
 use std::collections::BTreeMap;
 
@@ -32,7 +36,7 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
 }
 
 /// An error for the pods that each blocker keeps from being evicted, and a warning for those that
-/// are evicted because `--allow` or `--best-effort` overrules it.
+/// are evicted all the same, under `--allow` or `--best-effort`.
 fn blocked_pods(context: &CheckContext<'_, '_>) -> Vec<Finding> {
     let mut blocked: BTreeMap<Blocker, Vec<&Pod>> = BTreeMap::new();
     let mut overruled: BTreeMap<Blocker, Vec<&Pod>> = BTreeMap::new();
@@ -141,7 +145,7 @@ fn needs_replacement(pod: &Pod) -> bool {
     pod.is_active() && pod.detached().is_none()
 }
 
-/// `None` for a pod that names no controller.
+/// Looks up the pod's controller. It is `None` if the pod names none.
 fn controller_of<'a>(context: &CheckContext<'_, 'a>, pod: &Pod) -> Option<Lookup<'a>> {
     Some(context.cluster.workloads.get(&pod.namespace, pod.controller.as_deref()?))
 }

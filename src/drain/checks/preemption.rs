@@ -47,7 +47,8 @@ fn preemption_for<'p>(pod_plan: &'p PodPlan<'_>) -> Option<&'p Preemption> {
     }
 }
 
-/// `down` has the workloads that the plan's preemptions together leave with no ready pod.
+/// Returns the finding on one preemption, and how much its victims lose. `down` has the workloads
+/// that the plan's preemptions together leave with no ready pod.
 fn judge(preemption: &Preemption, down: &FxHashSet<&WorkloadRef>) -> (Harm, Finding) {
     let Preemption { no_room, node, is_only_node, victims } = preemption;
     let (harm, outcome) = fate_of_victims(victims, down);

@@ -28,8 +28,9 @@ impl Question<'_> {
         self == Self::Drain
     }
 
-    /// For a finding on what an eviction costs a workload that is as its owner wants it, such as the
-    /// contents of an `emptyDir`. In an audit that is a note, with nothing to do about it.
+    /// Adapts a finding on what any eviction costs, such as the contents of an `emptyDir`, to the
+    /// question. The owner has chosen that cost, so in an audit it becomes a note with nothing to
+    /// do about it.
     pub(super) fn as_cost(self, finding: Finding) -> Finding {
         if self != Self::Audit {
             return finding;

@@ -30,7 +30,8 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
     findings
 }
 
-/// `workloads` are those of the quota's namespace that have replacements.
+/// Returns a finding if the quota would refuse a replacement. `workloads` are those of the quota's
+/// namespace that have replacements.
 fn quota_exceeded(
     cluster: &Snapshot,
     quota: &Quota,

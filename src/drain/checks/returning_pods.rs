@@ -39,7 +39,7 @@ fn pod_returns(cluster: &Snapshot, workload: &WorkloadPlan<'_>) -> Option<Findin
 
     // An old ReplicaSet keeps its template when its Deployment is corrected.
     if let Some(Workload { template, detail: KindFields::Deployment(rollout), .. }) =
-        workload.workload
+        workload.controller
         && template.node_name.is_empty()
         && !template.tolerates(&Taint::CORDON)
     {
@@ -65,7 +65,7 @@ fn pod_returns(cluster: &Snapshot, workload: &WorkloadPlan<'_>) -> Option<Findin
         )
     };
     // The template of a Job cannot be changed.
-    let editable = workload.workload.filter(|workload| workload.controller != Controller::Job);
+    let editable = workload.controller.filter(|workload| workload.controller != Controller::Job);
     Some(
         finding(severity, message)
             .hint("--pod-selector can leave it out. To let a pod that returns stay:")

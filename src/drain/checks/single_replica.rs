@@ -1,4 +1,6 @@
-//! Workloads that are left with no ready replica, for a while or for good.
+//! Workloads that are left with no ready replica, until a replacement is ready or for ever.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 use super::found::{Cause, Findings, Found};
 use super::{CheckContext, Question};
@@ -89,12 +91,13 @@ fn lost_with_nodes<'a>(
     Some(finding)
 }
 
-/// For a workload of a built-in controller. One whose replacement has no room has a finding on that.
+/// Returns a finding if a workload of a built-in controller is down until its replacement is ready.
+/// If the replacement has no room, the finding on that is enough.
 fn evicted_before_replaced<'a>(
     context: &CheckContext<'_, 'a>,
     workload: &WorkloadPlan<'a>,
 ) -> Option<Finding> {
-    if !workload.has_gap() || workload.surge == Surge::Planned || workload.lacks_room() {
+    if !workload.has_downtime() || workload.surge == Surge::Planned || workload.lacks_room() {
         return None;
     }
     let is_declared_single = context
@@ -121,7 +124,7 @@ fn surge_hint(context: &CheckContext<'_, '_>, workload: &WorkloadPlan<'_>) -> St
     if let Surge::Unfit(reason) | Surge::Blocked(reason, _) = &workload.surge {
         return format!("--surge cannot help: {reason}.");
     }
-    let detail = workload.workload.map(|workload| &workload.detail);
+    let detail = workload.controller.map(|workload| &workload.detail);
     let rollouts_stop_first = matches!(detail, Some(KindFields::Deployment(Rollout::StopsFirst)));
     if rollouts_stop_first && context.planner.guards.surging == Surging::ByDefault {
         return "Its own rollouts may stop the old pod first. If the new one can be ready beside \
@@ -131,7 +134,8 @@ fn surge_hint(context: &CheckContext<'_, '_>, workload: &WorkloadPlan<'_>) -> St
     "--surge starts the replacement first.".into()
 }
 
-/// For a database whose operator is itself the controller of its pods.
+/// Returns a finding if a database's primary leaves and no standby can take over. This covers the
+/// databases whose operator is itself the controller of their pods.
 fn primary_without_standby<'a>(
     context: &CheckContext<'_, 'a>,
     workload: &WorkloadPlan<'a>,
@@ -144,7 +148,8 @@ fn primary_without_standby<'a>(
     Some(downtime(message, context.question))
 }
 
-/// For a server that only an operator replaces, such as the NFS server of a shared volume.
+/// Returns a finding if the pod is a sole server that only an operator replaces, such as the NFS
+/// server of a shared volume.
 fn only_server<'a>(context: &CheckContext<'_, 'a>, workload: &WorkloadPlan<'a>) -> Option<Finding> {
     let services = &context.planner.services;
     for pod in workload.pods() {

@@ -76,7 +76,7 @@ fn failure_of_revision<'p>(cluster: &Snapshot, pod: &'p Pod) -> Option<&'p str> 
 /// The running pod has its image on its node. A later pod from the same template can show that the
 /// image is no longer to be had.
 fn image_not_pulled(cluster: &Snapshot, workload: &WorkloadPlan<'_>) -> Option<Finding> {
-    if workload.ready >= workload.workload?.replicas as usize {
+    if workload.ready >= workload.controller?.replicas as usize {
         return None;
     }
     let mut of_ready_pods = workload.replacements().filter(|(pod, _)| pod.is_ready());

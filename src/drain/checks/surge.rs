@@ -1,4 +1,6 @@
 //! Workloads that `--surge` asks to surge, and that are not surged.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 use super::CheckContext;
 use super::found::{Cause, Findings, Found};

@@ -26,7 +26,7 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
     findings
 }
 
-/// For a pod that is still there long after its grace period has ended.
+/// Returns a finding if the pod is still there long after its grace period has ended.
 fn stuck_terminating(cluster: &Snapshot, pod: &Pod, question: Question<'_>) -> Option<Finding> {
     let overdue = duration::format(cluster.stuck_terminating(pod)?);
     let (severity, cause) = if !pod.finalizers.is_empty() {
@@ -59,7 +59,7 @@ pub(super) fn pre_stop_sleep(pod: &Pod, options: &Options) -> Duration {
     Duration::from_secs(pod.spec.pre_stop_seconds()).min(grace_period(pod, options))
 }
 
-/// For a workload whose slowest pod takes longer to stop than `--timeout`, or may.
+/// Returns a finding if the workload's slowest pod takes longer to stop than `--timeout`, or may.
 fn outlasts_timeout(workload: &WorkloadPlan<'_>, options: &Options) -> Option<Finding> {
     let timeout = options.timeout?;
     let running = workload.pods().filter(|pod| pod.is_active() && pod.failure().is_none());

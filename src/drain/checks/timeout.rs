@@ -2,6 +2,11 @@
 //!
 //! Only what a manifest promises is counted: the initial delays of probes, preStop sleeps and
 //! a surge's `minReadySeconds`. So is a settle time that a flag asks for, which is never cut short.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A withdrawn pod is marked not
+//! ready, and then settles: it runs on until the proxies have dropped it. A node's turn is its
+//! position in the order of the drain. A node's pods leave in waves, one after another. A workload
+//! is awaited if the drain ends only once its replacements are ready.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -122,7 +127,7 @@ impl<'p, 'a> BatchTime<'p, 'a> {
     ) -> Option<Self> {
         let mut steps = StepTimes::new(planner, pods, withdrawn)?;
         let is_surged = pods.iter().all(|pod_plan| workload.surges(pod_plan.pod));
-        if is_surged && let Some(controller) = workload.workload {
+        if is_surged && let Some(controller) = workload.controller {
             let min_ready = Duration::from_secs(controller.min_ready_seconds.into());
             steps.startup = steps.startup.saturating_add(planner.guards.min_ready_time(min_ready));
         }
@@ -147,7 +152,7 @@ impl<'p, 'a> BatchTime<'p, 'a> {
         let mut total = until_last_eviction.saturating_add(after_eviction);
 
         // An ordered StatefulSet starts one replacement at a time, however many pods were evicted.
-        let detail = workload.workload.map(|controller| &controller.detail);
+        let detail = workload.controller.map(|controller| &controller.detail);
         if matches!(detail, Some(KindFields::StatefulSet { ordered: true, .. })) {
             rounds = pods.len() as u32;
             total = total.max(startup.saturating_mul(rounds));
@@ -169,7 +174,8 @@ fn outlasts_ready_timeout(batch: &BatchTime<'_, '_>, options: &Options) -> Optio
     Some(finding.on(batch.workload.workload_ref.object()).hint("Raise --ready-timeout."))
 }
 
-/// `waves` has the slowest batch of each of the node's waves, in their order.
+/// Returns a finding if the node's waves together take longer than `timeout`. `waves` has the
+/// slowest batch of each of the node's waves, in their order.
 fn outlasts_timeout(node: &str, waves: &[BatchTime<'_, '_>], timeout: Duration) -> Option<Finding> {
     let total =
         waves.iter().map(|batch| batch.total).fold(Duration::ZERO, Duration::saturating_add);

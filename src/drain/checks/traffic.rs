@@ -1,5 +1,8 @@
-//! Requests that are lost although the drain settles pods, that is, takes them out of their Services
-//! before it evicts them. These findings are notes, and only for a drain that takes that step.
+//! Requests that are lost although the drain settles pods. These findings are notes, and only for a
+//! drain that takes that step.
+//!
+//! A withdrawn pod is marked not ready, and then settles: it runs on until the proxies have dropped
+//! it. A surge starts a pod's replacement before the pod is evicted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -72,7 +75,7 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
             for service in planner.services.selecting(pod) {
                 for loss in losses(context, &Endpoint { workload, pod, service, is_withdrawn }) {
                     let affected = by_loss.entry(loss).or_default();
-                    affected.workloads.insert(&workload.workload_ref, workload.workload);
+                    affected.workloads.insert(&workload.workload_ref, workload.controller);
                     let name = &service.metadata.name;
                     affected.services.insert(ObjectRef::new("Service", &pod.namespace, name));
                 }
@@ -85,12 +88,12 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
     findings
 }
 
-/// Every way in which the Service loses requests when the pod leaves.
+/// Returns every way in which the Service loses requests when the pod leaves.
 fn losses(context: &CheckContext<'_, '_>, endpoint: &Endpoint<'_, '_>) -> Vec<RequestLoss> {
     let Endpoint { workload, pod, service, is_withdrawn } = *endpoint;
     let services = &context.planner.services;
     // The finding on a single replica already says that the workload is down.
-    if workload.has_gap() && !workload.surges(pod) {
+    if workload.has_downtime() && !workload.surges(pod) {
         return Vec::new();
     }
     if service.spec.publish_not_ready_addresses {
@@ -99,12 +102,14 @@ fn losses(context: &CheckContext<'_, '_>, endpoint: &Endpoint<'_, '_>) -> Vec<Re
         return if is_for_peers { Vec::new() } else { vec![RequestLoss::NotReadyAddresses] };
     }
     let mut losses = Vec::new();
-    let template_lacks_probe = workload.workload.is_some_and(|found| !found.template.has_probe());
+    let template_lacks_probe = workload.controller.is_some_and(|found| !found.template.has_probe());
     if template_lacks_probe && !pod.spec.has_probe() {
         losses.push(RequestLoss::NoReadinessProbe);
     }
     // Under a Local traffic policy, the plan settles every pod but the last of its node.
     let is_last_on_node = service.is_local() && !is_withdrawn;
+    // A direct balancer sends to pod IPs and not through kube-proxy, so settling does not reach it.
+    // Like the balancer of a Local Service, it drops a target only when its health checks fail.
     let is_dropped_late =
         services.direct_balancers(pod) > 0 || (is_last_on_node && service.is_external_local());
     if is_dropped_late && !pod.spec.has_pre_stop_hook() {
@@ -119,8 +124,10 @@ fn losses(context: &CheckContext<'_, '_>, endpoint: &Endpoint<'_, '_>) -> Vec<Re
     losses
 }
 
-/// For a pod that the plan does not settle. If nothing about the pod prevents settling, the policy
-/// left it out for lack of time or because no other endpoint was ready.
+/// Returns how the Service loses requests because the plan evicts this pod without settling it.
+///
+/// The policy skips a pod that could settle for one of two reasons: no other endpoint is ready to take
+/// its requests, or `--timeout` leaves no time. Any other reason has a finding of its own.
 fn loss_from_not_settling(
     context: &CheckContext<'_, '_>,
     endpoint: &Endpoint<'_, '_>,
@@ -130,6 +137,7 @@ fn loss_from_not_settling(
     if planner.services.ready_endpoints(service, None) <= 1 && !workload.surges(pod) {
         return Some(RequestLoss::LastEndpoint);
     }
+    // The caller has already judged the pods of Services with a Local traffic policy.
     let could_settle = planner.why_not_settled(pod, &plan.forbidden).is_none()
         && !planner.services.selecting(pod).iter().any(|service| service.is_local());
     if !could_settle {
@@ -141,16 +149,20 @@ fn loss_from_not_settling(
     }
 }
 
-/// Whether `--timeout` lets the pod settle in turn with the other pods of its PDB on its node.
+/// Whether `--timeout` is long enough if the pods of this pod's PDB on its node settle one after
+/// another, as they must where the PDB allows one disruption.
 fn has_time_to_settle(context: &CheckContext<'_, '_>, pod: &Pod) -> bool {
     let pdb = context.plan.simulation.pdbs.iter().find(|outcome| outcome.pdb.covers(pod));
-    let in_turn =
+    let one_after_another =
         pdb.map_or(1, |outcome| outcome.pods.iter().filter(|other| other.node == pod.node).count());
     let timeout = context.planner.options.timeout;
-    context.planner.guards.has_time_to_settle(timeout, in_turn.try_into().unwrap_or(u32::MAX))
+    context
+        .planner
+        .guards
+        .has_time_to_settle(timeout, one_after_another.try_into().unwrap_or(u32::MAX))
 }
 
-/// `settle` is the drain's settle time.
+/// Returns the note on one way of losing requests. `settle` is the drain's settle time.
 fn note_on(loss: RequestLoss, affected: Affected<'_>, settle: Duration) -> Finding {
     let services = words::list(affected.services.iter().map(ObjectRef::key));
     let workloads = words::list(affected.workloads.keys());
@@ -188,8 +200,10 @@ fn note_on(loss: RequestLoss, affected: Affected<'_>, settle: Duration) -> Findi
                 "A preStop sleep of {HOOK_SECONDS}s covers that time, from Kubernetes 1.30 on. \
                  Changing the template rolls the workload."
             );
-            let editable = affected.workloads.values().flatten();
-            let fixes = editable.map(|workload| add_pre_stop_sleep(workload));
+            // In the middle of a rollout, the template may have the hook that the old pod lacks.
+            let known = affected.workloads.values().flatten();
+            let lacking = known.filter(|workload| !workload.template.has_pre_stop_hook());
+            let fixes = lacking.map(|workload| add_pre_stop_sleep(workload));
             note(ids::NO_PRE_STOP_HOOK, message).hint(hint).fix(fixes)
         }
         RequestLoss::ClientsOnNode => {
@@ -216,7 +230,8 @@ fn note_on(loss: RequestLoss, affected: Affected<'_>, settle: Duration) -> Findi
         .related(affected.services)
 }
 
-/// The fix that gives each container the hook, and the pod as long to stop after it as it had before.
+/// Returns the fix that adds a preStop sleep to each container. The sleep counts against the grace
+/// period, so the fix lengthens that by as much.
 fn add_pre_stop_sleep(workload: &Workload) -> Fix {
     let spec = FieldPath::of("spec.template.spec");
     let mut change = change_to(workload);

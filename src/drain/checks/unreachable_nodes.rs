@@ -63,7 +63,7 @@ fn out_of_service(node: &Node) -> Finding {
     Finding { is_final: true, ..finding }.hint("Drain it without that flag.")
 }
 
-/// For a node that is down, on which the evicted `pods` would stay Terminating.
+/// Returns the finding on a node that is down, on which the evicted `pods` would stay Terminating.
 fn not_ready(context: &CheckContext<'_, '_>, node: &Node, pods: &[&Pod]) -> Option<Finding> {
     let blocking: Vec<&Pod> =
         pods.iter().copied().filter(|pod| blocks_own_replacement(context, pod)).collect();

@@ -3,6 +3,8 @@
 //! A backend is the Service behind some webhooks, with its pods. A backend's replacement must pass
 //! every fail-closed webhook that checks it. So a backend that checks its own pods never comes back,
 //! and nor do backends that check each other's.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -99,7 +99,8 @@ impl Call<'_> {
     }
 }
 
-/// `None` if no request of this kind calls the backend.
+/// Finds the drain's requests of one kind that call a webhook of the backend. It is `None` if none
+/// does.
 fn intercepted_requests<'p, 'a>(
     context: &CheckContext<'p, 'a>,
     backend: &Backend<'a>,

@@ -44,14 +44,14 @@ fn longest_run_among(cluster: &Snapshot, pods: &[&Pod]) -> Option<String> {
     longest_run(pods.iter().filter_map(|pod| Some((cluster.long_run(pod)?, &pod.name))))
 }
 
-/// For a Job that has no retry left for the removal of these pods.
+/// Returns the finding on a Job that has no retry left for the removal of these pods.
 fn job_fails(
     cluster: &Snapshot,
     workload: &WorkloadPlan<'_>,
     pods: &[&Pod],
     removal: Removal,
 ) -> Option<Finding> {
-    let job = workload.workload.filter(|job| !job.deleting)?;
+    let job = workload.controller.filter(|job| !job.deleting)?;
     let KindFields::Job(retries) = &job.detail else { return None };
     let (failure, removal) = match removal {
         Removal::Evict => (retries.after_evicting(pods)?, "an eviction"),
@@ -81,7 +81,7 @@ fn job_fails(
     Some(finding.offer_allow())
 }
 
-/// For a Job that will retry, if one of these pods has long been running.
+/// Returns a finding on a Job that will retry, if one of these pods has long been running.
 fn job_starts_again(
     cluster: &Snapshot,
     workload: &WorkloadPlan<'_>,
@@ -95,8 +95,9 @@ fn job_starts_again(
     Some(finding.hint(format!("{WAIT_FLAG} lets it finish first.")))
 }
 
-/// For the pods of a workflow engine, a CI runner and the like. A pod that has just started has
-/// little to lose in a drain that starts now, and gets a note.
+/// Adds findings on the pods of a workflow engine, a CI runner and the like, whose work an eviction
+/// loses. A pod that has just started has little to lose in a drain that starts now, and gets a
+/// note.
 fn list_lost_work(context: &CheckContext<'_, '_>, pods: &[&Pod], findings: &mut Findings) {
     let mut long_running = Vec::new();
     let mut just_started = Vec::new();

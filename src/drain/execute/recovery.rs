@@ -94,7 +94,7 @@ impl Recovery {
             quorum: plan.quorum,
             surge: replicas.surge,
             one_at_a_time: replicas.one_at_a_time,
-            ..WorkloadRecovery::new(plan.workload)
+            ..WorkloadRecovery::new(plan.controller)
         };
         if let Some(earlier) = self.get(&plan.workload_ref) {
             recovery.peak = recovery.peak.max(earlier.peak);

@@ -37,8 +37,8 @@ crate::report::findings! {
         fix: "Apply the corrected PDB, which states minAvailable as a number.",
     }
     WEAKENED = "budget-weakened" {
-        meaning: "A fix would leave a PodDisruptionBudget that protects no pod, or that lets a \
-            quorum go. This id names a fix that is withheld, and no finding has it.",
+        meaning: "A fix would leave pods under a PodDisruptionBudget that protects none of them, \
+            lets a quorum go, or lets more go at once than their other PDB did. This id names a fix that is withheld, and no finding has it.",
         fix: "Run more replicas. --allow budget-weakened prints the weaker PDB.",
     }
     STALE = "budget-stale" {
@@ -73,6 +73,12 @@ crate::report::findings! {
         meaning: "A workload has several replicas and no PodDisruptionBudget. A node upgrade, an \
             autoscaler or kubectl drain awaits no replacement, and so can evict them all.",
         fix: "Apply the PDB, which lets one replica go at a time.",
+    }
+    ADDED = "budget-added" {
+        meaning: "A fix would add a PodDisruptionBudget on the word of manifests alone. If the \
+            cluster has one for the same pods, none of them could be evicted. This id names a fix \
+            that is withheld, and no finding has it.",
+        fix: "Make sure that the cluster has none, as with --live. --allow budget-added prints the PDB.",
     }
     UNKNOWN = "budget-unknown" {
         meaning: "PodDisruptionBudgets, or the scale of the workloads under one, could not be \

@@ -2,7 +2,7 @@
 
 crate::report::findings! {
     SETTLE_FORBIDDEN = "settle-forbidden" {
-        meaning: "You lack a right that a surge or the settle step needs, so pods are evicted as kubectl evicts them, and requests are lost.",
+        meaning: "You lack a right that the drain needs to start a replacement first, or to take a pod out of its Services before its eviction. So pods are evicted as kubectl evicts them, and requests are lost.",
         fix: "Have an administrator apply the role and binding, or give the pods a preStop sleep.",
     }
     LAST_ENDPOINT = "last-endpoint" {
@@ -27,6 +27,6 @@ crate::report::findings! {
     }
     NO_TIME_TO_SETTLE = "no-time-to-settle" {
         meaning: "Taking each pod out of its Services first would use more than half of --timeout, so some are evicted while they get requests.",
-        fix: "Raise --timeout, or give --settle, which is then always kept.",
+        fix: "Raise --timeout, or pass --settle. With that flag, every pod gets the time, however much of --timeout that takes.",
     }
 }

@@ -58,7 +58,8 @@ impl<'a> Pdbs<'a> {
     }
 
     /// The PDB that a pod is judged by. Of several, this is the one to keep, so that one fix is
-    /// enough: one that an operator would restore, then the most specific, then the strictest.
+    /// enough: one that an operator would restore, then the one that selects the fewest pods, then
+    /// the one that requires the most.
     pub fn most_specific(&self, pod: &Pod) -> Option<&'a Pdb> {
         let pdbs = self.covering(pod);
         if let [only] = pdbs[..] {
@@ -91,6 +92,11 @@ impl<'a> Pdbs<'a> {
         let target = workload.object();
         let named = self.hpas.get(&(&*workload.namespace, &*target.name))?;
         named.iter().copied().find(|hpa| hpa.spec.scale_target_ref.kind == target.kind)
+    }
+
+    /// The status that the PDB would have if it selected only these pods.
+    pub fn status_over(&self, pdb: &Pdb, pods: Vec<&'a Pod>) -> PdbStatus<'a> {
+        PdbStatus::new(self.cluster, pdb, pods)
     }
 
     /// The status that the disruption controller would compute for the PDB.

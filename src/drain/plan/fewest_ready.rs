@@ -1,4 +1,7 @@
 //! The fewest ready pods that each workload is left with, whatever the order of the server's replies.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A node's turn is its position in
+//! the order of the drain. A PDB's attainable pods are those that are ready once all have started.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -65,7 +68,7 @@ impl<'a> Planner<'a> {
         by_turn.into_values().max().unwrap_or(0)
     }
 
-    /// Leaves out the PDBs that cannot be computed, and those that the simulation had to overrule.
+    /// Leaves out the PDBs that cannot be computed, and those on which a pod is stuck.
     fn pdb_limits(&self, plan: &Plan<'a>) -> PdbLimits<'a> {
         let mut surged: FxHashSet<&Str> = FxHashSet::default();
         for workload in &plan.workloads {
@@ -75,7 +78,7 @@ impl<'a> Planner<'a> {
         for (index, outcome) in plan.simulation.pdbs.iter().enumerate() {
             let status = self.pdbs.status(outcome.pdb);
             let Ok(terms) = &status.terms else { continue };
-            if outcome.most_desired.is_some() {
+            if outcome.most_required.is_some() {
                 continue;
             }
             let spare = usize::try_from(status.attainable - terms.desired_healthy).unwrap_or(0);

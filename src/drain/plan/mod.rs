@@ -7,9 +7,13 @@
 //!   *placement* is the scheduler's verdict on it. A pod *is replaced* if it has a replacement that
 //!   may find a node.
 //! - A node's *turn* is its index in the order of the drain. A *wave* orders the pods of one node.
-//! - A *surge* starts the replacement before the pod is evicted.
-//! - The *simulation* runs the executor's own eviction policy to the end, and plays the controllers.
-//!   A pod is *stuck* if the policy would make it wait for good.
+//! - A *surge* starts the replacement before the pod is evicted. To that end it *detaches* the pod
+//!   from its ReplicaSet.
+//! - A *withdrawn* pod is marked not ready. It then *settles*: it runs on until the proxies have
+//!   dropped it.
+//! - A workload is *awaited* if the drain ends only once its replacements are ready.
+//! - The *simulation* runs the executor's own eviction policy to the end, and acts for the controllers.
+//!   A pod is *stuck* if the policy would make it wait for ever.
 //!
 //! These invariants hold:
 //!
@@ -20,7 +24,6 @@
 //!   (PDB), as long as each replacement that has room becomes ready.
 
 mod fewest_ready;
-mod initial_state;
 mod node_loss;
 mod pdb_recovery;
 mod pdb_release;
@@ -28,6 +31,7 @@ mod peers;
 mod planner;
 pub mod replacement;
 mod settle;
+mod simulated_cluster;
 mod simulation;
 pub mod surge;
 mod surge_rules;
@@ -66,11 +70,11 @@ pub struct Plan<'a> {
 pub struct WorkloadPlan<'a> {
     pub workload_ref: WorkloadRef,
     /// The controller, if it is a built-in one that could be read.
-    pub workload: Option<&'a Workload>,
+    pub controller: Option<&'a Workload>,
     /// How many of its pods are ready, on any node.
     pub ready: usize,
     /// How many were ready before an unfinished drain of these nodes began. It is at least `ready`.
-    pub once_ready: usize,
+    pub ready_before_drain: usize,
     /// How many of its pods are not ready yet, but soon should be.
     pub starting: usize,
     /// How many members it has if they must keep a quorum, and otherwise 0.
@@ -119,18 +123,25 @@ pub enum Surge {
     Blocked(String, Option<Fix>),
 }
 
-/// The eviction policy, played to the end. Where a pod would wait for good, the simulation records
+/// The result of running the eviction policy to the end. Where a pod would wait for ever, the simulation records
 /// that and lets the pod go, so that one run finds every cause.
 #[derive(Default)]
 pub struct Simulation<'a> {
     /// Each detach, withdrawal and eviction, in order.
     pub steps: Vec<(&'a Pod, Decision)>,
-    /// The pods that would wait for good, each with what it waits for.
+    /// The pods that would wait for ever, each with what it waits for.
     pub stuck: Vec<(&'a Pod, WaitReason)>,
-    /// The pods of ordered StatefulSets that stay missing, and so keep a later pod from coming back.
-    pub missing_predecessors: Vec<&'a Pod>,
+    /// The ready pods of ordered StatefulSets that would be evicted and not created again.
+    pub stalled: Vec<StalledPod<'a>>,
     /// One outcome for each PDB that selects a leaving pod.
     pub pdbs: Vec<PdbOutcome<'a>>,
+}
+
+/// A pod that its ordered StatefulSet does not create again.
+pub struct StalledPod<'a> {
+    pub pod: &'a Pod,
+    /// The pod with a lower ordinal that has left before it, and that nothing replaces.
+    pub predecessor: &'a Pod,
 }
 
 /// What one PDB does to the simulated evictions.
@@ -150,7 +161,7 @@ pub struct PdbOutcome<'a> {
     pub never_recovers: Option<String>,
     /// If the eviction of a ready pod is stuck: the most ready pods that the PDB could require and
     /// still let the drain finish.
-    pub most_desired: Option<i64>,
+    pub most_required: Option<i64>,
     /// What ends a stuck eviction, where an operator or the pods' completion has a say.
     pub release: Option<PdbRelease>,
 }
@@ -245,7 +256,7 @@ impl<'a> Simulation<'a> {
         withdrawals.map(|(pod, _)| &pod.uid).collect()
     }
 
-    /// The pods that would wait for good for this reason.
+    /// The pods that would wait for ever for this reason.
     pub fn stuck_on(&self, reason: WaitReason) -> impl Iterator<Item = &'a Pod> {
         self.stuck.iter().filter(move |(_, waits_for)| *waits_for == reason).map(|(pod, _)| *pod)
     }
@@ -306,8 +317,8 @@ impl<'a> WorkloadPlan<'a> {
 
     /// How many pods the controller wants, where it is known.
     pub fn desired(&self) -> Option<usize> {
-        let workload = self.workload?;
-        Some(if workload.deleting { 0 } else { workload.replicas as usize })
+        let controller = self.controller?;
+        Some(if controller.deleting { 0 } else { controller.replicas as usize })
     }
 
     /// How many ready pods the workload has had, or is about to have.
@@ -317,12 +328,12 @@ impl<'a> WorkloadPlan<'a> {
         };
         let lost = self.pods.iter().filter(is_lost_while_starting).count();
         let starting = self.starting.saturating_sub(lost);
-        policy::expected_replicas(self.once_ready, self.desired(), self.ready, starting)
+        policy::expected_replicas(self.ready_before_drain, self.desired(), self.ready, starting)
     }
 
     /// Whether a plain eviction leaves the workload with no ready pod until the replacement is
     /// ready. That takes a single replica, because the policy holds the last of several.
-    pub fn has_gap(&self) -> bool {
+    pub fn has_downtime(&self) -> bool {
         self.workload_ref.replica_controller().is_some()
             && self.expected() == 1
             && self.replacements().any(|(pod, _)| pod.is_ready())
@@ -372,7 +383,7 @@ impl PodPlan<'_> {
 impl<'a> PdbOutcome<'a> {
     /// Whether the PDB refuses an eviction that it would allow if the replacement were ready first.
     pub fn needs_one_more_pod(&self) -> bool {
-        self.most_desired.is_some()
+        self.most_required.is_some()
             && self.desired_healthy == Some(self.attainable)
             && self.loses_pods_only_for_room()
     }
@@ -392,7 +403,7 @@ impl<'a> PdbOutcome<'a> {
     fn hangs_drain(&self) -> bool {
         match &self.release {
             Some(release) => matches!(release, PdbRelease::Stays(_)),
-            None => self.most_desired.is_some() || self.never_recovers.is_some(),
+            None => self.most_required.is_some() || self.never_recovers.is_some(),
         }
     }
 }

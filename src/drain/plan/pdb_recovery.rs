@@ -1,4 +1,6 @@
 //! Whether the unready pods that a PodDisruptionBudget waits for will ever be ready.
+//!
+//! A PDB's attainable pods are those that are ready once all have started.
 
 use super::PdbOutcome;
 use crate::drain::pdb::PdbStatus;

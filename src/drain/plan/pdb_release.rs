@@ -1,5 +1,8 @@
 //! What becomes of a PodDisruptionBudget (PDB) that, as it stands, never lets a pod go: an operator
 //! may change it, or its pods may finish.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another. A PDB's attainable
+//! pods are those that are ready once all have started.
 
 use rustc_hash::FxHashSet;
 
@@ -130,8 +133,9 @@ impl<'a> ReleaseForecast<'_, 'a> {
         }
     }
 
-    /// For an operator that moves a pod when its eviction is requested. If the operator hears of the
-    /// request through a `webhook`, that must be installed and have a ready pod.
+    /// Foretells the PDB's release by an operator that moves a pod when its eviction is requested.
+    /// If the operator hears of the request through a `webhook`, that must be installed and have a
+    /// ready pod.
     fn on_eviction_request(
         &self,
         operator: &str,
@@ -170,8 +174,8 @@ impl<'a> ReleaseForecast<'_, 'a> {
         })
     }
 
-    /// For an operator that promotes a standby when the primary's node is cordoned. One that
-    /// `deletes_pods` first moves the standbys off cordoned nodes itself.
+    /// Foretells the PDB's release by an operator that promotes a standby when the primary's node
+    /// is cordoned. One that `deletes_pods` first moves the standbys off cordoned nodes itself.
     fn after_switchover(
         &self,
         operator: &Operator,
@@ -265,8 +269,8 @@ impl<'a> ReleaseForecast<'_, 'a> {
         (1..=desired_healthy).contains(&(standbys.count() as i64)).then_some(pdb)
     }
 
-    /// For an operator that spares a pod only while its data is `healthy`, which a member that is
-    /// down prevents.
+    /// Foretells the PDB's release by an operator that spares a pod only while its data is
+    /// `healthy`. A member that is down prevents that.
     fn once_healthy(&self, operator: &str, healthy: &str, peers: &PeerGroup<'_>) -> PdbRelease {
         for pod in peers.members.iter() {
             let state = match pod.failure() {
@@ -288,8 +292,8 @@ fn until_switchover(operator: &str, standby: &Pod) -> PdbRelease {
     PdbRelease::Until(format!("{} is ready and {operator} has switched over to it", standby.name))
 }
 
-/// For an operator that lets further pods go only from the failure domain of the first. `domains`
-/// are the pod labels that may name a failure domain.
+/// Foretells the PDB's release by an operator that lets further pods go only from the failure
+/// domain of the first. `domains` are the pod labels that may name a failure domain.
 fn within_failure_domain(operator: &str, domains: &[&str], leaving: &[&Pod]) -> PdbRelease {
     let share_node = leaving.windows(2).all(|pair| pair[0].node == pair[1].node);
     let share_label = |key: &str| {

@@ -45,7 +45,8 @@ pub struct LeavingPeer<'a> {
 }
 
 impl<'a> GroupKey<'a> {
-    /// `None` for a pod that no known operator runs, or that has no peers.
+    /// Identifies the pod's group of peers. It is `None` if no known operator runs the pod, or if
+    /// it has no peers.
     fn for_pod(pod: &'a Pod) -> Option<Self> {
         let operator = operators::of(pod)?;
         Some(Self { namespace: &pod.namespace, operator, name: operator.peers_name(pod)? })

@@ -1,15 +1,18 @@
 //! Makes plans: which pods leave, in which order, where their replacements go, and how that ends.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A node's turn is its position in
+//! the order of the drain. A node's pods leave in waves, one after another. A pod is stuck if the
+//! simulated drain would make it wait for ever. A node's record is the annotation in which a drain
+//! notes its cordon and what it awaits.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::initial_state::InitialState;
 use super::pdb_recovery::why_never_recovers;
 use super::pdb_release::ReleaseForecast;
 use super::peers::{PeerGroups, PeerIndex};
 use super::replacement::Replacements;
-use super::simulation::simulate;
 use super::surge_rules::SurgeRules;
 use super::{Plan, PodPlan, PodPosition, Simulation, Surge, WorkloadPlan, majority};
 use crate::drain::options::{Options, Surging};
@@ -48,7 +51,7 @@ struct PodCounts {
 }
 
 impl<'a> Planner<'a> {
-    /// `targets` names every node that the planner will be asked about.
+    /// Indexes the snapshot. `targets` names every node that the planner will be asked about.
     pub fn new(cluster: &'a Snapshot, options: &'a Options, targets: &[Str]) -> Self {
         let on_targets = targets.iter().flat_map(|node| cluster.pods.on(node));
         let namespaces: BTreeSet<&Str> = on_targets.map(|pod| &pod.namespace).collect();
@@ -196,7 +199,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// `recorded_ready` is how many ready pods an unfinished drain found the workload with, or 0.
+    /// Counts the pods of one workload with leaving `pods`. `recorded_ready` is how many ready pods
+    /// an unfinished drain found the workload with, or 0.
     fn workload_plan(
         &self,
         workload_ref: WorkloadRef,
@@ -205,8 +209,8 @@ impl<'a> Planner<'a> {
     ) -> WorkloadPlan<'a> {
         let counts = self.counts.get(&workload_ref).copied().unwrap_or_default();
         let ready = counts.ready as usize;
-        let workload = workload_ref.workload(&self.cluster.workloads).found();
-        let desired = workload.map(|workload| workload.replicas as usize);
+        let controller = workload_ref.workload(&self.cluster.workloads).found();
+        let desired = controller.map(|controller| controller.replicas as usize);
         let quorum_members = if needs_quorum(&workload_ref, &pods) {
             desired.unwrap_or(counts.active as usize)
         } else {
@@ -214,9 +218,9 @@ impl<'a> Planner<'a> {
         };
         WorkloadPlan {
             workload_ref,
-            workload,
+            controller,
             ready,
-            once_ready: recorded_ready.min(desired.unwrap_or(usize::MAX)).max(ready),
+            ready_before_drain: recorded_ready.min(desired.unwrap_or(usize::MAX)).max(ready),
             starting: counts.starting as usize,
             quorum_members,
             // Fewer than three members can spare none, so to keep their quorum would hang the drain.
@@ -269,8 +273,7 @@ impl<'a> Planner<'a> {
         if plan.leaving().any(PodPlan::lacks_room) || plan.surge_is_planned() {
             self.assign_waves(plan);
         }
-        let initial = InitialState::new(self, plan, &eviction_order(plan));
-        plan.simulation = simulate(initial, &self.guards);
+        plan.simulation = self.simulate_evictions(plan, &eviction_order(plan));
     }
 
     /// For each PDB that an eviction waits for, works out whether the wait ends: by its operator,
@@ -309,13 +312,13 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// How many pods would wait for good, or would never be created again.
+/// How many pods would wait for ever, or would never be created again.
 fn count_failures(plan: &Plan<'_>) -> usize {
-    plan.simulation.stuck.len() + plan.simulation.missing_predecessors.len()
+    plan.simulation.stuck.len() + plan.simulation.stalled.len()
 }
 
 /// The plan's nodes, with those at the end that have a ready pod which nothing replaces. Such a pod
-/// uses up a disruption of its PDB for good, and keeps later pods of its StatefulSet from being
+/// lowers its PDB's `disruptionsAllowed` permanently, and keeps later pods of its StatefulSet from being
 /// created. `None` if the nodes are in that order already.
 fn with_lasting_losses_last<'a>(plan: &Plan<'a>) -> Option<Vec<&'a Node>> {
     let lost = plan.leaving().filter(|pod_plan| pod_plan.pod.is_ready() && !pod_plan.is_replaced());

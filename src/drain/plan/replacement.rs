@@ -1,4 +1,6 @@
 //! The pod that a controller would create in place of an evicted one.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another.
 
 use std::cell::RefCell;
 use std::sync::Arc;

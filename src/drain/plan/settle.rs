@@ -3,6 +3,10 @@
 //!
 //! These facts hold for a pod throughout a drain. Whether its Services have other endpoints when
 //! its turn comes is for the policy to decide.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A direct balancer sends requests to pod IPs, and not
+//! through kube-proxy.
 
 use std::time::Duration;
 
@@ -24,7 +28,7 @@ pub enum NotSettled {
 }
 
 impl<'a> Planner<'a> {
-    /// `None` means that the pod may settle.
+    /// Returns what keeps the pod from settling, or `None` if it may settle.
     pub fn why_not_settled(&self, pod: &Pod, forbidden: &ForbiddenWrites) -> Option<NotSettled> {
         let grace_period = self.options.grace_period.or(pod.spec.termination_grace_period_seconds);
         let sleep = pod.spec.shortest_pre_stop_seconds().min(grace_period.unwrap_or(u64::MAX));

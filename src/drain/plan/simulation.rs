@@ -1,13 +1,19 @@
-//! Plays the eviction policy to the end, with the controllers' part: an eviction is charged to its
-//! PodDisruptionBudget (PDB), and a replacement that has room becomes ready.
+//! Runs the eviction policy to the end, and does what the controllers would do meanwhile: it lowers a
+//! PodDisruptionBudget's (PDB's) count of healthy pods at each eviction, and makes each replacement
+//! ready that finds a node.
 //!
 //! The nodes go one by one. The policy guarantees that a drain which finishes in that way also
 //! finishes with several nodes at once.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A pod is stuck if the simulated drain
+//! would make it wait for ever.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Simulation;
-use super::initial_state::{InitialState, SimulatedPod};
+use super::simulated_cluster::{SimulatedCluster, SimulatedPod};
+use super::{Plan, Planner, PodPosition, Simulation, StalledPod};
 use crate::drain::policy::{
     Decision, EvictionStage, Guards, Health, PodId, WaitReason, next_steps,
 };
@@ -15,10 +21,10 @@ use crate::drain::policy::{
 /// A simulated drain that is under way.
 #[derive(Default)]
 struct Simulator<'a> {
-    cluster: InitialState<'a>,
+    cluster: SimulatedCluster<'a>,
     /// The pods whose replacements are starting.
     being_replaced: Vec<PodId>,
-    /// For each ordered StatefulSet, by its workload's index, the earliest pod that is gone for good.
+    /// For each ordered StatefulSet, by its workload's index, the earliest pod that nothing replaces.
     earliest_missing: FxHashMap<usize, SimulatedPod<'a>>,
     /// The ready pods that their PDB no longer counts as healthy.
     charged: FxHashSet<PodId>,
@@ -32,10 +38,22 @@ struct Wait {
     reason: WaitReason,
 }
 
-pub fn simulate<'a>(mut initial: InitialState<'a>, guards: &Guards) -> Simulation<'a> {
-    let nodes = std::mem::take(&mut initial.nodes);
-    initial.state.pdbs = initial.pdbs.iter().map(|counts| counts.state()).collect();
-    let mut simulator = Simulator { cluster: initial, ..Simulator::default() };
+impl<'a> Planner<'a> {
+    /// Simulates the drain of a plan whose replacements are placed. `order` lists its leaving pods in
+    /// the order of eviction.
+    pub(super) fn simulate_evictions(
+        &self,
+        plan: &Plan<'a>,
+        order: &[PodPosition],
+    ) -> Simulation<'a> {
+        simulate(SimulatedCluster::new(self, plan, order), &self.guards)
+    }
+}
+
+fn simulate<'a>(mut cluster: SimulatedCluster<'a>, guards: &Guards) -> Simulation<'a> {
+    let nodes = std::mem::take(&mut cluster.nodes);
+    cluster.state.pdbs = cluster.pdbs.iter().map(|counts| counts.state()).collect();
+    let mut simulator = Simulator { cluster, ..Simulator::default() };
     simulator.resume_surges();
     for pods in nodes {
         simulator.cluster.state.nodes = vec![pods];
@@ -51,12 +69,13 @@ pub fn simulate<'a>(mut initial: InitialState<'a>, guards: &Guards) -> Simulatio
 }
 
 impl Simulator<'_> {
-    /// Starts the replacement of each pod that an earlier run detached, unless that is available.
+    /// Starts the replacement of each pod that an earlier run detached. It is skipped where the
+    /// workload has as many available pods again as before the surge, since it is then ready already.
     fn resume_surges(&mut self) {
-        let InitialState { state, starting, pdbs, .. } = &mut self.cluster;
+        let SimulatedCluster { state, starting, pdbs, .. } = &mut self.cluster;
         for (id, pod) in state.pods.iter().enumerate() {
-            let Some(ready_before_surge) = pod.detached else { continue };
-            if state.workloads[pod.workload].available >= ready_before_surge {
+            let Some(available_before_surge) = pod.detached else { continue };
+            if state.workloads[pod.workload].available >= available_before_surge {
                 continue;
             }
             self.being_replaced.push(id);
@@ -91,11 +110,12 @@ impl Simulator<'_> {
             } else if waits.is_empty() {
                 return;
             } else if !self.make_awaited_pods_ready(&waits) {
-                self.overrule(&waits);
+                self.end_stuck_waits(&waits);
             }
         }
     }
 
+    /// Records one step of the policy for a pod, and changes the counts as the cluster would.
     fn take_step(&mut self, id: PodId, step: Decision) {
         self.result.steps.push((self.cluster.pods[id].pod, step));
         match step {
@@ -104,7 +124,8 @@ impl Simulator<'_> {
                 self.cluster.state.pods[id].stage = EvictionStage::Withdrawn;
                 self.charge_pdb(id);
             }
-            // The simulation plays every pod as if it had its flags, so the policy blocks none.
+            // Only `Evict` gets here. Waits are handled by the caller, and no pod is blocked, since
+            // the simulation assumes every flag that a pod needs, such as --force.
             Decision::Evict | Decision::Blocked(_) | Decision::Wait(_) => {
                 self.evict(id);
                 self.charge_pdb(id);
@@ -112,6 +133,8 @@ impl Simulator<'_> {
         }
     }
 
+    /// Takes the pod from its ReplicaSet, which starts a replacement. The pod itself keeps running, so
+    /// it goes back into the queue, where it waits for that replacement and then for its eviction.
     fn detach(&mut self, id: PodId) {
         let state = &mut self.cluster.state;
         let pod = &mut state.pods[id];
@@ -154,7 +177,7 @@ impl Simulator<'_> {
 
     /// An ordered StatefulSet creates no replacement while a pod with a lower ordinal is missing.
     fn make_replacement_ready(&mut self, id: PodId) {
-        let ordinal = self.cluster.pods[id].ordinal;
+        let SimulatedPod { pod: evicted, ordinal } = self.cluster.pods[id];
         let state = &mut self.cluster.state;
         let pod = &state.pods[id];
         let replicas = &mut state.workloads[pod.workload];
@@ -162,7 +185,7 @@ impl Simulator<'_> {
             && missing.ordinal < ordinal
         {
             if pod.health == Health::Ready {
-                self.result.missing_predecessors.push(missing.pod);
+                self.result.stalled.push(StalledPod { pod: evicted, predecessor: missing.pod });
                 replicas.goal = replicas.goal.saturating_sub(1);
             }
             return;
@@ -190,7 +213,9 @@ impl Simulator<'_> {
                 (WaitReason::MinReady, _) => {
                     let workload = pod.workload;
                     let started = std::mem::take(&mut self.cluster.starting[workload]);
-                    self.cluster.state.workloads[workload].ready += started;
+                    let replicas = &mut self.cluster.state.workloads[workload];
+                    replicas.ready += started;
+                    replicas.available += started;
                     has_changed |= started > 0;
                 }
                 (WaitReason::Pdb, Some(pdb)) if pod.health == Health::Ready => {
@@ -202,12 +227,12 @@ impl Simulator<'_> {
         has_changed
     }
 
-    /// Returns whether the PDB had any pod that could still become ready.
+    /// Makes ready those of the PDB's unready pods that can recover while the drain waits: the ones
+    /// that do not leave, and the ones on later nodes. Returns whether there were any.
     fn make_pods_of_pdb_ready(&mut self, pdb: usize) -> bool {
-        let InitialState { state, pdbs, .. } = &mut self.cluster;
+        let SimulatedCluster { state, pdbs, .. } = &mut self.cluster;
         let mut started = std::mem::take(&mut pdbs[pdb].starting);
-        // An unready pod on a later node may become ready before its turn, and then counts toward
-        // its PDB.
+        // `state.nodes` holds only the node that is being drained, and pod ids ascend node by node.
         let first_on_later_node = state.nodes.iter().flatten().max().map_or(0, |last| last + 1);
         for id in std::mem::take(&mut pdbs[pdb].unready) {
             if id < first_on_later_node {
@@ -228,7 +253,7 @@ impl Simulator<'_> {
 
     /// Records the waits that would never end, and ends them. If a pod waits for a PDB or for a
     /// ready replica, the others only wait behind it, and are not recorded.
-    fn overrule(&mut self, waits: &[Wait]) {
+    fn end_stuck_waits(&mut self, waits: &[Wait]) {
         let is_cause = |wait: &Wait| matches!(wait.reason, WaitReason::Pdb | WaitReason::MinReady);
         let has_cause = waits.iter().any(is_cause);
         for wait in waits.iter().filter(|wait| is_cause(wait) || !has_cause) {
@@ -247,7 +272,7 @@ impl Simulator<'_> {
     fn relax_pdb(&mut self, pdb: usize) {
         let counts = &mut self.cluster.pdbs[pdb];
         counts.desired_healthy = counts.desired_healthy.min(counts.current_healthy - 1);
-        counts.outcome.most_desired = Some(counts.desired_healthy);
+        counts.outcome.most_required = Some(counts.desired_healthy);
         self.cluster.state.pdbs[pdb] = counts.state();
     }
 }

@@ -1,4 +1,7 @@
 //! Decides which workloads of a plan are surged, that is, get their replacement before they lose a pod.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another. A pod is stuck if
+//! the simulated drain would make it wait for ever.
 
 use std::time::Duration;
 
@@ -61,7 +64,7 @@ impl<'a> Planner<'a> {
         let gets_past_pdb = workload
             .replacements()
             .any(|(pod, _)| pod.is_ready() && freed_by_surge.contains(&pod.uid));
-        if !gets_past_pdb && !workload.has_gap() {
+        if !gets_past_pdb && !workload.has_downtime() {
             return Some(Surge::Needless);
         }
         let obstacle =
@@ -122,7 +125,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// `placement` is that of the pod's replacement while the pod still runs.
+    /// Marks the workload's surge as blocked if the extra pod finds no node. `placement` is that of
+    /// the pod's replacement while the pod still runs.
     fn block_surge_without_room(
         &self,
         plan: &mut Plan<'a>,
@@ -169,7 +173,7 @@ impl<'a> Planner<'a> {
     ) {
         let is_wanted = workload.surge == Surge::Possible
             && self.guards.may_surge(&workload.workload_ref)
-            && workload.has_gap()
+            && workload.has_downtime()
             && self.surge_rules.suits_unasked_surge(&workload.workload_ref)
             && !workload.pods().any(|pod| stuck_on_pdb.contains(&pod.uid));
         if !is_wanted {

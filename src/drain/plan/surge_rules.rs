@@ -122,7 +122,8 @@ impl<'a> SurgeRules<'a> {
         Ok(None)
     }
 
-    /// `spec` is that of the pod's replacement.
+    /// Returns what in the pod forbids running it twice, if anything does. `spec` is that of the
+    /// pod's replacement.
     fn obstacle_in_pod(&self, pod: &Pod, spec: &PodSpec) -> Result<Option<String>, &'a Gap> {
         let cluster = self.cluster;
         if let Some(owner) = pod.controller.as_deref()

@@ -1,4 +1,9 @@
 //! Everything that comes before a drain's first write: gather, ask the server, plan and check.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A node's record is the annotation in
+//! which a drain notes its cordon and what it awaits.
 
 mod admission;
 mod each_node;
@@ -9,7 +14,7 @@ mod server_dry_run;
 mod together;
 pub mod workloads;
 
-use super::checks::declared::Declared;
+use super::checks::declared::DeclaredOutcome;
 use super::checks::{CheckContext, Checked, Question};
 use super::error::Error;
 use super::events::Event;
@@ -51,7 +56,7 @@ pub struct Preflight<'a> {
 struct Audit<'a> {
     /// The one namespace whose workloads get dry runs. `None` means all.
     namespace: Option<&'a Str>,
-    declared: &'a Declared,
+    declared: &'a DeclaredOutcome,
 }
 
 /// Judges the drain that the options describe. Nothing is written.

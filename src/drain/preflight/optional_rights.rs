@@ -1,4 +1,7 @@
 //! The rights that only surge and settling need. A drain goes on without them, and one note says so.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A withdrawn pod is marked not
+//! ready, and then settles: it runs on until the proxies have dropped it.
 
 use std::collections::BTreeSet;
 
@@ -111,7 +114,7 @@ impl OptionalRights {
 /// Whether only objects that the caller may not list keep a single replica from being surged.
 fn might_surge(planner: &Planner<'_>, workload: &WorkloadPlan<'_>) -> bool {
     workload.workload_ref.is(Controller::Deployment)
-        && workload.has_gap()
+        && workload.has_downtime()
         && planner.guards.may_surge(&workload.workload_ref)
         && planner.surge_rules.lacks_right_to_judge(workload)
 }

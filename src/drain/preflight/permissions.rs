@@ -1,6 +1,10 @@
 //! Whether the caller may do all that a plan needs, and the grant for what is missing.
 //!
 //! The built-in profile `safeops-drain` lists the permissions, in named steps such as `evict`.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A workload is awaited if the drain ends only once its
+//! replacements are ready.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,7 +28,8 @@ use crate::words;
 pub struct Steps(BTreeMap<&'static str, BTreeSet<Str>>);
 
 impl Steps {
-    /// For a caller who cannot see the pods, so that one grant is enough whichever node is drained.
+    /// Assumes every step that a drain may take. This serves a caller who cannot see the pods, so
+    /// that one grant is enough whichever node is drained.
     pub fn for_any_node(options: &Options) -> Self {
         let mut steps = Self::default();
         steps.add_cluster_wide("read");

@@ -1,4 +1,7 @@
 //! The drain's own writes, sent as dry runs: cordons, detaches and evictions.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another.
 
 use futures::future::{join_all, try_join_all};
 use serde_json::json;
@@ -249,7 +252,7 @@ fn eviction_refused(
 /// Whether a custom resource controls the pods, or their workload. The API group of a custom
 /// resource always has a dot.
 fn has_operator(workload: &WorkloadPlan<'_>) -> bool {
-    let owner = workload.workload.and_then(|workload| workload.owner.as_deref());
+    let owner = workload.controller.and_then(|workload| workload.owner.as_deref());
     matches!(workload.workload_ref.owner_kind, OwnerKind::Custom(_))
         || owner.is_some_and(|owner| owner.group().contains('.'))
 }

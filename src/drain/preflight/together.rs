@@ -21,7 +21,7 @@ pub struct Disruption {
     pub is_blocked: bool,
     /// The workloads and PodDisruptionBudgets that have a ready pod on the nodes.
     pub touched: BTreeSet<ObjectRef>,
-    /// For each of those that loses ready pods for good, how many.
+    /// For each of those that loses ready pods that nothing replaces, how many.
     lost_pods: FxHashMap<ObjectRef, usize>,
     /// The worst severity of each finding that is not a note.
     findings: FxHashMap<FindingKey, Severity>,
@@ -78,7 +78,7 @@ impl Disruption {
         let has_no_new_finding = self.findings.iter().all(|(key, severity)| {
             alone.iter().any(|node| node.findings.get(key).is_some_and(|known| known <= severity))
         });
-        // A pod that nothing replaces uses up a disruption of its PDB for good. So its workload and
+        // A pod that nothing replaces lowers its PDB's `disruptionsAllowed` permanently. So its workload and
         // its PDB must have pods on only one of the nodes, and lose no more than they would there.
         let has_no_new_loss = self.lost_pods.iter().all(|(object, lost)| {
             let mut touching = alone.iter().filter(|node| node.touched.contains(object));

@@ -27,14 +27,19 @@ pub enum FilterFailure {
     Nominated,
     Port(i32),
     AttachLimit(Str),
-    // The next four carry a topology key.
+    /// The node has no label with this topology key.
     NoLabel(Str),
+    /// The pod's affinity to other pods is not met within this topology key.
     Affinity(Str),
+    /// An anti-affinity between pods is broken within this topology key.
     AntiAffinity(Str),
+    /// The pod would be spread too unevenly over this topology key.
     Skew(Str),
-    // The next three stop the kubelet, and not the scheduler.
+    /// The node has this other operating system. The scheduler takes the pod, and the kubelet fails it.
     Os(Str),
+    /// The node lacks this CSI driver. The scheduler takes the pod, and its volume never mounts.
     NoDriver(Str),
+    /// The node lacks this image, which may not be pulled. The scheduler takes the pod all the same.
     NoImage(Str),
 }
 
@@ -45,8 +50,8 @@ pub struct FilterFailures(FxHashMap<FilterFailure, usize>);
 /// Nodes that give one failure, or that lack the same resources.
 struct Group {
     nodes: usize,
-    /// The failure. Among nodes that lack resources, it is that of the node that lacks least.
-    nearest: FilterFailure,
+    /// For nodes that lack resources, this has the least of each resource that any of them lacks.
+    failure: FilterFailure,
     /// Whether every node has exactly that failure.
     uniform: bool,
 }
@@ -54,7 +59,7 @@ struct Group {
 impl FilterFailure {
     /// The failure as a sentence about one node, without a full stop.
     pub fn sentence_about(&self, node: &str) -> String {
-        format!("{node} {}", Group { nodes: 1, nearest: self.clone(), uniform: true })
+        format!("{node} {}", Group { nodes: 1, failure: self.clone(), uniform: true })
     }
 }
 
@@ -91,7 +96,7 @@ impl FilterFailures {
             {
                 group.add_lacking(nodes, missing);
             } else {
-                groups.push(Group { nodes, nearest: failure.clone(), uniform: true });
+                groups.push(Group { nodes, failure: failure.clone(), uniform: true });
             }
         }
         groups
@@ -101,7 +106,7 @@ impl FilterFailures {
 impl Group {
     /// Whether the group's nodes lack the same resources, in whatever amounts.
     fn lacks_same(&self, missing: &Amounts) -> bool {
-        let FilterFailure::Lacks(least) = &self.nearest else { return false };
+        let FilterFailure::Lacks(least) = &self.failure else { return false };
         resource_names(least).eq(resource_names(missing))
     }
 
@@ -109,10 +114,8 @@ impl Group {
     fn add_lacking(&mut self, nodes: usize, missing: &Amounts) {
         self.nodes += nodes;
         self.uniform = false;
-        if let FilterFailure::Lacks(least) = &mut self.nearest
-            && missing.iter().lt(least.iter())
-        {
-            least.clone_from(missing);
+        if let FilterFailure::Lacks(least) = &mut self.failure {
+            least.lower_to(missing);
         }
     }
 }
@@ -131,12 +134,13 @@ fn resource_names(amounts: &Amounts) -> impl Iterator<Item = &Str> {
     amounts.iter().map(|(name, _)| name)
 }
 
-/// Lists the groups, the largest first. The nodes that the pod never asked for come last.
+/// Lists the groups, the largest first. The nodes outside the pod's node selector or affinity come
+/// last.
 impl fmt::Display for FilterFailures {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ranked = self.groups().into_iter().map(|group| {
             (
-                group.nearest == FilterFailure::NotSelected,
+                group.failure == FilterFailure::NotSelected,
                 std::cmp::Reverse(group.nodes),
                 format!("{} {group}", group.nodes),
             )
@@ -159,7 +163,7 @@ impl fmt::Display for Group {
             1 => ["is", "has", "does", "lacks"],
             _ => ["are", "have", "do", "lack"],
         };
-        match &self.nearest {
+        match &self.failure {
             FilterFailure::NotSelected => {
                 write!(formatter, "{does} not match its node selector or affinity")
             }
@@ -202,12 +206,14 @@ impl fmt::Display for Group {
 
 /// An amount of a resource in words. Bytes are rounded up to whole mebibytes.
 fn amount(resource: &str, size: Quantity) -> String {
-    const MEBIBYTE: i128 = 1000 << 20;
+    // A quantity counts in thousandths, even of a byte.
+    const MILLIS_PER_MEBIBYTE: i128 = 1000 << 20;
     match resource {
         "cpu" => format!("{} CPU", size.milli() as f64 / 1000.0),
         "pods" => format!("room for {}", words::count((size.milli() / 1000) as usize, "pod")),
-        _ if size.milli() > MEBIBYTE => {
-            let rounded_up = (size.milli() + MEBIBYTE - 1) / MEBIBYTE * MEBIBYTE;
+        _ if size.milli() > MILLIS_PER_MEBIBYTE => {
+            let rounded_up = (size.milli() + MILLIS_PER_MEBIBYTE - 1) / MILLIS_PER_MEBIBYTE
+                * MILLIS_PER_MEBIBYTE;
             format!("{} {resource}", Quantity::from_milli(rounded_up))
         }
         _ => format!("{size} {resource}"),

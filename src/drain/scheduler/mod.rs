@@ -22,6 +22,8 @@
 //! - An attempt only adds pods to nodes, so a node that is full stays full.
 //! - The same snapshot always gets the same answer: every random choice is seeded.
 //! - What could not be read or foreseen gives [`Placement::Unknown`], never [`Placement::Fits`].
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 mod attempt;
 mod feasible_nodes;

@@ -1,4 +1,6 @@
 //! A replacement that awaits a node, with all that the packing needs to know of it.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 use std::rc::Rc;
 
@@ -34,8 +36,9 @@ pub struct PendingPod<'a> {
 }
 
 impl<'a> PendingPod<'a> {
-    /// `cordoned` are the drained nodes to which a pod could return, and `gone` the UIDs of the
-    /// pods that are evicted before their replacements start.
+    /// Works out what the replacement needs, and which nodes have that. `cordoned` are the drained
+    /// nodes to which a pod could return, and `gone` the UIDs of the pods that are evicted before
+    /// their replacements start.
     pub fn new<'s: 'a>(
         scheduler: &'a Scheduler<'s>,
         replacement: &'a Replacement<'a>,

@@ -1,4 +1,6 @@
 //! The replacements of one drain, as a packing problem.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 use std::rc::Rc;
 

@@ -1,4 +1,6 @@
 //! Turns pod affinity, anti-affinity and spread constraints into rules.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 use std::rc::Rc;
 

@@ -123,6 +123,18 @@ fn no_room_says_why_for_each_group_of_nodes() {
 }
 
 #[test]
+fn the_least_shortfall_of_a_group_is_true_of_each_of_its_nodes() {
+    use super::filter_failure::{FilterFailure, FilterFailures};
+    let lacks = |cpu: &str, memory: &str| {
+        let amounts = [("cpu", cpu), ("memory", memory)];
+        let parsed = amounts.map(|(name, amount)| (name.into(), amount.parse().unwrap()));
+        FilterFailure::Lacks(parsed.into_iter().collect())
+    };
+    let failures: FilterFailures = [lacks("1", "8Gi"), lacks("2", "1Gi")].into_iter().collect();
+    assert_eq!(failures.to_string(), "2 lack 1 CPU and 1Gi memory or more");
+}
+
+#[test]
 fn a_node_must_be_open_to_the_pod() {
     let tolerant = json!({"tolerations": [{"key": "team", "operator": "Exists"}]});
     let down = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});

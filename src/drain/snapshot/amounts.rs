@@ -39,6 +39,11 @@ impl Amounts {
         self.merge(other, Quantity::max);
     }
 
+    /// Keeps the smaller amount of each resource that both name.
+    pub fn lower_to(&mut self, other: &Self) {
+        self.merge(other, Quantity::min);
+    }
+
     /// Takes from `other` only the resources that are not named here.
     pub fn default_to(&mut self, other: &Self) {
         self.merge(other, |own, _| own);

@@ -1,4 +1,7 @@
 //! What the server answered to dry runs and access reviews, as plain data.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another. A withdrawn pod is
+//! marked not ready, and then settles: it runs on until the proxies have dropped it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -33,7 +33,7 @@ enum FailureAction {
     Fail,
 }
 
-/// The setting by which a Job fails for good.
+/// The setting by which a Job fails and is not retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobFailure {
     PodFailurePolicy,

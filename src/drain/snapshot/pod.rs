@@ -1,4 +1,6 @@
 //! Pods, kept small, and the indexes that find them.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 use std::collections::BTreeSet;
 use std::hash::Hash;

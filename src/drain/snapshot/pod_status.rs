@@ -1,4 +1,7 @@
 //! A pod's status, and what it says of a pod that is not ready or does not go.
+//!
+//! A withdrawn pod is marked not ready, and then settles: it runs on until the proxies have dropped
+//! it.
 
 use std::time::Duration;
 
@@ -170,7 +173,8 @@ impl Snapshot {
         pod.not_ready.as_ref().and_then(|not_ready| self.long_ago(not_ready.since?)).is_some()
     }
 
-    /// For a pod that has long not been ready, a phrase such as "has been unschedulable for 3h".
+    /// Describes why a pod has long not been ready, as in "has been unschedulable for 3h". It is
+    /// `None` for any other pod.
     pub fn lasting_failure(&self, pod: &Pod) -> Option<String> {
         let NotReady { failure, since, .. } = pod.not_ready.as_deref()?;
         let age = duration::format(self.long_ago((*since)?)?);

@@ -1,5 +1,10 @@
 //! What a drain stores on nodes and pods, so that any later run can finish or undo it.
 //! docs/drain.md describes the format. Every later release must read each version.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A workload is awaited if the drain ends
+//! only once its replacements are ready.
 
 use std::collections::BTreeSet;
 

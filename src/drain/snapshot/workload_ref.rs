@@ -1,4 +1,7 @@
 //! The workload that a pod belongs to, as its users think of it: a Deployment, not its ReplicaSet.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another. A workload is
+//! awaited if the drain ends only once its replacements are ready.
 
 use std::cmp::Ordering;
 use std::fmt;

@@ -1,4 +1,6 @@
 //! What a plan does to each pod and why, as the report's table and its JSON key `pods` say it.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
@@ -48,7 +50,7 @@ struct WorkloadFacts<'p, 'a> {
     workload: &'p WorkloadPlan<'a>,
     /// The id of an error on the workload, or on an object that it depends on.
     error: Option<&'static FindingId>,
-    has_gap: bool,
+    has_downtime: bool,
     /// Whether the drain holds some of its pods until a replacement is ready.
     holds_last: bool,
 }
@@ -92,7 +94,7 @@ pub fn pod_actions<'a>(
         let facts = WorkloadFacts {
             workload,
             error: errors.on_workload(workload, checked),
-            has_gap: workload.has_gap(),
+            has_downtime: workload.has_downtime(),
             holds_last: workload.ready_elsewhere() < workload.replicas(&planner.guards).min_ready,
         };
         for pod_plan in &workload.pods {
@@ -191,7 +193,7 @@ fn how_evicted(
         "not replaced"
     } else if pod_plan.lacks_room() {
         "no room elsewhere"
-    } else if facts.has_gap {
+    } else if facts.has_downtime {
         "down until replaced"
     } else if let Some(pdb) = planner.pdbs.covering(pod).first()
         && planner.options.respects_pdbs(pod)

@@ -5,7 +5,7 @@ use crate::drain::options::{Completion, Mode, Options, WAIT_FLAG};
 use crate::drain::policy::filters::Blocker;
 use crate::report::{Advice, Command, Finding, Severity};
 
-/// The blockers that a flag of `kubectl drain` overrules.
+/// The blockers that a flag of `kubectl drain` lifts.
 const WITH_FLAG: [Blocker; 4] =
     [Blocker::DaemonSet, Blocker::EmptyDir, Blocker::Unmanaged, Blocker::Orphan];
 

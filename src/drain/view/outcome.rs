@@ -1,4 +1,6 @@
 //! The report on a drain that has run: what moved, what did not, and how to go on from there.
+//!
+//! The check is the simulation that runs before the drain.
 
 use serde_json::{Value, json};
 

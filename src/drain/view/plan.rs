@@ -1,5 +1,10 @@
 //! A checked plan as the user sees it: the verdict, each workload and what happens to it, and the
 //! lines that a dry run prints.
+//!
+//! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
+//! its ReplicaSet, which then starts another. A withdrawn pod is marked not ready, and then
+//! settles: it runs on until the proxies have dropped it. A workload is awaited if the drain ends
+//! only once its replacements are ready.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -151,7 +156,7 @@ fn workload_row(
     if workload.replica_controller().is_some()
         && let Some(planned) = plan.workload(workload)
     {
-        if let Some(controller) = planned.workload {
+        if let Some(controller) = planned.controller {
             ready = format!("{}/{}", planned.ready, controller.replicas);
         }
         if worst.action != Action::Blocked {

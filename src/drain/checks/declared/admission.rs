@@ -66,7 +66,8 @@ fn lasting_pods(templates: &Templates, workload: &ManifestWorkload) -> u32 {
     replicas.map_or(0, |replicas| replicas.count)
 }
 
-/// For a quota that allows less than the declared replicas of its namespace need together.
+/// Returns a finding if the quota allows less than the declared replicas of its namespace need
+/// together.
 fn quota_exceeded(quota: &Quota, admitted: &[AdmittedPods]) -> Option<Finding> {
     let object = ObjectRef::of(&Kind::QUOTA, &quota.metadata.namespace, &quota.metadata.name);
     let mut shortfalls = Vec::new();

@@ -7,7 +7,8 @@ use crate::drain::snapshot::{IntOrPercent, Pdb};
 use crate::k8s::{FieldPath, ObjectRef};
 use crate::report::{Finding, Fix, Severity};
 
-/// `replicas` is how many declared pods the PDB selects.
+/// Returns the error on a PDB whose settings the server refuses. `replicas` is how many declared
+/// pods the PDB selects.
 pub(super) fn with_invalid_fields(pdb: &Pdb, replicas: i64) -> Option<Finding> {
     let setting = match (pdb.spec.min_available, pdb.spec.max_unavailable) {
         (Some(min_available), Some(max_unavailable)) => {

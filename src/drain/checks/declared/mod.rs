@@ -25,7 +25,7 @@ use crate::report::Finding;
 
 /// All that the checks of declared workloads read.
 #[derive(Clone, Copy)]
-pub struct Declarations<'r> {
+pub struct DeclaredInput<'r> {
     pub templates: &'r Templates,
     /// The pods that run now. Manifests alone have none.
     pub running: &'r Pods,
@@ -36,9 +36,16 @@ pub struct Declarations<'r> {
     pub manifests: Option<&'r ManifestObjects<'r>>,
 }
 
+impl DeclaredInput<'_> {
+    /// Whether the input is only manifests: no server was asked, and the files are no dump of one.
+    fn are_files_alone(&self) -> bool {
+        self.manifests.is_some() && self.cluster.is_none()
+    }
+}
+
 /// What the checks of declared workloads conclude.
 #[derive(Default)]
-pub struct Declared {
+pub struct DeclaredOutcome {
     pub findings: Vec<Finding>,
     /// The workloads of one replica. Each has its finding here, and so none in the drain of its node.
     pub single_replicas: FxHashSet<ObjectRef>,
@@ -51,7 +58,7 @@ pub struct Declared {
 /// The declared workloads as a cluster without nodes, in which one pod stands in for all replicas of
 /// a workload. The disruption controller's arithmetic works on it as on a real cluster.
 struct StandIns<'r> {
-    input: Declarations<'r>,
+    input: DeclaredInput<'r>,
     cluster: &'r Snapshot,
     pdbs: Pdbs<'r>,
     /// The stand-ins and bare pods that a drain would evict. A DaemonSet's is not among them.
@@ -60,7 +67,7 @@ struct StandIns<'r> {
     running: PodIndex<'r>,
 }
 
-pub fn check(input: Declarations<'_>) -> Declared {
+pub fn check(input: DeclaredInput<'_>) -> DeclaredOutcome {
     // A bare pod that runs once, as a chart's test does, finishes and then counts for nothing.
     let bare_pods =
         input.running.all().iter().filter(|pod| {

@@ -1,10 +1,14 @@
 //! What each PodDisruptionBudget (PDB) allows once the workloads run the replicas that they declare.
+//!
+//! A stand-in is one made-up pod that represents all replicas of a workload. A PDB's attainable
+//! pods are those that are ready once all have started. Of a pod's several PDBs, the most specific
+//! is the one that a fix would keep: see `Pdbs::most_specific`.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Declared, StandIns, invalid_pdbs};
+use super::{DeclaredOutcome, StandIns, invalid_pdbs};
 use crate::drain::checks::Question;
 use crate::drain::checks::pdb::cure::SelectedWorkload;
 use crate::drain::checks::pdb::setting::{self, MAX_UNAVAILABLE, MIN_AVAILABLE};
@@ -43,10 +47,11 @@ enum NoReplicas {
 }
 
 /// Judges every PDB. The result has only the findings and the facts on PDBs.
-pub(super) fn check(stand_ins: &StandIns<'_>) -> Declared {
+pub(super) fn check(stand_ins: &StandIns<'_>) -> DeclaredOutcome {
     let StandIns { input, cluster, pdbs, evicted, .. } = stand_ins;
     let templates = input.templates;
-    let mut declared = Declared { findings: overlaps(stand_ins), ..Declared::default() };
+    let mut declared =
+        DeclaredOutcome { findings: overlaps(stand_ins), ..DeclaredOutcome::default() };
     // Of several PDBs over one pod, only the one that the fix for the overlap keeps is judged.
     let deciding: FxHashSet<ObjectRef> =
         evicted.iter().filter_map(|pod| pdbs.most_specific(pod)).map(Pdb::object).collect();
@@ -124,7 +129,8 @@ pub(super) fn may_select(pdb: &Pdb, template: &Template) -> bool {
     })
 }
 
-/// `neighbours` are the workloads of the PDB's namespace, and `running` the pods that it selects now.
+/// Tells why a PDB selects no declared replica. `neighbours` are the workloads of the PDB's
+/// namespace, and `running` the pods that it selects now.
 fn why_no_replicas(
     templates: &Templates,
     pdb: &Pdb,
@@ -158,15 +164,18 @@ fn selected_workloads(stand_ins: &StandIns<'_>, templates: &[&Template]) -> Vec<
 
 fn overlaps(stand_ins: &StandIns<'_>) -> Vec<Finding> {
     let templates = stand_ins.input.templates;
+    let workloads_of = |pods: &[&Pod]| {
+        let declared: Vec<&Template> =
+            pods.iter().filter_map(|pod| templates.behind(pod)).collect();
+        selected_workloads(stand_ins, &declared)
+    };
     let mut findings = Vec::new();
     for overlap in overlap::find_all(&stand_ins.pdbs, &stand_ins.evicted) {
-        let declared: Vec<&Template> =
-            overlap.pods.iter().filter_map(|pod| templates.behind(pod)).collect();
         let objects = overlap.pods.iter().map(|pod| match templates.behind(pod) {
             Some(template) => template.object.clone(),
             None => pod.object(),
         });
-        let finding = overlap.finding(&stand_ins.pdbs, &selected_workloads(stand_ins, &declared));
+        let finding = overlap.finding(&stand_ins.pdbs, &workloads_of);
         findings.extend(finding.map(|finding| finding.related(objects)));
     }
     findings
@@ -249,8 +258,9 @@ fn allows_eviction_for_now(pdb: &Pdb, at_minimum: i64, workloads: &[&Template]) 
     !pdb.metadata.uid.is_empty() && setting::required_of(pdb, present) < present
 }
 
-/// For a PDB whose pods no template counts. It is a warning, since the input does not show that the
-/// PDB selects any pod.
+/// Returns a finding if the PDB requires all of its pods, however many. It is used where no
+/// template counts those, and is only a warning, since the input does not show that the PDB selects
+/// any pod.
 fn never_allows_at_any_count(pdb: &Pdb) -> Option<Finding> {
     use IntOrPercent::{Count, Percent};
     let requires_all = matches!(pdb.spec.max_unavailable, Some(Count(0) | Percent(0)))
@@ -282,7 +292,8 @@ fn never_allows_at_any_count(pdb: &Pdb) -> Option<Finding> {
     Some(finding.risky_fix(risky_fix))
 }
 
-/// For a PDB over the members of one etcd or ZooKeeper, and nothing else.
+/// Returns a finding if the PDB selects just the members of one etcd or ZooKeeper, and requires
+/// fewer than a majority of them.
 fn lets_quorum_go(pdb: &Pdb, status: &PdbStatus<'_>, workloads: &[&Template]) -> Option<Finding> {
     let [workload] = workloads else { return None };
     let terms = *status.terms.as_ref().ok()?;

@@ -1,4 +1,6 @@
 //! Notes on how many replicas a workload declares: one, or several with no PodDisruptionBudget (PDB).
+//!
+//! A stand-in is one made-up pod that represents all replicas of a workload.
 
 use super::StandIns;
 use super::pdbs::{ADDED_LABELS, may_select};
@@ -7,7 +9,7 @@ use crate::drain::checks::fixes::new_pdb;
 use crate::drain::checks::single_replica::{ReplicaCounts, no_ready_replica};
 use crate::drain::snapshot::{Pdb, Pod, PodIndex, Scale, Template};
 use crate::drain::{ids, operators};
-use crate::report::{Finding, Severity};
+use crate::report::{Finding, RiskyFix, Severity};
 
 pub(super) fn single_replicas(stand_ins: &StandIns<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -30,13 +32,19 @@ pub(super) fn single_replicas(stand_ins: &StandIns<'_>) -> Vec<Finding> {
 
 /// A note for each workload of several replicas that no PDB selects. Other drainers await no
 /// replacement, so only a PDB keeps them from taking every replica.
+///
+/// The fix creates the PDB. It is withheld unless the cluster's own PDBs were read, because the
+/// server evicts no pod that has two.
 pub(super) fn without_pdb(stand_ins: &StandIns<'_>) -> Vec<Finding> {
     let templates = stand_ins.input.templates;
     if !templates.gaps.is_empty() {
         return Vec::new();
     }
-    let by_added_label: Vec<&Pdb> =
-        templates.pdbs.iter().filter(|pdb| selects_by_added_label(pdb)).collect();
+    // These PDBs may select a workload although they do not select its stand-in.
+    let all = || stand_ins.cluster.pdbs.seen();
+    let by_added_label: Vec<&Pdb> = all().filter(|pdb| selects_by_added_label(pdb)).collect();
+    let misplaced: Vec<&Pdb> =
+        all().filter(|pdb| may_be_for_other_namespace(stand_ins, pdb)).collect();
     let neighbours = Neighbours::new(stand_ins);
     let mut findings = Vec::new();
     for pod in &stand_ins.evicted {
@@ -46,11 +54,11 @@ pub(super) fn without_pdb(stand_ins: &StandIns<'_>) -> Vec<Finding> {
         if !has_several || template.has_owner || operators::of(pod).is_some() {
             continue;
         }
+        let in_namespace =
+            by_added_label.iter().filter(|pdb| pdb.metadata.namespace == pod.namespace);
         let may_have_pdb = may_have_pdb_today(stand_ins, template, pod)
             || !stand_ins.pdbs.covering(pod).is_empty()
-            || by_added_label
-                .iter()
-                .any(|pdb| pdb.metadata.namespace == pod.namespace && may_select(pdb, template));
+            || in_namespace.chain(&misplaced).any(|pdb| may_select(pdb, template));
         if may_have_pdb {
             continue;
         }
@@ -62,11 +70,23 @@ pub(super) fn without_pdb(stand_ins: &StandIns<'_>) -> Vec<Finding> {
         let is_name_free =
             matches!(stand_ins.cluster.pdbs.get(&pod.namespace, &pod.name), Ok(None));
         if is_name_free && neighbours.selects_only_own_pods(template, pod) {
-            finding = finding.fix([new_pdb(&pod.namespace, &pod.name, &template.selector)]);
+            let fixes = vec![new_pdb(&pod.namespace, &pod.name, &template.selector)];
+            finding = if stand_ins.input.are_files_alone() {
+                let effect = "adds it, and so blocks every eviction if the cluster has one already";
+                finding.risky_fix(RiskyFix { id: ids::pdb::ADDED, effect: effect.into(), fixes })
+            } else {
+                finding.fix(fixes)
+            };
         }
         findings.push(finding);
     }
     findings
+}
+
+/// Whether a PDB in a file selects nothing where it stands, and so may be applied to another
+/// namespace. That is so where only one of a PDB and its workload names a namespace.
+fn may_be_for_other_namespace<'r>(stand_ins: &StandIns<'r>, pdb: &'r Pdb) -> bool {
+    pdb.metadata.uid.is_empty() && stand_ins.pdbs.status(pdb).pods.is_empty()
 }
 
 fn selects_by_added_label(pdb: &Pdb) -> bool {

@@ -1,4 +1,6 @@
 //! Advice on a PodDisruptionBudget (PDB) that depends on who else has a say in it or in its workload.
+//!
+//! A surge starts a pod's replacement before the pod is evicted.
 
 use super::FindingOnEvictions;
 use crate::drain::checks::CheckContext;
@@ -8,8 +10,8 @@ use crate::drain::{ids, operators};
 use crate::k8s::{FieldPath, Kind, ObjectRef};
 use crate::report::{Finding, Fix, Severity};
 
-/// For a PDB that never allows an eviction: says whether `--surge` gets past it, and whether an
-/// added replica would not. Other findings are returned as they are.
+/// Adds to the finding on a PDB that never allows an eviction whether `--surge` gets past it, and
+/// whether an added replica would not. Other findings are returned as they are.
 pub(super) fn name_ways_past<'a>(
     context: &CheckContext<'_, '_>,
     outcome: &PdbOutcome<'_>,

@@ -3,6 +3,8 @@
 //! The least fix relaxes the PDB. That is withheld if the PDB would then keep no pod ready, or would
 //! let a drain take a quorum, even one that is only possible. The fix then adds a replica instead,
 //! where that is safe.
+//!
+//! A PDB's attainable pods are those that are ready once all have started.
 
 use std::collections::BTreeMap;
 
@@ -87,7 +89,7 @@ impl SelectedWorkload {
             .collect()
     }
 
-    /// `pods` are the workload's, and there is at least one.
+    /// Describes a workload by its running `pods`, of which there is at least one.
     fn from_pods(
         cluster: &Snapshot,
         pdbs: &Pdbs<'_>,

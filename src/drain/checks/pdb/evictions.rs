@@ -1,4 +1,7 @@
 //! Explains what one PodDisruptionBudget (PDB) did to the simulated evictions.
+//!
+//! A PDB's attainable pods are those that are ready once all have started. A pod is stuck if the
+//! simulated drain would make it wait for ever.
 
 use std::rc::Rc;
 
@@ -63,14 +66,16 @@ impl<'r, 'a> Evictions<'r, 'a> {
         vec![FindingOnEvictions { finding, pods }]
     }
 
-    /// For a PDB that requires `desired_healthy` ready pods. `pods` are the ready and the unready.
+    /// Returns the findings on a PDB that requires `desired_healthy` ready pods. `pods` are its
+    /// leaving pods, ready or not.
     fn under_terms(&self, desired_healthy: i64, pods: Vec<&'a Pod>) -> Vec<FindingOnEvictions<'a>> {
         let mut findings = Vec::new();
         if let Some(finding) = self.on_ready_pods(desired_healthy) {
             findings.push(FindingOnEvictions { finding, pods: self.ready.clone() });
         }
         // The unready pods are judged by what the PDB requires once its fix is applied.
-        findings.extend(self.on_unready_pods(self.outcome.most_desired.unwrap_or(desired_healthy)));
+        findings
+            .extend(self.on_unready_pods(self.outcome.most_required.unwrap_or(desired_healthy)));
         if findings.is_empty() && self.outcome.pdb.is_stale() {
             let message = "Evictions wait until the disruption controller has caught up: the status \
                 of this PDB is older than its spec.";
@@ -80,7 +85,8 @@ impl<'r, 'a> Evictions<'r, 'a> {
         findings
     }
 
-    /// For a PDB that its controller cannot compute. `pods` are the ready and the unready.
+    /// Returns the findings on a PDB that its controller cannot compute. `pods` are its leaving
+    /// pods, ready or not.
     fn without_terms(&self, pods: Vec<&'a Pod>) -> Vec<FindingOnEvictions<'a>> {
         let workloads = self.selected_workloads();
         let demand = self.demand(&pods, &workloads);
@@ -91,11 +97,11 @@ impl<'r, 'a> Evictions<'r, 'a> {
     }
 
     fn on_ready_pods(&self, desired_healthy: i64) -> Option<Finding> {
-        let has_trouble = self.outcome.most_desired.is_some() || self.outcome.awaits_unready;
+        let has_trouble = self.outcome.most_required.is_some() || self.outcome.awaits_unready;
         if self.ready.is_empty() || !has_trouble || self.is_rescaled() {
             return None;
         }
-        if self.outcome.most_desired.is_none() {
+        if self.outcome.most_required.is_none() {
             return Some(spent::finding(self.outcome, &self.status, desired_healthy, &self.ready));
         }
         let workloads = self.selected_workloads();
@@ -129,7 +135,7 @@ impl<'r, 'a> Evictions<'r, 'a> {
             pdb: self.outcome.pdb,
             status: &self.status,
             lasting: self.outcome.attainable - finishing,
-            most_required: self.outcome.most_desired.map(|most| most - finishing),
+            most_required: self.outcome.most_required.map(|most| most - finishing),
             evicted,
             unreplaced: &[],
             when: "",
@@ -137,7 +143,8 @@ impl<'r, 'a> Evictions<'r, 'a> {
         }
     }
 
-    /// For a PDB that an operator changes, or whose pods finish.
+    /// Returns the finding on a PDB that refuses the evictions until an operator changes it, or
+    /// until its pods finish.
     fn until_released(&self, release: &PdbRelease, pods: &[&Pod]) -> Finding {
         let names = pod_names(pods);
         let holds = |id, severity, how_long: &str| {

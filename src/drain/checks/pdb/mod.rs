@@ -40,9 +40,9 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
         .filter(|pod| Health::of(pod) != Health::NotRunning && planner.options.respects_pdbs(pod))
         .collect();
 
+    let workloads_of = |pods: &[&Pod]| SelectedWorkload::all_of_pods(cluster, &planner.pdbs, pods);
     for overlap in overlap::find_all(&planner.pdbs, &needing_consent) {
-        let workloads = SelectedWorkload::all_of_pods(cluster, &planner.pdbs, &overlap.pods);
-        if let Some(finding) = overlap.finding(&planner.pdbs, &workloads) {
+        if let Some(finding) = overlap.finding(&planner.pdbs, &workloads_of) {
             findings.add(with_pods(context, FindingOnEvictions { finding, pods: overlap.pods }));
         }
     }

@@ -1,5 +1,7 @@
 //! The rule on a PodDisruptionBudget (PDB) that would hang a drain: it requires more ready pods than
 //! the drain leaves, or its controller cannot compute it.
+//!
+//! A PDB's attainable pods are those that are ready once all have started.
 
 use super::cure::{Cure, SelectedWorkload};
 use super::{pod_count, pod_names, setting};
@@ -14,7 +16,7 @@ pub struct PdbDemand<'r> {
     pub pdb: &'r Pdb,
     /// The disruption controller's arithmetic for the PDB.
     pub status: &'r PdbStatus<'r>,
-    /// How many ready pods it can count on for good, which leaves out those that run once.
+    /// How many ready pods it can count on, without those that run once and then finish.
     pub lasting: i64,
     /// The most of the `lasting` pods that it may require if the drain is to finish. `None` if it
     /// lets every ready pod go as it is.
@@ -46,8 +48,8 @@ impl PdbDemand<'_> {
         }
     }
 
-    /// For a PDB that cannot be computed: the `minAvailable` of its fix. That is what its author
-    /// meant it to require, or fewer if the drain needs that.
+    /// Returns the `minAvailable` for the fix of a PDB that cannot be computed. That is what its
+    /// author meant it to require, or fewer if the drain needs that.
     pub fn required_as_number(&self) -> i64 {
         let mut required = self.most_required.unwrap_or(self.lasting).min(self.lasting);
         if self.pdb.spec.max_unavailable.or(self.pdb.spec.min_available).is_some() {
@@ -88,7 +90,8 @@ impl PdbDemand<'_> {
         Finding::new(ids::NEVER_ALLOWS, Severity::Error, message)
     }
 
-    /// `cause` names the owners of running pods, so it is of no use for a workload that has none.
+    /// Returns the error on a PDB that its controller cannot compute. `cause` names the owners of
+    /// running pods, so it is of no use for a workload that has none.
     fn cannot_be_computed(&self, cause: &str) -> Finding {
         let spec = &self.pdb.spec;
         let message = if !self.evicted.is_empty() {

@@ -15,7 +15,7 @@ use super::protect_hints::ProtectHints;
 use super::{Audit, Preflight};
 use crate::authz::{Permission, Reviewer};
 use crate::cluster::{self, Client, Gap, Known, Source};
-use crate::drain::checks::declared::{self, Declarations, Declared};
+use crate::drain::checks::declared::{self, DeclaredInput, DeclaredOutcome};
 use crate::drain::checks::{CheckContext, Checked, LostNodes, Question};
 use crate::drain::findings::{Unchecked, unfinished_roll};
 use crate::drain::plan::Planner;
@@ -64,6 +64,7 @@ pub async fn check(source: &Source, options: &Options) -> Result<Outcome, Error>
 }
 
 impl Auditor<'_> {
+    /// Checks the declared workloads, the drain of each node, and any loss that was asked about.
     /// `server` is where the dry runs go, if any are sent.
     async fn check_with_nodes(
         &mut self,
@@ -110,7 +111,8 @@ impl Auditor<'_> {
         Ok(())
     }
 
-    /// `gap` says why there are no nodes, or no pods to put on them.
+    /// Checks only the declared workloads, and records what is left unchecked. `gap` says why there
+    /// are no nodes, or no pods to put on them.
     async fn check_without_nodes(
         &mut self,
         gap: &Gap,
@@ -146,7 +148,7 @@ impl Auditor<'_> {
         running: &Pods,
         services: &Listing<Service>,
         cluster: Option<&Snapshot>,
-    ) -> Result<Declared, cluster::Error> {
+    ) -> Result<DeclaredOutcome, cluster::Error> {
         let mut manifests = None;
         // Beside a server, the files lack objects that the cluster has.
         if let Source { files: Some(files), server: None } = self.source {
@@ -155,7 +157,7 @@ impl Auditor<'_> {
         }
         let manifests = manifests.as_ref();
         let mut declared =
-            declared::check(Declarations { templates, running, services, cluster, manifests });
+            declared::check(DeclaredInput { templates, running, services, cluster, manifests });
         for finding in std::mem::take(&mut declared.findings) {
             if self.options.concerns(&finding) {
                 self.joined.add_declared(finding);
@@ -241,8 +243,9 @@ impl Auditor<'_> {
         );
     }
 
-    /// For an audit in which no drain of a node judges these PDBs by their real pods.
-    fn note_uncounted_pdbs(&mut self, declared: &Declared) {
+    /// Records as unchecked the PDBs whose pods no template counts. It is called where no drain of
+    /// a node judges them by their real pods.
+    fn note_uncounted_pdbs(&mut self, declared: &DeclaredOutcome) {
         if !declared.uncounted_pdbs.is_empty() {
             let names = words::list(declared.uncounted_pdbs.iter().map(ObjectRef::key));
             let reason = format!("no template tells how many pods {names} will have");

@@ -74,8 +74,9 @@ objects! {
 }
 
 impl<'f> ManifestObjects<'f> {
-    /// `with_pods` names the workloads whose pods are in the input. On OpenShift, an SCC fills in what
-    /// Pod Security asks for, so no template is kept for that there.
+    /// Reads the objects from the files. `with_pods` names the workloads whose pods are in the
+    /// input. On OpenShift, an SCC fills in what Pod Security asks for, so no template is kept for
+    /// that there.
     pub fn read(
         files: &'f Manifests,
         with_pods: &FxHashSet<ObjectRef>,
@@ -142,7 +143,7 @@ impl<'f> ManifestObjects<'f> {
     }
 }
 
-/// `None` for an object that another controls.
+/// Decodes a workload or a bare pod. It is `None` if that fails, or if another object controls it.
 fn read_workload(kind: &Kind, json: &[u8]) -> Option<ManifestWorkload> {
     let workload = |metadata: &Meta, spec: PodSpec| ManifestWorkload {
         object: ObjectRef::of(kind, &metadata.namespace, &metadata.name),

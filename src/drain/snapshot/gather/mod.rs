@@ -1,5 +1,8 @@
 //! Reads the objects that the rules need, from a server or from files. A kind is read only where
 //! a pod on the nodes gives a reason to.
+//!
+//! A withdrawn pod is marked not ready, and then settles: it runs on until the proxies have dropped
+//! it.
 
 pub mod kube_proxy;
 mod longhorn;

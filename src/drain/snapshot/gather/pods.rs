@@ -1,4 +1,7 @@
 //! Reads the pods. Any pod that runs can keep a replacement off a node, so every such pod is read.
+//!
+//! A withdrawn pod is marked not ready, and then settles: it runs on until the proxies have dropped
+//! it.
 
 use std::cell::RefCell;
 

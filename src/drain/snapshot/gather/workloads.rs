@@ -1,4 +1,6 @@
 //! Reads the controllers of the pods that leave, and of those that share a namespace with them.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;

@@ -1,4 +1,10 @@
-//! Turns a plan into the state that the eviction policy sees before the first eviction.
+//! The cluster as the simulation of a drain sees and changes it, built from a plan.
+//!
+//! A detached pod has been taken from its ReplicaSet, which then starts another. A pod settles when
+//! it runs on outside its Services for a while before its eviction. A node's turn is its position
+//! in the order of the drain. A node's pods leave in waves, one after another. A PDB's attainable
+//! pods are those that are ready once all have started. Of a pod's several PDBs, the most specific
+//! is the one that a fix would keep: see `Pdbs::most_specific`.
 
 use rustc_hash::FxHashMap;
 
@@ -13,9 +19,9 @@ use crate::drain::services::endpoint_sets;
 use crate::drain::snapshot::{KindFields, Pdb, Pod, Service};
 use crate::k8s::Str;
 
-/// The policy's state, and what else the simulation needs in order to play the controllers.
+/// The policy's state, and what else the simulation needs in order to act for the controllers.
 #[derive(Default)]
-pub struct InitialState<'a> {
+pub struct SimulatedCluster<'a> {
     /// The policy's state, in which no node's turn has come yet.
     pub state: DrainState,
     /// For each node, its pods in the order of eviction.
@@ -49,42 +55,45 @@ pub struct PdbCounts<'a> {
     is_short_of_room: bool,
 }
 
-/// Builds an [`InitialState`] pod by pod, and gives each PDB and set of endpoints one index.
+/// Builds a [`SimulatedCluster`] pod by pod, and gives each PDB and set of endpoints one index.
 struct Builder<'p, 'a> {
     planner: &'p Planner<'a>,
     plan: &'p Plan<'a>,
-    initial: InitialState<'a>,
+    cluster: SimulatedCluster<'a>,
     pdb_indexes: FxHashMap<*const Pdb, usize>,
     /// By the Service and, for the endpoints of a single node, by that node's name.
     endpoint_indexes: FxHashMap<(*const Service, Option<&'a Str>), usize>,
 }
 
-impl<'a> InitialState<'a> {
-    /// `order` lists the plan's leaving pods in the order of eviction.
+impl<'a> SimulatedCluster<'a> {
+    /// Builds the cluster as it is before the first eviction. `order` lists the plan's leaving pods
+    /// in the order of eviction.
     pub(super) fn new(planner: &Planner<'a>, plan: &Plan<'a>, order: &[PodPosition]) -> Self {
-        let mut initial = Self { nodes: vec![Vec::new(); plan.nodes.len()], ..Self::default() };
+        let mut cluster = Self { nodes: vec![Vec::new(); plan.nodes.len()], ..Self::default() };
         for workload in &plan.workloads {
-            initial.state.workloads.push(workload.replicas(&planner.guards));
+            cluster.state.workloads.push(workload.replicas(&planner.guards));
             // The pods that an unfinished drain has evicted are on their way back.
-            initial.starting.push(workload.starting.max(workload.once_ready - workload.ready));
+            cluster
+                .starting
+                .push(workload.starting.max(workload.ready_before_drain - workload.ready));
         }
         let mut builder = Builder {
             planner,
             plan,
-            initial,
+            cluster,
             pdb_indexes: FxHashMap::default(),
             endpoint_indexes: FxHashMap::default(),
         };
         for &position in order {
             builder.add_pod(position);
         }
-        let mut initial = builder.initial;
-        for counts in &mut initial.pdbs {
+        let mut cluster = builder.cluster;
+        for counts in &mut cluster.pdbs {
             if counts.is_short_of_room {
                 counts.discount_unscheduled_pods(&planner.pdbs);
             }
         }
-        initial
+        cluster
     }
 }
 
@@ -93,22 +102,22 @@ impl<'a> Builder<'_, 'a> {
         let plan = self.plan;
         let pod_plan = plan.pod_at(position);
         let pod = pod_plan.pod;
-        let id = self.initial.pods.len();
+        let id = self.cluster.pods.len();
         let pdb = self.pdb_index(pod);
         if let Some(pdb) = pdb {
-            self.initial.pdbs[pdb].add_leaving_pod(id, pod_plan);
+            self.cluster.pdbs[pdb].add_leaving_pod(id, pod_plan);
         }
         let services = self.endpoint_indexes(pod);
         let may_settle =
             !services.is_empty() && self.planner.why_not_settled(pod, &plan.forbidden).is_none();
-        self.initial.state.pods.push(PodState {
+        self.cluster.state.pods.push(PodState {
             workload: position.workload,
             pdb,
             has_pdb_place: false,
             services,
             may_settle,
             time_left: self.planner.options.timeout,
-            // A pod that needs a flag has a finding of its own, and is played as if it had the flag.
+            // A pod that needs a flag has a finding of its own, so the flag is assumed here.
             filter: FilterResult::Evict(Vec::new()),
             wave: pod_plan.wave,
             health: Health::of(pod),
@@ -117,9 +126,9 @@ impl<'a> Builder<'_, 'a> {
             stage: EvictionStage::Queued,
             is_removal_unconfirmed: false,
         });
-        self.initial.nodes[pod_plan.turn].push(id);
+        self.cluster.nodes[pod_plan.turn].push(id);
         let ordinal = creation_order(&plan.workloads[position.workload], pod);
-        self.initial.pods.push(SimulatedPod { pod, ordinal });
+        self.cluster.pods.push(SimulatedPod { pod, ordinal });
     }
 
     /// The index of the PDB that must consent to the pod's eviction. A new PDB is added first.
@@ -128,11 +137,11 @@ impl<'a> Builder<'_, 'a> {
             return None;
         }
         let pdb = self.planner.pdbs.most_specific(pod)?;
-        let next = self.initial.pdbs.len();
+        let next = self.cluster.pdbs.len();
         let index = *self.pdb_indexes.entry(pdb).or_insert(next);
         if index == next {
-            self.initial.pdbs.push(PdbCounts::new(pdb, &self.planner.pdbs));
-            self.initial.state.pdbs.push(PdbState::default());
+            self.cluster.pdbs.push(PdbCounts::new(pdb, &self.planner.pdbs));
+            self.cluster.state.pdbs.push(PdbState::default());
         }
         Some(index)
     }
@@ -144,7 +153,7 @@ impl<'a> Builder<'_, 'a> {
             return Vec::new();
         }
         let services = &self.planner.services;
-        let states = &mut self.initial.state.services;
+        let states = &mut self.cluster.state.services;
         let mut indexes = Vec::new();
         for (service, node) in endpoint_sets(services.respecting_readiness(pod), pod) {
             let index = *self.endpoint_indexes.entry((service, node)).or_insert(states.len());
@@ -160,7 +169,7 @@ impl<'a> Builder<'_, 'a> {
 
 /// The ordinal of an active pod whose StatefulSet creates pods in order.
 fn creation_order(workload: &WorkloadPlan<'_>, pod: &Pod) -> Option<u32> {
-    match workload.workload?.detail {
+    match workload.controller?.detail {
         KindFields::StatefulSet { ordered: true, .. } if pod.is_active() => ordinal(pod),
         _ => None,
     }
@@ -185,7 +194,7 @@ impl<'a> PdbCounts<'a> {
                 attainable: status.attainable,
                 awaits_unready: false,
                 never_recovers: None,
-                most_desired: None,
+                most_required: None,
                 release: None,
             },
             current_healthy: status.current_healthy,
