@@ -2,6 +2,10 @@
 
 use crate::support::*;
 
+fn pod_names(pool: &Pool<'_>) -> Vec<String> {
+    pool.scope.pods("single").iter().map(|pod| name_of(pod).to_owned()).collect()
+}
+
 #[test]
 fn an_uncordon_rolls_the_surge_back() {
     let pool = Pool::new(Lab::shared(), &[("single", 1)]);
@@ -11,7 +15,7 @@ fn an_uncordon_rolls_the_surge_back() {
     pool.scope.set_cordon(&pool.a, true);
     running.wait_for_output("waiting for a replacement to be ready");
     pool.scope.set_cordon(&pool.a, false);
-    running.wait_for_output("is back in service");
+    running.wait_for_output(&format!("pod/{old_pod} restored"));
     wait_until("the replacement has gone", || pool.scope.pods("single").len() == 1);
     let pod = &pool.scope.pods("single")[0];
     assert_eq!(name_of(pod), old_pod);
@@ -32,10 +36,14 @@ fn a_replacement_that_is_never_ready_is_an_error_and_its_old_pod_stays_protected
     running.wait_for_output(" protecting ");
     pool.scope.set_cordon(&pool.a, true);
     running.wait_for_output("error: Deployment");
-    wait_until("the surge is tried again", || {
+    // The surge stays while the node is being drained, since a rollback would race with an eviction.
+    let both = pod_names(&pool);
+    assert_eq!(both.len(), 2);
+    for _ in 0..10 {
         assert!(!pool.evict_all(&pool.a));
-        running.stderr().matches("surging pod").count() > 1
-    });
+        assert_eq!(pod_names(&pool), both);
+        std::thread::sleep(std::time::Duration::from_millis(300));
+    }
     std::fs::remove_file(gate).unwrap();
     let report = running.wait().expect_code(1).json();
     assert_eq!(finding_ids(&report, "error"), ["replacement-not-ready"]);

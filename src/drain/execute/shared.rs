@@ -88,7 +88,15 @@ async fn run_until_idle(
             driver.step(&mut executor, observer);
             if cleanup.is_terminated() {
                 match executor.close_ended() {
-                    Some(closing) => cleanup.set(clean_up(closing).fuse()),
+                    Some(mut closing) => {
+                        // A rollback deletes the replacement, just when another drainer may evict
+                        // the old pod on the strength of it. So the caller resumes such a surge, or
+                        // rolls it back once the node is in service again.
+                        if options.has_other_drainer {
+                            closing.surged.clear();
+                        }
+                        cleanup.set(clean_up(closing).fuse());
+                    }
                     None if !executor.has_open_nodes() => return,
                     None => {}
                 }
