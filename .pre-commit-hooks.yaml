@@ -5,14 +5,14 @@
   description: Finds an outage in Kubernetes manifests. pre-commit builds the plugin.
   language: rust
   entry: kubectl-safeops audit --strict
-  args: [--filename=manifests, --recursive]
-  files: \.(ya?ml|json)$
+  args: [--filename=., --recursive]
+  files: \.(ya?ml|json|tpl)$
   pass_filenames: false
 - id: safeops-audit-installed
   name: kubectl safeops audit
   description: Finds an outage in Kubernetes manifests, with the plugin that is on PATH.
   language: system
   entry: kubectl-safeops audit --strict
-  args: [--filename=manifests, --recursive]
-  files: \.(ya?ml|json)$
+  args: [--filename=., --recursive]
+  files: \.(ya?ml|json|tpl)$
   pass_filenames: false

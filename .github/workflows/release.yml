@@ -27,9 +27,13 @@ jobs:
   archive:
     strategy:
       matrix:
-        # A Linux binary needs the glibc that it was built with, so those runners are old ones.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15-intel, macos-15, windows-2025]
+        runner: [macos-15-intel, macos-15, windows-2025]
+        # A Linux binary may need the glibc that it was built with, so it is built on Debian 12.
+        include:
+          - {runner: ubuntu-24.04, container: "rust:1.95-bookworm"}
+          - {runner: ubuntu-24.04-arm, container: "rust:1.95-bookworm"}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
@@ -37,7 +41,7 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
-          path: target/dist/*.tar.gz
+          path: target/dist/*.tar.gz*
           if-no-files-found: error
 
   publish:
