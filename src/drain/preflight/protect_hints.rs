@@ -55,7 +55,7 @@ fn hint_on_workload<'a>(
     planner: &Planner<'a>,
     workload: &WorkloadPlan<'a>,
 ) -> Option<(&'static str, &'static str)> {
-    let is_single = workload.has_gap();
+    let is_single = workload.has_downtime();
     if !is_single && workload.ready_elsewhere() > 0 {
         return None;
     }

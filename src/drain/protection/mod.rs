@@ -164,7 +164,7 @@ impl Assessment {
             protection: Protection::Needless,
             pdb,
             ready: workload.ready,
-            desired: workload.workload.map_or(workload.ready, |found| found.replicas as usize),
+            desired: workload.controller.map_or(workload.ready, |found| found.replicas as usize),
             is_surging: false,
             has_starting_pod: workload.starting > 0,
             lack_of_room: None,
@@ -202,7 +202,7 @@ fn pdb_slot<'a>(
     {
         return PdbSlot::Unusable(gap.to_string());
     }
-    let Some(controller) = workload.workload else {
+    let Some(controller) = workload.controller else {
         return PdbSlot::Unusable(match reference.replica_controller() {
             Some(_) => format!("its {} was not found", reference.kind()),
             None => format!("a {} is not a built-in controller", reference.kind()),
@@ -262,7 +262,7 @@ impl<'a> NodePlan<'_, 'a> {
         if min_ready > 0 {
             return Protection::Paced { min_ready };
         }
-        if !workload.has_gap() {
+        if !workload.has_downtime() {
             return Protection::Needless;
         }
         match self.obstacle_to_surge(workload) {
@@ -295,7 +295,7 @@ impl<'a> NodePlan<'_, 'a> {
             Protection::LeftToOwner
         } else if allows_no_eviction {
             Protection::Blocked
-        } else if desired_healthy == 0 || workload.has_gap() {
+        } else if desired_healthy == 0 || workload.has_downtime() {
             Protection::Impossible(format!("its own PDB {name} lets its last ready pod go"))
         } else {
             Protection::Paced { min_ready: 1 }
