@@ -314,7 +314,9 @@ fn show(name: Option<&str>, profiles: &[PathBuf], session: &Session) -> Result<E
     let text =
         Profile::builtin_text(&name).ok_or_else(|| rbac::Error::NoSuchBuiltin(name.into()))?;
     match session.global.output {
-        Output::Json => session.ui.json(&serde_yaml::from_str::<Value>(text).map_err(Error::new)?),
+        Output::Json => {
+            session.ui.json(&crate::manifest::read_typed::<Value>(text).map_err(Error::new)?)
+        }
         _ => session.ui.document(text),
     }
     Ok(Exit::Ok)

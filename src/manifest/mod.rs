@@ -22,6 +22,7 @@ mod scalar;
 mod template;
 #[cfg(test)]
 mod tests;
+mod typed;
 mod window;
 mod yaml;
 mod yaml_events;
@@ -45,6 +46,7 @@ pub use open::{
     text_of_any_size, whole_text,
 };
 pub use query::MistypedField;
+pub use typed::{TypedError, read_typed};
 
 /// How many bytes are read at a time.
 const READ_SIZE: usize = 1 << 20;

@@ -41,6 +41,7 @@ pub(super) struct Parser<'a> {
     text: &'a str,
     libyaml: libyaml_safer::Parser<BufReader<Chain<&'a [u8], &'static [u8]>>>,
     line: usize,
+    column: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -51,7 +52,7 @@ impl<'a> Parser<'a> {
         let mut libyaml = libyaml_safer::Parser::new();
         // libyaml decodes all that its input offers at once, into four bytes a character.
         libyaml.set_input(BufReader::with_capacity(1024, input));
-        Self { text, libyaml, line: 1 }
+        Self { text, libyaml, line: 1, column: 1 }
     }
 
     /// The line of the latest event or error, counted from 1.
@@ -59,11 +60,17 @@ impl<'a> Parser<'a> {
         self.line
     }
 
+    /// The column of the latest event, counted from 1.
+    pub(super) fn column(&self) -> usize {
+        self.column
+    }
+
     /// The next event. The starts and ends of documents are passed over.
     pub(super) fn next_event(&mut self) -> Result<Event, Problem> {
         loop {
             let event = self.libyaml.parse().map_err(|error| self.problem(&error))?;
             self.line = line_of(event.start_mark);
+            self.column = event.start_mark.column as usize + 1;
             return Ok(match event.data {
                 EventData::Scalar { anchor, tag, value, style, .. } => {
                     let is_plain = style == ScalarStyle::Plain;

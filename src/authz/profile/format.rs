@@ -9,13 +9,14 @@ use super::needs::{Entry, Profile, Watch};
 use super::setting::{Setting, one_or_more};
 use super::settings::{Conditions, IMPLICIT};
 use super::version::Version;
+use crate::manifest::{TypedError, read_typed};
 
 const NEWEST_SCHEMA: u64 = 2;
 
 /// Why a text is not a valid profile. The message names the line and column.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct FormatError(#[from] serde_yaml::Error);
+pub struct FormatError(#[from] TypedError);
 
 /// A profile's version alone. It is read first, so that a newer format is reported as such, and not
 /// by its first unknown key.
@@ -68,7 +69,7 @@ struct WatchItem {
 
 impl Profile {
     pub fn parse(text: &str) -> Result<Self, FormatError> {
-        let Header { schema_version } = serde_yaml::from_str(text)?;
+        let Header { schema_version } = read_typed(text)?;
         let File {
             name,
             description,
@@ -83,7 +84,7 @@ impl Profile {
             watches,
             needs,
             ..
-        } = serde_yaml::from_str(text)?;
+        } = read_typed(text)?;
         let watch = |WatchItem { namespace, when, unless }| Watch {
             namespace,
             conditions: Conditions { when, unless },

@@ -9,6 +9,7 @@ use super::need_format::check_rule;
 use super::needs::{Need, Profile};
 use crate::authz::permission::Permission;
 use crate::authz::rule::PolicyRule;
+use crate::manifest::print;
 
 impl Profile {
     /// A file of version 1 that has these needs, each in its own namespace. A need that could match
@@ -37,8 +38,7 @@ impl Profile {
                 items.push(item);
             }
         }
-        let text =
-            serde_yaml::to_string(&json!({"schemaVersion": 1, "name": name, "needs": items}))?;
+        let text = print::yaml(&json!({"schemaVersion": 1, "name": name, "needs": items}));
         Self::parse(&text)?;
         Ok(text)
     }

@@ -190,7 +190,7 @@ mod tests {
             ("{default: true}", "app --my-flag=0", "false"),
             ("{after: \"ns=\"}", "app --my-flag=x:name=a,ns=b", "b"),
         ] {
-            let setting: Setting = serde_yaml::from_str(setting).unwrap();
+            let setting: Setting = crate::manifest::read_typed(setting).unwrap();
             let words: Vec<_> =
                 line.split(' ').map(|word| Expanded { text: word.into(), hidden: None }).collect();
             let values = setting.read("my-flag", &words, &Environment::default());

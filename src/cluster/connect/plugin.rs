@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::credential::Credential;
 use super::{ConnectError, Terminal};
 use crate::k8s::duration;
+use crate::manifest;
 
 /// After a failure the plugin is not run for this long. Each further failure doubles the pause.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -125,7 +126,10 @@ impl Plugin {
         };
         let _turn = is_interactive.then(|| TERMINAL.lock().unwrap_or_else(PoisonError::into_inner));
         let output = self.output(self.command(is_interactive))?;
-        match serde_saphyr::from_slice::<Answer>(&output) {
+        // client-go takes the answer as JSON or as YAML.
+        let answer =
+            manifest::first_document(&String::from_utf8_lossy(&output)).unwrap_or_default();
+        match Answer::deserialize(answer) {
             Ok(answer) if !answer.status.is_empty() => Ok(answer.status),
             _ => Err(Failure::NoCredential(
                 "printed no ExecCredential with a token or a certificate".into(),
