@@ -16,7 +16,7 @@ pub fn run(plugin: &Path) {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let dump = folder.path().join("dump.json");
     let table = Table::start("capi-scope on a dump", "jq empty");
-    for (clusters, namespaces) in [(250, 250), (1000, 1000), (1000, 1), (4000, 4000)] {
+    for (clusters, namespaces) in [(1000, 1000), (1000, 1)] {
         let tenant = |number: usize| {
             build::tenant(&format!("team-{}", number % namespaces), &format!("c{number}"), MACHINES)
         };

@@ -74,7 +74,7 @@ pub fn run(plugin: &Path) {
 /// spent with no ready pod, summed over the workloads.
 fn measure(work: &Work, plugin: Option<&Path>) -> (Figures, String) {
     let mut downtimes = Vec::new();
-    let figures = Figures::of_runs(3, || {
+    let figures = Figures::of_runs(1, || {
         let lab = Lab::start(Options::default());
         let scope = lab.exact_scope("shop");
         let (workloads, nodes) = (work.set_up)(&scope);

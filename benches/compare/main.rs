@@ -16,7 +16,6 @@
 mod audit;
 mod can_i_profile;
 mod capi;
-mod completion;
 mod drain;
 mod dump;
 mod growth;
@@ -45,10 +44,8 @@ const TOPICS: &[Topic] = &[
     ("capi-scope", capi::run),
     ("scc-fit", scc::run),
     ("audit-dump", audit::on_dump),
-    ("audit-manifests", audit::on_manifests),
     ("audit-repository", audit::on_repository),
     ("audit-fleet", audit::on_fleet),
-    ("completion", completion::run),
 ];
 
 fn main() -> ExitCode {

@@ -50,7 +50,7 @@ fn measure(plugin: &Path, nodes: usize) {
     let script = "echo started >\"$0\"; while [ -e \"$0\" ]; do sleep 0.2; done";
     let protect = user.cmd(plugin).args(["protect", "--all", "--", "sh", "-c", script]).arg(&gate);
     let (measured, seen) = std::thread::scope(|threads| {
-        let run = threads.spawn(|| protect.patience(Duration::from_secs(1800)).measure());
+        let run = threads.spawn(|| protect.timeout(Duration::from_secs(1800)).measure());
         let seen = observe(&scope, &user, &gate);
         std::fs::remove_file(&gate).expect("our own file");
         (run.join().expect("the run is measured"), seen)

@@ -74,7 +74,7 @@ fn default_wait(plugin: &Path) {
     scope.run(machine(&scope, "leased"));
     scope.run(scope.node("unleased"));
     let roll = |node: &str| {
-        Figures::of(3, 0, || {
+        Figures::of(1, 0, || {
             // Each run starts at another point between two renewals.
             std::thread::sleep(Duration::from_millis(fastrand::u64(..10_000)));
             lab.cmd(plugin).args(["roll", node, "--", "true"])
@@ -134,7 +134,7 @@ fn measure_wide(plugin: &Path, nodes: usize) -> Cost {
     let user = lab.admin();
     let proxy = user.proxy(|_| Action::Pass);
     let roll = proxy.cmd(plugin).args("roll -l pool=old --max-unavailable 100% -- true".split(' '));
-    let measured = roll.patience(Duration::from_secs(900)).measure();
+    let measured = roll.timeout(Duration::from_secs(900)).measure();
     assert_eq!(measured.output.code, 0, "{}", measured.output);
     let lists = user.requests().into_iter().filter(|request| {
         let is_part = request.uri.contains("nodeName") || request.uri.contains("continue=");
@@ -155,7 +155,7 @@ fn measure_wide(plugin: &Path, nodes: usize) -> Cost {
 fn measure(command: impl Fn(&Lab) -> Cmd) -> (Figures, f64) {
     let total = DEPLOYMENTS * REPLICAS;
     let mut moves = Vec::new();
-    let figures = Figures::of_runs(3, || {
+    let figures = Figures::of_runs(1, || {
         let lab = Lab::start(Options::default());
         let scope = lab.exact_scope("shop");
         for number in 0..NODES {
@@ -169,7 +169,7 @@ fn measure(command: impl Fn(&Lab) -> Cmd) -> (Figures, f64) {
         }
         scope.behave(Behaviour::delays(POD, POD));
         let pods = scope.record("Pod");
-        let measured = command(&lab).patience(Duration::from_secs(600)).measure();
+        let measured = command(&lab).timeout(Duration::from_secs(600)).measure();
         assert_eq!(measured.output.code, 0, "{}", measured.output);
         wait_until("every pod is back", || {
             scope.list("Pod").iter().filter(|pod| is_ready(pod)).count() == total

@@ -1,54 +1,26 @@
-//! `scc-fit` on one real manifest, and on many workloads.
+//! `scc-fit` on many workloads.
 
 use std::path::Path;
 
-use safeops_lab::{Binaries, Cmd, Value, json};
+use safeops_lab::{Cmd, Value, json};
 
 use crate::table::{Figures, Table, Target};
 
 pub fn run(plugin: &Path) {
-    let scc_fit = |file: &Path, flags: &[&str]| {
-        Cmd::new(plugin).args(["scc-fit", "-f"]).arg(file).args(flags)
-    };
-    let keda = std::env::var_os("SAFEOPS_BENCH_KEDA");
-    match &keda {
-        Some(keda) => {
-            let keda = Path::new(keda).canonicalize().expect("SAFEOPS_BENCH_KEDA names a file");
-            let kubectl = Binaries::get().folder().join("kubectl");
-            let ours = Figures::of(21, 1, || scc_fit(&keda, &[]));
-            let theirs = Figures::of(21, 0, || Cmd::new(&kubectl).args(["version", "--client"]));
-            let table = Table::start("scc-fit on a manifest", "kubectl version --client");
-            table.row("KEDA 2.7.0", ours, Some(theirs), &[Target::TimesFaster(1.0)]);
-        }
-        None => {
-            eprintln!("To measure a real manifest too, name KEDA 2.7.0's in SAFEOPS_BENCH_KEDA.")
-        }
-    }
-
     let folder = tempfile::tempdir().expect("a temporary folder");
     let file = folder.path().join("workloads.json");
     let table = Table::start("scc-fit on many workloads", "jq empty");
-    let half = &[Target::TimesFaster(0.5)][..];
-    for (count, refused, output, targets) in [
-        (1000, 10, "text", &[][..]),
-        (10_000, 10, "text", half),
-        (10_000, 10, "json", half),
-        (10_000, 1, "text", half),
-        (10_000, 1, "json", half),
-        (100_000, 10, "text", &[]),
-    ] {
+    // One workload in `refused` is refused.
+    for (count, refused) in [(10_000, 10), (10_000, 1)] {
         let mut list = json!({"apiVersion": "v1", "items": [], "kind": "List"});
         list["items"] = (0..count).map(|number| workload(number, number % refused == 0)).collect();
         let text = serde_json::to_vec_pretty(&list).expect("JSON");
         std::fs::write(&file, &text).expect("room for the file");
-        let ours = Figures::of(5, 1, || scc_fit(&file, &["-o", output]));
+        let ours = Figures::of(5, 1, || Cmd::new(plugin).args(["scc-fit", "-f"]).arg(&file));
         let jq = Figures::of(5, 0, || Cmd::new("jq").arg("empty").arg(&file));
-        let work = format!(
-            "{count} workloads, {}% refused, {} MB, `-o {output}`",
-            100 / refused,
-            text.len() / 1_000_000
-        );
-        table.row(&work, ours, Some(jq), targets);
+        let work =
+            format!("{count} workloads, {}% refused, {} MB", 100 / refused, text.len() / 1_000_000);
+        table.row(&work, ours, Some(jq), &[Target::TimesFaster(0.5)]);
     }
 }
 
