@@ -26,7 +26,7 @@ fn victim() {
     if std::env::var_os("VICTIM").is_some() {
         let lab = Lab::start(Options::api_server_only());
         println!("\n{}\nstarted", json!([lab.url(), lab.kubeconfig().parent()]));
-        std::thread::sleep(safeops_lab::PATIENCE);
+        std::thread::sleep(safeops_lab::TIMEOUT);
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use kubectl_safeops::drain::{Health, PdbState, Pdbs, Snapshot, Terms};
-use safeops_lab::{Lab, PATIENCE, Scope, Value, json, name_of};
+use safeops_lab::{Lab, Scope, TIMEOUT, Value, json, name_of};
 
 #[test]
 fn the_real_controller_agrees() {
@@ -25,7 +25,7 @@ fn case(seed: u64) -> Result<Vec<&'static str>, String> {
     for round in 0..3 {
         let pdb = scope.run(scope.pdb(&format!("budget-{round}"), spec(rng)));
         // The controller may have written the first status before it heard of every pod.
-        let deadline = Instant::now() + PATIENCE / 4;
+        let deadline = Instant::now() + TIMEOUT / 4;
         let cluster = loop {
             let cluster = without_status(&scope);
             match same_numbers(&cluster, &scope.get("PodDisruptionBudget", name_of(&pdb))) {

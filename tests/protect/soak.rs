@@ -32,7 +32,7 @@ fn run(seed: u64) -> (i32, &'static str) {
 
     // It may also be killed between two requests.
     let kill_after =
-        if seed.is_multiple_of(4) { Duration::from_millis(random.u64(..2000)) } else { PATIENCE };
+        if seed.is_multiple_of(4) { Duration::from_millis(random.u64(..2000)) } else { TIMEOUT };
     let cordoned_at = Instant::now();
     scope.set_cordon(&pool.a, true);
     wait_until("the node is empty or the run has ended", || {

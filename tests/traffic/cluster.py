@@ -61,7 +61,7 @@ def wait_until(what: str, holds: Callable[[], bool], seconds: float = 180) -> No
 def is_ready(pod: Object) -> bool:
     conditions = pod["status"].get("conditions", [])
     return "deletionTimestamp" not in pod["metadata"] and any(
-        it["type"] == "Ready" and it["status"] == "True" for it in conditions)
+        condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
 
 
 class Cluster:
@@ -89,8 +89,8 @@ class Cluster:
         """Each workload has just its replicas, all ready and held by their controller."""
         pods = self.pods()
         apps = sorted(pod["metadata"]["labels"]["app"] for pod in pods)
-        return apps == sorted(it.name for it in workloads for _ in range(it.replicas)) and all(
-            is_ready(pod) and any(it.get("controller") for it in pod["metadata"].get("ownerReferences", [])) for pod in pods)
+        return apps == sorted(workload.name for workload in workloads for _ in range(workload.replicas)) and all(
+            is_ready(pod) and any(owner.get("controller") for owner in pod["metadata"].get("ownerReferences", [])) for pod in pods)
 
     def cordoned(self) -> set[str]:
         nodes = self.call("GET", "/api/v1/nodes")["items"]
@@ -104,20 +104,20 @@ class Cluster:
         """Returns the workload's name and the ClusterIP for each Service."""
         services = []
         self.cordon_only(*OTHER_NODES)
-        for it in workloads:
-            self.call("POST", it.collection, it.manifest())
-            for number, selector in enumerate(it.selectors or [{"app": it.name}]):
+        for workload in workloads:
+            self.call("POST", workload.collection, workload.manifest())
+            for number, selector in enumerate(workload.selectors or [{"app": workload.name}]):
                 spec: Object = {"selector": selector, "ports": [{"port": 80, "targetPort": 8080}]}
-                service = self.call("POST", f"{CORE}/services", {"metadata": {"name": f"{it.name}-{number}"}, "spec": spec})
-                services.append((it.name, service["spec"]["clusterIP"]))
-            if it.max_unavailable is not None:
-                spec = {"selector": {"matchLabels": {"app": it.name}}, "maxUnavailable": it.max_unavailable}
-                self.call("POST", f"{POLICY}/poddisruptionbudgets", {"metadata": {"name": it.name}, "spec": spec})
-        wait_until("the pods are placed", lambda: len(self.pods_on_node()) == sum(it.on_node for it in workloads))
+                service = self.call("POST", f"{CORE}/services", {"metadata": {"name": f"{workload.name}-{number}"}, "spec": spec})
+                services.append((workload.name, service["spec"]["clusterIP"]))
+            if workload.max_unavailable is not None:
+                spec = {"selector": {"matchLabels": {"app": workload.name}}, "maxUnavailable": workload.max_unavailable}
+                self.call("POST", f"{POLICY}/poddisruptionbudgets", {"metadata": {"name": workload.name}, "spec": spec})
+        wait_until("the pods are placed", lambda: len(self.pods_on_node()) == sum(workload.on_node for workload in workloads))
         self.cordon_only(NODE)
-        for it in workloads:
-            if it.kind != "DaemonSet":
-                self.call("PATCH", f"{it.collection}/{it.name}", {"spec": {"replicas": it.replicas}})
+        for workload in workloads:
+            if workload.kind != "DaemonSet":
+                self.call("PATCH", f"{workload.collection}/{workload.name}", {"spec": {"replicas": workload.replicas}})
         wait_until("the pods are ready", lambda: self.is_whole(workloads))
         self.cordon_only()
         return services

@@ -127,8 +127,8 @@ def compare(cluster: Cluster, commands: dict[str, list[str]], rounds: int) -> li
         columns[label].append(measure(cluster, label, COMPARED, partial(drain, cluster, command)))
     rows = [["Requests lost", *(f"`{label}`" for label in commands)], ["---"] * (len(commands) + 1)]
     for workload in COMPARED:
-        rows.append([workload.title, *(f"{mean(it.lost[workload.name] for it in column):.0f}" for column in columns.values())])
-    rows.append(["Seconds taken", *(f"{mean(it.seconds for it in column):.0f}" for column in columns.values())])
+        rows.append([workload.title, *(f"{mean(result.lost[workload.name] for result in column):.0f}" for column in columns.values())])
+    rows.append(["Seconds taken", *(f"{mean(result.seconds for result in column):.0f}" for column in columns.values())])
     print(*(f"| {' | '.join(row)} |" for row in rows), sep="\n")
     return list(columns.values())[-1]
 
@@ -202,7 +202,7 @@ def main() -> int:
         rounds = [SHAPES] * options.rounds if options.test == "shapes" else [[SINGLE, SPREAD]]
         command = surge if options.test == "shapes" else plain
         results = [measure(cluster, " ".join(command[1:]), workloads, partial(drain, cluster, command)) for workloads in rounds]
-    return 0 if all(it.is_lossless for it in results) else 1
+    return 0 if all(result.is_lossless for result in results) else 1
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::wait::lock;
-use crate::{PATIENCE, name_of, wait_for};
+use crate::{TIMEOUT, name_of, wait_for};
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const MERGE: &str = "application/merge-patch+json";
@@ -66,7 +66,7 @@ impl Api {
             .tls_config(tls)
             .proxy(None)
             .http_status_as_error(false)
-            .timeout_global(Some(PATIENCE))
+            .timeout_global(Some(TIMEOUT))
             .max_idle_connections(32)
             .max_idle_connections_per_host(32)
             .build()

@@ -135,8 +135,8 @@ fn fetch(package: &Package, scratch: &Path, ready: &Path) -> Result<()> {
         .build();
     let agent = ureq::Agent::config_builder()
         .tls_config(tls)
-        .timeout_connect(Some(crate::PATIENCE))
-        .timeout_recv_response(Some(crate::PATIENCE))
+        .timeout_connect(Some(crate::TIMEOUT))
+        .timeout_recv_response(Some(crate::TIMEOUT))
         .build()
         .new_agent();
 

@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 use crate::wait::lock;
 
 /// A command whose environment holds only `PATH` and an empty `HOME`. It has no terminal.
@@ -23,7 +23,7 @@ use crate::wait::lock;
 pub struct Cmd {
     command: Command,
     stdin: Vec<u8>,
-    patience: Duration,
+    timeout: Duration,
     home: PathBuf,
     pub(crate) process: Process,
     _scratch: Option<TempDir>,
@@ -72,7 +72,7 @@ impl Cmd {
         Self {
             command,
             stdin: Vec::new(),
-            patience: PATIENCE,
+            timeout: TIMEOUT,
             home,
             process: Process::default(),
             _scratch: None,
@@ -114,9 +114,9 @@ impl Cmd {
         self
     }
 
-    /// How long the program may run before the test fails; by default [`PATIENCE`].
-    pub fn patience(mut self, patience: Duration) -> Self {
-        self.patience = patience;
+    /// How long the program may run before the test fails; by default [`TIMEOUT`].
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
         self
     }
 
@@ -239,8 +239,8 @@ impl Running {
     #[track_caller]
     fn pause(&self, goal: &str) {
         let elapsed = self.started.elapsed();
-        let patience = self.cmd.patience;
-        assert!(elapsed < patience, "it did not {goal} within {patience:?}\n{}", self.so_far());
+        let timeout = self.cmd.timeout;
+        assert!(elapsed < timeout, "it did not {goal} within {timeout:?}\n{}", self.so_far());
         thread::sleep((elapsed / 20).clamp(Duration::from_millis(1), Duration::from_millis(20)));
     }
 

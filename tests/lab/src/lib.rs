@@ -95,6 +95,6 @@ pub use soak::{random_fault, soak};
 pub use terminal::Terminal;
 pub use token::Token;
 pub use user::User;
-pub use wait::{PATIENCE, wait_for, wait_until};
+pub use wait::{TIMEOUT, wait_for, wait_until};
 pub use watch::Event;
 pub use webhook::{Admits, Verdict, Webhook};
