@@ -7,12 +7,12 @@ use std::fmt::Display;
 const LEAST_SIMILARITY: f64 = 0.8;
 
 /// `1 pod`, `3 pods`.
-pub fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// `a`, `a and b`, `a, b and c`; past five, `a, b, c, d and 7 more`.
-pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     join_list(items.into_iter().map(|item| item.to_string()).collect())
 }
 
@@ -28,7 +28,7 @@ fn join_list(mut items: Vec<String>) -> String {
 }
 
 /// Text as one word of a suggested shell command.
-pub fn shell(word: &str) -> Cow<'_, str> {
+pub(crate) fn shell(word: &str) -> Cow<'_, str> {
     let is_literal =
         |character: char| character.is_ascii_alphanumeric() || "-_./:=,@".contains(character);
     if !word.is_empty() && word.chars().all(is_literal) {
@@ -44,7 +44,10 @@ pub fn shell(word: &str) -> Cow<'_, str> {
 }
 
 /// The candidate that `typed` is most likely a misspelling of, if any is close.
-pub fn nearest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
+pub(crate) fn nearest<T: AsRef<str>>(
+    typed: &str,
+    candidates: impl IntoIterator<Item = T>,
+) -> Option<T> {
     let mut best = None;
     let mut best_similarity = LEAST_SIMILARITY;
     for candidate in candidates {

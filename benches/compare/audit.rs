@@ -17,7 +17,7 @@ const DELAY: Duration = Duration::from_millis(100);
 const LONG_TIMEOUT: &str = "--request-timeout=2m";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn on_dump(plugin: &Path) {
+pub(crate) fn on_dump(plugin: &Path) {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let dump = folder.path().join("dump.json");
     let measure = |nodes: usize| {
@@ -35,7 +35,7 @@ pub fn on_dump(plugin: &Path) {
     table.row("5,000 nodes", whole, Some(drain), &targets);
 }
 
-pub fn on_repository(plugin: &Path) {
+pub(crate) fn on_repository(plugin: &Path) {
     on_plain_files(plugin);
     on_overlays(plugin);
 }
@@ -105,7 +105,7 @@ fn manifests(number: usize) -> Vec<Value> {
     objects
 }
 
-pub fn on_fleet(plugin: &Path) {
+pub(crate) fn on_fleet(plugin: &Path) {
     let lab = Lab::start(Options::default());
     let shop = lab.exact_scope("shop");
     let [a, b, c] = shop.nodes(["a", "b", "c"]);

@@ -23,7 +23,7 @@ const RESOURCES: [&str; 10] = [
 ];
 const LOG_BYTES: usize = 1_000_000_000;
 
-pub fn run(plugin: &Path) {
+pub(crate) fn run(plugin: &Path) {
     reviews(plugin);
     growth(plugin);
     logs(plugin);

@@ -12,7 +12,7 @@ mod build;
 
 const MACHINES: usize = 20;
 
-pub fn run(plugin: &Path) {
+pub(crate) fn run(plugin: &Path) {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let dump = folder.path().join("dump.json");
     let table = Table::start("capi-scope on a dump", "jq empty");

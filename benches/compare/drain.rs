@@ -47,7 +47,7 @@ const WORK: [Work; 6] = [
     Work { title: "10 nodes, `--max-unavailable 5`", flags: "--max-unavailable 5", ..POOL },
 ];
 
-pub fn run(plugin: &Path) {
+pub(crate) fn run(plugin: &Path) {
     let table = Table::start_with(
         "Drain",
         "kubectl drain",

@@ -15,7 +15,7 @@ const CREATED: &str = "2025-01-01T00:00:00Z";
 
 /// How a generated Deployment keeps its replicas apart.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Spreading {
+pub(crate) enum Spreading {
     None,
     AntiAffinity,
     OverZones,
@@ -23,7 +23,7 @@ pub enum Spreading {
 }
 
 /// A Deployment of a generated dump.
-pub struct Deployment {
+pub(crate) struct Deployment {
     pub number: usize,
     pub namespace: String,
     pub replicas: usize,
@@ -32,7 +32,7 @@ pub struct Deployment {
     pub budget: Value,
 }
 
-pub fn run(plugin: &Path) {
+pub(crate) fn run(plugin: &Path) {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let dump = folder.path().join("dump.json");
     let plan = |nodes: &str| {
@@ -55,7 +55,7 @@ pub fn run(plugin: &Path) {
 }
 
 /// Returns its size in MB.
-pub fn write(path: &Path, nodes: usize) -> std::io::Result<u64> {
+pub(crate) fn write(path: &Path, nodes: usize) -> std::io::Result<u64> {
     let workloads = nodes * PODS_A_NODE / REPLICAS;
     let namespaces = (0..workloads.div_ceil(WORKLOADS_A_NAMESPACE)).flat_map(namespace);
     let objects = (0..nodes)
@@ -66,7 +66,7 @@ pub fn write(path: &Path, nodes: usize) -> std::io::Result<u64> {
 }
 
 /// Returns the size of the list in MB.
-pub fn save(path: &Path, objects: impl Iterator<Item = Value>) -> std::io::Result<u64> {
+pub(crate) fn save(path: &Path, objects: impl Iterator<Item = Value>) -> std::io::Result<u64> {
     let mut file = BufWriter::new(File::create(path)?);
     file.write_all(br#"{"apiVersion":"v1","items":["#)?;
     for (position, object) in objects.enumerate() {
@@ -83,7 +83,13 @@ fn uid(name: &str) -> String {
     format!("{:032x}", fastrand::Rng::with_seed(seed).u128(..))
 }
 
-pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str, labels: &Value) -> Value {
+pub(crate) fn object(
+    api_version: &str,
+    kind: &str,
+    namespace: &str,
+    name: &str,
+    labels: &Value,
+) -> Value {
     let mut metadata = json!({
         "creationTimestamp": CREATED, "generation": 1, "labels": labels, "name": name,
         "resourceVersion": "123456789", "uid": uid(&format!("{kind}{name}")),
@@ -108,7 +114,7 @@ fn conditions(types: &[&str]) -> Value {
     types.iter().map(condition).collect()
 }
 
-pub fn node(number: usize) -> Value {
+pub(crate) fn node(number: usize) -> Value {
     let name = format!("node-{number}");
     let labels = json!({
         "kubernetes.io/hostname": name, "kubernetes.io/os": "linux",
@@ -163,7 +169,7 @@ fn pod_spec(number: usize, spreading: Spreading, selector: &Value) -> Value {
 
 impl Deployment {
     /// Of every ten, one keeps its pods apart and one spreads them over zones.
-    pub fn mixed(number: usize) -> Self {
+    pub(crate) fn mixed(number: usize) -> Self {
         let spreading = match number % 10 {
             1 => Spreading::AntiAffinity,
             2 => Spreading::OverZones,
@@ -180,7 +186,7 @@ impl Deployment {
     }
 
     /// The Deployment, its ReplicaSet, its budget, and its pods on the first `nodes` nodes.
-    pub fn objects(&self, nodes: usize) -> Vec<Value> {
+    pub(crate) fn objects(&self, nodes: usize) -> Vec<Value> {
         let Self { number, ref namespace, replicas, spreading, .. } = *self;
         let name = format!("app-{number}");
         let selector = json!({"matchLabels": {"app": name}});

@@ -19,7 +19,7 @@ const SHAPES: [Shape; 3] = [
     ("`--all`, spread over hosts", spread_over_hosts, &["--all"]),
 ];
 
-pub fn run(plugin: &Path) {
+pub(crate) fn run(plugin: &Path) {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let dump = folder.path().join("dump.json");
     let table = Table::start_with("Growth of the drain's checks", "jq empty", &["Growth"]);
@@ -39,7 +39,7 @@ pub fn run(plugin: &Path) {
 }
 
 /// Old nodes with Deployments of five replicas that keep apart, and as many empty new ones.
-pub fn pool(nodes: usize) -> Vec<Value> {
+pub(crate) fn pool(nodes: usize) -> Vec<Value> {
     let in_pool = |number: usize| {
         let mut node = node(number);
         node["metadata"]["labels"]["pool"] = json!(if number < nodes { "old" } else { "new" });

@@ -29,7 +29,7 @@ struct Observation {
     quiet_requests: Vec<AuditEvent>,
 }
 
-pub fn run(plugin: &Path) {
+pub(crate) fn run(plugin: &Path) {
     println!("\n### Protect\n");
     println!(
         "| Cluster | Until protected | Cordon to surge: median, worst | Memory | Most lists of a kind \

@@ -36,7 +36,7 @@ for node in $("$1" get nodes -o name); do
   "$1" uncordon "$node"
 done"#;
 
-pub fn run(plugin: &Path) {
+pub(crate) fn run(plugin: &Path) {
     let columns = ["Floor", "Moves a pod: safeops", "Moves a pod: loop"];
     let table = Table::start_with("Roll", "shell loop", &columns);
     let kubectl = Binaries::get().path("kubectl");
@@ -85,7 +85,7 @@ fn default_wait(plugin: &Path) {
 }
 
 /// A twentieth of a cluster is rolled at once, in a small cluster and in one ten times its size.
-pub fn wide(plugin: &Path) {
+pub(crate) fn wide(plugin: &Path) {
     println!("\n### A wide roll\n");
     println!(
         "| Work | Time | Memory | CPU time | Received | Lists of all pods |\n|{}",

@@ -6,7 +6,7 @@ use safeops_lab::{Cmd, Value, json};
 
 use crate::table::{Figures, Table, Target};
 
-pub fn run(plugin: &Path) {
+pub(crate) fn run(plugin: &Path) {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let file = folder.path().join("workloads.json");
     let table = Table::start("scc-fit on many workloads", "jq empty");

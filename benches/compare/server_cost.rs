@@ -8,7 +8,7 @@ const NODES: usize = 100;
 const DEPLOYMENTS: usize = 300;
 const REPLICAS: u32 = 10;
 
-pub fn run(plugin: &Path) {
+pub(crate) fn run(plugin: &Path) {
     let lab = Lab::start(Options::default());
     let scope = lab.exact_scope("shop");
     fill(&scope);

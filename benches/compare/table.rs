@@ -9,14 +9,14 @@ static MISSED: AtomicBool = AtomicBool::new(false);
 
 /// The median wall time and the highest peak memory of several runs.
 #[derive(Clone, Copy, Debug)]
-pub struct Figures {
+pub(crate) struct Figures {
     pub wall: Duration,
     pub peak_mib: f64,
 }
 
 /// The limit that a benchmark must hold.
 #[derive(Clone, Copy, Debug)]
-pub enum Target {
+pub(crate) enum Target {
     /// The peer takes at least this many times as long.
     TimesFaster(f64),
     Within(Duration),
@@ -26,14 +26,14 @@ pub enum Target {
 }
 
 /// One printed table. Its column "Time ratio" is the peer's time divided by the plugin's.
-pub struct Table {
+pub(crate) struct Table {
     extra_columns: usize,
 }
 
 impl Figures {
     /// Measures the command that `prepare` returns, `runs` times. Preparing is not timed. Each run
     /// must end with the exit status `code`.
-    pub fn of(runs: usize, code: i32, mut prepare: impl FnMut() -> Cmd) -> Self {
+    pub(crate) fn of(runs: usize, code: i32, mut prepare: impl FnMut() -> Cmd) -> Self {
         Self::of_runs(runs, || {
             let measurement = prepare().measure();
             assert!(measurement.output.code == code, "expected {code}\n{}", measurement.output);
@@ -42,7 +42,7 @@ impl Figures {
     }
 
     /// Like [`Figures::of`], for a run that calls [`Cmd::measure`] and checks the result itself.
-    pub fn of_runs(runs: usize, mut run: impl FnMut() -> Measurement) -> Self {
+    pub(crate) fn of_runs(runs: usize, mut run: impl FnMut() -> Measurement) -> Self {
         let runs = std::env::var("SAFEOPS_BENCH_RUNS")
             .map_or(runs, |text| text.parse().expect("SAFEOPS_BENCH_RUNS is a number"));
         let (mut walls, peaks): (Vec<_>, Vec<_>) =
@@ -57,22 +57,22 @@ impl Figures {
 }
 
 impl Table {
-    pub fn start(title: &str, peer: &str) -> Self {
+    pub(crate) fn start(title: &str, peer: &str) -> Self {
         Self::start_with(title, peer, &[])
     }
 
     /// A table with further columns, which [`Table::row_with`] fills.
-    pub fn start_with(title: &str, peer: &str, extra: &[&str]) -> Self {
+    pub(crate) fn start_with(title: &str, peer: &str, extra: &[&str]) -> Self {
         let header = [&["Work", "safeops", peer, "Time ratio"], extra].concat();
         println!("\n### {title}\n\n| {} |\n|{}", header.join(" | "), "---|".repeat(header.len()));
         Self { extra_columns: extra.len() }
     }
 
-    pub fn row(&self, work: &str, ours: Figures, peer: Option<Figures>, targets: &[Target]) {
+    pub(crate) fn row(&self, work: &str, ours: Figures, peer: Option<Figures>, targets: &[Target]) {
         self.row_with(work, ours, peer, targets, &[]);
     }
 
-    pub fn row_with(
+    pub(crate) fn row_with(
         &self,
         work: &str,
         ours: Figures,
@@ -111,14 +111,14 @@ impl Target {
 }
 
 /// For a target that no [`Target`] can state.
-pub fn require(is_met: bool, target: &str) {
+pub(crate) fn require(is_met: bool, target: &str) {
     if !is_met {
         MISSED.store(true, Ordering::Relaxed);
         eprintln!("That row misses its target: {target}");
     }
 }
 
-pub fn missed_a_target() -> bool {
+pub(crate) fn missed_a_target() -> bool {
     MISSED.load(Ordering::Relaxed)
 }
 

@@ -7,7 +7,7 @@ use crate::stage::Stage;
 
 const GATE: &str = "kubectl safeops audit -f search.yaml --strict";
 
-pub fn play(stage: &Stage) {
+pub(crate) fn play(stage: &Stage) {
     let shop = shop::open(&stage.lab);
     for (node, zone) in [("node-a", "east"), ("node-b", "west"), ("node-c", "north")] {
         shop.patch(

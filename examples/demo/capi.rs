@@ -9,7 +9,7 @@ mod build;
 const GENERATE: &str =
     "kubectl safeops capi-scope --generate production -n fleet | kubectl apply -f -";
 
-pub fn play(stage: &Stage) {
+pub(crate) fn play(stage: &Stage) {
     let lab = &stage.lab;
     let scope = lab.exact_scope("fleet");
     lab.install(build::definitions("v1beta1"));

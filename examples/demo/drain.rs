@@ -6,7 +6,7 @@ use crate::stage::Stage;
 const PODS: &str =
     "kubectl get pods -n shop -o custom-columns=POD:.metadata.name,NODE:.spec.nodeName";
 
-pub fn play(stage: &Stage) {
+pub(crate) fn play(stage: &Stage) {
     shop::open(&stage.lab);
     stage.say("A shop runs on three nodes. Both replicas of cart are on node-a.");
     stage.run(PODS, 0);
@@ -16,7 +16,7 @@ pub fn play(stage: &Stage) {
     stage.run(PODS, 0);
 }
 
-pub fn blocked(stage: &Stage) {
+pub(crate) fn blocked(stage: &Stage) {
     const DRAIN: &str = "kubectl safeops drain node-a --ignore-daemonsets";
     let shop = shop::open(&stage.lab);
     let pdb = shop.pdb("cart", json!({"minAvailable": 2}));
@@ -36,7 +36,7 @@ pub fn blocked(stage: &Stage) {
     });
 }
 
-pub fn surge(stage: &Stage) {
+pub(crate) fn surge(stage: &Stage) {
     let shop = stage.lab.exact_scope("shop");
     let [a, _] = shop.nodes(["node-a", "node-b"]);
     shop.run_on(shop::probed(shop.deployment("checkout", 1)), &a);
@@ -55,7 +55,7 @@ pub fn surge(stage: &Stage) {
     assert_eq!(fewest, 1);
 }
 
-pub fn dead_node(stage: &Stage) {
+pub(crate) fn dead_node(stage: &Stage) {
     let shop = stage.lab.exact_scope("shop");
     let [a, b] = shop.nodes(["node-a", "node-b"]);
     shop.run_on(shop.stateful_set("db", 1), &a);

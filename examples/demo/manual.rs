@@ -12,7 +12,7 @@ const PICTURED: &str = "drain";
 const FENCE: &str = "```console\n";
 
 /// Panics unless the page shows this transcript. With `INSTA_UPDATE=always` it rewrites the page.
-pub fn check(page: &str, transcript: &str) {
+pub(crate) fn check(page: &str, transcript: &str) {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
     let is_update = env::var("INSTA_UPDATE").is_ok_and(|update| update == "always");
     let stale = format!("is stale. Play the story again with INSTA_UPDATE=always:\n{transcript}");

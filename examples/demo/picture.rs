@@ -14,7 +14,7 @@ fn colour(line: &str) -> &'static str {
     }
 }
 
-pub fn draw(transcript: &str) -> String {
+pub(crate) fn draw(transcript: &str) -> String {
     let rows: Vec<_> = transcript.lines().collect();
     let columns = rows.iter().map(|row| row.chars().count()).max().unwrap_or_default();
     let width = columns * CELL_WIDTH + 2 * MARGIN;

@@ -5,7 +5,7 @@ use safeops_lab::json;
 use crate::shop;
 use crate::stage::Stage;
 
-pub fn play(stage: &Stage) {
+pub(crate) fn play(stage: &Stage) {
     let shop = stage.lab.exact_scope("shop");
     let [node_a, node_b] = shop.nodes(["node-a", "node-b"]);
     for node in [&node_a, &node_b] {

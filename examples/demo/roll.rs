@@ -8,7 +8,7 @@ use crate::stage::Stage;
 const LINE: &str = "kubectl safeops roll -l pool=web --ignore-daemonsets --max-unavailable 2 \\
     -- ./patch.sh {node}";
 
-pub fn play(stage: &Stage) {
+pub(crate) fn play(stage: &Stage) {
     let shop = stage.lab.exact_scope("shop");
     let nodes = shop.nodes(["node-a", "node-b", "node-c", "node-d"]);
     for node in &nodes {

@@ -2,7 +2,7 @@ use crate::stage::Stage;
 
 const CHECK: &str = "kubectl safeops scc-fit -f operator.yaml --openshift-version 4.20";
 
-pub fn play(stage: &Stage) {
+pub(crate) fn play(stage: &Stage) {
     stage.lab.exact_scope("operators");
     std::fs::write(stage.folder().join("operator.yaml"), include_str!("operator.yaml"))
         .expect("the lab's folder");

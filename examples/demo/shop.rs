@@ -5,7 +5,7 @@ use std::time::Duration;
 use safeops_lab::{Behaviour, Lab, Scope, Value, json, pod_spec};
 
 /// Opens the namespace `shop` on `node-a`, `node-b` and `node-c`.
-pub fn open(lab: &Lab) -> Scope<'_> {
+pub(crate) fn open(lab: &Lab) -> Scope<'_> {
     let shop = lab.exact_scope("shop");
     let [a, b, c] = shop.nodes(["node-a", "node-b", "node-c"]);
     shop.run(shop.daemon_set("logs"));
@@ -21,12 +21,12 @@ pub fn open(lab: &Lab) -> Scope<'_> {
 }
 
 /// From now on, pods take a second to start and a second to stop.
-pub fn take_time(shop: &Scope<'_>) {
+pub(crate) fn take_time(shop: &Scope<'_>) {
     shop.behave(Behaviour::delays(Duration::from_secs(1), Duration::from_secs(1)));
 }
 
 /// The workload with a readiness probe, as one behind a Service should have.
-pub fn probed(mut workload: Value) -> Value {
+pub(crate) fn probed(mut workload: Value) -> Value {
     pod_spec(&mut workload)["containers"][0]["readinessProbe"] = json!({"tcpSocket": {"port": 80}});
     workload
 }

@@ -10,7 +10,7 @@ use console::style;
 use safeops_lab::{Binaries, Lab, Options};
 
 /// The lab that a story of the demo runs on, and its transcript.
-pub struct Stage {
+pub(crate) struct Stage {
     pub lab: Lab,
     /// The folders of the plugin and of kubectl.
     tools: [PathBuf; 2],
@@ -20,7 +20,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn set(checks_manual: bool) -> Self {
+    pub(crate) fn set(checks_manual: bool) -> Self {
         let tools = [plugin_folder(), Binaries::get().folder().to_owned()];
         eprintln!("Starting Kubernetes on loopback. Only the kubelets are stand-ins.");
         Self {
@@ -32,7 +32,7 @@ impl Stage {
     }
 
     /// Plays the part of a story that opens this page of the manual.
-    pub fn for_page(&self, page: &str, part: impl FnOnce()) {
+    pub(crate) fn for_page(&self, page: &str, part: impl FnOnce()) {
         self.transcript.replace(self.checks_manual.then(String::new));
         part();
         if let Some(transcript) = self.transcript.take() {
@@ -41,7 +41,7 @@ impl Stage {
     }
 
     /// Prints a line of narration.
-    pub fn say(&self, text: &str) {
+    pub(crate) fn say(&self, text: &str) {
         println!("\n{}", style(format!("# {text}")).dim());
         if let Some(transcript) = self.transcript.borrow_mut().as_mut() {
             *transcript += &format!("\n# {text}\n");
@@ -52,7 +52,7 @@ impl Stage {
     /// with another status than `expected`.
     ///
     /// It runs in [`Stage::folder`], with no terminal on stdin, so nothing prompts.
-    pub fn run(&self, line: &str, expected: i32) {
+    pub(crate) fn run(&self, line: &str, expected: i32) {
         println!("{} {}", style("$").green(), style(line).bold());
         let mut shell = self.lab.cmd("sh").env("PATH", self.path()).current_dir(self.folder());
         if let Some(transcript) = self.transcript.borrow_mut().as_mut() {
@@ -69,11 +69,11 @@ impl Stage {
     }
 
     /// Where the story's commands run, and so where it writes the files that they name.
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.lab.kubeconfig().parent().expect("the lab's folder")
     }
 
-    pub fn keep(&self) -> ! {
+    pub(crate) fn keep(&self) -> ! {
         let quote =
             |path: &Path| shlex::try_quote(&path.to_string_lossy()).expect("a path").into_owned();
         self.say("The cluster stays up until Ctrl-C. To reach it from another shell:");

@@ -8,7 +8,7 @@ const CHECK: &str = "kubectl safeops can-i-profile -A";
 const PATCH: &str = "kubectl annotate deployment machine-controller-manager replicas=1 \
     -n shoot--foo--bar --as system:serviceaccount:garden:dependency-watchdog-prober";
 
-pub fn play(stage: &Stage) {
+pub(crate) fn play(stage: &Stage) {
     let lab = &stage.lab;
     let _garden = lab.exact_scope("garden");
     let shoot = lab.exact_scope("shoot--foo--bar");

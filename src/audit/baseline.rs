@@ -13,7 +13,7 @@ use crate::repository::INPUT_CHECK;
 
 /// The findings of an earlier report, by id, context and object.
 #[derive(Default)]
-pub struct Baseline(FxHashMap<FindingKey, Vec<StoredFinding>>);
+pub(crate) struct Baseline(FxHashMap<FindingKey, Vec<StoredFinding>>);
 
 /// What a finding must share with a stored one before they are compared.
 #[derive(PartialEq, Eq, Hash)]
@@ -68,7 +68,7 @@ struct StoredField {
 
 impl Baseline {
     /// Reads a report of `-o json`.
-    pub fn read(path: &Path) -> Result<Self, Error> {
+    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
         let file = path.display().to_string();
         let text = match manifest::text(path) {
             Ok(text) => BufReader::new(text),

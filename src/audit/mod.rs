@@ -4,7 +4,7 @@ mod baseline;
 mod checks;
 mod context;
 mod error;
-pub mod ids;
+pub(crate) mod ids;
 mod left_out;
 mod options;
 mod outcome;
@@ -19,10 +19,10 @@ use crate::fix::{Remediation, ResolvedReport};
 use crate::k8s::Str;
 use crate::report::{Layout, Report};
 use crate::repository::Repository;
-pub use baseline::{Baseline, Error as BaselineError};
+pub(crate) use baseline::{Baseline, Error as BaselineError};
 use context::ContextAudit;
-pub use error::Error;
-pub use options::{Check, Options};
+pub(crate) use error::Error;
+pub(crate) use options::{Check, Options};
 use summary::Summary;
 
 const COMMAND: &str = "audit";
@@ -31,7 +31,10 @@ const COMMAND: &str = "audit";
 const CONTEXTS_AT_ONCE: usize = 32;
 
 /// Audits files, one cluster, or files laid over a cluster.
-pub async fn check(repository: &Repository, options: &Options) -> Result<ResolvedReport, Error> {
+pub(crate) async fn check(
+    repository: &Repository,
+    options: &Options,
+) -> Result<ResolvedReport, Error> {
     let audit = ContextAudit::run(repository, None, options).await?;
     let mut resolved = join(vec![audit], repository, options);
     let server = repository.units().first().and_then(|unit| unit.source.server.as_ref());
@@ -41,7 +44,7 @@ pub async fn check(repository: &Repository, options: &Options) -> Result<Resolve
 
 /// Audits several contexts. `opener` gives the function that opens one, with the objects of
 /// `repository` laid over it. A context that cannot be opened or judged is an error finding.
-pub async fn fleet<Open>(
+pub(crate) async fn fleet<Open>(
     contexts: &[Str],
     repository: &Repository,
     opener: impl Fn(&Str) -> Open,

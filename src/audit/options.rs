@@ -8,7 +8,7 @@ use crate::scc::OpenShiftVersion;
 
 /// The flags of one audit.
 #[derive(Default)]
-pub struct Options {
+pub(crate) struct Options {
     /// The one namespace to audit. `None` stands for all.
     pub namespace: Option<Str>,
     /// The checks to run. An empty list stands for all.
@@ -23,7 +23,7 @@ pub struct Options {
 
 /// One of the questions that an audit asks. Each is that of another subcommand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Check {
+pub(crate) enum Check {
     Drain,
     Rbac,
     Capi,
@@ -31,9 +31,9 @@ pub enum Check {
 }
 
 impl Check {
-    pub const ALL: [Self; 4] = [Self::Drain, Self::Rbac, Self::Capi, Self::Scc];
+    pub(crate) const ALL: [Self; 4] = [Self::Drain, Self::Rbac, Self::Capi, Self::Scc];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Drain => "drain",
             Self::Rbac => "rbac",
@@ -45,7 +45,7 @@ impl Check {
 
 impl Options {
     /// Whether `--only` lets the check run.
-    pub fn includes(&self, check: Check) -> bool {
+    pub(crate) fn includes(&self, check: Check) -> bool {
         self.only.is_empty() || self.only.contains(&check)
     }
 }

@@ -10,7 +10,7 @@ use crate::k8s::{Requirement, Selector, StringMap};
 const TABLE: &str = include_str!("bootstrap.txt");
 
 /// The default roles and bindings. In the table, a role's rules and bindings are indented below it.
-pub fn policy() -> (Vec<Role>, Vec<Binding>) {
+pub(crate) fn policy() -> (Vec<Role>, Vec<Binding>) {
     let mut roles: Vec<Role> = Vec::new();
     let mut bindings = Vec::new();
     for line in TABLE.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {

@@ -21,7 +21,7 @@ pub async fn caller(server: &Client) -> Result<Option<Subject>, ApiError> {
 }
 
 /// Who the server sees when the caller impersonates `impersonated`.
-pub async fn identify(
+pub(crate) async fn identify(
     server: &Client,
     impersonated: Option<&Subject>,
 ) -> Result<Option<Subject>, ApiError> {

@@ -17,7 +17,7 @@ pub struct RoleId {
 
 /// A Role or ClusterRole with its rules, before aggregation.
 #[derive(Clone, Debug)]
-pub struct Role {
+pub(crate) struct Role {
     pub id: RoleId,
     pub labels: StringMap,
     pub rules: Vec<PolicyRule>,
@@ -44,7 +44,7 @@ pub enum BindingSubject {
 /// A Role, ClusterRole, RoleBinding or ClusterRoleBinding, as the API spells it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct RbacObject {
+pub(crate) struct RbacObject {
     pub kind: Str,
     metadata: Meta,
     rules: Vec<PolicyRule>,
@@ -68,7 +68,7 @@ struct Reference {
 }
 
 impl RbacObject {
-    pub fn into_role(self, namespaced: bool) -> Role {
+    pub(crate) fn into_role(self, namespaced: bool) -> Role {
         let Meta { namespace, name, labels, .. } = self.metadata;
         let aggregates =
             if namespaced { Vec::new() } else { self.aggregation_rule.cluster_role_selectors };
@@ -80,7 +80,7 @@ impl RbacObject {
         }
     }
 
-    pub fn into_binding(self, namespaced: bool) -> Binding {
+    pub(crate) fn into_binding(self, namespaced: bool) -> Binding {
         let namespace = namespaced.then_some(self.metadata.namespace);
         // No role has an empty namespace, so a reference that the API would refuse resolves to
         // none.

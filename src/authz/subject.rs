@@ -6,10 +6,10 @@ use std::fmt;
 use super::permission::Permission;
 use crate::k8s::ObjectRef;
 
-pub const ANONYMOUS: &str = "system:anonymous";
-pub const AUTHENTICATED: &str = "system:authenticated";
+pub(crate) const ANONYMOUS: &str = "system:anonymous";
+pub(crate) const AUTHENTICATED: &str = "system:authenticated";
 const UNAUTHENTICATED: &str = "system:unauthenticated";
-pub const SERVICE_ACCOUNTS: &str = "system:serviceaccounts";
+pub(crate) const SERVICE_ACCOUNTS: &str = "system:serviceaccounts";
 const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 
 /// A user with every group that the API server would attach to its requests.
@@ -100,7 +100,7 @@ pub fn is_catch_all(group: &str) -> bool {
 }
 
 /// The user name under which a service account authenticates.
-pub fn service_account_user(namespace: &str, name: &str) -> String {
+pub(crate) fn service_account_user(namespace: &str, name: &str) -> String {
     format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}")
 }
 

@@ -15,7 +15,7 @@ use crate::words;
 /// With more autoscalers than this, only those with a finding are drawn.
 const MAX_TREES: usize = 20;
 
-pub fn report(context: &CheckContext<'_>, findings: Vec<Finding>) -> Report {
+pub(crate) fn report(context: &CheckContext<'_>, findings: Vec<Finding>) -> Report {
     let Conclusion { ok, failed } = conclusion(context, &findings);
     let mut report = Report::new("capi-scope", &ok, failed);
     report.subjects = context.selected().map(|assessment| assessment.autoscaler.object()).collect();

@@ -40,7 +40,7 @@ Examples:
 /// Run every check on manifests, a cluster or a fleet
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     /// Only these checks
     #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_parser())]
     only: Vec<Check>,
@@ -77,7 +77,7 @@ fn parse_loss(text: &str) -> Result<Loss, &'static str> {
     Ok(loss)
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub(crate) async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let global = &session.global;
     if global.offline && global.files.is_empty() {
         return Err(Error::new("--offline leaves nothing to audit").hint("Give manifests with -f."));

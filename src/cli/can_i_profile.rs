@@ -40,7 +40,7 @@ const NEEDS: &str = "What it needs";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(group(ArgGroup::new("logs")))]
-pub struct Args {
+pub(crate) struct Args {
     /// A built-in profile, a profile file, or a manifest that holds roles [default: those of
     /// the components that are installed]
     #[arg(value_name = "PROFILE", add = values::profiles())]
@@ -125,7 +125,7 @@ fn parse_account(text: &str) -> Result<Subject, &'static str> {
         .ok_or("expected a namespace and a name in lower case, as in kube-system:kured")
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub(crate) async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     if args.list || args.show.is_some() {
         session.global.output.without_report("--list or --show")?;
     }

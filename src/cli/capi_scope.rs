@@ -26,7 +26,7 @@ Examples:
 /// The arguments of `capi-scope`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     /// The autoscaler's workload. Without it, all are checked, or all in the namespace of -n
     #[arg(add = values::autoscalers())]
     name: Option<String>,
@@ -44,7 +44,7 @@ pub struct Args {
     capi_group: String,
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub(crate) async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     if args.generate.is_some() && session.global.apply {
         let error = Error::new("--generate only prints, so it does not go with --apply");
         return Err(error.hint("Pipe its output to kubectl apply -f -."));

@@ -23,7 +23,7 @@ const HELPER: (&str, &str) = if cfg!(windows) {
 
   # Complete the bare `kubectl-safeops`, in bash
   eval \"$(kubectl-safeops completion bash)\"")]
-pub struct Args {
+pub(crate) struct Args {
     /// Print this shell's script for the bare `kubectl-safeops`
     #[arg(required_unless_present = "install", conflicts_with = "install")]
     shell: Option<Shell>,
@@ -40,7 +40,7 @@ enum Shell {
     Powershell,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub(crate) fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     match args.shell {
         Some(shell) => session.ui.document(match shell {
             Shell::Bash => include_str!("../../completions/kubectl-safeops.bash"),

@@ -93,7 +93,7 @@ fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
 /// The flags of kubectl's own cache, logs and profiler. Wrappers pass them to every command, so they
 /// are accepted and do nothing.
 #[derive(clap::Args, Clone, Debug)]
-pub struct IgnoredFlags {
+pub(crate) struct IgnoredFlags {
     #[arg(long, global = true, hide = true)]
     cache_dir: Option<String>,
     #[arg(long, global = true, hide = true)]

@@ -17,13 +17,13 @@ use crate::ui::Stream;
 
   # Explain one
   kubectl safeops explain no-room")]
-pub struct Args {
+pub(crate) struct Args {
     /// The id that a report shows in brackets. Without it, all are listed
     #[arg(add = values::finding_ids())]
     id: Option<String>,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub(crate) fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let wanted = args.id.map(|name| catalog::find(name.trim_matches(['[', ']'])));
     let wanted = wanted.transpose().map_err(Error::new)?;
     let mut entries = Vec::new();

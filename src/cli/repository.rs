@@ -16,7 +16,7 @@ use crate::ui::{ProgressDisplay, Row, Ui};
 
 /// The flags on how the kustomizations and charts in the folders of `-f` are rendered.
 #[derive(clap::Args, Clone)]
-pub struct RenderFlags {
+pub(crate) struct RenderFlags {
     /// Pass these values to each Helm chart in the folders of -f
     #[arg(long = "values", id = "chart_values", value_name = "FILE")]
     values: Vec<PathBuf>,

@@ -31,7 +31,7 @@ Examples:
 /// The arguments of `scc-fit`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     /// The workloads. Without any: all in the files, or else all in the namespace
     #[arg(value_name = "TYPE/NAME", add = values::workloads())]
     workloads: Vec<Target>,
@@ -65,7 +65,7 @@ enum Fix {
     Grant,
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub(crate) async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let global = &session.global;
     if args.rewrite && (global.files.is_empty() || global.apply || global.output == Output::Json) {
         let error = Error::new(

@@ -27,7 +27,7 @@ pub struct LostMajority<'n> {
 }
 
 /// Whether the pod is the mirror of a static pod that runs etcd.
-pub fn is_member(pod: &Pod) -> bool {
+pub(crate) fn is_member(pod: &Pod) -> bool {
     let owner = pod.controller.as_deref();
     owner.is_some_and(|owner| owner.kind == Kind::NODE.name)
         && pod.spec.software == Some(Software::Etcd)

@@ -99,7 +99,7 @@ impl Reason {
 }
 
 /// The note on nodes that hold the record of a roll, if there are any.
-pub fn unfinished_roll(nodes: &[&Str]) -> Option<Finding> {
+pub(crate) fn unfinished_roll(nodes: &[&Str]) -> Option<Finding> {
     let status = Command::safeops(["roll", nodes.first()?, "--status"]);
     let message = format!("A roll is under way on {}, or has stopped.", words::list(nodes));
     let finding = Finding::new(ids::UNFINISHED_ROLL, Severity::Info, message)
@@ -109,13 +109,18 @@ pub fn unfinished_roll(nodes: &[&Str]) -> Option<Finding> {
 }
 
 /// The error on a node whose cordon, or a pod whose surge, could not be taken back.
-pub fn not_put_back(object: ObjectRef, error: &dyn std::error::Error) -> Finding {
+pub(crate) fn not_put_back(object: ObjectRef, error: &dyn std::error::Error) -> Finding {
     let message = format!("It could not be put back: {error}");
     Finding::new(ids::DRAIN_STOPPED, Severity::Error, message).on(object)
 }
 
 /// A finding that gives one cause and lists these pods. It is on a pod only if there is just one.
-pub fn on_pods(id: &'static FindingId, severity: Severity, pods: &[&Pod], cause: &str) -> Finding {
+pub(crate) fn on_pods(
+    id: &'static FindingId,
+    severity: Severity,
+    pods: &[&Pod],
+    cause: &str,
+) -> Finding {
     let message = format!("{cause}: {}.", words::list(pods.iter().map(|pod| pod.key())));
     let mut finding =
         Finding::new(id, severity, message).related(pods.iter().map(|pod| pod.object()));

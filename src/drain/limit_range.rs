@@ -4,7 +4,7 @@ use super::snapshot::{Amounts, LimitRange, LimitRangeItem, PodSpec, Resources};
 use crate::k8s::Quantity;
 
 /// Gives each container the default requests and limits that it does not set itself.
-pub fn apply_defaults<'a>(ranges: impl Iterator<Item = &'a LimitRange>, spec: &mut PodSpec) {
+pub(crate) fn apply_defaults<'a>(ranges: impl Iterator<Item = &'a LimitRange>, spec: &mut PodSpec) {
     for item in
         ranges.flat_map(|range| &range.spec.limits).filter(|item| item.r#type == "Container")
     {
@@ -22,7 +22,7 @@ pub fn apply_defaults<'a>(ranges: impl Iterator<Item = &'a LimitRange>, spec: &m
 }
 
 /// Why the range refuses a pod that has its defaults.
-pub fn violation(range: &LimitRange, spec: &PodSpec) -> Option<String> {
+pub(crate) fn violation(range: &LimitRange, spec: &PodSpec) -> Option<String> {
     range.spec.limits.iter().find_map(|item| match item.r#type.as_str() {
         "Container" => spec.all_containers().find_map(|container| {
             let Resources { requests, limits } = &container.resources;

@@ -61,7 +61,7 @@ pub struct Options {
 }
 
 /// The flag that sets [`Options::completion`].
-pub const WAIT_FLAG: &str = "--wait-for-completion";
+pub(crate) const WAIT_FLAG: &str = "--wait-for-completion";
 
 /// The pods that are awaited in place of being evicted.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -31,14 +31,14 @@ pub struct ResourceCharge {
 }
 
 /// A resource of which a quota allows less than is needed.
-pub struct Shortfall<'q> {
+pub(crate) struct Shortfall<'q> {
     pub resource: &'q Str,
     hard: Quantity,
     needed: Quantity,
 }
 
 /// Why a quota has no room for a surge's `extra` pod, and the fix that raises that quota.
-pub fn against_surge(
+pub(crate) fn against_surge(
     cluster: &Snapshot,
     change: &QuotaChange<'_>,
     extra: &PodSpec,
@@ -60,7 +60,7 @@ pub fn against_surge(
 
 /// The namespace's quotas. If they cannot be listed, returns those that refused a dry run, with the
 /// gap.
-pub fn quotas<'q>(
+pub(crate) fn quotas<'q>(
     cluster: &'q Snapshot,
     change: &QuotaChange<'_>,
     dry_runs: &'q DryRuns,
@@ -82,7 +82,7 @@ pub fn quotas<'q>(
 
 /// The resources of a quota that the replacements, and an `extra` pod if there is one, would
 /// exceed.
-pub fn shortfalls<'q>(
+pub(crate) fn shortfalls<'q>(
     cluster: &Snapshot,
     change: &QuotaChange<'_>,
     quota: &'q Quota,
@@ -125,14 +125,14 @@ fn resource_charge(
 }
 
 /// The shortfalls in words, such as "pods would be 5 of 4".
-pub fn describe(shortfalls: &[Shortfall<'_>]) -> String {
+pub(crate) fn describe(shortfalls: &[Shortfall<'_>]) -> String {
     words::list(shortfalls.iter().map(|Shortfall { resource, hard, needed }| {
         format!("{resource} would be {needed} of {hard}")
     }))
 }
 
 /// The fix that raises each short resource of the quota to what is needed.
-pub fn raise(quota: &Quota, shortfalls: &[Shortfall<'_>]) -> Fix {
+pub(crate) fn raise(quota: &Quota, shortfalls: &[Shortfall<'_>]) -> Fix {
     let mut change = Change::new(&Kind::QUOTA, &quota.metadata);
     for shortfall in shortfalls {
         let field = FieldPath::of("spec.hard").key(shortfall.resource);
@@ -143,7 +143,7 @@ pub fn raise(quota: &Quota, shortfalls: &[Shortfall<'_>]) -> Fix {
 
 /// A request or a limit that the quota counts and that some container lacks. Admission refuses such
 /// a pod.
-pub fn unstated<'q>(quota: &'q Quota, spec: &PodSpec) -> Option<&'q Str> {
+pub(crate) fn unstated<'q>(quota: &'q Quota, spec: &PodSpec) -> Option<&'q Str> {
     let is_pod_level = !(spec.resources.requests.is_empty() && spec.resources.limits.is_empty());
     let mut counted = quota.spec.hard.iter().map(|(resource, _)| resource);
     counted.find(|resource| {
@@ -164,7 +164,7 @@ pub fn unstated<'q>(quota: &'q Quota, spec: &PodSpec) -> Option<&'q Str> {
 }
 
 /// How much of a quota's resource a pod uses.
-pub fn charge(quota: &Quota, spec: &PodSpec, resource: &str) -> Quantity {
+pub(crate) fn charge(quota: &Quota, spec: &PodSpec, resource: &str) -> Quantity {
     if !is_in_scope(quota, spec) {
         return Quantity::ZERO;
     }

@@ -9,27 +9,27 @@ use crate::cluster::Source;
 use crate::manifest::Manifests;
 
 /// The snapshot of a dump that holds these objects.
-pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Snapshot {
+pub(crate) fn cluster(objects: impl IntoIterator<Item = Value>) -> Snapshot {
     let source = Source { files: Some(Manifests::from_objects(objects)), server: None };
     let gathered = gather(&source, &Targets::Each).now_or_never().expect("files need no waiting");
     gathered.expect("the sample is valid").0
 }
 
 /// Applies a JSON merge patch to an object.
-pub fn with(mut object: Value, patch: Value) -> Value {
+pub(crate) fn with(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
     object
 }
 
 /// An object in the namespace `shop`, where its kind has namespaces.
-pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+pub(crate) fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     let global = ["Node", "Namespace", "PersistentVolume", "CSINode"].contains(&kind);
     let metadata = json!({"name": name, "namespace": if global { "" } else { "shop" }});
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
 /// A ready node with 4 CPUs and 8 GiB.
-pub fn node(name: &str) -> Value {
+pub(crate) fn node(name: &str) -> Value {
     let patch = json!({
         "metadata": {"labels": {"kubernetes.io/hostname": name}},
         "status": {
@@ -41,7 +41,7 @@ pub fn node(name: &str) -> Value {
 }
 
 /// A ready pod. One named `web-1` is labelled `app: web` and belongs to the ReplicaSet `web`.
-pub fn pod(name: &str, node: &str, spec: Value) -> Value {
+pub(crate) fn pod(name: &str, node: &str, spec: Value) -> Value {
     let app = name.rsplit_once('-').map_or(name, |(app, _)| app);
     let owner =
         json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "controller": true});
@@ -54,13 +54,13 @@ pub fn pod(name: &str, node: &str, spec: Value) -> Value {
 }
 
 /// `pod` once a drain has taken it out of its Services.
-pub fn withdrawn(pod: Pod) -> Pod {
+pub(crate) fn withdrawn(pod: Pod) -> Pod {
     let not_ready = NotReady { failure: None, since: None, is_withdrawn: true };
     Pod { ready_since: None, not_ready: Some(not_ready.into()), ..pod }
 }
 
 /// The ReplicaSet of the pods that [`pod`] makes for `app`.
-pub fn replica_set(app: &str, replicas: usize) -> Value {
+pub(crate) fn replica_set(app: &str, replicas: usize) -> Value {
     let template = json!({"metadata": {"labels": {"app": app}}});
     object("apps/v1", "ReplicaSet", app, json!({"replicas": replicas, "template": template}))
 }

@@ -86,7 +86,7 @@ impl<'a> Services<'a> {
 
 /// The sets of endpoints that must each keep a ready one while a pod is withdrawn: all those of
 /// each of its Services, and for a `Local` Service also those on the pod's node.
-pub fn endpoint_sets<'s, 'p>(
+pub(crate) fn endpoint_sets<'s, 'p>(
     services: Vec<&'s Service>,
     pod: &'p Pod,
 ) -> Vec<(&'s Service, Option<&'p Str>)> {

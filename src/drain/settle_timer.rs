@@ -68,7 +68,7 @@ impl SettleTimer {
 }
 
 /// After this many withdrawals, a pod that the kubelet keeps putting back is evicted as it is.
-pub fn most_withdrawals(settle: Duration) -> u64 {
+pub(crate) fn most_withdrawals(settle: Duration) -> u64 {
     BASE_WITHDRAWALS + settle.as_secs() / LONGEST_UNBROKEN.as_secs()
 }
 

@@ -16,7 +16,7 @@ const MOST_GETS: usize = 8;
 /// Marks the findings that their objects' annotations accept. An object that cannot be read accepts
 /// nothing. Call this only in a run that drains nothing: whoever can annotate an object must not
 /// thereby decide what a drain does.
-pub async fn accept_annotated(source: &Source, report: &mut Report, policy: &FailurePolicy) {
+pub(crate) async fn accept_annotated(source: &Source, report: &mut Report, policy: &FailurePolicy) {
     // An accepted finding's consequences join the report, and may be accepted in their turn.
     let mut start = 0;
     while start < report.findings.len() {

@@ -80,7 +80,7 @@ fn copy_along_paths(value: &Value, paths: &[&[Segment]]) -> Value {
 }
 
 /// The object as a user would write it: without status and what the server adds to its metadata.
-pub fn as_written(mut object: Value) -> Value {
+pub(crate) fn as_written(mut object: Value) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.shift_remove("status");
     }

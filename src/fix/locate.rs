@@ -6,7 +6,7 @@ use crate::report::{FieldRef, FieldRole, Finding, Fix};
 
 /// Fills in the locations of the findings and of their fields. A finding that names no field gets
 /// those that its fixes edit.
-pub fn locate(findings: &mut [Finding], files: Option<&Manifests>) {
+pub(crate) fn locate(findings: &mut [Finding], files: Option<&Manifests>) {
     for finding in findings.iter_mut().filter(|finding| finding.fields.is_empty()) {
         finding.fields = edited_fields(&finding.fixes);
     }
@@ -25,7 +25,7 @@ pub fn locate(findings: &mut [Finding], files: Option<&Manifests>) {
 }
 
 /// Where to look first. The finding's own object comes before one that only a fix edits.
-pub fn main_location(
+pub(crate) fn main_location(
     finding: &Finding,
     locate_object: &dyn Fn(&ObjectRef) -> Option<Location>,
 ) -> Option<Location> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 /// A program that keeps an object as some other source describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Manager {
+pub(crate) enum Manager {
     Operator { kind: String, name: String },
     ArgoCd { application: String },
     Flux { kind: &'static str, name: String },
@@ -16,7 +16,7 @@ pub enum Manager {
 impl Manager {
     /// The object's outermost manager. Helm comes last, since Flux and Argo CD run it, and
     /// operators copy its labels.
-    pub fn of_object(object: &Value) -> Option<Self> {
+    pub(crate) fn of_object(object: &Value) -> Option<Self> {
         let metadata = &object["metadata"];
         let text = |value: &Value| value.as_str().map(String::from);
         let label = |key: &str| text(&metadata["labels"][key]);

@@ -2,7 +2,7 @@
 //! them within the input.
 
 mod annotation;
-pub mod apply;
+pub(crate) mod apply;
 mod conceal;
 mod correct;
 mod diff;
@@ -12,11 +12,11 @@ mod observer;
 mod originals;
 mod remediation;
 mod resolve;
-pub mod rewrite;
-pub mod write;
+pub(crate) mod rewrite;
+pub(crate) mod write;
 
-pub use annotation::accept_annotated;
-pub use locate::{locate, main_location};
-pub use observer::{Answer, Observer, Prompt};
-pub use remediation::{Action, ObjectFix, Remediation};
-pub use resolve::ResolvedReport;
+pub(crate) use annotation::accept_annotated;
+pub(crate) use locate::{locate, main_location};
+pub(crate) use observer::{Answer, Observer, Prompt};
+pub(crate) use remediation::{Action, ObjectFix, Remediation};
+pub(crate) use resolve::ResolvedReport;

@@ -3,7 +3,7 @@
 use super::ResolvedReport;
 
 /// Shows the user what `--apply` or `--write` does.
-pub trait Observer {
+pub(crate) trait Observer {
     /// The findings that the changes to come will cure.
     fn findings(&self, resolved: &ResolvedReport);
     /// One change, as a unified diff.
@@ -13,13 +13,13 @@ pub trait Observer {
 }
 
 /// Asks the user before a change is made.
-pub trait Prompt {
+pub(crate) trait Prompt {
     fn confirm(&self, question: &str) -> impl Future<Output = Answer>;
 }
 
 /// What the user replied to a [`Prompt`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub(crate) enum Answer {
     Yes,
     No,
     Interrupted,

@@ -15,7 +15,7 @@ use crate::report::Edit;
 type ObjectKey = [String; 5];
 
 /// Every document of the input as YAML, corrected, and then the objects that the fixes add.
-pub fn corrected(files: &Manifests, remediation: &Remediation) -> String {
+pub(crate) fn corrected(files: &Manifests, remediation: &Remediation) -> String {
     let mut edits = FxHashMap::default();
     let mut added = Vec::new();
     for object_fix in remediation.in_order() {

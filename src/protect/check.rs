@@ -20,7 +20,7 @@ const ON_DOWNTIME: [&FindingId; 3] =
     [drain::ids::SINGLE_REPLICA, drain::ids::NOT_SURGED, drain::ids::ALL_REPLICAS_ON_NODE];
 
 /// A check's report, and what a run goes on from.
-pub struct Checked {
+pub(crate) struct Checked {
     pub report: Report,
     pub dry_runs: DryRuns,
     /// The nodes that are watched from the start.
@@ -30,7 +30,7 @@ pub struct Checked {
 }
 
 /// Judges the run that the options describe. Nothing is written, and no command is run.
-pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> {
+pub(crate) async fn check(source: &Source, options: &Options) -> Result<Report, Error> {
     let mut forbidden = None;
     if let Some(client) = &source.server {
         find_program(options)?;
@@ -46,7 +46,7 @@ pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> 
     }
 }
 
-pub fn find_program(options: &Options) -> Result<(), Error> {
+pub(crate) fn find_program(options: &Options) -> Result<(), Error> {
     match &options.command {
         Some(command) if !command.exists() => Err(Error::NoProgram(command.program().into())),
         _ => Ok(()),
@@ -54,7 +54,7 @@ pub fn find_program(options: &Options) -> Result<(), Error> {
 }
 
 /// Checks the drain of each node alone, and assesses the workloads there.
-pub async fn check_nodes(source: &Source, options: &Options) -> Result<Checked, Error> {
+pub(crate) async fn check_nodes(source: &Source, options: &Options) -> Result<Checked, Error> {
     let Reading { mut snapshot, mut nodes } =
         cluster::read(source, options, options.targets.clone()).await?;
     cluster::remove_temporary_pdbs(&mut snapshot);

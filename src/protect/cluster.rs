@@ -8,9 +8,9 @@ use crate::drain::{self, GatherError, Gathered, Snapshot, Targets};
 use crate::k8s::{Kind, Str};
 
 /// The kinds whose pods a PDB can keep up.
-pub const WORKLOAD_KINDS: [Kind; WORKLOAD_KIND_COUNT] =
+pub(crate) const WORKLOAD_KINDS: [Kind; WORKLOAD_KIND_COUNT] =
     [Kind::DEPLOYMENT, Kind::REPLICA_SET, Kind::STATEFUL_SET, Kind::REPLICATION_CONTROLLER];
-pub const WORKLOAD_KIND_COUNT: usize = 4;
+pub(crate) const WORKLOAD_KIND_COUNT: usize = 4;
 
 /// The other kinds whose changes decide whether a workload can be kept up.
 const OTHER_WATCHED_KINDS: [Kind; 10] = [
@@ -27,13 +27,13 @@ const OTHER_WATCHED_KINDS: [Kind; 10] = [
 ];
 
 /// A snapshot, and those of the nodes that it was asked about that exist.
-pub struct Reading {
+pub(crate) struct Reading {
     pub snapshot: Box<Snapshot>,
     pub nodes: Vec<Str>,
 }
 
 /// A client that lists each kind once. Watches keep the kinds above current.
-pub fn caching_client(client: &Client) -> Client {
+pub(crate) fn caching_client(client: &Client) -> Client {
     client
         .listing_once(None)
         .with_watch_cache(WORKLOAD_KINDS.into_iter().chain(OTHER_WATCHED_KINDS))
@@ -41,7 +41,7 @@ pub fn caching_client(client: &Client) -> Client {
 
 /// Reads what a drain of these nodes depends on. An upgrade may bring its own new nodes, so the
 /// snapshot always has something that adds nodes.
-pub async fn read(
+pub(crate) async fn read(
     source: &Source,
     options: &Options,
     targets: Targets,
@@ -61,7 +61,7 @@ pub async fn read(
 }
 
 /// [`read`], for nodes that the other drainer may have deleted by now.
-pub async fn read_remaining(
+pub(crate) async fn read_remaining(
     source: &Source,
     options: &Options,
     mut nodes: Vec<Str>,
@@ -77,6 +77,6 @@ pub async fn read_remaining(
 }
 
 /// Leaves the cluster as the workloads' owners have set it up.
-pub fn remove_temporary_pdbs(snapshot: &mut Snapshot) {
+pub(crate) fn remove_temporary_pdbs(snapshot: &mut Snapshot) {
     snapshot.pdbs.retain(|pdb| !matches!(RunRecord::read(&Kind::PDB, &pdb.metadata), Ok(Some(_))));
 }

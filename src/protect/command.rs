@@ -13,7 +13,7 @@ const POLL: Duration = Duration::from_millis(50);
 
 /// A program and its arguments. Its `Debug` leaves out the arguments, as they may hold a secret.
 #[derive(Clone)]
-pub struct UpgradeCommand {
+pub(crate) struct UpgradeCommand {
     program: String,
     arguments: Vec<String>,
     /// The command shares this program's terminal, and so gets Ctrl-C from there.
@@ -24,7 +24,7 @@ pub struct UpgradeCommand {
 
 /// How the command ended, or why it did not start.
 #[derive(Debug)]
-pub struct CommandResult(io::Result<ExitStatus>);
+pub(crate) struct CommandResult(io::Result<ExitStatus>);
 
 impl std::fmt::Debug for UpgradeCommand {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -34,7 +34,7 @@ impl std::fmt::Debug for UpgradeCommand {
 
 impl UpgradeCommand {
     /// `None` if there are no words.
-    pub fn new(words: &[String]) -> Option<Self> {
+    pub(crate) fn new(words: &[String]) -> Option<Self> {
         let (program, arguments) = words.split_first()?;
         Some(Self {
             program: program.clone(),
@@ -45,7 +45,7 @@ impl UpgradeCommand {
     }
 
     /// All that may be shown of the command.
-    pub fn program(&self) -> &str {
+    pub(crate) fn program(&self) -> &str {
         subprocess::program_name(&self.program)
     }
 
@@ -105,12 +105,12 @@ impl UpgradeCommand {
 
 impl CommandResult {
     /// The exit status, unless a signal ended the command or it never started.
-    pub fn code(&self) -> Option<i32> {
+    pub(crate) fn code(&self) -> Option<i32> {
         self.0.as_ref().ok()?.code()
     }
 
     /// A sentence on what went wrong, unless the command succeeded.
-    pub fn failure(&self) -> Option<String> {
+    pub(crate) fn failure(&self) -> Option<String> {
         match (&self.0, self.code()) {
             (_, Some(0)) => None,
             (_, Some(code)) => Some(format!("The command exited with status {code}.")),

@@ -35,7 +35,7 @@ const TICK: Duration = Duration::from_millis(200);
 type Decode<'f, T> = dyn Fn(&[u8]) -> Result<Option<T>, DecodeError> + 'f;
 
 /// All that the I/O of one run needs.
-pub struct Driver<'d, O> {
+pub(crate) struct Driver<'d, O> {
     /// It reads through the caches of `client`.
     pub source: &'d Source,
     /// For a read that must show this run's own last write.
@@ -68,7 +68,7 @@ impl Signal {
 
 impl<O: Observer> Driver<'_, O> {
     /// Runs the machine to its end. Also returns how the command ended, if it was started.
-    pub async fn drive(
+    pub(crate) async fn drive(
         &self,
         mut machine: Machine,
         interrupt: impl Future<Output = ()> + Clone,

@@ -6,7 +6,7 @@ use crate::report::Finding;
 
 /// One thing that has happened.
 #[derive(Clone, Debug)]
-pub enum Event {
+pub(crate) enum Event {
     /// The temporary PDBs are in place.
     Protecting {
         workloads: usize,
@@ -36,7 +36,7 @@ pub enum Event {
 
 /// What stands between a workload and another tool's evictions.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Coverage {
+pub(crate) enum Coverage {
     TemporaryPdb,
     OwnPdb(Str),
     /// Its own PDB, of this name, allows no eviction, and nothing gets its pods past that.
@@ -47,7 +47,7 @@ pub enum Coverage {
 
 /// How the run stands.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
+pub(crate) struct Progress {
     /// The nodes that are being drained, and still have a workload's pod.
     pub nodes: Vec<NodeProgress>,
     pub watched_nodes: usize,
@@ -58,14 +58,14 @@ pub struct Progress {
 
 /// A node that is being drained.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeProgress {
+pub(crate) struct NodeProgress {
     pub name: Str,
     pub holds: Vec<Hold>,
 }
 
 /// A workload whose pod a PDB keeps on a node for now.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Hold {
+pub(crate) struct Hold {
     /// As `NS/NAME`.
     pub workload: String,
     /// What would let the pod go. It reads after "waiting for".
@@ -73,7 +73,7 @@ pub struct Hold {
 }
 
 /// Whoever shows a run as it goes.
-pub trait Observer {
+pub(crate) trait Observer {
     fn event(&self, event: &Event);
     /// Replaces what was told before. `None` means that the run is over.
     fn progress(&self, progress: Option<&Progress>);

@@ -12,7 +12,7 @@ use crate::k8s::{DecodeError, Kind, Meta, ObjectRef, Selector, Str, StringMap, d
 
 /// A node of the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Node {
+pub(crate) struct Node {
     pub name: Str,
     /// The run's arguments name it.
     pub is_selected: bool,
@@ -22,7 +22,7 @@ pub struct Node {
 
 /// A pod of the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pod {
+pub(crate) struct Pod {
     pub uid: Str,
     /// See [`workload_key`].
     pub workload: ObjectRef,
@@ -42,7 +42,7 @@ pub struct Pod {
 
 /// A PodDisruptionBudget, whether temporary or a workload's own.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pdb {
+pub(crate) struct Pdb {
     pub namespace: Str,
     pub name: Str,
     pub uid: Str,
@@ -59,7 +59,7 @@ pub struct Pdb {
 
 /// A Job that owns temporary PDBs, so that they go when it expires.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Job {
+pub(crate) struct Job {
     pub namespace: Str,
     pub name: Str,
     pub uid: Str,
@@ -70,7 +70,7 @@ pub struct Job {
 
 /// How many pods a workload wants.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Scale {
+pub(crate) struct Scale {
     pub workload: ObjectRef,
     pub replicas: usize,
 }
@@ -91,7 +91,7 @@ struct ControllerSpec {
 }
 
 impl Node {
-    pub fn decode(json: &[u8], options: &Options) -> Result<Self, DecodeError> {
+    pub(crate) fn decode(json: &[u8], options: &Options) -> Result<Self, DecodeError> {
         let node: drain::Node = decode(json)?;
         Ok(Self {
             is_selected: options.selects(&node.metadata),
@@ -102,7 +102,7 @@ impl Node {
 }
 
 impl Pod {
-    pub fn decode(json: &[u8]) -> Result<Self, DecodeError> {
+    pub(crate) fn decode(json: &[u8]) -> Result<Self, DecodeError> {
         let pod = drain::decode_pod(json)?;
         Ok(Self {
             workload: workload_key(&pod),
@@ -117,14 +117,14 @@ impl Pod {
         })
     }
 
-    pub fn namespace(&self) -> &str {
+    pub(crate) fn namespace(&self) -> &str {
         self.workload.namespace.as_deref().unwrap_or_default()
     }
 }
 
 impl Pdb {
     /// A PDB whose record cannot be read is taken for its workload's own, and so is never changed.
-    pub fn decode(json: &[u8]) -> Result<Self, DecodeError> {
+    pub(crate) fn decode(json: &[u8]) -> Result<Self, DecodeError> {
         let drain::Pdb { metadata, spec, status } = decode(json)?;
         let min_available = match spec.min_available {
             Some(IntOrPercent::Count(count)) => Some(count as usize),
@@ -144,7 +144,7 @@ impl Pdb {
     }
 
     /// Whether it has a say in the eviction of this pod of its namespace.
-    pub fn selects(&self, pod: &Pod) -> bool {
+    pub(crate) fn selects(&self, pod: &Pod) -> bool {
         pod.is_active
             && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
     }
@@ -152,7 +152,7 @@ impl Pdb {
 
 impl Job {
     /// `None` for a Job with no record that this release can read.
-    pub fn decode(json: &[u8]) -> Result<Option<Self>, DecodeError> {
+    pub(crate) fn decode(json: &[u8]) -> Result<Option<Self>, DecodeError> {
         let Controller { metadata, spec } = decode(json)?;
         let Ok(Some(record)) = RunRecord::read(&Kind::JOB, &metadata) else { return Ok(None) };
         Ok(Some(Self {
@@ -167,7 +167,7 @@ impl Job {
 
 impl Scale {
     /// `None` for a Deployment's ReplicaSet, whose pods count as the Deployment's.
-    pub fn decode(kind: &Kind, json: &[u8]) -> Result<Option<Self>, DecodeError> {
+    pub(crate) fn decode(kind: &Kind, json: &[u8]) -> Result<Option<Self>, DecodeError> {
         let Controller { metadata, spec } = decode(json)?;
         let has_deployment =
             metadata.controller().is_some_and(|owner| owner.kind == Kind::DEPLOYMENT.name);

@@ -11,7 +11,7 @@ use crate::report::FailurePolicy;
 
 /// The arguments of one run.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub(crate) struct Options {
     /// The nodes to watch. A node that joins and matches is watched too.
     pub targets: Targets,
     pub command: Option<UpgradeCommand>,
@@ -28,7 +28,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn is_dry_run(&self) -> bool {
+    pub(crate) fn is_dry_run(&self) -> bool {
         self.dry_run != DryRun::None
     }
 

@@ -10,12 +10,12 @@ use crate::drain::{self, Record, Targets, Unreadable};
 use crate::k8s::{Kind, ListOptions, Meta, ObjectRef, Operator, Requirement, Selector, Str};
 
 /// The key of the annotation that holds the record, and of a label that holds the run's name.
-pub const KEY: &str = "kubectl-safeops/protect";
+pub(crate) const KEY: &str = "kubectl-safeops/protect";
 
 /// Which run an object belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct RunRecord {
+pub(crate) struct RunRecord {
     /// The run's random name.
     pub run: Str,
     /// A digest of the arguments that name the run's nodes. A rerun has the same.
@@ -31,23 +31,23 @@ impl Record for RunRecord {
 
 impl RunRecord {
     /// The record on an object of this kind, if it has one.
-    pub fn read(kind: &Kind, metadata: &Meta) -> Result<Option<Self>, Unreadable> {
+    pub(crate) fn read(kind: &Kind, metadata: &Meta) -> Result<Option<Self>, Unreadable> {
         let object = || ObjectRef::of(kind, &metadata.namespace, &metadata.name);
         drain::read_record(&metadata.annotations, KEY, object)
     }
 
-    pub fn to_annotation(&self) -> String {
+    pub(crate) fn to_annotation(&self) -> String {
         drain::write_record(self)
     }
 
     /// The name of the run's Job, which is the same in each namespace.
-    pub fn job_name(&self) -> Str {
+    pub(crate) fn job_name(&self) -> Str {
         format!("safeops-protect-{}", self.run).into()
     }
 }
 
 /// The value of [`RunRecord::pool`] for a run on these nodes.
-pub fn pool_digest(targets: &Targets) -> Str {
+pub(crate) fn pool_digest(targets: &Targets) -> Str {
     let mut words = targets.words();
     words.sort();
     let digest = Sha256::digest(words.join(" "));
@@ -56,7 +56,7 @@ pub fn pool_digest(targets: &Targets) -> Str {
 }
 
 /// The query for the objects of every run, in all namespaces.
-pub fn objects_of_any_run() -> ListOptions {
+pub(crate) fn objects_of_any_run() -> ListOptions {
     let has_label = Requirement { key: KEY.into(), operator: Operator::Exists, values: Vec::new() };
     ListOptions { labels: Selector(vec![has_label]), ..ListOptions::all() }
 }

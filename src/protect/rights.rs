@@ -8,12 +8,15 @@ use crate::report::{FailurePolicy, Finding};
 
 /// The error on the rights that every run needs and the caller lacks, with the grant. A workload may
 /// arrive in any namespace, so all are needed cluster-wide.
-pub async fn check(client: &Client, policy: &FailurePolicy) -> Result<Option<Finding>, ApiError> {
+pub(crate) async fn check(
+    client: &Client,
+    policy: &FailurePolicy,
+) -> Result<Option<Finding>, ApiError> {
     check_needs(client, policy, |purpose| !purpose.optional).await
 }
 
 /// [`check`], for the right that a surge needs where the server guards owner references.
-pub async fn check_owner_references(
+pub(crate) async fn check_owner_references(
     client: &Client,
     policy: &FailurePolicy,
 ) -> Result<Option<Finding>, ApiError> {

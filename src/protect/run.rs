@@ -20,8 +20,7 @@ use crate::report::{Exit, Finding, Report};
 use crate::subprocess::run_folder::{self, RunFolder};
 
 /// Whoever decides whether the run goes ahead.
-#[expect(async_fn_in_trait, reason = "a run stays on one thread")]
-pub trait Prompt {
+pub(crate) trait Prompt {
     type Error: From<Error>;
 
     /// Shows the report of a check that lets the run start, and asks whether to protect these nodes.
@@ -31,7 +30,7 @@ pub trait Prompt {
 }
 
 /// How a run ended.
-pub enum Ending {
+pub(crate) enum Ending {
     /// The check found an error.
     Refused(Report),
     Declined(Report),
@@ -45,7 +44,7 @@ pub enum Ending {
 
 /// Keeps the workloads on the watched nodes up until the command has ended, or else until the time
 /// of `--until` or a signal.
-pub async fn protect<P: Prompt>(
+pub(crate) async fn protect<P: Prompt>(
     source: &Source,
     client: &Client,
     options: &Options,

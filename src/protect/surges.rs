@@ -16,7 +16,7 @@ use crate::k8s::Str;
 use crate::report::{Allowance, Finding, Severity};
 
 /// Carries out the surges that the machine asks for.
-pub struct Surges<'s> {
+pub(crate) struct Surges<'s> {
     pub source: &'s Source,
     pub options: &'s Options,
     /// What the server has answered to dry runs. The assessments read it too.
@@ -27,11 +27,11 @@ pub struct Surges<'s> {
 }
 
 /// Passes on the steps of surges and of rollbacks.
-pub struct SurgeSteps<'o, O>(pub &'o O);
+pub(crate) struct SurgeSteps<'o, O>(pub &'o O);
 
 impl Surges<'_> {
     /// Answers each request with one [`Input::SurgeEnded`]. Once `stop` ends, surges are rolled back.
-    pub async fn serve(
+    pub(crate) async fn serve(
         &self,
         client: &Client,
         mut requests: UnboundedReceiver<SurgeRequest>,

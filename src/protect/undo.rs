@@ -27,7 +27,7 @@ struct Leftover {
 
 /// Rolls back the surges on the nodes. Then removes the PDBs and Jobs of each run that was given the
 /// same nodes, or that protects a pod there. Nothing is written unless all records can be read.
-pub async fn undo(
+pub(crate) async fn undo(
     source: &Source,
     client: &Client,
     options: &Options,
@@ -56,7 +56,7 @@ pub async fn undo(
 }
 
 /// Gives the node's detached pods back to their ReplicaSets. Returns what could not be done.
-pub async fn roll_back_surges(
+pub(crate) async fn roll_back_surges(
     source: &Source,
     client: &Client,
     node: &Str,

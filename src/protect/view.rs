@@ -12,12 +12,12 @@ use crate::k8s::{Kind, ObjectRef, Str};
 use crate::report::{Block, Cell, Finding, Layout, PlainDetail, Report, Severity, Table, Tone};
 use crate::words;
 
-pub const COMMAND: &str = "protect";
+pub(crate) const COMMAND: &str = "protect";
 
 const CANNOT_START: &str = "These nodes cannot be protected.";
 
 /// The report for a caller who lacks a right.
-pub fn forbidden(finding: Finding) -> Report {
+pub(crate) fn forbidden(finding: Finding) -> Report {
     let mut detail = PlainDetail::default();
     detail.json.insert("workloads".into(), json!([]));
     detail.json.insert("nodes".into(), json!([]));
@@ -27,7 +27,7 @@ pub fn forbidden(finding: Finding) -> Report {
 }
 
 /// The report of a check.
-pub fn plan(
+pub(crate) fn plan(
     nodes: &[Str],
     left_alone: &BTreeSet<Str>,
     assessments: &[Assessment],
@@ -65,14 +65,14 @@ pub fn plan(
 }
 
 /// The report of a check after which nothing was done.
-pub fn not_started(mut report: Report) -> Report {
+pub(crate) fn not_started(mut report: Report) -> Report {
     report.unfinished = true;
     report.verdict.failed += " Nothing was changed.";
     report
 }
 
 /// The report at the end of a run. `command` is `None` if no command was started.
-pub fn outcome(outcome: Outcome, command: Option<CommandResult>) -> Report {
+pub(crate) fn outcome(outcome: Outcome, command: Option<CommandResult>) -> Report {
     let Outcome { workloads, nodes, mut findings, was_placed } = outcome;
     let mut table = Table::new(["WORKLOAD", "READY", "FEWEST", "PDB", "IN A DRAIN"]);
     let mut entries = Vec::new();
@@ -122,7 +122,7 @@ pub fn outcome(outcome: Outcome, command: Option<CommandResult>) -> Report {
 }
 
 /// The warning on a workload that nothing keeps up.
-pub fn not_protected(assessment: &Assessment) -> Option<Finding> {
+pub(crate) fn not_protected(assessment: &Assessment) -> Option<Finding> {
     let Protection::Impossible(reason) = &assessment.protection else { return None };
     let message = format!("It cannot be kept up in a drain: {reason}.");
     Some(Finding::new(ids::NOT_PROTECTED, Severity::Warning, message).on(assessment.object.clone()))

@@ -20,13 +20,13 @@ use crate::k8s::{Kind, ObjectRef, Selector, Str};
 use crate::report::{Finding, Severity};
 
 /// Fewer than the client's connections, so that a surge's requests get through.
-pub const AT_ONCE: usize = 8;
+pub(crate) const AT_ONCE: usize = 8;
 /// How long a removal is tried. What is left then expires.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One change to a temporary PDB or to a Job.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Write {
+pub(crate) enum Write {
     CreateJob {
         job: ObjectRef,
         ttl_seconds: u64,
@@ -43,7 +43,7 @@ pub enum Write {
 
 /// A temporary PDB as it is to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TemporaryPdb {
+pub(crate) struct TemporaryPdb {
     pub object: ObjectRef,
     pub selector: Selector,
     pub min_available: usize,
@@ -53,20 +53,20 @@ pub struct TemporaryPdb {
 
 /// The removal of a temporary PDB or of a Job.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Deletion {
+pub(crate) struct Deletion {
     pub object: ObjectRef,
     /// `None` for an object that no watch has shown yet.
     pub uid: Option<Str>,
 }
 
 /// The name of a workload's temporary PDB. Every run uses the same, so no two can both create one.
-pub fn pdb_name(workload: &ObjectRef) -> Str {
+pub(crate) fn pdb_name(workload: &ObjectRef) -> Str {
     let stem = format!("protect {}", workload.name);
     generated_name(&stem, &json!([workload.kind, workload.name])).into()
 }
 
 impl Write {
-    pub fn object(&self) -> &ObjectRef {
+    pub(crate) fn object(&self) -> &ObjectRef {
         match self {
             Self::CreateJob { job, .. } | Self::RenewJob { job, .. } => job,
             Self::CreatePdb(pdb) | Self::UpdatePdb(pdb) => &pdb.object,
@@ -75,7 +75,7 @@ impl Write {
     }
 
     /// Makes one attempt.
-    pub async fn send(&self, client: &Client, record: &RunRecord) -> Result<(), ApiError> {
+    pub(crate) async fn send(&self, client: &Client, record: &RunRecord) -> Result<(), ApiError> {
         let object = self.object();
         let collection = kind_of(object).collection_path(object.namespace.as_deref());
         let request = match self {
@@ -95,7 +95,7 @@ impl Write {
 }
 
 impl Deletion {
-    pub fn is_of_pdb(&self) -> bool {
+    pub(crate) fn is_of_pdb(&self) -> bool {
         self.object.kind == Kind::PDB.name
     }
 
@@ -111,7 +111,7 @@ impl Deletion {
 }
 
 /// Deletes these objects, and returns a finding for each that stays.
-pub async fn delete_all(client: &Client, deletions: &[Deletion]) -> Vec<Finding> {
+pub(crate) async fn delete_all(client: &Client, deletions: &[Deletion]) -> Vec<Finding> {
     let deadline = tokio::time::Instant::now() + REMOVAL_TIMEOUT;
     let delete = async |deletion: &Deletion| {
         // While the server is out of reach, each of many objects must not take the whole time.

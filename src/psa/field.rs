@@ -4,7 +4,7 @@ use crate::k8s::Str;
 
 /// The owner of a security context: the pod, or the container at an index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub(crate) enum Scope {
     Pod,
     Init(usize),
     Container(usize),
@@ -12,7 +12,7 @@ pub enum Scope {
 
 /// A field of a pod that admission may refuse. A number is an index in the field's list.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Field {
+pub(crate) enum Field {
     /// A key of the pod's spec.
     Spec(&'static str),
     /// Keys below a `securityContext`, joined by dots.
@@ -35,7 +35,7 @@ pub enum Field {
 
 /// A field that a policy refuses.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FieldError {
+pub(crate) struct FieldError {
     pub field: Field,
     /// The field's value and what is allowed, worded to follow the field's path.
     pub message: String,
@@ -43,17 +43,17 @@ pub struct FieldError {
 
 /// A list of refusals that has each field once, however many containers inherit it.
 #[derive(Default)]
-pub struct FieldErrors(Vec<FieldError>);
+pub(crate) struct FieldErrors(Vec<FieldError>);
 
 impl FieldErrors {
     /// Adds a refusal, unless the field has one already.
-    pub fn add(&mut self, field: Field, message: impl Into<String>) {
+    pub(crate) fn add(&mut self, field: Field, message: impl Into<String>) {
         if !self.0.iter().any(|known| known.field == field) {
             self.0.push(FieldError { field, message: message.into() });
         }
     }
 
-    pub fn into_vec(self) -> Vec<FieldError> {
+    pub(crate) fn into_vec(self) -> Vec<FieldError> {
         self.0
     }
 }

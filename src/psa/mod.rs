@@ -3,13 +3,13 @@
 mod field;
 mod path;
 mod pod;
-pub mod standards;
+pub(crate) mod standards;
 mod volume;
 
-pub use field::{Field, FieldError, FieldErrors, Scope};
-pub use path::PodRoot;
-pub use pod::{
+pub(crate) use field::{Field, FieldError, FieldErrors, Scope};
+pub(crate) use path::PodRoot;
+pub(crate) use pod::{
     ADMITTED_BY, Pod, PodMeta, PodSpec, Profile, REQUIRED_SCC, RUNTIME_DEFAULT, SeLinux,
     UNCONFINED, is_runtime_default,
 };
-pub use volume::{FlexVolume, TOKEN_VOLUME, Volume};
+pub(crate) use volume::{FlexVolume, TOKEN_VOLUME, Volume};

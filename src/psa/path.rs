@@ -6,7 +6,7 @@ use crate::k8s::{FieldPath, Segment};
 
 /// Where in its object a pod is written.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PodRoot {
+pub(crate) enum PodRoot {
     /// The path of a template, which has `metadata` and `spec`. For a Pod the path is empty.
     Template(FieldPath),
     /// The path of a pod spec that a custom resource holds without metadata.
@@ -14,21 +14,21 @@ pub enum PodRoot {
 }
 
 impl PodRoot {
-    pub fn spec_path(&self) -> FieldPath {
+    pub(crate) fn spec_path(&self) -> FieldPath {
         match self {
             Self::Template(path) => path.key("spec"),
             Self::Spec(path) => path.clone(),
         }
     }
 
-    pub fn has_metadata(&self) -> bool {
+    pub(crate) fn has_metadata(&self) -> bool {
         matches!(self, Self::Template(_))
     }
 }
 
 impl Field {
     /// The path of this field of `pod`, in an object that holds the pod at `root`.
-    pub fn path(&self, root: &PodRoot, pod: &Pod) -> FieldPath {
+    pub(crate) fn path(&self, root: &PodRoot, pod: &Pod) -> FieldPath {
         let mut path = root.spec_path();
         match self {
             Self::Spec(key) => push_keys(&mut path, key),

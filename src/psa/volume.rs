@@ -28,9 +28,9 @@ const SOURCES: &str = "awsElasticBlockStore azureDisk azureFile cephfs cinder co
     quobyte rbd scaleIO secret storageos vsphereVolume";
 
 /// The volume that a StatefulSet makes of a claim template.
-pub static CLAIM_VOLUME: Volume = Volume::unnamed("persistentVolumeClaim");
+pub(crate) static CLAIM_VOLUME: Volume = Volume::unnamed("persistentVolumeClaim");
 /// The volume that the API adds for the service account's token.
-pub static TOKEN_VOLUME: Volume = Volume {
+pub(crate) static TOKEN_VOLUME: Volume = Volume {
     name: Str::new_static(""),
     source: Str::new_static("projected"),
     driver: None,
@@ -41,7 +41,7 @@ pub static TOKEN_VOLUME: Volume = Volume {
 /// A `flexVolume` of a pod, or an entry of an SCC's `allowedFlexVolumes`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct FlexVolume {
+pub(crate) struct FlexVolume {
     pub driver: Str,
 }
 

@@ -8,7 +8,7 @@ fn is_active(character: char) -> bool {
 }
 
 /// Spells out every active character that `spared` does not list.
-pub fn escape_controls<'a>(text: &'a str, spared: &[char]) -> Cow<'a, str> {
+pub(crate) fn escape_controls<'a>(text: &'a str, spared: &[char]) -> Cow<'a, str> {
     let needs_escape = |character: char| is_active(character) && !spared.contains(&character);
     if is_plain_ascii(text, spared.contains(&'\n')) || !text.contains(needs_escape) {
         return text.into();

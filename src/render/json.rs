@@ -61,7 +61,7 @@ struct Parts<F> {
     print: F,
 }
 
-pub fn report(resolved: &ResolvedReport, print: impl FnMut(&str)) {
+pub(crate) fn report(resolved: &ResolvedReport, print: impl FnMut(&str)) {
     let report = &resolved.report;
     let json = JsonReport {
         schema_version: 1,
@@ -110,7 +110,7 @@ fn concealed_objects<S: Serializer>(
 }
 
 /// Any value, indented, with a final line feed.
-pub fn value(value: &impl Serialize) -> String {
+pub(crate) fn value(value: &impl Serialize) -> String {
     let mut text = String::new();
     in_parts(value, |part| text.push_str(part));
     text

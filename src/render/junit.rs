@@ -8,7 +8,7 @@ use crate::fix::ResolvedReport;
 use crate::k8s::ObjectRef;
 use crate::report::{Finding, Severity};
 
-pub fn report(resolved: &ResolvedReport) -> String {
+pub(crate) fn report(resolved: &ResolvedReport) -> String {
     let report = &resolved.report;
     let mut suite = TestSuite::new(report.command);
     suite.add_test_cases(report.findings.iter().map(|finding| case_of_finding(resolved, finding)));

@@ -9,7 +9,7 @@ use crate::fix::ResolvedReport;
 use crate::manifest::print;
 use crate::report::{Block, Finding, Table};
 
-pub fn report(resolved: &ResolvedReport) -> String {
+pub(crate) fn report(resolved: &ResolvedReport) -> String {
     let report = &resolved.report;
     let mut blocks = vec![format!("## {}", escape(&resolved.verdict().replace('\n', " ")))];
     blocks.extend(prose(&text::tally(report)));

@@ -2,17 +2,17 @@
 
 mod escape;
 mod groups;
-pub mod html;
-pub mod json;
-pub mod junit;
-pub mod markdown;
+pub(crate) mod html;
+pub(crate) mod json;
+pub(crate) mod junit;
+pub(crate) mod markdown;
 mod page;
 mod paragraph;
-pub mod patch;
+pub(crate) mod patch;
 mod prose;
-pub mod sarif;
-pub mod text;
-pub mod yaml;
+pub(crate) mod sarif;
+pub(crate) mod text;
+pub(crate) mod yaml;
 
-pub use escape::escape_controls;
-pub use page::Page;
+pub(crate) use escape::escape_controls;
+pub(crate) use page::Page;

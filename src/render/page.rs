@@ -15,7 +15,7 @@ const NARROWEST_COLUMN: usize = 20;
 const COLUMN_GAP: usize = 2;
 
 /// Text that is being laid out for a terminal or a pipe.
-pub struct Page {
+pub(crate) struct Page {
     text: String,
     width: Option<usize>,
     colour: bool,
@@ -23,15 +23,15 @@ pub struct Page {
 
 impl Page {
     /// With no width, nothing is wrapped.
-    pub fn new(width: Option<usize>, colour: bool) -> Self {
+    pub(crate) fn new(width: Option<usize>, colour: bool) -> Self {
         Self { text: String::new(), width, colour }
     }
 
-    pub fn finish(self) -> String {
+    pub(crate) fn finish(self) -> String {
         self.text
     }
 
-    pub fn paint(&self, tone: Tone, text: &str) -> String {
+    pub(crate) fn paint(&self, tone: Tone, text: &str) -> String {
         self.styled(style(tone), text)
     }
 
@@ -97,7 +97,7 @@ impl Page {
     }
 
     /// Prose that starts with a label such as `hint:`.
-    pub fn labelled(&mut self, indent: &str, (label, tone): (&str, Tone), text: &str) {
+    pub(crate) fn labelled(&mut self, indent: &str, (label, tone): (&str, Tone), text: &str) {
         let (first, rest) = match text.split_once('\n') {
             _ if text.starts_with("  ") => ("", text),
             Some(lines) => lines,
@@ -108,7 +108,7 @@ impl Page {
         self.prose(indent, rest);
     }
 
-    pub fn block(&mut self, block: &Block) {
+    pub(crate) fn block(&mut self, block: &Block) {
         self.gap();
         match block {
             Block::Paragraph(text) => self.prose("", text),

@@ -10,20 +10,20 @@ use crate::report::{Advice, Connection, Finding, Layout, Report};
 use crate::words;
 
 /// Findings that differ only in where they are.
-pub struct Paragraph<'a> {
+pub(crate) struct Paragraph<'a> {
     pub first: &'a Finding,
     pub others: Vec<&'a Finding>,
     pub layout: Layout,
 }
 
 /// One line of a paragraph, such as `nodes: a, b`.
-pub struct NameList {
+pub(crate) struct NameList {
     pub label: String,
     pub names: String,
 }
 
 /// The paragraphs of a report, in the order of their first findings.
-pub fn all(report: &Report) -> Vec<Paragraph<'_>> {
+pub(crate) fn all(report: &Report) -> Vec<Paragraph<'_>> {
     if report.layout == Layout::EachFinding {
         return report.findings.iter().map(|finding| Paragraph::alone(report, finding)).collect();
     }
@@ -40,16 +40,16 @@ pub fn all(report: &Report) -> Vec<Paragraph<'_>> {
 }
 
 impl<'a> Paragraph<'a> {
-    pub fn alone(report: &Report, finding: &'a Finding) -> Self {
+    pub(crate) fn alone(report: &Report, finding: &'a Finding) -> Self {
         Self { first: finding, others: Vec::new(), layout: report.layout }
     }
 
-    pub fn findings(&self) -> impl Iterator<Item = &'a Finding> {
+    pub(crate) fn findings(&self) -> impl Iterator<Item = &'a Finding> {
         [self.first].into_iter().chain(self.others.iter().copied())
     }
 
     /// The hint that the findings share, and each of their commands once.
-    pub fn advice(&self) -> Advice {
+    pub(crate) fn advice(&self) -> Advice {
         let mut advice = Advice::new(self.first.hint.clone().unwrap_or_default());
         let mut seen = FxHashSet::default();
         for command in self.findings().flat_map(|finding| &finding.commands) {
@@ -61,13 +61,13 @@ impl<'a> Paragraph<'a> {
     }
 
     /// [`Self::advice`] as lines, if there is any.
-    pub fn hint(&self, connection: &Connection) -> Option<String> {
+    pub(crate) fn hint(&self, connection: &Connection) -> Option<String> {
         let lines = self.advice().lines(connection);
         if lines.is_empty() { None } else { Some(lines) }
     }
 
     /// The one object, or how many objects or contexts there are.
-    pub fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         if self.others.is_empty() {
             return self.first.title();
         }
@@ -90,7 +90,7 @@ impl<'a> Paragraph<'a> {
     }
 
     /// The lines that name every object, and the nodes concerned.
-    pub fn lists(&self) -> Vec<NameList> {
+    pub(crate) fn lists(&self) -> Vec<NameList> {
         if self.layout == Layout::EachFinding {
             return Vec::new();
         }

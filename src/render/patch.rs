@@ -4,7 +4,7 @@ use crate::fix::{Action, ObjectFix, ResolvedReport};
 use crate::k8s::ObjectRef;
 
 /// The patches as a YAML stream, which is empty where there is nothing to patch.
-pub fn patches(resolved: &ResolvedReport) -> String {
+pub(crate) fn patches(resolved: &ResolvedReport) -> String {
     let object_fixes = resolved.remediation.in_order().into_iter();
     let patches: Vec<_> = object_fixes.filter_map(ObjectFix::patch).collect();
     super::yaml::stream(&patches)
@@ -12,7 +12,7 @@ pub fn patches(resolved: &ResolvedReport) -> String {
 
 /// The objects that the fixes create. kustomize refuses a patch that matches no resource, so these
 /// have none.
-pub fn new_objects(resolved: &ResolvedReport) -> Vec<&ObjectRef> {
+pub(crate) fn new_objects(resolved: &ResolvedReport) -> Vec<&ObjectRef> {
     let mut new_objects = Vec::new();
     for object_fix in resolved.remediation.in_order() {
         if matches!(object_fix.action, Action::Create(_)) {

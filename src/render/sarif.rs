@@ -24,7 +24,7 @@ const MOST_RESULTS: usize = 25_000;
 const MOST_MESSAGE_BYTES: usize = 24 << 20;
 
 /// The report. If GitHub would not take all findings, the least severe are left out, and counted.
-pub fn report(resolved: &ResolvedReport) -> String {
+pub(crate) fn report(resolved: &ResolvedReport) -> String {
     let findings = &resolved.report.findings;
     let mut ids: Vec<&FindingId> = findings.iter().map(|finding| finding.id).collect();
     ids.sort_by_key(|id| id.name);

@@ -16,7 +16,7 @@ pub enum Fixes {
     Elsewhere,
 }
 
-pub fn report(mut page: Page, resolved: &ResolvedReport, fixes: Fixes) -> String {
+pub(crate) fn report(mut page: Page, resolved: &ResolvedReport, fixes: Fixes) -> String {
     let ResolvedReport { report, remediation, connection, .. } = resolved;
     let tone = match resolved.exit() {
         Exit::Ok if report.needs_attention() => Tone::Caution,
@@ -68,7 +68,7 @@ pub(super) fn explanation(resolved: &ResolvedReport, finding: &Finding) -> Strin
 }
 
 /// A unified diff, after an empty line.
-pub fn diff(mut page: Page, diff: &str) -> String {
+pub(crate) fn diff(mut page: Page, diff: &str) -> String {
     for line in [""].into_iter().chain(diff.lines()) {
         let tone = match line.chars().next() {
             Some('+') => Tone::Good,

@@ -6,11 +6,11 @@ use crate::fix::ResolvedReport;
 use crate::manifest::print;
 
 /// The corrected objects as a YAML stream, which is empty where there is nothing to fix.
-pub fn fixes(resolved: &ResolvedReport) -> String {
+pub(crate) fn fixes(resolved: &ResolvedReport) -> String {
     stream(resolved.remediation.objects())
 }
 
-pub fn stream<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
+pub(crate) fn stream<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
     let documents: Vec<_> = objects.into_iter().map(print::yaml).collect();
     documents.join("---\n")
 }

@@ -18,7 +18,7 @@ pub trait Detail: Debug {
 
 /// A [`Detail`] whose text and JSON are both built in advance.
 #[derive(Clone, Debug, Default)]
-pub struct PlainDetail {
+pub(crate) struct PlainDetail {
     pub body: Vec<Block>,
     pub json: Map<String, Value>,
 }

@@ -33,9 +33,9 @@ pub struct FindingId {
 /// domains and never change.
 macro_rules! findings {
     ($($constant:ident = $name:literal { meaning: $meaning:literal, fix: $fix:literal $(,)? })*) => {
-        $(pub const $constant: &$crate::report::FindingId =
+        $(pub(crate) const $constant: &$crate::report::FindingId =
             &$crate::report::FindingId { name: $name, meaning: $meaning, fix: $fix };)*
-        pub const ALL: &[&$crate::report::FindingId] = &[$($constant),*];
+        pub(crate) const ALL: &[&$crate::report::FindingId] = &[$($constant),*];
     };
 }
 pub(crate) use findings;

@@ -64,7 +64,7 @@ impl Change {
 }
 
 /// Makes the edits in a whole object. A removed field becomes an explicit null.
-pub fn edit(object: &mut Value, edits: &[Edit]) {
+pub(crate) fn edit(object: &mut Value, edits: &[Edit]) {
     for Edit { path, value } in edits {
         if value.is_null() && path.get(object).is_none() {
             continue;

@@ -10,13 +10,15 @@ mod overview;
 use std::rc::Rc;
 
 use crate::k8s::{ObjectRef, Str};
-pub use body::{Block, Cell, Table, Tone, Tree};
-pub use command::{Advice, Arg, Command, Connection};
-pub use detail::{Detail, PlainDetail};
+pub(crate) use body::{Block, Cell, Table, Tone, Tree};
+pub(crate) use command::{Advice, Arg, Command, Connection};
+pub(crate) use detail::{Detail, PlainDetail};
 pub(crate) use finding::findings;
-pub use finding::{Allowance, FieldRef, FieldRole, Finding, FindingId, RiskyFix, Severity, UnitId};
-pub use fix::{Change, Edit, Fix, Sequence, edit};
-pub use overview::{CheckRun, Drainability, NodeVerdict};
+pub(crate) use finding::{
+    Allowance, FieldRef, FieldRole, Finding, FindingId, RiskyFix, Severity, UnitId,
+};
+pub(crate) use fix::{Change, Edit, Fix, Sequence, edit};
+pub(crate) use overview::{CheckRun, Drainability, NodeVerdict};
 
 /// The exit status of the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,7 +13,7 @@ const TEMPLATE: &str = "Template";
 const CLUSTER_SERVICE_VERSION: &str = "ClusterServiceVersion";
 
 /// The objects that one Template or ClusterServiceVersion makes.
-pub struct EmbeddedObjects {
+pub(crate) struct EmbeddedObjects {
     /// The Template or the ClusterServiceVersion.
     pub holder: ObjectRef,
     objects: Vec<Value>,
@@ -22,7 +22,7 @@ pub struct EmbeddedObjects {
 }
 
 /// The objects of each Template and each ClusterServiceVersion of the input.
-pub fn embedded_objects(files: &Manifests) -> Vec<EmbeddedObjects> {
+pub(crate) fn embedded_objects(files: &Manifests) -> Vec<EmbeddedObjects> {
     let mut all = Vec::new();
     // A dump of a cluster holds the workloads that were made of them.
     if files.holds(&Kind::NODE) {
@@ -101,19 +101,19 @@ impl EmbeddedObjects {
     }
 
     /// The objects, as if they were a file of their own.
-    pub fn manifests(&self) -> Result<Manifests, InputError> {
+    pub(crate) fn manifests(&self) -> Result<Manifests, InputError> {
         let text: String = self.objects.iter().map(|object| format!("{object}\n")).collect();
         Manifests::from_text("its objects", &text, self.namespace())
     }
 
     /// The finding on a holder whose objects could not be checked.
-    pub fn not_judged(&self, error: &dyn std::error::Error) -> Finding {
+    pub(crate) fn not_judged(&self, error: &dyn std::error::Error) -> Finding {
         findings::not_judged(&error.to_string()).on(self.holder.clone())
     }
 
     /// Moves a finding from the embedded objects to their holder, which is what a file has. It is
     /// `None` for a finding that concerns none of them.
-    pub fn move_to_holder(&self, mut finding: Finding) -> Option<Finding> {
+    pub(crate) fn move_to_holder(&self, mut finding: Finding) -> Option<Finding> {
         let mut is_concerned = finding.related.iter().any(|object| self.paths.contains_key(object));
         for field in &mut finding.fields {
             if let Some(path) = self.paths.get(&field.object) {

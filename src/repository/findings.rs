@@ -6,7 +6,7 @@ use crate::manifest::{InputError, MistypedField, Problem};
 use crate::report::{Finding, FindingId, Severity};
 
 /// The name of the check that the findings on the input itself belong to.
-pub const INPUT_CHECK: &str = "input";
+pub(crate) const INPUT_CHECK: &str = "input";
 
 /// What marks a value that another program fills in or decrypts before it is applied.
 const PLACEHOLDER_MARKS: [&str; 4] = ["${", "$(", "{{", "ENC["];

@@ -27,7 +27,7 @@ struct UnitReport {
 impl Repository {
     /// The report of `check` on every unit. `applies` tells of a unit's report whether the unit
     /// holds anything to judge; the findings of the others are dropped, unless no unit does.
-    pub async fn check<E: Display + From<cluster::Error>>(
+    pub(crate) async fn check<E: Display + From<cluster::Error>>(
         &self,
         policy: &FailurePolicy,
         connection: &Connection,
@@ -57,7 +57,7 @@ impl Repository {
     /// Pairs each unit with the outcome of its check, which `outcomes` has in the same order. A unit
     /// whose check failed becomes a finding. If the check failed on all, its first error is returned.
     #[expect(clippy::type_complexity, reason = "an alias would hide the two lists")]
-    pub fn set_failures_aside<T, E: Display>(
+    pub(crate) fn set_failures_aside<T, E: Display>(
         &self,
         outcomes: Vec<Result<T, E>>,
     ) -> Result<(Vec<(&Unit, T)>, Vec<Finding>), E> {
@@ -82,7 +82,7 @@ impl Repository {
 
     /// Adds the findings on a unit's own objects to the report on it, respects the allow annotation,
     /// and marks every finding as that unit's. `source` is the unit's own, or a copy of it.
-    pub async fn complete(
+    pub(crate) async fn complete(
         &self,
         unit: &Unit,
         source: &Source,
@@ -114,12 +114,12 @@ impl Repository {
     }
 
     /// The findings on the files, kustomizations and charts that are broken or were not judged.
-    pub fn findings(&self) -> &[Finding] {
+    pub(crate) fn findings(&self) -> &[Finding] {
         &self.findings
     }
 
     /// Keeps one of the findings and subjects that several units have alike.
-    pub fn merge_repeats(&self, report: &mut Report) {
+    pub(crate) fn merge_repeats(&self, report: &mut Report) {
         if self.inventory.is_none() {
             return;
         }
@@ -182,7 +182,7 @@ impl Repository {
 impl Unit {
     /// Resolves a report on this unit, with its findings at the files of the repository. `source` is
     /// the unit's own, or a copy of it.
-    pub async fn resolve(
+    pub(crate) async fn resolve(
         &self,
         source: &Source,
         report: Report,

@@ -12,7 +12,7 @@ mod chart;
 mod embedded;
 mod environments;
 mod findings;
-pub mod ids;
+pub(crate) mod ids;
 mod judge;
 mod kustomization;
 mod options;
@@ -35,15 +35,15 @@ use crate::cluster::{Client, Source};
 use crate::manifest::Manifests;
 use crate::report::Finding;
 use build::Build;
-pub use embedded::{EmbeddedObjects, embedded_objects};
-pub use findings::INPUT_CHECK;
-pub use options::{Error, Options, RenderObserver};
-pub use summary::Inventory;
-pub use unit::Unit;
+pub(crate) use embedded::{EmbeddedObjects, embedded_objects};
+pub(crate) use findings::INPUT_CHECK;
+pub(crate) use options::{Error, Options, RenderObserver};
+pub(crate) use summary::Inventory;
+pub(crate) use unit::Unit;
 
 /// Everything that `-f` names, as units that are ready to be judged.
 #[derive(Default)]
-pub struct Repository {
+pub(crate) struct Repository {
     units: Vec<Unit>,
     /// The kustomizations and charts that could not be rendered.
     unrendered: Vec<Build>,
@@ -61,12 +61,12 @@ pub struct Repository {
 
 impl Repository {
     /// A cluster, named files or both, as the one unit of a repository.
-    pub fn of_source(source: Source) -> Self {
+    pub(crate) fn of_source(source: Source) -> Self {
         Self::default().with_source(source)
     }
 
     /// This repository with `source` as its one unit. The findings on its files stay.
-    pub fn with_source(&self, source: Source) -> Self {
+    pub(crate) fn with_source(&self, source: Source) -> Self {
         Self {
             units: vec![Unit::of_source(source)],
             findings: self.findings.clone(),
@@ -76,18 +76,18 @@ impl Repository {
         }
     }
 
-    pub fn units(&self) -> &[Unit] {
+    pub(crate) fn units(&self) -> &[Unit] {
         &self.units
     }
 
     /// What was found in the folders, if `-f` names any.
-    pub fn inventory(&self) -> Option<&Inventory> {
+    pub(crate) fn inventory(&self) -> Option<&Inventory> {
         self.inventory.as_ref()
     }
 
     /// The objects, if they are one unit and no program rendered them. Only such an input can be
     /// taken to be meant for one given cluster.
-    pub fn only_plain_source(&self) -> Option<&Source> {
+    pub(crate) fn only_plain_source(&self) -> Option<&Source> {
         match &self.units[..] {
             [unit] if !unit.is_rendered() && self.unrendered.is_empty() => Some(&unit.source),
             _ => None,

@@ -8,7 +8,7 @@ use crate::manifest::InputError;
 
 /// How a repository is read and rendered.
 #[derive(Clone, Default)]
-pub struct Options {
+pub(crate) struct Options {
     /// The paths of `-f`.
     pub paths: Vec<PathBuf>,
     pub recursive: bool,
@@ -39,7 +39,7 @@ impl Options {
 }
 
 /// Is told how far the rendering has come.
-pub trait RenderObserver {
+pub(crate) trait RenderObserver {
     /// `done` of `total` kustomizations and charts are rendered.
     fn rendered(&self, done: usize, total: usize);
 }

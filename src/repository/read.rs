@@ -52,7 +52,7 @@ struct Reader<'a> {
 impl Repository {
     /// Reads the paths of `-f`, and renders the kustomizations and charts in its folders. With a
     /// `server`, each unit is laid over that cluster.
-    pub fn read(
+    pub(crate) fn read(
         options: Options,
         server: Option<Client>,
         observer: &dyn RenderObserver,
@@ -72,7 +72,7 @@ impl Repository {
     }
 
     /// The same folders and files, as they are now.
-    pub fn read_again(&self, observer: &dyn RenderObserver) -> Result<Self, Error> {
+    pub(crate) fn read_again(&self, observer: &dyn RenderObserver) -> Result<Self, Error> {
         let options = self.options.clone();
         Self::read_with_folders(options, self.server.clone(), self.pipes.clone(), observer)
     }

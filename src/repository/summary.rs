@@ -13,7 +13,7 @@ use crate::words;
 /// What was found in the folders of `-f`. It is the key `input` of the JSON report.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Inventory {
+pub(crate) struct Inventory {
     /// The plain files that were judged.
     pub files: usize,
     /// The kustomizations that were judged, without those that they use.
@@ -29,12 +29,12 @@ pub struct Inventory {
 
 impl Inventory {
     /// Such as "12 files, 3 kustomizations and 1 chart".
-    pub fn judged(&self) -> String {
+    pub(crate) fn judged(&self) -> String {
         list_counts(self.files, self.kustomizations, self.charts).unwrap_or("nothing".into())
     }
 
     /// A line on what was not judged, and one on the files that are no manifests, where there are any.
-    pub fn remarks(&self) -> Vec<String> {
+    pub(crate) fn remarks(&self) -> Vec<String> {
         let not_judged = list_counts(
             self.files_not_judged,
             self.kustomizations_not_judged,

@@ -15,7 +15,7 @@ use crate::manifest::FileRole;
 use crate::report::{Finding, UnitId};
 
 /// Objects that go to one cluster together: some plain files, a kustomization or a chart.
-pub struct Unit {
+pub(crate) struct Unit {
     pub id: UnitId,
     pub source: Source,
     pub(super) origin: UnitOrigin,
@@ -73,7 +73,7 @@ impl Unit {
     }
 
     /// Gives the findings their locations in the files of the repository, through overlays and charts.
-    pub fn locate(&self, findings: &mut [Finding]) {
+    pub(crate) fn locate(&self, findings: &mut [Finding]) {
         fix::locate(findings, self.source.files.as_ref());
         self.move_to_sources(findings);
     }

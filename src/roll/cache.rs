@@ -14,7 +14,7 @@ use crate::k8s::{ObjectRef, Str};
 
 /// What the state machine knows of the cluster.
 #[derive(Default)]
-pub struct Cache {
+pub(crate) struct Cache {
     nodes_by_name: BTreeMap<Str, Node>,
     pods_by_uid: FxHashMap<Str, Pod>,
     /// Pods that have no node yet are under the empty name.
@@ -38,7 +38,7 @@ enum WatchState {
 }
 
 impl Cache {
-    pub fn apply_node(&mut self, event: WatchEvent<Node>) {
+    pub(crate) fn apply_node(&mut self, event: WatchEvent<Node>) {
         match event {
             WatchEvent::Replaced(nodes) => {
                 self.nodes_by_name =
@@ -55,7 +55,7 @@ impl Cache {
         }
     }
 
-    pub fn apply_service(&mut self, event: WatchEvent<Service>) {
+    pub(crate) fn apply_service(&mut self, event: WatchEvent<Service>) {
         match event {
             WatchEvent::Replaced(services) => {
                 self.services_by_uid.clear();
@@ -76,7 +76,7 @@ impl Cache {
         }
     }
 
-    pub fn apply_pod(&mut self, event: WatchEvent<Pod>) {
+    pub(crate) fn apply_pod(&mut self, event: WatchEvent<Pod>) {
         match event {
             WatchEvent::Replaced(pods) => {
                 let old_pods = std::mem::take(&mut self.pods_by_uid);
@@ -135,12 +135,12 @@ impl Cache {
     }
 
     /// Whether every watch works. Nothing may be concluded from the cache otherwise.
-    pub fn is_current(&self) -> bool {
+    pub(crate) fn is_current(&self) -> bool {
         self.watches().iter().all(|watch| matches!(watch, WatchState::Current))
     }
 
     /// If the cache is not current, what it waits for, to read after "waiting for".
-    pub fn awaited_watch(&self) -> Option<String> {
+    pub(crate) fn awaited_watch(&self) -> Option<String> {
         self.watches().into_iter().find_map(|watch| match watch {
             WatchState::Current => None,
             WatchState::Starting => Some("the API server".into()),
@@ -152,44 +152,44 @@ impl Cache {
         [&self.nodes_watch, &self.pods_watch, &self.services_watch]
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes_by_name.values()
     }
 
-    pub fn node(&self, name: &str) -> Option<&Node> {
+    pub(crate) fn node(&self, name: &str) -> Option<&Node> {
         self.nodes_by_name.get(name)
     }
 
-    pub fn services(&self) -> impl Iterator<Item = &Service> {
+    pub(crate) fn services(&self) -> impl Iterator<Item = &Service> {
         self.services_by_uid.values()
     }
 
-    pub fn pods(&self) -> impl Iterator<Item = &Pod> {
+    pub(crate) fn pods(&self) -> impl Iterator<Item = &Pod> {
         self.pods_by_uid.values()
     }
 
-    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
+    pub(crate) fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
         let uids = self.pod_uids_by_node.get(node).into_iter().flatten();
         uids.filter_map(|uid| self.pods_by_uid.get(uid))
     }
 
     /// The pods that should be ready, and are not.
-    pub fn unready_pods(&self) -> impl Iterator<Item = &Pod> {
+    pub(crate) fn unready_pods(&self) -> impl Iterator<Item = &Pod> {
         self.unready_pod_uids.iter().filter_map(|uid| self.pods_by_uid.get(uid))
     }
 
     /// How many pods of the workload are ready.
-    pub fn ready_count(&self, workload: &ObjectRef) -> usize {
+    pub(crate) fn ready_count(&self, workload: &ObjectRef) -> usize {
         self.ready_counts.get(workload).copied().unwrap_or_default()
     }
 
     /// How many pods of each workload are ready.
-    pub fn ready_counts(&self) -> &FxHashMap<ObjectRef, usize> {
+    pub(crate) fn ready_counts(&self) -> &FxHashMap<ObjectRef, usize> {
         &self.ready_counts
     }
 
     /// Whether a pod of the workload is waiting for a node.
-    pub fn has_unscheduled_pod(&self, workload: &ObjectRef) -> bool {
+    pub(crate) fn has_unscheduled_pod(&self, workload: &ObjectRef) -> bool {
         self.pods_on("").any(|pod| pod.is_unready() && pod.workload == *workload)
     }
 }

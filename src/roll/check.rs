@@ -9,7 +9,7 @@ use crate::cluster::Source;
 use crate::report::Report;
 
 /// Judges the roll that the options describe. Nothing is written, and no command is run.
-pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> {
+pub(crate) async fn check(source: &Source, options: &Options) -> Result<Report, Error> {
     let pool = Pool::read(source, options).await?;
     if source.server.is_some() {
         require_programs(&pool, options)?;

@@ -14,17 +14,17 @@ const LONGEST_SCRIPT: u64 = 1 << 20;
 
 /// A program and its arguments. Its `Debug` shows only the program, since an argument may be a secret.
 #[derive(Clone)]
-pub struct NodeCommand(Vec<String>);
+pub(crate) struct NodeCommand(Vec<String>);
 
 /// The node that a command is run for. The default stands for none, as with `--check`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Host {
+pub(crate) struct Host {
     pub name: Str,
     pub address: Option<Str>,
 }
 
 /// A word in braces that is nearly a placeholder, such as `{nod}`.
-pub struct Misspelling<'c> {
+pub(crate) struct Misspelling<'c> {
     pub typed: &'c str,
     pub meant: &'static str,
 }
@@ -37,16 +37,16 @@ impl std::fmt::Debug for NodeCommand {
 
 impl NodeCommand {
     /// `None` if there is no word.
-    pub fn new(words: Vec<String>) -> Option<Self> {
+    pub(crate) fn new(words: Vec<String>) -> Option<Self> {
         (!words.is_empty()).then_some(Self(words))
     }
 
-    pub fn words(&self) -> &[String] {
+    pub(crate) fn words(&self) -> &[String] {
         &self.0
     }
 
     /// The name of the program, which is all that may be shown of the command.
-    pub fn program(&self) -> &str {
+    pub(crate) fn program(&self) -> &str {
         subprocess::program_name(&self.0[0])
     }
 
@@ -54,11 +54,11 @@ impl NodeCommand {
         self.0.iter().any(|word| word.contains(ADDRESS))
     }
 
-    pub fn has_placeholder(&self) -> bool {
+    pub(crate) fn has_placeholder(&self) -> bool {
         self.uses_address() || self.0.iter().any(|word| word.contains(NODE))
     }
 
-    pub fn misspelt_placeholder(&self) -> Option<Misspelling<'_>> {
+    pub(crate) fn misspelt_placeholder(&self) -> Option<Misspelling<'_>> {
         let braces = regex::Regex::new(r"\$?\{[A-Za-z]+\}").ok()?;
         for found in self.0.iter().flat_map(|word| braces.find_iter(word)) {
             let typed = found.as_str();

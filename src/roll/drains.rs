@@ -22,7 +22,7 @@ use crate::k8s::Str;
 use crate::report::{Finding, Severity};
 
 /// The drains of one run.
-pub struct Drains<'d> {
+pub(crate) struct Drains<'d> {
     source: &'d Source,
     options: &'d drain::Options,
     /// Where evicted pods are remembered. `None` if nodes go one at a time, so that no node's check
@@ -40,7 +40,7 @@ struct CheckedNode {
 }
 
 impl<'d> Drains<'d> {
-    pub fn new(
+    pub(crate) fn new(
         source: &'d Source,
         options: &'d drain::Options,
         departures: Option<&'d Departures>,
@@ -51,7 +51,7 @@ impl<'d> Drains<'d> {
 
     /// Answers each request with one [`Reply::Drained`], until the channel is closed. Requests that
     /// arrive during a check are checked together afterwards.
-    pub async fn serve(
+    pub(crate) async fn serve(
         &self,
         client: &Client,
         mut requests: UnboundedReceiver<Vec<DrainRequest>>,

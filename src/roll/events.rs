@@ -8,7 +8,7 @@ use crate::k8s::Str;
 
 /// Something that has happened to one node of the pool.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event {
+pub(crate) enum Event {
     Draining,
     /// The drain has ended, and has moved this many pods.
     Drained(usize),
@@ -37,7 +37,7 @@ pub enum Event {
 
 /// How far a roll has come.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RollProgress {
+pub(crate) struct RollProgress {
     pub done: usize,
     pub total: usize,
     pub time_left: Option<Duration>,
@@ -48,7 +48,7 @@ pub struct RollProgress {
 
 /// How far a node in flight has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeProgress {
+pub(crate) struct NodeProgress {
     pub name: Str,
     /// One word for the node's stage, such as "draining".
     pub activity: &'static str,
@@ -59,7 +59,7 @@ pub struct NodeProgress {
 }
 
 /// Whoever shows a roll to the user as it goes.
-pub trait Observer {
+pub(crate) trait Observer {
     fn event(&self, node: &str, event: &Event);
     /// Replaces the progress that was shown before. `None` means that the run is over.
     fn progress(&self, progress: Option<&RollProgress>);

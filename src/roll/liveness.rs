@@ -18,14 +18,14 @@ use crate::k8s::Str;
 use crate::subprocess::run_folder::{self, Survivor};
 
 /// How often a run renews the time in one of its records.
-pub const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
+pub(crate) const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
 /// A run on another machine that has renewed nothing for this long has ended.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What has become of the last run of a roll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Liveness {
+pub(crate) enum Liveness {
     Ended,
     /// The run is alive on this machine.
     Alive,
@@ -42,7 +42,7 @@ pub enum Liveness {
 
 /// The last run of a roll, which has ended.
 #[derive(Debug, PartialEq, Eq)]
-pub struct EndedRun {
+pub(crate) struct EndedRun {
     pub run: Str,
     /// Whether it went silent on another machine, where its commands may still be running.
     pub may_have_left_commands: bool,
@@ -50,7 +50,7 @@ pub struct EndedRun {
 
 impl Liveness {
     /// Judges by the records of one roll, and by the run's folder if this machine has it.
-    pub fn from_records<'r>(records: impl Iterator<Item = &'r RollRecord>) -> Self {
+    pub(crate) fn from_records<'r>(records: impl Iterator<Item = &'r RollRecord>) -> Self {
         last_renewed(records).map_or(Self::Ended, Self::from_last_record)
     }
 
@@ -68,14 +68,14 @@ impl Liveness {
         }
     }
 
-    pub fn is_running(self) -> bool {
+    pub(crate) fn is_running(self) -> bool {
         matches!(self, Self::Alive | Self::RecentlyRenewed)
     }
 }
 
 impl EndedRun {
     /// Whether this run started the node's command on another machine, and never recorded its end.
-    pub fn may_still_run_command_for(&self, node: &Node) -> bool {
+    pub(crate) fn may_still_run_command_for(&self, node: &Node) -> bool {
         let is_started =
             |record: &RollRecord| record.run == self.run && record.phase == Phase::Running;
         self.may_have_left_commands && node.record().is_some_and(is_started)
@@ -89,7 +89,7 @@ fn last_renewed<'r>(records: impl Iterator<Item = &'r RollRecord>) -> Option<&'r
 /// Waits until the roll's last run has ended, and returns that run. `None` means that the roll has
 /// had no run. A run that is alive is an error, and so is a command that outlasts the timeout.
 /// `show_wait` gets a sentence on what is being waited for.
-pub async fn await_end(
+pub(crate) async fn await_end(
     source: &Source,
     roll: &Str,
     timeout: Duration,

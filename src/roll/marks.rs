@@ -14,7 +14,8 @@ use crate::drain::write_record;
 use crate::k8s::Str;
 
 /// The service controller, the AWS Load Balancer Controller and MetalLB respect this label.
-pub const EXCLUDED_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub(crate) const EXCLUDED_FROM_BALANCERS: &str =
+    "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// Karpenter and the cluster autoscaler delete an empty node, cordoned or not, unless it has these.
 const KEPT_BY_AUTOSCALERS: [&str; 2] =
@@ -33,7 +34,7 @@ struct Mark {
 ///
 /// `added` has the marks that the roll has set so far, each with its earlier value. It comes from the
 /// node's present record, and the new record gets it as it will be after the patch.
-pub fn patch(
+pub(crate) fn patch(
     node: &Value,
     mut added: BTreeMap<Str, Option<Str>>,
     record: Option<&mut RollRecord>,

@@ -13,7 +13,7 @@ use crate::k8s::{Str, duration};
 
 /// The settings of one run, as the command line gives them.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub(crate) struct Options {
     /// The settings for each node's drain. Their targets are the pool.
     pub drain: drain::Options,
     /// The command for each node. A dry run or an undo needs none.
@@ -39,7 +39,7 @@ pub struct Options {
 /// What ends a node's maintenance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Wait {
+pub(crate) enum Wait {
     Ready,
     Reboot,
     Replacement,
@@ -47,14 +47,14 @@ pub enum Wait {
 
 /// What a roll does about a node that cannot be drained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OnBlocked {
+pub(crate) enum OnBlocked {
     Stop,
     Skip,
 }
 
 /// The most nodes of the pool that may be out of service at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MaxUnavailable {
+pub(crate) enum MaxUnavailable {
     Nodes(NonZeroUsize),
     Percent(usize),
 }
@@ -62,7 +62,7 @@ pub enum MaxUnavailable {
 /// A text that is no value for `--max-unavailable`.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("write a number of nodes from 1, or a percentage from 1% to 100%")]
-pub struct MaxUnavailableError;
+pub(crate) struct MaxUnavailableError;
 
 impl FromStr for MaxUnavailable {
     type Err = MaxUnavailableError;
@@ -80,7 +80,7 @@ impl FromStr for MaxUnavailable {
 
 impl MaxUnavailable {
     /// The number of nodes, for a pool of this size. A percentage rounds down, to at least 1.
-    pub fn resolve(self, pool_size: usize) -> NonZeroUsize {
+    pub(crate) fn resolve(self, pool_size: usize) -> NonZeroUsize {
         match self {
             Self::Nodes(count) => count,
             Self::Percent(percent) => {
@@ -92,7 +92,7 @@ impl MaxUnavailable {
 
 /// Why a text is no value for `--until`.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum UntilError {
+pub(crate) enum UntilError {
     #[error("write a duration such as 2h, a local time such as 05:30, or 2030-01-31T05:30:00Z")]
     Malformed,
     #[error("that time has passed, so no node would start")]
@@ -100,7 +100,7 @@ pub enum UntilError {
 }
 
 /// Reads the value of `--until`: a duration from now, the next time that the local clock shows `HH:MM`, or RFC 3339.
-pub fn parse_until(text: &str, now: &Zoned) -> Result<Timestamp, UntilError> {
+pub(crate) fn parse_until(text: &str, now: &Zoned) -> Result<Timestamp, UntilError> {
     let time = if let Ok(duration) = duration::parse(text) {
         now.timestamp().checked_add(duration)
     } else if let Ok(time) = civil::Time::strptime("%H:%M", text) {
@@ -122,12 +122,12 @@ fn next_time_of_day(time: civil::Time, now: &Zoned) -> Result<Timestamp, jiff::E
 
 impl Options {
     /// The settings for a drain of these nodes.
-    pub fn for_drain_of(&self, nodes: Vec<Str>) -> drain::Options {
+    pub(crate) fn for_drain_of(&self, nodes: Vec<Str>) -> drain::Options {
         drain::Options { targets: Targets::Named(nodes), ..self.drain.clone() }
     }
 
     /// The arguments that name the pool.
-    pub fn pool_words(&self) -> Vec<String> {
+    pub(crate) fn pool_words(&self) -> Vec<String> {
         self.drain.targets.words()
     }
 }

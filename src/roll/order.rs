@@ -16,13 +16,13 @@ use crate::k8s::{ObjectRef, Str};
 use crate::manifest::Manifests;
 
 /// Each pick is among this many nodes at the head of the queue.
-pub const LOOKAHEAD: usize = 16;
+pub(crate) const LOOKAHEAD: usize = 16;
 /// After this many nodes that do not fit, the cluster is taken to have no more to spare.
 const MAX_MISFITS: usize = 4;
 
 /// A running roll's request to select, from its candidates, the nodes that may start now.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Selection {
+pub(crate) struct Selection {
     pub out_of_service: Vec<NodeOutOfService>,
     /// Whether a further node in flight has been deleted, and is not replaced yet.
     pub awaits_replacement: bool,
@@ -34,14 +34,14 @@ pub struct Selection {
 
 /// A node that the roll has out of service.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeOutOfService {
+pub(crate) struct NodeOutOfService {
     pub name: Str,
     /// The workloads that had a ready pod there before its drain.
     pub workloads: BTreeSet<ObjectRef>,
 }
 
 /// Picks nodes from a queue by planning their drains together on one snapshot.
-pub struct Picker<'p, 'a> {
+pub(crate) struct Picker<'p, 'a> {
     preflight: &'p mut Preflight<'a>,
     /// For each node, what a drain of that node alone would cost.
     disruption_alone: FxHashMap<Str, Disruption>,
@@ -51,13 +51,13 @@ pub struct Picker<'p, 'a> {
 }
 
 impl Selection {
-    pub fn has_no_node_out(&self) -> bool {
+    pub(crate) fn has_no_node_out(&self) -> bool {
         self.out_of_service.is_empty() && !self.awaits_replacement
     }
 
     /// Whether this is only what is left of `earlier` after `begun` of its candidates have started.
     /// The answer to it is then known: no further node.
-    pub fn is_remainder_of(&self, earlier: &Self, begun: usize) -> bool {
+    pub(crate) fn is_remainder_of(&self, earlier: &Self, begun: usize) -> bool {
         self.slots + begun == earlier.slots
             && self.out_of_service.len() == earlier.out_of_service.len() + begun
             && self.candidates.iter().all(|name| earlier.candidates.contains(name))
@@ -65,7 +65,7 @@ impl Selection {
 }
 
 /// Changes the snapshot so that the nodes for which `is_out` holds look Ready and schedulable.
-pub fn assume_in_service(cluster: &mut Snapshot, is_out: impl Fn(&Str) -> bool) {
+pub(crate) fn assume_in_service(cluster: &mut Snapshot, is_out: impl Fn(&Str) -> bool) {
     for node in cluster.nodes.iter_mut() {
         if is_out(&node.metadata.name) {
             node.assume_in_service();
@@ -75,7 +75,7 @@ pub fn assume_in_service(cluster: &mut Snapshot, is_out: impl Fn(&Str) -> bool) 
 
 /// Answers a [`Selection`] from a new snapshot. The nodes that are out of service are judged as if
 /// their drains were still to come, beside those of the candidates.
-pub async fn select(
+pub(crate) async fn select(
     source: &Source,
     options: &Options,
     departures: &Departures,
@@ -118,7 +118,7 @@ pub async fn select(
 }
 
 impl<'p, 'a> Picker<'p, 'a> {
-    pub fn new(
+    pub(crate) fn new(
         preflight: &'p mut Preflight<'a>,
         disruption_alone: FxHashMap<Str, Disruption>,
     ) -> Self {
@@ -128,7 +128,7 @@ impl<'p, 'a> Picker<'p, 'a> {
     /// Takes up to `slots` nodes from the queue that can be out of service beside `concurrent_nodes`
     /// and beside each other. They are tried in batches that double after a success and halve after
     /// a failure, so that a wide wave costs few plans.
-    pub async fn pick(
+    pub(crate) async fn pick(
         &mut self,
         concurrent_nodes: Vec<Str>,
         queue: &mut VecDeque<Str>,

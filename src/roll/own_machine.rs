@@ -23,7 +23,7 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 const VARIABLE_PREFIX: &str = "SAFEOPS_";
 
 /// The program by which the command would change this machine, if there is one.
-pub fn program_that_changes_this_machine(command: &NodeCommand) -> Option<String> {
+pub(crate) fn program_that_changes_this_machine(command: &NodeCommand) -> Option<String> {
     find_in_simple_command(command.words())
 }
 

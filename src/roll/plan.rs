@@ -23,7 +23,7 @@ use crate::words;
 
 /// What a roll would do with the pods as they are placed now.
 #[derive(Clone, Default)]
-pub struct Plan {
+pub(crate) struct Plan {
     pub findings: Vec<Finding>,
     /// The names of the nodes in each wave.
     pub waves: Vec<Vec<Str>>,
@@ -47,7 +47,7 @@ struct QueueKey {
 }
 
 /// Checks the drain of each node that is still to come, and arranges those that pass in waves.
-pub async fn make(source: &Source, pool: &Pool, options: &Options) -> Result<Plan, Error> {
+pub(crate) async fn make(source: &Source, pool: &Pool, options: &Options) -> Result<Plan, Error> {
     let names = pool.nodes_to_come().map(|node| node.name.clone()).collect();
     let mut drain_options = options.for_drain_of(names);
     drain_options.nodes_at_once = pool.width(options);

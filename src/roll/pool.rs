@@ -16,7 +16,7 @@ use crate::drain::{self, GatherError, Targets};
 use crate::k8s::{Kind, ListOptions, Str};
 
 /// The nodes of one roll, as a run finds them when it starts.
-pub struct Pool {
+pub(crate) struct Pool {
     /// The record that this run gives a node whose turn has not begun.
     pub record: RollRecord,
     pub nodes: Vec<Node>,
@@ -28,7 +28,7 @@ pub struct Pool {
 
 /// A part of the pool. One group is finished before the next begins, in the order of the variants.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Group {
+pub(crate) enum Group {
     /// The nodes that were deleted before this run, whose labels are not known.
     Deleted,
     /// These nodes go one at a time.
@@ -38,7 +38,7 @@ pub enum Group {
 }
 
 impl Group {
-    pub fn of_node(node: &Node, options: &Options) -> Self {
+    pub(crate) fn of_node(node: &Node, options: &Options) -> Self {
         if node.is_control_plane {
             return Self::ControlPlane;
         }
@@ -48,7 +48,7 @@ impl Group {
 }
 
 /// Whether the user's names or selector cover the node as it is now.
-pub fn is_selected(node: &Node, targets: &Targets) -> bool {
+pub(crate) fn is_selected(node: &Node, targets: &Targets) -> bool {
     match targets {
         Targets::Named(names) => names.contains(&node.name),
         Targets::Selected(selector) => selector.matches(&node.labels),
@@ -77,7 +77,7 @@ async fn require_nodes(source: &Source, targets: &Targets) -> Result<Vec<Str>, E
 }
 
 /// All nodes of each roll that holds one of the targets.
-pub async fn nodes_of_rolls(source: &Source, targets: &Targets) -> Result<Vec<Node>, Error> {
+pub(crate) async fn nodes_of_rolls(source: &Source, targets: &Targets) -> Result<Vec<Node>, Error> {
     let mut nodes = read_nodes(source).await?;
     let mut rolls = BTreeSet::new();
     for node in nodes.iter().filter(|node| is_or_was_selected(node, targets)) {
@@ -93,7 +93,7 @@ pub async fn nodes_of_rolls(source: &Source, targets: &Targets) -> Result<Vec<No
 }
 
 /// Every node of the cluster, sorted by name.
-pub async fn read_nodes(source: &Source) -> Result<Vec<Node>, Error> {
+pub(crate) async fn read_nodes(source: &Source) -> Result<Vec<Node>, Error> {
     let mut nodes = Vec::new();
     let mut add = |json: &[u8]| Node::decode(json).map(|node| nodes.push(node));
     let listed = source.each_json(&Kind::NODE, &ListOptions::all(), &mut add).await?;
@@ -104,7 +104,7 @@ pub async fn read_nodes(source: &Source) -> Result<Vec<Node>, Error> {
 
 impl Pool {
     /// Reads the pool that the options describe, and refuses one that they cannot be used on.
-    pub async fn read(source: &Source, options: &Options) -> Result<Self, Error> {
+    pub(crate) async fn read(source: &Source, options: &Options) -> Result<Self, Error> {
         let mut pool = Self::from_cluster_nodes(read_nodes(source).await?, options)?;
         if !pool.is_resumed {
             let names = require_nodes(source, &options.drain.targets).await?;
@@ -118,7 +118,10 @@ impl Pool {
     }
 
     /// Picks the pool out of all nodes of the cluster.
-    pub fn from_cluster_nodes(mut nodes: Vec<Node>, options: &Options) -> Result<Self, Error> {
+    pub(crate) fn from_cluster_nodes(
+        mut nodes: Vec<Node>,
+        options: &Options,
+    ) -> Result<Self, Error> {
         let targets = &options.drain.targets;
         let earlier = find_record_to_resume(&nodes, options);
         if earlier.is_none() && options.resumes_any {
@@ -172,12 +175,12 @@ impl Pool {
     }
 
     /// The nodes that may still get the command.
-    pub fn nodes_to_come(&self) -> impl Iterator<Item = &Node> {
+    pub(crate) fn nodes_to_come(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(|node| !matches!(node.phase(), Some(Phase::Waiting | Phase::Done)))
     }
 
     /// Whether an earlier run has left nodes in the middle of their maintenance.
-    pub fn has_half_done_nodes(&self) -> bool {
+    pub(crate) fn has_half_done_nodes(&self) -> bool {
         let is_half_done = |node: &Node| {
             node.phase() == Some(Phase::Waiting) || (node.is_cordoned && node.is_under_way())
         };
@@ -185,12 +188,12 @@ impl Pool {
     }
 
     /// The most nodes that may be out of service at once.
-    pub fn width(&self, options: &Options) -> NonZeroUsize {
+    pub(crate) fn width(&self, options: &Options) -> NonZeroUsize {
         options.max_unavailable.resolve(self.record.size)
     }
 
     /// The record by which this run takes a node over. How far the node has come stays as it is.
-    pub fn record_for(&self, node: &Node) -> RollRecord {
+    pub(crate) fn record_for(&self, node: &Node) -> RollRecord {
         let new = self.record.clone();
         match node.record() {
             Some(earlier) if earlier.phase != Phase::Selected => RollRecord {
@@ -209,7 +212,7 @@ impl Pool {
 
     /// Stands in for the record that went with a deleted node. That node's taints are not known, so
     /// its replacement may have those of any node of the pool.
-    pub fn record_of_deleted_node(&self) -> RollRecord {
+    pub(crate) fn record_of_deleted_node(&self) -> RollRecord {
         let mut taints = BTreeSet::new();
         for node in &self.nodes {
             let recorded = node.record().and_then(|record| record.taints.as_ref());

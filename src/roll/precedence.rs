@@ -13,7 +13,7 @@ use crate::k8s::{ObjectRef, Str};
 
 /// What the pods, as they are placed now, say about the order of nodes.
 #[derive(Default)]
-pub struct Precedence {
+pub(crate) struct Precedence {
     primaries_by_node: FxHashMap<Str, Vec<Primary>>,
     /// The nodes with a pod that runs once, whose work an eviction would lose.
     busy_nodes: FxHashSet<Str>,
@@ -26,7 +26,7 @@ struct Primary {
 
 /// A node's place in the order. A node with a lower rank goes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank {
+pub(crate) struct Rank {
     /// How many of its primaries could fail over to a node that is still to be rolled.
     pub primaries: usize,
     pub is_busy: bool,
@@ -41,7 +41,7 @@ struct PrimarySigns {
 }
 
 impl Precedence {
-    pub fn new<'a>(pods: &[&'a Pod], services: impl Iterator<Item = &'a Service>) -> Self {
+    pub(crate) fn new<'a>(pods: &[&'a Pod], services: impl Iterator<Item = &'a Service>) -> Self {
         let mut exclusive_services_by_uid: FxHashMap<&Str, usize> = FxHashMap::default();
         for endpoints in services::endpoints(services, pods.iter().copied()) {
             if let [only_pod] = endpoints.ready_pods[..] {
@@ -86,7 +86,7 @@ impl Precedence {
     }
 
     /// The rank of the node. `is_to_come` says whether another node is still to be rolled.
-    pub fn rank(&self, node: &Str, is_to_come: impl Fn(&Str) -> bool) -> Rank {
+    pub(crate) fn rank(&self, node: &Str, is_to_come: impl Fn(&Str) -> bool) -> Rank {
         let primaries = self.primaries_by_node.get(node).into_iter().flatten();
         let may_fail_over_twice =
             |primary: &&Primary| primary.sibling_nodes.iter().any(&is_to_come);

@@ -16,7 +16,7 @@ use crate::subprocess::run_folder::RunFolder;
 /// With this first argument the plugin starts a session and becomes the program that follows. Safe
 /// Rust has no other way to start a child in a new session.
 #[cfg(unix)]
-pub const NEW_SESSION: &str = "__new-session";
+pub(crate) const NEW_SESSION: &str = "__new-session";
 
 /// How often a command is asked whether it has ended.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -29,7 +29,7 @@ const LAST_OUTPUT_TIME: Duration = Duration::from_millis(200);
 const LONGEST_LINE: u64 = 64 * 1024;
 
 /// Starts the commands of one run.
-pub struct Launcher<'l> {
+pub(crate) struct Launcher<'l> {
     pub groups: &'l ProcessGroups,
     pub folder: &'l RunFolder,
 }
@@ -45,7 +45,7 @@ struct Process<'l> {
 impl Launcher<'_> {
     /// Runs the command to its end, and hands each line of its output to `print`. Once `stop` ends,
     /// the command is terminated with its process group.
-    pub async fn run(
+    pub(crate) async fn run(
         &self,
         command: &NodeCommand,
         host: &Host,
@@ -171,7 +171,7 @@ fn command_in_new_session(program: String) -> io::Result<Command> {
 /// Starts a session, and replaces this process with the program that follows [`NEW_SESSION`] among
 /// its arguments. Returns only if that fails.
 #[cfg(unix)]
-pub fn become_program() -> io::Error {
+pub(crate) fn become_program() -> io::Error {
     if let Err(error) = rustix::process::setsid() {
         return error.into();
     }

@@ -14,7 +14,7 @@ use crate::drain::{ROLL_ANNOTATION, Record};
 use crate::k8s::{ObjectRef, Str};
 
 /// The key of the annotation, and of the taint on the nodes that are still to come.
-pub const KEY: &str = ROLL_ANNOTATION;
+pub(crate) const KEY: &str = ROLL_ANNOTATION;
 
 impl Record for RollRecord {
     const NEWEST: u64 = 2;
@@ -29,7 +29,7 @@ impl Record for RollRecord {
 /// One node's part in a roll, as the annotation on its Node holds it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct RollRecord {
+pub(crate) struct RollRecord {
     /// The roll's random name, which is the same for all of its runs.
     pub roll: Str,
     /// The [`hash`] of the roll's command line.
@@ -102,7 +102,7 @@ pub struct RollRecord {
 /// How far a node has come, as far as a later run needs to know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Phase {
+pub(crate) enum Phase {
     /// The node is in the pool, and other nodes of the pool may have no record yet.
     #[default]
     Selected,
@@ -119,7 +119,7 @@ pub enum Phase {
 
 /// A workload, and how many ready pods it had before a node's drain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ReadyPods {
+pub(crate) struct ReadyPods {
     #[serde(flatten)]
     pub object: ObjectRef,
     pub ready: usize,
@@ -127,7 +127,7 @@ pub struct ReadyPods {
 
 impl Phase {
     /// Whether the node's turn has begun, and is not over.
-    pub fn is_under_way(self) -> bool {
+    pub(crate) fn is_under_way(self) -> bool {
         matches!(self, Self::Draining | Self::Running | Self::Waiting)
     }
 }
@@ -135,14 +135,14 @@ impl Phase {
 impl RollRecord {
     /// Whether the node should have the taint that steers evicted pods to finished nodes. It has the
     /// taint until it is certainly cordoned, and only while a run is going on.
-    pub fn wants_taint(&self) -> bool {
+    pub(crate) fn wants_taint(&self) -> bool {
         matches!(self.phase, Phase::Pending | Phase::Draining)
             && self.renewed.is_some()
             && self.stop.is_none()
     }
 
     /// What another node of the same roll records before its turn.
-    pub fn for_new_node(&self) -> Self {
+    pub(crate) fn for_new_node(&self) -> Self {
         Self {
             roll: self.roll.clone(),
             hash: self.hash.clone(),
@@ -160,13 +160,13 @@ impl RollRecord {
 }
 
 /// The present time as a record holds it, in whole seconds.
-pub fn now() -> Timestamp {
+pub(crate) fn now() -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
 }
 
 /// A hash of the pool, `--wait` and the command, by which a later run knows that it has the roll's own
 /// command line. The command may hold a secret, so the hash is salted with the roll's name.
-pub fn hash(roll: &str, options: &Options) -> Str {
+pub(crate) fn hash(roll: &str, options: &Options) -> Str {
     let mut pool = options.pool_words();
     pool.sort();
     let words = options.command.as_ref().map(|command| command.words());

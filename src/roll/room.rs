@@ -13,7 +13,7 @@ use crate::k8s::{Kind, ListOptions, ObjectRef, Str, decode};
 
 /// For each node in flight, the pods that it had when its drain began.
 #[derive(Default)]
-pub struct Departures(RefCell<FxHashMap<Str, Vec<Departure>>>);
+pub(crate) struct Departures(RefCell<FxHashMap<Str, Vec<Departure>>>);
 
 /// A pod as it was before the drain of its node.
 struct Departure {
@@ -61,7 +61,7 @@ impl PlacedPods {
 
 impl Departures {
     /// Remembers the pods of these nodes that a controller will replace. Call it before any eviction.
-    pub async fn remember(&self, source: &Source, nodes: &[Str]) -> Result<(), Error> {
+    pub(crate) async fn remember(&self, source: &Source, nodes: &[Str]) -> Result<(), Error> {
         let nodes: FxHashSet<&Str> = nodes.iter().collect();
         let mut leaving = Vec::new();
         let keep_if_leaving = |pod: Pod, json: &[u8]| {
@@ -91,12 +91,16 @@ impl Departures {
         Ok(())
     }
 
-    pub fn forget(&self, node: &str) {
+    pub(crate) fn forget(&self, node: &str) {
         self.0.borrow_mut().remove(node);
     }
 
     /// The JSON of the pods that have left these nodes, and whose replacements have no node yet.
-    pub async fn unplaced_pods(&self, source: &Source, nodes: &[Str]) -> Result<Vec<Value>, Error> {
+    pub(crate) async fn unplaced_pods(
+        &self,
+        source: &Source,
+        nodes: &[Str],
+    ) -> Result<Vec<Value>, Error> {
         if !nodes.iter().any(|node| self.0.borrow().contains_key(node)) {
             return Ok(Vec::new());
         }

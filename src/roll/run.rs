@@ -33,8 +33,7 @@ use crate::subprocess::run_folder::{self, RunFolder};
 const SIGN_OFF_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Whoever is shown the plan, and decides whether the roll goes ahead.
-#[expect(async_fn_in_trait, reason = "a roll runs on one thread")]
-pub trait Prompt {
+pub(crate) trait Prompt {
     type Error: From<Error>;
 
     /// Shows the report of a plan that lets the roll start.
@@ -50,7 +49,7 @@ pub trait Prompt {
 }
 
 /// How far a run has got, with its report.
-pub enum Ending {
+pub(crate) enum Ending {
     /// A check found an error, and nothing was written.
     Refused(Report),
     /// The user said no, and nothing was written.
@@ -64,7 +63,7 @@ pub enum Ending {
 }
 
 /// Runs the roll. All that it reads of nodes, pods and Services comes from one watch of each.
-pub async fn roll<P: Prompt>(
+pub(crate) async fn roll<P: Prompt>(
     source: &Source,
     client: &Client,
     options: &Options,

@@ -51,12 +51,12 @@ static DEFERRALS: LazyLock<[Deferral; 4]> = LazyLock::new(|| {
 });
 
 /// Whether this line of a command's output says that its node is going to reboot.
-pub fn announces_reboot(line: &str) -> bool {
+pub(crate) fn announces_reboot(line: &str) -> bool {
     ANNOUNCEMENTS.iter().any(|announcement| line.contains(announcement))
 }
 
 /// How long after the command's end a reboot may come, by its words and the local scripts they name.
-pub fn reboot_delay(command: &NodeCommand) -> Duration {
+pub(crate) fn reboot_delay(command: &NodeCommand) -> Duration {
     let words = command.words();
     let mut delay = shutdown_delay(words).max(delay_in_script(&words.join(" ")));
     let program = which::which(command.program()).ok();

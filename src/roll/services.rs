@@ -13,7 +13,7 @@ use crate::drain::Service;
 use crate::k8s::Str;
 
 /// A Service, and the ready pods that it selects.
-pub struct Endpoints<'a> {
+pub(crate) struct Endpoints<'a> {
     pub service: &'a Service,
     pub ready_pods: Vec<&'a Pod>,
 }
@@ -27,7 +27,7 @@ struct NamespacedLabel<'a> {
 }
 
 /// Finds the ready pods of each Service, in one pass over the pods.
-pub fn endpoints<'a>(
+pub(crate) fn endpoints<'a>(
     services: impl Iterator<Item = &'a Service>,
     pods: impl Iterator<Item = &'a Pod>,
 ) -> Vec<Endpoints<'a>> {
@@ -61,7 +61,7 @@ pub fn endpoints<'a>(
 }
 
 /// Whether the node is a target of a load balancer, and each such balancer has another target.
-pub fn should_leave_balancers(node: &Node, cache: &Cache) -> bool {
+pub(crate) fn should_leave_balancers(node: &Node, cache: &Cache) -> bool {
     if !node.is_ready || node.is_excluded_from_balancers() {
         return false;
     }
@@ -85,7 +85,11 @@ pub fn should_leave_balancers(node: &Node, cache: &Cache) -> bool {
 
 /// The UIDs of the node's DaemonSet pods that are behind a Service, and that each of their Services
 /// can do without.
-pub fn pods_to_withdraw(node: &Node, has_left_balancers: bool, cache: &Cache) -> BTreeSet<Str> {
+pub(crate) fn pods_to_withdraw(
+    node: &Node,
+    has_left_balancers: bool,
+    cache: &Cache,
+) -> BTreeSet<Str> {
     let daemons: Vec<&Pod> =
         cache.pods_on(&node.name).filter(|pod| pod.is_daemon() && pod.is_ready()).collect();
     // A Service that publishes unready addresses keeps a withdrawn pod, so it has no say.

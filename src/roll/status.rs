@@ -25,7 +25,7 @@ struct UnfinishedRoll<'n> {
 }
 
 /// Reports the rolls that hold one of the targets. With no targets, it reports every roll.
-pub async fn status(source: &Source, targets: Option<&Targets>) -> Result<Report, Error> {
+pub(crate) async fn status(source: &Source, targets: Option<&Targets>) -> Result<Report, Error> {
     let nodes = match targets {
         Some(targets) => pool::nodes_of_rolls(source, targets).await?,
         None => pool::read_nodes(source).await?,

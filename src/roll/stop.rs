@@ -28,7 +28,11 @@ struct StoppedNode<'n> {
 
 /// Writes the request into the record of each node that is not done. A node's turn begins with a
 /// write of that same record, so none begins once this function has returned.
-pub async fn stop(source: &Source, client: &Client, targets: &Targets) -> Result<Report, Error> {
+pub(crate) async fn stop(
+    source: &Source,
+    client: &Client,
+    targets: &Targets,
+) -> Result<Report, Error> {
     let nodes = pool::nodes_of_rolls(source, targets).await?;
     let user: Str = match caller(client).await {
         Ok(Some(subject)) => subject.user.into(),

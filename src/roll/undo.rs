@@ -23,7 +23,7 @@ use crate::words;
 
 /// Abandons each roll that holds a node of the pool, on all of that roll's nodes. It first waits for
 /// the roll's last run to end, and `show_wait` gets a sentence on that wait.
-pub async fn undo(
+pub(crate) async fn undo(
     source: &Source,
     client: &Client,
     options: &Options,

@@ -17,11 +17,11 @@ use crate::drain::{self, CordonError};
 use crate::k8s::{Kind, Str, decode};
 
 /// The limit on a request at a time when the API server is expected to be reachable.
-pub const TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(120);
 /// A series of requests that has met an outage starts again after this long.
-pub const RETRY_DELAY: Duration = Duration::from_secs(1);
+pub(crate) const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// How many nodes are written to at a time.
-pub const CONCURRENCY: usize = 16;
+pub(crate) const CONCURRENCY: usize = 16;
 /// For this long, a server that has just started may refuse a caller whom it then accepts.
 const WARM_UP: Duration = Duration::from_secs(10);
 /// A login that has failed is tried again after this long.
@@ -46,7 +46,7 @@ pub enum Error {
 
 /// A change of one node's record, which is made only if the node is still this run's.
 #[derive(Clone, Debug)]
-pub struct RecordWrite {
+pub(crate) struct RecordWrite {
     pub node: Str,
     pub uid: Str,
     /// The record that the node should hold before the write.
@@ -57,13 +57,13 @@ pub struct RecordWrite {
 
 impl RecordWrite {
     /// A write that expects the record which the node was seen to hold.
-    pub fn replacing_record_of(node: &Node, record: Option<RollRecord>) -> Self {
+    pub(crate) fn replacing_record_of(node: &Node, record: Option<RollRecord>) -> Self {
         let expected = node.record().cloned();
         Self { node: node.name.clone(), uid: node.uid.clone(), expected, record }
     }
 
     /// The record to store on the node as the server has it now, or the reason not to write.
-    pub fn decide(&self, node: &Node) -> Result<Option<RollRecord>, Error> {
+    pub(crate) fn decide(&self, node: &Node) -> Result<Option<RollRecord>, Error> {
         if node.uid != self.uid {
             return Err(Error::Deleted);
         }
@@ -100,7 +100,7 @@ impl RecordWrite {
     }
 
     /// Stores the record with the present time, and the marks that go with it. Returns what it stored.
-    pub async fn send(
+    pub(crate) async fn send(
         &self,
         client: &Client,
         timeout: Duration,
@@ -123,7 +123,7 @@ fn has_same_run_and_phase(left: Option<&RollRecord>, right: Option<&RollRecord>)
 
 /// Changes whatever record the node has. Returns the result, or `None` if the node has no record or
 /// is gone.
-pub async fn amend_record(
+pub(crate) async fn amend_record(
     client: &Client,
     node: &str,
     timeout: Duration,
@@ -183,13 +183,22 @@ async fn read_and_write_record(
 }
 
 /// Lifts the node's cordon if a drain has placed it. Returns whether the node is schedulable then.
-pub async fn uncordon(client: &Client, node: &str, timeout: Duration) -> Result<bool, Error> {
+pub(crate) async fn uncordon(
+    client: &Client,
+    node: &str,
+    timeout: Duration,
+) -> Result<bool, Error> {
     let attempt = async || drain::uncordon_node(client, node, timeout).await?.ok_or(Error::Deleted);
     retry_refusals(timeout, attempt).await
 }
 
 /// Cordons the node in the name of the roll.
-pub async fn cordon(client: &Client, node: &str, roll: &Str, reason: &Str) -> Result<(), Error> {
+pub(crate) async fn cordon(
+    client: &Client,
+    node: &str,
+    roll: &Str,
+    reason: &Str,
+) -> Result<(), Error> {
     let attempt = async || Ok(drain::cordon_node(client, node, roll, reason, TIMEOUT).await?);
     retry_refusals(TIMEOUT, attempt).await
 }

@@ -21,10 +21,10 @@ pub struct IdRange {
 pub struct MalformedRange(String);
 
 /// OpenShift hands each namespace a block of IDs, from this ID up.
-pub const FIRST_ALLOCATED_ID: i64 = 1_000_000_000;
+pub(crate) const FIRST_ALLOCATED_ID: i64 = 1_000_000_000;
 const BLOCK_SIZE: i64 = 10_000;
 /// A pod's user namespace maps the IDs from 0 to this one.
-pub const LAST_MAPPED_ID: i64 = 65_535;
+pub(crate) const LAST_MAPPED_ID: i64 = 65_535;
 
 impl IdRange {
     pub const fn new(min: i64, max: i64) -> Self {
@@ -84,7 +84,7 @@ impl fmt::Display for IdRange {
 }
 
 /// Whether two levels, such as `s0:c27,c4`, differ at most in the order of their categories.
-pub fn same_level(one: &str, other: &str) -> bool {
+pub(crate) fn same_level(one: &str, other: &str) -> bool {
     one == other || split_level(one).is_some_and(|parts| Some(parts) == split_level(other))
 }
 

@@ -1,11 +1,11 @@
 //! What a roll and `protect` both need in order to run a command of the user's.
 
-pub mod process_group;
-pub mod run_folder;
+pub(crate) mod process_group;
+pub(crate) mod run_folder;
 
 /// All that may be shown of a command with this first word, since an argument may be a secret. A word
 /// that names no program may be a whole quoted line or an assignment, so it is cut at a space or `=`.
-pub fn program_name(first_word: &str) -> &str {
+pub(crate) fn program_name(first_word: &str) -> &str {
     if which::which(first_word).is_ok() {
         return first_word;
     }

@@ -9,11 +9,11 @@ use rustix::{io::Errno, process as os};
 
 /// The process groups of the commands that are running. A terminal's Ctrl-C does not reach them.
 #[derive(Clone, Default)]
-pub struct ProcessGroups(Arc<Mutex<BTreeSet<u32>>>);
+pub(crate) struct ProcessGroups(Arc<Mutex<BTreeSet<u32>>>);
 
 /// A signal that a process group can be sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signal {
+pub(crate) enum Signal {
     Interrupt,
     Terminate,
     Kill,
@@ -24,16 +24,16 @@ impl ProcessGroups {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn insert(&self, group: u32) {
+    pub(crate) fn insert(&self, group: u32) {
         self.lock().insert(group);
     }
 
-    pub fn remove(&self, group: u32) {
+    pub(crate) fn remove(&self, group: u32) {
         self.lock().remove(&group);
     }
 
     /// Sends the signal to every command.
-    pub fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         for group in self.lock().iter() {
             send(*group, signal);
         }
@@ -49,7 +49,7 @@ fn to_pid(group: u32) -> Option<os::Pid> {
 /// Sends the signal to the group. A command that was started a moment ago may not have made its
 /// group yet, and then its one process gets the signal.
 #[cfg(unix)]
-pub fn send(group: u32, signal: Signal) {
+pub(crate) fn send(group: u32, signal: Signal) {
     let Some(leader) = to_pid(group) else { return };
     let signal = match signal {
         Signal::Interrupt => os::Signal::INT,
@@ -63,13 +63,13 @@ pub fn send(group: u32, signal: Signal) {
 
 /// Whether the group has any process. One that this user may not signal, as under sudo, counts too.
 #[cfg(unix)]
-pub fn exists(group: u32) -> bool {
+pub(crate) fn exists(group: u32) -> bool {
     to_pid(group).is_some_and(|leader| os::test_kill_process_group(leader) != Err(Errno::SRCH))
 }
 
 /// Whether the group exists, and its leader is not a zombie. In a container, nothing may ever reap a
 /// process that has ended.
-pub fn is_running(group: u32) -> bool {
+pub(crate) fn is_running(group: u32) -> bool {
     let status = std::fs::read_to_string(format!("/proc/{group}/status")).unwrap_or_default();
     exists(group) && !status.contains("State:\tZ")
 }

@@ -26,7 +26,7 @@ const PROCESS_PREFIX: &str = "process-";
 static OWN_KUBECONFIG: OnceLock<PathBuf> = OnceLock::new();
 
 /// The folder of this run. Dropping it removes its kubeconfig and releases the run's lock.
-pub struct RunFolder {
+pub(crate) struct RunFolder {
     path: PathBuf,
     /// The value of `KUBECONFIG` for a command.
     kubeconfig_list: OsString,
@@ -35,7 +35,7 @@ pub struct RunFolder {
 
 /// What is still alive of a run that was started on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Survivor {
+pub(crate) enum Survivor {
     Run,
     /// The run was killed, and one of its commands goes on.
     Command,
@@ -44,7 +44,7 @@ pub enum Survivor {
 
 impl RunFolder {
     /// Creates the folder of the run in the temporary folder, for this user alone.
-    pub fn create(run: &str, kubeconfig: &ExportedKubeconfig) -> io::Result<Self> {
+    pub(crate) fn create(run: &str, kubeconfig: &ExportedKubeconfig) -> io::Result<Self> {
         remove_orphaned_kubeconfigs(&std::env::temp_dir());
         let path = folder_of(run).ok_or(io::ErrorKind::InvalidFilename)?;
         let folder = Self::create_at(std::path::absolute(path)?, kubeconfig)?;
@@ -67,17 +67,17 @@ impl RunFolder {
     }
 
     /// The value of `KUBECONFIG` for a command.
-    pub fn kubeconfig(&self) -> &OsStr {
+    pub(crate) fn kubeconfig(&self) -> &OsStr {
         &self.kubeconfig_list
     }
 
     /// The file whose presence says that this process is a command that has not ended.
-    pub fn process_file(&self, process_id: u32) -> PathBuf {
+    pub(crate) fn process_file(&self, process_id: u32) -> PathBuf {
         self.path.join(format!("{PROCESS_PREFIX}{process_id}"))
     }
 
     /// The stdin for a command, with a lock that lasts for as long as the command keeps it open.
-    pub fn locked_stdin(&self) -> io::Result<File> {
+    pub(crate) fn locked_stdin(&self) -> io::Result<File> {
         // If a cleaner of temporary files has removed the kubeconfig, no command may start: its
         // kubectl would reach another cluster.
         fs::metadata(self.path.join(KUBECONFIG))?;
@@ -118,7 +118,7 @@ fn is_plain_name(run: &str) -> bool {
 }
 
 /// What is still alive of the run. `None` if it was on another machine, or was another user's.
-pub fn survivor(run: &str) -> Option<Survivor> {
+pub(crate) fn survivor(run: &str) -> Option<Survivor> {
     survivor_in(&folder_of(run)?)
 }
 
@@ -162,7 +162,7 @@ fn name_suffixes(folder: &Path, prefix: &str) -> Vec<String> {
 
 /// Takes any credential out of this run's kubeconfig, for a process that is about to exit while
 /// commands run. The context stays, so that a kubectl of theirs fails and reaches no other cluster.
-pub fn remove_credentials() {
+pub(crate) fn remove_credentials() {
     if let Some(kubeconfig) = OWN_KUBECONFIG.get() {
         remove_users_from(kubeconfig);
     }
@@ -188,7 +188,7 @@ fn remove_orphaned_kubeconfigs(temporary_folder: &Path) {
 }
 
 /// Removes the folder of a run that no node's record shows as alive any more.
-pub fn remove(run: &str) {
+pub(crate) fn remove(run: &str) {
     if let Some(folder) = folder_of(run) {
         let _ = fs::remove_dir_all(folder);
     }

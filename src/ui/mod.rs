@@ -18,8 +18,8 @@ use crate::fix::ResolvedReport;
 use crate::render::text::Fixes;
 use crate::render::{self, Page, escape_controls};
 use crate::report::{Block, Tone};
-pub use progress::{ProgressDisplay, Row};
-pub use prompt::Interrupted;
+pub(crate) use progress::{ProgressDisplay, Row};
+pub(crate) use prompt::Interrupted;
 
 /// A handle on stdout, stderr and the terminal. Its clones share one display and one prompt.
 #[derive(Clone)]

@@ -10,14 +10,14 @@ use tempfile::TempDir;
 use crate::support::*;
 
 /// The files of a repository, and stand-ins for the programs that the plugin calls.
-pub struct Checkout {
+pub(crate) struct Checkout {
     root: TempDir,
     /// The first folder of the plugin's `PATH`.
     programs: TempDir,
 }
 
 /// A Deployment `web`, whose `replicas` is on line 5.
-pub fn web(replicas: u32) -> String {
+pub(crate) fn web(replicas: u32) -> String {
     format!(
         "apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: web}}\nspec:\n  replicas: {replicas}\n  \
          selector: {{matchLabels: {{app: web}}}}\n  template:\n    metadata: {{labels: {{app: web}}}}\n    \
@@ -26,7 +26,7 @@ pub fn web(replicas: u32) -> String {
 }
 
 /// A PDB `web`, whose `minAvailable` is on line 5.
-pub fn web_pdb(min_available: u32) -> String {
+pub(crate) fn web_pdb(min_available: u32) -> String {
     format!(
         "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {{name: web}}\nspec:\n  \
          minAvailable: {min_available}\n  selector: {{matchLabels: {{app: web}}}}\n"
@@ -34,7 +34,7 @@ pub fn web_pdb(min_available: u32) -> String {
 }
 
 /// `SEVERITY ID NAME FILE:LINE` of each finding that is no note, with the units that have it. Sorted.
-pub fn located_faults(report: &Value) -> Vec<String> {
+pub(crate) fn located_faults(report: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     for finding in
         elements(&report["findings"]).iter().filter(|finding| finding["severity"] != "info")
@@ -58,7 +58,7 @@ pub fn located_faults(report: &Value) -> Vec<String> {
 
 impl Checkout {
     /// `files` are paths and their texts. The plugin finds the lab's kubectl.
-    pub fn new(files: &[(&str, &str)]) -> Self {
+    pub(crate) fn new(files: &[(&str, &str)]) -> Self {
         let checkout = Self { root: TempDir::new().unwrap(), programs: TempDir::new().unwrap() };
         for (path, text) in files {
             checkout.write(path, text);
@@ -66,27 +66,27 @@ impl Checkout {
         checkout
     }
 
-    pub fn path(&self, path: &str) -> PathBuf {
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
         self.root.path().join(path)
     }
 
-    pub fn write(&self, path: &str, text: &str) {
+    pub(crate) fn write(&self, path: &str, text: &str) {
         fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
         fs::write(self.path(path), text).unwrap();
     }
 
-    pub fn read(&self, path: &str) -> String {
+    pub(crate) fn read(&self, path: &str) -> String {
         fs::read_to_string(self.path(path)).unwrap()
     }
 
     /// Puts a shell script in the place of a program.
-    pub fn stand_in(&self, program: &str, script: &str) {
+    pub(crate) fn stand_in(&self, program: &str, script: &str) {
         let path = self.programs.path().join(program);
         fs::write(&path, format!("#!/bin/sh\n{script}\n")).unwrap();
         fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
     }
 
-    pub fn cmd(&self, arguments: &str) -> Cmd {
+    pub(crate) fn cmd(&self, arguments: &str) -> Cmd {
         let path = format!(
             "{}:{}:{}",
             self.programs.path().display(),
@@ -100,12 +100,12 @@ impl Checkout {
     }
 
     /// Runs `audit -f . -R` with these flags.
-    pub fn audit(&self, flags: &str) -> Output {
+    pub(crate) fn audit(&self, flags: &str) -> Output {
         self.cmd(&format!("audit -f . -R {flags}")).run()
     }
 
     /// The [`located_faults`] of `audit -f . -R`.
-    pub fn faults(&self, flags: &str) -> Vec<String> {
+    pub(crate) fn faults(&self, flags: &str) -> Vec<String> {
         located_faults(&self.audit(&format!("-o json {flags}")).json())
     }
 }

@@ -1,32 +1,32 @@
 //! Runs `audit`, builds its inputs, and reads its report.
 
-pub use safeops_lab::{Cmd, Lab, Options, Output, Value, json};
+pub(crate) use safeops_lab::{Cmd, Lab, Options, Output, Value, json};
 
-pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
+pub(crate) const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
 
-pub fn audit(cmd: Cmd, flags: &str) -> Output {
+pub(crate) fn audit(cmd: Cmd, flags: &str) -> Output {
     cmd.arg("audit").args(flags.split_whitespace()).run()
 }
 
 /// Runs `audit` with the objects as `-f -`.
-pub fn offline(objects: &[Value], flags: &str) -> Output {
+pub(crate) fn offline(objects: &[Value], flags: &str) -> Output {
     audit(Cmd::new(PLUGIN).stdin(stream(objects)), &format!("-f - {flags}"))
 }
 
-pub fn stream(objects: &[Value]) -> String {
+pub(crate) fn stream(objects: &[Value]) -> String {
     objects.iter().map(|object| format!("{object}\n")).collect()
 }
 
-pub fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub fn elements(value: &Value) -> &[Value] {
+pub(crate) fn elements(value: &Value) -> &[Value] {
     value.as_array().unwrap()
 }
 
 /// `SEVERITY ID NAME` of each finding, with `in CONTEXT` where it has one. Sorted.
-pub fn findings(report: &Value) -> Vec<String> {
+pub(crate) fn findings(report: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     for finding in elements(&report["findings"]) {
         let mut line = format!("{} {}", text(&finding["severity"]), text(&finding["id"]));
@@ -43,34 +43,34 @@ pub fn findings(report: &Value) -> Vec<String> {
 }
 
 /// The lines of [`findings`] that are not notes.
-pub fn faults(report: &Value) -> Vec<String> {
+pub(crate) fn faults(report: &Value) -> Vec<String> {
     findings(report).into_iter().filter(|line| !line.starts_with("info")).collect()
 }
 
-pub fn finding<'a>(report: &'a Value, id: &str) -> &'a Value {
+pub(crate) fn finding<'a>(report: &'a Value, id: &str) -> &'a Value {
     let found = elements(&report["findings"]).iter().find(|finding| finding["id"] == id);
     found.unwrap_or_else(|| panic!("no {id} in {:?}", findings(report)))
 }
 
 /// The names of the checks that ran.
-pub fn ran(report: &Value) -> Vec<&str> {
+pub(crate) fn ran(report: &Value) -> Vec<&str> {
     let ran = elements(&report["checks"]).iter().filter(|check| check["ran"] == true);
     ran.map(|check| text(&check["name"])).collect()
 }
 
 /// The object with a JSON merge patch applied.
-pub fn with(mut object: Value, patch: Value) -> Value {
+pub(crate) fn with(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
     object
 }
 
 /// An object in the namespace `shop`.
-pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+pub(crate) fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     let metadata = json!({"name": name, "namespace": "shop"});
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
-pub fn workload(kind: &str, name: &str, replicas: impl Into<Value>) -> Value {
+pub(crate) fn workload(kind: &str, name: &str, replicas: impl Into<Value>) -> Value {
     let labels = json!({"app": name});
     let containers = json!([{"name": "app", "image": "app:1"}]);
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": containers}});
@@ -78,11 +78,11 @@ pub fn workload(kind: &str, name: &str, replicas: impl Into<Value>) -> Value {
     object("apps/v1", kind, name, spec)
 }
 
-pub fn deployment(name: &str, replicas: impl Into<Value>) -> Value {
+pub(crate) fn deployment(name: &str, replicas: impl Into<Value>) -> Value {
     workload("Deployment", name, replicas)
 }
 
-pub fn pdb(app: &str, spec: Value) -> Value {
+pub(crate) fn pdb(app: &str, spec: Value) -> Value {
     let spec = with(json!({"selector": {"matchLabels": {"app": app}}}), spec);
     object("policy/v1", "PodDisruptionBudget", app, spec)
 }

@@ -2,14 +2,14 @@
 
 use safeops_lab::{Value, json};
 
-pub const MIN_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
-pub const MAX_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+pub(crate) const MIN_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
+pub(crate) const MAX_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
 const API: &str = "cluster.x-k8s.io/v1beta1";
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1beta2";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// Schemaless stand-ins for the definitions of Cluster API, which keep any object as it is given.
-pub fn definitions(version: &str) -> Vec<Value> {
+pub(crate) fn definitions(version: &str) -> Vec<Value> {
     let definition = |kind: &str| {
         let plural = format!("{}s", kind.to_lowercase());
         json!({
@@ -34,12 +34,12 @@ pub fn definitions(version: &str) -> Vec<Value> {
 }
 
 /// A Cluster with an empty spec.
-pub fn cluster(namespace: &str, name: &str) -> Value {
+pub(crate) fn cluster(namespace: &str, name: &str) -> Value {
     json!({"apiVersion": API, "kind": "Cluster", "metadata": {"name": name, "namespace": namespace}, "spec": {}})
 }
 
 /// A MachineDeployment with bounds of 1 and 30, then its MachineSet, then its Machines.
-pub fn group(namespace: &str, cluster: &str, name: &str, replicas: usize) -> Vec<Value> {
+pub(crate) fn group(namespace: &str, cluster: &str, name: &str, replicas: usize) -> Vec<Value> {
     let labels =
         json!({"cluster.x-k8s.io/cluster-name": cluster, "cluster.x-k8s.io/deployment-name": name});
     let machine_spec = |kind: &str, name: &str| {
@@ -85,14 +85,19 @@ fn provider_id(namespace: &str, machine: &str) -> String {
 }
 
 /// The Node that this Machine became.
-pub fn node(namespace: &str, machine: &str) -> Value {
+pub(crate) fn node(namespace: &str, machine: &str) -> Value {
     let spec = json!({"providerID": provider_id(namespace, machine)});
     json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": machine}, "spec": spec})
 }
 
 /// A Deployment of release 1.32 whose service account has its name. It watches the cluster of the
 /// `secret`, or else the one it runs in.
-pub fn autoscaler(namespace: &str, name: &str, secret: Option<&str>, specs: &[&str]) -> Value {
+pub(crate) fn autoscaler(
+    namespace: &str,
+    name: &str,
+    secret: Option<&str>,
+    specs: &[&str],
+) -> Value {
     let mut args = vec!["--cloud-provider=clusterapi".to_owned()];
     args.extend(specs.iter().map(|spec| format!("--node-group-auto-discovery={spec}")));
     let mut pod = json!({"serviceAccountName": name, "containers": [{
@@ -123,7 +128,7 @@ pub fn autoscaler(namespace: &str, name: &str, secret: Option<&str>, specs: &[&s
 }
 
 /// Makes a service account an administrator of the whole cluster.
-pub fn administrator(namespace: &str, account: &str) -> Value {
+pub(crate) fn administrator(namespace: &str, account: &str) -> Value {
     json!({
         "apiVersion": format!("{RBAC}/v1"),
         "kind": "ClusterRoleBinding",
@@ -134,7 +139,7 @@ pub fn administrator(namespace: &str, account: &str) -> Value {
 }
 
 /// A Role and binding for all that the management side needs in one namespace.
-pub fn role(namespace: &str, account: &str) -> [Value; 2] {
+pub(crate) fn role(namespace: &str, account: &str) -> [Value; 2] {
     let metadata = json!({"name": account, "namespace": namespace});
     let rules = json!([{
         "apiGroups": ["cluster.x-k8s.io", "infrastructure.cluster.x-k8s.io"],
@@ -154,7 +159,7 @@ pub fn role(namespace: &str, account: &str) -> [Value; 2] {
 }
 
 /// A cluster with one node group, and a correctly scoped autoscaler with its Role.
-pub fn tenant(namespace: &str, name: &str, machines: usize) -> Vec<Value> {
+pub(crate) fn tenant(namespace: &str, name: &str, machines: usize) -> Vec<Value> {
     let account = format!("{name}-ca");
     let spec = format!("clusterapi:namespace={namespace},clusterName={name}");
     let mut objects = vec![cluster(namespace, name)];

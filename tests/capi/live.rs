@@ -6,12 +6,12 @@ use safeops_lab::{Lab, Options, Value, json, wait_until};
 use crate::build;
 use crate::support::*;
 
-pub fn install(lab: &Lab, definitions: Vec<Value>) {
+pub(crate) fn install(lab: &Lab, definitions: Vec<Value>) {
     lab.install([definitions, read(data("stubs.yaml"))].concat());
 }
 
 /// Without controllers, which would collect the scenarios' objects for their placeholder owners.
-pub fn management_cluster(definitions: Vec<Value>) -> Lab {
+pub(crate) fn management_cluster(definitions: Vec<Value>) -> Lab {
     let lab = Lab::start(Options::api_server_only());
     install(&lab, definitions);
     lab
@@ -44,7 +44,7 @@ fn report(lab: &Lab) -> Value {
     lab.cmd(PLUGIN).args(["capi-scope", "-o", "json"]).run().json()
 }
 
-pub fn check_scenarios(lab: &Lab, version: &str) {
+pub(crate) fn check_scenarios(lab: &Lab, version: &str) {
     for scenario in scenarios()
         .iter()
         .filter(|scenario| scenario.name.contains("v1beta2") == (version == "v1beta2"))
@@ -62,7 +62,7 @@ fn fix_with_kubectl(lab: &Lab, id: &str) -> Value {
 }
 
 /// Finds and fixes the two main failures: foreign node groups, and lists wider than a Role.
-pub fn check_both_reports(lab: &Lab) {
+pub(crate) fn check_both_reports(lab: &Lab) {
     with_objects(lab, &scenario("01").objects, || {
         let after = fix_with_kubectl(lab, "foreign-node-groups");
         let groups = &after["autoscalers"]["kube-system/cluster-autoscaler"]["nodeGroups"];

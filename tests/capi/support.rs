@@ -6,28 +6,28 @@ use safeops_lab::{Cmd, Output, Value, json};
 
 use crate::build;
 
-pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
+pub(crate) const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
 
-pub fn data(path: &str) -> PathBuf {
+pub(crate) fn data(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/capi/data").join(path)
 }
 
-pub fn documents(yaml: &str) -> Vec<Value> {
+pub(crate) fn documents(yaml: &str) -> Vec<Value> {
     serde_saphyr::from_str_multiple(yaml).unwrap()
 }
 
-pub fn read(path: impl AsRef<Path>) -> Vec<Value> {
+pub(crate) fn read(path: impl AsRef<Path>) -> Vec<Value> {
     documents(&std::fs::read_to_string(path).unwrap())
 }
 
 /// A dump of a management cluster, with the result that it should give.
-pub struct Scenario {
+pub(crate) struct Scenario {
     pub name: String,
     pub objects: Vec<Value>,
     pub expected: Value,
 }
 
-pub fn scenarios() -> Vec<Scenario> {
+pub(crate) fn scenarios() -> Vec<Scenario> {
     let expected: Value =
         serde_json::from_slice(&std::fs::read(data("scenarios/expected.json")).unwrap()).unwrap();
     let scenario = |(name, expected): (&String, &Value)| Scenario {
@@ -38,12 +38,12 @@ pub fn scenarios() -> Vec<Scenario> {
     expected.as_object().unwrap().iter().map(scenario).collect()
 }
 
-pub fn scenario(number: &str) -> Scenario {
+pub(crate) fn scenario(number: &str) -> Scenario {
     scenarios().into_iter().find(|scenario| scenario.name.starts_with(number)).unwrap()
 }
 
 impl Scenario {
-    pub fn assert_reported(&self, report: &Value) {
+    pub(crate) fn assert_reported(&self, report: &Value) {
         assert_eq!(report["autoscalers"], self.expected["autoscalers"], "{}", self.name);
         assert_eq!(
             faults(report).is_empty(),
@@ -55,28 +55,28 @@ impl Scenario {
     }
 }
 
-pub fn run(objects: &[Value], args: &[&str]) -> Output {
+pub(crate) fn run(objects: &[Value], args: &[&str]) -> Output {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
     Cmd::new(PLUGIN).args(["capi-scope", "-f", "-"]).args(args).stdin(list.to_string()).run()
 }
 
 /// The JSON report on the objects.
-pub fn judge(objects: &[Value]) -> Value {
+pub(crate) fn judge(objects: &[Value]) -> Value {
     run(objects, &["-o", "json"]).json()
 }
 
 /// The objects that `-o yaml` prints.
-pub fn fix(objects: &[Value]) -> Vec<Value> {
+pub(crate) fn fix(objects: &[Value]) -> Vec<Value> {
     documents(&run(objects, &["-o", "yaml"]).stdout)
 }
 
 /// The report once the printed fix follows the input.
-pub fn judge_fixed(objects: &[Value]) -> Value {
+pub(crate) fn judge_fixed(objects: &[Value]) -> Value {
     judge(&[objects, &fix(objects)].concat())
 }
 
 /// The ids of the findings of these severities.
-pub fn ids<'a>(report: &'a Value, severities: &[&str]) -> Vec<&'a str> {
+pub(crate) fn ids<'a>(report: &'a Value, severities: &[&str]) -> Vec<&'a str> {
     let findings = report["findings"].as_array().unwrap().iter();
     let wanted =
         findings.filter(|finding| severities.contains(&finding["severity"].as_str().unwrap()));
@@ -84,32 +84,32 @@ pub fn ids<'a>(report: &'a Value, severities: &[&str]) -> Vec<&'a str> {
 }
 
 /// The ids of the errors and warnings.
-pub fn faults(report: &Value) -> Vec<&str> {
+pub(crate) fn faults(report: &Value) -> Vec<&str> {
     ids(report, &["error", "warning"])
 }
 
-pub fn finding<'a>(report: &'a Value, id: &str) -> &'a Value {
+pub(crate) fn finding<'a>(report: &'a Value, id: &str) -> &'a Value {
     let mut findings = report["findings"].as_array().unwrap().iter();
     findings.find(|finding| finding["id"] == id).unwrap_or_else(|| panic!("no {id} in {report:#}"))
 }
 
-pub fn kinds(objects: &[Value]) -> Vec<&str> {
+pub(crate) fn kinds(objects: &[Value]) -> Vec<&str> {
     objects.iter().map(|object| object["kind"].as_str().unwrap()).collect()
 }
 
-pub fn first<'a>(objects: &'a mut [Value], kind: &str) -> &'a mut Value {
+pub(crate) fn first<'a>(objects: &'a mut [Value], kind: &str) -> &'a mut Value {
     objects.iter_mut().find(|object| object["kind"] == kind).unwrap()
 }
 
-pub fn container(deployment: &mut Value) -> &mut Value {
+pub(crate) fn container(deployment: &mut Value) -> &mut Value {
     &mut deployment["spec"]["template"]["spec"]["containers"][0]
 }
 
-pub const BLUE: &str = "clusterapi:namespace=fleet,clusterName=blue";
+pub(crate) const BLUE: &str = "clusterapi:namespace=fleet,clusterName=blue";
 
 /// The autoscaler, as an administrator, then clusters blue and green with four machines each.
 /// Green has a healthy autoscaler of its own.
-pub fn two_clusters(secret: Option<&str>, specs: &[&str]) -> Vec<Value> {
+pub(crate) fn two_clusters(secret: Option<&str>, specs: &[&str]) -> Vec<Value> {
     let autoscaler =
         [build::autoscaler("fleet", "ca", secret, specs), build::administrator("fleet", "ca")];
     let blue = [vec![build::cluster("fleet", "blue")], build::group("fleet", "blue", "blue-md", 4)];
@@ -117,26 +117,26 @@ pub fn two_clusters(secret: Option<&str>, specs: &[&str]) -> Vec<Value> {
 }
 
 /// The two clusters, with an autoscaler that watches blue and has these discovery specs.
-pub fn blue(specs: &[&str]) -> Vec<Value> {
+pub(crate) fn blue(specs: &[&str]) -> Vec<Value> {
     two_clusters(Some("blue-kubeconfig"), specs)
 }
 
 /// The report's entry for the autoscaler of [`two_clusters`].
-pub fn entry(report: &Value) -> &Value {
+pub(crate) fn entry(report: &Value) -> &Value {
     &report["autoscalers"]["fleet/ca"]
 }
 
-pub fn add_arg(deployment: &mut Value, arg: &str) {
+pub(crate) fn add_arg(deployment: &mut Value, arg: &str) {
     container(deployment)["args"].as_array_mut().unwrap().push(arg.into());
 }
 
 /// The `message` or `hint` of a finding.
-pub fn text<'a>(report: &'a Value, id: &str, part: &str) -> &'a str {
+pub(crate) fn text<'a>(report: &'a Value, id: &str, part: &str) -> &'a str {
     finding(report, id)[part].as_str().unwrap()
 }
 
 #[track_caller]
-pub fn assert_found_and_fixed(objects: &[Value], id: &str) {
+pub(crate) fn assert_found_and_fixed(objects: &[Value], id: &str) {
     finding(&judge(objects), id);
     let after = judge_fixed(objects);
     assert_eq!(faults(&after), [""; 0], "{after:#}");

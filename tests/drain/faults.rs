@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::support::*;
 
 /// A node with one of each thing that a drain must protect, and the history that shows it did.
-pub struct Shop<'lab> {
+pub(crate) struct Shop<'lab> {
     pub scope: Scope<'lab>,
     pub node: String,
     pub user: User<'lab>,
@@ -20,7 +20,7 @@ pub struct Shop<'lab> {
 }
 
 impl<'lab> Shop<'lab> {
-    pub fn open(lab: &'lab Lab) -> Self {
+    pub(crate) fn open(lab: &'lab Lab) -> Self {
         let scope = lab.scope("faults");
         let [node, node_b] = scope.nodes(["a", "b"]);
         scope.run_all_on(vec![scope.deployment("cart", 1), scope.stateful_set("db", 2)], &node);
@@ -44,12 +44,12 @@ impl<'lab> Shop<'lab> {
     }
 
     /// The arguments of the drain.
-    pub fn line(&self) -> String {
+    pub(crate) fn line(&self) -> String {
         format!("{} --ignore-daemonsets {SURGE}", self.node)
     }
 
     /// Runs the command while another client takes each place that `web`'s PDB gives it, up to three.
-    pub fn run_beside_rival(&self, command: Cmd) -> Output {
+    pub(crate) fn run_beside_rival(&self, command: Cmd) -> Output {
         let is_over = AtomicBool::new(false);
         let rival = || {
             let mut taken = self.taken_by_rival.lock().unwrap();
@@ -79,13 +79,13 @@ impl<'lab> Shop<'lab> {
         })
     }
 
-    pub fn least_ready(&self, app: &str) -> usize {
+    pub(crate) fn least_ready(&self, app: &str) -> usize {
         self.pods.least_ready(app)
     }
 
     /// Asserts what must hold however a run ended: no workload fell too low, and no other pod was evicted.
     #[track_caller]
-    pub fn assert_unharmed(&self, output: &Output) {
+    pub(crate) fn assert_unharmed(&self, output: &Output) {
         let taken_by_rival = self.taken_by_rival.lock().unwrap();
         if !taken_by_rival.is_empty() {
             wait_until("the rival's evictions are made good", || ready(&self.scope, "web") >= 3);
@@ -118,7 +118,7 @@ impl<'lab> Shop<'lab> {
     }
 
     #[track_caller]
-    pub fn assert_finishes(&self, command: Cmd) {
+    pub(crate) fn assert_finishes(&self, command: Cmd) {
         self.assert_unharmed(&command.run().expect_code(0));
         assert_only_replicas(&self.scope, "cart", 1);
         assert_only_replicas(&self.scope, "web", 3);

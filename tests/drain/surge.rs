@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// One replica of `cart` on node a, behind a Service, under a budget that allows no eviction.
-pub fn cart_under_zero_budget(name: &str) -> (Scope<'static>, String) {
+pub(crate) fn cart_under_zero_budget(name: &str) -> (Scope<'static>, String) {
     let (scope, node_a, _) = two_nodes(name);
     scope.run_on(scope.deployment("cart", 1), &node_a);
     scope.run(scope.service("cart"));

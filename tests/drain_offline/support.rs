@@ -1,19 +1,19 @@
 //! Dumps that a test can vary, and assertions on the drain's report for one.
 
 use safeops_lab::Cmd;
-pub use safeops_lab::{Value, json};
+pub(crate) use safeops_lab::{Value, json};
 use serde::Deserialize;
 
 /// The objects of a dump.
 #[derive(Clone)]
-pub struct Dump(Vec<Value>);
+pub(crate) struct Dump(Vec<Value>);
 
 /// The JSON report of one drain.
-pub struct Verdict(pub Value);
+pub(crate) struct Verdict(pub Value);
 
 /// A time five minutes before the heartbeats in the dumps, and one nine days before.
-pub const RECENTLY: &str = "2025-03-10T07:55:00Z";
-pub const LONG_AGO: &str = "2025-03-01T08:00:00Z";
+pub(crate) const RECENTLY: &str = "2025-03-10T07:55:00Z";
+pub(crate) const LONG_AGO: &str = "2025-03-01T08:00:00Z";
 
 fn path(name: &str) -> String {
     format!("{}/tests/drain_offline/data/{name}.yaml", env!("CARGO_MANIFEST_DIR"))
@@ -24,18 +24,18 @@ fn id(object: &Value) -> String {
     format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"]))
 }
 
-pub fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 /// The objects of `data/NAME.yaml`.
-pub fn dump(name: &str) -> Dump {
+pub(crate) fn dump(name: &str) -> Dump {
     Dump(Vec::new()).and(name)
 }
 
 impl Dump {
     /// With the objects of another file laid over it.
-    pub fn and(self, name: &str) -> Self {
+    pub(crate) fn and(self, name: &str) -> Self {
         let yaml = std::fs::read_to_string(path(name)).unwrap();
         let documents = serde_yaml::Deserializer::from_str(&yaml).flat_map(|document| {
             let mut document = serde_yaml::Value::deserialize(document).unwrap();
@@ -47,20 +47,20 @@ impl Dump {
     }
 
     /// With this object, in place of any of the same kind and name.
-    pub fn add(mut self, object: Value) -> Self {
+    pub(crate) fn add(mut self, object: Value) -> Self {
         self.0.retain(|other| id(other) != id(&object));
         self.0.push(object);
         self
     }
 
     #[track_caller]
-    pub fn get(&self, object: &str) -> Value {
+    pub(crate) fn get(&self, object: &str) -> Value {
         let found = self.0.iter().find(|candidate| id(candidate) == object);
         found.unwrap_or_else(|| panic!("no {object}")).clone()
     }
 
     #[track_caller]
-    pub fn remove(mut self, object: &str) -> Self {
+    pub(crate) fn remove(mut self, object: &str) -> Self {
         let found = self.get(object);
         self.0.retain(|other| *other != found);
         self
@@ -68,13 +68,13 @@ impl Dump {
 
     /// A merge patch on `KIND/NAME`.
     #[track_caller]
-    pub fn patch(self, object: &str, patch: Value) -> Self {
+    pub(crate) fn patch(self, object: &str, patch: Value) -> Self {
         self.copy(object, object.split_once('/').unwrap().1, patch)
     }
 
     /// With a patched copy of `KIND/NAME` under another name.
     #[track_caller]
-    pub fn copy(self, object: &str, name: &str, patch: Value) -> Self {
+    pub(crate) fn copy(self, object: &str, name: &str, patch: Value) -> Self {
         let mut copy = self.get(object);
         json_patch::merge(&mut copy, &patch);
         copy["metadata"]["name"] = json!(name);
@@ -82,7 +82,7 @@ impl Dump {
     }
 
     /// A merge patch on the spec of each pod and template whose name starts with `app`.
-    pub fn pod_spec(mut self, app: &str, patch: Value) -> Self {
+    pub(crate) fn pod_spec(mut self, app: &str, patch: Value) -> Self {
         for object in &mut self.0 {
             let pointer = if object["kind"] == "Pod" { "/spec" } else { "/spec/template/spec" };
             if text(&object["metadata"]["name"]).starts_with(app)
@@ -95,19 +95,19 @@ impl Dump {
     }
 
     /// A further node like `node-b`.
-    pub fn node(self, name: &str, labels: Value) -> Self {
+    pub(crate) fn node(self, name: &str, labels: Value) -> Self {
         let patch = json!({"metadata": {"labels": labels}});
         let hostname = json!({"metadata": {"labels": {"kubernetes.io/hostname": name}}});
         self.copy("Node/node-b", name, patch).patch(&format!("Node/{name}"), hostname)
     }
 
     /// The JSON report of `drain LINE`. The line is split at spaces.
-    pub fn drain(&self, line: &str) -> Verdict {
+    pub(crate) fn drain(&self, line: &str) -> Verdict {
         Verdict(serde_json::from_str(&self.text(&format!("{line} -o json"))).unwrap())
     }
 
     /// What `drain LINE` prints on stdout.
-    pub fn text(&self, line: &str) -> String {
+    pub(crate) fn text(&self, line: &str) -> String {
         let input = json!({"apiVersion": "v1", "kind": "List", "items": self.0}).to_string();
         let command = Cmd::new(env!("CARGO_BIN_EXE_kubectl-safeops")).arg("drain");
         let command = command.args(line.split(' ')).args(["-f", &path("none"), "-f", "-"]);
@@ -118,7 +118,7 @@ impl Dump {
 
     /// Asserts that a drain of `node-a` gives just these findings.
     #[track_caller]
-    pub fn finds(&self, expected: &[&str]) -> Verdict {
+    pub(crate) fn finds(&self, expected: &[&str]) -> Verdict {
         self.drain("node-a").finds(expected)
     }
 }
@@ -127,7 +127,7 @@ impl Verdict {
     /// Asserts that the report has just these findings, each as `SEVERITY ID NAME`. Notes, checks that
     /// a dump never allows, and the warning on a single replica, which most dumps have, are left out.
     #[track_caller]
-    pub fn finds(self, expected: &[&str]) -> Self {
+    pub(crate) fn finds(self, expected: &[&str]) -> Self {
         let mut found = Vec::new();
         for finding in self.findings() {
             let is_routine = finding["severity"] == "info"
@@ -145,7 +145,7 @@ impl Verdict {
 
     /// Asserts that the message or the hint of some finding has these words.
     #[track_caller]
-    pub fn says(self, words: &str) -> Self {
+    pub(crate) fn says(self, words: &str) -> Self {
         let says = |finding: &Value| {
             text(&finding["message"]).contains(words) || text(&finding["hint"]).contains(words)
         };
@@ -154,13 +154,13 @@ impl Verdict {
     }
 
     /// The ids of its warnings.
-    pub fn warnings(&self) -> Vec<&str> {
+    pub(crate) fn warnings(&self) -> Vec<&str> {
         let warnings = self.findings().filter(|finding| finding["severity"] == "warning");
         warnings.map(|finding| text(&finding["id"])).collect()
     }
 
     #[track_caller]
-    pub fn prints_no_fix(self) -> Self {
+    pub(crate) fn prints_no_fix(self) -> Self {
         let has_fix = |finding: &Value| {
             finding["remediation"].as_array().is_some_and(|fixes| !fixes.is_empty())
         };
@@ -170,7 +170,7 @@ impl Verdict {
 
     /// Asserts the action that the plan has for this pod.
     #[track_caller]
-    pub fn acts(self, pod: &str, action: &str) -> Self {
+    pub(crate) fn acts(self, pod: &str, action: &str) -> Self {
         let pod = self.0["pods"].as_array().unwrap().iter().find(|entry| entry["name"] == pod);
         assert_eq!(pod.unwrap()["action"], action, "{:#}", self.0);
         self
@@ -182,12 +182,12 @@ impl Verdict {
 }
 
 /// A patch on a pod spec, for one container with these resources.
-pub fn resources(resources: Value) -> Value {
+pub(crate) fn resources(resources: Value) -> Value {
     json!({"containers": [{"name": "main", "image": "app:1", "resources": resources}]})
 }
 
 /// A patch on a pod, whose container waits for this reason.
-pub fn waiting(reason: &str) -> Value {
+pub(crate) fn waiting(reason: &str) -> Value {
     json!({"status": {
         "conditions": [{"type": "Ready", "status": "False"}],
         "containerStatuses": [{"name": "main", "state": {"waiting": {"reason": reason}}}],
@@ -195,23 +195,23 @@ pub fn waiting(reason: &str) -> Value {
 }
 
 /// A patch that makes a pod ready.
-pub fn ready() -> Value {
+pub(crate) fn ready() -> Value {
     let conditions = json!([{"type": "Ready", "status": "True"}]);
     json!({"status": {"phase": "Running", "conditions": conditions, "containerStatuses": null}})
 }
 
 /// A patch that moves a pod to this node.
-pub fn on_node(node: &str) -> Value {
+pub(crate) fn on_node(node: &str) -> Value {
     json!({"spec": {"nodeName": node}})
 }
 
 /// A patch that cordons a node.
-pub fn cordoned() -> Value {
+pub(crate) fn cordoned() -> Value {
     json!({"spec": {"unschedulable": true}})
 }
 
 /// A PodDisruptionBudget in the namespace `shop` that selects these labels.
-pub fn pdb(name: &str, labels: Value, mut spec: Value) -> Value {
+pub(crate) fn pdb(name: &str, labels: Value, mut spec: Value) -> Value {
     spec["selector"] = json!({"matchLabels": labels});
     let metadata = json!({"name": name, "namespace": "shop"});
     json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec})

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// From the crate's root, such as `["drain", "plan"]`.
-pub type Path = Vec<String>;
+pub(crate) type Path = Vec<String>;
 
 /// What a path in the source leads to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Target {
+pub(crate) enum Target {
     /// The module that defines the item, whichever one re-exports it.
     Module(Path),
     /// The first segment of a path that leaves the crate.
@@ -26,11 +26,11 @@ struct Module {
 }
 
 /// Every module of a crate, by its path.
-pub struct Crate(BTreeMap<Path, Module>);
+pub(crate) struct Crate(BTreeMap<Path, Module>);
 
 impl Crate {
     /// `read` takes a file's path below `src`.
-    pub fn read(read: &dyn Fn(&str) -> Option<String>) -> Self {
+    pub(crate) fn read(read: &dyn Fn(&str) -> Option<String>) -> Self {
         let mut modules = BTreeMap::new();
         let mut pending = vec![Path::new()];
         while let Some(path) = pending.pop() {
@@ -44,7 +44,7 @@ impl Crate {
         Self(modules)
     }
 
-    pub fn uses(&self) -> BTreeSet<(Path, Target)> {
+    pub(crate) fn uses(&self) -> BTreeSet<(Path, Target)> {
         let paths =
             self.0.iter().flat_map(|(at, module)| module.paths.iter().map(move |path| (at, path)));
         paths.map(|(at, path)| (at.clone(), self.resolve(at, path))).collect()

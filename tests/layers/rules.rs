@@ -78,7 +78,7 @@ fn may_use(from: &[String], to: &[String]) -> bool {
 }
 
 /// Each use against the tables.
-pub fn violations(source: &Crate) -> BTreeSet<String> {
+pub(crate) fn violations(source: &Crate) -> BTreeSet<String> {
     let violation = |(from, target): (Path, Target)| {
         let used = match target {
             Target::Module(to) => {
@@ -96,7 +96,7 @@ pub fn violations(source: &Crate) -> BTreeSet<String> {
 }
 
 /// The shortest cycle through each module that is on one. A module counts with all below it.
-pub fn cycles(source: &Crate) -> BTreeSet<String> {
+pub(crate) fn cycles(source: &Crate) -> BTreeSet<String> {
     let mut graph: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for (from, target) in source.uses() {
         if let Target::Module(to) = target

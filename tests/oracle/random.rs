@@ -4,7 +4,7 @@ use fastrand::Rng;
 use safeops_lab::{Scope, Value, json};
 
 /// A seeded source of objects for one scope of the lab.
-pub struct Random<'a> {
+pub(crate) struct Random<'a> {
     pub rng: Rng,
     scope: &'a Scope<'a>,
     /// Topology keys that only this scope's nodes have.
@@ -12,26 +12,26 @@ pub struct Random<'a> {
     host: String,
 }
 
-pub const APPS: [&str; 4] = ["w", "x", "y", "z"];
+pub(crate) const APPS: [&str; 4] = ["w", "x", "y", "z"];
 const ZONES: [&str; 3] = ["north", "south", "west"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const DRIVER: &str = "ebs.csi.aws.com";
 
 impl<'a> Random<'a> {
-    pub fn new(seed: u64, scope: &'a Scope<'a>) -> Self {
+    pub(crate) fn new(seed: u64, scope: &'a Scope<'a>) -> Self {
         let key = |name| format!("{}/{name}", scope.namespace());
         Self { rng: Rng::with_seed(seed), scope, zone: key("zone"), host: key("host") }
     }
 
-    pub fn one_in(&mut self, odds: u32) -> bool {
+    pub(crate) fn one_in(&mut self, odds: u32) -> bool {
         self.rng.u32(..odds) == 0
     }
 
-    pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+    pub(crate) fn pick<T: Clone>(&mut self, items: &[T]) -> T {
         items[self.rng.usize(..items.len())].clone()
     }
 
-    pub fn node(&mut self, name: &str) -> Value {
+    pub(crate) fn node(&mut self, name: &str) -> Value {
         let mut node = self.scope.node(name);
         node["metadata"]["labels"][&self.host] = json!(name);
         if !self.one_in(10) {
@@ -55,7 +55,7 @@ impl<'a> Random<'a> {
     }
 
     /// A CSINode that lets the node attach one or two volumes.
-    pub fn attach_limit(&mut self, node: &str) -> Value {
+    pub(crate) fn attach_limit(&mut self, node: &str) -> Value {
         let driver =
             json!({"name": DRIVER, "nodeID": node, "allocatable": {"count": self.rng.u32(1..3)}});
         let mut csi_node =
@@ -65,7 +65,7 @@ impl<'a> Random<'a> {
         csi_node
     }
 
-    pub fn limit_range(&mut self) -> Value {
+    pub(crate) fn limit_range(&mut self) -> Value {
         let defaults =
             json!({"cpu": self.pick(&["500m", "2"]), "memory": self.pick(&["1Gi", "4Gi"])});
         let item = json!({"type": "Container", "defaultRequest": defaults});
@@ -73,14 +73,14 @@ impl<'a> Random<'a> {
     }
 
     /// A class that never preempts, so that the scheduler leaves a nomination as it is.
-    pub fn priority_class(&mut self) -> Value {
+    pub(crate) fn priority_class(&mut self) -> Value {
         json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
             "metadata": {"name": self.scope.namespace()},
             "value": self.pick(&[-1, 0, 1]), "preemptionPolicy": "Never"})
     }
 
     /// A pod of the class from [`Self::priority_class`] that no node takes.
-    pub fn pending_pod(&mut self) -> Value {
+    pub(crate) fn pending_pod(&mut self) -> Value {
         let mut pod = self.scope.pod("nominated", "");
         pod["spec"]["priorityClassName"] = json!(self.scope.namespace());
         pod["spec"]["nodeSelector"][&self.host] = json!("none");
@@ -90,7 +90,7 @@ impl<'a> Random<'a> {
     }
 
     /// A volume, and the claim `name` on it.
-    pub fn storage(&mut self, name: &str) -> [Value; 2] {
+    pub(crate) fn storage(&mut self, name: &str) -> [Value; 2] {
         let namespace = self.scope.namespace();
         let volume = format!("{namespace}-{name}");
         let size = json!({"storage": "1Gi"});
@@ -115,7 +115,7 @@ impl<'a> Random<'a> {
     }
 
     /// A pod template with a random choice of the scheduler's hard rules.
-    pub fn template(&mut self, app: &str) -> Value {
+    pub(crate) fn template(&mut self, app: &str) -> Value {
         let mut template = self.scope.template(app);
         template["metadata"]["labels"]["tier"] = json!(self.pick(&["front", "back"]));
         let spec = &mut template["spec"];

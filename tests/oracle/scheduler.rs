@@ -68,7 +68,7 @@ fn case(lab: &Lab, seed: u64) -> Result<Vec<&'static str>, String> {
 }
 
 /// Returns the nodes to drain, and their pods as a controller would create them anew.
-pub fn build(scope: &Scope<'_>, random: &mut Random<'_>) -> (Vec<String>, Vec<Value>) {
+pub(crate) fn build(scope: &Scope<'_>, random: &mut Random<'_>) -> (Vec<String>, Vec<Value>) {
     let mut nodes = Vec::new();
     for number in 0..random.rng.usize(3..7) {
         nodes.push(name_of(&scope.create(random.node(&format!("n{number}")))).to_owned());
@@ -146,7 +146,7 @@ fn nominate(scope: &Scope<'_>, random: &mut Random<'_>, node: &str) {
 
 /// The scope's objects. Each pod that moves gets a ReplicaSet, from whose template the product
 /// builds the replacement.
-pub fn dump(scope: &Scope<'_>, moving: &[Value]) -> Vec<Value> {
+pub(crate) fn dump(scope: &Scope<'_>, moving: &[Value]) -> Vec<Value> {
     let kinds =
         ["Node", "Pod", "PersistentVolumeClaim", "PersistentVolume", "CSINode", "LimitRange"];
     let mut objects: Vec<Value> = kinds.iter().flat_map(|kind| scope.list(kind)).collect();
@@ -183,7 +183,7 @@ fn judge(scope: &Scope<'_>, drained: &[String], moving: &[Value]) -> Vec<Placeme
 
 /// Returns the pods that the scheduler cannot place. One that it refuses is created anew for as
 /// long as others are being placed, which spares the wait for its own retries.
-pub fn schedule<'a>(scope: &Scope<'_>, mut waiting: Vec<&'a Value>) -> Vec<&'a Value> {
+pub(crate) fn schedule<'a>(scope: &Scope<'_>, mut waiting: Vec<&'a Value>) -> Vec<&'a Value> {
     catch_up(scope);
     loop {
         let before = waiting.len();
@@ -230,7 +230,7 @@ fn catch_up(scope: &Scope<'_>) {
     });
 }
 
-pub fn remove(scope: &Scope<'_>, pod: &str) {
+pub(crate) fn remove(scope: &Scope<'_>, pod: &str) {
     let path = scope.lab().path("Pod", scope.namespace(), pod);
     assert!(
         scope.lab().request("DELETE", &path, Some(&json!({"gracePeriodSeconds": 0}))).is_success()

@@ -7,7 +7,7 @@ use safeops_lab::{Cmd, Lab, Output, Value, json};
 use crate::PLUGIN;
 
 /// The SCCs refuse `web`, in its second init container, and admit `fine`.
-pub const WORKLOADS: &str = "\
+pub(crate) const WORKLOADS: &str = "\
 # The shop
 apiVersion: apps/v1
 kind: Deployment
@@ -34,7 +34,7 @@ metadata: {name: fine}
 spec: {containers: [{name: app, image: 'app:1'}]}
 ";
 
-pub fn scc_fit(text: &str, flags: &str) -> Output {
+pub(crate) fn scc_fit(text: &str, flags: &str) -> Output {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("my shop.yaml"), text).unwrap();
     let command =
@@ -69,7 +69,7 @@ fn a_fingerprint_outlives_a_moved_line_and_tells_objects_apart() {
 const NAME: &str = "<img src=x>]]>&\"[a](//b)\n```\n# c|\u{1b}[2J\u{202e}\u{ffff}";
 
 /// [`WORKLOADS`], with a name and a namespace that are markup in every format.
-pub fn hostile() -> String {
+pub(crate) fn hostile() -> String {
     let quoted = json!(NAME).to_string().replace('\u{ffff}', "\\uffff");
     WORKLOADS.replace("name: web", &format!("name: {quoted}\n  namespace: {quoted}"))
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-pub use safeops_lab::*;
+pub(crate) use safeops_lab::*;
 
-pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
-pub const RECORD: &str = "kubectl-safeops/protect";
+pub(crate) const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
+pub(crate) const RECORD: &str = "kubectl-safeops/protect";
 
 /// Two nodes, of which `a` has the workloads at first.
-pub struct Pool<'lab> {
+pub(crate) struct Pool<'lab> {
     pub scope: Scope<'lab>,
     pub a: String,
     pub b: String,
@@ -16,7 +16,7 @@ pub struct Pool<'lab> {
 
 impl<'lab> Pool<'lab> {
     /// Each workload is a Deployment with this many replicas.
-    pub fn new(lab: &'lab Lab, workloads: &[(&str, u32)]) -> Self {
+    pub(crate) fn new(lab: &'lab Lab, workloads: &[(&str, u32)]) -> Self {
         let scope = lab.scope("protect");
         let [a, b] = scope.nodes(["a", "b"]);
         let deployments = workloads.iter().map(|(name, count)| scope.deployment(name, *count));
@@ -27,31 +27,31 @@ impl<'lab> Pool<'lab> {
     }
 
     /// The arguments of a run on the pool.
-    pub fn args(&self, flags: &str) -> Vec<String> {
+    pub(crate) fn args(&self, flags: &str) -> Vec<String> {
         let line = format!("protect -l {} {flags}", self.scope.selector());
         line.split_whitespace().map(String::from).collect()
     }
 
-    pub fn protect(&self, flags: &str) -> Cmd {
+    pub(crate) fn protect(&self, flags: &str) -> Cmd {
         self.scope.lab().cmd(PLUGIN).args(self.args(flags))
     }
 
     /// A run with no command, whose protection is in place.
-    pub fn start(&self, flags: &str) -> Running {
+    pub(crate) fn start(&self, flags: &str) -> Running {
         let mut running = self.protect(flags).spawn();
         running.wait_for_output(" protecting ");
         running
     }
 
     /// The words that have a run start this shell code, in which `k` is kubectl.
-    pub fn script(&self, code: &str) -> [String; 4] {
+    pub(crate) fn script(&self, code: &str) -> [String; 4] {
         let kubectl = Binaries::get().path("kubectl");
         let script = format!("set -e; k() {{ '{}' \"$@\"; }}; {code}", kubectl.display());
         ["--".into(), "sh".into(), "-c".into(), script]
     }
 
     /// Asks once for the eviction of each pod on the node. Returns whether there is none.
-    pub fn evict_all(&self, node: &str) -> bool {
+    pub(crate) fn evict_all(&self, node: &str) -> bool {
         let pods = self.scope.pods_on(node);
         for pod in &pods {
             let path = self.scope.lab().path("Pod", self.scope.namespace(), name_of(pod));
@@ -63,17 +63,17 @@ impl<'lab> Pool<'lab> {
     }
 
     /// Evicts as a cloud's drainer does, until the node is empty.
-    pub fn empty(&self, node: &str) {
+    pub(crate) fn empty(&self, node: &str) {
         wait_until("the node is empty", || self.evict_all(node));
     }
 
-    pub fn temporary_pdbs(&self) -> Vec<Value> {
+    pub(crate) fn temporary_pdbs(&self) -> Vec<Value> {
         let mut pdbs = self.scope.list("PodDisruptionBudget");
         pdbs.retain(|pdb| pdb["metadata"]["labels"][RECORD].is_string());
         pdbs
     }
 
-    pub fn detached_pods(&self) -> Vec<Value> {
+    pub(crate) fn detached_pods(&self) -> Vec<Value> {
         let mut pods = self.scope.list("Pod");
         pods.retain(|pod| {
             let metadata = &pod["metadata"];
@@ -84,13 +84,13 @@ impl<'lab> Pool<'lab> {
     }
 
     #[track_caller]
-    pub fn assert_nothing_is_left(&self) {
+    pub(crate) fn assert_nothing_is_left(&self) {
         let left = [self.temporary_pdbs(), self.scope.list("Job"), self.detached_pods()].concat();
         assert_eq!(left.iter().map(name_of).collect::<Vec<_>>(), [""; 0]);
     }
 
     /// The output with the names and times that differ from run to run made plain.
-    pub fn stable(&self, output: &str) -> String {
+    pub(crate) fn stable(&self, output: &str) -> String {
         let mut text = output.replace(&self.scope.node_name(""), "");
         text = text.replace(self.scope.namespace(), "shop");
         for (pattern, plain) in [
@@ -106,19 +106,19 @@ impl<'lab> Pool<'lab> {
 }
 
 /// Ends a run that has no command, as Ctrl-C does.
-pub fn interrupt(mut running: Running) -> Output {
+pub(crate) fn interrupt(mut running: Running) -> Output {
     running.signal(Signal::SIGINT);
     running.wait()
 }
 
-pub fn finding_ids<'r>(report: &'r Value, severity: &str) -> Vec<&'r str> {
+pub(crate) fn finding_ids<'r>(report: &'r Value, severity: &str) -> Vec<&'r str> {
     let findings = report["findings"].as_array().unwrap().iter();
     let matching = findings.filter(|finding| finding["severity"] == severity);
     matching.map(|finding| finding["id"].as_str().unwrap()).collect()
 }
 
 /// Each workload's name, with this key of its entry in the report.
-pub fn by_workload(report: &Value, key: &str) -> Value {
+pub(crate) fn by_workload(report: &Value, key: &str) -> Value {
     let workloads = report["workloads"].as_array().unwrap().iter();
     workloads.map(|workload| (workload["name"].as_str().unwrap(), workload[key].clone())).collect()
 }

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use kubectl_safeops::authz::PolicyRule;
 use safeops_lab::{Cmd, Output, User, Value, json, wait_until};
 
-pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
+pub(crate) const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
 const RBAC: &str = "rbac.authorization.k8s.io";
 
-pub fn log_path(name: &str) -> PathBuf {
+pub(crate) fn log_path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rbac/logs").join(name)
 }
 
 /// Runs the subcommand in a folder that holds these files.
-pub fn offline(line: &str, files: &[(&str, &str)]) -> Output {
+pub(crate) fn offline(line: &str, files: &[(&str, &str)]) -> Output {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {
         std::fs::write(folder.path().join(name), text).unwrap();
@@ -23,17 +23,17 @@ pub fn offline(line: &str, files: &[(&str, &str)]) -> Output {
     Cmd::new(PLUGIN).current_dir(folder.path()).args(args).run()
 }
 
-pub fn live(user: &User, line: &str) -> Cmd {
+pub(crate) fn live(user: &User, line: &str) -> Cmd {
     user.cmd(PLUGIN).arg("can-i-profile").args(line.split_whitespace())
 }
 
 /// The authorizer learns of a new binding a moment after the API server has stored it.
-pub fn eventually(code: i32, command: impl Fn() -> Cmd) -> Output {
+pub(crate) fn eventually(code: i32, command: impl Fn() -> Cmd) -> Output {
     wait_until("the check gives the expected status", || command().run().code == code);
     command().run().expect_code(code)
 }
 
-pub fn rule(verbs: &str, group: &str, resources: &str) -> Value {
+pub(crate) fn rule(verbs: &str, group: &str, resources: &str) -> Value {
     let words = |text: &str| json!(text.split(' ').collect::<Vec<_>>());
     json!({"apiGroups": [group], "resources": words(resources), "verbs": words(verbs)})
 }
@@ -47,14 +47,14 @@ fn header(kind: &str, namespace: &str, name: &str) -> Value {
 }
 
 /// A Role, or with `""` a ClusterRole.
-pub fn role(namespace: &str, name: &str, rules: &[Value]) -> Value {
+pub(crate) fn role(namespace: &str, name: &str, rules: &[Value]) -> Value {
     let mut role = header("Role", namespace, name);
     role["rules"] = json!(rules);
     role
 }
 
 /// Binds a role to `NS:NAME`, or to a user.
-pub fn binding(namespace: &str, role: &Value, bound: &str) -> Value {
+pub(crate) fn binding(namespace: &str, role: &Value, bound: &str) -> Value {
     let name = role["metadata"]["name"].as_str().unwrap();
     let mut binding = header("RoleBinding", namespace, name);
     binding["roleRef"] = json!({"apiGroup": RBAC, "kind": role["kind"], "name": name});
@@ -67,19 +67,19 @@ pub fn binding(namespace: &str, role: &Value, bound: &str) -> Value {
     binding
 }
 
-pub fn account(namespace: &str, name: &str) -> Value {
+pub(crate) fn account(namespace: &str, name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace, "name": name}})
 }
 
 /// A Deployment named `app`, which runs as the account `app`.
-pub fn deployment(namespace: &str, image: &str, args: &str) -> Value {
+pub(crate) fn deployment(namespace: &str, image: &str, args: &str) -> Value {
     let container = json!({"name": "main", "image": image, "args": args.split_whitespace().collect::<Vec<_>>()});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": namespace, "name": "app"},
         "spec": {"template": {"spec": {"serviceAccountName": "app", "containers": [container]}}}})
 }
 
 /// What the printed roles give, sorted, as `verb resource[.group][=name][ in namespace]`.
-pub fn granted(report: &Value) -> Vec<String> {
+pub(crate) fn granted(report: &Value) -> Vec<String> {
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let mut all = BTreeSet::new();
     for role in list(&report["findings"]).iter().flat_map(|finding| list(&finding["remediation"])) {
@@ -97,7 +97,7 @@ pub fn granted(report: &Value) -> Vec<String> {
     all.into_iter().collect()
 }
 
-pub fn manifest(objects: &[&Value]) -> String {
+pub(crate) fn manifest(objects: &[&Value]) -> String {
     objects
         .iter()
         .map(|object| format!("---\n{}", serde_yaml::to_string(object).unwrap()))
@@ -105,7 +105,7 @@ pub fn manifest(objects: &[&Value]) -> String {
 }
 
 /// A profile of needs such as `list nodes`, each in the target namespaces.
-pub fn profile(needs: &[(&str, &str, &str)]) -> String {
+pub(crate) fn profile(needs: &[(&str, &str, &str)]) -> String {
     let need = |(verbs, group, resources): &(&str, &str, &str)| {
         let mut need = rule(verbs, group, resources);
         need["scope"] = json!("target");
@@ -117,20 +117,20 @@ pub fn profile(needs: &[(&str, &str, &str)]) -> String {
 }
 
 /// Each finding as `severity id`.
-pub fn findings(report: &Value) -> Vec<String> {
+pub(crate) fn findings(report: &Value) -> Vec<String> {
     let line =
         |finding: &Value| format!("{} {}", finding["severity"], finding["id"]).replace('"', "");
     report["findings"].as_array().unwrap().iter().map(line).collect()
 }
 
 #[track_caller]
-pub fn finding<'a>(report: &'a Value, id: &str) -> &'a Value {
+pub(crate) fn finding<'a>(report: &'a Value, id: &str) -> &'a Value {
     let found = report["findings"].as_array().unwrap().iter().find(|finding| finding["id"] == id);
     found.unwrap_or_else(|| panic!("no {id} in {report:#}"))
 }
 
 /// The permissions with this answer, as `verb resource namespace`.
-pub fn answered(report: &Value, allowed: Option<bool>) -> Vec<String> {
+pub(crate) fn answered(report: &Value, allowed: Option<bool>) -> Vec<String> {
     let line = |permission: &Value| {
         let words = ["verb", "resource", "path", "namespace"].map(|key| permission[key].as_str());
         words.into_iter().flatten().collect::<Vec<_>>().join(" ")

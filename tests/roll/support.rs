@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use safeops_lab::*;
+pub(crate) use safeops_lab::*;
 
-pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
-pub const RECORD: &str = "kubectl-safeops/roll";
+pub(crate) const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-safeops");
+pub(crate) const RECORD: &str = "kubectl-safeops/roll";
 
 /// A pool, the history of its nodes and pods, and a command that logs what it finds.
-pub struct Pool<'lab> {
+pub(crate) struct Pool<'lab> {
     pub scope: Scope<'lab>,
     pub names: Vec<String>,
     pub nodes: Recorder,
@@ -21,7 +21,7 @@ pub struct Pool<'lab> {
 
 impl<'lab> Pool<'lab> {
     /// `set_up` starts the workloads. Every node also runs a pod of the DaemonSet `logs`.
-    pub fn new(lab: &'lab Lab, size: usize, set_up: impl FnOnce(&Scope, &[&str])) -> Self {
+    pub(crate) fn new(lab: &'lab Lab, size: usize, set_up: impl FnOnce(&Scope, &[&str])) -> Self {
         let scope = lab.scope("roll");
         let create = |number| {
             let mut node = scope.node(&format!("n{number}"));
@@ -40,7 +40,7 @@ impl<'lab> Pool<'lab> {
     }
 
     /// A pool with a replica of `web` on each node, and a PDB that lets one of them be away.
-    pub fn serving(lab: &'lab Lab, size: usize) -> Self {
+    pub(crate) fn serving(lab: &'lab Lab, size: usize) -> Self {
         Self::new(lab, size, |scope, nodes| {
             scope.run_across(scope.deployment("web", 0), nodes);
             scope.run(scope.pdb("web", json!({"maxUnavailable": 1})));
@@ -48,17 +48,17 @@ impl<'lab> Pool<'lab> {
     }
 
     /// The command ends with this shell code, in which `k` is kubectl and `$1` the node.
-    pub fn end_with(&self, code: &str) {
+    pub(crate) fn end_with(&self, code: &str) {
         std::fs::write(&self.ending, code).unwrap();
     }
 
     /// Has the command give its node's machine this order, such as `reboot`.
-    pub fn power(&self, order: &str) {
+    pub(crate) fn power(&self, order: &str) {
         self.end_with(&format!("k annotate --overwrite node $1 {POWER}={order}"));
     }
 
     /// From now on the command waits, at its end, until the file that this returns is removed.
-    pub fn gate(&self) -> PathBuf {
+    pub(crate) fn gate(&self) -> PathBuf {
         let gate = self.scope.lab().file("gate", "");
         self.end_with(&format!(
             "echo started; while [ -e {} ]; do sleep 0.1; done",
@@ -68,12 +68,12 @@ impl<'lab> Pool<'lab> {
     }
 
     /// Runs the plugin as an administrator, with another line than the pool's own.
-    pub fn run(&self, line: &str) -> Output {
+    pub(crate) fn run(&self, line: &str) -> Output {
         self.scope.lab().cmd(PLUGIN).args(line.split(' ')).run()
     }
 
     /// The pool's own line, with these flags. Its command logs the node and the pods found there.
-    pub fn args(&self, flags: &str) -> Vec<String> {
+    pub(crate) fn args(&self, flags: &str) -> Vec<String> {
         let script = format!(
             r#"k() {{ '{}' --kubeconfig '{}' --cache-dir '{log}.cache' "$@"; }}
             echo $1 $(k get pods -n {} -l 'app!=logs' --field-selector spec.nodeName=$1 -o name) >> '{log}'
@@ -90,27 +90,27 @@ impl<'lab> Pool<'lab> {
         words.chain([script, "sh".into(), "{node}".into()]).collect()
     }
 
-    pub fn roll(&self, flags: &str) -> Cmd {
+    pub(crate) fn roll(&self, flags: &str) -> Cmd {
         self.scope.lab().cmd(PLUGIN).args(self.args(flags))
     }
 
     /// The nodes that have had the command, in order. None had a pod at the time.
     #[track_caller]
-    pub fn commands(&self) -> Vec<String> {
+    pub(crate) fn commands(&self) -> Vec<String> {
         let log = std::fs::read_to_string(&self.log).unwrap();
         assert!(!log.contains("pod/"), "the command found pods:\n{log}");
         log.lines().map(String::from).collect()
     }
 
     #[track_caller]
-    pub fn assert_each_had_the_command_once(&self) {
+    pub(crate) fn assert_each_had_the_command_once(&self) {
         let mut commands = self.commands();
         commands.sort();
         assert_eq!(commands, self.names);
     }
 
     /// The most nodes that were cordoned, down or missing at once.
-    pub fn widest(&self) -> usize {
+    pub(crate) fn widest(&self) -> usize {
         let serves = |node: &&&Value| {
             node["metadata"]["labels"][SCOPE_LABEL] == self.scope.namespace()
                 && is_ready(node)
@@ -120,19 +120,19 @@ impl<'lab> Pool<'lab> {
         self.names.len() - series.into_iter().map(|(_, serving)| serving).min().unwrap()
     }
 
-    pub fn is_cordoned(&self, node: usize) -> bool {
+    pub(crate) fn is_cordoned(&self, node: usize) -> bool {
         self.scope.get("Node", &self.names[node])["spec"]["unschedulable"] == true
     }
 
     /// The phase in the node's record, which is empty if there is none.
-    pub fn phase(&self, node: &str) -> String {
+    pub(crate) fn phase(&self, node: &str) -> String {
         let node = self.scope.try_get("Node", node).unwrap_or_default();
         let record = node["metadata"]["annotations"][RECORD].as_str().unwrap_or("{}");
         serde_json::from_str::<Value>(record).unwrap()["phase"].as_str().unwrap_or_default().into()
     }
 
     #[track_caller]
-    pub fn assert_nothing_is_left(&self) {
+    pub(crate) fn assert_nothing_is_left(&self) {
         for node in self.scope.list("Node") {
             let left =
                 json!([node["metadata"]["annotations"], node["metadata"]["labels"], node["spec"]])
@@ -149,19 +149,19 @@ impl<'lab> Pool<'lab> {
 }
 
 /// The state of each node in a JSON report.
-pub fn states(report: &Value) -> Vec<&str> {
+pub(crate) fn states(report: &Value) -> Vec<&str> {
     report["nodes"].as_array().unwrap().iter().map(|node| node["state"].as_str().unwrap()).collect()
 }
 
 /// The id of each error in a JSON report.
-pub fn errors(report: &Value) -> Vec<&str> {
+pub(crate) fn errors(report: &Value) -> Vec<&str> {
     let findings = report["findings"].as_array().unwrap();
     let errors = findings.iter().filter(|finding| finding["severity"] == "error");
     errors.map(|finding| finding["id"].as_str().unwrap()).collect()
 }
 
 /// The output with the names and times that differ from run to run made plain.
-pub fn stable(scope: &Scope, output: &str) -> String {
+pub(crate) fn stable(scope: &Scope, output: &str) -> String {
     let output = output.replace(&scope.node_name(""), "").replace(scope.namespace(), "shop");
     let rules = [
         (r"(?m)^\d\d:\d\d:\d\dZ", "TIME"),

@@ -19,7 +19,7 @@ fn definition(group: &str, kind: &str, plural: &str, scope: &str) -> Value {
 }
 
 /// Each SCC gets its ClusterRole, and everyone may use `restricted-v2`.
-pub fn openshift(definition: Value, sccs: Vec<Value>) -> Lab {
+pub(crate) fn openshift(definition: Value, sccs: Vec<Value>) -> Lab {
     let lab = Lab::start(Options::api_server_only());
     lab.install([definition]);
     for scc in sccs {
@@ -65,7 +65,7 @@ fn scc_fit(user: &User, flags: &str) -> Output {
 }
 
 /// Applies an edit, a default SCC's grant and a new SCC, and sees the check pass.
-pub fn check_fixes(lab: &Lab) {
+pub(crate) fn check_fixes(lab: &Lab) {
     let workloads = [
         with_fixed_ids("keda"),
         deployment("legacy", json!({"runAsUser": 0}), json!({})),

@@ -69,7 +69,7 @@ fn container(rng: &mut Rng, name: &str, hardened: bool) -> Value {
     container
 }
 
-pub fn pod_spec(seed: u64) -> Value {
+pub(crate) fn pod_spec(seed: u64) -> Value {
     let rng = &mut Rng::with_seed(seed);
     let hardened = rng.u8(..3) > 0;
     let start = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});

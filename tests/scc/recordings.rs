@@ -98,7 +98,7 @@ fn by_scc(refusals: &Value, path: impl Fn(&Value) -> String) -> Refusals {
 }
 
 /// How an entry of the report differs from a recording, if it does.
-pub fn difference(workload: &Value, entry: &Value, expected: &Value) -> Option<String> {
+pub(crate) fn difference(workload: &Value, entry: &Value, expected: &Value) -> Option<String> {
     // The recordings do not say which port.
     let without_port = |field: &str| match field.split_once(".ports[") {
         Some((container, _)) => format!("{container}.hostPort"),
@@ -111,7 +111,7 @@ pub fn difference(workload: &Value, entry: &Value, expected: &Value) -> Option<S
     (ours != theirs).then(|| format!("ours: {ours:?}\nrecorded: {theirs:?}"))
 }
 
-pub fn joined(names: &Value) -> String {
+pub(crate) fn joined(names: &Value) -> String {
     elements(names).iter().map(text).collect::<Vec<_>>().join(",")
 }
 

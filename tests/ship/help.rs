@@ -6,7 +6,7 @@ use safeops_lab::Cmd;
 use crate::PLUGIN;
 
 /// `subcommand` is empty for the plugin's own help.
-pub fn page(subcommand: &str, flag: &str) -> String {
+pub(crate) fn page(subcommand: &str, flag: &str) -> String {
     Cmd::new(PLUGIN).args(subcommand.split_whitespace()).arg(flag).run().expect_code(0).stdout
 }
 
@@ -16,13 +16,13 @@ fn offers(line: &str) -> Vec<String> {
     offers.lines().filter_map(|line| Some(line.split_once('\t')?.0.to_owned())).collect()
 }
 
-pub fn subcommands() -> Vec<String> {
+pub(crate) fn subcommands() -> Vec<String> {
     let all: Vec<_> = offers("").into_iter().filter(|name| name != "help").collect();
     assert!(all.len() >= 6, "{all:?}");
     all
 }
 
-pub fn examples(page: &str) -> Vec<String> {
+pub(crate) fn examples(page: &str) -> Vec<String> {
     let paragraphs = page.split_once("Examples:\n").expect(page).1.split("\n\n");
     paragraphs.take_while(|paragraph| paragraph.starts_with("  # ")).map(String::from).collect()
 }

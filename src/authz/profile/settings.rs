@@ -10,8 +10,8 @@ use crate::k8s::{Environment, Expanded};
 
 /// Every profile has these settings: the words of the command line that are no flags, without
 /// their folders; the workload's kind; and its namespace.
-pub const IMPLICIT: [&str; 3] = ["command", "kind", POD_NAMESPACE];
-pub const POD_NAMESPACE: &str = "pod-namespace";
+pub(crate) const IMPLICIT: [&str; 3] = ["command", "kind", POD_NAMESPACE];
+pub(crate) const POD_NAMESPACE: &str = "pod-namespace";
 
 static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\(([^)]*)\)").expect("a valid pattern"));

@@ -13,7 +13,7 @@ use crate::capi::snapshot::{
 use crate::k8s::Str;
 
 /// One autoscaler, with the clusters that it reaches, the groups that it matches and its rights.
-pub struct Assessment<'a> {
+pub(crate) struct Assessment<'a> {
     /// The autoscaler's index in the snapshot.
     pub index: usize,
     pub autoscaler: &'a Autoscaler,
@@ -39,7 +39,7 @@ pub struct Assessment<'a> {
 
 /// What identifies a Lease among those of all clusters.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct LeaseId<'a> {
+pub(crate) struct LeaseId<'a> {
     /// The cluster that holds the Lease, in the words of a message.
     pub cluster: String,
     pub namespace: &'a str,
@@ -48,7 +48,7 @@ pub struct LeaseId<'a> {
 
 impl<'a> Assessment<'a> {
     /// Assesses the snapshot's autoscaler at `index`. `host` is the cluster in which it runs.
-    pub fn new(
+    pub(crate) fn new(
         snapshot: &'a Snapshot,
         options: &Options,
         index: usize,
@@ -93,22 +93,22 @@ impl<'a> Assessment<'a> {
     }
 
     /// The autoscaler's `NAMESPACE/NAME`.
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         self.autoscaler.full_name()
     }
 
     /// The Cluster whose nodes the autoscaler watches, if that is known and is a Cluster.
-    pub fn own_cluster(&self) -> Option<&ClusterId> {
+    pub(crate) fn own_cluster(&self) -> Option<&ClusterId> {
         self.workload_cluster.id()
     }
 
     /// Whether a group is known to belong to a cluster that the autoscaler does not watch.
-    pub fn is_foreign(&self, group: &Scalable) -> bool {
+    pub(crate) fn is_foreign(&self, group: &Scalable) -> bool {
         self.workload_cluster.differs_from(&group.cluster)
     }
 
     /// What the autoscaler does as its service account.
-    pub fn account_usage(&self) -> AccountUsage<'a> {
+    pub(crate) fn account_usage(&self) -> AccountUsage<'a> {
         let autoscaler = self.autoscaler;
         let mut usage = AccountUsage::none(self.version, self.inventory);
         if autoscaler.management_client == Client::InCluster {
@@ -124,7 +124,7 @@ impl<'a> Assessment<'a> {
         usage
     }
 
-    pub fn exits_on_start(&self) -> bool {
+    pub(crate) fn exits_on_start(&self) -> bool {
         let autoscaler = self.autoscaler;
         autoscaler.settings_are_known()
             && (!autoscaler.malformed_specs.is_empty()
@@ -133,7 +133,7 @@ impl<'a> Assessment<'a> {
     }
 
     /// Whether the autoscaler's version can start on the cluster that it watches.
-    pub fn compatibility(&self) -> Compatibility {
+    pub(crate) fn compatibility(&self) -> Compatibility {
         let watches_server_being_read = self.autoscaler.workload_client == Client::InCluster
             && !self.served_versions.is_empty();
         match self.required_api() {
@@ -154,7 +154,7 @@ impl<'a> Assessment<'a> {
     }
 
     /// Whether the autoscaler's version could start on a cluster, by that cluster's version.
-    pub fn compatibility_with(&self, cluster: Option<&ClusterId>) -> Compatibility {
+    pub(crate) fn compatibility_with(&self, cluster: Option<&ClusterId>) -> Compatibility {
         let Some(api) = self.required_api() else { return Compatibility::Compatible };
         let control_plane = cluster.and_then(|id| self.inventory.control_plane_version(id));
         let workers = cluster.and_then(|id| self.inventory.workers_version(id));
@@ -165,27 +165,27 @@ impl<'a> Assessment<'a> {
         RequiredApi::needed_by(self.version.number?)
     }
 
-    pub fn is_too_new(&self) -> bool {
+    pub(crate) fn is_too_new(&self) -> bool {
         matches!(self.compatibility(), Compatibility::TooNew(..))
     }
 
     /// Whether a matched group has invalid size annotations, which makes the autoscaler drop all.
-    pub fn has_invalid_group(&self) -> bool {
+    pub(crate) fn has_invalid_group(&self) -> bool {
         self.matches.iter().any(|matched| matched.status == GroupStatus::Invalid)
     }
 
     /// The groups that the autoscaler would scale if nothing stopped it.
-    pub fn managed_groups(&self) -> impl Iterator<Item = &'a Scalable> {
+    pub(crate) fn managed_groups(&self) -> impl Iterator<Item = &'a Scalable> {
         self.matches.iter().filter(|matched| matched.is_managed()).map(|matched| matched.group)
     }
 
     /// The managed groups that belong to another cluster.
-    pub fn foreign_groups(&self) -> impl Iterator<Item = &'a Scalable> {
+    pub(crate) fn foreign_groups(&self) -> impl Iterator<Item = &'a Scalable> {
         self.managed_groups().filter(|group| self.is_foreign(group))
     }
 
     /// The groups of another cluster that the autoscaler leaves alone only while they are paused.
-    pub fn paused_foreign_groups(&self) -> impl Iterator<Item = &'a Scalable> {
+    pub(crate) fn paused_foreign_groups(&self) -> impl Iterator<Item = &'a Scalable> {
         self.matches
             .iter()
             .filter(|matched| matched.status == GroupStatus::Paused)
@@ -195,7 +195,7 @@ impl<'a> Assessment<'a> {
 
     /// The node groups that the autoscaler ends up with, provided that it has its permissions and
     /// its Lease. `None` if they are not known.
-    pub fn node_groups(&self) -> Option<Vec<&'a Scalable>> {
+    pub(crate) fn node_groups(&self) -> Option<Vec<&'a Scalable>> {
         if self.exits_on_start() || self.has_invalid_group() {
             return Some(Vec::new());
         }
@@ -206,7 +206,7 @@ impl<'a> Assessment<'a> {
     }
 
     /// Whether the autoscaler, left as it is, is sure to keep to its own cluster once it runs.
-    pub fn is_harmless(&self) -> bool {
+    pub(crate) fn is_harmless(&self) -> bool {
         let Some(own_cluster) = self.own_cluster() else { return false };
         if !self.autoscaler.settings_are_known() || self.old_pods_may_harm() {
             return false;
@@ -216,14 +216,14 @@ impl<'a> Assessment<'a> {
     }
 
     /// Whether discovery matches a group with size annotations in any cluster but this one.
-    pub fn matches_group_outside(&self, cluster: &ClusterId) -> bool {
+    pub(crate) fn matches_group_outside(&self, cluster: &ClusterId) -> bool {
         self.matches.iter().any(|MatchedGroup { group, .. }| {
             group.has_size_annotations() && group.cluster != *cluster
         })
     }
 
     /// Whether pods of an older template, whose flags are not known, have another cluster to harm.
-    pub fn old_pods_may_harm(&self) -> bool {
+    pub(crate) fn old_pods_may_harm(&self) -> bool {
         let is_at_risk = |group: &Scalable| {
             group.has_size_annotations() && self.own_cluster() != Some(&group.cluster)
         };
@@ -232,7 +232,7 @@ impl<'a> Assessment<'a> {
     }
 
     /// The cluster that discovery is evidently meant for, if the autoscaler watches another one.
-    pub fn unwatched_discovery_target(&self) -> Option<ClusterId> {
+    pub(crate) fn unwatched_discovery_target(&self) -> Option<ClusterId> {
         if !self.autoscaler.settings_are_known() {
             return None;
         }
@@ -263,7 +263,7 @@ impl<'a> Assessment<'a> {
     }
 
     /// The Lease for which the autoscaler competes. `None` if it takes none, or that is not known.
-    pub fn lease_id(&self) -> Option<LeaseId<'a>> {
+    pub(crate) fn lease_id(&self) -> Option<LeaseId<'a>> {
         let autoscaler = self.autoscaler;
         if !autoscaler.settings_are_known() || autoscaler.is_scaled_to_zero() {
             return None;
@@ -284,7 +284,7 @@ impl<'a> Assessment<'a> {
 }
 
 /// The autoscalers that compete for each Lease.
-pub fn group_by_lease<'a>(
+pub(crate) fn group_by_lease<'a>(
     assessments: &'a [Assessment<'a>],
 ) -> BTreeMap<LeaseId<'a>, Vec<&'a Assessment<'a>>> {
     let mut competitors: BTreeMap<_, Vec<_>> = BTreeMap::new();

@@ -10,7 +10,7 @@ use crate::words;
 
 /// The cluster that a client reaches, as far as it can be identified.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum WorkloadCluster {
+pub(crate) enum WorkloadCluster {
     Cluster(ClusterId),
     /// A cluster that a Secret or a Node names, and that was not among the objects read.
     Presumed(ClusterId),
@@ -22,7 +22,7 @@ pub enum WorkloadCluster {
 
 /// The cluster in which an autoscaler looks for Cluster API.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ManagementCluster {
+pub(crate) enum ManagementCluster {
     /// The cluster being read.
     Here,
     /// The cluster of a kubeconfig that cannot be traced, which is taken to be the one being read.
@@ -38,7 +38,7 @@ pub enum ManagementCluster {
 }
 
 impl WorkloadCluster {
-    pub fn id(&self) -> Option<&ClusterId> {
+    pub(crate) fn id(&self) -> Option<&ClusterId> {
         match self {
             Self::Cluster(cluster) | Self::Presumed(cluster) => Some(cluster),
             Self::Host | Self::Unknown(_) => None,
@@ -46,7 +46,7 @@ impl WorkloadCluster {
     }
 
     /// Whether `other` is known to be a different cluster.
-    pub fn differs_from(&self, other: &ClusterId) -> bool {
+    pub(crate) fn differs_from(&self, other: &ClusterId) -> bool {
         match self {
             Self::Cluster(cluster) | Self::Presumed(cluster) => cluster != other,
             Self::Host => true,
@@ -55,7 +55,7 @@ impl WorkloadCluster {
     }
 
     /// Identifies the cluster being read, by the Machines behind its Nodes or their annotations.
-    pub fn identify_host(nodes: &Known<Vec<Meta>>, inventory: &Inventory) -> Self {
+    pub(crate) fn identify_host(nodes: &Known<Vec<Meta>>, inventory: &Inventory) -> Self {
         // OpenShift's Machine API manages only the cluster that it runs in.
         if inventory.is_openshift()
             && let Some(cluster) = exactly_one(inventory.clusters_named(""))
@@ -84,7 +84,7 @@ impl WorkloadCluster {
     }
 
     /// The cluster that one of an autoscaler's clients reaches. `host` is where the pod runs.
-    pub fn reached_by(
+    pub(crate) fn reached_by(
         client: &Client,
         autoscaler: &Autoscaler,
         inventory: &Inventory,
@@ -103,7 +103,11 @@ impl WorkloadCluster {
 
     /// The cluster that a kubeconfig Secret in the autoscaler's namespace is named after. Cluster
     /// API writes `CLUSTER-kubeconfig`, and managed control planes add `CLUSTER-user-kubeconfig`.
-    pub fn from_secret_name(secret: &str, autoscaler: &Autoscaler, inventory: &Inventory) -> Self {
+    pub(crate) fn from_secret_name(
+        secret: &str,
+        autoscaler: &Autoscaler,
+        inventory: &Inventory,
+    ) -> Self {
         let unnamed = || Self::Unknown(format!("its Secret, {secret}, is named after no Cluster"));
         let Some(stem) = secret.strip_suffix("-kubeconfig") else { return unnamed() };
         for name in [Some(stem), stem.strip_suffix("-user")].into_iter().flatten() {
@@ -147,7 +151,7 @@ fn cluster_in_annotations(node: &Meta, inventory: &Inventory) -> Option<ClusterI
 
 impl ManagementCluster {
     /// Where an autoscaler's management client leads. `host` is where the pod runs.
-    pub fn identify(
+    pub(crate) fn identify(
         autoscaler: &Autoscaler,
         inventory: &Inventory,
         host: &WorkloadCluster,
@@ -171,7 +175,7 @@ impl ManagementCluster {
     }
 
     /// Whether the autoscaler certainly finds no Cluster API there, and so exits.
-    pub fn lacks_cluster_api(&self) -> bool {
+    pub(crate) fn lacks_cluster_api(&self) -> bool {
         matches!(self, Self::Wrong(_) | Self::NotServed(_))
     }
 }
@@ -201,7 +205,7 @@ impl fmt::Display for WorkloadCluster {
 }
 
 /// The one item, if there is exactly one.
-pub fn exactly_one<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
+pub(crate) fn exactly_one<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
     let mut items = items.into_iter();
     let first = items.next()?;
     if items.next().is_some() { None } else { Some(first) }

@@ -10,11 +10,11 @@ const DYNAMIC_RESOURCES: RequiredApi =
     RequiredApi { group: "resource.k8s.io", version: "v1", needed_since: 35, served_since: 34 };
 
 /// The newest release that needs no [`RequiredApi`], and so starts on any cluster.
-pub const NEWEST_WITHOUT_REQUIRED_API: Version = Version::new(1, 34, 4);
+pub(crate) const NEWEST_WITHOUT_REQUIRED_API: Version = Version::new(1, 34, 4);
 
 /// An API for whose caches the autoscaler waits, whatever its flags say.
 #[derive(Debug, PartialEq, Eq)]
-pub struct RequiredApi {
+pub(crate) struct RequiredApi {
     pub group: &'static str,
     pub version: &'static str,
     /// The first minor version of the autoscaler that needs the API.
@@ -25,7 +25,7 @@ pub struct RequiredApi {
 
 /// Whether an autoscaler can start on its workload cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Compatibility {
+pub(crate) enum Compatibility {
     Compatible,
     /// The cluster does not serve the API. The version is that of its control plane, if known.
     TooNew(&'static RequiredApi, Option<Version>),
@@ -34,7 +34,7 @@ pub enum Compatibility {
 }
 
 /// The latest known release of the autoscaler for a version of Kubernetes.
-pub fn latest_release_for(kubernetes: Version) -> Option<Version> {
+pub(crate) fn latest_release_for(kubernetes: Version) -> Option<Version> {
     if kubernetes.major != 1 {
         return None;
     }
@@ -44,19 +44,19 @@ pub fn latest_release_for(kubernetes: Version) -> Option<Version> {
 }
 
 /// The tag of the upstream image of a release.
-pub fn image_tag(Version { major, minor, patch }: Version) -> String {
+pub(crate) fn image_tag(Version { major, minor, patch }: Version) -> String {
     format!("v{major}.{minor}.{patch}")
 }
 
 impl RequiredApi {
     /// The API that a release of the autoscaler needs, and that a supported cluster may lack.
-    pub fn needed_by(release: Version) -> Option<&'static Self> {
+    pub(crate) fn needed_by(release: Version) -> Option<&'static Self> {
         (release.minor >= DYNAMIC_RESOURCES.needed_since).then_some(&DYNAMIC_RESOURCES)
     }
 
     /// Whether a cluster with these versions serves the API. Workers may lag behind the control
     /// plane, so their version can prove that the API is served, but not that it is missing.
-    pub fn compatibility(
+    pub(crate) fn compatibility(
         &'static self,
         control_plane: Option<Version>,
         workers: Option<Version>,

@@ -12,19 +12,19 @@ use std::collections::BTreeMap;
 use super::error::Error;
 use super::options::Options;
 use super::snapshot::{ClusterId, Inventory, Snapshot, is_dns_name};
-pub use assessment::{Assessment, LeaseId, group_by_lease};
+pub(crate) use assessment::{Assessment, LeaseId, group_by_lease};
 use clients::exactly_one;
-pub use clients::{ManagementCluster, WorkloadCluster};
-pub use compatibility::{
+pub(crate) use clients::{ManagementCluster, WorkloadCluster};
+pub(crate) use compatibility::{
     Compatibility, NEWEST_WITHOUT_REQUIRED_API, RequiredApi, image_tag, latest_release_for,
 };
-pub use node_groups::{
+pub(crate) use node_groups::{
     AutoscalerVersion, CannotScaleFromZero, GroupStatus, MatchedGroup, first_to_read_v1beta2,
 };
-pub use permissions::{AccountUsage, lacks_only_watch};
+pub(crate) use permissions::{AccountUsage, lacks_only_watch};
 
 /// Assesses every autoscaler of the snapshot, in the snapshot's order.
-pub fn assess_all<'a>(
+pub(crate) fn assess_all<'a>(
     snapshot: &'a Snapshot,
     options: &Options,
 ) -> Result<Vec<Assessment<'a>>, Error> {

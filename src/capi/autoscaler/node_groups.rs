@@ -9,7 +9,7 @@ use crate::cluster::Gap;
 
 /// The version of an autoscaler and of the API that it reads, which decide the rules it follows.
 #[derive(Clone, Copy, Debug)]
-pub struct AutoscalerVersion {
+pub(crate) struct AutoscalerVersion {
     /// `None` if the version is not known. The rules of the newest then apply.
     pub number: Option<Version>,
     /// Whether `CAPI_VERSION` makes the server convert objects to v1beta1.
@@ -18,14 +18,14 @@ pub struct AutoscalerVersion {
 
 /// A group that the discovery flags match, and what the autoscaler makes of it.
 #[derive(Debug)]
-pub struct MatchedGroup<'a> {
+pub(crate) struct MatchedGroup<'a> {
     pub group: &'a Scalable,
     pub status: GroupStatus<'a>,
 }
 
 /// Whether the autoscaler scales a group that it discovers, and if not, why.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum GroupStatus<'a> {
+pub(crate) enum GroupStatus<'a> {
     Managed,
     /// The group is managed if its template states a capacity, and the template could not be read.
     CapacityUnknown(&'a Gap),
@@ -41,7 +41,7 @@ pub enum GroupStatus<'a> {
 
 /// Why the autoscaler does not know the CPU and memory of a group without replicas.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CannotScaleFromZero<'a> {
+pub(crate) enum CannotScaleFromZero<'a> {
     /// The autoscaler is older than scaling from zero.
     TooOld,
     /// A capacity annotation holds no quantity.
@@ -54,16 +54,16 @@ pub enum CannotScaleFromZero<'a> {
 
 impl AutoscalerVersion {
     /// Whether the autoscaler is version 1.`minor` or later.
-    pub fn is_at_least(self, minor: u32) -> bool {
+    pub(crate) fn is_at_least(self, minor: u32) -> bool {
         self.number.is_none_or(|version| version >= Version::new(1, minor, 0))
     }
 
-    pub fn supports(self, kind: GroupKind) -> bool {
+    pub(crate) fn supports(self, kind: GroupKind) -> bool {
         kind != GroupKind::Pool || self.is_at_least(27)
     }
 
     /// The group's infrastructure template, if this version follows the reference to it.
-    pub fn readable_template(self, group: &Scalable) -> Option<&TemplateRef> {
+    pub(crate) fn readable_template(self, group: &Scalable) -> Option<&TemplateRef> {
         if !self.is_at_least(25) {
             return None;
         }
@@ -75,7 +75,7 @@ impl AutoscalerVersion {
     }
 
     /// The groups that an autoscaler of this version finds with these discovery flags.
-    pub fn discover<'a>(
+    pub(crate) fn discover<'a>(
         self,
         inventory: &'a Inventory,
         discovery: &Discovery,
@@ -146,13 +146,13 @@ impl AutoscalerVersion {
 
 impl MatchedGroup<'_> {
     /// Whether the autoscaler scales the group, or may do so.
-    pub fn is_managed(&self) -> bool {
+    pub(crate) fn is_managed(&self) -> bool {
         matches!(self.status, GroupStatus::Managed | GroupStatus::CapacityUnknown(_))
     }
 }
 
 /// The first release, from this one's minor version on, that follows v1beta2 template references.
-pub fn first_to_read_v1beta2(version: Version) -> Version {
+pub(crate) fn first_to_read_v1beta2(version: Version) -> Version {
     match version.minor {
         ..=30 => Version::new(1, 30, 6),
         31 => Version::new(1, 31, 4),

@@ -24,7 +24,7 @@ const OLDEST_LIKELY_VERSION: Version = Version::new(1, 27, 0);
 
 /// What an autoscaler does as its service account, and not through a kubeconfig.
 #[derive(Clone, Copy)]
-pub struct AccountUsage<'a> {
+pub(crate) struct AccountUsage<'a> {
     pub version: AutoscalerVersion,
     pub inventory: &'a Inventory,
     /// The discovery flags, if the management client is the service account.
@@ -35,7 +35,7 @@ pub struct AccountUsage<'a> {
 
 /// The names of the objects that an autoscaler keeps for itself in the workload cluster.
 #[derive(Clone, Copy)]
-pub struct LeaseAndStatus<'a> {
+pub(crate) struct LeaseAndStatus<'a> {
     pub namespace: &'a str,
     pub lease: Option<&'a str>,
     pub status_config_map: Option<&'a str>,
@@ -43,7 +43,7 @@ pub struct LeaseAndStatus<'a> {
 
 /// Which of the permissions that it needs a service account lacks.
 #[derive(Clone, Debug, Default)]
-pub struct PermissionCheck {
+pub(crate) struct PermissionCheck {
     pub missing: Vec<Need>,
     /// Why some permissions could not be checked.
     pub unknown_reasons: BTreeSet<String>,
@@ -51,12 +51,12 @@ pub struct PermissionCheck {
 
 impl<'a> AccountUsage<'a> {
     /// An autoscaler whose clients both have a kubeconfig.
-    pub fn none(version: AutoscalerVersion, inventory: &'a Inventory) -> Self {
+    pub(crate) fn none(version: AutoscalerVersion, inventory: &'a Inventory) -> Self {
         Self { version, inventory, management: None, workload: None }
     }
 
     /// Compares what the autoscaler needs with what RBAC grants to `subject`.
-    pub fn check(&self, evaluator: &Evaluator, subject: &Subject) -> PermissionCheck {
+    pub(crate) fn check(&self, evaluator: &Evaluator, subject: &Subject) -> PermissionCheck {
         let needs_of_oldest = match self.version.number {
             Some(_) => None,
             None => Some(self.with_version(OLDEST_LIKELY_VERSION).needs()),
@@ -84,7 +84,7 @@ impl<'a> AccountUsage<'a> {
     }
 
     /// The same usage by another version of the autoscaler.
-    pub fn with_version(mut self, number: Version) -> Self {
+    pub(crate) fn with_version(mut self, number: Version) -> Self {
         self.version.number = Some(number);
         self
     }
@@ -123,7 +123,7 @@ impl<'a> AccountUsage<'a> {
     }
 
     /// The lists and watches with which the autoscaler fills its cache of Cluster API objects.
-    pub fn cache_needs(&self, discovery: &Discovery) -> Vec<Need> {
+    pub(crate) fn cache_needs(&self, discovery: &Discovery) -> Vec<Need> {
         let inventory = self.inventory;
         let mut needs = self.needs_of_step("management/cache", self.install_watching(discovery));
         // Until Cluster API is installed, nothing shows which kinds it will serve.
@@ -139,7 +139,7 @@ impl<'a> AccountUsage<'a> {
     }
 
     /// What it takes to resize groups of each kind in its namespace, and to mark their Machines.
-    pub fn resize_needs(&self, resized: &BTreeSet<(GroupKind, &str)>) -> Vec<Need> {
+    pub(crate) fn resize_needs(&self, resized: &BTreeSet<(GroupKind, &str)>) -> Vec<Need> {
         let install_for =
             |namespace: &str| Install { targets: vec![namespace.into()], ..self.install() };
         let mut needs = Vec::new();
@@ -156,7 +156,7 @@ impl<'a> AccountUsage<'a> {
     }
 
     /// What it takes to read the kinds of machine template that these groups refer to.
-    pub fn template_needs(&self, discovery: &Discovery, groups: &[&Scalable]) -> Vec<Need> {
+    pub(crate) fn template_needs(&self, discovery: &Discovery, groups: &[&Scalable]) -> Vec<Need> {
         let resources: BTreeSet<(&str, String)> = groups
             .iter()
             .filter_map(|group| self.version.readable_template(group))
@@ -174,7 +174,7 @@ impl<'a> AccountUsage<'a> {
     }
 
     /// What it takes to read machine templates of any kind: the profile's wildcard.
-    pub fn any_template_needs(&self, discovery: &Discovery) -> Vec<Need> {
+    pub(crate) fn any_template_needs(&self, discovery: &Discovery) -> Vec<Need> {
         self.needs_of_step("management/templates", self.install_watching(discovery))
     }
 
@@ -223,7 +223,7 @@ impl<'a> AccountUsage<'a> {
 
 impl PermissionCheck {
     /// Whether the account has every permission. `None` if it lacks none, but some are unknown.
-    pub fn is_sufficient(&self) -> Option<bool> {
+    pub(crate) fn is_sufficient(&self) -> Option<bool> {
         if !self.missing.is_empty() {
             Some(false)
         } else if self.unknown_reasons.is_empty() {
@@ -234,19 +234,19 @@ impl PermissionCheck {
     }
 
     /// The missing permissions that stop a step, and do not just slow it.
-    pub fn blocking(&self) -> impl Iterator<Item = &Need> {
+    pub(crate) fn blocking(&self) -> impl Iterator<Item = &Need> {
         self.missing.iter().filter(|need| !lacks_only_watch(need, &self.missing))
     }
 
     /// Whether any permission of this step of the profile is missing.
-    pub fn lacks_any_for(&self, step: &str) -> bool {
+    pub(crate) fn lacks_any_for(&self, step: &str) -> bool {
         self.missing.iter().any(|need| need.purpose.is_in(step))
     }
 }
 
 /// Whether `need` is a `watch` whose `list` is not missing too. An informer then lists again and
 /// again, and still works.
-pub fn lacks_only_watch(need: &Need, missing: &[Need]) -> bool {
+pub(crate) fn lacks_only_watch(need: &Need, missing: &[Need]) -> bool {
     let Permission { verb, target, .. } = &need.permission;
     let is_matching_list =
         |other: &Need| other.permission.verb == "list" && other.permission.target == *target;

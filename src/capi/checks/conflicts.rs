@@ -9,7 +9,7 @@ use crate::capi::snapshot::Scalable;
 use crate::report::{Finding, Severity};
 use crate::words;
 
-pub fn check(context: &CheckContext<'_>) -> Vec<Finding> {
+pub(crate) fn check(context: &CheckContext<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (indexes, groups) in shared_groups(context.assessments) {
         let rivals: Vec<_> = indexes.into_iter().map(|index| &context.assessments[index]).collect();

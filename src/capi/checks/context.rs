@@ -10,7 +10,7 @@ use crate::report::{Command, Finding, FindingId, Severity};
 use crate::words::shell;
 
 /// What was read, and the assessment and the correction of every autoscaler.
-pub struct CheckContext<'a> {
+pub(crate) struct CheckContext<'a> {
     pub snapshot: &'a Snapshot,
     pub options: &'a Options,
     pub assessments: &'a [Assessment<'a>],
@@ -19,12 +19,16 @@ pub struct CheckContext<'a> {
 
 impl<'a> CheckContext<'a> {
     /// The autoscalers that the user asked about.
-    pub fn selected(&self) -> impl Iterator<Item = &'a Assessment<'a>> {
+    pub(crate) fn selected(&self) -> impl Iterator<Item = &'a Assessment<'a>> {
         self.assessments.iter().filter(|assessment| assessment.is_selected)
     }
 
     /// Gives a finding the autoscaler's fixes, and adds to its hint what YAML cannot do.
-    pub fn with_correction(&self, assessment: &Assessment<'a>, mut finding: Finding) -> Finding {
+    pub(crate) fn with_correction(
+        &self,
+        assessment: &Assessment<'a>,
+        mut finding: Finding,
+    ) -> Finding {
         let correction = self.corrections.get(assessment);
         let mut lines = manual_steps(assessment.autoscaler, correction);
         if !correction.grant.is_empty() {
@@ -104,7 +108,7 @@ fn manual_steps(autoscaler: &Autoscaler, correction: &Correction) -> Vec<String>
 }
 
 /// A finding whose object is the autoscaler's workload.
-pub fn autoscaler_finding(
+pub(crate) fn autoscaler_finding(
     assessment: &Assessment<'_>,
     id: &'static FindingId,
     severity: Severity,
@@ -114,7 +118,11 @@ pub fn autoscaler_finding(
 }
 
 /// Names each use of a flag as a field at fault.
-pub fn point_at_flag(mut finding: Finding, assessment: &Assessment<'_>, flag: Flag) -> Finding {
+pub(crate) fn point_at_flag(
+    mut finding: Finding,
+    assessment: &Assessment<'_>,
+    flag: Flag,
+) -> Finding {
     for path in assessment.autoscaler.flag_paths(flag) {
         finding = finding.field(assessment.autoscaler.object(), path);
     }
@@ -122,7 +130,7 @@ pub fn point_at_flag(mut finding: Finding, assessment: &Assessment<'_>, flag: Fl
 }
 
 /// The command that prints a new autoscaler for a cluster.
-pub fn generate_command(inventory: &Inventory, cluster: &ClusterId) -> Command {
+pub(crate) fn generate_command(inventory: &Inventory, cluster: &ClusterId) -> Command {
     let command =
         Command::safeops(["capi-scope", "--generate", &cluster.name]).namespace(&cluster.namespace);
     match inventory.api_group.as_str() {

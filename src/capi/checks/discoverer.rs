@@ -7,13 +7,13 @@ use crate::report::{Finding, Fix};
 
 /// An autoscaler whose discovery matches a group, and what it makes of that group.
 #[derive(Clone, Copy)]
-pub struct Discoverer<'a> {
+pub(crate) struct Discoverer<'a> {
     pub assessment: &'a Assessment<'a>,
     pub status: &'a GroupStatus<'a>,
 }
 
 /// One node group, and every autoscaler whose discovery matches it.
-pub struct GroupContext<'a> {
+pub(crate) struct GroupContext<'a> {
     pub inventory: &'a Inventory,
     pub group: &'a Scalable,
     pub discoverers: Vec<Discoverer<'a>>,
@@ -23,7 +23,7 @@ pub struct GroupContext<'a> {
 impl GroupContext<'_> {
     /// Gives a finding fixes of the group. Those could set its discoverers going, so they follow
     /// the changes that confine each discoverer, and are left out if one cannot be confined.
-    pub fn offer_fixes(&self, finding: Finding, fixes: Vec<Fix>) -> Finding {
+    pub(crate) fn offer_fixes(&self, finding: Finding, fixes: Vec<Fix>) -> Finding {
         let assessments = self.discoverers.iter().map(|discoverer| discoverer.assessment).collect();
         match self.corrections.confining_fixes(assessments) {
             Ok(confining) => finding.fix(confining).fix(fixes),

@@ -8,7 +8,7 @@ use crate::report::{Finding, Severity};
 use crate::words::{self, shell};
 
 /// Reports faulty discovery flags, and clients that reach the wrong cluster.
-pub fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
+pub(crate) fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
     let mut correctable = faulty_discovery(assessment);
     correctable.extend(wrong_workload_cluster(assessment));
     correctable.extend(wrong_management_cluster(assessment));
@@ -101,7 +101,10 @@ fn api_not_served(assessment: &Assessment<'_>) -> Option<Finding> {
 
 /// For an autoscaler without other faults: reports discovery that finds nothing, or that could
 /// find too much later.
-pub fn check_scope<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Option<Finding> {
+pub(crate) fn check_scope<'a>(
+    context: &CheckContext<'a>,
+    assessment: &Assessment<'a>,
+) -> Option<Finding> {
     let finds_group = assessment.matches.iter().any(|matched| matched.group.has_size_annotations());
     if assessment.inventory.is_complete() && !finds_group {
         Some(nothing_discovered(context, assessment))

@@ -16,7 +16,7 @@ const MAX_DESCRIBED_CLUSTERS: usize = 5;
 /// The steps of the RBAC profile without which an autoscaler never starts its main loop.
 const STARTUP_STEPS: [&str; 3] = ["management/cache", "workload/cache", "workload/leader-election"];
 
-pub fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
+pub(crate) fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
     let mut findings = Vec::new();
     if matches!(assessment.workload_cluster, WorkloadCluster::Unknown(_)) {
         findings.extend(check_several_clusters(assessment));

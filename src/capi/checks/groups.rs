@@ -24,7 +24,7 @@ struct UnmanagedGroup<'a> {
     reason: &'static str,
 }
 
-pub fn check(context: &CheckContext<'_>) -> Vec<Finding> {
+pub(crate) fn check(context: &CheckContext<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for inventory in context.snapshot.inventories.values() {
         let assessments: Vec<_> = context

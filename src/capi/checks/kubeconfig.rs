@@ -10,7 +10,7 @@ const READS_ONCE: &str =
     "The autoscaler reads it once, and is refused for good when the token expires";
 
 /// Checks the files that `--kubeconfig` and `--cloud-config` name.
-pub fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
+pub(crate) fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (flag, client) in assessment.autoscaler.kubeconfigs() {
         let finding = match client.path_defect() {

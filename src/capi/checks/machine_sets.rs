@@ -12,7 +12,7 @@ use crate::report::{Change, Finding, Fix, Severity};
 use crate::words;
 
 /// Checks that the group's present and future MachineSets match one autoscaler's discovery.
-pub fn check(context: &GroupContext<'_>, assessment: &Assessment<'_>) -> Option<Finding> {
+pub(crate) fn check(context: &GroupContext<'_>, assessment: &Assessment<'_>) -> Option<Finding> {
     let GroupContext { inventory, group, .. } = *context;
     if group.kind != GroupKind::Deployment || group.is_planned {
         return None;

@@ -18,12 +18,12 @@ use super::autoscaler::Assessment;
 use super::ids;
 use crate::report::{Finding, Severity};
 use crate::words;
-pub use context::CheckContext;
+pub(crate) use context::CheckContext;
 use context::autoscaler_finding;
-pub use shared_account::withhold_shared_grants;
+pub(crate) use shared_account::withhold_shared_grants;
 
 /// Checks each selected autoscaler, then the autoscalers together, then the node groups.
-pub fn run_all(context: &CheckContext<'_>) -> Vec<Finding> {
+pub(crate) fn run_all(context: &CheckContext<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for assessment in context.selected() {
         findings.extend(check_autoscaler(context, assessment));

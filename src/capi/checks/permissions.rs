@@ -22,7 +22,7 @@ struct MissingVerbs<'a> {
     verbs: Vec<&'a str>,
 }
 
-pub fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
+pub(crate) fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Vec<Finding> {
     let evaluator = &context.snapshot.evaluator;
     let subject = assessment.autoscaler.subject();
     let mut findings = Vec::new();

@@ -10,7 +10,7 @@ use crate::words;
 
 /// Makes a finding's fixes wait for `--allow`, if they grant to an account that another workload
 /// uses. All of its fixes wait, since the corrected autoscaler may need the grant.
-pub async fn withhold_shared_grants(
+pub(crate) async fn withhold_shared_grants(
     source: &Source,
     snapshot: &Snapshot,
     findings: &mut [Finding],

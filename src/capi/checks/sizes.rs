@@ -11,7 +11,7 @@ use crate::words;
 type Annotation<'a> = (&'a str, String);
 
 /// The finding on a group whose size annotations the autoscaler rejects.
-pub fn invalid_size(context: &GroupContext<'_>, error: &BoundsError) -> Finding {
+pub(crate) fn invalid_size(context: &GroupContext<'_>, error: &BoundsError) -> Finding {
     let assessments = || context.discoverers.iter().map(|discoverer| discoverer.assessment);
     let message = format!(
         "Autoscaler {} scales nothing: one invalid node group empties its whole list. This one is invalid: {error}.",
@@ -52,7 +52,7 @@ fn propose_bounds(min_text: Option<&str>, max_text: Option<&str>, size: u64) -> 
 }
 
 /// Warns of size annotations under a prefix that the autoscaler does not read.
-pub fn check_ignored_sizes(context: &GroupContext<'_>) -> Option<Finding> {
+pub(crate) fn check_ignored_sizes(context: &GroupContext<'_>) -> Option<Finding> {
     let GroupContext { inventory, group, .. } = *context;
     let ignored = inventory.keys.ignored_sizes(&group.meta.annotations);
     if ignored.is_empty() {
@@ -123,7 +123,7 @@ fn offer_annotations(
 }
 
 /// Reports a topology entry that sets the replicas of a group which the autoscaler resizes.
-pub fn check_topology_replicas(context: &GroupContext<'_>) -> Option<Finding> {
+pub(crate) fn check_topology_replicas(context: &GroupContext<'_>) -> Option<Finding> {
     let GroupContext { inventory, group, .. } = *context;
     let entry = group.topology.as_ref()?;
     let cluster = inventory.clusters.get(&group.cluster)?;

@@ -8,7 +8,7 @@ use crate::report::{Command, Finding, Severity};
 use crate::words;
 
 /// Reports the lists that were forbidden.
-pub fn check_snapshot(snapshot: &Snapshot) -> Vec<Finding> {
+pub(crate) fn check_snapshot(snapshot: &Snapshot) -> Vec<Finding> {
     let mut findings = Vec::new();
     if !snapshot.workload_gaps.is_empty() {
         let gaps = words::list(&snapshot.workload_gaps);
@@ -26,7 +26,7 @@ pub fn check_snapshot(snapshot: &Snapshot) -> Vec<Finding> {
 }
 
 /// Reports what is not known of one autoscaler: a setting, its clusters or its version.
-pub fn check_autoscaler(assessment: &Assessment<'_>) -> Vec<Finding> {
+pub(crate) fn check_autoscaler(assessment: &Assessment<'_>) -> Vec<Finding> {
     if let Some(hidden) = &assessment.autoscaler.hidden_setting {
         let message = format!("It was not judged: {hidden}, which was not read.");
         let hint = "Secrets are never read. Pass a copy of the workload with the value written out, with -f FILE --live.";

@@ -5,7 +5,10 @@ use crate::capi::autoscaler::{Assessment, Compatibility, RequiredApi};
 use crate::capi::ids;
 use crate::report::{Finding, Severity};
 
-pub fn check<'a>(context: &CheckContext<'a>, assessment: &Assessment<'a>) -> Option<Finding> {
+pub(crate) fn check<'a>(
+    context: &CheckContext<'a>,
+    assessment: &Assessment<'a>,
+) -> Option<Finding> {
     let autoscaler = assessment.autoscaler;
     let cluster = &assessment.workload_cluster;
     match assessment.compatibility() {

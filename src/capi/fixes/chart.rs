@@ -10,7 +10,7 @@ use crate::capi::snapshot::{Autoscaler, Flag};
 const SECRET_VOLUME: &str = "cluster-api-kubeconfig";
 
 /// The upstream Helm chart, as it rendered one autoscaler.
-pub struct Chart<'a> {
+pub(crate) struct Chart<'a> {
     pub version: Version,
     pub autoscaler: &'a Autoscaler,
     /// How many words at the start of the command line cannot be from `extraArgs` or `customArgs`.
@@ -19,7 +19,7 @@ pub struct Chart<'a> {
 
 impl<'a> Chart<'a> {
     /// `None` unless the autoscaler's labels show that the chart made it.
-    pub fn detect(autoscaler: &'a Autoscaler) -> Option<Self> {
+    pub(crate) fn detect(autoscaler: &'a Autoscaler) -> Option<Self> {
         let label = autoscaler.workload.meta.labels.get("helm.sh/chart")?;
         let version = label.strip_prefix("cluster-autoscaler-")?.split('_').next()?.parse().ok()?;
         let names: Vec<&str> = autoscaler.container().words().map(|word| flag_name(word)).collect();
@@ -29,12 +29,12 @@ impl<'a> Chart<'a> {
     }
 
     /// Whether the chart's own values decide every use of the flag.
-    pub fn controls(&self, flag: Flag) -> bool {
+    pub(crate) fn controls(&self, flag: Flag) -> bool {
         self.autoscaler.flags.positions(flag).all(|position| position < self.built_in_words)
     }
 
     /// Whether the kubeconfig that a flag names is in the chart's own Secret volume.
-    pub fn mounts_kubeconfig_of(&self, flag: Flag) -> bool {
+    pub(crate) fn mounts_kubeconfig_of(&self, flag: Flag) -> bool {
         self.autoscaler.kubeconfigs().any(|(given, client)| {
             given == flag && client.secret().is_some_and(|secret| secret.volume == SECRET_VOLUME)
         })

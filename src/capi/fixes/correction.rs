@@ -7,7 +7,7 @@ use crate::report::{Change, Fix};
 /// The new settings of one autoscaler, and the edits and the grant that bring them about. The
 /// default changes nothing.
 #[derive(Debug, Default)]
-pub struct Correction {
+pub(crate) struct Correction {
     /// The discovery flags that replace the present ones.
     pub discovery: Option<Discovery>,
     /// The cluster whose kubeconfig takes the place of the present workload client.
@@ -37,12 +37,12 @@ pub struct Correction {
 
 impl Correction {
     /// The name of the status ConfigMap that goes with a new Lease.
-    pub fn status_config_map(&self) -> Option<String> {
+    pub(crate) fn status_config_map(&self) -> Option<String> {
         self.lease.as_ref().map(|lease| format!("{lease}-status"))
     }
 
     /// Whether the workload has to change, by the printed edits or by hand.
-    pub fn changes_workload(&self) -> bool {
+    pub(crate) fn changes_workload(&self) -> bool {
         !self.flag_changes.is_empty()
             || self.new_workload_cluster.is_some()
             || self.older_version.is_some()

@@ -24,7 +24,7 @@ const WORKLOAD_KUBECONFIG_PATH: &str = "clusterAPIWorkloadKubeconfigPath";
 const CANNOT_SET_CLIENTS: &str = "The chart's own values cannot set its kubeconfigs this way. In Helm's values, make the whole fix with extraArgs, extraVolumes and extraVolumeMounts.";
 
 /// A correction as Helm values.
-pub struct HelmValues {
+pub(crate) struct HelmValues {
     /// Empty if the chart's values cannot make the correction.
     pub values: Map<String, Value>,
     /// What the user has to do besides setting the values, or in place of that.
@@ -36,7 +36,11 @@ type Alternative = String;
 
 impl HelmValues {
     /// `None` if there is neither a value to set nor a note.
-    pub fn new(chart: &Chart<'_>, correction: &Correction, includes_grant: bool) -> Option<Self> {
+    pub(crate) fn new(
+        chart: &Chart<'_>,
+        correction: &Correction,
+        includes_grant: bool,
+    ) -> Option<Self> {
         let mut values = json!({});
         if let Err(alternative) = set_settings(&mut values, chart, correction) {
             return Some(Self { values: Map::new(), note: Some(alternative) });
@@ -50,7 +54,7 @@ impl HelmValues {
     }
 
     /// The values and the note, as lines of a finding's hint.
-    pub fn hint_lines(&self) -> Vec<String> {
+    pub(crate) fn hint_lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if !self.values.is_empty() {
             lines.push("The same fix as Helm values:".into());

@@ -15,12 +15,12 @@ use rustc_hash::FxHashMap;
 use super::autoscaler::Assessment;
 use crate::authz::Evaluator;
 use crate::report::Fix;
-pub use correction::Correction;
-pub use helm_values::HelmValues;
-pub use workload_edits::{KUBECONFIG_VOLUME, kubeconfig_path, kubeconfig_volume_and_mount};
+pub(crate) use correction::Correction;
+pub(crate) use helm_values::HelmValues;
+pub(crate) use workload_edits::{KUBECONFIG_VOLUME, kubeconfig_path, kubeconfig_volume_and_mount};
 
 /// The correction of every autoscaler. All findings about one autoscaler share its correction.
-pub struct Corrections<'a> {
+pub(crate) struct Corrections<'a> {
     /// In the order of the assessments.
     corrections: Vec<Correction>,
     /// The autoscalers that run as each service account, by its namespace and name.
@@ -28,7 +28,7 @@ pub struct Corrections<'a> {
 }
 
 impl<'a> Corrections<'a> {
-    pub fn plan(assessments: &'a [Assessment<'a>], evaluator: &Evaluator) -> Self {
+    pub(crate) fn plan(assessments: &'a [Assessment<'a>], evaluator: &Evaluator) -> Self {
         let mut by_account: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for assessment in assessments {
             by_account.entry(account_of(assessment)).or_default().push(assessment);
@@ -36,14 +36,14 @@ impl<'a> Corrections<'a> {
         Self { corrections: plan::plan_all(assessments, evaluator), by_account }
     }
 
-    pub fn get(&self, assessment: &Assessment<'_>) -> &Correction {
+    pub(crate) fn get(&self, assessment: &Assessment<'_>) -> &Correction {
         &self.corrections[assessment.index]
     }
 
     /// The fixes of an autoscaler: its corrected workload, then its grant. The grant also reaches
     /// the autoscalers that share the service account, so it follows their corrections, or is left
     /// out.
-    pub fn fixes(&self, assessment: &Assessment<'a>) -> Vec<Fix> {
+    pub(crate) fn fixes(&self, assessment: &Assessment<'a>) -> Vec<Fix> {
         let correction = self.get(assessment);
         let mut fixes = Vec::new();
         fixes.extend(correction.change.clone().map(Fix::Change));
@@ -62,7 +62,7 @@ impl<'a> Corrections<'a> {
 
     /// The changes that must go ahead of any fix that could set these autoscalers going. The error
     /// is an autoscaler that no change makes harmless.
-    pub fn confining_fixes(
+    pub(crate) fn confining_fixes(
         &self,
         assessments: Vec<&'a Assessment<'a>>,
     ) -> Result<Vec<Fix>, &'a Assessment<'a>> {
@@ -83,7 +83,7 @@ impl<'a> Corrections<'a> {
     }
 
     /// The autoscalers, this one included, that use its service account now or once corrected.
-    pub fn sharing_account(&self, assessment: &Assessment<'a>) -> Vec<&'a Assessment<'a>> {
+    pub(crate) fn sharing_account(&self, assessment: &Assessment<'a>) -> Vec<&'a Assessment<'a>> {
         let mut sharing = self.by_account[&account_of(assessment)].clone();
         sharing.retain(|other| {
             other.autoscaler.uses_service_account() || self.get(other).manages_in_cluster
@@ -93,7 +93,7 @@ impl<'a> Corrections<'a> {
 
     /// The correction as Helm values. `None` unless the upstream chart made the autoscaler, and
     /// there is something to say.
-    pub fn helm_values(&self, assessment: &Assessment<'a>) -> Option<HelmValues> {
+    pub(crate) fn helm_values(&self, assessment: &Assessment<'a>) -> Option<HelmValues> {
         let chart = chart::Chart::detect(assessment.autoscaler)?;
         let correction = self.get(assessment);
         // The values change only this autoscaler, so any other on its account must be harmless.

@@ -15,7 +15,7 @@ use crate::capi::autoscaler::{
 use crate::capi::snapshot::{ClusterId, Credentials, Discovery, Flag};
 
 /// One correction for each assessment, in the same order.
-pub fn plan_all(assessments: &[Assessment<'_>], evaluator: &Evaluator) -> Vec<Correction> {
+pub(crate) fn plan_all(assessments: &[Assessment<'_>], evaluator: &Evaluator) -> Vec<Correction> {
     let mut corrections: Vec<Correction> = assessments.iter().map(choose_settings).collect();
     for (_, mut competitors) in group_by_lease(assessments) {
         // An autoscaler that moves to another cluster leaves this Lease anyway.

@@ -10,10 +10,10 @@ use crate::k8s::Kind;
 use crate::report::{Change, Sequence};
 
 /// The name of the volume that is added for the workload cluster's kubeconfig.
-pub const KUBECONFIG_VOLUME: &str = "workload-kubeconfig";
+pub(crate) const KUBECONFIG_VOLUME: &str = "workload-kubeconfig";
 
 /// The changes of the command line that a correction's settings call for.
-pub fn flag_changes(autoscaler: &Autoscaler, correction: &Correction) -> Vec<FlagChange> {
+pub(crate) fn flag_changes(autoscaler: &Autoscaler, correction: &Correction) -> Vec<FlagChange> {
     let mut changes = Vec::new();
     if let Some(discovery) = &correction.discovery {
         changes.push(FlagChange { flag: Flag::Discovery, words: discovery.to_flags() });
@@ -40,7 +40,7 @@ pub fn flag_changes(autoscaler: &Autoscaler, correction: &Correction) -> Vec<Fla
 }
 
 /// The edits that make a correction. `None` if there are none, or if they must be made by hand.
-pub fn workload_change(autoscaler: &Autoscaler, correction: &Correction) -> Option<Change> {
+pub(crate) fn workload_change(autoscaler: &Autoscaler, correction: &Correction) -> Option<Change> {
     let workload = &autoscaler.workload;
     let changes_flags = !correction.flag_changes.is_empty();
     // A pod's command cannot be changed, and a script cannot be edited with any certainty.
@@ -102,7 +102,7 @@ fn mount_kubeconfig(
 
 /// Whether naming another Secret in the workload client's volume is all that it takes: the client
 /// already reads `key`, and `--cloud-config` does not read the same Secret.
-pub fn can_swap_secret(autoscaler: &Autoscaler, key: &str) -> bool {
+pub(crate) fn can_swap_secret(autoscaler: &Autoscaler, key: &str) -> bool {
     let Some(secret) = autoscaler.workload_client.secret() else { return false };
     let management_secret = autoscaler.management_client.secret();
     let serves_cloud_config = autoscaler.flags.has(Flag::CloudConfig)
@@ -112,7 +112,7 @@ pub fn can_swap_secret(autoscaler: &Autoscaler, key: &str) -> bool {
 
 /// The autoscaler's image at another version. `None` for a vendor's tag, since the vendor's tags
 /// for other versions cannot be guessed.
-pub fn image_with_version(autoscaler: &Autoscaler, version: Version) -> Option<String> {
+pub(crate) fn image_with_version(autoscaler: &Autoscaler, version: Version) -> Option<String> {
     let without_digest = autoscaler.container().image.split('@').next()?;
     let upstream_tag = image_tag(autoscaler.version?);
     let repository = without_digest.strip_suffix(&format!(":{upstream_tag}"))?;
@@ -128,13 +128,13 @@ fn unused_volume_name(autoscaler: &Autoscaler) -> String {
 }
 
 /// A volume of this name with a cluster's kubeconfig Secret, and the container's mount of it.
-pub fn kubeconfig_volume_and_mount(name: &str, cluster: &ClusterId) -> (Value, Value) {
+pub(crate) fn kubeconfig_volume_and_mount(name: &str, cluster: &ClusterId) -> (Value, Value) {
     let volume = json!({"name": name, "secret": {"secretName": cluster.kubeconfig_secret()}});
     let mount = json!({"name": name, "mountPath": format!("/mnt/{name}"), "readOnly": true});
     (volume, mount)
 }
 
 /// The path of a key in a volume of [`kubeconfig_volume_and_mount`].
-pub fn kubeconfig_path(volume: &str, key: &str) -> String {
+pub(crate) fn kubeconfig_path(volume: &str, key: &str) -> String {
     format!("/mnt/{volume}/{key}")
 }

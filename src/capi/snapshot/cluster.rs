@@ -11,7 +11,7 @@ use crate::k8s::{FieldPath, Meta, OPENSHIFT_MINOR_OFFSET, Str};
 
 /// A Cluster, together with what its ClusterClass adds to it.
 #[derive(Debug)]
-pub struct Cluster {
+pub(crate) struct Cluster {
     pub meta: Meta,
     pub is_paused: bool,
     /// The Kubernetes version of the control plane.
@@ -23,7 +23,7 @@ pub struct Cluster {
 
 /// What the Secret `CLUSTER-kubeconfig` holds. The autoscaler reads a kubeconfig only once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Credentials {
+pub(crate) enum Credentials {
     /// A client certificate, or a token that lasts.
     #[default]
     Lasting,
@@ -35,19 +35,19 @@ pub enum Credentials {
 
 /// A node group that a Cluster's topology asks for.
 #[derive(Debug)]
-pub struct Worker {
+pub(crate) struct Worker {
     pub kind: GroupKind,
     pub entry: TopologyEntry,
     pub infrastructure: Option<TemplateRef>,
 }
 
 /// The spec of each ClusterClass, by namespace and name.
-pub type ClusterClasses = FxHashMap<(Str, Str), ClassSpec>;
+pub(crate) type ClusterClasses = FxHashMap<(Str, Str), ClassSpec>;
 
 /// A Cluster as it is written.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct ClusterObject {
+pub(crate) struct ClusterObject {
     metadata: Meta,
     spec: ClusterSpec,
 }
@@ -90,7 +90,7 @@ struct WorkerTopology {
 /// A ClusterClass as it is written.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct ClassObject {
+pub(crate) struct ClassObject {
     pub metadata: Meta,
     pub spec: ClassSpec,
 }
@@ -98,7 +98,7 @@ pub struct ClassObject {
 /// The spec of a ClusterClass.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ClassSpec {
+pub(crate) struct ClassSpec {
     control_plane: ClassTemplate,
     workers: Workers<WorkerClass>,
 }
@@ -122,11 +122,11 @@ struct ClassTemplate {
 
 impl Credentials {
     /// The key under which Cluster API stores the kubeconfig.
-    pub const KEY: &str = "value";
+    pub(crate) const KEY: &str = "value";
     /// The key of the AWS provider's second kubeconfig, which reads its token from a file.
-    pub const RELATIVE_KEY: &str = "relative";
+    pub(crate) const RELATIVE_KEY: &str = "relative";
     /// The key of the token file that the second kubeconfig reads.
-    pub const TOKEN_KEY: &str = "token-file";
+    pub(crate) const TOKEN_KEY: &str = "token-file";
 
     /// `kind` is that of a control plane, or of a control plane's template.
     fn for_control_plane(kind: &str) -> Self {
@@ -138,7 +138,7 @@ impl Credentials {
     }
 
     /// The key of the kubeconfig that goes on working, if one does.
-    pub fn lasting_key(self) -> Option<&'static str> {
+    pub(crate) fn lasting_key(self) -> Option<&'static str> {
         match self {
             Self::Lasting => Some(Self::KEY),
             Self::TokenFile => Some(Self::RELATIVE_KEY),
@@ -148,7 +148,7 @@ impl Credentials {
 }
 
 /// Converts the 4.N that hosted OpenShift writes where the version of Kubernetes belongs.
-pub fn to_kubernetes_version(version: Version) -> Version {
+pub(crate) fn to_kubernetes_version(version: Version) -> Version {
     match version.major {
         4 => Version::new(1, version.minor.saturating_add(OPENSHIFT_MINOR_OFFSET), 0),
         _ => version,
@@ -156,7 +156,7 @@ pub fn to_kubernetes_version(version: Version) -> Version {
 }
 
 /// Reads a `version` field. A number is not trusted, since YAML reads 1.30 as 1.3.
-pub fn parse_version_field(field: &Value) -> Option<Version> {
+pub(crate) fn parse_version_field(field: &Value) -> Option<Version> {
     field.as_str()?.parse().ok().map(to_kubernetes_version)
 }
 
@@ -220,11 +220,11 @@ impl ClassSpec {
 }
 
 impl ClusterObject {
-    pub fn has_topology(&self) -> bool {
+    pub(crate) fn has_topology(&self) -> bool {
         self.spec.topology.is_some()
     }
 
-    pub fn into_cluster(self, classes: &ClusterClasses) -> Cluster {
+    pub(crate) fn into_cluster(self, classes: &ClusterClasses) -> Cluster {
         let Self { metadata: meta, spec } = self;
         let topology = spec.topology.unwrap_or_default();
         let class = topology.find_class(&meta.namespace, classes);
@@ -248,7 +248,7 @@ impl ClusterObject {
 }
 
 impl Cluster {
-    pub fn id(&self) -> ClusterId {
+    pub(crate) fn id(&self) -> ClusterId {
         ClusterId { namespace: self.meta.namespace.clone(), name: self.meta.name.clone() }
     }
 }

@@ -20,7 +20,7 @@ pub struct DiscoverySpec {
 /// All discovery flags of an autoscaler. A node group matches if it matches any one of them, or if
 /// there are none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Discovery {
+pub(crate) struct Discovery {
     pub specs: Vec<DiscoverySpec>,
 }
 
@@ -39,7 +39,7 @@ pub enum SpecError {
 
 /// A label filter whose key was meant to be `namespace` or `clusterName`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Misspelling {
+pub(crate) struct Misspelling {
     pub written: Str,
     pub meant: &'static str,
 }
@@ -103,36 +103,36 @@ impl DiscoverySpec {
 impl Discovery {
     /// The only namespace that the autoscaler lists, for all flags: the first that any flag names.
     /// Without one, its lists are cluster-wide.
-    pub fn listed_namespace(&self) -> Option<&Str> {
+    pub(crate) fn listed_namespace(&self) -> Option<&Str> {
         self.specs.iter().find_map(|spec| spec.namespace.as_ref())
     }
 
     /// The namespaces that flags name besides the listed one. Those flags match nothing.
-    pub fn unlisted_namespaces(&self) -> Vec<&Str> {
+    pub(crate) fn unlisted_namespaces(&self) -> Vec<&Str> {
         let named = self.specs.iter().filter_map(|spec| spec.namespace.as_ref());
         named.filter(|namespace| Some(*namespace) != self.listed_namespace()).collect()
     }
 
-    pub fn matches(&self, object: &Scalable) -> bool {
+    pub(crate) fn matches(&self, object: &Scalable) -> bool {
         self.listed_namespace().is_none_or(|listed| *listed == object.meta.namespace)
             && (self.specs.is_empty() || self.specs.iter().any(|spec| spec.matches(object)))
     }
 
     /// The `clusterName` that every flag gives, if all give the same.
-    pub fn common_cluster_name(&self) -> Option<&Str> {
+    pub(crate) fn common_cluster_name(&self) -> Option<&Str> {
         let name = self.specs.first()?.cluster_name.as_ref()?;
         self.specs.iter().all(|spec| spec.cluster_name.as_ref() == Some(name)).then_some(name)
     }
 
     /// Whether no other cluster, present or future, can match.
-    pub fn is_confined_to(&self, cluster: &ClusterId) -> bool {
+    pub(crate) fn is_confined_to(&self, cluster: &ClusterId) -> bool {
         self.listed_namespace() == Some(&cluster.namespace)
             && (cluster.name.is_empty() || self.common_cluster_name() == Some(&cluster.name))
     }
 
     /// Flags that match all that these do in `cluster`, under the same label filters, and nothing
     /// in any other cluster.
-    pub fn confined_to(&self, cluster: &ClusterId) -> Self {
+    pub(crate) fn confined_to(&self, cluster: &ClusterId) -> Self {
         let confined_spec = |labels: &[(Str, Str)]| DiscoverySpec {
             namespace: Some(cluster.namespace.clone()),
             cluster_name: non_empty(&cluster.name),
@@ -159,7 +159,7 @@ impl Discovery {
 
     /// The flags with each misspelt `namespace` or `clusterName` corrected, and the misspellings.
     /// A key for which `is_real_label` holds is left alone.
-    pub fn correct_spelling(
+    pub(crate) fn correct_spelling(
         &self,
         is_real_label: impl Fn(&str) -> bool,
     ) -> (Self, Vec<Misspelling>) {
@@ -180,7 +180,7 @@ impl Discovery {
     }
 
     /// The flags as words of a command line.
-    pub fn to_flags(&self) -> Vec<String> {
+    pub(crate) fn to_flags(&self) -> Vec<String> {
         self.specs.iter().map(|spec| format!("--node-group-auto-discovery={spec}")).collect()
     }
 }
@@ -241,7 +241,7 @@ fn is_label_name(text: &str) -> bool {
 }
 
 /// Whether a text is a DNS subdomain, as the name of a Cluster and the prefix of a label must be.
-pub fn is_dns_name(text: &str) -> bool {
+pub(crate) fn is_dns_name(text: &str) -> bool {
     let is_dns_label = |part: &str| {
         !part.is_empty()
             && part.trim_matches('-') == part

@@ -19,7 +19,7 @@ pub const DEFAULT_API_GROUP: &str = "cluster.x-k8s.io";
 ///
 /// Objects are added after their owners: Clusters, MachineDeployments, MachineSets, then Machines.
 #[derive(Debug)]
-pub struct Inventory {
+pub(crate) struct Inventory {
     pub api_group: Str,
     pub keys: Keys,
     pub presence: Presence,
@@ -53,7 +53,7 @@ pub struct Inventory {
 
 /// Whether the node groups of an API group could be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
+pub(crate) enum Presence {
     Present,
     /// The server does not serve the API group.
     NotServed,
@@ -62,11 +62,11 @@ pub enum Presence {
 }
 
 /// The capacity of each machine template of one kind, by namespace and name.
-pub type Capacities = FxHashMap<(Str, Str), Capacity>;
+pub(crate) type Capacities = FxHashMap<(Str, Str), Capacity>;
 
 /// Which amounts a machine template states in its `status.capacity`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Capacity {
+pub(crate) struct Capacity {
     pub has_cpu: bool,
     pub has_memory: bool,
 }
@@ -82,7 +82,7 @@ enum Filter {
 /// A Machine. Machines are most of the input, so only the fields that are used are decoded.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Machine {
+pub(crate) struct Machine {
     metadata: MachineMeta,
     spec: MachineSpec,
 }
@@ -114,7 +114,7 @@ struct MachineSpec {
 }
 
 impl Inventory {
-    pub fn new(api_group: &str, served_versions: Vec<Str>) -> Self {
+    pub(crate) fn new(api_group: &str, served_versions: Vec<Str>) -> Self {
         Self {
             api_group: api_group.into(),
             keys: Keys::new(api_group),
@@ -136,19 +136,19 @@ impl Inventory {
     }
 
     /// The kind of this name in the inventory's API group, in the preferred version.
-    pub fn kind(&self, name: &str) -> Kind {
+    pub(crate) fn kind(&self, name: &str) -> Kind {
         let version = self.served_versions.first().map_or("v1beta1", Str::as_str);
         custom_kind(&self.api_group, version, name)
     }
 
     /// Records that a cluster exists, whether or not its Cluster object was read.
-    pub fn add_cluster_name(&mut self, cluster: &ClusterId) {
+    pub(crate) fn add_cluster_name(&mut self, cluster: &ClusterId) {
         let namespaces = self.namespaces_by_cluster_name.entry(cluster.name.clone()).or_default();
         namespaces.insert(cluster.namespace.clone());
     }
 
     /// Adds an object as a node group, or as a MachineSet of the MachineDeployment that owns it.
-    pub fn add_scalable(
+    pub(crate) fn add_scalable(
         &mut self,
         kind: GroupKind,
         object: ScalableObject,
@@ -188,7 +188,7 @@ impl Inventory {
     }
 
     /// Adds the node groups that the topologies ask for, and that were not among those read.
-    pub fn add_planned_groups(&mut self) {
+    pub(crate) fn add_planned_groups(&mut self) {
         let mut existing = FxHashSet::default();
         for group in &self.groups {
             if let Some(entry) = &group.topology {
@@ -235,7 +235,7 @@ impl Inventory {
     }
 
     /// Counts a Machine toward its node group, and notes what it shows about its cluster.
-    pub fn add_machine(&mut self, machine: Machine, node_provider_ids: &FxHashSet<Str>) {
+    pub(crate) fn add_machine(&mut self, machine: Machine, node_provider_ids: &FxHashSet<Str>) {
         let Machine { metadata, spec } = machine;
         self.has_machines = true;
         let cluster = ClusterId::from_spec_or_label(
@@ -270,52 +270,52 @@ impl Inventory {
     }
 
     /// Whether every node group was read.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.presence == Presence::Present && self.gaps.is_empty()
     }
 
-    pub fn is_openshift(&self) -> bool {
+    pub(crate) fn is_openshift(&self) -> bool {
         self.api_group == OPENSHIFT_API_GROUP
     }
 
     /// The Kubernetes version that a Cluster states, or else that of its control-plane Machines.
-    pub fn control_plane_version(&self, cluster: &ClusterId) -> Option<Version> {
+    pub(crate) fn control_plane_version(&self, cluster: &ClusterId) -> Option<Version> {
         let stated = self.clusters.get(cluster).and_then(|cluster| cluster.version);
         stated.or(self.control_plane_machine_versions.get(cluster).copied())
     }
 
     /// The Kubernetes version of a cluster's newest node group. The control plane is no older.
-    pub fn workers_version(&self, cluster: &ClusterId) -> Option<Version> {
+    pub(crate) fn workers_version(&self, cluster: &ClusterId) -> Option<Version> {
         let groups = self.matching(&Discovery::default().confined_to(cluster));
         groups.iter().filter_map(|group| group.kubernetes_version).map(to_kubernetes_version).max()
     }
 
-    pub fn credentials(&self, cluster: &ClusterId) -> Credentials {
+    pub(crate) fn credentials(&self, cluster: &ClusterId) -> Credentials {
         self.clusters.get(cluster).map(|cluster| cluster.credentials).unwrap_or_default()
     }
 
-    pub fn has_clusters(&self) -> bool {
+    pub(crate) fn has_clusters(&self) -> bool {
         !self.namespaces_by_cluster_name.is_empty()
     }
 
-    pub fn has_cluster(&self, cluster: &ClusterId) -> bool {
+    pub(crate) fn has_cluster(&self, cluster: &ClusterId) -> bool {
         let namespaces = self.namespaces_by_cluster_name.get(&cluster.name);
         namespaces.is_some_and(|namespaces| namespaces.contains(&cluster.namespace))
     }
 
     /// The clusters of this name in every namespace.
-    pub fn clusters_named(&self, name: &str) -> Vec<ClusterId> {
+    pub(crate) fn clusters_named(&self, name: &str) -> Vec<ClusterId> {
         let namespaces = self.namespaces_by_cluster_name.get(name).into_iter().flatten().cloned();
         namespaces.map(|namespace| ClusterId { namespace, name: name.into() }).collect()
     }
 
     /// Whether any node group has a label with this key.
-    pub fn has_label(&self, key: &str) -> bool {
+    pub(crate) fn has_label(&self, key: &str) -> bool {
         self.label_keys.contains(key)
     }
 
     /// The groups that the discovery flags match, sorted by cluster, kind and name.
-    pub fn matching(&self, discovery: &Discovery) -> Vec<&Scalable> {
+    pub(crate) fn matching(&self, discovery: &Discovery) -> Vec<&Scalable> {
         let candidates_by_spec: Option<Vec<&[usize]>> =
             discovery.specs.iter().map(|spec| self.fewest_candidates(spec)).collect();
         let candidates: BTreeSet<usize> = match candidates_by_spec {
@@ -346,7 +346,11 @@ impl Inventory {
     }
 
     /// What a machine template states. A template that does not exist states nothing.
-    pub fn capacity(&self, namespace: &Str, template: &TemplateRef) -> Result<Capacity, &Gap> {
+    pub(crate) fn capacity(
+        &self,
+        namespace: &Str,
+        template: &TemplateRef,
+    ) -> Result<Capacity, &Gap> {
         match self.capacities.get(&(template.group.clone(), template.kind.clone())) {
             Some(Ok(capacities)) => {
                 let capacity = capacities.get(&(namespace.clone(), template.name.clone()));
@@ -359,7 +363,7 @@ impl Inventory {
 }
 
 /// A namespaced custom kind, whose plural is guessed as the autoscaler guesses it.
-pub fn custom_kind(group: &str, version: &str, name: &str) -> Kind {
+pub(crate) fn custom_kind(group: &str, version: &str, name: &str) -> Kind {
     Kind {
         group: group.into(),
         version: version.into(),

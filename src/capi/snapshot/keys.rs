@@ -2,18 +2,18 @@
 
 use crate::k8s::{Str, StringMap};
 
-pub const CPU_ANNOTATION: &str = "capacity.cluster-autoscaler.kubernetes.io/cpu";
-pub const MEMORY_ANNOTATION: &str = "capacity.cluster-autoscaler.kubernetes.io/memory";
+pub(crate) const CPU_ANNOTATION: &str = "capacity.cluster-autoscaler.kubernetes.io/cpu";
+pub(crate) const MEMORY_ANNOTATION: &str = "capacity.cluster-autoscaler.kubernetes.io/memory";
 
 /// OpenShift's Machine API, which has neither Clusters nor MachinePools.
-pub const OPENSHIFT_API_GROUP: &str = "machine.openshift.io";
+pub(crate) const OPENSHIFT_API_GROUP: &str = "machine.openshift.io";
 /// The annotations from which OpenShift's autoscaler takes CPU and memory, if a group has both.
-pub const OPENSHIFT_CAPACITY: [&str; 2] =
+pub(crate) const OPENSHIFT_CAPACITY: [&str; 2] =
     ["machine.openshift.io/vCPU", "machine.openshift.io/memoryMb"];
 
-pub const TOPOLOGY_OWNED: &str = "topology.cluster.x-k8s.io/owned";
-pub const TOPOLOGY_DEPLOYMENT: &str = "topology.cluster.x-k8s.io/deployment-name";
-pub const TOPOLOGY_POOL: &str = "topology.cluster.x-k8s.io/pool-name";
+pub(crate) const TOPOLOGY_OWNED: &str = "topology.cluster.x-k8s.io/owned";
+pub(crate) const TOPOLOGY_DEPLOYMENT: &str = "topology.cluster.x-k8s.io/deployment-name";
+pub(crate) const TOPOLOGY_POOL: &str = "topology.cluster.x-k8s.io/pool-name";
 
 const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
 const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";

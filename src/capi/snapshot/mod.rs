@@ -15,20 +15,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::authz::Evaluator;
 use crate::cluster::{Error, Gap, Known, Source};
 use crate::k8s::{ListOptions, Meta, Str};
-pub use cluster::Credentials;
-pub use discovery::{Discovery, DiscoverySpec, Misspelling, is_dns_name};
-pub use installation::{
+pub(crate) use cluster::Credentials;
+pub use discovery::DiscoverySpec;
+pub(crate) use discovery::{Discovery, Misspelling, is_dns_name};
+pub(crate) use installation::{
     Autoscaler, Client, DEFAULT_LEASE, DEFAULT_STATUS_CONFIG_MAP, Flag, FlagChange, PathDefect,
 };
-pub use inventory::{Capacity, DEFAULT_API_GROUP, Inventory, Presence};
-pub use keys::{CPU_ANNOTATION, MEMORY_ANNOTATION, OPENSHIFT_CAPACITY, TOPOLOGY_OWNED};
+pub use inventory::DEFAULT_API_GROUP;
+pub(crate) use inventory::{Capacity, Inventory, Presence};
+pub(crate) use keys::{CPU_ANNOTATION, MEMORY_ANNOTATION, OPENSHIFT_CAPACITY, TOPOLOGY_OWNED};
 use reader::Reader;
-pub use scalable::{ClusterId, GroupKey, GroupKind, Scalable, TemplateRef};
-pub use size_bounds::{Bounds, BoundsError, parse_size};
+pub(crate) use scalable::{ClusterId, GroupKey, GroupKind, Scalable, TemplateRef};
+pub(crate) use size_bounds::{Bounds, BoundsError, parse_size};
 
 /// Everything that one run has read from the server or the files.
 #[derive(Debug)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     /// Sorted by namespace and name.
     pub autoscalers: Vec<Autoscaler>,
     /// The Cluster API objects by API group. The API group of every autoscaler has an entry.
@@ -44,7 +46,11 @@ pub struct Snapshot {
 
 /// Reads the whole cluster. A kind that may not be listed cluster-wide is read in `namespace`.
 /// `api_group` is read even if no autoscaler uses it.
-pub async fn gather(source: &Source, namespace: &str, api_group: &str) -> Result<Snapshot, Error> {
+pub(crate) async fn gather(
+    source: &Source,
+    namespace: &str,
+    api_group: &str,
+) -> Result<Snapshot, Error> {
     let served_versions = match &source.server {
         Some(server) => crate::cluster::Discovery::of(server).groups().await?,
         None => BTreeMap::new(),

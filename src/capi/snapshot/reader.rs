@@ -17,7 +17,7 @@ use crate::cluster::{Error, Gap, Known, Source};
 use crate::k8s::{ConfigMaps, Kind, ListOptions, Meta, PartialObjectMeta, Quantity, Str};
 
 /// A source of objects that falls back to one namespace where a cluster-wide list is forbidden.
-pub struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     pub source: &'a Source,
     pub fallback_namespace: &'a str,
     /// The versions of each API group on the server, the preferred one first.
@@ -45,7 +45,7 @@ impl Reader<'_> {
     }
 
     /// The Cluster API autoscalers, and the reads of workloads that were forbidden.
-    pub async fn autoscalers(
+    pub(crate) async fn autoscalers(
         &self,
         query: &ListOptions,
     ) -> Result<(Vec<Autoscaler>, Vec<Gap>), Error> {
@@ -122,7 +122,7 @@ impl Reader<'_> {
     }
 
     /// The metadata of the Nodes, and their provider IDs.
-    pub async fn nodes(&self) -> Result<(Known<Vec<Meta>>, FxHashSet<Str>), Error> {
+    pub(crate) async fn nodes(&self) -> Result<(Known<Vec<Meta>>, FxHashSet<Str>), Error> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Node {
@@ -149,7 +149,7 @@ impl Reader<'_> {
     }
 
     /// Reads the Clusters, node groups, Machines and machine templates of one API group.
-    pub async fn inventory(
+    pub(crate) async fn inventory(
         &self,
         api_group: &str,
         reads_obsolete_sizes: bool,

@@ -28,7 +28,7 @@ pub enum GroupKind {
 }
 
 /// The kind, namespace and name that identify a node group within its API group.
-pub type GroupKey<'a> = (GroupKind, &'a Str, &'a Str);
+pub(crate) type GroupKey<'a> = (GroupKind, &'a Str, &'a Str);
 
 /// A MachineDeployment, MachinePool or MachineSet.
 #[derive(Debug)]
@@ -69,7 +69,7 @@ pub struct TemplateRef {
 /// A MachineDeployment, MachinePool or MachineSet as it is written.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct ScalableObject {
+pub(crate) struct ScalableObject {
     pub metadata: Meta,
     spec: ScalableSpec,
 }
@@ -101,7 +101,7 @@ struct MachineSpec {
 /// A reference as it is written: with `apiVersion` in v1beta1, and with `apiGroup` in v1beta2.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ObjectReference {
+pub(crate) struct ObjectReference {
     api_version: Str,
     api_group: Str,
     kind: Str,
@@ -136,7 +136,7 @@ impl GroupKind {
 
 impl ScalableObject {
     /// The object that the topology controller will make of an entry, without the entry's metadata.
-    pub fn planned(
+    pub(crate) fn planned(
         kind: GroupKind,
         cluster: &ClusterId,
         entry: &TopologyEntry,
@@ -158,18 +158,18 @@ impl ScalableObject {
         Self { metadata, spec }
     }
 
-    pub fn cluster(&self, keys: &Keys) -> ClusterId {
+    pub(crate) fn cluster(&self, keys: &Keys) -> ClusterId {
         let Meta { namespace, labels, .. } = &self.metadata;
         ClusterId::from_spec_or_label(namespace, self.spec.cluster_name.clone(), labels, keys)
     }
 
     /// The provider IDs that a MachinePool lists.
-    pub fn provider_ids(&self) -> &[Str] {
+    pub(crate) fn provider_ids(&self) -> &[Str] {
         &self.spec.provider_ids
     }
 
     /// Interprets the object, with the labels and annotations of its topology entry written over it.
-    pub fn into_scalable(
+    pub(crate) fn into_scalable(
         self,
         kind: GroupKind,
         keys: &Keys,
@@ -206,7 +206,7 @@ impl ScalableObject {
 
 impl ObjectReference {
     /// The object that is referred to. `None` unless the reference has an API group and a kind.
-    pub fn target(&self) -> Option<TemplateRef> {
+    pub(crate) fn target(&self) -> Option<TemplateRef> {
         let version = self.api_version.split_once('/').map(|(_, version)| Str::from(version));
         let group = match version {
             Some(_) => group_of(&self.api_version).into(),

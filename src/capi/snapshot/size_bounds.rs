@@ -39,7 +39,7 @@ fn parse_bound(bound: &'static str, text: Option<&str>) -> Result<u64, BoundsErr
 }
 
 /// A size annotation's value, if the autoscaler accepts it.
-pub fn parse_size(text: &str) -> Option<u64> {
+pub(crate) fn parse_size(text: &str) -> Option<u64> {
     text.parse::<i64>().ok()?.try_into().ok()
 }
 

@@ -31,7 +31,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 #[command(group = ArgGroup::new("targets").args(["nodes", "selector", "all"]).required(true).multiple(true))]
-pub struct Args {
+pub(crate) struct Args {
     /// The nodes, as NAME or node/NAME
     #[arg(value_name = "NODE", value_parser = node_name, add = values::nodes())]
     nodes: Vec<Str>,
@@ -73,7 +73,7 @@ enum Cordon {
 }
 
 impl Args {
-    pub fn options(&self, policy: &FailurePolicy) -> Options {
+    pub(crate) fn options(&self, policy: &FailurePolicy) -> Options {
         let mut options = self.flags.options(self.targets(), policy);
         options.nodes_at_once = self.max_unavailable;
         options.cordoning = match self.cordon {

@@ -14,7 +14,7 @@ use crate::ui::{ProgressDisplay, Row, Stream, Ui};
 const NOTEWORTHY: Duration = Duration::from_secs(3);
 
 /// The observer that shows a drain to the user.
-pub struct EventPrinter<'a> {
+pub(crate) struct EventPrinter<'a> {
     ui: &'a Ui,
     /// Where the lines for events go. That is stderr when stdout is for a program.
     stream: Stream,
@@ -32,7 +32,7 @@ enum Wait {
 }
 
 impl<'a> EventPrinter<'a> {
-    pub fn new(session: &'a Session, options: &Options) -> Self {
+    pub(crate) fn new(session: &'a Session, options: &Options) -> Self {
         let stream =
             if session.global.output == Output::Text { Stream::Stdout } else { Stream::Stderr };
         Self {

@@ -10,14 +10,14 @@ use crate::k8s::{Selector, Str, duration};
 use crate::report::FailurePolicy;
 
 /// The help's heading for the flags that `kubectl drain` does not have.
-pub const OURS: &str = "Options beyond kubectl's";
+pub(crate) const OURS: &str = "Options beyond kubectl's";
 
 /// An Event's message holds 1,024 bytes, with the user's name.
 const LONGEST_REASON: usize = 500;
 
 /// How each node is drained.
 #[derive(clap::Args)]
-pub struct Flags {
+pub(crate) struct Flags {
     /// Evict pods that no controller would replace
     #[arg(long)]
     force: bool,
@@ -110,7 +110,7 @@ fn completion(text: &str) -> Result<Completion, String> {
 }
 
 /// Parses `NAME` or `node/NAME`, with any of kubectl's words for the kind.
-pub fn node_name(text: &str) -> Result<Str, String> {
+pub(crate) fn node_name(text: &str) -> Result<Str, String> {
     match text.split_once('/').unwrap_or(("node", text)) {
         (_, "") => Err("a node's name cannot be empty".into()),
         (kind, name) if ["node", "nodes", "no"].contains(&kind.to_lowercase().as_str()) => {
@@ -121,7 +121,7 @@ pub fn node_name(text: &str) -> Result<Str, String> {
 }
 
 /// Parses `-l`. An unset variable in `-l "$POOL"` must not mean the whole cluster.
-pub fn node_selector(text: &str) -> Result<Selector, String> {
+pub(crate) fn node_selector(text: &str) -> Result<Selector, String> {
     non_empty_selector(text, "node")
 }
 
@@ -142,7 +142,7 @@ fn reason(text: &str) -> Result<Str, String> {
 }
 
 /// The nodes that the selector matches, or else the named nodes, each once and in the order given.
-pub fn targets(nodes: &[Str], selector: Option<&Selector>) -> Targets {
+pub(crate) fn targets(nodes: &[Str], selector: Option<&Selector>) -> Targets {
     if let Some(selector) = selector {
         return Targets::Selected(selector.clone());
     }
@@ -156,12 +156,12 @@ pub fn targets(nodes: &[Str], selector: Option<&Selector>) -> Targets {
 }
 
 /// The limit that a flag sets, where zero means no limit.
-pub fn limit(duration: Duration) -> Option<Duration> {
+pub(crate) fn limit(duration: Duration) -> Option<Duration> {
     if duration.is_zero() { None } else { Some(duration) }
 }
 
 /// The name of the pod that this process runs in, if any. Every container has both variables.
-pub fn own_pod_name() -> Option<Str> {
+pub(crate) fn own_pod_name() -> Option<Str> {
     std::env::var_os("KUBERNETES_SERVICE_HOST")?;
     std::env::var("HOSTNAME").ok().map(Str::from)
 }
@@ -177,7 +177,7 @@ impl From<DryRunArg> for DryRun {
 }
 
 impl Flags {
-    pub fn options(&self, targets: Targets, policy: &FailurePolicy) -> Options {
+    pub(crate) fn options(&self, targets: Targets, policy: &FailurePolicy) -> Options {
         Options {
             targets,
             dry_run: self.dry_run.into(),

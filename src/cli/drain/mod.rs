@@ -1,10 +1,10 @@
 //! `drain`: picks the use case, and shows how it ended.
 
 mod args;
-pub mod event_printer;
-pub mod flags;
+pub(crate) mod event_printer;
+pub(crate) mod flags;
 mod prompt;
-pub mod use_case;
+pub(crate) mod use_case;
 
 use std::cell::RefCell;
 
@@ -13,12 +13,12 @@ use super::{Error, Session};
 use crate::cluster::{Client, Source};
 use crate::drain::{self, DryRun, Ending, GatherError, Mode, NextCommands, Observer, Options};
 use crate::report::{Command, Exit, Report};
-pub use args::Args;
+pub(crate) use args::Args;
 use event_printer::EventPrinter;
 use prompt::TerminalPrompt;
 use use_case::UseCase;
 
-pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub(crate) async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let options = args.options(&session.policy);
     let use_case = UseCase::choose(&session.global, options.dry_run, args.undo)?;
     refuse_unusable_flags(&args, &options, use_case, session)?;

@@ -9,7 +9,7 @@ use crate::ui::Stream;
 use crate::words;
 
 /// Shows the check on stderr, and asks the user at the terminal.
-pub struct TerminalPrompt<'a> {
+pub(crate) struct TerminalPrompt<'a> {
     pub session: &'a Session,
     pub source: &'a Source,
 }

@@ -6,7 +6,7 @@ use crate::drain::DryRun;
 
 /// What a run of `drain`, `roll` or `protect` is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum UseCase {
+pub(crate) enum UseCase {
     Check,
     Act,
     Undo,

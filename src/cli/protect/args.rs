@@ -35,7 +35,7 @@ Examples:
     override_usage = "kubectl safeops protect [OPTIONS] <NODE...|-l SELECTOR|--all> [-- COMMAND]"
 )]
 #[command(group = ArgGroup::new("targets").args(["nodes", "selector", "all", "undo"]).required(true).multiple(true))]
-pub struct Args {
+pub(crate) struct Args {
     /// The nodes to watch, as NAME or node/NAME
     #[arg(value_name = "NODE", value_parser = node_name, add = values::nodes())]
     pub nodes: Vec<Str>,
@@ -77,7 +77,7 @@ fn until(text: &str) -> Result<Timestamp, String> {
 }
 
 impl Args {
-    pub fn options(&self, session: &Session) -> Options {
+    pub(crate) fn options(&self, session: &Session) -> Options {
         let mut command = UpgradeCommand::new(&self.command);
         if let Some(command) = &mut command {
             command.has_terminal =

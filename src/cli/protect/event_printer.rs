@@ -17,7 +17,7 @@ use crate::words;
 const NOTEWORTHY: Duration = Duration::from_secs(1);
 
 /// Shows the events and the progress of one run.
-pub struct EventPrinter<'a> {
+pub(crate) struct EventPrinter<'a> {
     ui: &'a Ui,
     stream: Stream,
     is_dry_run: bool,
@@ -29,7 +29,7 @@ pub struct EventPrinter<'a> {
 }
 
 impl<'a> EventPrinter<'a> {
-    pub fn new(session: &'a Session, options: &Options) -> Self {
+    pub(crate) fn new(session: &'a Session, options: &Options) -> Self {
         let is_text = session.global.output == Output::Text;
         Self {
             ui: &session.ui,

@@ -12,10 +12,10 @@ use crate::protect::{self, Ending, Options, Prompt};
 use crate::report::{Exit, Finding, Report};
 use crate::ui::Stream;
 use crate::words;
-pub use args::Args;
+pub(crate) use args::Args;
 use event_printer::EventPrinter;
 
-pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub(crate) async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let options = args.options(session);
     let use_case = UseCase::choose(&session.global, options.dry_run, args.undo)?;
     refuse_contradictions(&args, &options, use_case, &session.global)?;

@@ -31,7 +31,7 @@ Examples:
 #[command(mut_arg("pod_selector", |arg| arg.hide(true)))]
 #[command(group = ArgGroup::new("targets").args(["nodes", "selector", "status"]).required(true).multiple(true))]
 #[command(group = ArgGroup::new("action").args(["status", "stop", "resume", "undo"]))]
-pub struct Args {
+pub(crate) struct Args {
     /// The nodes, as NAME or node/NAME
     #[arg(value_name = "NODE", value_parser = node_name, add = values::nodes())]
     nodes: Vec<Str>,
@@ -105,7 +105,7 @@ fn parse_until(text: &str) -> Result<Timestamp, UntilError> {
 
 impl Args {
     /// Whether the line names nodes, or has a selector.
-    pub fn has_pool(&self) -> bool {
+    pub(crate) fn has_pool(&self) -> bool {
         !self.nodes.is_empty() || self.selector.is_some()
     }
 
@@ -130,11 +130,11 @@ impl Args {
         }
     }
 
-    pub fn has_nodes_and_selector(&self) -> bool {
+    pub(crate) fn has_nodes_and_selector(&self) -> bool {
         !self.nodes.is_empty() && self.selector.is_some()
     }
 
-    pub fn options(&self, policy: &FailurePolicy) -> Result<Options, Error> {
+    pub(crate) fn options(&self, policy: &FailurePolicy) -> Result<Options, Error> {
         let targets = flags::targets(&self.nodes, self.selector.as_ref());
         let mut drain = self.flags.options(targets, policy);
         drain.own_pod = flags::own_pod_name();

@@ -17,7 +17,7 @@ use crate::words;
 const NOTEWORTHY_WAIT: Duration = Duration::from_secs(3);
 
 /// The observer of a roll that prints its events and its progress.
-pub struct EventPrinter<'a> {
+pub(crate) struct EventPrinter<'a> {
     ui: &'a Ui,
     /// Where events go. That is stderr if stdout is for a report in JSON.
     stream: Stream,
@@ -32,7 +32,7 @@ enum WaitState {
 }
 
 impl<'a> EventPrinter<'a> {
-    pub fn new(session: &'a Session) -> Self {
+    pub(crate) fn new(session: &'a Session) -> Self {
         let stream =
             if session.global.output == Output::Text { Stream::Stdout } else { Stream::Stderr };
         Self { ui: &session.ui, stream, display: RefCell::default(), waits: RefCell::default() }

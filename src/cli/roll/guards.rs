@@ -8,7 +8,7 @@ use crate::drain::{DryRun, Targets};
 use crate::roll::{self, NodeCommand, Options, Wait};
 
 /// Fails if the arguments contradict each other, or the command would reboot or upgrade this machine.
-pub fn check_line(
+pub(crate) fn check_line(
     args: &Args,
     options: &Options,
     use_case: UseCase,

@@ -14,11 +14,11 @@ use crate::roll::{self, Ending, Options, Prompt};
 use crate::subprocess::process_group::ProcessGroups;
 use crate::ui::Stream;
 use crate::words;
-pub use args::Args;
+pub(crate) use args::Args;
 use event_printer::EventPrinter;
 
 /// Runs the subcommand, and returns its exit status.
-pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub(crate) async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let options = args.options(&session.policy)?;
     let use_case = UseCase::choose(&session.global, options.drain.dry_run, args.undo)?;
     guards::check_line(&args, &options, use_case, &session.global)?;

@@ -12,7 +12,7 @@ use super::renewal::Renewal;
 use super::{ConnectError, Notice, Observer, TransportError};
 
 /// The settings of a connection, and the HTTP client that has the newest credential.
-pub struct Connector {
+pub(crate) struct Connector {
     config: kube::Config,
     context: Option<String>,
     renewal: Option<Renewal>,
@@ -23,7 +23,7 @@ pub struct Connector {
 }
 
 /// An HTTP client, and the credential that it was built with.
-pub struct Current {
+pub(crate) struct Current {
     pub client: kube::Client,
     credential: Option<Credential>,
 }
@@ -69,21 +69,21 @@ impl Connector {
         Ok(Self { config, context, renewal, current, answered, observer, warned })
     }
 
-    pub fn context(&self) -> Option<&str> {
+    pub(crate) fn context(&self) -> Option<&str> {
         self.context.as_deref()
     }
 
-    pub fn namespace(&self) -> &str {
+    pub(crate) fn namespace(&self) -> &str {
         &self.config.default_namespace
     }
 
     /// The server's address, fit to be shown.
-    pub fn address(&self) -> String {
+    pub(crate) fn address(&self) -> String {
         without_userinfo(self.config.cluster_url.to_string().trim_end_matches('/'))
     }
 
     /// A client whose credential has not expired.
-    pub async fn current(&self) -> Result<Arc<Current>, ConnectError> {
+    pub(crate) async fn current(&self) -> Result<Arc<Current>, ConnectError> {
         let current = self.current.lock().await.clone();
         if current.credential.as_ref().is_some_and(Credential::has_expired) {
             return Ok(self.renew(&current).await?.unwrap_or(current));
@@ -93,7 +93,10 @@ impl Connector {
 
     /// A client with another credential than `stale` has, if there is one. Requests that were
     /// refused together share one renewal.
-    pub async fn renew(&self, stale: &Arc<Current>) -> Result<Option<Arc<Current>>, ConnectError> {
+    pub(crate) async fn renew(
+        &self,
+        stale: &Arc<Current>,
+    ) -> Result<Option<Arc<Current>>, ConnectError> {
         let mut current = self.current.lock().await;
         if self.renewal.is_some() && Arc::ptr_eq(&current, stale) {
             *current = Arc::new(
@@ -104,30 +107,30 @@ impl Connector {
         Ok((current.credential != stale.credential).then(|| current.clone()))
     }
 
-    pub fn is_impersonating(&self) -> bool {
+    pub(crate) fn is_impersonating(&self) -> bool {
         self.config.auth_info.impersonate.is_some()
     }
 
     /// Whether the server has ever answered. Until then a fault is more likely a wrong address
     /// than a passing one.
-    pub fn has_answered(&self) -> bool {
+    pub(crate) fn has_answered(&self) -> bool {
         self.answered.load(Ordering::Relaxed)
     }
 
-    pub fn note_answer(&self) {
+    pub(crate) fn note_answer(&self) {
         self.answered.store(true, Ordering::Relaxed);
     }
 
-    pub fn transport_error(&self, error: &kube::Error) -> TransportError {
+    pub(crate) fn transport_error(&self, error: &kube::Error) -> TransportError {
         TransportError::new(self.address(), self.config.proxy_url.is_some(), error)
     }
 
-    pub fn log(&self, request: &str) {
+    pub(crate) fn log(&self, request: &str) {
         (self.observer)(Notice::Request(request));
     }
 
     /// Takes the value of a `Warning` header, such as `299 - "text"`.
-    pub fn warn(&self, header: &str) {
+    pub(crate) fn warn(&self, header: &str) {
         let Some(quoted) = header.strip_prefix("299 - ") else { return };
         let text: String = serde_json::from_str(quoted).unwrap_or_else(|_| quoted.into());
         if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {

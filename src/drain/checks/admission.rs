@@ -18,7 +18,7 @@ use crate::words;
 const SUBJECT: &str = "that admission policies accept the replacements";
 
 /// Why admission refuses a pod.
-pub struct Refusal {
+pub(crate) struct Refusal {
     /// The reason, in the server's words or in words like them.
     pub cause: String,
     /// The LimitRange or ResourceQuota that refuses, where that is known.
@@ -42,7 +42,7 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
 
 impl Refusal {
     /// The finding on the workload. `refused` opens the message, as in "Its replacement".
-    pub fn finding(self, workload: ObjectRef, refused: &str, severity: Severity) -> Finding {
+    pub(crate) fn finding(self, workload: ObjectRef, refused: &str, severity: Severity) -> Finding {
         let message = format!("{refused} would be refused: {}", self.cause);
         let name = format!("{}/{}", workload.kind.to_lowercase(), workload.name);
         let namespace = workload.namespace.clone().unwrap_or_default();
@@ -97,7 +97,7 @@ fn refusal_of_replacement(
 
 /// Why a namespace's LimitRanges or ResourceQuotas refuse a pod for the resources that it states.
 /// The spec must have the LimitRanges' defaults already.
-pub fn resource_refusal<'p>(
+pub(crate) fn resource_refusal<'p>(
     limit_ranges: impl IntoIterator<Item = &'p LimitRange>,
     quotas: impl IntoIterator<Item = &'p Quota>,
     spec: &PodSpec,
@@ -126,7 +126,7 @@ pub fn resource_refusal<'p>(
 }
 
 /// Why the Pod Security level of a namespace with these labels refuses a pod or a pod template.
-pub fn pod_security_refusal(namespace_labels: &StringMap, pod: &Value) -> Option<String> {
+pub(crate) fn pod_security_refusal(namespace_labels: &StringMap, pod: &Value) -> Option<String> {
     let enforcement = standards::check(namespace_labels, pod, Version::TESTED).ok()?;
     if enforcement.violations.is_empty() {
         return None;

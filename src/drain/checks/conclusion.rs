@@ -54,7 +54,7 @@ impl Checked {
 
 /// Joins the results of the checks. A finding that follows from another is kept among that one's
 /// `consequences`, and is reported only if the cause is accepted later by an annotation.
-pub fn conclude(results: Vec<Findings>, policy: &FailurePolicy) -> Checked {
+pub(crate) fn conclude(results: Vec<Findings>, policy: &FailurePolicy) -> Checked {
     let mut checked = Checked::default();
     let mut all = Vec::new();
     for Findings { found, lists, unchecked } in results {

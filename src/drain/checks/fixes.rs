@@ -7,7 +7,7 @@ use crate::k8s::{Kind, Operator, Requirement, Selector};
 use crate::report::{Change, Fix, Sequence};
 
 /// A change to the workload that has no edits yet.
-pub fn change_to(workload: &Workload) -> Change {
+pub(crate) fn change_to(workload: &Workload) -> Change {
     Change {
         kind: workload.controller.kind().clone(),
         namespace: workload.namespace.clone(),
@@ -19,7 +19,7 @@ pub fn change_to(workload: &Workload) -> Change {
 }
 
 /// A PodDisruptionBudget that lets one ready pod go at a time, and never holds an unready one.
-pub fn new_pdb(namespace: &str, name: &str, selector: &Selector) -> Fix {
+pub(crate) fn new_pdb(namespace: &str, name: &str, selector: &Selector) -> Fix {
     Fix::Create(json!({
         "apiVersion": Kind::PDB.api_version(),
         "kind": Kind::PDB.name,
@@ -33,7 +33,7 @@ pub fn new_pdb(namespace: &str, name: &str, selector: &Selector) -> Fix {
 }
 
 /// The selector as the API writes it, with `matchLabels` for each requirement that allows one value.
-pub fn selector_json(selector: &Selector) -> Value {
+pub(crate) fn selector_json(selector: &Selector) -> Value {
     let mut labels = Map::new();
     let mut expressions = Vec::new();
     for Requirement { key, operator, values } in &selector.0 {

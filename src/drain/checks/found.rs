@@ -10,7 +10,7 @@ use crate::words;
 
 /// The result of one check.
 #[derive(Default)]
-pub struct Findings {
+pub(crate) struct Findings {
     pub found: Vec<Found>,
     pub lists: Vec<ObjectList>,
     /// What the check could not judge, and why.
@@ -18,7 +18,7 @@ pub struct Findings {
 }
 
 /// A finding, and its relations. A plain [`Finding`] converts into one that has none.
-pub struct Found {
+pub(crate) struct Found {
     pub finding: Finding,
     /// The workloads whose pods would be down or not come back, where the finding is on another
     /// object such as a quota.
@@ -33,7 +33,7 @@ pub struct Found {
 
 /// A kind of finding on a workload that another finding can follow from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Cause {
+pub(crate) enum Cause {
     /// Any finding that keeps the workload's replacements from being created.
     ReplacementNotCreated,
     /// A finding with this id that is on the workload, or that has it among its `harmed`.
@@ -42,14 +42,14 @@ pub enum Cause {
 
 /// One cause and the objects that have it. It becomes one finding, except that each object which
 /// `--allow` names gets a finding of its own, so that `--strict` can spare that object alone.
-pub struct ObjectList {
+pub(crate) struct ObjectList {
     /// The finding without its objects. Its message is the cause, with no full stop.
     pub finding: Finding,
     pub entries: Vec<ListEntry>,
 }
 
 /// One object of an [`ObjectList`].
-pub struct ListEntry {
+pub(crate) struct ListEntry {
     pub object: ObjectRef,
     /// What the message adds after the object's name, in parentheses.
     pub detail: Option<String>,
@@ -58,17 +58,17 @@ pub struct ListEntry {
 }
 
 impl Findings {
-    pub fn add(&mut self, found: impl Into<Found>) {
+    pub(crate) fn add(&mut self, found: impl Into<Found>) {
         self.found.push(found.into());
     }
 
     /// Adds each of the findings. An `Option` adds one or none.
-    pub fn add_all<F: Into<Found>>(&mut self, findings: impl IntoIterator<Item = F>) {
+    pub(crate) fn add_all<F: Into<Found>>(&mut self, findings: impl IntoIterator<Item = F>) {
         self.found.extend(findings.into_iter().map(Into::into));
     }
 
     /// Adds one finding for all the `entries`, if there are any. See [`ObjectList`].
-    pub fn add_list(&mut self, finding: Finding, entries: Vec<ListEntry>) {
+    pub(crate) fn add_list(&mut self, finding: Finding, entries: Vec<ListEntry>) {
         if !entries.is_empty() {
             self.lists.push(ObjectList { finding, entries });
         }
@@ -89,7 +89,7 @@ impl From<Finding> for Found {
 
 impl Found {
     /// Wraps a finding on some other object, such as a quota, with the workloads that suffer from it.
-    pub fn harming<'w>(
+    pub(crate) fn harming<'w>(
         finding: Finding,
         harmed: impl IntoIterator<Item = &'w WorkloadRef>,
     ) -> Self {
@@ -97,7 +97,7 @@ impl Found {
     }
 
     /// Wraps a finding on a workload, so that it is nested under any of these `causes` on that workload.
-    pub fn following_from(finding: Finding, causes: &[Cause]) -> Self {
+    pub(crate) fn following_from(finding: Finding, causes: &[Cause]) -> Self {
         let mut found = Self::from(finding);
         if let Some(workload) = &found.finding.object {
             found.causes = causes.iter().map(|cause| (*cause, workload.clone())).collect();
@@ -107,17 +107,17 @@ impl Found {
 
     /// Wraps a finding on a workload's replacement, so that it is nested under any finding that the
     /// replacement is not even created.
-    pub fn on_replacement(finding: Finding) -> Self {
+    pub(crate) fn on_replacement(finding: Finding) -> Self {
         Self::following_from(finding, &[Cause::ReplacementNotCreated])
     }
 
-    pub fn severity(&self) -> Severity {
+    pub(crate) fn severity(&self) -> Severity {
         self.finding.severity
     }
 }
 
 impl ListEntry {
-    pub fn pod(pod: &Pod) -> Self {
+    pub(crate) fn pod(pod: &Pod) -> Self {
         Self { object: pod.object(), detail: None, long_run: None }
     }
 
@@ -130,7 +130,7 @@ impl ListEntry {
 }
 
 /// The finding of an [`ObjectList`] for some of its entries.
-pub fn finding_on_entries(without_objects: &Finding, entries: &[&ListEntry]) -> Finding {
+pub(crate) fn finding_on_entries(without_objects: &Finding, entries: &[&ListEntry]) -> Finding {
     let cause = &without_objects.message;
     let labels = words::list(entries.iter().map(|entry| entry.label()));
     let mut finding = Finding { message: format!("{cause}: {labels}."), ..without_objects.clone() };
@@ -150,7 +150,7 @@ pub fn finding_on_entries(without_objects: &Finding, entries: &[&ListEntry]) -> 
 }
 
 /// Such as "train-x7k2p has run for 20h", of the pod that has run longest.
-pub fn longest_run<'p>(runs: impl Iterator<Item = (Duration, &'p Str)>) -> Option<String> {
+pub(crate) fn longest_run<'p>(runs: impl Iterator<Item = (Duration, &'p Str)>) -> Option<String> {
     let (time, pod) = runs.max()?;
     Some(format!("{pod} has run for {}", duration::format(time)))
 }

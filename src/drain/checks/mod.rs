@@ -14,7 +14,7 @@ mod all_replicas;
 mod capacity;
 mod conclusion;
 mod control_plane;
-pub mod declared;
+pub(crate) mod declared;
 mod fixes;
 mod found;
 mod last_replica;
@@ -46,11 +46,11 @@ mod work;
 
 use super::plan::{Plan, Planner};
 use super::snapshot::{DryRuns, Snapshot};
-pub use admission::pod_security_refusal;
-pub use conclusion::{Checked, PdbEffect};
+pub(crate) use admission::pod_security_refusal;
+pub(crate) use conclusion::{Checked, PdbEffect};
 use declared::DeclaredOutcome;
 use found::Findings;
-pub use question::{LostNodes, Question};
+pub(crate) use question::{LostNodes, Question};
 
 /// One check on a plan.
 type Check = fn(&CheckContext<'_, '_>) -> Findings;
@@ -97,7 +97,7 @@ const LOSS_CHECKS: &[Check] = &[
 
 /// All that a check may read.
 #[derive(Clone, Copy)]
-pub struct CheckContext<'r, 'a> {
+pub(crate) struct CheckContext<'r, 'a> {
     pub question: Question<'r>,
     pub cluster: &'a Snapshot,
     pub planner: &'r Planner<'a>,
@@ -108,7 +108,7 @@ pub struct CheckContext<'r, 'a> {
 }
 
 impl<'r, 'a> CheckContext<'r, 'a> {
-    pub fn new(
+    pub(crate) fn new(
         question: Question<'r>,
         planner: &'r Planner<'a>,
         plan: &'r Plan<'a>,
@@ -118,7 +118,7 @@ impl<'r, 'a> CheckContext<'r, 'a> {
     }
 
     /// Runs every check that bears on the question.
-    pub fn run(&self) -> Checked {
+    pub(crate) fn run(&self) -> Checked {
         match self.question {
             Question::Drain | Question::Audit => self.run_checks(DRAIN_CHECKS),
             Question::Loss(_) => self.run_checks(LOSS_CHECKS),
@@ -132,7 +132,7 @@ impl<'r, 'a> CheckContext<'r, 'a> {
 }
 
 /// Checks the plan of a drain. What could not be checked is among the findings.
-pub fn run<'a>(planner: &Planner<'a>, plan: &Plan<'a>, dry_runs: &DryRuns) -> Checked {
+pub(crate) fn run<'a>(planner: &Planner<'a>, plan: &Plan<'a>, dry_runs: &DryRuns) -> Checked {
     let mut checked = CheckContext::new(Question::Drain, planner, plan, dry_runs).run();
     checked.report_unchecked();
     checked

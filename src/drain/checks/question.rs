@@ -6,7 +6,7 @@ use crate::report::{Command, Finding, Severity};
 
 /// What is asked about some nodes. It decides the severity, the words and the commands of a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Question<'q> {
+pub(crate) enum Question<'q> {
     /// Will this drain, with the flags that the user gave, finish and bring everything back?
     Drain,
     /// Could the nodes be drained one day, by any tool that has the flags it needs?
@@ -17,7 +17,7 @@ pub enum Question<'q> {
 
 /// The nodes that have one value of a label. It prints as the clause that opens a finding on their loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LostNodes<'q> {
+pub(crate) struct LostNodes<'q> {
     pub label: &'q str,
     pub value: &'q str,
 }

@@ -12,7 +12,7 @@ use crate::report::{Finding, Severity};
 use crate::words;
 
 /// The numbers that decide whether a quorum holds.
-pub struct QuorumCounts<'q> {
+pub(crate) struct QuorumCounts<'q> {
     pub members: usize,
     /// How many members are ready at the worst moment.
     pub fewest_ready: usize,
@@ -22,7 +22,7 @@ pub struct QuorumCounts<'q> {
 }
 
 /// What a finding on a quorum is about, with the objects that its message names.
-pub enum QuorumSubject<'q> {
+pub(crate) enum QuorumSubject<'q> {
     /// The workload whose pods are the members.
     Workload { unreplaced: &'q [&'q Pod] },
     /// An operator's members, each of which has a Deployment of its own.
@@ -32,7 +32,7 @@ pub enum QuorumSubject<'q> {
 }
 
 /// The rule on quorums. The caller puts the finding on its object.
-pub fn quorum_lost(counts: &QuorumCounts<'_>, question: Question<'_>) -> Option<Finding> {
+pub(crate) fn quorum_lost(counts: &QuorumCounts<'_>, question: Question<'_>) -> Option<Finding> {
     let QuorumCounts { members, fewest_ready, ready_afterwards, .. } = *counts;
     let needed = majority(members);
     if fewest_ready >= needed {

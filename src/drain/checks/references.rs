@@ -90,7 +90,7 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
 }
 
 /// The ConfigMaps, Secrets, service account and classes without which no pod of this spec starts.
-pub fn required_objects(spec: &PodSpec) -> Vec<(Kind, &Str)> {
+pub(crate) fn required_objects(spec: &PodSpec) -> Vec<(Kind, &Str)> {
     let mut required = Vec::new();
     required.extend(spec.required_config_maps().into_iter().map(|name| (Kind::CONFIG_MAP, name)));
     required.extend(spec.required_secrets().into_iter().map(|name| (Kind::SECRET, name)));

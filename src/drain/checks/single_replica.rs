@@ -15,7 +15,7 @@ const CAUSES: [Cause; 2] =
     [Cause::Finding(ids::SURGE_BLOCKED), Cause::Finding(ids::WEBHOOK_BACKEND)];
 
 /// The numbers that decide whether a workload goes down.
-pub struct ReplicaCounts {
+pub(crate) struct ReplicaCounts {
     /// How many replicas its controller wants. `None` for a pod with no controller, or with one
     /// that is not built in.
     pub desired: Option<usize>,
@@ -26,7 +26,7 @@ pub struct ReplicaCounts {
 }
 
 /// The rule on single replicas. The caller puts the finding on its workload.
-pub fn no_ready_replica(counts: &ReplicaCounts, question: Question<'_>) -> Option<Finding> {
+pub(crate) fn no_ready_replica(counts: &ReplicaCounts, question: Question<'_>) -> Option<Finding> {
     if counts.elsewhere > 0 {
         return None;
     }
@@ -49,7 +49,7 @@ pub fn no_ready_replica(counts: &ReplicaCounts, question: Question<'_>) -> Optio
 }
 
 /// The finding on a pod whose work stops until it is replaced.
-pub fn downtime(message: impl Into<String>, question: Question<'_>) -> Finding {
+pub(crate) fn downtime(message: impl Into<String>, question: Question<'_>) -> Finding {
     question.as_cost(Finding::new(ids::SINGLE_REPLICA, Severity::Warning, message))
 }
 

@@ -42,7 +42,7 @@ struct CycleStep<'a> {
 }
 
 /// A fail-closed webhook that is part of a deadlock.
-pub struct DeadlockedWebhook<'a> {
+pub(crate) struct DeadlockedWebhook<'a> {
     pub call: Call<'a>,
     /// The pods or workloads that serve it, as a sentence lists them.
     pub served_by: String,
@@ -185,7 +185,7 @@ fn served_only_by(webhook: &str, servers: &str) -> String {
 }
 
 /// The finding on webhooks that check their own or each other's pods. It is on the first of them.
-pub fn deadlock(webhooks: &[DeadlockedWebhook<'_>]) -> Option<Finding> {
+pub(crate) fn deadlock(webhooks: &[DeadlockedWebhook<'_>]) -> Option<Finding> {
     let (first, others) = webhooks.split_first()?;
     let calls = webhooks.iter().map(|webhook| &webhook.call);
     let least_certain = calls.max_by_key(|call| call.interception)?;

@@ -16,7 +16,7 @@ use crate::words;
 const SUBJECT: &str = "whether an admission webhook is down, or loses its backends";
 
 /// A call that the server makes, or may make, to a fail-closed webhook for a request about a pod.
-pub struct Call<'a> {
+pub(crate) struct Call<'a> {
     /// How certain it is that the call is made.
     pub interception: Interception,
     pub configuration: &'a WebhookConfiguration,
@@ -64,7 +64,7 @@ pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
 
 /// Of the backend's fail-closed webhooks, the one that is likeliest to be called for a request about
 /// a pod with these labels.
-pub fn likeliest_call<'a>(
+pub(crate) fn likeliest_call<'a>(
     cluster: &Snapshot,
     backend: &Backend<'a>,
     request: PodRequest,
@@ -85,12 +85,12 @@ pub fn likeliest_call<'a>(
 
 impl Call<'_> {
     /// The configuration that holds the webhook.
-    pub fn object(&self) -> ObjectRef {
+    pub(crate) fn object(&self) -> ObjectRef {
         ObjectRef::new(&self.configuration.kind, "", &self.configuration.metadata.name)
     }
 
     /// A sentence on why it is not known whether the call is made.
-    pub fn why_uncertain(&self) -> &'static str {
+    pub(crate) fn why_uncertain(&self) -> &'static str {
         if self.webhook.match_conditions.is_empty() {
             "That depends on the namespace's labels, which could not be read."
         } else {

@@ -14,7 +14,7 @@ use crate::k8s::Str;
 
 /// The objects of every open watch.
 #[derive(Default)]
-pub struct Cache {
+pub(crate) struct Cache {
     /// One store for each watch that was ever opened. That of a closed watch is empty.
     stores: Vec<Store>,
     /// For each open watch, its index in `stores`.
@@ -28,7 +28,7 @@ pub struct Cache {
 }
 
 /// A watch that is not current.
-pub struct StaleWatch {
+pub(crate) struct StaleWatch {
     pub since: Instant,
     /// `None` while the watch awaits its first list.
     pub cause: Option<ApiError>,
@@ -36,7 +36,7 @@ pub struct StaleWatch {
 
 /// An answer from a watch that the drain can do without.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Listed<T> {
+pub(crate) enum Listed<T> {
     /// The watch has not delivered its first list.
     NotYet,
     /// The watch is forbidden, or has been failing for longer than an outage may last.
@@ -46,7 +46,7 @@ pub enum Listed<T> {
 
 /// One pod of a workload, on any node.
 #[derive(Clone, Copy)]
-pub struct Replica<'c> {
+pub(crate) struct Replica<'c> {
     pub observed: &'c ObservedPod,
     /// When the executor first saw the pod ready. The pod's own time is by its node's clock.
     pub ready_at: Option<Instant>,
@@ -68,7 +68,7 @@ struct Store {
 
 impl Cache {
     /// Makes a store for the watch. Returns whether the watch is new, and so must be started.
-    pub fn open(&mut self, watch: &Watch, now: Instant) -> bool {
+    pub(crate) fn open(&mut self, watch: &Watch, now: Instant) -> bool {
         if self.open_watches.contains_key(watch) {
             return false;
         }
@@ -82,7 +82,7 @@ impl Cache {
     }
 
     /// Drops the watch's objects. Returns whether the watch was open, and so must be stopped.
-    pub fn close(&mut self, watch: &Watch) -> bool {
+    pub(crate) fn close(&mut self, watch: &Watch) -> bool {
         let Some(index) = self.open_watches.remove(watch) else { return false };
         self.stores[index] = Store::default();
         self.stale_watches.remove(watch);
@@ -90,7 +90,7 @@ impl Cache {
     }
 
     /// From now on the pods of these workloads are those that this open watch shows.
-    pub fn assign(&mut self, watch: &Watch, workloads: Vec<WorkloadRef>) {
+    pub(crate) fn assign(&mut self, watch: &Watch, workloads: Vec<WorkloadRef>) {
         let Some(&index) = self.open_watches.get(watch) else { return };
         for workload in workloads {
             self.replica_stores.insert(workload, index);
@@ -98,7 +98,7 @@ impl Cache {
     }
 
     /// Closes the watches that serve none of these workloads, and returns those watches.
-    pub fn keep_only(&mut self, workloads: &BTreeSet<WorkloadRef>) -> Vec<Watch> {
+    pub(crate) fn keep_only(&mut self, workloads: &BTreeSet<WorkloadRef>) -> Vec<Watch> {
         self.replica_stores.retain(|workload, _| workloads.contains(workload));
         let stores_in_use: FxHashSet<usize> = self.replica_stores.values().copied().collect();
         let namespaces: FxHashSet<&Str> =
@@ -127,7 +127,7 @@ impl Cache {
     }
 
     /// Takes in one event of a watch. `workloads` tell which workload a pod belongs to.
-    pub fn apply(
+    pub(crate) fn apply(
         &mut self,
         watch: &Watch,
         event: WatchEvent<Object>,
@@ -155,7 +155,7 @@ impl Cache {
     }
 
     /// Of the watches that evictions depend on, the one that has been stale for longest.
-    pub fn stale(&self) -> Option<&StaleWatch> {
+    pub(crate) fn stale(&self) -> Option<&StaleWatch> {
         self.stale_watches
             .iter()
             .filter_map(|watch| self.store(watch)?.stale.as_ref())
@@ -163,7 +163,7 @@ impl Cache {
     }
 
     /// When a watch that evictions depend on last failed.
-    pub fn last_watch_error(&self) -> Option<Instant> {
+    pub(crate) fn last_watch_error(&self) -> Option<Instant> {
         self.last_watch_error
     }
 
@@ -193,24 +193,24 @@ impl Cache {
         }
     }
 
-    pub fn cordoned_nodes(&self) -> impl Iterator<Item = &CordonedNode> {
+    pub(crate) fn cordoned_nodes(&self) -> impl Iterator<Item = &CordonedNode> {
         self.objects(&Watch::CordonedNodes).filter_map(Object::as_node)
     }
 
-    pub fn cordoned_node(&self, name: &str) -> Option<&CordonedNode> {
+    pub(crate) fn cordoned_node(&self, name: &str) -> Option<&CordonedNode> {
         self.store(&Watch::CordonedNodes)?.objects.get(name)?.as_node()
     }
 
-    pub fn pods_on(&self, node: &Str) -> impl Iterator<Item = &ObservedPod> + use<'_> {
+    pub(crate) fn pods_on(&self, node: &Str) -> impl Iterator<Item = &ObservedPod> + use<'_> {
         self.objects(&Watch::PodsOn(node.clone())).filter_map(Object::as_pod)
     }
 
-    pub fn is_watching(&self, workload: &WorkloadRef) -> bool {
+    pub(crate) fn is_watching(&self, workload: &WorkloadRef) -> bool {
         self.replica_stores.contains_key(workload)
     }
 
     /// The workload's pods on any node.
-    pub fn replicas(&self, workload: &WorkloadRef) -> Vec<Replica<'_>> {
+    pub(crate) fn replicas(&self, workload: &WorkloadRef) -> Vec<Replica<'_>> {
         let mut replicas = Vec::new();
         let Some(&index) = self.replica_stores.get(workload) else { return replicas };
         let store = &self.stores[index];
@@ -222,7 +222,7 @@ impl Cache {
         replicas
     }
 
-    pub fn pdb(&self, namespace: &Str, name: &str) -> Option<&Pdb> {
+    pub(crate) fn pdb(&self, namespace: &Str, name: &str) -> Option<&Pdb> {
         let of_namespace = self.store(&Watch::Pdbs(Some(namespace.clone())));
         let store = of_namespace.or_else(|| self.store(&Watch::Pdbs(None)))?;
         match store.objects.get(&pdb_key(namespace, name))? {
@@ -232,7 +232,11 @@ impl Cache {
     }
 
     /// The UIDs of the Service's ready pods, or `Yes(None)` if the Service has no EndpointSlice.
-    pub fn endpoints(&self, namespace: &Str, service: &str) -> Listed<Option<FxHashSet<&Str>>> {
+    pub(crate) fn endpoints(
+        &self,
+        namespace: &Str,
+        service: &str,
+    ) -> Listed<Option<FxHashSet<&Str>>> {
         self.listed(&Watch::EndpointSlices(namespace.clone())).map(|store| {
             let mut ready: Option<FxHashSet<&Str>> = None;
             for name in store.slices_by_service.get(service).into_iter().flatten() {
@@ -245,7 +249,7 @@ impl Cache {
     }
 
     /// The workload's own object, or `Yes(None)` if that has been deleted.
-    pub fn workload(&self, workload: &WorkloadRef) -> Listed<Option<&ObservedWorkload>> {
+    pub(crate) fn workload(&self, workload: &WorkloadRef) -> Listed<Option<&ObservedWorkload>> {
         let Some(controller) = workload.replica_controller() else { return Listed::NotYet };
         let watch = Watch::Workloads(controller, workload.namespace.clone());
         self.listed(&watch).map(|store| match store.objects.get(&workload.name) {
@@ -255,7 +259,7 @@ impl Cache {
     }
 
     /// The latest warning about the object with this UID.
-    pub fn warning(&self, namespace: &Str, uid: &str) -> Option<&str> {
+    pub(crate) fn warning(&self, namespace: &Str, uid: &str) -> Option<&str> {
         let latest = self
             .objects(&Watch::WarningEvents(namespace.clone()))
             .filter_map(|object| match object {
@@ -267,7 +271,7 @@ impl Cache {
     }
 
     /// Those of these PersistentVolumes that may still be attached to the node.
-    pub fn attached<'v>(&self, node: &Str, volumes: &'v BTreeSet<Str>) -> Vec<&'v Str> {
+    pub(crate) fn attached<'v>(&self, node: &Str, volumes: &'v BTreeSet<Str>) -> Vec<&'v Str> {
         match self.listed(&Watch::VolumeAttachments) {
             Listed::NotYet => volumes.iter().collect(),
             Listed::Unreadable => Vec::new(),

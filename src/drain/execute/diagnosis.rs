@@ -25,7 +25,7 @@ const SKIP_WAIT_HINT: &str =
 const EVICT_ANYWAY_HINT: &str = "To evict it all the same, and take the workload down:";
 
 /// Why a pod is still on its node, other than for want of a replacement.
-pub struct Obstacle {
+pub(crate) struct Obstacle {
     pub id: &'static FindingId,
     pub cause: String,
 }
@@ -57,7 +57,7 @@ impl Obstacle {
 }
 
 /// What keeps the pod on its node. `None` if the pod is on its way, or only waits for other pods.
-pub fn obstacle(view: &RunView<'_, '_>, eviction: &PodEviction) -> Option<Obstacle> {
+pub(crate) fn obstacle(view: &RunView<'_, '_>, eviction: &PodEviction) -> Option<Obstacle> {
     match eviction.state {
         EvictionState::Gone | EvictionState::Spared | EvictionState::Abandoned(Some(_)) => {
             return None;
@@ -102,7 +102,7 @@ fn why_still_stopping(view: &RunView<'_, '_>, eviction: &PodEviction) -> String 
 }
 
 /// A clause on what has become of the workload's replacements.
-pub fn describe_replacements(view: &RunView<'_, '_>, workload: &WorkloadRef) -> String {
+pub(crate) fn describe_replacements(view: &RunView<'_, '_>, workload: &WorkloadRef) -> String {
     let pods: Vec<&ObservedPod> =
         view.cache.replicas(workload).into_iter().map(|replica| replica.observed).collect();
     let newest_unready = pods
@@ -153,14 +153,14 @@ fn creation_failure<'r>(view: &RunView<'r, '_>, workload: &WorkloadRef) -> Optio
 }
 
 /// The names of the volumes that are still attached to a node with no pod left, if there are any.
-pub fn attached_volumes(view: &RunView<'_, '_>, node: &NodeDrain) -> Option<String> {
+pub(crate) fn attached_volumes(view: &RunView<'_, '_>, node: &NodeDrain) -> Option<String> {
     node.empty_since?;
     let attached = view.cache.attached(&node.name, &node.volumes);
     if attached.is_empty() { None } else { Some(words::list(attached)) }
 }
 
 /// A finding for each thing that keeps the node with this index from being drained.
-pub fn findings(view: &RunView<'_, '_>, index: usize) -> Vec<Finding> {
+pub(crate) fn findings(view: &RunView<'_, '_>, index: usize) -> Vec<Finding> {
     let node = &view.nodes[index];
     let mut blocked: BTreeMap<Blocker, Vec<&Pod>> = BTreeMap::new();
     let mut held: BTreeMap<(&str, String), HeldPods<'_>> = BTreeMap::new();

@@ -35,7 +35,7 @@ pub(super) struct Driver<'d> {
 }
 
 /// Drains the plan's nodes, and cleans up. The drain stops early if `interrupt` completes.
-pub async fn execute<'a>(
+pub(crate) async fn execute<'a>(
     client: &Client,
     planner: &Planner<'a>,
     plan: &Plan<'a>,
@@ -71,7 +71,7 @@ pub(super) fn now() -> Time {
 
 impl<'d> Driver<'d> {
     /// `inbox` is the other end of the channel that `requests` sends its replies to.
-    pub fn new(requests: &'d Requests<'d>, inbox: UnboundedReceiver<Input>) -> Self {
+    pub(crate) fn new(requests: &'d Requests<'d>, inbox: UnboundedReceiver<Input>) -> Self {
         Self {
             requests,
             in_flight: FuturesUnordered::new(),
@@ -89,7 +89,7 @@ impl<'d> Driver<'d> {
     }
 
     /// Tells the executor what has happened, and starts the requests that it asks for.
-    pub fn step(&mut self, executor: &mut Executor<'_, '_>, observer: &mut impl Observer) {
+    pub(crate) fn step(&mut self, executor: &mut Executor<'_, '_>, observer: &mut impl Observer) {
         for output in executor.step(self.take_inputs(), now()) {
             match output {
                 Output::Tell(event) => observer.event(&event),
@@ -103,7 +103,7 @@ impl<'d> Driver<'d> {
     }
 
     /// Drives the requests until the next step is due. No input is lost if this is cancelled.
-    pub async fn await_next_step(&mut self) {
+    pub(crate) async fn await_next_step(&mut self) {
         tokio::select! {
             biased;
             Some(()) = self.in_flight.next() => {}
@@ -114,7 +114,7 @@ impl<'d> Driver<'d> {
 
     /// Like [`Self::await_next_step`], but returns no sooner than after `interval`. The requests go on
     /// meanwhile, and the next step takes in all of their replies at once.
-    pub async fn await_next_step_after(&mut self, interval: Duration) {
+    pub(crate) async fn await_next_step_after(&mut self, interval: Duration) {
         let earliest = Instant::now() + interval;
         self.await_next_step().await;
         while Instant::now() < earliest {
@@ -127,7 +127,7 @@ impl<'d> Driver<'d> {
     }
 
     /// Waits a moment for the replies to the last writes, and drops the other requests.
-    pub async fn wind_down(
+    pub(crate) async fn wind_down(
         mut self,
         executor: &mut Executor<'_, '_>,
         observer: &mut impl Observer,

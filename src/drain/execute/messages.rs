@@ -20,7 +20,7 @@ use crate::k8s::Str;
 
 /// One moment, by both clocks.
 #[derive(Clone, Copy, Debug)]
-pub struct Time {
+pub(crate) struct Time {
     /// For the executor's own timers.
     pub instant: Instant,
     /// For comparisons with the times in objects.
@@ -28,7 +28,7 @@ pub struct Time {
 }
 
 /// Something that the executor wants done.
-pub enum Output {
+pub(crate) enum Output {
     StartWatch(Watch),
     StopWatch(Watch),
     /// Cordon the node, and write its record.
@@ -65,14 +65,14 @@ pub enum Output {
 
 /// A change to one pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PodWrite {
+pub(crate) enum PodWrite {
     Detach(Detached),
     Withdraw(Withdrawal),
     Evict(PodRemoval),
 }
 
 /// A watch event, or the reply to an [`Output`].
-pub enum Input {
+pub(crate) enum Input {
     Watched(Watch, WatchEvent<Object>),
     Cordoned {
         node: usize,
@@ -102,7 +102,7 @@ pub enum Input {
 
 /// The result of a request to cordon a node.
 #[derive(Clone, Debug)]
-pub struct Cordoned {
+pub(crate) struct Cordoned {
     pub placed: Placed,
     pub was_cordoned: bool,
     /// The run whose record was on the node before.
@@ -111,7 +111,7 @@ pub struct Cordoned {
 
 /// What a read shows of a node that is being drained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
+pub(crate) enum Presence {
     Cordoned,
     Schedulable,
     Deleted,

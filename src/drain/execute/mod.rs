@@ -51,7 +51,7 @@ use std::time::Duration;
 
 use crate::k8s::Str;
 use crate::report::Finding;
-pub use driver::execute;
+pub(crate) use driver::execute;
 pub use shared::{Joining, execute_shared};
 
 /// How long the server may be out of reach before the drain gives up.

@@ -26,7 +26,7 @@ const VERIFY_AGAIN: Duration = Duration::from_millis(200);
 const LONGEST_WATCH_LAG: Duration = Duration::from_secs(10);
 
 /// The nodes of a run, by index.
-pub struct Nodes {
+pub(crate) struct Nodes {
     all: Vec<NodeDrain>,
     /// The indexes of the nodes whose outcome has not been handed to the caller, in order.
     open: Vec<usize>,
@@ -44,7 +44,7 @@ pub struct Nodes {
 
 /// What the plan says of a node that joins a run.
 #[derive(Default)]
-pub struct PlannedNode {
+pub(crate) struct PlannedNode {
     pub name: Str,
     /// The workloads with a pod that must leave the node.
     pub workloads: BTreeSet<WorkloadRef>,
@@ -53,7 +53,7 @@ pub struct PlannedNode {
 }
 
 /// How far the drain of one node has come.
-pub struct NodeDrain {
+pub(crate) struct NodeDrain {
     pub name: Str,
     pub stage: Stage,
     pub health: NodeHealth,
@@ -91,7 +91,7 @@ struct AnsweredCordon {
 
 /// The stages of a node's drain, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub(crate) enum Stage {
     Untouched,
     Cordoning,
     /// The node awaits its turn.
@@ -105,7 +105,7 @@ pub enum Stage {
 
 /// Whether a node can still stop its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NodeHealth {
+pub(crate) enum NodeHealth {
     Ready,
     KubeletSilent,
     Deleted,
@@ -113,14 +113,14 @@ pub enum NodeHealth {
 
 /// What to start now on the node with this index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Turn {
+pub(crate) enum Turn {
     Cordon(usize),
     Drain(usize),
 }
 
 /// What the watch of cordoned nodes means for a node that is being drained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CordonState {
+pub(crate) enum CordonState {
     /// The node's pods may move.
     Confirmed,
     /// The node's pods wait for the watch, or for a read of the node.
@@ -131,7 +131,7 @@ pub enum CordonState {
 
 /// How far the proof has come that a node is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verification {
+pub(crate) enum Verification {
     /// The node's pods are to be listed now.
     Due,
     Pending,
@@ -162,12 +162,12 @@ impl Poll {
 }
 
 impl NodeDrain {
-    pub fn is_draining(&self) -> bool {
+    pub(crate) fn is_draining(&self) -> bool {
         matches!(self.stage, Stage::Draining { .. })
     }
 
     /// Whether the node was schedulable until this run.
-    pub fn is_newly_cordoned(&self) -> bool {
+    pub(crate) fn is_newly_cordoned(&self) -> bool {
         self.cordon.as_ref().is_some_and(|cordon| {
             !cordon.answer.was_cordoned && cordon.answer.placed != Placed::NodeDeleted
         })
@@ -196,7 +196,7 @@ impl Index<usize> for Nodes {
 }
 
 impl Nodes {
-    pub fn new(options: &Options) -> Self {
+    pub(crate) fn new(options: &Options) -> Self {
         Self {
             all: Vec::new(),
             open: Vec::new(),
@@ -210,15 +210,15 @@ impl Nodes {
     }
 
     /// The nodes of a run that further nodes may join.
-    pub fn shared(options: &Options) -> Self {
+    pub(crate) fn shared(options: &Options) -> Self {
         Self { max_draining: usize::MAX, is_shared: true, ..Self::new(options) }
     }
 
-    pub fn is_shared(&self) -> bool {
+    pub(crate) fn is_shared(&self) -> bool {
         self.is_shared
     }
 
-    pub fn add(&mut self, planned: PlannedNode) {
+    pub(crate) fn add(&mut self, planned: PlannedNode) {
         // A best-effort drain cordons before it plans.
         let is_cordoned = self.mode == Mode::BestEffort || self.has_other_drainer;
         let stage = if is_cordoned { Stage::Cordoned } else { Stage::Untouched };
@@ -242,26 +242,26 @@ impl Nodes {
     }
 
     /// Notes that the node's outcome has been handed to the caller, while other nodes go on.
-    pub fn close(&mut self, index: usize) {
+    pub(crate) fn close(&mut self, index: usize) {
         self.open.retain(|open| *open != index);
         self.all[index].awaited.clear();
     }
 
     /// The nodes that are not closed, each with its index.
-    pub fn open(&self) -> impl Iterator<Item = (usize, &NodeDrain)> {
+    pub(crate) fn open(&self) -> impl Iterator<Item = (usize, &NodeDrain)> {
         self.open.iter().map(|&index| (index, &self.all[index]))
     }
 
-    pub fn open_indexes(&self) -> Vec<usize> {
+    pub(crate) fn open_indexes(&self) -> Vec<usize> {
         self.open.clone()
     }
 
     /// The nodes whose pods are being evicted or awaited, each with its index.
-    pub fn draining(&self) -> impl Iterator<Item = (usize, &NodeDrain)> {
+    pub(crate) fn draining(&self) -> impl Iterator<Item = (usize, &NodeDrain)> {
         self.open().filter(|(_, node)| node.is_draining())
     }
 
-    pub fn is_deleted(&self, name: &Str) -> bool {
+    pub(crate) fn is_deleted(&self, name: &Str) -> bool {
         self.deleted.contains(name)
     }
 
@@ -273,7 +273,7 @@ impl Nodes {
     }
 
     /// Whether no node is under way, and none will start.
-    pub fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         let is_halted = self.is_halted();
         self.open().all(|(_, node)| match node.stage {
             Stage::Cordoning | Stage::Draining { .. } => false,
@@ -284,7 +284,7 @@ impl Nodes {
 
     /// Starts the cordons and the drains that are due. Nodes start to drain in the order of the run,
     /// which the policy relies on.
-    pub fn take_turns(&mut self, now: Instant) -> Vec<Turn> {
+    pub(crate) fn take_turns(&mut self, now: Instant) -> Vec<Turn> {
         let mut turns = Vec::new();
         if self.is_halted() {
             return turns;
@@ -314,7 +314,7 @@ impl Nodes {
         turns
     }
 
-    pub fn on_cordon(&mut self, index: usize, answer: Cordoned, now: Instant) {
+    pub(crate) fn on_cordon(&mut self, index: usize, answer: Cordoned, now: Instant) {
         if answer.placed == Placed::NodeDeleted {
             self.mark_deleted(index);
         }
@@ -331,7 +331,7 @@ impl Nodes {
     }
 
     /// Takes in the node as the watch of cordoned nodes shows it, or `None` if that lacks the node.
-    pub fn observe(
+    pub(crate) fn observe(
         &mut self,
         index: usize,
         observed: Option<&CordonedNode>,
@@ -357,19 +357,24 @@ impl Nodes {
     }
 
     /// Takes in a read of the node. `presence` is `None` if the read failed.
-    pub fn on_read(&mut self, index: usize, presence: Option<Presence>, now: Instant) {
+    pub(crate) fn on_read(&mut self, index: usize, presence: Option<Presence>, now: Instant) {
         self.all[index].node_read = Poll::After(now + NODE_POLL);
         if presence == Some(Presence::Deleted) {
             self.mark_deleted(index);
         }
     }
 
-    pub fn await_workload(&mut self, index: usize, workload: &WorkloadRef) {
+    pub(crate) fn await_workload(&mut self, index: usize, workload: &WorkloadRef) {
         self.all[index].awaited.insert(workload.clone());
     }
 
     /// Notes how many pods wait for their operators, and returns for how long that many have waited.
-    pub fn time_operator_wait(&mut self, index: usize, pods: usize, now: Instant) -> Duration {
+    pub(crate) fn time_operator_wait(
+        &mut self,
+        index: usize,
+        pods: usize,
+        now: Instant,
+    ) -> Duration {
         let node = &mut self.all[index];
         let since = match &node.operator_wait {
             Some(wait) if wait.pods == pods && pods > 0 => wait.since,
@@ -380,7 +385,7 @@ impl Nodes {
     }
 
     /// Notes whether the node has no pod left to evict.
-    pub fn set_empty(&mut self, index: usize, is_empty: bool, now: Instant) {
+    pub(crate) fn set_empty(&mut self, index: usize, is_empty: bool, now: Instant) {
         let node = &mut self.all[index];
         if is_empty {
             node.empty_since.get_or_insert(now);
@@ -391,7 +396,12 @@ impl Nodes {
 
     /// Marks the node drained once the watches show it so and a list agrees. A watch alone is no
     /// proof, since it can lag. Beside another drainer, the proof is left to that tool.
-    pub fn verify(&mut self, index: usize, looks_drained: bool, now: Instant) -> Verification {
+    pub(crate) fn verify(
+        &mut self,
+        index: usize,
+        looks_drained: bool,
+        now: Instant,
+    ) -> Verification {
         let node = &mut self.all[index];
         if !looks_drained {
             node.is_verified = false;
@@ -407,19 +417,19 @@ impl Nodes {
     }
 
     /// Takes in whether a list of the node's pods had none that must leave.
-    pub fn on_pod_list(&mut self, index: usize, is_empty: bool, now: Instant) {
+    pub(crate) fn on_pod_list(&mut self, index: usize, is_empty: bool, now: Instant) {
         let node = &mut self.all[index];
         node.pod_list = Poll::After(now + VERIFY_AGAIN);
         node.is_verified = is_empty;
     }
 
-    pub fn on_failed_pod_list(&mut self, index: usize, retry_at: Instant) {
+    pub(crate) fn on_failed_pod_list(&mut self, index: usize, retry_at: Instant) {
         let node = &mut self.all[index];
         node.pod_list = Poll::After(retry_at);
         node.is_verified = false;
     }
 
-    pub fn fail(&mut self, index: usize) {
+    pub(crate) fn fail(&mut self, index: usize) {
         self.all[index].stage = Stage::Failed;
     }
 }

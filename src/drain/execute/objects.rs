@@ -14,7 +14,7 @@ use crate::k8s::{DecodeError, Str, decode};
 
 /// An object from any of the executor's watches.
 #[derive(Clone, Debug)]
-pub enum Object {
+pub(crate) enum Object {
     Node(CordonedNode),
     Pod(Box<ObservedPod>),
     Pdb(Box<Pdb>),
@@ -26,7 +26,7 @@ pub enum Object {
 
 /// A node that this drain or anyone else has cordoned.
 #[derive(Clone, Debug)]
-pub struct CordonedNode {
+pub(crate) struct CordonedNode {
     pub name: Str,
     pub is_ready: bool,
     /// The record of the drain that cordoned the node, if there is one that can be read.
@@ -35,7 +35,7 @@ pub struct CordonedNode {
 
 /// A pod as a watch shows it.
 #[derive(Clone, Debug)]
-pub struct ObservedPod {
+pub(crate) struct ObservedPod {
     pub pod: Pod,
     /// Why the pod is not ready, in the words of the scheduler or the kubelet.
     pub reason: Option<String>,
@@ -43,7 +43,7 @@ pub struct ObservedPod {
 
 /// One EndpointSlice of a Service.
 #[derive(Clone, Debug)]
-pub struct EndpointSlice {
+pub(crate) struct EndpointSlice {
     pub name: Str,
     pub service: Str,
     /// The UIDs of the slice's ready pods.
@@ -52,7 +52,7 @@ pub struct EndpointSlice {
 
 /// A Deployment, a StatefulSet or another controller of replicas, as a watch shows it.
 #[derive(Clone, Debug)]
-pub struct ObservedWorkload {
+pub(crate) struct ObservedWorkload {
     pub name: Str,
     /// `spec.replicas`, or zero for a workload that is being deleted.
     pub desired: usize,
@@ -62,7 +62,7 @@ pub struct ObservedWorkload {
 
 /// An Event of the type `Warning`.
 #[derive(Clone, Debug)]
-pub struct WarningEvent {
+pub(crate) struct WarningEvent {
     pub name: Str,
     /// The UID of the object that the Event is about.
     pub involved_uid: Str,
@@ -72,7 +72,7 @@ pub struct WarningEvent {
 
 impl Object {
     /// Decodes one object of this watch.
-    pub fn decode(
+    pub(crate) fn decode(
         watch: &Watch,
         json: &[u8],
         interner: &mut Interner,
@@ -91,7 +91,7 @@ impl Object {
     }
 
     /// What tells the object from the others of its watch.
-    pub fn key(&self) -> Str {
+    pub(crate) fn key(&self) -> Str {
         match self {
             Self::Pod(observed) => observed.pod.uid.clone(),
             Self::Pdb(pdb) => pdb_key(&pdb.metadata.namespace, &pdb.metadata.name),
@@ -103,14 +103,14 @@ impl Object {
         }
     }
 
-    pub fn as_pod(&self) -> Option<&ObservedPod> {
+    pub(crate) fn as_pod(&self) -> Option<&ObservedPod> {
         match self {
             Self::Pod(pod) => Some(pod),
             _ => None,
         }
     }
 
-    pub fn as_node(&self) -> Option<&CordonedNode> {
+    pub(crate) fn as_node(&self) -> Option<&CordonedNode> {
         match self {
             Self::Node(node) => Some(node),
             _ => None,
@@ -119,12 +119,12 @@ impl Object {
 }
 
 /// The [`Object::key`] of a PDB. One watch may show the PDBs of several namespaces.
-pub fn pdb_key(namespace: &str, name: &str) -> Str {
+pub(crate) fn pdb_key(namespace: &str, name: &str) -> Str {
     format!("{namespace}/{name}").into()
 }
 
 impl CordonedNode {
-    pub fn new(node: Node) -> Self {
+    pub(crate) fn new(node: Node) -> Self {
         let record = NodeRecord::on(&node.metadata).ok().flatten();
         Self { is_ready: node.is_ready(), name: node.metadata.name, record }
     }

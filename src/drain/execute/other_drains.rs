@@ -21,7 +21,7 @@ use crate::k8s::Str;
 const LONGEST_SILENCE: Duration = Duration::from_secs(45);
 
 /// The drains that other runs have recorded on cordoned nodes, and what this run has told them.
-pub struct OtherDrains {
+pub(crate) struct OtherDrains {
     /// The name of our own run.
     run: Str,
     /// By the name of the other drain's node.
@@ -45,12 +45,16 @@ struct SentAcknowledgement {
 }
 
 impl OtherDrains {
-    pub fn new(run: Str) -> Self {
+    pub(crate) fn new(run: Str) -> Self {
         Self { run, drains: FxHashMap::default(), sent: FxHashMap::default() }
     }
 
     /// Takes in the cordoned nodes that this run is not draining now.
-    pub fn observe<'n>(&mut self, nodes: impl Iterator<Item = &'n CordonedNode>, now: Instant) {
+    pub(crate) fn observe<'n>(
+        &mut self,
+        nodes: impl Iterator<Item = &'n CordonedNode>,
+        now: Instant,
+    ) {
         let earlier_drains = std::mem::take(&mut self.drains);
         for node in nodes {
             let Some(record) = &node.record else { continue };
@@ -69,7 +73,7 @@ impl OtherDrains {
 
     /// Gives the other drains their whole time again, as they can acknowledge a record of ours only
     /// once it is written.
-    pub fn on_cordon(&mut self, now: Instant) {
+    pub(crate) fn on_cordon(&mut self, now: Instant) {
         for drain in self.drains.values_mut() {
             drain.first_seen = now;
         }
@@ -77,7 +81,7 @@ impl OtherDrains {
 
     /// Whether another drain may be evicting this pod. `our_nodes` are those from which this run
     /// evicts pods of the same workload.
-    pub fn may_evict<'n>(
+    pub(crate) fn may_evict<'n>(
         &self,
         pod: &Pod,
         workload: &WorkloadRef,
@@ -102,7 +106,7 @@ impl OtherDrains {
     ///
     /// `awaited` are that node's workloads. Given some of them, `untouched_pods` returns the UIDs of
     /// their ready pods on the node whose eviction has not begun.
-    pub fn acknowledgement(
+    pub(crate) fn acknowledgement(
         &mut self,
         node: usize,
         awaited: &BTreeSet<WorkloadRef>,
@@ -132,12 +136,12 @@ impl OtherDrains {
     }
 
     /// Notes that the server has answered the write of this node's acknowledgement.
-    pub fn on_answer(&mut self, node: usize) {
+    pub(crate) fn on_answer(&mut self, node: usize) {
         self.sent.entry(node).or_default().is_answered = true;
     }
 
     /// The nodes from which other drains evict pods of this workload.
-    pub fn nodes_of(&self, workload: &WorkloadRef) -> BTreeSet<&Str> {
+    pub(crate) fn nodes_of(&self, workload: &WorkloadRef) -> BTreeSet<&Str> {
         self.drains
             .iter()
             .filter(|(_, drain)| drain.workloads.contains(workload))

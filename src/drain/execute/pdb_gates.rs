@@ -12,13 +12,13 @@ use crate::drain::snapshot::{Pdb, WorkloadRef};
 use crate::k8s::Str;
 
 /// A refused eviction is tried again after this long, as kubectl does.
-pub const RETRY: Duration = Duration::from_secs(5);
+pub(crate) const RETRY: Duration = Duration::from_secs(5);
 /// The pause before a refused eviction is tried again, where no watch shows when its PDB allows one.
-pub const UNWATCHED_RETRY: Duration = Duration::from_secs(1);
+pub(crate) const UNWATCHED_RETRY: Duration = Duration::from_secs(1);
 
 /// The pods that share a gate.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum GateKey {
+pub(crate) enum GateKey {
     /// The pods under one PDB.
     Pdb { namespace: Str, name: Str },
     /// The pods of one workload, whose PDB cannot be read.
@@ -27,7 +27,7 @@ pub enum GateKey {
 
 /// What the run remembers of each PDB's answers.
 #[derive(Default)]
-pub struct PdbGates(FxHashMap<GateKey, Gate>);
+pub(crate) struct PdbGates(FxHashMap<GateKey, Gate>);
 
 #[derive(Default)]
 struct Gate {
@@ -42,7 +42,7 @@ struct Gate {
 
 impl PdbGates {
     /// Whether a pod may ask its PDB now. `pdb` is that PDB as the watch shows it.
-    pub fn is_open(&self, key: &GateKey, pdb: Option<&Pdb>, now: Instant) -> bool {
+    pub(crate) fn is_open(&self, key: &GateKey, pdb: Option<&Pdb>, now: Instant) -> bool {
         let Some(gate) = self.0.get(key) else { return true };
         let newly_allows_disruption = pdb.is_some_and(|pdb| {
             pdb.metadata.resource_version != gate.asked_version
@@ -52,12 +52,12 @@ impl PdbGates {
     }
 
     /// Notes that a request is being sent while the watch shows this version of the PDB.
-    pub fn on_request(&mut self, key: &GateKey, pdb: Option<&Pdb>) {
+    pub(crate) fn on_request(&mut self, key: &GateKey, pdb: Option<&Pdb>) {
         let version = pdb.map(|pdb| pdb.metadata.resource_version.clone());
         self.0.entry(key.clone()).or_default().asked_version = version.unwrap_or_default();
     }
 
-    pub fn on_acceptance(&mut self, key: &GateKey) {
+    pub(crate) fn on_acceptance(&mut self, key: &GateKey) {
         if let Some(gate) = self.0.get_mut(key) {
             gate.closed_until = None;
             gate.refusal = None;
@@ -67,7 +67,7 @@ impl PdbGates {
 
     /// Notes a refusal, and closes the gate if `until` is given. Returns how many times in a row the
     /// PDB has refused.
-    pub fn on_refusal(&mut self, key: &GateKey, cause: &str, until: Option<Instant>) -> u32 {
+    pub(crate) fn on_refusal(&mut self, key: &GateKey, cause: &str, until: Option<Instant>) -> u32 {
         let gate = self.0.entry(key.clone()).or_default();
         gate.refusal = Some(cause.into());
         gate.refusals_in_a_row += 1;
@@ -77,12 +77,12 @@ impl PdbGates {
 
     /// Closes the gate for a while after a pod was withdrawn with no entry in the PDB's status, so that
     /// the disruption controller has time to notice the unready pod.
-    pub fn pause(&mut self, key: &GateKey, now: Instant) {
+    pub(crate) fn pause(&mut self, key: &GateKey, now: Instant) {
         self.0.entry(key.clone()).or_default().closed_until = Some(now + RETRY);
     }
 
     /// The server's words, if its last answer for this gate was a refusal.
-    pub fn refusal(&self, key: &GateKey) -> Option<&str> {
+    pub(crate) fn refusal(&self, key: &GateKey) -> Option<&str> {
         self.0.get(key)?.refusal.as_deref()
     }
 }

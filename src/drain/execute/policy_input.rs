@@ -26,7 +26,7 @@ use crate::k8s::Str;
 const LONGEST_JOINING: Duration = Duration::from_secs(5);
 
 /// The state for the policy, and the way back from its pods to the run's.
-pub struct PolicyInput<'r> {
+pub(crate) struct PolicyInput<'r> {
     pub state: DrainState,
     /// The eviction behind each of `state.pods`, at the same index.
     pub evictions: Vec<&'r PodEviction>,
@@ -50,7 +50,7 @@ struct Builder<'v, 'r, 'a> {
 
 impl<'r> PolicyInput<'r> {
     /// Covers every draining node, but the policy may move only the pods of `movable_nodes`.
-    pub fn new(view: &RunView<'r, '_>, movable_nodes: &[usize]) -> Self {
+    pub(crate) fn new(view: &RunView<'r, '_>, movable_nodes: &[usize]) -> Self {
         let mut builder = Builder::new(view);
         let mut evictions = Vec::new();
         for (node, _) in view.nodes.draining() {

@@ -15,7 +15,7 @@ use crate::drain::snapshot::WorkloadRef;
 use crate::words;
 
 /// Each node's line is followed by those of its workloads, whose labels are indented.
-pub fn lines(view: &RunView<'_, '_>) -> Vec<ProgressLine> {
+pub(crate) fn lines(view: &RunView<'_, '_>) -> Vec<ProgressLine> {
     let mut lines = Vec::new();
     let is_stale = view.cache.stale().is_some();
     for (index, node) in view.nodes.open() {

@@ -15,11 +15,11 @@ use crate::drain::snapshot::{Workload, WorkloadRef};
 
 /// What the run remembers of each workload whose pods it moves.
 #[derive(Default)]
-pub struct Recovery(FxHashMap<WorkloadRef, WorkloadRecovery>);
+pub(crate) struct Recovery(FxHashMap<WorkloadRef, WorkloadRecovery>);
 
 /// The size that one workload must get back to, and the rules by which it moves.
 #[derive(Clone, Debug, Default)]
-pub struct WorkloadRecovery {
+pub(crate) struct WorkloadRecovery {
     /// The workload's ready replicas before the drain, or the most seen since.
     pub peak: usize,
     /// `spec.replicas`, where that is known.
@@ -59,30 +59,30 @@ impl WorkloadRecovery {
     }
 
     /// How many pods must be ready, now that `lost` ready pods have gone that nothing replaces.
-    pub fn goal(&self, lost: usize) -> usize {
+    pub(crate) fn goal(&self, lost: usize) -> usize {
         let still_wanted = self.baseline.min(self.desired.unwrap_or(usize::MAX));
         still_wanted.saturating_sub(lost)
     }
 
     /// How long the drain has been waiting for the next ready pod, if it is waiting.
-    pub fn waited(&self, now: Instant) -> Option<Duration> {
+    pub(crate) fn waited(&self, now: Instant) -> Option<Duration> {
         self.wait.map(|wait| now - wait.since)
     }
 }
 
 impl Recovery {
     /// How many workloads the run follows.
-    pub fn workload_count(&self) -> usize {
+    pub(crate) fn workload_count(&self) -> usize {
         self.0.len()
     }
 
-    pub fn get(&self, workload: &WorkloadRef) -> Option<&WorkloadRecovery> {
+    pub(crate) fn get(&self, workload: &WorkloadRef) -> Option<&WorkloadRecovery> {
         self.0.get(workload)
     }
 
     /// Takes in a workload of a plan. If the run is moving the workload already, the new plan saw it
     /// short of the pods that have left, so the larger counts are kept.
-    pub fn add_planned(&mut self, plan: &WorkloadPlan<'_>, guards: &Guards) {
+    pub(crate) fn add_planned(&mut self, plan: &WorkloadPlan<'_>, guards: &Guards) {
         let replicas = plan.replicas(guards);
         let ready = plan.ready_replicas();
         let unreplaced =
@@ -110,30 +110,34 @@ impl Recovery {
     }
 
     /// Makes sure that there is an entry for a workload that the plan may not have seen.
-    pub fn add_if_unknown(&mut self, workload_ref: &WorkloadRef, workload: Option<&Workload>) {
+    pub(crate) fn add_if_unknown(
+        &mut self,
+        workload_ref: &WorkloadRef,
+        workload: Option<&Workload>,
+    ) {
         self.0.entry(workload_ref.clone()).or_insert_with(|| WorkloadRecovery::new(workload));
     }
 
-    pub fn keep_only(&mut self, workloads: &BTreeSet<WorkloadRef>) {
+    pub(crate) fn keep_only(&mut self, workloads: &BTreeSet<WorkloadRef>) {
         self.0.retain(|workload, _| workloads.contains(workload));
     }
 
     /// Lowers the goal for good by a ready pod that nothing replaces, once its node has left the run.
-    pub fn forget_lost_pod(&mut self, workload: &WorkloadRef) {
+    pub(crate) fn forget_lost_pod(&mut self, workload: &WorkloadRef) {
         let Some(recovery) = self.0.get_mut(workload) else { return };
         recovery.baseline = recovery.baseline.saturating_sub(1);
         recovery.unreplaced = recovery.unreplaced.saturating_sub(1);
     }
 
     /// Raises the goal by pods that are not ready only because their node is down.
-    pub fn await_unready(&mut self, workload: &WorkloadRef, pods: usize) {
+    pub(crate) fn await_unready(&mut self, workload: &WorkloadRef, pods: usize) {
         let Some(recovery) = self.0.get_mut(workload) else { return };
         recovery.baseline += pods;
         recovery.peak += pods;
     }
 
     /// Takes over what an unfinished drain was waiting for.
-    pub fn resume(&mut self, workload: &WorkloadRef, earlier: &Awaited) {
+    pub(crate) fn resume(&mut self, workload: &WorkloadRef, earlier: &Awaited) {
         let Some(recovery) = self.0.get_mut(workload) else { return };
         // The recorded goal leaves out the unreplaced pods, which count until they are evicted.
         let earlier_baseline = earlier.ready.min(earlier.goal + recovery.unreplaced);
@@ -142,7 +146,7 @@ impl Recovery {
     }
 
     /// What a later run needs in order to [`resume`](Self::resume).
-    pub fn record(&self, workload: &WorkloadRef) -> Option<Awaited> {
+    pub(crate) fn record(&self, workload: &WorkloadRef) -> Option<Awaited> {
         let recovery = self.get(workload)?;
         Some(Awaited {
             kind: workload.kind().into(),
@@ -154,7 +158,7 @@ impl Recovery {
     }
 
     /// Lets the policy surge the workload if it comes down to one replica.
-    pub fn allow_surge(&mut self, workload: &WorkloadRef) {
+    pub(crate) fn allow_surge(&mut self, workload: &WorkloadRef) {
         if let Some(recovery) = self.0.get_mut(workload)
             && recovery.surge == SurgeRule::Never
         {
@@ -162,7 +166,7 @@ impl Recovery {
         }
     }
 
-    pub fn forbid_surge(&mut self, workload: &WorkloadRef) {
+    pub(crate) fn forbid_surge(&mut self, workload: &WorkloadRef) {
         if let Some(recovery) = self.0.get_mut(workload) {
             recovery.surge = SurgeRule::Never;
         }
@@ -172,7 +176,7 @@ impl Recovery {
     ///
     /// Returns whether such a watch is needed: more ready replicas than the workload wanted mean that
     /// it may have been scaled.
-    pub fn observe(
+    pub(crate) fn observe(
         &mut self,
         workload: &WorkloadRef,
         ready_replicas: usize,
@@ -192,7 +196,7 @@ impl Recovery {
     }
 
     /// Takes in whether the workload is at its goal, or `None` while a pod of it is still to be evicted.
-    pub fn observe_goal(&mut self, workload: &WorkloadRef, is_at_goal: Option<bool>) {
+    pub(crate) fn observe_goal(&mut self, workload: &WorkloadRef, is_at_goal: Option<bool>) {
         let Some(recovery) = self.0.get_mut(workload) else { return };
         match is_at_goal {
             Some(is_at_goal) => recovery.has_reached_goal |= is_at_goal,
@@ -201,7 +205,7 @@ impl Recovery {
     }
 
     /// Notes that a ready pod is about to go, one of `replicas` that the drain has found ready.
-    pub fn on_removal(&mut self, workload: &WorkloadRef, replicas: usize) {
+    pub(crate) fn on_removal(&mut self, workload: &WorkloadRef, replicas: usize) {
         let Some(recovery) = self.0.get_mut(workload) else { return };
         // With no `desired` to cap the goal, a rollout's extra pod would be awaited for good.
         if recovery.desired.is_some() || recovery.baseline == 0 {
@@ -212,7 +216,7 @@ impl Recovery {
 
     /// Notes that a pod that is still starting is about to go. Until its replacement appears, nothing
     /// else says that the workload is to have `expected` pods.
-    pub fn on_removal_of_starting(&mut self, workload: &WorkloadRef, expected: usize) {
+    pub(crate) fn on_removal_of_starting(&mut self, workload: &WorkloadRef, expected: usize) {
         if let Some(recovery) = self.0.get_mut(workload) {
             recovery.peak = recovery.peak.max(expected);
         }
@@ -220,7 +224,7 @@ impl Recovery {
 
     /// Starts, restarts or ends the timer of the wait for replacements. `ready` is the number of ready
     /// pods, or `None` while no node waits for the workload.
-    pub fn time_wait(&mut self, workload: &WorkloadRef, ready: Option<usize>, now: Instant) {
+    pub(crate) fn time_wait(&mut self, workload: &WorkloadRef, ready: Option<usize>, now: Instant) {
         let Some(recovery) = self.0.get_mut(workload) else { return };
         let Some(ready) = ready else {
             recovery.wait = None;

@@ -37,7 +37,7 @@ use crate::report::{Finding, Severity};
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The connection between one run and the API server.
-pub struct Requests<'d> {
+pub(crate) struct Requests<'d> {
     client: &'d Client,
     options: &'d Options,
     /// The name of the run, which its records carry.
@@ -58,7 +58,11 @@ struct CleanedNode {
 }
 
 impl<'d> Requests<'d> {
-    pub fn new(client: &'d Client, options: &'d Options, inputs: UnboundedSender<Input>) -> Self {
+    pub(crate) fn new(
+        client: &'d Client,
+        options: &'d Options,
+        inputs: UnboundedSender<Input>,
+    ) -> Self {
         Self {
             client,
             options,
@@ -76,7 +80,7 @@ impl<'d> Requests<'d> {
 
     /// Makes the request, and sends its reply to the executor. For a watch, this lasts until the watch
     /// is stopped.
-    pub async fn send(&self, output: Output) {
+    pub(crate) async fn send(&self, output: Output) {
         match output {
             Output::StartWatch(watch) => {
                 let (handle, registration) = AbortHandle::new_pair();
@@ -241,7 +245,7 @@ impl<'d> Requests<'d> {
     }
 
     /// Gives places in PDBs back, rolls surges back, and leaves each node as `closing` says.
-    pub async fn clean_up(&self, closing: Closing, observer: &mut impl Observer) -> Outcome {
+    pub(crate) async fn clean_up(&self, closing: Closing, observer: &mut impl Observer) -> Outcome {
         let Closing { reserved, surged, settle, nodes, mut findings } = closing;
         reservation::release_all(self.client, &reserved).await;
         let restored = restore_all(self.client, &surged, settle, CLEANUP_TIMEOUT, observer).await;

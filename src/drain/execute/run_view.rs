@@ -22,7 +22,7 @@ use crate::drain::snapshot::{Pod, Service, WorkloadRef};
 use crate::k8s::Str;
 
 /// A read-only view of a run at one moment.
-pub struct RunView<'r, 'a> {
+pub(crate) struct RunView<'r, 'a> {
     pub planner: &'r Planner<'a>,
     pub cache: &'r Cache,
     pub nodes: &'r Nodes,
@@ -34,7 +34,7 @@ pub struct RunView<'r, 'a> {
 
 /// The pods of one workload on all nodes, counted in the ways that the run needs.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct PodCounts {
+pub(crate) struct PodCounts {
     /// The pods that serve, less those whose eviction has been accepted.
     pub ready: usize,
     /// The `ready` pods that are not detached.
@@ -54,7 +54,7 @@ pub struct PodCounts {
 }
 
 impl<'r> RunView<'r, '_> {
-    pub fn counts(&self, workload: &WorkloadRef) -> PodCounts {
+    pub(crate) fn counts(&self, workload: &WorkloadRef) -> PodCounts {
         let mut counts = PodCounts::default();
         let mut is_surging = false;
         for eviction in self.evictions.of_workload(workload) {
@@ -137,12 +137,12 @@ impl<'r> RunView<'r, '_> {
     }
 
     /// The UIDs of the Service's ready pods, or `Yes(None)` if the Service has no EndpointSlice.
-    pub fn endpoints(&self, service: &Service) -> Listed<Option<FxHashSet<&'r Str>>> {
+    pub(crate) fn endpoints(&self, service: &Service) -> Listed<Option<FxHashSet<&'r Str>>> {
         self.cache.endpoints(&service.metadata.namespace, &service.metadata.name)
     }
 
     /// How many pods of the workload must be ready before a node counts as drained.
-    pub fn goal(&self, workload: &WorkloadRef, counts: &PodCounts) -> usize {
+    pub(crate) fn goal(&self, workload: &WorkloadRef, counts: &PodCounts) -> usize {
         if !self.planner.guards.awaits_replacements(workload) {
             return 0;
         }
@@ -150,7 +150,7 @@ impl<'r> RunView<'r, '_> {
     }
 
     /// Whether this run has no more replacements to await in the workload.
-    pub fn has_recovered(&self, workload: &WorkloadRef) -> bool {
+    pub(crate) fn has_recovered(&self, workload: &WorkloadRef) -> bool {
         let counts = self.counts(workload);
         if counts.ready >= self.goal(workload, &counts) {
             return true;
@@ -162,13 +162,13 @@ impl<'r> RunView<'r, '_> {
     }
 
     /// The workloads with pods that leave the node, or that left it in an earlier run.
-    pub fn workloads_of(&self, node: usize) -> BTreeSet<&'r WorkloadRef> {
+    pub(crate) fn workloads_of(&self, node: usize) -> BTreeSet<&'r WorkloadRef> {
         let leaving = self.evictions.on_node(node).map(|eviction| &eviction.workload);
         leaving.chain(&self.nodes[node].awaited).collect()
     }
 
     /// A pod of the workload that the policy keeps on this node until another pod is ready.
-    pub fn pod_awaiting_replacement(
+    pub(crate) fn pod_awaiting_replacement(
         &self,
         node: usize,
         workload: &WorkloadRef,
@@ -182,7 +182,7 @@ impl<'r> RunView<'r, '_> {
     }
 
     /// Whether the node waits for a replacement in this workload.
-    pub fn lacks_replacement(&self, node: usize, workload: &WorkloadRef) -> bool {
+    pub(crate) fn lacks_replacement(&self, node: usize, workload: &WorkloadRef) -> bool {
         self.pod_awaiting_replacement(node, workload).is_some()
             || (self.nodes[node].awaited.contains(workload) && !self.has_recovered(workload))
     }

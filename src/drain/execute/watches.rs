@@ -11,11 +11,11 @@ const MOST_NAMESPACES: usize = 8;
 const MOST_LABEL_VALUES: usize = 200;
 
 /// The namespace that a watch covers, or `None` for all namespaces.
-pub type WatchScope = Option<Str>;
+pub(crate) type WatchScope = Option<Str>;
 
 /// A collection of objects that the executor follows.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Watch {
+pub(crate) enum Watch {
     /// The nodes of this drain, and of any other.
     CordonedNodes,
     /// The pods on the node with this name.
@@ -34,13 +34,13 @@ pub enum Watch {
 
 /// A label selector of the form `key in (values)`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct LabelValues {
+pub(crate) struct LabelValues {
     key: Str,
     values: Vec<Str>,
 }
 
 /// A watch of pods, and the workloads whose pods it shows.
-pub struct ReplicaWatch {
+pub(crate) struct ReplicaWatch {
     pub watch: Watch,
     pub workloads: Vec<WorkloadRef>,
 }
@@ -54,12 +54,12 @@ struct LabelGroup<'w> {
 
 impl Watch {
     /// Whether nothing may be evicted while this watch is stale.
-    pub fn is_essential(&self) -> bool {
+    pub(crate) fn is_essential(&self) -> bool {
         matches!(self, Self::CordonedNodes | Self::PodsOn(_) | Self::Replicas(..))
     }
 
     /// The kind and the query to list and watch.
-    pub fn collection(&self) -> (Kind, ListOptions) {
+    pub(crate) fn collection(&self) -> (Kind, ListOptions) {
         let with_fields =
             |fields: &str| ListOptions { fields: Some(fields.into()), ..ListOptions::all() };
         let within =
@@ -90,7 +90,7 @@ impl Watch {
 }
 
 /// The scopes of the watches that cover these namespaces.
-pub fn scopes(namespaces: BTreeSet<&Str>) -> Vec<WatchScope> {
+pub(crate) fn scopes(namespaces: BTreeSet<&Str>) -> Vec<WatchScope> {
     if namespaces.len() > MOST_NAMESPACES {
         return vec![None];
     }
@@ -98,7 +98,7 @@ pub fn scopes(namespaces: BTreeSet<&Str>) -> Vec<WatchScope> {
 }
 
 /// A few watches that between them show every pod of these workloads.
-pub fn replica_watches(workloads: &[WorkloadRef], known: &Workloads) -> Vec<ReplicaWatch> {
+pub(crate) fn replica_watches(workloads: &[WorkloadRef], known: &Workloads) -> Vec<ReplicaWatch> {
     let mut watches = Vec::new();
     for (key, group) in group_by_commonest_label(workloads, known) {
         let label = match key {

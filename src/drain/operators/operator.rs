@@ -20,7 +20,7 @@ pub struct Operator {
 
 /// A label's key, and its possible values. `*` at the start of a value stands for any text. With no
 /// value, the key must be absent.
-pub type Label = (&'static str, &'static [&'static str]);
+pub(crate) type Label = (&'static str, &'static [&'static str]);
 
 /// A sign that an operator made a PDB.
 pub enum PdbMark {
@@ -89,7 +89,7 @@ pub enum ReleaseRule {
 }
 
 /// Whether the pod has one of the label's values, or lacks a label that must be absent.
-pub fn has_label(pod: &Pod, (key, patterns): &Label) -> bool {
+pub(crate) fn has_label(pod: &Pod, (key, patterns): &Label) -> bool {
     let Some(value) = pod.labels.get(key) else { return patterns.is_empty() };
     patterns.iter().any(|pattern| match pattern.strip_prefix('*') {
         Some(suffix) => value.ends_with(suffix),

@@ -24,7 +24,7 @@ const LONGHORN_SETTING: &str = "the setting node-drain-policy";
 const MOUNT_POD_SETTING: &str = "the driver's settings for mount pods";
 
 /// Each kind of pod of each known operator. The first row that describes a pod counts.
-pub static OPERATORS: &[Operator] = &[
+pub(crate) static OPERATORS: &[Operator] = &[
     Operator {
         name: "CloudNativePG",
         labels: &[

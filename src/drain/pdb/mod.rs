@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::operators;
 use super::snapshot::{Hpa, Pdb, Pod, PodIndex, SelectorIndex, Snapshot, WorkloadRef};
-pub use status::{PdbStatus, StatusError, Terms};
+pub use status::Terms;
+pub(crate) use status::{PdbStatus, StatusError};
 
 /// The PDBs of a snapshot, indexed by the pods that they select.
 pub struct Pdbs<'a> {

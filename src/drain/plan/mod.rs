@@ -29,11 +29,11 @@ mod pdb_recovery;
 mod pdb_release;
 mod peers;
 mod planner;
-pub mod replacement;
+pub(crate) mod replacement;
 mod settle;
 mod simulated_cluster;
 mod simulation;
-pub mod surge;
+pub(crate) mod surge;
 mod surge_rules;
 
 use rustc_hash::FxHashSet;
@@ -47,10 +47,10 @@ use super::snapshot::{
 };
 use crate::k8s::Str;
 use crate::report::{Fix, Severity};
-pub use pdb_release::PdbRelease;
-pub use peers::{PeerGroup, PeerGroups};
-pub use planner::Planner;
-pub use settle::NotSettled;
+pub(crate) use pdb_release::PdbRelease;
+pub(crate) use peers::{PeerGroup, PeerGroups};
+pub(crate) use planner::Planner;
+pub(crate) use settle::NotSettled;
 
 /// What a drain of some nodes would do to each of their pods.
 pub struct Plan<'a> {
@@ -174,7 +174,7 @@ pub enum WhyLost {
 }
 
 /// The fewest members that are more than half.
-pub fn majority(members: usize) -> usize {
+pub(crate) fn majority(members: usize) -> usize {
     members / 2 + 1
 }
 

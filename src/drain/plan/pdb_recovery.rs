@@ -8,7 +8,7 @@ use crate::drain::snapshot::{Controller, Pod, Snapshot, WorkloadRef};
 
 /// Why the PDB will never have enough ready pods to allow the drain's evictions. The reason reads
 /// after "and". `None` means that enough of its pods may still become ready.
-pub fn why_never_recovers(
+pub(crate) fn why_never_recovers(
     cluster: &Snapshot,
     status: &PdbStatus<'_>,
     outcome: &PdbOutcome<'_>,

@@ -31,7 +31,7 @@ pub enum PdbRelease {
 }
 
 /// Foretells the [`PdbRelease`] of each PDB of one plan, by the rules of the known operators.
-pub struct ReleaseForecast<'p, 'a> {
+pub(crate) struct ReleaseForecast<'p, 'a> {
     pub cluster: &'a Snapshot,
     pub pdbs: &'p Pdbs<'a>,
     pub backends: &'p Backends<'a>,
@@ -43,7 +43,7 @@ pub struct ReleaseForecast<'p, 'a> {
 
 impl<'a> ReleaseForecast<'_, 'a> {
     /// How the PDB comes to let the `leaving` pods go. `None` means that nothing changes it.
-    pub fn release(&self, pdb: &'a Pdb, leaving: &[&'a Pod]) -> Option<PdbRelease> {
+    pub(crate) fn release(&self, pdb: &'a Pdb, leaving: &[&'a Pod]) -> Option<PdbRelease> {
         if leaving.iter().all(|pod| operators::will_finish(pod, &self.cluster.workloads)) {
             let status = self.pdbs.status(pdb);
             let all_run_once =

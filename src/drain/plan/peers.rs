@@ -19,7 +19,7 @@ struct GroupKey<'a> {
 }
 
 /// The active pods of every group of peers.
-pub struct PeerIndex<'a>(FxHashMap<GroupKey<'a>, Rc<Vec<&'a Pod>>>);
+pub(crate) struct PeerIndex<'a>(FxHashMap<GroupKey<'a>, Rc<Vec<&'a Pod>>>);
 
 /// The groups of peers that a plan takes a pod from.
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl<'a> GroupKey<'a> {
 }
 
 impl<'a> PeerIndex<'a> {
-    pub fn new(pods: impl Iterator<Item = &'a Pod>) -> Self {
+    pub(crate) fn new(pods: impl Iterator<Item = &'a Pod>) -> Self {
         let mut groups: FxHashMap<GroupKey<'a>, Rc<Vec<&'a Pod>>> = FxHashMap::default();
         for pod in pods.filter(|pod| pod.is_active()) {
             if let Some(key) = GroupKey::for_pod(pod) {
@@ -65,7 +65,10 @@ impl<'a> PeerIndex<'a> {
     }
 
     /// Sorts the `leaving` pods that have peers into their groups.
-    pub fn groups<'p>(&self, leaving: impl Iterator<Item = &'p PodPlan<'a>>) -> PeerGroups<'a>
+    pub(crate) fn groups<'p>(
+        &self,
+        leaving: impl Iterator<Item = &'p PodPlan<'a>>,
+    ) -> PeerGroups<'a>
     where
         'a: 'p,
     {
@@ -87,7 +90,7 @@ impl<'a> PeerIndex<'a> {
 
     /// Moves a node to the end if it has a primary whose ready standbys are all on `nodes`. An
     /// operator promotes no standby on a cordoned node, so a standby must move first.
-    pub fn put_primaries_last(&self, cluster: &'a Snapshot, nodes: &mut [&'a Node]) {
+    pub(crate) fn put_primaries_last(&self, cluster: &'a Snapshot, nodes: &mut [&'a Node]) {
         if self.0.is_empty() || nodes.len() < 2 {
             return;
         }

@@ -16,7 +16,7 @@ use crate::drain::snapshot::{
 use crate::k8s::{Str, StringMap};
 
 /// The label that holds the revision of a StatefulSet's pod.
-pub const REVISION: &str = "controller-revision-hash";
+pub(crate) const REVISION: &str = "controller-revision-hash";
 
 /// The labels that a StatefulSet gives each pod besides those of its template.
 const IDENTITY_LABELS: [&str; 3] =
@@ -205,7 +205,7 @@ fn revision_below_partition<'w>(owner: &'w Workload, pod: &Pod) -> Option<&'w st
 }
 
 /// Whether a StatefulSet's pod was made from another template than the present one.
-pub fn is_outdated(owner: &Workload, pod: &Pod) -> bool {
+pub(crate) fn is_outdated(owner: &Workload, pod: &Pod) -> bool {
     let KindFields::StatefulSet { revisions, .. } = &owner.detail else { return false };
     !revisions.update.is_empty()
         && pod.labels.get(REVISION).is_some_and(|revision| revision != revisions.update)
@@ -213,7 +213,10 @@ pub fn is_outdated(owner: &Workload, pod: &Pod) -> bool {
 
 /// The active pods of a controller. Their names start with its own, which spares a search of the
 /// whole namespace.
-pub fn pods_of<'a>(cluster: &'a Snapshot, owner: &'a Workload) -> impl Iterator<Item = &'a Pod> {
+pub(crate) fn pods_of<'a>(
+    cluster: &'a Snapshot,
+    owner: &'a Workload,
+) -> impl Iterator<Item = &'a Pod> {
     let mut prefix = format!("{}-", owner.name);
     prefix.truncate(prefix.floor_char_boundary(LONGEST_NAME_PREFIX));
     let pods = cluster.pods.within(&owner.namespace);
@@ -250,14 +253,14 @@ fn give_stateful_identity(replacement: &mut Replacement<'_>, set: &Workload) {
 }
 
 /// The claim that a StatefulSet makes for one pod from one of its `volumeClaimTemplates`.
-pub struct TemplateClaim<'a> {
+pub(crate) struct TemplateClaim<'a> {
     /// The name of the pod's volume, which is that of the claim template.
     pub volume: &'a Str,
     pub claim: Str,
 }
 
 /// The claims that `owner` makes for this pod. Only a StatefulSet makes any.
-pub fn template_claims<'a>(
+pub(crate) fn template_claims<'a>(
     owner: &'a Workload,
     pod: &'a Pod,
 ) -> impl Iterator<Item = TemplateClaim<'a>> {
@@ -271,7 +274,7 @@ pub fn template_claims<'a>(
 }
 
 /// The number at the end of the name of a StatefulSet's pod.
-pub fn ordinal(pod: &Pod) -> Option<u32> {
+pub(crate) fn ordinal(pod: &Pod) -> Option<u32> {
     let (_, number) = pod.name.rsplit_once('-')?;
     number.parse().ok()
 }

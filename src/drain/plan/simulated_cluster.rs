@@ -21,7 +21,7 @@ use crate::k8s::Str;
 
 /// The policy's state, and what else the simulation needs in order to act for the controllers.
 #[derive(Default)]
-pub struct SimulatedCluster<'a> {
+pub(crate) struct SimulatedCluster<'a> {
     /// The policy's state, in which no node's turn has come yet.
     pub state: DrainState,
     /// For each node, its pods in the order of eviction.
@@ -36,14 +36,14 @@ pub struct SimulatedCluster<'a> {
 
 /// A leaving pod, as the simulated controllers see it.
 #[derive(Clone, Copy)]
-pub struct SimulatedPod<'a> {
+pub(crate) struct SimulatedPod<'a> {
     pub pod: &'a Pod,
     /// The pod's ordinal, if its StatefulSet creates pods in order.
     pub ordinal: Option<u32>,
 }
 
 /// The numbers that the disruption controller keeps for one PDB, as the simulation changes them.
-pub struct PdbCounts<'a> {
+pub(crate) struct PdbCounts<'a> {
     pub outcome: PdbOutcome<'a>,
     pub current_healthy: i64,
     pub desired_healthy: i64,
@@ -248,7 +248,7 @@ impl<'a> PdbCounts<'a> {
     }
 
     /// What the Eviction API makes of the present counts.
-    pub fn state(&self) -> PdbState {
+    pub(crate) fn state(&self) -> PdbState {
         let always_allows_unready = self.outcome.pdb.always_allows_unready();
         PdbState::new(self.current_healthy, self.desired_healthy, always_allows_unready)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-pub use super::surge_rules::record_for;
+pub(crate) use super::surge_rules::record_for;
 use super::{Plan, Planner, PodPosition, Surge, WorkloadPlan};
 use crate::drain::quota::{self, QuotaChange};
 use crate::drain::scheduler::Placement;

@@ -176,7 +176,7 @@ fn obstacle_in_rollout(rollout: Rollout) -> Option<&'static str> {
 
 /// The record to leave on a pod when it is detached. `ready` is how many ready pods its Deployment
 /// has. `None` unless the pod belongs to a Deployment whose ReplicaSet selects it by the hash label.
-pub fn record_for(pod: &Pod, workloads: &Workloads, ready: usize) -> Option<Detached> {
+pub(crate) fn record_for(pod: &Pod, workloads: &Workloads, ready: usize) -> Option<Detached> {
     let owner = pod.controller.as_deref()?;
     // A ReplicaSet that is newer than `workloads` is taken to select by the hash, as is usual.
     let replica_set = workloads.get(&pod.namespace, owner).found();

@@ -49,7 +49,7 @@ pub enum WaitReason {
 
 /// Decides on each pod that awaits a decision. `state` is left as if the steps had been begun, so
 /// that no two of them count on the same spare replica.
-pub fn next_steps(state: &mut DrainState, guards: &Guards) -> Vec<(PodId, Decision)> {
+pub(crate) fn next_steps(state: &mut DrainState, guards: &Guards) -> Vec<(PodId, Decision)> {
     let mut queue = Queue::new(state);
     let mut steps = Vec::new();
     for turn in 0..state.nodes.len() {

@@ -5,7 +5,7 @@ use crate::report::{FailurePolicy, FindingId};
 
 /// The objects to which one rule of the drain does not apply.
 #[derive(Clone, Debug)]
-pub enum Exceptions {
+pub(crate) enum Exceptions {
     /// These objects, as `NS/NAME`, or as `NAME` at cluster scope. The list is usually empty.
     Named(Vec<String>),
     /// Every object, so the rule is off.
@@ -25,7 +25,7 @@ impl Exceptions {
         Self::Named(names)
     }
 
-    pub fn include(&self, object: &ObjectRef) -> bool {
+    pub(crate) fn include(&self, object: &ObjectRef) -> bool {
         match self {
             // The test for an empty list spares building the object's key.
             Self::Named(names) => !names.is_empty() && names.contains(&object.key()),

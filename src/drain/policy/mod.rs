@@ -23,7 +23,7 @@
 
 mod decision;
 mod exceptions;
-pub mod filters;
+pub(crate) mod filters;
 mod guards;
 mod order;
 mod queue;
@@ -31,10 +31,12 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use decision::{Decision, WaitReason, next_steps};
-pub use guards::Guards;
-pub use order::{LeavingPod, Wave, eviction_order, waves};
-pub use state::{
-    DrainState, EvictionStage, Health, PdbState, PodId, PodState, Replicas, ServiceState,
-    SurgeRule, expected_replicas, is_starting,
+pub(crate) use decision::{Decision, WaitReason, next_steps};
+pub(crate) use guards::Guards;
+pub(crate) use order::{LeavingPod, Wave, eviction_order, waves};
+pub use state::Health;
+pub use state::PdbState;
+pub(crate) use state::{
+    DrainState, EvictionStage, PodId, PodState, Replicas, ServiceState, SurgeRule,
+    expected_replicas, is_starting,
 };

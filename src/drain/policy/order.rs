@@ -23,7 +23,7 @@ pub enum Wave {
 
 /// What decides the wave of a pod that leaves its node.
 #[derive(Clone, Copy)]
-pub struct LeavingPod<'a> {
+pub(crate) struct LeavingPod<'a> {
     pub pod: &'a Pod,
     /// The spec of the pod's replacement.
     pub spec: &'a PodSpec,
@@ -32,7 +32,11 @@ pub struct LeavingPod<'a> {
 }
 
 /// The wave of each of a node's leaving pods, in the order of `pods`.
-pub fn waves(pods: &[LeavingPod<'_>], cluster: &Snapshot, backends: &Backends<'_>) -> Vec<Wave> {
+pub(crate) fn waves(
+    pods: &[LeavingPod<'_>],
+    cluster: &Snapshot,
+    backends: &Backends<'_>,
+) -> Vec<Wave> {
     let mut waves: Vec<Wave> =
         pods.iter().map(|leaving| wave_by_role(leaving, cluster, backends)).collect();
     // A pod that keeps another's replacement from starting cannot wait for that replacement. So the
@@ -57,7 +61,11 @@ pub fn waves(pods: &[LeavingPod<'_>], cluster: &Snapshot, backends: &Backends<'_
 /// Within a wave, a detached pod is first, and takes the place in its PDB that its replacement has
 /// made. Unready pods follow, as they cost nothing, and then the workloads with no replica elsewhere,
 /// which need the room most. The name makes two runs on one node hold the same last replica.
-pub fn eviction_order(pod: &Pod, wave: Wave, has_replica_elsewhere: bool) -> impl Ord + use<> {
+pub(crate) fn eviction_order(
+    pod: &Pod,
+    wave: Wave,
+    has_replica_elsewhere: bool,
+) -> impl Ord + use<> {
     let is_attached = pod.detached().is_none();
     (
         wave,

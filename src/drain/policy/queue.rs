@@ -13,7 +13,7 @@ use super::state::{DrainState, EvictionStage, Health, PodState};
 /// A summary of the pods whose eviction has not been requested yet. Workloads and PDBs are named by
 /// their indexes in the [`DrainState`].
 #[derive(Default)]
-pub struct Queue {
+pub(crate) struct Queue {
     /// For each workload, the first turn with a ready pod that will be replaced.
     first_turn_of_workload: FxHashMap<usize, usize>,
     /// For each PDB, the first turn with a pod that must be evicted before any pod that nothing replaces.
@@ -25,7 +25,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(state: &DrainState) -> Self {
+    pub(crate) fn new(state: &DrainState) -> Self {
         let mut queue = Self::default();
         for (turn, ids) in state.nodes.iter().enumerate() {
             for id in ids {
@@ -63,17 +63,17 @@ impl Queue {
         }
     }
 
-    pub fn is_surging(&self, workload: usize) -> bool {
+    pub(crate) fn is_surging(&self, workload: usize) -> bool {
         self.surging.contains(&workload)
     }
 
-    pub fn mark_surging(&mut self, workload: usize) {
+    pub(crate) fn mark_surging(&mut self, workload: usize) {
         self.surging.insert(workload);
     }
 
     /// How many ready pods under this pod's PDB are still to be evicted, the pod itself included. A PDB
     /// may let only one of them settle at a time, so their settle times can add up.
-    pub fn pods_sharing_pdb(&self, pod: &PodState) -> u32 {
+    pub(crate) fn pods_sharing_pdb(&self, pod: &PodState) -> u32 {
         pod.pdb.and_then(|pdb| self.ready_under_pdb.get(&pdb).copied()).unwrap_or(1)
     }
 
@@ -81,7 +81,7 @@ impl Queue {
     ///
     /// A pod that nothing replaces lowers its PDB's `disruptionsAllowed` permanently, so it goes last. It
     /// waits for no later node, whose turn may not come until this node is drained.
-    pub fn must_go_later(&self, pod: &PodState, turn: usize) -> bool {
+    pub(crate) fn must_go_later(&self, pod: &PodState, turn: usize) -> bool {
         if pod.is_replaced || pod.health == Health::NotRunning {
             return false;
         }

@@ -17,11 +17,11 @@ use crate::drain::snapshot::{Phase, Pod};
 const LONGEST_STARTUP: SignedDuration = SignedDuration::from_mins(10);
 
 /// An index into [`DrainState::pods`].
-pub type PodId = usize;
+pub(crate) type PodId = usize;
 
 /// A drain at one moment, as the policy sees it. Its parts refer to each other by index.
 #[derive(Clone, Debug, Default)]
-pub struct DrainState {
+pub(crate) struct DrainState {
     /// The nodes whose turn has come, in the order of the run, each with its pods in the order of
     /// eviction.
     pub nodes: Vec<Vec<PodId>>,
@@ -35,7 +35,7 @@ pub struct DrainState {
 
 /// One pod that must leave its node.
 #[derive(Clone, Debug)]
-pub struct PodState {
+pub(crate) struct PodState {
     /// An index into [`DrainState::workloads`].
     pub workload: usize,
     /// An index into [`DrainState::pdbs`].
@@ -72,7 +72,7 @@ pub enum Health {
 
 /// How far the removal of a pod has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EvictionStage {
+pub(crate) enum EvictionStage {
     Queued,
     /// The pod is queued, but gets no decision now, as after a request that failed.
     BackingOff,
@@ -132,7 +132,7 @@ pub struct PdbState {
 
 /// A set of endpoints: all those of a Service, or those that a `Local` Service has on one node.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct ServiceState {
+pub(crate) struct ServiceState {
     /// These are the endpoints on a drained node, which no replacement joins.
     pub is_of_node: bool,
     /// Ready endpoints that no request of this drain can take.
@@ -142,14 +142,14 @@ pub struct ServiceState {
 }
 
 /// Whether the pod is not ready yet, but soon should be.
-pub fn is_starting(pod: &Pod, now: Timestamp) -> bool {
+pub(crate) fn is_starting(pod: &Pod, now: Timestamp) -> bool {
     pod.is_active()
         && !pod.is_ready()
         && pod.started.is_some_and(|start| now.duration_since(start) < LONGEST_STARTUP)
 }
 
 /// How many ready pods a workload has had, or is about to have. `peak` is the most that it has had.
-pub fn expected_replicas(
+pub(crate) fn expected_replicas(
     peak: usize,
     desired: Option<usize>,
     ready: usize,
@@ -173,13 +173,13 @@ impl Health {
 
 impl PodState {
     /// Whether nothing has been done yet that takes the pod out of service.
-    pub fn is_untouched(&self) -> bool {
+    pub(crate) fn is_untouched(&self) -> bool {
         use EvictionStage::{Abandoned, BackingOff, Detaching, Queued};
         matches!(self.stage, Queued | BackingOff | Detaching | Abandoned)
     }
 
     /// Whether the pod is among its workload's `ready` pods and its Services' `ready` endpoints.
-    pub fn is_counted(&self) -> bool {
+    pub(crate) fn is_counted(&self) -> bool {
         self.health == Health::Ready && self.is_untouched() && !self.is_removal_unconfirmed
     }
 }

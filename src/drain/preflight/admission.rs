@@ -38,7 +38,7 @@ struct Creator<'a> {
 
 /// Asks about one replacement from each of these controllers, each of which comes with a leaving pod.
 /// The dry runs go to `server`, and with `None`, none is sent.
-pub async fn gather(
+pub(crate) async fn gather(
     source: &Source,
     server: Option<&Client>,
     cluster: &Snapshot,

@@ -13,7 +13,7 @@ use crate::k8s::Str;
 use crate::report::Report;
 
 /// The drain of one node alone, planned and checked.
-pub struct NodeCheck<'p, 'a> {
+pub(crate) struct NodeCheck<'p, 'a> {
     pub node: &'p Str,
     pub planner: &'p Planner<'a>,
     pub dry_runs: &'p DryRuns,

@@ -16,7 +16,7 @@ use crate::report::{FailurePolicy, Finding, Severity};
 
 /// The optional rights that any number of plans would use, and those of them that the caller lacks.
 #[derive(Default)]
-pub struct OptionalRights {
+pub(crate) struct OptionalRights {
     /// The steps of the profile `safeops-drain` that the plans would take.
     wanted: Steps,
     /// The wanted steps that no access review has covered yet.
@@ -30,14 +30,14 @@ pub struct OptionalRights {
 
 impl OptionalRights {
     /// Notes a step that is to be reviewed, unless it was already.
-    pub fn want(&mut self, step: &'static str, namespace: &Str) {
+    pub(crate) fn want(&mut self, step: &'static str, namespace: &Str) {
         if self.wanted.add(step, namespace) {
             self.unreviewed.add(step, namespace);
         }
     }
 
     /// Notes the steps that the plan takes, or would take if the caller could read enough.
-    pub fn want_for_plan<'a>(&mut self, planner: &Planner<'a>, plan: &Plan<'a>) {
+    pub(crate) fn want_for_plan<'a>(&mut self, planner: &Planner<'a>, plan: &Plan<'a>) {
         let withdrawn = plan.simulation.withdrawn();
         for workload in &plan.workloads {
             if might_surge(planner, workload) {
@@ -58,7 +58,7 @@ impl OptionalRights {
     }
 
     /// Asks the server about the steps that are new, and adds what it refuses to `forbidden`.
-    pub async fn review(
+    pub(crate) async fn review(
         &mut self,
         client: &Client,
         forbidden: &mut ForbiddenWrites,
@@ -86,7 +86,7 @@ impl OptionalRights {
     }
 
     /// The one note on all that is missing, with the grant.
-    pub async fn note(
+    pub(crate) async fn note(
         &self,
         client: &Client,
         policy: &FailurePolicy,

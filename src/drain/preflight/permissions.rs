@@ -25,12 +25,12 @@ use crate::words;
 /// Steps of the profile, each with the namespaces in which it is taken. A step with no namespace is
 /// taken in the whole cluster.
 #[derive(Default)]
-pub struct Steps(BTreeMap<&'static str, BTreeSet<Str>>);
+pub(crate) struct Steps(BTreeMap<&'static str, BTreeSet<Str>>);
 
 impl Steps {
     /// Assumes every step that a drain may take. This serves a caller who cannot see the pods, so
     /// that one grant is enough whichever node is drained.
-    pub fn for_any_node(options: &Options) -> Self {
+    pub(crate) fn for_any_node(options: &Options) -> Self {
         let mut steps = Self::default();
         steps.add_cluster_wide("read");
         if options.targets.is_each() {
@@ -46,7 +46,7 @@ impl Steps {
     }
 
     /// The step that a roll takes on every node, since it patches even one that is cordoned.
-    pub fn patching_nodes() -> Self {
+    pub(crate) fn patching_nodes() -> Self {
         let mut steps = Self::default();
         steps.add_cluster_wide("cordon");
         steps
@@ -57,12 +57,12 @@ impl Steps {
     }
 
     /// Adds a step in one namespace. Returns whether it is new.
-    pub fn add(&mut self, step: &'static str, namespace: &Str) -> bool {
+    pub(crate) fn add(&mut self, step: &'static str, namespace: &Str) -> bool {
         self.0.entry(step).or_default().insert(namespace.clone())
     }
 
     /// Adds the steps without which the plan cannot be carried out as the user asked.
-    pub fn add_plan(&mut self, planner: &Planner<'_>, plan: &Plan<'_>, dry_runs: &DryRuns) {
+    pub(crate) fn add_plan(&mut self, planner: &Planner<'_>, plan: &Plan<'_>, dry_runs: &DryRuns) {
         let Planner { cluster, options, .. } = *planner;
         self.add_cluster_wide("read");
         if options.out_of_service || plan.nodes.iter().any(|node| !node.spec.unschedulable) {
@@ -98,7 +98,7 @@ impl Steps {
     }
 
     /// The permissions that the steps take.
-    pub fn needs(&self) -> Vec<Need> {
+    pub(crate) fn needs(&self) -> Vec<Need> {
         let profile = Profile::builtin("safeops-drain");
         let mut needs = Vec::new();
         for (step, namespaces) in &self.0 {
@@ -125,7 +125,11 @@ impl Steps {
 
 /// The steps that detaching a pod takes. OpenShift lets only those who may delete a pod change its
 /// owner references, and is known by the range of UIDs that it gives each namespace.
-pub fn detach_steps(cluster: &Snapshot, dry_runs: &DryRuns, namespace: &str) -> Vec<&'static str> {
+pub(crate) fn detach_steps(
+    cluster: &Snapshot,
+    dry_runs: &DryRuns,
+    namespace: &str,
+) -> Vec<&'static str> {
     let namespace = cluster.namespace(namespace).ok().flatten();
     let is_openshift =
         namespace.is_some_and(|meta| meta.annotations.contains("openshift.io/sa.scc.uid-range"));
@@ -144,7 +148,7 @@ fn removal_step(options: &Options) -> &'static str {
 }
 
 /// Asks the server about each permission of the steps. What the caller lacks is one error.
-pub async fn check(
+pub(crate) async fn check(
     server: &Client,
     steps: &Steps,
     policy: &FailurePolicy,
@@ -203,7 +207,7 @@ async fn review(
 
 /// The error on the needs that the caller lacks, with the grant. `explicit_denials` are the reasons
 /// that an authorizer other than RBAC gave.
-pub async fn forbidden(
+pub(crate) async fn forbidden(
     server: &Client,
     missing: &[&Need],
     explicit_denials: &BTreeSet<&str>,

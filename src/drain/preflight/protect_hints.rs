@@ -16,11 +16,11 @@ const SURGE_GETS_PAST: &str =
 
 /// The sentence to add to each finding, by the finding's id and object.
 #[derive(Default)]
-pub struct ProtectHints(FxHashMap<(&'static str, ObjectRef), &'static str>);
+pub(crate) struct ProtectHints(FxHashMap<(&'static str, ObjectRef), &'static str>);
 
 impl ProtectHints {
     /// Notes the workloads and PDBs in the plan for one node that `protect` would help.
-    pub fn collect<'a>(&mut self, planner: &Planner<'a>, plan: &Plan<'a>) {
+    pub(crate) fn collect<'a>(&mut self, planner: &Planner<'a>, plan: &Plan<'a>) {
         for workload in &plan.workloads {
             if let Some((id, hint)) = hint_on_workload(planner, workload) {
                 self.0.insert((id, workload.workload_ref.object()), hint);
@@ -37,7 +37,7 @@ impl ProtectHints {
         }
     }
 
-    pub fn add_to(&self, findings: &mut [Finding]) {
+    pub(crate) fn add_to(&self, findings: &mut [Finding]) {
         for finding in findings {
             let Some(object) = finding.object.clone() else { continue };
             let Some(sentence) = self.0.get(&(finding.id.name, object)) else { continue };

@@ -28,7 +28,7 @@ const SUBJECT: &str = "that admission lets the evictions through";
 
 /// What came of the dry runs of one plan's evictions.
 #[derive(Default)]
-pub struct EvictionDryRuns {
+pub(crate) struct EvictionDryRuns {
     pub findings: Vec<Finding>,
     sent: usize,
     /// Whether the caller may not evict some pod. That has a finding of its own, with the grant.
@@ -37,13 +37,13 @@ pub struct EvictionDryRuns {
 
 /// Dry-runs the evictions of node after node, while the caller may and they are not too many.
 #[derive(Default)]
-pub struct EvictionSampler {
+pub(crate) struct EvictionSampler {
     sent: usize,
     is_forbidden: bool,
 }
 
 /// Why the server would not let a pod be detached from its ReplicaSet.
-pub enum DetachRefusal {
+pub(crate) enum DetachRefusal {
     /// The caller may not patch the pod.
     Forbidden,
     /// The caller may not delete the pod, and so may not change its owner references.
@@ -53,7 +53,7 @@ pub enum DetachRefusal {
 }
 
 /// An error for each of the plan's nodes that the server would not cordon.
-pub async fn cordons(client: &Client, plan: &Plan<'_>) -> Vec<Finding> {
+pub(crate) async fn cordons(client: &Client, plan: &Plan<'_>) -> Vec<Finding> {
     let schedulable = plan.nodes.iter().filter(|node| !node.spec.unschedulable);
     let refusals = join_all(schedulable.map(|node| cordon_refusal(client, node))).await;
     refusals.into_iter().flatten().collect()
@@ -69,7 +69,7 @@ async fn cordon_refusal(client: &Client, node: &Node) -> Option<Finding> {
 }
 
 /// The planned surges whose detach the server refuses, and why.
-pub async fn detaches(
+pub(crate) async fn detaches(
     client: &Client,
     planner: &Planner<'_>,
     plan: &Plan<'_>,
@@ -113,7 +113,11 @@ async fn detach_refusal(
 
 /// What admission says to the plan's evictions, as at most one finding for each workload. One pod
 /// speaks for its workload, unless a webhook may tell pods apart or `--dry-run=server` asks for all.
-pub async fn evictions(client: &Client, planner: &Planner<'_>, plan: &Plan<'_>) -> EvictionDryRuns {
+pub(crate) async fn evictions(
+    client: &Client,
+    planner: &Planner<'_>,
+    plan: &Plan<'_>,
+) -> EvictionDryRuns {
     let configurations = planner.cluster.webhooks.iter().flatten();
     let mut webhooks = configurations.flat_map(|configuration| &configuration.webhooks);
     let tries_each_pod = planner.options.dry_run == DryRun::Server
@@ -157,7 +161,7 @@ async fn evictions_of_workload(
 impl EvictionSampler {
     /// Adds to `checked` what the server says to the evictions of one node, or why it was not asked.
     /// A check of many nodes has no use for notes, so it adds none.
-    pub async fn dry_run(
+    pub(crate) async fn dry_run(
         &mut self,
         client: &Client,
         planner: &Planner<'_>,

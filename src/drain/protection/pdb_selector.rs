@@ -6,7 +6,7 @@ use crate::k8s::{Operator, Requirement, Selector, StringMap};
 
 /// Narrows a workload's selector until it matches none of the `foreign` pods, and still all of its
 /// `own`. `None` where no label tells them apart.
-pub fn narrow(
+pub(crate) fn narrow(
     mut selector: Selector,
     own: &[&StringMap],
     foreign: &[&StringMap],

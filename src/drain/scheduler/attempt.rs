@@ -18,7 +18,7 @@ use crate::drain::snapshot::{Amounts, Pod, Port};
 use crate::k8s::Quantity;
 
 /// The nodes that replacements have been given so far, and what that has used up.
-pub struct Attempt<'a, 's> {
+pub(crate) struct Attempt<'a, 's> {
     pub problem: &'a Problem<'a, 's>,
     placed: Vec<Option<NodeId>>,
     loads: FxHashMap<NodeId, Load>,
@@ -43,7 +43,7 @@ struct NotFull {
 }
 
 impl<'a, 's> Attempt<'a, 's> {
-    pub fn new(problem: &'a Problem<'a, 's>) -> Self {
+    pub(crate) fn new(problem: &'a Problem<'a, 's>) -> Self {
         Self {
             problem,
             placed: vec![None; problem.pods.len()],
@@ -53,12 +53,12 @@ impl<'a, 's> Attempt<'a, 's> {
         }
     }
 
-    pub fn node_of(&self, index: usize) -> Option<NodeId> {
+    pub(crate) fn node_of(&self, index: usize) -> Option<NodeId> {
         self.placed[index]
     }
 
     /// Gives a pod a node, and counts the pod in that node's load and in its rules.
-    pub fn put(&mut self, index: usize, node: NodeId) {
+    pub(crate) fn put(&mut self, index: usize, node: NodeId) {
         let pod = &self.problem.pods[index];
         self.placed[index] = Some(node);
         let load = self.loads.entry(node).or_default();
@@ -72,12 +72,12 @@ impl<'a, 's> Attempt<'a, 's> {
     }
 
     /// Takes room on a node for a pod that is no replacement, such as that of a preempted pod.
-    pub fn reserve(&mut self, node: NodeId, demand: &Amounts) {
+    pub(crate) fn reserve(&mut self, node: NodeId, demand: &Amounts) {
         self.loads.entry(node).or_default().amounts.add(demand);
     }
 
     /// The nodes that would take the pod now.
-    pub fn open_to(&self, index: usize) -> impl Iterator<Item = NodeId> {
+    pub(crate) fn open_to(&self, index: usize) -> impl Iterator<Item = NodeId> {
         let pod = &self.problem.pods[index];
         let bounds = self.bounds(index);
         let nodes_to_try = if self.full_domains(pod, &bounds).is_some() { 0 } else { usize::MAX };
@@ -96,7 +96,7 @@ impl<'a, 's> Attempt<'a, 's> {
     }
 
     /// The feasible nodes that remain, and that the attempt has not filled.
-    pub fn with_room(&self, feasible: &Rc<FeasibleNodes>) -> impl Iterator<Item = NodeId> {
+    pub(crate) fn with_room(&self, feasible: &Rc<FeasibleNodes>) -> impl Iterator<Item = NodeId> {
         let mut position = 0;
         std::iter::from_fn(move || {
             let mut all = self.not_full.borrow_mut();
@@ -117,7 +117,7 @@ impl<'a, 's> Attempt<'a, 's> {
     }
 
     /// How many pods of this pod's size the node has room for.
-    pub fn copies(&self, index: usize, node: NodeId) -> f64 {
+    pub(crate) fn copies(&self, index: usize, node: NodeId) -> f64 {
         let demand = self.problem.pods[index].feasible.needs.demand.iter();
         let fit =
             demand.map(|(name, size)| self.free(node, name).milli() as f64 / size.milli() as f64);
@@ -125,7 +125,7 @@ impl<'a, 's> Attempt<'a, 's> {
     }
 
     /// Why each remaining node refuses the pod now.
-    pub fn failures(&self, index: usize) -> FilterFailures {
+    pub(crate) fn failures(&self, index: usize) -> FilterFailures {
         let Problem { scheduler, drained, pods, .. } = self.problem;
         let pod = &pods[index];
         let bounds = self.bounds(index);
@@ -146,13 +146,13 @@ impl<'a, 's> Attempt<'a, 's> {
     }
 
     /// For each rule that binds the pod, the count that the rule allows or demands now.
-    pub fn bounds(&self, index: usize) -> Vec<i32> {
+    pub(crate) fn bounds(&self, index: usize) -> Vec<i32> {
         let bound = |&rule: &usize| self.problem.rules[rule].bound(&self.changes[rule]);
         self.problem.pods[index].bound_by.iter().map(bound).collect()
     }
 
     /// What the node would lack for the pod if `freed` were given back.
-    pub fn shortfall(
+    pub(crate) fn shortfall(
         &self,
         pod: &PendingPod<'_>,
         node: NodeId,
@@ -169,7 +169,7 @@ impl<'a, 's> Attempt<'a, 's> {
 
     /// The host ports of the pods that will reach the node before this pod: replacements and
     /// nominated pods.
-    pub fn promised_ports(
+    pub(crate) fn promised_ports(
         &self,
         pod: &PendingPod<'_>,
         node: NodeId,
@@ -199,7 +199,7 @@ impl<'a, 's> Attempt<'a, 's> {
     }
 
     /// The replacements that the attempt has put on the node.
-    pub fn arrivals_on(&self, node: NodeId) -> impl Iterator<Item = &'a PendingPod<'a>> {
+    pub(crate) fn arrivals_on(&self, node: NodeId) -> impl Iterator<Item = &'a PendingPod<'a>> {
         let pods = &self.problem.pods;
         self.loads.get(&node).into_iter().flat_map(|load| &load.pods).map(|index| &pods[*index])
     }

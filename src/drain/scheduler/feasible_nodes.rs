@@ -17,7 +17,7 @@ use crate::k8s::{Operator, Quantity, Requirement, Str, StringMap};
 
 /// The nodes that a pod asks for, by name, by labels and by affinity.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct NodeSelection {
+pub(crate) struct NodeSelection {
     name: Str,
     labels: StringMap,
     affinity: Option<NodeSelector>,
@@ -26,7 +26,7 @@ pub struct NodeSelection {
 /// Everything that a pod needs of a node, apart from ports, attach limits and rules about other
 /// pods.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Needs {
+pub(crate) struct Needs {
     pub selection: NodeSelection,
     pub demand: Amounts,
     tolerations: Vec<Toleration>,
@@ -38,7 +38,7 @@ pub struct Needs {
 
 /// The nodes that meet some needs. They are found as they are asked for: in a large cluster with
 /// room to spare, the first few settle the matter.
-pub struct FeasibleNodes {
+pub(crate) struct FeasibleNodes {
     pub needs: Needs,
     /// Any of the specs that have these needs.
     spec: Arc<PodSpec>,
@@ -57,7 +57,7 @@ struct Scan {
 }
 
 /// The feasible nodes for each distinct [`Needs`], which pods with the same needs share.
-pub struct FeasibleNodesCache<'a> {
+pub(crate) struct FeasibleNodesCache<'a> {
     cluster: &'a Snapshot,
     registered_drivers: FxHashSet<&'a str>,
     /// If no node declares any feature, the cluster is from before its scheduler filtered by them.
@@ -80,7 +80,7 @@ fn selects(selector: &NodeSelector, node: &Node) -> bool {
 }
 
 /// The first taint that keeps the pod off the node.
-pub fn untolerated<'a>(spec: &PodSpec, node: &'a Node) -> Option<&'a Taint> {
+pub(crate) fn untolerated<'a>(spec: &PodSpec, node: &'a Node) -> Option<&'a Taint> {
     // A pod that names its node never meets the scheduler, only the kubelet.
     let bars = |taint: &Taint| {
         taint.effect == "NoExecute" || (taint.effect == "NoSchedule" && spec.node_name.is_empty())
@@ -89,7 +89,7 @@ pub fn untolerated<'a>(spec: &PodSpec, node: &'a Node) -> Option<&'a Taint> {
 }
 
 /// Whether the pod can land on a cordoned node: it names its node, or tolerates the cordon.
-pub fn ignores_cordon(spec: &PodSpec) -> bool {
+pub(crate) fn ignores_cordon(spec: &PodSpec) -> bool {
     !spec.node_name.is_empty() || spec.tolerates(&Taint::CORDON)
 }
 
@@ -112,7 +112,7 @@ fn names_only_existing_nodes(cluster: &Snapshot, selector: &NodeSelector) -> boo
 }
 
 impl NodeSelection {
-    pub fn admits(&self, node: &Node) -> bool {
+    pub(crate) fn admits(&self, node: &Node) -> bool {
         (self.name.is_empty() || self.name == node.metadata.name)
             && self.labels.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value))
             && self.affinity.as_ref().is_none_or(|affinity| selects(affinity, node))
@@ -122,7 +122,7 @@ impl NodeSelection {
 impl Needs {
     /// Whether a node that an autoscaler adds could meet the needs. False if only certain existing
     /// nodes can.
-    pub fn fits_a_new_node(&self, cluster: &Snapshot) -> bool {
+    pub(crate) fn fits_a_new_node(&self, cluster: &Snapshot) -> bool {
         let selection = &self.selection;
         let mut selectors = selection.affinity.iter().chain(&self.volumes);
         selection.name.is_empty()
@@ -133,7 +133,7 @@ impl Needs {
     }
 
     /// What is missing of each resource, given what is `free`.
-    pub fn shortfall(&self, free: impl Fn(&str) -> Quantity) -> Option<Amounts> {
+    pub(crate) fn shortfall(&self, free: impl Fn(&str) -> Quantity) -> Option<Amounts> {
         let missing = self.demand.iter().map(|(name, amount)| (name, amount - free(name)));
         let mut missing = missing.filter(|(_, amount)| *amount > Quantity::ZERO).peekable();
         missing.peek()?;
@@ -142,7 +142,7 @@ impl Needs {
 }
 
 impl<'a> FeasibleNodesCache<'a> {
-    pub fn new(cluster: &'a Snapshot) -> Self {
+    pub(crate) fn new(cluster: &'a Snapshot) -> Self {
         let drivers = cluster.csi_nodes.seen().flat_map(|node| &node.spec.drivers);
         let registered_drivers = drivers.map(|driver| driver.name.as_str()).collect();
         let has_declared_features =
@@ -157,7 +157,7 @@ impl<'a> FeasibleNodesCache<'a> {
     }
 
     /// The feasible nodes of a pod with this spec that replaces `old`.
-    pub fn of(&self, old: &Pod, spec: &Arc<PodSpec>) -> Rc<FeasibleNodes> {
+    pub(crate) fn of(&self, old: &Pod, spec: &Arc<PodSpec>) -> Rc<FeasibleNodes> {
         let cluster = self.cluster;
         let whole_demand = demand(spec);
         // No node lists a resource that dynamic resource allocation provides.
@@ -201,7 +201,7 @@ impl<'a> FeasibleNodesCache<'a> {
 
 impl FeasibleNodes {
     /// Why the pod could not run on the node even if the node were empty.
-    pub fn mismatch(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
+    pub(crate) fn mismatch(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
         self.scheduler_mismatch(info.node).or_else(|| self.needs.kubelet.failure(info))
     }
 
@@ -237,12 +237,12 @@ impl FeasibleNodes {
     }
 
     /// Why the node is not feasible.
-    pub fn failure(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
+    pub(crate) fn failure(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
         self.mismatch(info).or_else(|| self.resource_failure(info))
     }
 
     /// The feasible node at this position, counting from the emptiest.
-    pub fn nth(&self, nodes: &NodeInfos<'_>, position: usize) -> Option<NodeId> {
+    pub(crate) fn nth(&self, nodes: &NodeInfos<'_>, position: usize) -> Option<NodeId> {
         let Scan { found, next } = &mut *self.scan.borrow_mut();
         while found.len() <= position {
             if self.failure(nodes.all().get(*next)?).is_none() {
@@ -254,7 +254,7 @@ impl FeasibleNodes {
     }
 
     /// The nodes that the scheduler would accept, and on which the pod could not start.
-    pub fn unstartable(&self, nodes: &NodeInfos<'_>) -> &[(NodeId, FilterFailure)] {
+    pub(crate) fn unstartable(&self, nodes: &NodeInfos<'_>) -> &[(NodeId, FilterFailure)] {
         let kubelet = &self.needs.kubelet;
         self.unstartable.get_or_init(|| {
             let refused = self.refused_by_kubelet.get_or_init(|| {
@@ -275,7 +275,7 @@ impl FeasibleNodes {
     }
 
     /// Counts the reasons why nodes are not feasible, leaving out the `drained` nodes.
-    pub fn failures(&self, nodes: &NodeInfos<'_>, drained: &[NodeId]) -> FilterFailures {
+    pub(crate) fn failures(&self, nodes: &NodeInfos<'_>, drained: &[NodeId]) -> FilterFailures {
         let of_all = || nodes.all().iter().filter_map(|info| self.failure(info)).collect();
         let mut failures = self.failures.get_or_init(of_all).clone();
         for failure in drained.iter().filter_map(|id| self.failure(&nodes[*id])) {

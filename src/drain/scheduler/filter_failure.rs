@@ -10,7 +10,7 @@ use crate::words;
 
 /// Why one node does not take a pod.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum FilterFailure {
+pub(crate) enum FilterFailure {
     NotSelected,
     VolumeOutOfReach,
     NotReady,
@@ -45,7 +45,7 @@ pub enum FilterFailure {
 
 /// How many nodes give each failure.
 #[derive(Clone, Debug, Default)]
-pub struct FilterFailures(FxHashMap<FilterFailure, usize>);
+pub(crate) struct FilterFailures(FxHashMap<FilterFailure, usize>);
 
 /// Nodes that give one failure, or that lack the same resources.
 struct Group {
@@ -58,32 +58,32 @@ struct Group {
 
 impl FilterFailure {
     /// The failure as a sentence about one node, without a full stop.
-    pub fn sentence_about(&self, node: &str) -> String {
+    pub(crate) fn sentence_about(&self, node: &str) -> String {
         format!("{node} {}", Group { nodes: 1, failure: self.clone(), uniform: true })
     }
 }
 
 impl FilterFailures {
-    pub fn add(&mut self, failure: FilterFailure) {
+    pub(crate) fn add(&mut self, failure: FilterFailure) {
         self.add_for(1, failure);
     }
 
     /// Counts a failure for this many nodes.
-    pub fn add_for(&mut self, nodes: usize, failure: FilterFailure) {
+    pub(crate) fn add_for(&mut self, nodes: usize, failure: FilterFailure) {
         if nodes > 0 {
             *self.0.entry(failure).or_default() += nodes;
         }
     }
 
     /// Counts a failure for one node fewer.
-    pub fn remove(&mut self, failure: &FilterFailure) {
+    pub(crate) fn remove(&mut self, failure: &FilterFailure) {
         match self.0.get_mut(failure) {
             Some(nodes) if *nodes > 1 => *nodes -= 1,
             _ => drop(self.0.remove(failure)),
         }
     }
 
-    pub fn has_unmeasured_node(&self) -> bool {
+    pub(crate) fn has_unmeasured_node(&self) -> bool {
         self.0.contains_key(&FilterFailure::Unmeasured)
     }
 

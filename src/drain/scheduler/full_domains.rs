@@ -14,7 +14,7 @@ use super::topology::{Cache, Counts, InitialCounts, cached};
 
 /// A pod's feasible nodes, by the count that one rule has for their domains before the drain.
 #[derive(Default)]
-pub struct NodesByCount {
+pub(crate) struct NodesByCount {
     /// The lowest count first.
     ascending: Vec<(i32, NodeId)>,
     /// The nodes that are in no domain of the rule.
@@ -22,10 +22,11 @@ pub struct NodesByCount {
 }
 
 /// [`NodesByCount`] for each kind of pod, and each rule that counts pods on many nodes.
-pub type NodesByCountCache = Cache<(*const FeasibleNodes, *const InitialCounts), NodesByCount>;
+pub(crate) type NodesByCountCache =
+    Cache<(*const FeasibleNodes, *const InitialCounts), NodesByCount>;
 
 /// A rule that refuses a pod on each of its feasible nodes that remain.
-pub struct FullDomains<'a> {
+pub(crate) struct FullDomains<'a> {
     rule: &'a Rule<'a>,
     nodes: Rc<NodesByCount>,
 }
@@ -52,7 +53,7 @@ impl NodesByCount {
 impl<'a> FullDomains<'a> {
     /// Finds that the rule refuses the pod on every node. `None` if the rule may leave a node, so
     /// that each must be tried. `change` and `bound` are the rule's in the attempt.
-    pub fn detect(
+    pub(crate) fn detect(
         problem: &Problem<'_, '_>,
         feasible: &FeasibleNodes,
         rule: &'a Rule<'a>,
@@ -91,7 +92,7 @@ impl<'a> FullDomains<'a> {
     }
 
     /// Counts the rule's failure for each feasible node that remains.
-    pub fn add_failures(
+    pub(crate) fn add_failures(
         &self,
         problem: &Problem<'_, '_>,
         feasible: &FeasibleNodes,

@@ -10,7 +10,7 @@ use crate::k8s::Str;
 
 /// The operating system, CSI drivers and images that a node must have for a pod to start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct KubeletNeeds {
+pub(crate) struct KubeletNeeds {
     os: Option<Str>,
     csi_drivers: Vec<Str>,
     pub local_images: Vec<Str>,
@@ -21,7 +21,7 @@ const OS: &str = "kubernetes.io/os";
 impl KubeletNeeds {
     /// The needs of a pod with this spec that replaces `old`. `registered` are the CSI drivers that
     /// some node has. A volume of any other provisioner needs no driver.
-    pub fn new(
+    pub(crate) fn new(
         cluster: &Snapshot,
         registered: &FxHashSet<&str>,
         old: &Pod,
@@ -42,7 +42,7 @@ impl KubeletNeeds {
     }
 
     /// Why the node's kubelet could not start the pod.
-    pub fn failure(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
+    pub(crate) fn failure(&self, info: &NodeInfo<'_>) -> Option<FilterFailure> {
         let NodeInfo { node, csi_node, .. } = info;
         if let Some(required) = &self.os
             && let Some(os) = node.metadata.labels.get(OS)
@@ -62,7 +62,7 @@ impl KubeletNeeds {
 
     /// Why it is unknown whether the pod starts on the node: the node may lack an image that is
     /// never pulled.
-    pub fn uncertainty(&self, node: &Node) -> Option<String> {
+    pub(crate) fn uncertainty(&self, node: &Node) -> Option<String> {
         let image =
             self.local_images.iter().find(|image| node.status.images.contains(image).is_none())?;
         let node = &node.metadata.name;

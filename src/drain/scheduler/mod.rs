@@ -56,7 +56,7 @@ use full_domains::NodesByCountCache;
 use node_autoscaler::NodeAutoscaler;
 use node_info::{NodeId, NodeInfos};
 use preemption::Preemptions;
-pub use preemption::{Preemption, Room, Victim};
+pub(crate) use preemption::{Preemption, Room, Victim};
 use problem::Problem;
 use topology::TopologyCounts;
 

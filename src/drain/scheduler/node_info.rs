@@ -10,16 +10,16 @@ use crate::drain::snapshot::{Amounts, CsiNode, Node, Pod, PodSpec, Port, Snapsho
 use crate::k8s::{Quantity, Str};
 
 /// A position in [`NodeInfos`].
-pub type NodeId = usize;
+pub(crate) type NodeId = usize;
 
 /// Every node of the cluster, the emptiest first, as the scheduler prefers them.
-pub struct NodeInfos<'a> {
+pub(crate) struct NodeInfos<'a> {
     all: Vec<NodeInfo<'a>>,
     by_name: FxHashMap<&'a str, NodeId>,
 }
 
 /// A node, and what its pods use of it before the drain.
-pub struct NodeInfo<'a> {
+pub(crate) struct NodeInfo<'a> {
     pub node: &'a Node,
     pub csi_node: Option<&'a CsiNode>,
     /// `None` for a manifest without a status.
@@ -32,23 +32,23 @@ pub struct NodeInfo<'a> {
 }
 
 /// The resource that limits the number of pods on a node.
-pub const PODS: Str = Str::new_static("pods");
+pub(crate) const PODS: Str = Str::new_static("pods");
 
 /// What a pod takes of a node: its requests, and one of the resource `pods`.
-pub fn demand(spec: &PodSpec) -> Amounts {
+pub(crate) fn demand(spec: &PodSpec) -> Amounts {
     let requests = spec.requests();
     let asked = requests.iter().filter(|(_, amount)| *amount > Quantity::ZERO);
     asked.map(|(name, amount)| (name.clone(), amount)).chain([(PODS, Quantity::ONE)]).collect()
 }
 
 /// The host ports of a running pod. An init container that is no sidecar has ended, and holds none.
-pub fn host_ports(spec: &PodSpec) -> impl Iterator<Item = &Port> {
+pub(crate) fn host_ports(spec: &PodSpec) -> impl Iterator<Item = &Port> {
     let sidecars = spec.init_containers.iter().filter(|init| init.is_sidecar());
     sidecars.chain(&spec.containers).flat_map(|container| &container.ports)
 }
 
 /// Whether two host ports cannot both be bound on one node.
-pub fn ports_clash(left: &Port, right: &Port) -> bool {
+pub(crate) fn ports_clash(left: &Port, right: &Port) -> bool {
     let everywhere = |port: &Port| port.host_ip.is_empty() || port.host_ip == "0.0.0.0";
     let tcp = |port: &Port| port.protocol.is_empty() || port.protocol == "TCP";
     left.host_port == right.host_port
@@ -57,7 +57,10 @@ pub fn ports_clash(left: &Port, right: &Port) -> bool {
 }
 
 /// The pods whose requests count against the node.
-pub fn pods_on<'a>(cluster: &'a Snapshot, node: &Node) -> impl Iterator<Item = &'a Pod> + use<'a> {
+pub(crate) fn pods_on<'a>(
+    cluster: &'a Snapshot,
+    node: &Node,
+) -> impl Iterator<Item = &'a Pod> + use<'a> {
     cluster.pods.on(&node.metadata.name).filter(|pod| cluster.occupies_node(pod))
 }
 
@@ -66,7 +69,7 @@ fn allocatable(node: &Node) -> Option<&Amounts> {
 }
 
 impl<'a> NodeInfos<'a> {
-    pub fn new(cluster: &'a Snapshot) -> Self {
+    pub(crate) fn new(cluster: &'a Snapshot) -> Self {
         let mut demands = Demands::default();
         let mut all: Vec<NodeInfo<'a>> =
             cluster.nodes.iter().map(|node| NodeInfo::new(cluster, node, &mut demands)).collect();
@@ -83,11 +86,11 @@ impl<'a> NodeInfos<'a> {
         Self { all, by_name }
     }
 
-    pub fn named(&self, name: &str) -> Option<NodeId> {
+    pub(crate) fn named(&self, name: &str) -> Option<NodeId> {
         self.by_name.get(name).copied()
     }
 
-    pub fn all(&self) -> &[NodeInfo<'a>] {
+    pub(crate) fn all(&self) -> &[NodeInfo<'a>] {
         &self.all
     }
 }
@@ -130,7 +133,7 @@ impl<'a> NodeInfo<'a> {
         info
     }
 
-    pub fn free(&self, resource: &str) -> Quantity {
+    pub(crate) fn free(&self, resource: &str) -> Quantity {
         self.free.as_ref().map_or(Quantity::ZERO, |free| free.get(resource))
     }
 

@@ -15,7 +15,7 @@ use crate::drain::snapshot::{Pod, PodSpec, Port, Replacement, Snapshot};
 use crate::k8s::Str;
 
 /// One replacement in a problem.
-pub struct PendingPod<'a> {
+pub(crate) struct PendingPod<'a> {
     pub replacement: &'a Replacement<'a>,
     /// The old pod, unless a surge keeps it.
     pub evicted: Option<&'a Pod>,
@@ -39,7 +39,7 @@ impl<'a> PendingPod<'a> {
     /// Works out what the replacement needs, and which nodes have that. `cordoned` are the drained
     /// nodes to which a pod could return, and `gone` the UIDs of the pods that are evicted before
     /// their replacements start.
-    pub fn new<'s: 'a>(
+    pub(crate) fn new<'s: 'a>(
         scheduler: &'a Scheduler<'s>,
         replacement: &'a Replacement<'a>,
         cordoned: &[NodeId],
@@ -78,7 +78,7 @@ impl<'a> PendingPod<'a> {
     }
 
     /// The failure for the first of the `taken` host ports that the pod needs too.
-    pub fn port_conflict<'p>(
+    pub(crate) fn port_conflict<'p>(
         &self,
         mut taken: impl Iterator<Item = &'p Port>,
     ) -> Option<FilterFailure> {

@@ -46,7 +46,7 @@ pub enum Room {
 
 /// The preemptions of one drain. Each takes its victims and their room from the later ones.
 #[derive(Default)]
-pub struct Preemptions<'a> {
+pub(crate) struct Preemptions<'a> {
     on_nodes: FxHashMap<NodeId, Preempted<'a>>,
     by_class: FxHashMap<usize, Candidates<'a>>,
 }
@@ -84,7 +84,7 @@ fn priority(pod: &Pod) -> i32 {
 impl<'a> Preemptions<'a> {
     /// Gives a pod that no node takes the room of pods of lower priority, if the pod may preempt
     /// and that helps. `no_room` says why no node takes the pod.
-    pub fn preempt(
+    pub(crate) fn preempt(
         &mut self,
         attempt: &mut Attempt<'a, '_>,
         index: usize,

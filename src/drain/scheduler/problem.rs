@@ -17,7 +17,7 @@ use crate::k8s::Str;
 
 /// The replacements of one drain, and the rules between them. `'s` is the life of the snapshot, and
 /// `'a` that of the drain's input.
-pub struct Problem<'a, 's> {
+pub(crate) struct Problem<'a, 's> {
     pub scheduler: &'a Scheduler<'s>,
     /// The drained nodes, sorted.
     pub drained: Vec<NodeId>,
@@ -26,7 +26,7 @@ pub struct Problem<'a, 's> {
 }
 
 impl<'a, 's> Problem<'a, 's> {
-    pub fn new(
+    pub(crate) fn new(
         scheduler: &'a Scheduler<'s>,
         input: &SchedulingInput<'a>,
         departure: Departure,
@@ -64,13 +64,13 @@ impl<'a, 's> Problem<'a, 's> {
 
     /// Whether another replacement can change what the pod's rules allow on nodes other than its
     /// own.
-    pub fn depends_on_others(&self, index: usize) -> bool {
+    pub(crate) fn depends_on_others(&self, index: usize) -> bool {
         let PendingPod { bound_by, counted_by, .. } = &self.pods[index];
         bound_by.iter().any(|rule| self.rules[*rule].arrivals > counted_by.contains(rule).into())
     }
 
     /// Whether the node is not drained.
-    pub fn remains(&self, node: NodeId) -> bool {
+    pub(crate) fn remains(&self, node: NodeId) -> bool {
         self.drained.binary_search(&node).is_err()
     }
 }

@@ -9,7 +9,7 @@ use crate::drain::snapshot::{Pod, PodTerm, Snapshot};
 use crate::k8s::{Str, StringMap};
 
 /// One affinity term or spread constraint, shared by every replacement that has it.
-pub struct Rule<'a> {
+pub(crate) struct Rule<'a> {
     pub test: Test,
     pub counted: Counted<'a>,
     pub topology: Rc<Topology>,
@@ -23,7 +23,7 @@ pub struct Rule<'a> {
 
 /// What a rule asks of a domain's count.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Test {
+pub(crate) enum Test {
     AntiAffinity,
     /// A pod that matches its own terms may be the first of its kind.
     Affinity {
@@ -43,7 +43,7 @@ pub enum Test {
 
 /// The pods that a rule counts.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Counted<'a> {
+pub(crate) enum Counted<'a> {
     /// The pods that all of these match.
     Matching(Vec<Matcher>),
     /// The running pods of this namespace that have this anti-affinity term.
@@ -62,7 +62,7 @@ struct Occupied {
 impl Test {
     /// Whether a pod in this state can count. Only a spread constraint leaves out every terminating
     /// pod.
-    pub fn sees(self, cluster: &Snapshot, pod: &Pod) -> bool {
+    pub(crate) fn sees(self, cluster: &Snapshot, pod: &Pod) -> bool {
         match self {
             Self::Spread { .. } => pod.is_active(),
             _ => cluster.occupies_node(pod),
@@ -72,7 +72,7 @@ impl Test {
 
 impl Rule<'_> {
     /// Whether the rule counts a pod that runs now.
-    pub fn counts(&self, cluster: &Snapshot, pod: &Pod) -> bool {
+    pub(crate) fn counts(&self, cluster: &Snapshot, pod: &Pod) -> bool {
         let is_counted = match &self.counted {
             Counted::Matching(all) => matches_all(all, &pod.namespace, &pod.labels),
             Counted::Carrying(namespace, term) => {
@@ -84,12 +84,12 @@ impl Rule<'_> {
     }
 
     /// Whether removing pods can satisfy the rule.
-    pub fn is_upper_bound(&self) -> bool {
+    pub(crate) fn is_upper_bound(&self) -> bool {
         !matches!(self.test, Test::Affinity { .. })
     }
 
     /// How many pods a domain holds after a `change` to the counts before the drain.
-    pub fn count(&self, change: &Counts, domain: Domain) -> i32 {
+    pub(crate) fn count(&self, change: &Counts, domain: Domain) -> i32 {
         self.before.by_domain.get(&domain).unwrap_or(&0) + change.get(&domain).unwrap_or(&0)
     }
 
@@ -113,7 +113,7 @@ impl Rule<'_> {
     }
 
     /// The count that a domain may have at most, or for affinity must have at least.
-    pub fn bound(&self, change: &Counts) -> i32 {
+    pub(crate) fn bound(&self, change: &Counts) -> i32 {
         match self.test {
             Test::AntiAffinity => 0,
             Test::Affinity { may_be_first } => {
@@ -129,7 +129,12 @@ impl Rule<'_> {
     }
 
     /// Why the rule refuses a node, given its [`Self::bound`] for the same `change`.
-    pub fn failure(&self, change: &Counts, bound: i32, node: NodeId) -> Option<FilterFailure> {
+    pub(crate) fn failure(
+        &self,
+        change: &Counts,
+        bound: i32,
+        node: NodeId,
+    ) -> Option<FilterFailure> {
         let count = self.topology.domain(node).map(|domain| self.count(change, domain));
         let failure = match (&self.test, count) {
             (Test::AntiAffinity, Some(count)) if count > bound => FilterFailure::AntiAffinity,
@@ -144,6 +149,6 @@ impl Rule<'_> {
 
 /// Whether there is a matcher, and every matcher matches a pod with this namespace and these
 /// labels.
-pub fn matches_all(matchers: &[Matcher], namespace: &Str, labels: &StringMap) -> bool {
+pub(crate) fn matches_all(matchers: &[Matcher], namespace: &Str, labels: &StringMap) -> bool {
     !matchers.is_empty() && matchers.iter().all(|matcher| matcher.matches(namespace, labels))
 }

@@ -21,7 +21,7 @@ use crate::drain::snapshot::{NamespacedIndex, Node, Pod, PodTerm, Replacement, S
 use crate::k8s::{Operator, Str, StringMap};
 
 /// Collects the distinct rules of one drain's replacements. A rule is known by its position.
-pub struct RuleBuilder<'n, 'a, 's> {
+pub(crate) struct RuleBuilder<'n, 'a, 's> {
     scheduler: &'a Scheduler<'s>,
     drained: &'n [NodeId],
     departure: Departure,
@@ -32,7 +32,11 @@ pub struct RuleBuilder<'n, 'a, 's> {
 }
 
 impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
-    pub fn new(scheduler: &'a Scheduler<'s>, drained: &'n [NodeId], departure: Departure) -> Self {
+    pub(crate) fn new(
+        scheduler: &'a Scheduler<'s>,
+        drained: &'n [NodeId],
+        departure: Departure,
+    ) -> Self {
         Self {
             scheduler,
             drained,
@@ -45,7 +49,7 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
 
     /// Adds the rules that bind a replacement, except those that other replacements impose, and
     /// returns their positions.
-    pub fn binding(
+    pub(crate) fn binding(
         &mut self,
         replacement: &Replacement<'_>,
         selection: &NodeSelection,
@@ -93,7 +97,7 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
 
     /// Adds the rules that a replacement's anti-affinity imposes on other replacements, and returns
     /// their positions.
-    pub fn imposed_by(&mut self, replacement: &Replacement<'_>) -> Vec<usize> {
+    pub(crate) fn imposed_by(&mut self, replacement: &Replacement<'_>) -> Vec<usize> {
         let Scheduler { cluster, nodes, topology_counts, .. } = self.scheduler;
         let Replacement { old, labels, spec, .. } = replacement;
         let impose = |term: &PodTerm| {
@@ -106,7 +110,7 @@ impl<'n, 'a, 's> RuleBuilder<'n, 'a, 's> {
 
     /// Links the rules and the replacements, and takes the pods that are `gone` out of the counts.
     /// A `surged` pod stays, but loses its hash label.
-    pub fn finish(
+    pub(crate) fn finish(
         self,
         pods: &mut [PendingPod<'_>],
         gone: impl Iterator<Item = &'a Pod>,

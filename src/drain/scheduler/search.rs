@@ -9,7 +9,7 @@ use super::node_info::NodeId;
 use super::problem::Problem;
 
 /// What all attempts together showed.
-pub struct Outcome<'a, 's> {
+pub(crate) struct Outcome<'a, 's> {
     /// The attempt that placed most.
     pub best: Attempt<'a, 's>,
     /// For each pod that `best` placed, whether it can count on room.
@@ -40,7 +40,7 @@ const WINDOW: usize = 8;
 const EFFORT: usize = 100_000;
 
 /// Places the pods once if none competes for room, and otherwise by many strategies.
-pub fn run<'a, 's>(problem: &'a Problem<'a, 's>) -> Outcome<'a, 's> {
+pub(crate) fn run<'a, 's>(problem: &'a Problem<'a, 's>) -> Outcome<'a, 's> {
     let pods = &problem.pods;
     let to_place: Vec<usize> =
         (0..pods.len()).filter(|pod| pods[*pod].foregone.is_none()).collect();

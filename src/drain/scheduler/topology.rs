@@ -15,20 +15,20 @@ use crate::drain::snapshot::{
 use crate::k8s::{Operator, Requirement, Selector, Str, StringMap};
 
 /// One value of a topology key.
-pub type Domain = u32;
+pub(crate) type Domain = u32;
 /// A number of pods, or a change in that number, for each domain.
-pub type Counts = FxHashMap<Domain, i32>;
+pub(crate) type Counts = FxHashMap<Domain, i32>;
 
 /// How many pods of some sort each domain holds before the drain.
 #[derive(Default)]
-pub struct InitialCounts {
+pub(crate) struct InitialCounts {
     pub by_domain: Counts,
     /// The domains that hold a pod, the one with the fewest first.
     pub ascending: Vec<(i32, Domain)>,
 }
 
 /// The nodes that count, divided by their value of a label.
-pub struct Topology {
+pub(crate) struct Topology {
     pub key: Str,
     domain_of: Vec<Option<Domain>>,
     /// The number of nodes in each domain.
@@ -37,14 +37,14 @@ pub struct Topology {
 
 /// The pods that a term or a constraint is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Matcher {
+pub(crate) struct Matcher {
     /// `None` is every namespace.
     namespaces: Option<Vec<Str>>,
     pub selector: Selector,
 }
 
 /// An anti-affinity term of pods that are running, which bars others from their domains.
-pub struct ExistingAntiAffinity<'a> {
+pub(crate) struct ExistingAntiAffinity<'a> {
     pub namespace: &'a Str,
     pub term: &'a PodTerm,
     pub topology: Rc<Topology>,
@@ -53,7 +53,7 @@ pub struct ExistingAntiAffinity<'a> {
 
 /// All that decides which nodes a spread constraint counts.
 #[derive(PartialEq, Eq, Hash)]
-pub struct SpreadScope {
+pub(crate) struct SpreadScope {
     pub key: Str,
     pub all_keys: Vec<Str>,
     pub selection: Option<NodeSelection>,
@@ -61,10 +61,10 @@ pub struct SpreadScope {
 }
 
 /// Values that are computed once, and then shared.
-pub type Cache<K, V> = RefCell<FxHashMap<K, Rc<V>>>;
+pub(crate) type Cache<K, V> = RefCell<FxHashMap<K, Rc<V>>>;
 
 /// The topologies and counts of one snapshot. Each is computed when a rule first asks for it.
-pub struct TopologyCounts<'a> {
+pub(crate) struct TopologyCounts<'a> {
     index: PodIndex<'a>,
     by_key: Cache<Str, Topology>,
     pub spread_over: Cache<SpreadScope, Topology>,
@@ -74,18 +74,22 @@ pub struct TopologyCounts<'a> {
 }
 
 /// The cache's value for a key, which `make` computes if there is none.
-pub fn cached<K: Hash + Eq, V>(cache: &Cache<K, V>, key: K, make: impl FnOnce(&K) -> V) -> Rc<V> {
+pub(crate) fn cached<K: Hash + Eq, V>(
+    cache: &Cache<K, V>,
+    key: K,
+    make: impl FnOnce(&K) -> V,
+) -> Rc<V> {
     cache.borrow_mut().entry(key).or_insert_with_key(|key| Rc::new(make(key))).clone()
 }
 
 /// The required anti-affinity terms of a spec.
-pub fn anti_affinity(spec: &PodSpec) -> &[PodTerm] {
+pub(crate) fn anti_affinity(spec: &PodSpec) -> &[PodTerm] {
     spec.affinity.as_ref().map_or(&[], |affinity| &affinity.pod_anti_affinity.required)
 }
 
 impl Topology {
     /// Divides the nodes for which `counts` is true by their value of the label `key`.
-    pub fn new(nodes: &NodeInfos<'_>, key: &Str, counts: impl Fn(&Node) -> bool) -> Self {
+    pub(crate) fn new(nodes: &NodeInfos<'_>, key: &Str, counts: impl Fn(&Node) -> bool) -> Self {
         let mut domains: FxHashMap<&str, Domain> = FxHashMap::default();
         let mut sizes = Vec::new();
         let domain_of = nodes.all().iter().map(|info| {
@@ -103,7 +107,7 @@ impl Topology {
         Self { key: key.clone(), domain_of: domain_of.collect(), sizes }
     }
 
-    pub fn domain(&self, node: NodeId) -> Option<Domain> {
+    pub(crate) fn domain(&self, node: NodeId) -> Option<Domain> {
         self.domain_of[node]
     }
 
@@ -121,12 +125,12 @@ impl Topology {
 }
 
 impl Matcher {
-    pub fn within(namespace: &Str, selector: Selector) -> Self {
+    pub(crate) fn within(namespace: &Str, selector: Selector) -> Self {
         Self { namespaces: Some(vec![namespace.clone()]), selector }
     }
 
     /// The matcher for an affinity term of a pod with these labels in this namespace.
-    pub fn of_term<'c>(
+    pub(crate) fn of_term<'c>(
         cluster: &'c Snapshot,
         term: &PodTerm,
         namespace: &Str,
@@ -159,21 +163,21 @@ impl Matcher {
     }
 
     /// The namespace that the matcher is about, if it is about exactly one.
-    pub fn only_namespace(&self) -> Option<&str> {
+    pub(crate) fn only_namespace(&self) -> Option<&str> {
         match self.namespaces.as_deref()? {
             [only] => Some(only),
             _ => None,
         }
     }
 
-    pub fn matches(&self, namespace: &Str, labels: &StringMap) -> bool {
+    pub(crate) fn matches(&self, namespace: &Str, labels: &StringMap) -> bool {
         self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
             && self.selector.matches(labels)
     }
 }
 
 /// What `matchLabelKeys` or `mismatchLabelKeys` adds to a selector, for a pod with these labels.
-pub fn label_key_requirements(
+pub(crate) fn label_key_requirements(
     keys: &[Str],
     operator: Operator,
     labels: &StringMap,
@@ -184,7 +188,7 @@ pub fn label_key_requirements(
 }
 
 impl<'a> TopologyCounts<'a> {
-    pub fn new(cluster: &'a Snapshot, nodes: &NodeInfos<'a>) -> Self {
+    pub(crate) fn new(cluster: &'a Snapshot, nodes: &NodeInfos<'a>) -> Self {
         let mut carriers: FxHashMap<(&Str, &PodTerm), Vec<NodeId>> = FxHashMap::default();
         for (id, info) in nodes.all().iter().enumerate() {
             for pod in pods_on(cluster, info.node) {
@@ -214,13 +218,13 @@ impl<'a> TopologyCounts<'a> {
     }
 
     /// The topology of every node that has the label `key`.
-    pub fn topology(&self, nodes: &NodeInfos<'_>, key: &Str) -> Rc<Topology> {
+    pub(crate) fn topology(&self, nodes: &NodeInfos<'_>, key: &Str) -> Rc<Topology> {
         cached(&self.by_key, key.clone(), |key| Topology::new(nodes, key, |_| true))
     }
 
     /// Counts the running pods that every matcher matches and that `sees` accepts. The result is
     /// cached by matchers and topology, so `sees` must be the same for the same topology.
-    pub fn counts(
+    pub(crate) fn counts(
         &self,
         nodes: &NodeInfos<'_>,
         matchers: &[Matcher],
@@ -248,7 +252,7 @@ impl<'a> TopologyCounts<'a> {
 
     /// The running pods' anti-affinity terms whose selector matches these labels. The caller must
     /// still check each term's namespaces.
-    pub fn anti_affinities(
+    pub(crate) fn anti_affinities(
         &self,
         namespace: &str,
         labels: &StringMap,

@@ -11,7 +11,7 @@ use crate::k8s::{Operator, Requirement, Str};
 
 /// A CSI volume, which counts against its driver's limit on a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Attachment<'a> {
+pub(crate) struct Attachment<'a> {
     pub driver: &'a str,
     identity: Identity<'a>,
 }
@@ -67,7 +67,10 @@ fn provisioned<'a>(
 }
 
 /// The CSI volumes that a running pod has attached.
-pub fn of_running<'a>(cluster: &'a Snapshot, pod: &'a Pod) -> impl Iterator<Item = Attachment<'a>> {
+pub(crate) fn of_running<'a>(
+    cluster: &'a Snapshot,
+    pod: &'a Pod,
+) -> impl Iterator<Item = Attachment<'a>> {
     let ephemeral = pod.spec.ephemeral_volumes().filter_map(|(name, _)| {
         bound_volume(cluster, &pod.namespace, &format!("{}-{name}", pod.name)).ok()?
     });
@@ -75,7 +78,7 @@ pub fn of_running<'a>(cluster: &'a Snapshot, pod: &'a Pod) -> impl Iterator<Item
 }
 
 /// The CSI volumes that a pod with this spec attaches when it replaces `old`.
-pub fn of_replacement<'a>(
+pub(crate) fn of_replacement<'a>(
     cluster: &'a Snapshot,
     old: &'a Pod,
     spec: &'a PodSpec,
@@ -88,7 +91,7 @@ pub fn of_replacement<'a>(
 }
 
 /// What could not be read about the pod's volumes.
-pub fn uncertainty(cluster: &Snapshot, old: &Pod, spec: &PodSpec) -> Option<String> {
+pub(crate) fn uncertainty(cluster: &Snapshot, old: &Pod, spec: &PodSpec) -> Option<String> {
     for claim in spec.claims() {
         if let Err(reason) = bound_volume(cluster, &old.namespace, claim) {
             return Some(reason);
@@ -108,7 +111,11 @@ pub fn uncertainty(cluster: &Snapshot, old: &Pod, spec: &PodSpec) -> Option<Stri
 }
 
 /// For each volume that only some nodes reach, a selector of those nodes.
-pub fn node_affinities(cluster: &Snapshot, namespace: &str, spec: &PodSpec) -> Vec<NodeSelector> {
+pub(crate) fn node_affinities(
+    cluster: &Snapshot,
+    namespace: &str,
+    spec: &PodSpec,
+) -> Vec<NodeSelector> {
     let affinity_of =
         |volume: &Volume| volume.spec.node_affinity.required.clone().or_else(|| zones(volume));
     let new = provisioned(cluster, spec).filter_map(|(_, class)| class.node_selector());
@@ -116,7 +123,7 @@ pub fn node_affinities(cluster: &Snapshot, namespace: &str, spec: &PodSpec) -> V
 }
 
 /// Whether a volume is on one node's own disk, by whatever label it says so.
-pub fn has_local(cluster: &Snapshot, namespace: &str, spec: &PodSpec) -> bool {
+pub(crate) fn has_local(cluster: &Snapshot, namespace: &str, spec: &PodSpec) -> bool {
     bound_volumes(cluster, namespace, spec)
         .any(|volume| volume.spec.local.is_some() && volume.spec.node_affinity.required.is_some())
 }
@@ -136,7 +143,7 @@ fn zones(volume: &Volume) -> Option<NodeSelector> {
 }
 
 /// Whether the `new` volumes would exceed a driver's limit on the node.
-pub fn over_limit<'a>(
+pub(crate) fn over_limit<'a>(
     csi_node: Option<&CsiNode>,
     attached: impl Iterator<Item = &'a Attachment<'a>>,
     new: &[Attachment<'a>],
@@ -159,7 +166,7 @@ pub fn over_limit<'a>(
 }
 
 /// Why no node will do, if a pod that `stays` uses one of the spec's ReadWriteOncePod claims.
-pub fn held_by_another(
+pub(crate) fn held_by_another(
     cluster: &Snapshot,
     namespace: &Str,
     spec: &PodSpec,

@@ -8,7 +8,7 @@ use super::{Pod, Pods};
 use crate::k8s::{Operator, Requirement, Selector, Str, StringMap};
 
 /// Pods by label. A label is indexed in a namespace when a selector first asks for it.
-pub struct PodIndex<'a> {
+pub(crate) struct PodIndex<'a> {
     pods: &'a Pods,
     by_label: RefCell<FxHashMap<(Option<Str>, Str), ByValue>>,
 }
@@ -17,13 +17,13 @@ pub struct PodIndex<'a> {
 type ByValue = FxHashMap<Str, Vec<usize>>;
 
 /// Items that have a selector, indexed by one label that the selector requires.
-pub struct SelectorIndex<'a, T> {
+pub(crate) struct SelectorIndex<'a, T> {
     by_label: FxHashMap<(&'a str, &'a str), Vec<T>>,
     unindexed: Vec<T>,
 }
 
 /// A [`SelectorIndex`] for each namespace, and under `None` one for selectors of every namespace.
-pub struct NamespacedIndex<'a, T>(FxHashMap<Option<&'a str>, SelectorIndex<'a, T>>);
+pub(crate) struct NamespacedIndex<'a, T>(FxHashMap<Option<&'a str>, SelectorIndex<'a, T>>);
 
 /// The requirements that list a label's values. No other requirement can be looked up in an index.
 fn in_requirements(selector: &Selector) -> impl Iterator<Item = &Requirement> {
@@ -46,12 +46,12 @@ fn index_by(pods: &[Pod], label: &str) -> ByValue {
 }
 
 impl<'a> PodIndex<'a> {
-    pub fn new(pods: &'a Pods) -> Self {
+    pub(crate) fn new(pods: &'a Pods) -> Self {
         Self { pods, by_label: RefCell::default() }
     }
 
     /// The pods that a selector matches in one namespace, or with `None`, in all.
-    pub fn matching(&self, namespace: Option<&Str>, selector: &Selector) -> Vec<&'a Pod> {
+    pub(crate) fn matching(&self, namespace: Option<&Str>, selector: &Selector) -> Vec<&'a Pod> {
         let pods = namespace.map_or(self.pods.all(), |namespace| self.pods.within(namespace));
         let key = |requirement: &Requirement| (namespace.cloned(), requirement.key.clone());
         let mut by_label = self.by_label.borrow_mut();
@@ -85,7 +85,7 @@ impl<T> Default for SelectorIndex<'_, T> {
 
 impl<'a, T: Copy> SelectorIndex<'a, T> {
     /// Files the item under the required label that has the fewest items so far.
-    pub fn insert(&mut self, selector: &'a Selector, item: T) {
+    pub(crate) fn insert(&mut self, selector: &'a Selector, item: T) {
         let labels = |requirement: &'a Requirement| {
             distinct(&requirement.values).map(|value| (requirement.key.as_str(), value))
         };
@@ -103,7 +103,7 @@ impl<'a, T: Copy> SelectorIndex<'a, T> {
     }
 
     /// The items whose selector may match these labels. Each item that does match is there once.
-    pub fn candidates(&self, labels: &StringMap) -> Vec<T> {
+    pub(crate) fn candidates(&self, labels: &StringMap) -> Vec<T> {
         let mut items = self.unindexed.clone();
         if !self.by_label.is_empty() {
             for (key, value) in labels.iter() {
@@ -123,12 +123,12 @@ impl<T> Default for NamespacedIndex<'_, T> {
 }
 
 impl<'a, T: Copy> NamespacedIndex<'a, T> {
-    pub fn insert(&mut self, namespace: Option<&'a str>, selector: &'a Selector, item: T) {
+    pub(crate) fn insert(&mut self, namespace: Option<&'a str>, selector: &'a Selector, item: T) {
         self.0.entry(namespace).or_default().insert(selector, item);
     }
 
     /// The items whose selector may match a pod with these labels in this namespace.
-    pub fn candidates(&self, namespace: &str, labels: &StringMap) -> Vec<T> {
+    pub(crate) fn candidates(&self, namespace: &str, labels: &StringMap) -> Vec<T> {
         let indexes = [Some(namespace), None].into_iter().filter_map(|key| self.0.get(&key));
         indexes.flat_map(|index| index.candidates(labels)).collect()
     }

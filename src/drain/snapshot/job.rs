@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Pod, WireWorkload};
 
 /// On a pod of an Indexed Job: how often its index has failed before.
-pub const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
+pub(crate) const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
 
 /// The exit codes of a container that SIGKILL or SIGTERM ends.
 const SIGNAL_EXIT_CODES: [u64; 2] = [137, 143];

@@ -3,7 +3,7 @@
 use super::{Controller, Pod, Taint};
 
 /// The annotation that the kubelet puts on the mirror of a static pod.
-pub const MIRROR: &str = "kubernetes.io/config.mirror";
+pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
 
 /// What binds a pod to its node, so that an eviction cannot move the pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -83,10 +83,10 @@ pub struct Pods {
 }
 
 /// Marks a pod to which a LimitRange gave a request or a limit.
-pub const LIMIT_RANGER: &str = "kubernetes.io/limit-ranger";
+pub(crate) const LIMIT_RANGER: &str = "kubernetes.io/limit-ranger";
 
 /// Marks a pod that serves only its own node, although no DaemonSet controls it.
-pub const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+pub(crate) const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 
 /// The prefixes of the annotations that bear on a drain. A pod keeps no other.
 const KEPT_ANNOTATIONS: &[&str] = &[

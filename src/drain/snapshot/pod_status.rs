@@ -62,7 +62,7 @@ pub struct NotReady {
 }
 
 /// The reason in the `PodScheduled` condition of a pod that no node takes.
-pub const UNSCHEDULABLE: &str = "Unschedulable";
+pub(crate) const UNSCHEDULABLE: &str = "Unschedulable";
 
 /// The reasons of a waiting container that say that the kubelet has tried to start it, and failed.
 const CONTAINER_FAILURES: [&str; 8] = [
@@ -89,13 +89,13 @@ impl WirePodStatus {
         self.conditions.iter().find(|condition| condition.r#type == r#type)
     }
 
-    pub fn ready_since(&self) -> Option<Timestamp> {
+    pub(crate) fn ready_since(&self) -> Option<Timestamp> {
         let ready = self.condition("Ready").filter(|ready| ready.status == "True")?;
         Some(ready.last_transition_time.unwrap_or_default())
     }
 
     /// Why the pod is not ready, unless it is ready or has finished.
-    pub fn not_ready(&self, created: Option<Timestamp>) -> Option<NotReady> {
+    pub(crate) fn not_ready(&self, created: Option<Timestamp>) -> Option<NotReady> {
         if self.ready_since().is_some() || matches!(self.phase, Phase::Succeeded | Phase::Failed) {
             return None;
         }
@@ -119,7 +119,7 @@ impl WirePodStatus {
 
     /// Sets the requests to what the scheduler counts during a resize: the larger of what was asked
     /// and what was given, or just what was given if the resize is infeasible.
-    pub fn apply_resize(&self, spec: &mut PodSpec) {
+    pub(crate) fn apply_resize(&self, spec: &mut PodSpec) {
         let is_infeasible = self.resize == "Infeasible"
             || self
                 .condition("PodResizePending")

@@ -17,13 +17,13 @@ use crate::k8s::{Meta, ObjectRef, Str, StringMap};
 /// The annotation that holds a [`NodeRecord`].
 pub const ON_NODE: &str = "kubectl-safeops/drain";
 /// The annotation that holds a [`Detached`] record.
-pub const ON_POD: &str = "kubectl-safeops/detached";
+pub(crate) const ON_POD: &str = "kubectl-safeops/detached";
 /// The annotation that holds a roll's record. A drain only reports that a node has one.
 pub const OF_ROLL: &str = "kubectl-safeops/roll";
 /// The label by which a Deployment's ReplicaSet holds its pods.
-pub const HASH: &str = "pod-template-hash";
+pub(crate) const HASH: &str = "pod-template-hash";
 /// The reason in the `Ready` condition of a pod that a drain has marked not ready.
-pub const WITHDRAWN: &str = "SafeopsDrain";
+pub(crate) const WITHDRAWN: &str = "SafeopsDrain";
 
 /// A value that is stored in an annotation, as JSON with a version.
 pub trait Record: Serialize + DeserializeOwned {

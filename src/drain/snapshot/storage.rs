@@ -72,19 +72,19 @@ objects! {
     }
 
     /// A VolumeAttachment.
-    pub struct Attachment {
+    pub(crate) struct Attachment {
         pub metadata: Meta,
         pub spec: AttachmentSpec,
     }
 
     /// A volume, and the node that the volume is attached to.
-    pub struct AttachmentSpec {
+    pub(crate) struct AttachmentSpec {
         pub node_name: Str,
         pub source: AttachmentSource,
     }
 
     /// The PersistentVolume of a VolumeAttachment.
-    pub struct AttachmentSource {
+    pub(crate) struct AttachmentSource {
         pub persistent_volume_name: Str,
     }
 }

@@ -13,7 +13,7 @@ use crate::cluster::Gap;
 use crate::k8s::{FieldPath, ObjectRef, OwnerReference, Selector, Str, StringMap};
 
 /// The workloads and PDBs that a cluster or a set of manifests declares.
-pub struct Templates {
+pub(crate) struct Templates {
     pub all: BTreeMap<ObjectRef, Template>,
     /// The controller of each ReplicaSet, ReplicationController and Job that has one.
     pub owners: FxHashMap<ObjectRef, OwnerReference>,
@@ -25,7 +25,7 @@ pub struct Templates {
 }
 
 /// One workload as it is declared.
-pub struct Template {
+pub(crate) struct Template {
     pub object: ObjectRef,
     /// The labels of the workload's pods.
     pub labels: Arc<StringMap>,
@@ -46,7 +46,7 @@ pub struct Template {
 }
 
 /// How many pods a workload runs.
-pub enum Scale {
+pub(crate) enum Scale {
     Replicas(Replicas),
     EachNode,
     RunsOnce,
@@ -54,7 +54,7 @@ pub enum Scale {
 }
 
 /// The fewest replicas that a workload runs, and the field that says so.
-pub struct Replicas {
+pub(crate) struct Replicas {
     pub count: u32,
     pub object: ObjectRef,
     pub field: FieldPath,
@@ -64,7 +64,7 @@ pub struct Replicas {
 }
 
 impl Template {
-    pub fn replicas(&self) -> Option<&Replicas> {
+    pub(crate) fn replicas(&self) -> Option<&Replicas> {
         match &self.scale {
             Scale::Replicas(replicas) => Some(replicas),
             _ => None,
@@ -72,7 +72,7 @@ impl Template {
     }
 
     /// Takes an autoscaler's minimum as the count. An autoscaler leaves a workload at zero alone.
-    pub fn autoscale(&mut self, minimum: Replicas) {
+    pub(crate) fn autoscale(&mut self, minimum: Replicas) {
         let has_replicas = self.replicas().is_some_and(|replicas| replicas.count > 0);
         if has_replicas || matches!(self.scale, Scale::Unknown) {
             self.scale = Scale::Replicas(minimum);
@@ -88,7 +88,7 @@ impl Template {
 impl Templates {
     /// The object whose template a pod was created from, if the pod has a controller. That is the
     /// pod's workload, or the CronJob where the workload is one of its Jobs.
-    pub fn workload_of(&self, pod: &Pod) -> Option<ObjectRef> {
+    pub(crate) fn workload_of(&self, pod: &Pod) -> Option<ObjectRef> {
         pod.controller.as_ref()?;
         let parent_of = |owner: &OwnerReference| {
             let object = ObjectRef::new(&owner.kind, &pod.namespace, &owner.name);
@@ -106,14 +106,14 @@ impl Templates {
     }
 
     /// The template that a pod of [`Self::snapshot`] stands for.
-    pub fn behind(&self, pod: &Pod) -> Option<&Template> {
+    pub(crate) fn behind(&self, pod: &Pod) -> Option<&Template> {
         let (kind, name) = pod.controller.as_deref()?.name.split_once('/')?;
         self.all.get(&ObjectRef::new(kind, &pod.namespace, name))
     }
 
     /// A cluster without nodes, for the arithmetic of the PodDisruptionBudgets. Besides the `bare`
     /// pods, one pod stands for each DaemonSet, and one for all replicas of each other workload.
-    pub fn snapshot<'p>(&self, bare: impl Iterator<Item = &'p Pod>) -> Snapshot {
+    pub(crate) fn snapshot<'p>(&self, bare: impl Iterator<Item = &'p Pod>) -> Snapshot {
         let mut interner = Interner::default();
         let blank_pod = interner.pod(WirePod::default());
         let blank_set =

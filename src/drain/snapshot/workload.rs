@@ -100,7 +100,7 @@ pub enum Lookup<'a> {
 }
 
 /// Any built-in controller as the API writes it.
-pub type WireWorkload = k8s::Workload<Spec>;
+pub(crate) type WireWorkload = k8s::Workload<Spec>;
 
 impl Controller {
     pub const ALL: [Self; 6] = [

@@ -15,7 +15,7 @@ use crate::words;
 
 /// What a drain does to a pod. The one that most needs the user's attention sorts last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Action {
+pub(crate) enum Action {
     Skip,
     Evict,
     Surge,
@@ -24,7 +24,7 @@ pub enum Action {
 }
 
 /// One pod of a plan, with what the drain does to it and a few words on why.
-pub struct PodAction<'a> {
+pub(crate) struct PodAction<'a> {
     pub pod: &'a Pod,
     pub action: Action,
     pub reason: Str,
@@ -57,7 +57,7 @@ struct WorkloadFacts<'p, 'a> {
 
 impl PodAction<'_> {
     /// The reason, or fewer words where that would not fit the table.
-    pub fn summary(&self) -> &str {
+    pub(crate) fn summary(&self) -> &str {
         if self.reason.len() <= WIDEST_SUMMARY {
             &self.reason
         } else if self.reason.starts_with(PACED_BY) {
@@ -71,7 +71,7 @@ impl PodAction<'_> {
 }
 
 impl Action {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Skip => "skip",
             Self::Evict => "evict",
@@ -83,7 +83,7 @@ impl Action {
 }
 
 /// The action of each pod on the plan's nodes, in the order of [`Plan::pods`].
-pub fn pod_actions<'a>(
+pub(crate) fn pod_actions<'a>(
     planner: &Planner<'a>,
     plan: &Plan<'a>,
     checked: &Checked,
@@ -208,7 +208,13 @@ fn how_evicted(
 }
 
 /// An entry of the JSON report's `pods`.
-pub fn pod_json(namespace: &str, name: &str, node: &str, action: Action, reason: &str) -> Value {
+pub(crate) fn pod_json(
+    namespace: &str,
+    name: &str,
+    node: &str,
+    action: Action,
+    reason: &str,
+) -> Value {
     json!({
         "namespace": namespace,
         "name": name,

@@ -16,7 +16,7 @@ use crate::words;
 
 /// Collects the checks of many nodes, one at a time, into one report.
 #[derive(Default)]
-pub struct AllNodes {
+pub(crate) struct AllNodes {
     rows: Vec<NodeRow>,
     findings: NodeFindings,
     /// Each reason for a pod's action once, so that the replicas of a workload share its text.
@@ -45,7 +45,7 @@ struct PodRow {
 
 impl AllNodes {
     /// Adds the plan for one node, and the findings on it.
-    pub fn add<'a>(
+    pub(crate) fn add<'a>(
         &mut self,
         node: &Str,
         planner: &Planner<'a>,
@@ -65,7 +65,7 @@ impl AllNodes {
         PodRow { namespace: pod.namespace.clone(), name: pod.name.clone(), action, reason }
     }
 
-    pub fn report(self) -> Report {
+    pub(crate) fn report(self) -> Report {
         let nodes: Vec<NodeVerdict> = self.rows.iter().map(|row| row.verdict.clone()).collect();
         let total = words::count(nodes.len(), "node");
         let blocked = nodes.iter().filter(|node| node.is_blocked()).count();

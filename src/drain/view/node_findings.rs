@@ -10,7 +10,7 @@ use crate::report::{Finding, Severity};
 /// The findings on many nodes. Of several that are the same, the first keeps its words and gains the
 /// related objects of the others.
 #[derive(Default)]
-pub struct NodeFindings {
+pub(crate) struct NodeFindings {
     indexes: FxHashMap<SameFinding, usize>,
     findings: Vec<Finding>,
 }
@@ -27,7 +27,7 @@ struct SameFinding {
 
 impl NodeFindings {
     /// Adds the findings on the plan for one node, except for its notes.
-    pub fn add_faults<'a>(
+    pub(crate) fn add_faults<'a>(
         &mut self,
         planner: &Planner<'a>,
         plan: &Plan<'a>,
@@ -41,7 +41,7 @@ impl NodeFindings {
     }
 
     /// Adds a finding on a drain of these nodes, which become related objects.
-    pub fn add_of_nodes(&mut self, nodes: &[&Node], mut finding: Finding) {
+    pub(crate) fn add_of_nodes(&mut self, nodes: &[&Node], mut finding: Finding) {
         for node in nodes.iter().map(|node| node.object()) {
             if finding.object.as_ref() != Some(&node) {
                 finding.related.push(node);
@@ -56,7 +56,7 @@ impl NodeFindings {
 
     /// Adds a finding that needs no node. It is never joined to an earlier one, but a finding on a
     /// node may be joined to it.
-    pub fn add_declared(&mut self, finding: Finding) {
+    pub(crate) fn add_declared(&mut self, finding: Finding) {
         self.index_of(&finding);
         self.findings.push(finding);
     }
@@ -73,7 +73,7 @@ impl NodeFindings {
     }
 
     /// The findings, each of which names a related object only once.
-    pub fn finish(mut self) -> Vec<Finding> {
+    pub(crate) fn finish(mut self) -> Vec<Finding> {
         for finding in &mut self.findings {
             let mut seen = FxHashSet::default();
             finding.related.retain(|object| seen.insert(object.clone()));
@@ -84,7 +84,7 @@ impl NodeFindings {
 
 /// Turns a finding that lists pods into one for each pod, on that pod's workload. Any other finding
 /// stays whole, and so does one that `--allow` names by its object.
-pub fn split_by_workload<'a>(
+pub(crate) fn split_by_workload<'a>(
     planner: &Planner<'a>,
     plan: &Plan<'a>,
     mut finding: Finding,

@@ -25,7 +25,7 @@ use crate::k8s::{ObjectRef, Str, duration};
 use crate::report::{Block, Cell, Finding, PlainDetail, Report, Table, Tone};
 use crate::words;
 
-pub fn report<'a>(planner: &Planner<'a>, plan: &Plan<'a>, checked: Checked) -> Report {
+pub(crate) fn report<'a>(planner: &Planner<'a>, plan: &Plan<'a>, checked: Checked) -> Report {
     let actions = pod_actions(planner, plan, &checked);
     let mut detail = PlainDetail::default();
     detail.body.extend(workload_table(planner, plan, &actions).map(Block::Table));
@@ -52,7 +52,7 @@ pub fn report<'a>(planner: &Planner<'a>, plan: &Plan<'a>, checked: Checked) -> R
 }
 
 /// The report for a caller who cannot read the nodes or their pods.
-pub fn no_plan(findings: Vec<Finding>) -> Report {
+pub(crate) fn no_plan(findings: Vec<Finding>) -> Report {
     let verdict = "The drain cannot start.";
     let report = Report { findings, unfinished: true, ..Report::new(COMMAND, verdict, verdict) };
     let mut detail = PlainDetail::default();
@@ -61,7 +61,7 @@ pub fn no_plan(findings: Vec<Finding>) -> Report {
 }
 
 /// What the drain would print as it goes, in the order that the policy takes.
-pub fn events(plan: &Plan<'_>, options: &Options) -> Vec<Event> {
+pub(crate) fn events(plan: &Plan<'_>, options: &Options) -> Vec<Event> {
     let mut by_node: FxHashMap<&Str, Vec<Event>> = FxHashMap::default();
     for (pod, step) in &plan.simulation.steps {
         let event = match step {

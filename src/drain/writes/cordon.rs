@@ -28,7 +28,7 @@ pub enum Error {
 
 /// A node's cordon, and what is recorded about it.
 #[derive(Clone, Debug, Default)]
-pub struct State {
+pub(crate) struct State {
     pub cordoned: bool,
     /// The drain's record, which counts only while the node is cordoned.
     pub record: Option<NodeRecord>,
@@ -46,7 +46,7 @@ pub struct State {
 
 /// What a run notes on a node, so that the next run can take over.
 #[derive(Clone, Debug, Default)]
-pub struct Intent {
+pub(crate) struct Intent {
     pub run: Str,
     /// The workloads that must recover before the node is drained.
     pub awaited: Vec<Awaited>,
@@ -59,7 +59,7 @@ pub struct Intent {
 
 /// The result of [`place`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Placed {
+pub(crate) enum Placed {
     /// The node is cordoned, and has this run's record.
     Recorded,
     /// The node was cordoned already, and other runs may not learn of this one.
@@ -122,12 +122,12 @@ impl State {
 
     /// Whether our taint must stay. The node's volumes may be in use elsewhere until its kubelet has
     /// come back and cleaned up.
-    pub fn must_keep_taint(&self) -> bool {
+    pub(crate) fn must_keep_taint(&self) -> bool {
         self.has_our_taint && !self.is_ready
     }
 
     /// Whether a drain placed the node's cordon.
-    pub fn is_ours(&self) -> bool {
+    pub(crate) fn is_ours(&self) -> bool {
         self.record.as_ref().is_some_and(|record| record.cordon == Cordon::Ours)
     }
 
@@ -180,7 +180,7 @@ fn is_out_of_service(taint: &Value) -> bool {
 }
 
 /// The node's state, or `None` if the node does not exist.
-pub async fn read(client: &Client, node: &str) -> Result<Option<State>, Error> {
+pub(crate) async fn read(client: &Client, node: &str) -> Result<Option<State>, Error> {
     let path = Kind::NODE.object_path("", node);
     match client.read(&Request::get(&path)).await {
         Ok(json) => State::parse(&json, &path).map(Some),
@@ -217,7 +217,7 @@ async fn change(
 
 /// Cordons the node, and records the intent on it. `on_found` is told how the node was found before
 /// any write is sent, so that even an attempt that is cut short can be undone.
-pub async fn place(
+pub(crate) async fn place(
     client: &Client,
     node: &str,
     intent: &Intent,
@@ -276,7 +276,7 @@ fn record_for(intent: &Intent, state: &State) -> Option<NodeRecord> {
 }
 
 /// Tells other drains that `run` has seen them, unless yet another run has taken the node over.
-pub async fn acknowledge(
+pub(crate) async fn acknowledge(
     client: &Client,
     node: &str,
     run: &str,
@@ -294,7 +294,7 @@ pub async fn acknowledge(
 
 /// Leaves the node as `run` has `found` it, unless another run has taken the node over. Returns
 /// whether the node's cordon is now as it was found.
-pub async fn put_back(
+pub(crate) async fn put_back(
     client: &Client,
     node: &str,
     run: &str,
@@ -316,7 +316,7 @@ pub async fn put_back(
 
 /// Drops from the record what a finished drain no longer waits for. If neither the cordon nor a taint
 /// is ours, the whole record goes.
-pub async fn tidy(client: &Client, node: &str, timeout: Duration) -> Result<(), Error> {
+pub(crate) async fn tidy(client: &Client, node: &str, timeout: Duration) -> Result<(), Error> {
     let decide = |state: &State| {
         let record = state.record.as_ref()?;
         if !state.is_ours() && !state.has_our_taint {
@@ -334,7 +334,11 @@ pub async fn tidy(client: &Client, node: &str, timeout: Duration) -> Result<(), 
 
 /// Removes the record, and the cordon and the taint if they are ours. A node that must keep its taint
 /// is left alone. Returns how the node was before, or `None` if it does not exist.
-pub async fn lift(client: &Client, node: &str, timeout: Duration) -> Result<Option<State>, Error> {
+pub(crate) async fn lift(
+    client: &Client,
+    node: &str,
+    timeout: Duration,
+) -> Result<Option<State>, Error> {
     // After a lost reply, a later attempt reads the node as this function has left it.
     let mut first_read = None;
     let decide = |state: &State| {

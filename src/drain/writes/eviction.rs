@@ -17,7 +17,7 @@ use crate::k8s::{Kind, Str};
 
 /// The requests that remove one pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PodRemoval {
+pub(crate) struct PodRemoval {
     /// The pod is out of its Services, and so has taken its place in its PDB.
     pub is_withdrawn: bool,
     pub precondition: Precondition,
@@ -30,7 +30,7 @@ pub struct PodRemoval {
 /// last seen: another run may have rolled its surge back, or the kubelet may have put it back into
 /// its Services.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Precondition {
+pub(crate) enum Precondition {
     /// The name must still be that of the same pod.
     #[default]
     Uid,
@@ -43,7 +43,7 @@ pub enum Precondition {
 
 /// The server's answer to a write that removes, detaches or withdraws a pod.
 #[derive(Debug)]
-pub enum EvictionResponse {
+pub(crate) enum EvictionResponse {
     Accepted,
     Gone,
     /// A precondition failed: the name is another pod's now, or a detached pod was edited.
@@ -69,7 +69,12 @@ pub enum EvictionResponse {
 }
 
 impl PodRemoval {
-    pub async fn send(&self, client: &Client, pod: &Pod, options: &Options) -> EvictionResponse {
+    pub(crate) async fn send(
+        &self,
+        client: &Client,
+        pod: &Pod,
+        options: &Options,
+    ) -> EvictionResponse {
         if let Some(pdb) = &self.release_from
             && let Err(error) = reservation::release(client, pod, pdb).await
             && error.code() != Some(403)
@@ -87,7 +92,7 @@ impl PodRemoval {
 }
 
 /// The eviction of the pod, or under `--disable-eviction` its deletion.
-pub fn request(pod: &Pod, precondition: Precondition, options: &Options) -> Request {
+pub(crate) fn request(pod: &Pod, precondition: Precondition, options: &Options) -> Request {
     let mut preconditions =
         Preconditions { uid: Some(pod.uid.to_string()), resource_version: None };
     if precondition == Precondition::Version {

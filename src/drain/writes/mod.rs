@@ -1,13 +1,13 @@
 //! The requests by which a drain changes nodes, pods and the status of PDBs.
 
-pub mod cordon;
-pub mod eviction;
-pub mod node_event;
-pub mod pod;
-pub mod reservation;
-pub mod restore;
+pub(crate) mod cordon;
+pub(crate) mod eviction;
+pub(crate) mod node_event;
+pub(crate) mod pod;
+pub(crate) mod reservation;
+pub(crate) mod restore;
 mod surplus;
-pub mod withdrawal;
+pub(crate) mod withdrawal;
 
 /// The field manager of every write.
 pub const MANAGER: &str = "kubectl-safeops";

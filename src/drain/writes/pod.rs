@@ -26,7 +26,7 @@ fn owner_reference(kind: &str, owner: &Identity) -> Value {
 
 /// Takes the pod from its ReplicaSet, by removing the label that the ReplicaSet selects it by. The new
 /// owner reference lets the garbage collector delete the pod along with its Deployment.
-pub fn detach(pod: &Pod, detached: &Detached, options: &Options) -> Request {
+pub(crate) fn detach(pod: &Pod, detached: &Detached, options: &Options) -> Request {
     let mut owners = vec![owner_reference("Deployment", &detached.deployment)];
     // `kubectl drain` gives up on a node that has a pod with no controller. A pod can have only one.
     if options.has_other_drainer {
@@ -43,7 +43,7 @@ pub fn detach(pod: &Pod, detached: &Detached, options: &Options) -> Request {
 
 /// Gives a detached pod back. Its ReplicaSet adopts the pod by the label. If that ReplicaSet is gone,
 /// the owner reference has the garbage collector delete the pod.
-pub fn restore(pod: &Pod, detached: &Detached) -> Request {
+pub(crate) fn restore(pod: &Pod, detached: &Detached) -> Request {
     let metadata = json!({
         "labels": {HASH: detached.hash},
         "annotations": {record::ON_POD: null},
@@ -57,7 +57,7 @@ pub fn restore(pod: &Pod, detached: &Detached) -> Request {
 
 /// Marks the pod not ready, which takes it out of its Services. This needs no undo: the kubelet sets
 /// `Ready` back at its next status pass.
-pub fn withdraw(pod: &Pod) -> Request {
+pub(crate) fn withdraw(pod: &Pod) -> Request {
     let not_ready = json!({
         "type": "Ready",
         "status": "False",
@@ -86,7 +86,7 @@ pub(super) async fn read_again(client: &Client, pod: &Pod) -> Result<Option<Pod>
     Ok(Some(current))
 }
 
-pub async fn list(client: &Client, query: &ListOptions) -> Result<Vec<Pod>, ApiError> {
+pub(crate) async fn list(client: &Client, query: &ListOptions) -> Result<Vec<Pod>, ApiError> {
     let mut pods = Vec::new();
     let mut interner = Interner::default();
     let mut keep = |json: &[u8]| {

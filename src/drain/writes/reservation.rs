@@ -27,7 +27,7 @@ const RENEWAL: SignedDuration = SignedDuration::from_secs(60);
 
 /// What a PDB's status means for a pod that is to be withdrawn.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
+pub(crate) enum Place {
     /// The pod has its place.
     Held,
     /// The pod gets or renews its place by an entry that leaves this many disruptions allowed.
@@ -39,7 +39,7 @@ pub enum Place {
 }
 
 /// A pod that stays on its node, and the PDB whose status may still list it as disrupted.
-pub struct ReservedPlace {
+pub(crate) struct ReservedPlace {
     pub pod: Pod,
     /// The name of the PDB, which is in the pod's namespace.
     pub pdb: Str,
@@ -47,7 +47,7 @@ pub struct ReservedPlace {
 
 impl Place {
     /// The place that the PDB has for the pod now.
-    pub fn in_pdb(pod: &Pod, pdb: &Pdb, now: Timestamp) -> Self {
+    pub(crate) fn in_pdb(pod: &Pod, pdb: &Pdb, now: Timestamp) -> Self {
         let name = &pdb.metadata.name;
         let status = match &pdb.status {
             Some(status) if !pdb.is_stale() => status,
@@ -82,7 +82,7 @@ impl Place {
 
 /// Takes the pod's place if it is free, and so never returns [`Place::Free`]. A pod that can no
 /// longer be spared loses a place that it had, so that its PDB counts it again.
-pub async fn reserve(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<Place, ApiError> {
+pub(crate) async fn reserve(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<Place, ApiError> {
     retry(TIMEOUT, async || {
         let Some(pdb) = read(client, &pod.namespace, pdb_name).await? else {
             return Ok(Place::Held);
@@ -106,7 +106,7 @@ pub async fn reserve(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<Place
 }
 
 /// Gives back the place of a pod that stays. The controller then works out what is allowed.
-pub async fn release(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<(), ApiError> {
+pub(crate) async fn release(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<(), ApiError> {
     retry(TIMEOUT, async || match read(client, &pod.namespace, pdb_name).await? {
         Some(pdb) => remove_entry(client, pod, &pdb).await,
         None => Ok(()),
@@ -115,11 +115,11 @@ pub async fn release(client: &Client, pod: &Pod, pdb_name: &Str) -> Result<(), A
 }
 
 /// Gives back as many of these places as it can. The rest expire within two minutes.
-pub async fn release_all(client: &Client, places: &[ReservedPlace]) {
+pub(crate) async fn release_all(client: &Client, places: &[ReservedPlace]) {
     join_all(places.iter().map(|place| release(client, &place.pod, &place.pdb))).await;
 }
 
-pub async fn list_pdbs(client: &Client, query: &ListOptions) -> Result<Vec<Pdb>, ApiError> {
+pub(crate) async fn list_pdbs(client: &Client, query: &ListOptions) -> Result<Vec<Pdb>, ApiError> {
     let mut pdbs = Vec::new();
     let mut keep = |json: &[u8]| decode(json).map(|pdb| pdbs.push(pdb));
     client.list(&Kind::PDB, query, &mut keep).await?;

@@ -19,7 +19,7 @@ use crate::k8s::Str;
 /// Services for `settle`. `timeout` limits each write.
 ///
 /// Returns the pods in order of name, each with whether it was still there to be given back.
-pub async fn restore_all<'p>(
+pub(crate) async fn restore_all<'p>(
     client: &Client,
     pods: &'p [Pod],
     settle: Duration,

@@ -60,7 +60,7 @@ enum Step<'o> {
 
 /// Returns once the detached pod can go back with no request lost, or once nothing more can be done
 /// about that, since the restore matters more.
-pub async fn withdraw(
+pub(crate) async fn withdraw(
     client: &Client,
     detached: &Pod,
     settle: Duration,

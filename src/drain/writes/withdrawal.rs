@@ -14,7 +14,7 @@ use crate::k8s::{PartialObjectMeta, Str, decode};
 
 /// What goes with marking a pod not ready, in the order of the requests.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Withdrawal {
+pub(crate) struct Withdrawal {
     /// Whether to dry-run the eviction, so that admission and the pod's PDB can refuse.
     pub dry_runs_eviction: bool,
     /// The PDB in which to reserve the pod's place.
@@ -25,7 +25,12 @@ pub struct Withdrawal {
 
 impl Withdrawal {
     /// Sends the requests in order, and stops at the first that is refused.
-    pub async fn send(&self, client: &Client, pod: &Pod, options: &Options) -> EvictionResponse {
+    pub(crate) async fn send(
+        &self,
+        client: &Client,
+        pod: &Pod,
+        options: &Options,
+    ) -> EvictionResponse {
         if self.dry_runs_eviction {
             let request = eviction::request(pod, Precondition::Uid, options).dry_run();
             match EvictionResponse::from(client.send(&request).await) {

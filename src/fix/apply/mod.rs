@@ -11,7 +11,7 @@ use super::{Answer, Observer, Prompt, Remediation, ResolvedReport};
 use crate::cluster::{Client, Source};
 use crate::report::{Exit, Sequence};
 use crate::words;
-pub use error::Error;
+pub(crate) use error::Error;
 use object_write::Write;
 
 /// In milliseconds. Authorizers and controllers hear of a change a moment after it is stored.
@@ -19,7 +19,7 @@ const PAUSES_BEFORE_RECHECK: [u64; 3] = [200, 800, 2000];
 
 /// The flags that `--apply` follows.
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub(crate) struct Options {
     /// `--yes`: nothing is asked.
     pub is_confirmed: bool,
     /// Zero is no limit.
@@ -27,7 +27,7 @@ pub struct Options {
 }
 
 /// How `--apply` ended, if it did not fail.
-pub enum Outcome {
+pub(crate) enum Outcome {
     NothingToApply(ResolvedReport),
     Declined(ResolvedReport),
     Interrupted,
@@ -36,7 +36,7 @@ pub enum Outcome {
 }
 
 /// Applies the fixes of the report that `check` makes of `source`.
-pub async fn run<E: From<Error>>(
+pub(crate) async fn run<E: From<Error>>(
     source: &Source,
     server: &Client,
     options: Options,

@@ -9,7 +9,7 @@ use crate::manifest::edit::{File, ObjectEdit, Refusal};
 use crate::report::edit;
 
 /// A file with its edits made, and not yet saved.
-pub struct Draft<'a> {
+pub(crate) struct Draft<'a> {
     pub path: PathBuf,
     pub file: File,
     /// Each edit, with the fix that it is a part of.

@@ -15,7 +15,7 @@ use crate::manifest::edit::File;
 use crate::report::Finding;
 
 /// The files that the judged objects come from.
-pub trait Sources {
+pub(crate) trait Sources {
     /// Whether a finding's fix is to be written at all.
     fn takes(&self, _finding: &Finding) -> bool {
         true
@@ -29,7 +29,7 @@ pub trait Sources {
 }
 
 /// A fix that must not be written, and why.
-pub struct Rejection<'a> {
+pub(crate) struct Rejection<'a> {
     pub fix: UnitFix<'a>,
     pub reason: String,
 }

@@ -7,13 +7,13 @@ mod placement;
 use super::{Observer, ResolvedReport, diff};
 use crate::cluster::Source;
 use crate::manifest::{InputError, Manifests};
-pub use draft::Draft;
-pub use drafter::{Rejection, Sources};
-pub use placement::{FileEdit, Placement, UnitFix, place_in_files};
+pub(crate) use draft::Draft;
+pub(crate) use drafter::{Rejection, Sources};
+pub(crate) use placement::{FileEdit, Placement, UnitFix, place_in_files};
 
 /// Writes the fixes of the report that `check` makes of `source`, whose files are `files`. Returns
 /// the report on the files as they then are.
-pub async fn run<E: From<InputError>>(
+pub(crate) async fn run<E: From<InputError>>(
     source: &Source,
     files: &Manifests,
     ui: &impl Observer,
@@ -35,7 +35,7 @@ pub async fn run<E: From<InputError>>(
 
 /// Writes each fix that can be written, shows the diffs, and names the other fixes in warnings.
 /// Returns the fixes that were written, after which the caller is to check again.
-pub fn save_fixes<'a>(
+pub(crate) fn save_fixes<'a>(
     resolved: &'a ResolvedReport,
     sources: &dyn Sources,
     ui: &dyn Observer,

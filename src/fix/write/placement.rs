@@ -15,7 +15,7 @@ const NO_FILE: &str = "it belongs to no file that can be edited, as when it come
 
 /// One object's fix in one unit of the input.
 #[derive(Clone, Copy)]
-pub struct UnitFix<'a> {
+pub(crate) struct UnitFix<'a> {
     /// The unit's index. Any input but a repository is unit 0.
     pub unit: usize,
     /// What a message calls the unit, if the input has others.
@@ -26,14 +26,14 @@ pub struct UnitFix<'a> {
 }
 
 /// An edit, and the file that it is made in.
-pub struct Placement {
+pub(crate) struct Placement {
     pub path: PathBuf,
     pub edit: FileEdit,
 }
 
 /// What a fix does to one file.
 #[derive(PartialEq)]
-pub enum FileEdit {
+pub(crate) enum FileEdit {
     /// Edits the object that was read as `original`.
     Change {
         original: Value,
@@ -53,7 +53,7 @@ pub enum FileEdit {
 
 impl UnitFix<'_> {
     /// The objects that the finding is about. A new object goes into the file of one of them.
-    pub fn served_objects(&self) -> impl Iterator<Item = &ObjectRef> {
+    pub(crate) fn served_objects(&self) -> impl Iterator<Item = &ObjectRef> {
         self.finding.object.iter().chain(&self.finding.related)
     }
 
@@ -72,7 +72,7 @@ impl UnitFix<'_> {
 }
 
 /// Places a fix in the very file that its object was read from. The error says why there is none.
-pub fn place_in_files(fix: UnitFix<'_>, files: &Manifests) -> Result<Placement, String> {
+pub(crate) fn place_in_files(fix: UnitFix<'_>, files: &Manifests) -> Result<Placement, String> {
     let target = &fix.object_fix.target;
     let names_namespace = files.writes_namespace(target);
     let edit = match &fix.object_fix.action {

@@ -11,7 +11,7 @@ use crate::protect::writes::{Deletion, Write};
 use crate::report::Finding;
 
 /// Something that has happened.
-pub enum Input {
+pub(crate) enum Input {
     Change(Change),
     /// The reply to [`Task::Assess`], or why the cluster could not be read.
     Assessed(Result<Vec<Assessment>, String>),
@@ -34,7 +34,7 @@ pub enum Input {
 }
 
 /// What a watch reports.
-pub enum Change {
+pub(crate) enum Change {
     Nodes(WatchEvent<Node>),
     Pods(WatchEvent<Pod>),
     Pdbs(WatchEvent<Pdb>),
@@ -45,14 +45,14 @@ pub enum Change {
 
 /// Whether a run that ends waits for the workloads to get their ready pods back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Recovery {
+pub(crate) enum Recovery {
     Awaited,
     Skipped,
 }
 
 /// Something for the driver to do.
 #[derive(Debug)]
-pub enum Action {
+pub(crate) enum Action {
     Tell(Event),
     Run(Task),
     Surge(SurgeRequest),
@@ -64,7 +64,7 @@ pub enum Action {
 
 /// Work that ends with one reply.
 #[derive(Debug)]
-pub enum Task {
+pub(crate) enum Task {
     /// Assess the workloads on these nodes.
     Assess(Vec<Str>),
     Write(Write),
@@ -79,7 +79,7 @@ pub enum Task {
 
 /// Pods to move off a node, each once its replacement serves.
 #[derive(Debug)]
-pub struct SurgeRequest {
+pub(crate) struct SurgeRequest {
     pub node: Str,
     /// Their UIDs.
     pub pods: BTreeSet<Str>,
@@ -88,7 +88,7 @@ pub struct SurgeRequest {
 }
 
 /// How a run went.
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub workloads: Vec<WorkloadOutcome>,
     pub nodes: Vec<NodeOutcome>,
     pub findings: Vec<Finding>,
@@ -97,7 +97,7 @@ pub struct Outcome {
 }
 
 /// How one workload fared.
-pub struct WorkloadOutcome {
+pub(crate) struct WorkloadOutcome {
     pub assessment: Assessment,
     /// Its ready pods at the end.
     pub ready: usize,
@@ -107,7 +107,7 @@ pub struct WorkloadOutcome {
 }
 
 /// What became of one selected node.
-pub struct NodeOutcome {
+pub(crate) struct NodeOutcome {
     pub name: Str,
     /// Another tool began to drain it during the run.
     pub was_drained: bool,

@@ -25,7 +25,7 @@ use crate::drain;
 use crate::drain::protection::Assessment;
 use crate::k8s::{Kind, ObjectRef, Str, duration};
 use crate::report::{FailurePolicy, Finding, Severity};
-pub use messages::{
+pub(crate) use messages::{
     Action, Change, Input, NodeOutcome, Outcome, Recovery, SurgeRequest, Task, WorkloadOutcome,
 };
 use nodes::{NodeState, Nodes};
@@ -45,14 +45,14 @@ const AFTER_FAILED_ASSESSMENT: Duration = Duration::from_secs(3);
 const STUCK_REPLACEMENT_WAIT: Duration = Duration::from_secs(10);
 
 /// What the machine needs to know of the run.
-pub struct Settings {
+pub(crate) struct Settings {
     pub record: RunRecord,
     pub ready_timeout: Duration,
     pub policy: FailurePolicy,
 }
 
 /// The state of one run.
-pub struct Machine {
+pub(crate) struct Machine {
     settings: Settings,
     phase: Phase,
     /// When the phase began, or while the PDBs are being placed, when the last write succeeded.
@@ -101,7 +101,7 @@ enum Assessing {
 }
 
 impl Machine {
-    pub fn new(settings: Settings, now: Instant) -> Self {
+    pub(crate) fn new(settings: Settings, now: Instant) -> Self {
         Self {
             nodes: Nodes::new(settings.record.left_alone.clone()),
             pdbs: TemporaryPdbs::new(settings.record.clone()),
@@ -124,7 +124,7 @@ impl Machine {
     }
 
     /// Takes in what has happened since the last step, and returns what to do.
-    pub fn step(&mut self, inputs: Vec<Input>, now: Instant) -> Vec<Action> {
+    pub(crate) fn step(&mut self, inputs: Vec<Input>, now: Instant) -> Vec<Action> {
         self.now = now;
         for input in inputs {
             self.take_in(input);
@@ -151,11 +151,11 @@ impl Machine {
         std::mem::take(&mut self.actions)
     }
 
-    pub fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         self.phase == Phase::Over
     }
 
-    pub fn outcome(mut self) -> Outcome {
+    pub(crate) fn outcome(mut self) -> Outcome {
         for workload in self.workloads.values_mut() {
             workload.confirm_dip();
             self.findings.extend(workload.findings());

@@ -18,7 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const ROLLBACK_DELAY: Duration = Duration::from_secs(2);
 
 /// The nodes of the cluster, and those that it has had during the run.
-pub struct Nodes {
+pub(crate) struct Nodes {
     all: BTreeMap<Str, TrackedNode>,
     /// The nodes that were cordoned before the run. It is `None` once the nodes have been listed.
     cordoned_before: Option<BTreeSet<Str>>,
@@ -26,7 +26,7 @@ pub struct Nodes {
 
 /// What a node means to the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum NodeState {
+pub(crate) enum NodeState {
     /// The run's arguments do not name it.
     #[default]
     Unselected,
@@ -39,7 +39,7 @@ pub enum NodeState {
 }
 
 /// A node's new state, with what to tell of it.
-pub struct Transition {
+pub(crate) struct Transition {
     pub node: Str,
     pub event: Option<Event>,
 }
@@ -62,34 +62,34 @@ struct TrackedNode {
 
 impl NodeState {
     /// Whether the workloads on such a node are protected.
-    pub fn is_watched(self) -> bool {
+    pub(crate) fn is_watched(self) -> bool {
         matches!(self, Self::InService | Self::Draining)
     }
 }
 
 impl Nodes {
-    pub fn new(cordoned_before: BTreeSet<Str>) -> Self {
+    pub(crate) fn new(cordoned_before: BTreeSet<Str>) -> Self {
         Self { all: BTreeMap::new(), cordoned_before: Some(cordoned_before) }
     }
 
-    pub fn state(&self, name: &str) -> NodeState {
+    pub(crate) fn state(&self, name: &str) -> NodeState {
         self.all.get(name).map(|node| node.state).unwrap_or_default()
     }
 
-    pub fn count_watched(&self) -> usize {
+    pub(crate) fn count_watched(&self) -> usize {
         self.all.values().filter(|node| node.state.is_watched()).count()
     }
 
-    pub fn is_any_busy(&self) -> bool {
+    pub(crate) fn is_any_busy(&self) -> bool {
         self.all.values().any(|node| node.is_busy)
     }
 
-    pub fn was_surged(&self, name: &str) -> bool {
+    pub(crate) fn was_surged(&self, name: &str) -> bool {
         self.all.get(name).is_some_and(|node| node.was_surged)
     }
 
     /// Takes in what the watch reports, and returns the nodes whose state has changed.
-    pub fn apply(&mut self, event: WatchEvent<Node>) -> Vec<Transition> {
+    pub(crate) fn apply(&mut self, event: WatchEvent<Node>) -> Vec<Transition> {
         let mut transitions = Vec::new();
         match event {
             WatchEvent::Applied(node) => transitions.extend(self.observe(&node)),
@@ -155,7 +155,7 @@ impl Nodes {
     }
 
     /// The request to surge these pods of a node, unless the node is busy or must pause.
-    pub fn start_surge(
+    pub(crate) fn start_surge(
         &mut self,
         name: &Str,
         pods: BTreeSet<Str>,
@@ -170,7 +170,7 @@ impl Nodes {
         Some(SurgeRequest { node: name.clone(), pods, is_retry: node.surges_ended > 0 })
     }
 
-    pub fn end_surge(&mut self, name: &str, now: Instant) {
+    pub(crate) fn end_surge(&mut self, name: &str, now: Instant) {
         let Some(node) = self.all.get_mut(name) else { return };
         node.is_busy = false;
         if node.state == NodeState::Draining {
@@ -182,7 +182,7 @@ impl Nodes {
 
     /// Given the nodes that have a detached pod, returns those whose surges are now to be rolled back:
     /// no drain needs them, and no executor is left to do it.
-    pub fn start_rollbacks(
+    pub(crate) fn start_rollbacks(
         &mut self,
         with_detached_pod: &BTreeSet<&Str>,
         now: Instant,
@@ -202,14 +202,14 @@ impl Nodes {
         started
     }
 
-    pub fn end_rollback(&mut self, name: &str) {
+    pub(crate) fn end_rollback(&mut self, name: &str) {
         if let Some(node) = self.all.get_mut(name) {
             node.is_busy = false;
             node.stray_pod_since = None;
         }
     }
 
-    pub fn outcomes(&self) -> Vec<NodeOutcome> {
+    pub(crate) fn outcomes(&self) -> Vec<NodeOutcome> {
         let mut outcomes = Vec::new();
         for (name, node) in self.all.iter().filter(|(_, node)| node.was_selected) {
             outcomes.push(NodeOutcome {

@@ -9,7 +9,7 @@ use crate::protect::objects::Pod;
 
 /// A summary of one workload's pods, on any node.
 #[derive(Clone, Debug, Default)]
-pub struct PodCounts {
+pub(crate) struct PodCounts {
     /// `spec.replicas`, where that is known.
     pub desired: Option<usize>,
     /// A pod of a deleted node stays Ready for a while, but has left its Services and is not counted.
@@ -33,7 +33,7 @@ pub struct PodCounts {
 }
 
 impl PodCounts {
-    pub fn of(workload: &ObjectRef, store: &Store, nodes: &Nodes) -> Self {
+    pub(crate) fn of(workload: &ObjectRef, store: &Store, nodes: &Nodes) -> Self {
         let mut counts = Self { desired: store.desired_replicas(workload), ..Self::default() };
         let mut last_labels = None;
         for pod in store.pods_of(workload) {
@@ -73,12 +73,12 @@ impl PodCounts {
         }
     }
 
-    pub fn count_pods_to_move(&self) -> usize {
+    pub(crate) fn count_pods_to_move(&self) -> usize {
         self.pods_to_move.values().map(BTreeSet::len).sum()
     }
 
     /// What a missing replica waits for. It reads after "waiting for".
-    pub fn awaited_replacement(&self) -> String {
+    pub(crate) fn awaited_replacement(&self) -> String {
         match self.failures.first() {
             Some(reason) => format!("a replacement that is in {reason}"),
             None if self.unscheduled > 0 => "a replacement to find a node".into(),

@@ -10,7 +10,7 @@ use crate::protect::events::{Hold, NodeProgress, Progress};
 use crate::words;
 
 impl Machine {
-    pub fn progress(&self) -> Progress {
+    pub(crate) fn progress(&self) -> Progress {
         let mut holds: BTreeMap<&Str, Vec<Hold>> = BTreeMap::new();
         for (key, workload) in &self.workloads {
             for node in &workload.counts.watched_nodes {

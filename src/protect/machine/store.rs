@@ -11,7 +11,7 @@ use crate::protect::writes::pdb_name;
 
 /// The objects of the whole cluster that bear on a workload's protection.
 #[derive(Default)]
-pub struct Store {
+pub(crate) struct Store {
     /// By workload, and then by UID.
     pods: FxHashMap<ObjectRef, FxHashMap<Str, Pod>>,
     /// By UID, the key under which each pod is in `pods`.
@@ -23,32 +23,32 @@ pub struct Store {
 }
 
 /// The workloads that a change may have made a difference to.
-pub type Touched = BTreeSet<ObjectRef>;
+pub(crate) type Touched = BTreeSet<ObjectRef>;
 
 impl Store {
-    pub fn pods_of(&self, workload: &ObjectRef) -> impl Iterator<Item = &Pod> + use<'_> {
+    pub(crate) fn pods_of(&self, workload: &ObjectRef) -> impl Iterator<Item = &Pod> + use<'_> {
         self.pods.get(workload).into_iter().flat_map(|pods| pods.values())
     }
 
-    pub fn desired_replicas(&self, workload: &ObjectRef) -> Option<usize> {
+    pub(crate) fn desired_replicas(&self, workload: &ObjectRef) -> Option<usize> {
         self.replicas.get(workload).copied()
     }
 
-    pub fn pdb(&self, namespace: &str, name: &str) -> Option<&Pdb> {
+    pub(crate) fn pdb(&self, namespace: &str, name: &str) -> Option<&Pdb> {
         self.pdbs.get(namespace)?.get(name)
     }
 
-    pub fn pdbs_in(&self, namespace: &str) -> impl Iterator<Item = &Pdb> + use<'_> {
+    pub(crate) fn pdbs_in(&self, namespace: &str) -> impl Iterator<Item = &Pdb> + use<'_> {
         self.pdbs.get(namespace).into_iter().flat_map(|pdbs| pdbs.values())
     }
 
     /// Those of every run.
-    pub fn temporary_pdbs(&self) -> impl Iterator<Item = &Pdb> {
+    pub(crate) fn temporary_pdbs(&self) -> impl Iterator<Item = &Pdb> {
         self.pdbs.values().flat_map(|pdbs| pdbs.values()).filter(|pdb| pdb.record.is_some())
     }
 
     /// The workloads with a pod for which `test` holds.
-    pub fn workloads_with(&self, test: &dyn Fn(&Pod) -> bool) -> Touched {
+    pub(crate) fn workloads_with(&self, test: &dyn Fn(&Pod) -> bool) -> Touched {
         let mut workloads = Touched::new();
         for (workload, pods) in &self.pods {
             if pods.values().any(test) {
@@ -58,7 +58,7 @@ impl Store {
         workloads
     }
 
-    pub fn apply_pods(&mut self, event: WatchEvent<Pod>) -> Touched {
+    pub(crate) fn apply_pods(&mut self, event: WatchEvent<Pod>) -> Touched {
         let mut touched = Touched::new();
         match event {
             WatchEvent::Applied(pod) => self.put_pod(pod, &mut touched),
@@ -118,7 +118,7 @@ impl Store {
         self.workloads_with(&|pod| pod.namespace() == pdb.namespace && pdb.selects(pod))
     }
 
-    pub fn apply_pdbs(&mut self, event: WatchEvent<Pdb>) -> Touched {
+    pub(crate) fn apply_pdbs(&mut self, event: WatchEvent<Pdb>) -> Touched {
         match event {
             WatchEvent::Applied(pdb) => {
                 let pdbs = self.pdbs.entry(pdb.namespace.clone()).or_default();
@@ -157,7 +157,7 @@ impl Store {
     }
 
     /// Any change to a workload counts, as its strategy and its rollout decide whether it is surged.
-    pub fn apply_scales(&mut self, kind: &str, event: WatchEvent<Scale>) -> Touched {
+    pub(crate) fn apply_scales(&mut self, kind: &str, event: WatchEvent<Scale>) -> Touched {
         let mut touched = Touched::new();
         let scales = match event {
             WatchEvent::Applied(scale) => vec![scale],

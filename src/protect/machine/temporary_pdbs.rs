@@ -15,7 +15,7 @@ use crate::protect::record::RunRecord;
 use crate::protect::writes::{AT_ONCE, Deletion, TemporaryPdb, Write};
 
 /// How long a Job lasts from its last renewal.
-pub const LIFETIME: Duration = Duration::from_secs(240);
+pub(crate) const LIFETIME: Duration = Duration::from_secs(240);
 const RENEWAL_PERIOD: Duration = Duration::from_secs(60);
 /// The pause before a write is repeated. It doubles with each repetition.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -24,7 +24,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const REFUSALS_TO_BELIEVE: u32 = 3;
 
 /// The run's Jobs, and its writes to them and to PDBs.
-pub struct TemporaryPdbs {
+pub(crate) struct TemporaryPdbs {
     record: RunRecord,
     /// The Jobs of every run, each with when it was first seen.
     jobs: BTreeMap<ObjectRef, (Job, Instant)>,
@@ -59,7 +59,7 @@ fn deletion(object: ObjectRef, uid: &Str) -> Deletion {
 }
 
 impl TemporaryPdbs {
-    pub fn new(record: RunRecord) -> Self {
+    pub(crate) fn new(record: RunRecord) -> Self {
         Self {
             record,
             jobs: BTreeMap::new(),
@@ -70,7 +70,7 @@ impl TemporaryPdbs {
         }
     }
 
-    pub fn apply_jobs(&mut self, event: WatchEvent<Job>, now: Instant) {
+    pub(crate) fn apply_jobs(&mut self, event: WatchEvent<Job>, now: Instant) {
         match event {
             WatchEvent::Applied(job) => self.put_job(job, now),
             WatchEvent::Deleted(job) => drop(self.jobs.remove(&job_ref(&job))),
@@ -95,7 +95,7 @@ impl TemporaryPdbs {
     }
 
     /// Makes what an earlier run with the same nodes has left this run's to take over or to remove.
-    pub fn inherit(&mut self, store: &Store) {
+    pub(crate) fn inherit(&mut self, store: &Store) {
         for pdb in store.temporary_pdbs() {
             if pdb.record.as_ref().is_some_and(|record| record.pool == self.record.pool) {
                 self.inherited.insert(pdb.uid.clone());
@@ -109,23 +109,23 @@ impl TemporaryPdbs {
     }
 
     /// Whether this run may change the PDB. One of another run protects its workload just as well.
-    pub fn owns(&self, pdb: &Pdb) -> bool {
+    pub(crate) fn owns(&self, pdb: &Pdb) -> bool {
         pdb.record.as_ref().is_some_and(|record| {
             record.run == self.record.run || self.inherited.contains(&pdb.uid)
         })
     }
 
     /// Whether, at the last call of [`Self::next_writes`], each PDB was as wanted or had been refused.
-    pub fn is_in_place(&self) -> bool {
+    pub(crate) fn is_in_place(&self) -> bool {
         self.is_in_place
     }
 
-    pub fn has_writes_in_flight(&self) -> bool {
+    pub(crate) fn has_writes_in_flight(&self) -> bool {
         self.attempts.values().any(|attempt| attempt.repeat_at.is_none())
     }
 
     /// The writes to send now.
-    pub fn next_writes(
+    pub(crate) fn next_writes(
         &mut self,
         workloads: &BTreeMap<ObjectRef, Workload>,
         store: &Store,
@@ -178,7 +178,7 @@ impl TemporaryPdbs {
     }
 
     /// Takes in the reply to a write. Returns the server's words if it has now refused it for good.
-    pub fn on_reply(
+    pub(crate) fn on_reply(
         &mut self,
         object: &ObjectRef,
         result: Result<(), ApiError>,
@@ -285,7 +285,7 @@ impl TemporaryPdbs {
     }
 
     /// All that this run has made or inherited, or may have made. The PDBs come before the Jobs.
-    pub fn final_deletions(&self, store: &Store) -> Vec<Deletion> {
+    pub(crate) fn final_deletions(&self, store: &Store) -> Vec<Deletion> {
         let mut uids: BTreeMap<ObjectRef, Option<Str>> = BTreeMap::new();
         for object in &self.unseen {
             uids.insert(object.clone(), None);

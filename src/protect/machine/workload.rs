@@ -17,12 +17,12 @@ use crate::words;
 
 /// Pods and their controllers have a watch each, so for a moment one can be ahead of the other. Bad
 /// news is believed once it has lasted this long.
-pub const CONFIRMATION: Duration = Duration::from_secs(2);
+pub(crate) const CONFIRMATION: Duration = Duration::from_secs(2);
 /// How often a workload with a starting pod is assessed, as that pod counts only for some minutes.
 const WHILE_STARTING: Duration = Duration::from_secs(30);
 
 /// A workload that has had a replica on a watched node.
-pub struct Workload {
+pub(crate) struct Workload {
     /// The name that its temporary PDB has, or would have.
     pub pdb_name: Str,
     pub counts: PodCounts,
@@ -61,13 +61,13 @@ struct Dip {
 }
 
 /// What a workload's temporary PDB must say.
-pub struct WantedPdb<'w> {
+pub(crate) struct WantedPdb<'w> {
     pub selector: &'w Selector,
     pub min_available: usize,
 }
 
 impl Workload {
-    pub fn new(key: &ObjectRef) -> Self {
+    pub(crate) fn new(key: &ObjectRef) -> Self {
         Self {
             pdb_name: writes::pdb_name(key),
             counts: PodCounts::default(),
@@ -88,7 +88,7 @@ impl Workload {
     }
 
     /// How many ready pods it is promised now.
-    pub fn min_ready(&self) -> usize {
+    pub(crate) fn min_ready(&self) -> usize {
         match &self.assessment {
             Some(assessment) if !self.counts.watched_nodes.is_empty() => {
                 assessment.protection.min_ready()
@@ -98,7 +98,7 @@ impl Workload {
     }
 
     /// `None` as soon as it has a PDB of its own, without waiting for an assessment.
-    pub fn wanted_pdb(&self) -> Option<WantedPdb<'_>> {
+    pub(crate) fn wanted_pdb(&self) -> Option<WantedPdb<'_>> {
         let PdbSlot::Free(selector) = &self.assessment.as_ref()?.pdb else { return None };
         let min_available = self.min_ready();
         if min_available == 0 || self.counts.own_pdb.is_some() {
@@ -109,7 +109,7 @@ impl Workload {
 
     /// Whether its pods on draining nodes are to be surged. A PDB that its owner has just added may
     /// mean that they want to be asked, so that must be assessed first.
-    pub fn needs_surge(&self) -> bool {
+    pub(crate) fn needs_surge(&self) -> bool {
         self.assessment.as_ref().is_some_and(|assessment| {
             let has_own_pdb = matches!(assessment.pdb, PdbSlot::Taken(_));
             assessment.protection == Protection::Surged
@@ -118,12 +118,12 @@ impl Workload {
     }
 
     /// Whether a drain has left it short of ready pods.
-    pub fn is_recovering(&self) -> bool {
+    pub(crate) fn is_recovering(&self) -> bool {
         self.has_lost_pod_to_drain
     }
 
     /// Whether a replacement that it waits for has no node, or has failed.
-    pub fn is_stuck(&self) -> bool {
+    pub(crate) fn is_stuck(&self) -> bool {
         self.failure.is_some() || self.counts.unscheduled > 0 || !self.counts.failures.is_empty()
     }
 
@@ -132,7 +132,7 @@ impl Workload {
     }
 
     /// Takes in how its pods stand after a change.
-    pub fn observe(&mut self, counts: PodCounts, now: Instant) {
+    pub(crate) fn observe(&mut self, counts: PodCounts, now: Instant) {
         let promised = self.min_ready();
         if !self.awaits_replacement() {
             self.earlier_failures = self.counts.failures.len();
@@ -171,7 +171,7 @@ impl Workload {
 
     /// Takes in a new assessment. While a workload's pods are being replaced, a plan sees fewer or
     /// more replicas than it has, so the protection that it had before then stays.
-    pub fn assess(&mut self, new: Assessment, now: Instant) {
+    pub(crate) fn assess(&mut self, new: Assessment, now: Instant) {
         if new.has_starting_pod {
             self.assess_at.get_or_insert(now + WHILE_STARTING);
         }
@@ -203,7 +203,7 @@ impl Workload {
 
     /// Keeps the pace of a killed run's PDB for a workload that this run first sees while it is short
     /// of a pod, and would take for one that has too few to spare any.
-    pub fn resume_pacing(&mut self, min_ready: usize, now: Instant) {
+    pub(crate) fn resume_pacing(&mut self, min_ready: usize, now: Instant) {
         let Some(assessment) = &mut self.assessment else { return };
         let is_short = assessment.ready <= min_ready && min_ready < assessment.desired;
         if is_short && matches!(assessment.protection, Protection::Impossible(_)) {
@@ -215,7 +215,7 @@ impl Workload {
     }
 
     /// Notes the executor's error on its replacement. Returns it if none has been told yet.
-    pub fn note_failure(&mut self, finding: Finding) -> Option<Event> {
+    pub(crate) fn note_failure(&mut self, finding: Finding) -> Option<Event> {
         match self.failure.replace(finding.clone()) {
             None => Some(Event::Problem(Box::new(finding))),
             Some(_) => None,
@@ -223,7 +223,7 @@ impl Workload {
     }
 
     /// Acts on what has lasted long enough, and returns what to tell.
-    pub fn pass_time(&mut self, ready_timeout: Duration, now: Instant) -> Vec<Event> {
+    pub(crate) fn pass_time(&mut self, ready_timeout: Duration, now: Instant) -> Vec<Event> {
         let mut events = Vec::new();
         if self.unconfirmed_dip.is_some_and(|dip| now - dip.since >= CONFIRMATION) {
             events.extend(self.confirm_dip());
@@ -259,7 +259,7 @@ impl Workload {
     }
 
     /// Counts the last fall in its ready pods. Returns the error if that is its first outage.
-    pub fn confirm_dip(&mut self) -> Option<Event> {
+    pub(crate) fn confirm_dip(&mut self) -> Option<Event> {
         let Dip { ready, promised, .. } = self.unconfirmed_dip.take()?;
         self.fewest_ready = self.fewest_ready.map(|fewest| fewest.min(ready));
         if ready >= promised || self.outage.is_some() {
@@ -290,7 +290,7 @@ impl Workload {
     }
 
     /// For a workload that the check has just reported on.
-    pub fn take_coverage_as_told(&mut self) {
+    pub(crate) fn take_coverage_as_told(&mut self) {
         self.told = self.coverage();
     }
 
@@ -309,7 +309,7 @@ impl Workload {
     }
 
     /// What went wrong with it and has not been made good.
-    pub fn findings(&self) -> Vec<Finding> {
+    pub(crate) fn findings(&self) -> Vec<Finding> {
         let mut findings: Vec<Finding> = self.outage.iter().chain(&self.failure).cloned().collect();
         if let Some(assessment) = &self.assessment
             && self.is_recovering()
@@ -327,7 +327,7 @@ impl Workload {
         findings
     }
 
-    pub fn outcome(&self) -> Option<WorkloadOutcome> {
+    pub(crate) fn outcome(&self) -> Option<WorkloadOutcome> {
         let ready = self.counts.ready;
         Some(WorkloadOutcome {
             assessment: self.assessment.clone()?,

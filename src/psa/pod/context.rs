@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::k8s::Str;
 
-pub const RUNTIME_DEFAULT: &str = "runtime/default";
-pub const UNCONFINED: &str = "unconfined";
+pub(crate) const RUNTIME_DEFAULT: &str = "runtime/default";
+pub(crate) const UNCONFINED: &str = "unconfined";
 
 /// The security context of a pod or of a container.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct SecurityContext {
+pub(crate) struct SecurityContext {
     // Fields of both a pod and a container.
     pub run_as_user: Option<i64>,
     pub run_as_non_root: Option<bool>,
@@ -49,7 +49,7 @@ pub struct SeLinux {
 /// A seccomp or AppArmor profile.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Profile {
+pub(crate) struct Profile {
     pub r#type: Str,
     localhost_profile: Str,
 }
@@ -57,7 +57,7 @@ pub struct Profile {
 /// The Linux capabilities that a container adds to the runtime's defaults, and drops from them.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Capabilities {
+pub(crate) struct Capabilities {
     pub add: Vec<Str>,
     pub drop: Vec<Str>,
 }
@@ -65,14 +65,14 @@ pub struct Capabilities {
 /// The `windowsOptions` of a security context.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct WindowsOptions {
+pub(crate) struct WindowsOptions {
     pub host_process: bool,
 }
 
 /// A sysctl that a pod sets. Admission judges only its name.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Sysctl {
+pub(crate) struct Sysctl {
     pub name: Str,
 }
 
@@ -87,21 +87,21 @@ impl SeLinux {
 
 impl SecurityContext {
     /// Whether the kernel lets the container gain privileges whatever its context says.
-    pub fn always_escalates(&self) -> bool {
+    pub(crate) fn always_escalates(&self) -> bool {
         let is_admin = |name: &Str| matches!(name.as_str(), "SYS_ADMIN" | "CAP_SYS_ADMIN");
         self.privileged || self.capabilities.add.iter().any(is_admin)
     }
 }
 
 impl Capabilities {
-    pub fn drops_all(&self) -> bool {
+    pub(crate) fn drops_all(&self) -> bool {
         self.drop.iter().any(|name| name == "ALL")
     }
 }
 
 impl Profile {
     /// Reads a profile as annotations and SCCs spell it, such as `localhost/FILE`.
-    pub fn parse(spelled: &str) -> Option<Self> {
+    pub(crate) fn parse(spelled: &str) -> Option<Self> {
         let (r#type, file) = match spelled {
             UNCONFINED => ("Unconfined", ""),
             _ if is_runtime_default(spelled) => ("RuntimeDefault", ""),
@@ -122,12 +122,12 @@ impl Profile {
     }
 
     /// Whether the profile restricts the container at all.
-    pub fn confines(&self) -> bool {
+    pub(crate) fn confines(&self) -> bool {
         matches!(self.r#type.as_str(), "RuntimeDefault" | "Localhost")
     }
 }
 
 /// Whether an annotation's value names the runtime's default profile, in either spelling.
-pub fn is_runtime_default(profile: &str) -> bool {
+pub(crate) fn is_runtime_default(profile: &str) -> bool {
     matches!(profile, RUNTIME_DEFAULT | "docker/default")
 }

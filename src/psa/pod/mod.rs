@@ -8,21 +8,21 @@ use super::field::{Field, Scope};
 use super::volume::{CLAIM_VOLUME, TOKEN_VOLUME, Volume};
 use crate::k8s::{Str, StringMap};
 use context::Capabilities;
-pub use context::{
+pub(crate) use context::{
     Profile, RUNTIME_DEFAULT, SeLinux, SecurityContext, UNCONFINED, is_runtime_default,
 };
 
 /// The annotation that names the only SCC that may admit the pod.
-pub const REQUIRED_SCC: &str = "openshift.io/required-scc";
+pub(crate) const REQUIRED_SCC: &str = "openshift.io/required-scc";
 /// The annotation that admission sets to the SCC that admitted the pod.
-pub const ADMITTED_BY: &str = "openshift.io/scc";
+pub(crate) const ADMITTED_BY: &str = "openshift.io/scc";
 const POD_SECCOMP: &str = "seccomp.security.alpha.kubernetes.io/pod";
 const CONTAINER_SECCOMP_PREFIX: &str = "container.seccomp.security.alpha.kubernetes.io/";
 
 /// A Pod or a pod template.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Pod {
+pub(crate) struct Pod {
     pub metadata: PodMeta,
     pub spec: PodSpec,
     /// The names of a StatefulSet's claim templates.
@@ -36,14 +36,14 @@ pub struct Pod {
 /// The metadata of a pod, of which admission reads only the annotations.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct PodMeta {
+pub(crate) struct PodMeta {
     pub annotations: StringMap,
 }
 
 /// The fields of a pod's spec that admission reads.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
+pub(crate) struct PodSpec {
     service_account_name: Str,
     /// The older spelling of `serviceAccountName`, which the API still accepts.
     service_account: Str,
@@ -70,7 +70,7 @@ struct PodOs {
 /// The fields of a container that admission reads.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Container {
+pub(crate) struct Container {
     pub name: Str,
     pub security_context: SecurityContext,
     ports: Vec<Port>,
@@ -109,7 +109,7 @@ struct Action {
 }
 
 /// A port that a pod opens on its node.
-pub struct HostPort {
+pub(crate) struct HostPort {
     pub field: Field,
     pub port: i32,
     /// Whether the port is not written, but set by the API because of `hostNetwork`.
@@ -117,7 +117,7 @@ pub struct HostPort {
 }
 
 /// The value of a setting that applies to a container, and the security context that sets it.
-pub struct Effective<T> {
+pub(crate) struct Effective<T> {
     pub set_in: Scope,
     pub value: T,
 }
@@ -125,7 +125,7 @@ pub struct Effective<T> {
 impl Pod {
     /// Adds a container that asks for nothing, if the pod has none. It stands for the containers
     /// that an operator adds to a template, which inherit the pod's settings.
-    pub fn with_placeholder_container(mut self) -> Self {
+    pub(crate) fn with_placeholder_container(mut self) -> Self {
         if self.spec.containers.is_empty() {
             let security_context = SecurityContext {
                 allow_privilege_escalation: Some(false),
@@ -138,38 +138,38 @@ impl Pod {
     }
 
     /// The value of an annotation, unless that is empty.
-    pub fn annotation(&self, key: &str) -> Option<&str> {
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.get(key).filter(|value| !value.is_empty())
     }
 
-    pub fn service_account(&self) -> &str {
+    pub(crate) fn service_account(&self) -> &str {
         [&self.spec.service_account_name, &self.spec.service_account]
             .into_iter()
             .find(|name| !name.is_empty())
             .map_or("default", Str::as_str)
     }
 
-    pub fn is_windows(&self) -> bool {
+    pub(crate) fn is_windows(&self) -> bool {
         self.spec.os.name == "windows"
     }
 
-    pub fn has_user_namespace(&self) -> bool {
+    pub(crate) fn has_user_namespace(&self) -> bool {
         self.spec.host_users == Some(false)
     }
 
-    pub fn is_privileged(&self) -> bool {
+    pub(crate) fn is_privileged(&self) -> bool {
         self.containers().any(|(_, container)| container.security_context.privileged)
     }
 
     /// Every container, with the init containers first, as admission visits them.
-    pub fn containers(&self) -> impl Iterator<Item = (Scope, &Container)> {
+    pub(crate) fn containers(&self) -> impl Iterator<Item = (Scope, &Container)> {
         let init = self.spec.init_containers.iter().enumerate();
         let main = self.spec.containers.iter().enumerate();
         init.map(|(index, container)| (Scope::Init(index), container))
             .chain(main.map(|(index, container)| (Scope::Container(index), container)))
     }
 
-    pub fn container(&self, scope: Scope) -> Option<&Container> {
+    pub(crate) fn container(&self, scope: Scope) -> Option<&Container> {
         match scope {
             Scope::Pod => None,
             Scope::Init(index) => self.spec.init_containers.get(index),
@@ -178,20 +178,20 @@ impl Pod {
     }
 
     /// The pod's security context, then each container's.
-    pub fn contexts(&self) -> impl Iterator<Item = (Scope, &SecurityContext)> {
+    pub(crate) fn contexts(&self) -> impl Iterator<Item = (Scope, &SecurityContext)> {
         let of_containers =
             self.containers().map(|(scope, container)| (scope, &container.security_context));
         std::iter::once((Scope::Pod, &self.spec.security_context)).chain(of_containers)
     }
 
-    pub fn context(&self, scope: Scope) -> &SecurityContext {
+    pub(crate) fn context(&self, scope: Scope) -> &SecurityContext {
         match self.container(scope) {
             Some(container) => &container.security_context,
             None => &self.spec.security_context,
         }
     }
 
-    pub fn context_mut(&mut self, scope: Scope) -> &mut SecurityContext {
+    pub(crate) fn context_mut(&mut self, scope: Scope) -> &mut SecurityContext {
         let container = match scope {
             Scope::Pod => None,
             Scope::Init(index) => self.spec.init_containers.get_mut(index),
@@ -204,7 +204,7 @@ impl Pod {
     }
 
     /// The setting that `read` picks, from a container's own context or else from the pod's.
-    pub fn effective<'a, T>(
+    pub(crate) fn effective<'a, T>(
         &'a self,
         container: Scope,
         read: impl Fn(&'a SecurityContext) -> Option<T>,
@@ -217,34 +217,34 @@ impl Pod {
         None
     }
 
-    pub fn run_as_user(&self, container: Scope) -> Option<Effective<i64>> {
+    pub(crate) fn run_as_user(&self, container: Scope) -> Option<Effective<i64>> {
         self.effective(container, |context| context.run_as_user)
     }
 
-    pub fn run_as_non_root(&self, container: Scope) -> Option<Effective<bool>> {
+    pub(crate) fn run_as_non_root(&self, container: Scope) -> Option<Effective<bool>> {
         self.effective(container, |context| context.run_as_non_root)
     }
 
     /// Whether `runAsNonRoot: true` applies to a container.
-    pub fn must_run_as_non_root(&self, container: Scope) -> bool {
+    pub(crate) fn must_run_as_non_root(&self, container: Scope) -> bool {
         self.run_as_non_root(container).is_some_and(|setting| setting.value)
     }
 
     /// The UID that each container asks for, if it asks for one.
-    pub fn uids(&self) -> impl Iterator<Item = Option<i64>> {
+    pub(crate) fn uids(&self) -> impl Iterator<Item = Option<i64>> {
         self.containers().map(|(scope, _)| self.run_as_user(scope).map(|uid| uid.value))
     }
 
-    pub fn has_container_without_uid(&self) -> bool {
+    pub(crate) fn has_container_without_uid(&self) -> bool {
         self.uids().any(|uid| uid.is_none())
     }
 
-    pub fn asks_for_root(&self) -> bool {
+    pub(crate) fn asks_for_root(&self) -> bool {
         self.uids().any(|uid| uid == Some(0))
     }
 
     /// The host namespaces that the pod joins, by their keys in the spec.
-    pub fn host_namespaces(&self) -> impl Iterator<Item = &'static str> {
+    pub(crate) fn host_namespaces(&self) -> impl Iterator<Item = &'static str> {
         let settings = [
             ("hostNetwork", self.spec.host_network),
             ("hostPID", self.spec.host_pid),
@@ -253,7 +253,7 @@ impl Pod {
         settings.into_iter().filter(|(_, is_on)| *is_on).map(|(key, _)| key)
     }
 
-    pub fn host_ports(&self) -> Vec<HostPort> {
+    pub(crate) fn host_ports(&self) -> Vec<HostPort> {
         let mut host_ports = Vec::new();
         for (scope, container) in self.containers() {
             for (index, written) in container.ports.iter().enumerate() {
@@ -270,7 +270,7 @@ impl Pod {
 
     /// The volumes of the pod as it is created. A StatefulSet's claims come first and replace the
     /// volumes of the same name, and the service account's token comes last.
-    pub fn volumes(&self) -> impl Iterator<Item = (Field, &Volume)> {
+    pub(crate) fn volumes(&self) -> impl Iterator<Item = (Field, &Volume)> {
         let claims = (0..self.claims.len()).map(|index| (Field::Claim(index), &CLAIM_VOLUME));
         let written = self
             .spec
@@ -286,12 +286,12 @@ impl Pod {
         claims.chain(written).chain(token)
     }
 
-    pub fn mounts_host_paths(&self) -> bool {
+    pub(crate) fn mounts_host_paths(&self) -> bool {
         self.volumes().any(|(_, volume)| volume.source == "hostPath")
     }
 
     /// Each seccomp profile that admission sees, as SCCs spell it, with the field that sets it.
-    pub fn seccomp_profiles(&self) -> impl Iterator<Item = (Field, Str)> {
+    pub(crate) fn seccomp_profiles(&self) -> impl Iterator<Item = (Field, Str)> {
         self.contexts().filter_map(|(scope, _)| self.seccomp_profile(scope))
     }
 
@@ -312,7 +312,7 @@ impl Pod {
     }
 
     /// The key and value of the legacy seccomp annotation for the pod or for one container.
-    pub fn seccomp_annotation(&self, scope: Scope) -> Option<(&Str, &Str)> {
+    pub(crate) fn seccomp_annotation(&self, scope: Scope) -> Option<(&Str, &Str)> {
         let container = self.container(scope);
         self.metadata.annotations.iter().find(|(key, _)| match container {
             Some(container) => key.strip_prefix(CONTAINER_SECCOMP_PREFIX) == Some(&container.name),
@@ -321,7 +321,7 @@ impl Pod {
     }
 
     /// The `host` of each probe and lifecycle hook that names one.
-    pub fn probed_hosts(&self) -> Vec<(Field, &Str)> {
+    pub(crate) fn probed_hosts(&self) -> Vec<(Field, &Str)> {
         let mut hosts = Vec::new();
         for (scope, container) in self.containers() {
             for (handler, written) in container.handlers() {

@@ -35,7 +35,7 @@ const RESTRICTED_VOLUMES: [&str; 9] = [
 ];
 
 /// Applies every control of the baseline level.
-pub fn check_baseline(pod: &Pod, version: Version, errors: &mut FieldErrors) {
+pub(crate) fn check_baseline(pod: &Pod, version: Version, errors: &mut FieldErrors) {
     check_host_access(pod, errors);
     for (index, sysctl) in pod.spec.security_context.sysctls.iter().enumerate() {
         if !version.allows_sysctl(&sysctl.name) {
@@ -148,7 +148,7 @@ fn check_baseline_container(pod: &Pod, scope: Scope, version: Version, errors: &
 }
 
 /// Applies the controls that the restricted level adds to the baseline.
-pub fn check_restricted(pod: &Pod, version: Version, errors: &mut FieldErrors) {
+pub(crate) fn check_restricted(pod: &Pod, version: Version, errors: &mut FieldErrors) {
     for (field, volume) in pod.volumes() {
         if !RESTRICTED_VOLUMES.contains(&volume.source.as_str()) {
             let allowed = RESTRICTED_VOLUMES.join(", ");

@@ -14,13 +14,13 @@ use crate::k8s::{DecodeError, FieldPath, StringMap, decode};
 use controls::{check_baseline, check_restricted};
 
 /// The label by which a namespace sets the level that it enforces.
-pub const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
+pub(crate) const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 const ENFORCE_VERSION: &str = "pod-security.kubernetes.io/enforce-version";
 
 /// A level of the standards. A stricter level compares as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Level {
+pub(crate) enum Level {
     Privileged,
     Baseline,
     Restricted,
@@ -32,14 +32,14 @@ pub struct Version(pub u32);
 
 /// The level and the version of the standards that a namespace enforces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LevelVersion {
+pub(crate) struct LevelVersion {
     pub level: Level,
     pub version: Version,
 }
 
 /// What a namespace enforces, and where one pod falls short of that.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Enforcement {
+pub(crate) struct Enforcement {
     pub enforced: LevelVersion,
     /// For each refused field: its path, its value and what is allowed. Empty if the pod is admitted.
     pub violations: Vec<String>,
@@ -47,7 +47,11 @@ pub struct Enforcement {
 
 /// Judges a Pod or a pod template by the labels of its namespace. `server` is the cluster's version
 /// where it is known, and else [`Version::TESTED`].
-pub fn check(labels: &StringMap, pod: &Value, server: Version) -> Result<Enforcement, DecodeError> {
+pub(crate) fn check(
+    labels: &StringMap,
+    pod: &Value,
+    server: Version,
+) -> Result<Enforcement, DecodeError> {
     let pod: Pod = decode(pod.to_string().as_bytes())?;
     let enforced = LevelVersion::enforced(labels, server);
     let root = PodRoot::Template(FieldPath::default());
@@ -59,7 +63,7 @@ pub fn check(labels: &StringMap, pod: &Value, server: Version) -> Result<Enforce
 
 impl Level {
     /// The strictest level that the pod meets.
-    pub fn met_by(pod: &Pod, version: Version) -> Self {
+    pub(crate) fn met_by(pod: &Pod, version: Version) -> Self {
         [Self::Restricted, Self::Baseline]
             .into_iter()
             .find(|&level| LevelVersion { level, version }.violations(pod).is_empty())
@@ -124,7 +128,7 @@ impl LevelVersion {
     /// Reads a namespace's labels. Without a label nothing is enforced, unless the server's own
     /// configuration says so, which no client can read. As on the server, a label that makes no
     /// sense means the strictest level.
-    pub fn enforced(labels: &StringMap, server: Version) -> Self {
+    pub(crate) fn enforced(labels: &StringMap, server: Version) -> Self {
         let level = match labels.get(ENFORCE) {
             None | Some("privileged") => Level::Privileged,
             Some("baseline") => Level::Baseline,
@@ -135,7 +139,7 @@ impl LevelVersion {
     }
 
     /// The fields of the pod that this level refuses.
-    pub fn violations(self, pod: &Pod) -> Vec<FieldError> {
+    pub(crate) fn violations(self, pod: &Pod) -> Vec<FieldError> {
         let mut errors = FieldErrors::default();
         // The stricter level goes first, so that its message is kept where both refuse a field.
         if self.level == Level::Restricted {

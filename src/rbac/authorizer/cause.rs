@@ -12,7 +12,7 @@ use crate::report::FailurePolicy;
 
 /// Why some needs are not met. Each cause becomes one finding.
 #[derive(PartialEq)]
-pub enum Cause<'a> {
+pub(crate) enum Cause<'a> {
     /// Nothing grants the permission.
     Missing {
         /// What follows from that. `None` for a denial in a log.
@@ -32,7 +32,7 @@ pub enum Cause<'a> {
 
 impl Cause<'_> {
     /// What the fix grants for a permission that is missing for this cause.
-    pub fn grants(&self, permission: &Permission) -> Option<Permission> {
+    pub(crate) fn grants(&self, permission: &Permission) -> Option<Permission> {
         match self {
             Self::Missing { consequence: None, withheld: false } => {
                 Some(permission.clone().without_generated_name())
@@ -44,13 +44,13 @@ impl Cause<'_> {
 }
 
 /// The needs that are not met for one cause.
-pub struct UnmetNeeds<'a> {
+pub(crate) struct UnmetNeeds<'a> {
     pub cause: Cause<'a>,
     pub needs: Vec<&'a Requirement>,
 }
 
 /// The subject's unmet needs by cause, in the order of the needs.
-pub fn group_by_cause<'a>(
+pub(crate) fn group_by_cause<'a>(
     result: &'a AccessResult,
     snapshot: &Snapshot,
     policy: &FailurePolicy,
@@ -119,7 +119,7 @@ fn causes_of_denial<'a>(
 
 /// The needs that the least roles cover: all but those whose grant is withheld, or that may not be
 /// needed.
-pub fn grantable(result: &AccessResult) -> Vec<&Requirement> {
+pub(crate) fn grantable(result: &AccessResult) -> Vec<&Requirement> {
     let partly_held = partly_held(result);
     let mut needs = Vec::new();
     for need in &result.needs {

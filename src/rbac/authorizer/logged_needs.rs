@@ -28,7 +28,7 @@ fn logged_needs<'a>(resolved: &ResolvedOptions<'a>) -> LoggedNeeds<'a> {
 }
 
 /// A query for each user that the log names.
-pub fn of_each_user(
+pub(crate) fn of_each_user(
     resolved: &ResolvedOptions<'_>,
     findings: &mut Vec<Finding>,
 ) -> Vec<AccessQuery> {
@@ -58,7 +58,7 @@ pub fn of_each_user(
 }
 
 /// A query of the subject's own denials or, if the log has none of those, of everyone's.
-pub fn of_subject(
+pub(crate) fn of_subject(
     resolved: &ResolvedOptions<'_>,
     subject: &Subject,
     findings: &mut Vec<Finding>,
@@ -86,7 +86,7 @@ pub fn of_subject(
 
 /// The warning that the needs are those of other identities than the subject, and whether their
 /// grant is withheld. `lead` is the warning's first sentence.
-pub fn of_other_identities(
+pub(crate) fn of_other_identities(
     lead: String,
     others: impl Iterator<Item = ObjectRef>,
     subject: &Subject,

@@ -3,9 +3,9 @@
 //! A need is one permission that a subject must hold, with the profile, manifest or log that says
 //! so. The evaluation of roles itself is in `authz`, which other subcommands share.
 
-pub mod cause;
-pub mod logged_needs;
-pub mod needs;
-pub mod own_identity;
-pub mod risk;
-pub mod slips;
+pub(crate) mod cause;
+pub(crate) mod logged_needs;
+pub(crate) mod needs;
+pub(crate) mod own_identity;
+pub(crate) mod risk;
+pub(crate) mod slips;

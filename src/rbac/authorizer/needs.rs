@@ -16,7 +16,10 @@ use crate::report::{Command, Finding, Severity};
 use crate::words;
 
 /// One query for each subject, with the needs from every profile, manifest and log.
-pub fn queries(resolved: &ResolvedOptions<'_>, findings: &mut Vec<Finding>) -> Vec<AccessQuery> {
+pub(crate) fn queries(
+    resolved: &ResolvedOptions<'_>,
+    findings: &mut Vec<Finding>,
+) -> Vec<AccessQuery> {
     let mut queries = match &resolved.subject_choice {
         SubjectChoice::Logged => logged_needs::of_each_user(resolved, findings),
         SubjectChoice::Named(subject) | SubjectChoice::Caller(subject) => {

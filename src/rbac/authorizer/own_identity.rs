@@ -11,7 +11,7 @@ static DEFAULTS: LazyLock<Evaluator> = LazyLock::new(Evaluator::offline);
 
 /// What is wrong in the configuration of a component of Kubernetes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub(crate) enum Fault {
     /// Its default role gives the permission, so that role or its binding is not as shipped.
     DefaultRoleChanged,
     /// The controller manager runs its controllers under its own name.
@@ -24,7 +24,7 @@ pub enum Fault {
 
 /// What is wrong where one of Kubernetes' own identities lacks a permission. None for any other
 /// identity.
-pub fn fault(subject: &Subject, permission: &Permission) -> Option<Fault> {
+pub(crate) fn fault(subject: &Subject, permission: &Permission) -> Option<Fault> {
     let is_component = COMPONENTS.contains(&subject.user.as_str());
     if !is_component && !matches!(subject.as_service_account(), Some(("kube-system", _))) {
         return None;
@@ -57,7 +57,7 @@ fn is_work_of_a_controller(permission: &Permission) -> bool {
 
 impl Fault {
     /// The fault, as a sentence for the finding.
-    pub fn cause(self) -> &'static str {
+    pub(crate) fn cause(self) -> &'static str {
         match self {
             Self::DefaultRoleChanged => {
                 "Kubernetes' default role gives that, so the role or its binding is changed, gone \
@@ -79,7 +79,7 @@ impl Fault {
     }
 
     /// What to do about the fault, as a sentence for the hint.
-    pub fn cure(self) -> &'static str {
+    pub(crate) fn cure(self) -> &'static str {
         match self {
             Self::DefaultRoleChanged => {
                 "Restart the API server, which restores its default roles and bindings unless \

@@ -8,7 +8,7 @@ use crate::report::{Advice, Command, FailurePolicy, FindingId, Severity};
 
 /// A reason to think before granting. As an error, it withholds the grant.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GrantRisk {
+pub(crate) struct GrantRisk {
     pub id: &'static FindingId,
     pub severity: Severity,
     pub why: String,
@@ -17,13 +17,13 @@ pub struct GrantRisk {
 }
 
 impl GrantRisk {
-    pub fn withholds(&self, subject: &Subject, policy: &FailurePolicy) -> bool {
+    pub(crate) fn withholds(&self, subject: &Subject, policy: &FailurePolicy) -> bool {
         self.severity == Severity::Error && !policy.allows(self.id, Some(&subject.object()))
     }
 }
 
 /// The reason to think before granting a request that a log shows refused, if there is one.
-pub fn of_logged_request(
+pub(crate) fn of_logged_request(
     subject: &Subject,
     permission: &Permission,
     snapshot: &Snapshot,
@@ -34,7 +34,11 @@ pub fn of_logged_request(
 }
 
 /// Whether the request itself is the fault, so that nothing more is to be granted for its sake.
-pub fn is_wrong_fix(subject: &Subject, permission: &Permission, snapshot: &Snapshot) -> bool {
+pub(crate) fn is_wrong_fix(
+    subject: &Subject,
+    permission: &Permission,
+    snapshot: &Snapshot,
+) -> bool {
     autoscaler_lists_cluster_wide(subject, permission).is_some()
         || removes_daemon_set_pod(permission, snapshot).is_some()
 }
@@ -50,7 +54,7 @@ fn dangerous(permission: &Permission) -> Option<GrantRisk> {
 }
 
 /// Why a permission is dangerous. With an error, a log alone does not get it granted.
-pub fn risk_of(permission: &Permission) -> Option<(Severity, &'static str)> {
+pub(crate) fn risk_of(permission: &Permission) -> Option<(Severity, &'static str)> {
     if permission.has_wildcard() {
         return Some((Severity::Error, "a wildcard also covers whatever is added later"));
     }

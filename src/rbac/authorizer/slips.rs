@@ -31,7 +31,7 @@ struct RefusedRequest<'a> {
 }
 
 /// Adds to each subject's needs what its slips take away.
-pub fn add_needs(snapshot: &mut Snapshot, options: &Options) {
+pub(crate) fn add_needs(snapshot: &mut Snapshot, options: &Options) {
     for position in 0..snapshot.results.len() {
         let needs = meant_needs(&snapshot.results[position], snapshot, options);
         let result = &mut snapshot.results[position];

@@ -9,7 +9,7 @@ use crate::rbac::ids;
 use crate::rbac::snapshot::{AccessResult, Snapshot};
 use crate::report::{Finding, Severity};
 
-pub fn findings(result: &AccessResult, snapshot: &Snapshot) -> Vec<Finding> {
+pub(crate) fn findings(result: &AccessResult, snapshot: &Snapshot) -> Vec<Finding> {
     let mut findings = Vec::new();
     findings.extend(missing_account(result, snapshot.offline));
     let denied: Vec<_> = result.denied().collect();

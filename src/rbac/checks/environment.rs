@@ -9,7 +9,7 @@ use crate::rbac::snapshot::Snapshot;
 use crate::report::{Finding, Severity};
 use crate::words;
 
-pub fn findings(snapshot: &Snapshot) -> Vec<Finding> {
+pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
     let findings = [
         resources_not_served(snapshot),
         absent_namespaces(snapshot),

@@ -13,14 +13,14 @@ use crate::report::{Finding, Severity};
 use crate::words;
 
 /// What one binding gives a subject beyond its needs.
-pub struct Excess<'a> {
+pub(crate) struct Excess<'a> {
     binding: &'a Binding,
     permissions: BTreeSet<Permission>,
 }
 
 /// What each of the subject's bindings gives beyond its needs. A rule that is wider than a need
 /// counts too: a cluster-wide one for a need in one namespace, or a wildcard.
-pub fn beyond_needs<'a>(result: &AccessResult, evaluator: &'a Evaluator) -> Vec<Excess<'a>> {
+pub(crate) fn beyond_needs<'a>(result: &AccessResult, evaluator: &'a Evaluator) -> Vec<Excess<'a>> {
     let needed: BTreeSet<&Permission> = result.verdicts.keys().chain(&result.tolerated).collect();
     let is_needed = |held: &Permission| {
         needed.contains(held) || held.wider().any(|wider| needed.contains(&wider))
@@ -60,7 +60,11 @@ fn is_everyones(binding: &Binding) -> bool {
             .all(|bound| matches!(bound, BindingSubject::Group(group) if is_catch_all(group)))
 }
 
-pub fn findings(all: &[Excess<'_>], evaluator: &Evaluator, severity: Severity) -> Vec<Finding> {
+pub(crate) fn findings(
+    all: &[Excess<'_>],
+    evaluator: &Evaluator,
+    severity: Severity,
+) -> Vec<Finding> {
     let mut findings: Vec<Finding> = all
         .iter()
         .map(|Excess { binding, permissions }| {
@@ -81,7 +85,7 @@ pub fn findings(all: &[Excess<'_>], evaluator: &Evaluator, severity: Severity) -
 }
 
 /// The entries of the JSON report's `excess`.
-pub fn json(subject: &Subject, all: &[Excess<'_>]) -> Vec<Value> {
+pub(crate) fn json(subject: &Subject, all: &[Excess<'_>]) -> Vec<Value> {
     let entries = all.iter().flat_map(|excess| {
         excess.permissions.iter().map(|permission| {
             let mut entry = permission_json(&subject.user, permission);

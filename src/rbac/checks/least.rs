@@ -12,7 +12,7 @@ use crate::words;
 
 /// The least roles, and what the log has that they leave out. `holds_more` is whether the subject
 /// holds anything beyond those roles.
-pub fn findings(
+pub(crate) fn findings(
     audited: &AuditedRequests,
     result: &AccessResult,
     remedy: &Remedy<'_>,

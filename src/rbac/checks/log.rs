@@ -6,7 +6,7 @@ use crate::report::{Command, Finding, Severity};
 use crate::words;
 
 /// The refusals that no grant cures, and the denials that could not be read in full.
-pub fn findings(log: &Log) -> Vec<Finding> {
+pub(crate) fn findings(log: &Log) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (admission, count) in &log.admission {
         let (refuser, instead) = admission.explain();

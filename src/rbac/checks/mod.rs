@@ -1,10 +1,10 @@
 //! The findings of `can-i-profile`, made from the snapshot.
 
 mod bindings;
-pub mod environment;
-pub mod excess;
+pub(crate) mod environment;
+pub(crate) mod excess;
 mod least;
-pub mod log;
+pub(crate) mod log;
 mod permissions;
 
 use super::authorizer::cause;
@@ -16,7 +16,7 @@ use crate::report::{Finding, Severity};
 use excess::Excess;
 
 /// All findings on one subject. `excess` is what the subject holds beyond its needs.
-pub fn of_subject(
+pub(crate) fn of_subject(
     result: &AccessResult,
     excess: &[Excess<'_>],
     snapshot: &Snapshot,
@@ -38,7 +38,7 @@ pub fn of_subject(
 }
 
 /// Keeps a run from passing in which no need applied, unless one of `findings` already does.
-pub fn nothing_checked(snapshot: &Snapshot, findings: &[Finding]) -> Option<Finding> {
+pub(crate) fn nothing_checked(snapshot: &Snapshot, findings: &[Finding]) -> Option<Finding> {
     let has_verdict = snapshot.results.iter().any(|result| !result.verdicts.is_empty());
     if has_verdict || findings.iter().any(|finding| finding.severity != Severity::Info) {
         return None;

@@ -27,7 +27,7 @@ struct CauseReport<'a> {
 }
 
 /// The findings on a subject's unmet needs, each with its part of the remedy.
-pub fn findings(
+pub(crate) fn findings(
     result: &AccessResult,
     causes: &[UnmetNeeds<'_>],
     remedy: &Remedy<'_>,

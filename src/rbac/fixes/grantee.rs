@@ -11,7 +11,7 @@ use crate::report::{Advice, Command, FailurePolicy, Fix};
 use crate::words;
 
 /// Who is given what a subject lacks.
-pub enum Grantee {
+pub(crate) enum Grantee {
     Subject,
     /// A new account, and the edit that makes the component run as it.
     OwnAccount {
@@ -29,7 +29,7 @@ pub enum Grantee {
 }
 
 /// Decides who gets the grant. `granted` is all that the fix would give.
-pub fn choose(
+pub(crate) fn choose(
     result: &AccessResult,
     granted: &BTreeSet<Permission>,
     snapshot: &Snapshot,

@@ -15,7 +15,7 @@ use grantee::Grantee;
 use rebinding::Rebinding;
 
 /// What is to be done for one subject.
-pub struct Remedy<'a> {
+pub(crate) struct Remedy<'a> {
     result: &'a AccessResult,
     snapshot: &'a Snapshot,
     rebindings: Vec<Rebinding>,
@@ -25,7 +25,7 @@ pub struct Remedy<'a> {
 }
 
 impl<'a> Remedy<'a> {
-    pub fn new(
+    pub(crate) fn new(
         result: &'a AccessResult,
         causes: &[UnmetNeeds<'_>],
         snapshot: &'a Snapshot,
@@ -50,13 +50,13 @@ impl<'a> Remedy<'a> {
     }
 
     /// Whether the subject itself may be given what it lacks.
-    pub fn is_for_subject(&self) -> bool {
+    pub(crate) fn is_for_subject(&self) -> bool {
         matches!(self.grantee, Grantee::Subject)
     }
 
     /// Gives a finding the part of the fix that cures the lack of `wanted`, or says why there is
     /// none.
-    pub fn add_to(&self, finding: Finding, wanted: &[Permission]) -> Finding {
+    pub(crate) fn add_to(&self, finding: Finding, wanted: &[Permission]) -> Finding {
         if wanted.is_empty() {
             return finding;
         }

@@ -9,14 +9,18 @@ use crate::report::{FailurePolicy, Severity};
 
 /// A role to bind the subject to, in a namespace or, with none, cluster-wide.
 #[derive(Clone, PartialEq)]
-pub struct Rebinding {
+pub(crate) struct Rebinding {
     pub role: RoleId,
     pub namespace: Option<Str>,
 }
 
 /// The bindings that the subject's broken ones were meant to be. One that would give a dangerous
 /// permission is left out, unless `--allow` names that.
-pub fn find(result: &AccessResult, snapshot: &Snapshot, policy: &FailurePolicy) -> Vec<Rebinding> {
+pub(crate) fn find(
+    result: &AccessResult,
+    snapshot: &Snapshot,
+    policy: &FailurePolicy,
+) -> Vec<Rebinding> {
     let subject = &result.subject;
     let evaluator = &snapshot.evaluator;
     let denied: Vec<_> = result.denied().collect();
@@ -83,14 +87,14 @@ impl Rebinding {
     }
 
     /// Whether the new binding would give the permission.
-    pub fn gives(&self, permission: &Permission, evaluator: &Evaluator) -> bool {
+    pub(crate) fn gives(&self, permission: &Permission, evaluator: &Evaluator) -> bool {
         let holds_there =
             self.namespace.is_none() || self.namespace.as_deref() == permission.namespace();
         holds_there && self.rules(evaluator).iter().any(|rule| rule.matches(permission))
     }
 
     /// All that the new binding would give.
-    pub fn permissions(&self, evaluator: &Evaluator) -> Vec<Permission> {
+    pub(crate) fn permissions(&self, evaluator: &Evaluator) -> Vec<Permission> {
         let all = self.rules(evaluator).iter().flat_map(PolicyRule::permissions);
         all.map(|permission| permission.with_namespace(self.namespace.as_deref())).collect()
     }

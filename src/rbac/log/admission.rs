@@ -74,7 +74,7 @@ impl Admission {
 }
 
 /// Adds to `counts` the refusals by admission whose phrase starts in `range`.
-pub fn count(raw: &[u8], range: Range<usize>, counts: &mut BTreeMap<Admission, usize>) {
+pub(crate) fn count(raw: &[u8], range: Range<usize>, counts: &mut BTreeMap<Admission, usize>) {
     let ends_of = |phrase: &'static [u8]| {
         let text = &raw[range.start..raw.len().min(range.end + phrase.len() - 1)];
         memmem::find_iter(text, phrase).map(move |offset| range.start + offset + phrase.len())

@@ -8,7 +8,7 @@ use super::gke;
 use crate::authz::Permission;
 
 /// Who was refused in an audit event, and what.
-pub struct Event {
+pub(crate) struct Event {
     pub user: String,
     pub groups: Vec<String>,
     /// `None` where the event has a message, which wins: the refusal of an impersonation or an
@@ -17,7 +17,7 @@ pub struct Event {
 }
 
 /// Reads outwards from the decision. Each cursor is left at its end of the event.
-pub fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Event> {
+pub(crate) fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Event> {
     // The decision lies two objects deep: in the annotations, in the event.
     let head = std::mem::take(&mut before.0);
     let start = head.len() - length_to_leave(head.iter().rev(), b'{', 2)?;

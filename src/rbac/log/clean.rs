@@ -3,8 +3,8 @@
 //! These come in any order and split each other, so one reader undoes them all. Clean text has
 //! `"` for every quote, and one [`SPACE`] or [`BREAK`] for every gap. A gap may be inside a word.
 
-pub const SPACE: u8 = b' ';
-pub const BREAK: u8 = b'\n';
+pub(crate) const SPACE: u8 = b' ';
+pub(crate) const BREAK: u8 = b'\n';
 
 /// How deep escapes are followed inside other escapes.
 const NESTING: u8 = 3;
@@ -42,12 +42,12 @@ const PLAIN: [bool; 256] = {
     plain
 };
 
-pub fn is_gap(byte: u8) -> bool {
+pub(crate) fn is_gap(byte: u8) -> bool {
     byte == SPACE || byte == BREAK
 }
 
 /// If the raw text at `at` reads as `word` when cleaned, gaps aside, the offset after it.
-pub fn spells(raw: &[u8], mut at: usize, word: &[u8]) -> Option<usize> {
+pub(crate) fn spells(raw: &[u8], mut at: usize, word: &[u8]) -> Option<usize> {
     for &letter in word.iter().filter(|letter| **letter != SPACE) {
         at = match *raw.get(at)? {
             byte if byte == letter => at + 1,
@@ -61,7 +61,7 @@ pub fn spells(raw: &[u8], mut at: usize, word: &[u8]) -> Option<usize> {
 }
 
 /// Writes the clean form of `raw` into `clean`, in place of its contents.
-pub fn clean(raw: &[u8], clean: &mut Vec<u8>) {
+pub(crate) fn clean(raw: &[u8], clean: &mut Vec<u8>) {
     clean.clear();
     let mut at = 0;
     let mut last_quote = LastQuote::default();

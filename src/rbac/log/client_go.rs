@@ -40,7 +40,7 @@ static LEADER_ELECTION: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Whether it is worth looking for the client of this request.
-pub fn may_have_client(permission: &Permission) -> bool {
+pub(crate) fn may_have_client(permission: &Permission) -> bool {
     permission.verb == "list" || is_on_lock(permission)
 }
 
@@ -51,7 +51,7 @@ fn is_on_lock(permission: &Permission) -> bool {
 }
 
 /// Which client loop made the refused request, read back from the "cannot" of its denial.
-pub fn client(before: &mut Cursor<'_>, permission: &Permission) -> ClientLoop {
+pub(crate) fn client(before: &mut Cursor<'_>, permission: &Permission) -> ClientLoop {
     user(before);
     before.eat_back("is forbidden:");
     let text = joined(before.0).to_lowercase();
@@ -90,7 +90,7 @@ fn without_object<'t>(text: &'t str, permission: &Permission) -> Option<&'t str>
 
 /// What the client will ask for once this is granted. A refused `create` does not name its lock,
 /// and only `any_name` makes that a need for every lock.
-pub fn next_requests(
+pub(crate) fn next_requests(
     permission: &Permission,
     client: ClientLoop,
     any_name: bool,
@@ -111,7 +111,10 @@ pub fn next_requests(
 }
 
 /// Reads the refusal that client-go prints as `unknown (…)`, which names no user and no namespace.
-pub fn unknown(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Vec<(Denial, DenialContext)> {
+pub(crate) fn unknown(
+    before: &mut Cursor<'_>,
+    after: &mut Cursor<'_>,
+) -> Vec<(Denial, DenialContext)> {
     request(*before, after).into_iter().collect()
 }
 

@@ -7,11 +7,11 @@ const NEAR: usize = 400;
 
 /// What is left to read. A step that does not match leaves it unchanged.
 #[derive(Clone, Copy)]
-pub struct Cursor<'a>(pub &'a [u8]);
+pub(crate) struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
     /// Reads `phrase` from the start, and tells whether it was there.
-    pub fn eat(&mut self, phrase: &str) -> bool {
+    pub(crate) fn eat(&mut self, phrase: &str) -> bool {
         let mut text = self.0.iter();
         let found = letters(phrase.as_bytes())
             .all(|letter| text.find(|byte| !is_gap(**byte)) == Some(&letter));
@@ -22,7 +22,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads `phrase` from the end, and tells whether it was there.
-    pub fn eat_back(&mut self, phrase: &str) -> bool {
+    pub(crate) fn eat_back(&mut self, phrase: &str) -> bool {
         let mut text = self.0.iter();
         let found = letters(phrase.as_bytes())
             .rev()
@@ -34,22 +34,22 @@ impl<'a> Cursor<'a> {
     }
 
     /// As [`Self::eat`], for use with `?`.
-    pub fn expect(&mut self, phrase: &str) -> Option<()> {
+    pub(crate) fn expect(&mut self, phrase: &str) -> Option<()> {
         self.eat(phrase).then_some(())
     }
 
     /// Reads a run of quotes, and counts them. CSV and YAML escape a quote by doubling it.
-    pub fn quotes(&mut self) -> usize {
+    pub(crate) fn quotes(&mut self) -> usize {
         std::iter::from_fn(|| self.expect("\"")).count()
     }
 
     /// As [`Self::quotes`], from the end.
-    pub fn quotes_back(&mut self) -> usize {
+    pub(crate) fn quotes_back(&mut self) -> usize {
         std::iter::from_fn(|| self.eat_back("\"").then_some(())).count()
     }
 
     /// The text before the next `stop`, which is left unread. Without one, reads to the end.
-    pub fn until(&mut self, stop: u8) -> Option<&'a [u8]> {
+    pub(crate) fn until(&mut self, stop: u8) -> Option<&'a [u8]> {
         let found = memchr::memchr(stop, self.0);
         let (text, rest) = self.0.split_at(found.unwrap_or(self.0.len()));
         self.0 = rest;
@@ -57,7 +57,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The text before `phrase`, if that is near. The phrase is read too.
-    pub fn until_phrase(&mut self, phrase: &str) -> Option<&'a [u8]> {
+    pub(crate) fn until_phrase(&mut self, phrase: &str) -> Option<&'a [u8]> {
         let text = self.0;
         (0..text.len().min(NEAR)).find_map(|end| {
             let mut rest = Cursor(&text[end..]);
@@ -68,7 +68,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The text after the last quote, which is left unread. Without one, reads to the start.
-    pub fn back_to_quote(&mut self) -> Option<&'a [u8]> {
+    pub(crate) fn back_to_quote(&mut self) -> Option<&'a [u8]> {
         let found = memchr::memrchr(b'"', self.0);
         let (rest, text) = self.0.split_at(found.map_or(0, |quote| quote + 1));
         self.0 = rest;
@@ -76,14 +76,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// The text up to the closing quote, once the opening one is read.
-    pub fn rest_of_quoted(&mut self) -> Option<&'a [u8]> {
+    pub(crate) fn rest_of_quoted(&mut self) -> Option<&'a [u8]> {
         let text = self.until(b'"')?;
         self.quotes();
         Some(text)
     }
 
     /// The text between the next opening quote and its closing one.
-    pub fn quoted(&mut self) -> Option<&'a [u8]> {
+    pub(crate) fn quoted(&mut self) -> Option<&'a [u8]> {
         if self.quotes() == 0 { None } else { self.rest_of_quoted() }
     }
 }
@@ -93,14 +93,14 @@ fn letters(text: &[u8]) -> impl DoubleEndedIterator<Item = u8> {
 }
 
 /// The text without its gaps.
-pub fn joined(text: &[u8]) -> String {
+pub(crate) fn joined(text: &[u8]) -> String {
     let mut bytes = text.to_vec();
     bytes.retain(|byte| !is_gap(*byte));
     String::from_utf8(bytes).unwrap_or_default()
 }
 
 /// The text without its gaps, if it holds only letters, digits and `punctuation`.
-pub fn word(text: &[u8], punctuation: &[u8]) -> Option<String> {
+pub(crate) fn word(text: &[u8], punctuation: &[u8]) -> Option<String> {
     let fits =
         letters(text).all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte));
     if !fits {
@@ -110,7 +110,7 @@ pub fn word(text: &[u8], punctuation: &[u8]) -> Option<String> {
 }
 
 /// A user or group, the only names that may hold spaces.
-pub fn identity(text: &[u8]) -> String {
+pub(crate) fn identity(text: &[u8]) -> String {
     let unbroken = joined(text).replace('"', "'");
     let is_address =
         (unbroken.contains('@') && !unbroken.contains('=')) || unbroken.contains("://");

@@ -18,13 +18,13 @@ use crate::authz::Permission;
 use crate::k8s::resources::built_in_group;
 
 /// Reads the denials of one form from the text before and after its phrase.
-pub type Parser = fn(&mut Cursor<'_>, &mut Cursor<'_>) -> Vec<(Denial, DenialContext)>;
+pub(crate) type Parser = fn(&mut Cursor<'_>, &mut Cursor<'_>) -> Vec<(Denial, DenialContext)>;
 
 /// The phrases of the webhooks whose refusal a grant cures.
-pub const WEBHOOK_PHRASES: [&str; 2] = ["approved/denied", " requires permissions "];
+pub(crate) const WEBHOOK_PHRASES: [&str; 2] = ["approved/denied", " requires permissions "];
 
 /// Each form's key phrase, and its parser.
-pub const FORMS: [(&str, Parser); 6] = [
+pub(crate) const FORMS: [(&str, Parser); 6] = [
     ("(user=", |before, after| with_default_context(kubelet(before, after))),
     ("signerName", |before, after| with_default_context(signer(before, after))),
     (WEBHOOK_PHRASES[0], |before, after| with_default_context(cert_manager(before, after))),

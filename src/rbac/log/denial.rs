@@ -73,7 +73,7 @@ pub enum ClientLoop {
 }
 
 /// What the text around a "cannot" turned out to be.
-pub enum Parsed {
+pub(crate) enum Parsed {
     Whole(Denial, DenialContext),
     /// The text starts as a denial, and breaks off before its scope.
     CutOff,
@@ -82,7 +82,7 @@ pub enum Parsed {
 
 /// Reads a denial from the text before and after its "cannot". Each cursor is left where its
 /// reading ended.
-pub fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Parsed {
+pub(crate) fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Parsed {
     let Some(user) = user(before) else { return Parsed::Other };
     let start = *after;
     let verb = after.until(b'"').and_then(|words| word(words, b"*:-")).unwrap_or_default();
@@ -108,7 +108,7 @@ pub fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Parsed {
 }
 
 /// Reads back over `User "U"`. A name may hold an apostrophe, which cleaning made a quote.
-pub fn user(before: &mut Cursor<'_>) -> Option<String> {
+pub(crate) fn user(before: &mut Cursor<'_>) -> Option<String> {
     if before.quotes_back() == 0 {
         return None;
     }
@@ -125,7 +125,7 @@ pub fn user(before: &mut Cursor<'_>) -> Option<String> {
 }
 
 /// Reads back over `"NAME" is forbidden:`.
-pub fn name(before: &mut Cursor<'_>, resource: &str) -> Option<String> {
+pub(crate) fn name(before: &mut Cursor<'_>, resource: &str) -> Option<String> {
     if !before.eat_back("is forbidden:") {
         return None;
     }

@@ -14,7 +14,7 @@ use crate::authz::PolicyRule;
 const MOST_COMBINATIONS: usize = 4096;
 
 /// The rules that a user tried to grant, and does not hold.
-pub struct Escalation {
+pub(crate) struct Escalation {
     pub user: String,
     pub groups: Vec<String>,
     pub rules: Vec<PolicyRule>,
@@ -23,7 +23,7 @@ pub struct Escalation {
 }
 
 /// Reads outwards from "currently held:". Each cursor is left where its reading ended.
-pub fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Escalation> {
+pub(crate) fn parse(before: &mut Cursor<'_>, after: &mut Cursor<'_>) -> Option<Escalation> {
     if !before.eat_back("]) is attempting to grant RBAC permissions not") {
         return None;
     }

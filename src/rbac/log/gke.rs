@@ -5,7 +5,7 @@ use crate::authz::Permission;
 /// The verb ends `method_name`. `resource_name` is
 /// `GROUP/VERSION[/namespaces/NS]/RES[/NAME[/SUB]]`, or for a method such as `io.k8s.get`, a path
 /// without its first slash.
-pub fn request(method_name: &str, resource_name: &str) -> Option<Permission> {
+pub(crate) fn request(method_name: &str, resource_name: &str) -> Option<Permission> {
     let (subject, verb) = method_name.rsplit_once('.')?;
     if subject == "io.k8s" {
         return Some(Permission::on_path(verb, &format!("/{resource_name}")));
@@ -29,7 +29,7 @@ pub fn request(method_name: &str, resource_name: &str) -> Option<Permission> {
 }
 
 /// The HTTP status of a refusal, from the gRPC code that GKE logs. It is 0 for any other.
-pub fn http_code(grpc_code: u16) -> u16 {
+pub(crate) fn http_code(grpc_code: u16) -> u16 {
     const PERMISSION_DENIED: u16 = 7;
     const UNAUTHENTICATED: u16 = 16;
     match grpc_code {

@@ -24,13 +24,15 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 use rustc_hash::FxHashMap;
 
-pub use admission::Admission;
-pub use audited_requests::{AuditLogError, AuditedRequests};
+pub(crate) use admission::Admission;
+pub(crate) use audited_requests::AuditLogError;
+pub use audited_requests::AuditedRequests;
 use clean::spells;
-pub use client_go::next_requests;
+pub(crate) use client_go::next_requests;
 use cursor::Cursor;
+pub use denial::Denial;
 use denial::Parsed;
-pub use denial::{ClientLoop, Denial, DenialContext, LoggedNamespace};
+pub(crate) use denial::{ClientLoop, DenialContext, LoggedNamespace};
 use window::{MARGIN, Window};
 
 /// How much raw text is cleaned on each side of a hit. The next size is tried when the parser
@@ -43,7 +45,7 @@ const CHUNK: usize = 4 << 20;
 
 /// Past this many denials, new ones lose their object's name, so that a log which names a million
 /// pods still fits in memory.
-pub const MOST_NAMED: usize = 5000;
+pub(crate) const MOST_NAMED: usize = 5000;
 
 /// The denials and other refusals that were found in some logs.
 #[derive(Debug, Default)]

@@ -6,11 +6,11 @@ use super::clean;
 use super::cursor::Cursor;
 
 /// More than the longest phrase that a parser tests for.
-pub const MARGIN: usize = 56;
+pub(crate) const MARGIN: usize = 56;
 
 /// The clean text on each side of a hit.
 #[derive(Default)]
-pub struct Window {
+pub(crate) struct Window {
     before: Vec<u8>,
     after: Vec<u8>,
 }
@@ -18,7 +18,7 @@ pub struct Window {
 impl Window {
     /// Cleans the text on both sides of `hit`, and parses it. While the parser ends near an edge,
     /// that side is widened to the next of `reaches`, and the text is parsed again.
-    pub fn around<T>(
+    pub(crate) fn around<T>(
         &mut self,
         raw: &[u8],
         hit: Range<usize>,

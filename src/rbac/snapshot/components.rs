@@ -14,7 +14,7 @@ use crate::k8s::{
 
 /// One container that a profile describes.
 #[derive(Debug)]
-pub struct Component {
+pub(crate) struct Component {
     pub profile: String,
     pub workload: ObjectRef,
     pub account: Subject,
@@ -29,7 +29,7 @@ pub struct Component {
 
 /// The components that a search found, each with its profile.
 #[derive(Default)]
-pub struct Inventory<'a> {
+pub(crate) struct Inventory<'a> {
     pub components: Vec<(&'a Profile, Component)>,
     /// The workloads that could not be listed.
     pub gaps: Vec<Gap>,
@@ -67,7 +67,7 @@ struct Candidate {
 }
 
 /// Finds the components of these profiles in these namespaces or, given none, in the whole cluster.
-pub async fn find<'a>(
+pub(crate) async fn find<'a>(
     source: &Source,
     profiles: &[&'a Profile],
     namespaces: &[String],

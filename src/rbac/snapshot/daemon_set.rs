@@ -8,7 +8,7 @@ const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
 
 /// The DaemonSet that a pod belongs to, as far as that is known.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum DaemonSetOwner {
+pub(crate) enum DaemonSetOwner {
     Of(Str),
     /// The pod could not be read, and is named as a DaemonSet's pods are.
     Perhaps,
@@ -17,7 +17,7 @@ pub enum DaemonSetOwner {
 impl DaemonSetOwner {
     /// Guesses the owner of a pod that cannot be read. `sets` are the DaemonSets of its namespace,
     /// if those could be listed.
-    pub fn by_name(pod: &str, sets: Option<&[Str]>) -> Option<Self> {
+    pub(crate) fn by_name(pod: &str, sets: Option<&[Str]>) -> Option<Self> {
         let is_generated = |word: &str| word.chars().all(|letter| GENERATED.contains(letter));
         let (stem, _) =
             pod.rsplit_once('-').filter(|(_, end)| end.len() == 5 && is_generated(end))?;
@@ -32,7 +32,7 @@ impl DaemonSetOwner {
 }
 
 /// The namespace and name of the pod that the request deletes or evicts.
-pub fn removed_pod(permission: &Permission) -> Option<(&str, &str)> {
+pub(crate) fn removed_pod(permission: &Permission) -> Option<(&str, &str)> {
     let removes = (permission.verb == "delete" && permission.is_on("", "pods"))
         || permission.is_on("", "pods/eviction");
     if removes { permission.namespace().zip(permission.name()) } else { None }

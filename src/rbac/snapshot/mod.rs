@@ -1,10 +1,10 @@
 //! Reads the cluster or the manifests: the verdict on each need, and the objects that explain it.
 
-pub mod components;
-pub mod daemon_set;
-pub mod query;
-pub mod release_namespace;
-pub mod resolve;
+pub(crate) mod components;
+pub(crate) mod daemon_set;
+pub(crate) mod query;
+pub(crate) mod release_namespace;
+pub(crate) mod resolve;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +22,7 @@ use resolve::{ResolvedOptions, SubjectChoice};
 const FEW_NAMESPACES: usize = 25;
 
 /// All that was read for one run. The checks and the fixes read nothing else.
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     pub results: Vec<AccessResult>,
     /// Empty where the server allowed everything, as nothing then needs explaining.
     pub evaluator: Evaluator,
@@ -40,7 +40,7 @@ pub struct Snapshot {
 
 /// One subject's needs, with the verdict on each.
 #[derive(Debug)]
-pub struct AccessResult {
+pub(crate) struct AccessResult {
     pub subject: Subject,
     pub needs: Vec<Requirement>,
     /// Optional needs that are not checked, and are no excess either.
@@ -56,18 +56,18 @@ pub struct AccessResult {
 
 impl AccessResult {
     /// What the roles of a grant are named after.
-    pub fn role_name_stem(&self) -> &str {
+    pub(crate) fn role_name_stem(&self) -> &str {
         self.subject.as_service_account().map_or(&self.subject.user, |(_, name)| name)
     }
 
-    pub fn denied(&self) -> impl Iterator<Item = &Permission> {
+    pub(crate) fn denied(&self) -> impl Iterator<Item = &Permission> {
         self.verdicts.iter().filter(|(_, verdict)| verdict.is_denied()).map(|(denied, _)| denied)
     }
 }
 
 impl Snapshot {
     /// Gets the verdict on each query, and then what explains the denials.
-    pub async fn gather(
+    pub(crate) async fn gather(
         resolved: &ResolvedOptions<'_>,
         source: &Source,
         queries: Vec<AccessQuery>,

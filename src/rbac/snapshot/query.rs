@@ -13,7 +13,7 @@ use crate::report::{Finding, Severity};
 use crate::words;
 
 /// One subject, and what it needs.
-pub struct AccessQuery {
+pub(crate) struct AccessQuery {
     pub subject: Subject,
     pub needs: Vec<Requirement>,
     /// Optional needs that are not checked, and are no excess either.
@@ -22,7 +22,7 @@ pub struct AccessQuery {
 
 /// A permission that the subject needs, and what says so.
 #[derive(Clone, Debug)]
-pub struct Requirement {
+pub(crate) struct Requirement {
     pub permission: Permission,
     pub source: NeedSource,
     /// The need is another identity's, so it is checked but not granted.
@@ -31,7 +31,7 @@ pub struct Requirement {
 
 /// What says that a permission is needed.
 #[derive(Clone, Debug)]
-pub enum NeedSource {
+pub(crate) enum NeedSource {
     /// A profile, with the component whose version and settings picked the need.
     Profile(Arc<Purpose>, Option<Arc<Component>>),
     /// A role in a manifest, which may hold rules that never apply.
@@ -47,11 +47,11 @@ pub enum NeedSource {
 }
 
 impl Requirement {
-    pub fn new(permission: Permission, source: NeedSource) -> Self {
+    pub(crate) fn new(permission: Permission, source: NeedSource) -> Self {
         Self { permission, source, withheld: false }
     }
 
-    pub fn component(&self) -> Option<&Arc<Component>> {
+    pub(crate) fn component(&self) -> Option<&Arc<Component>> {
         match &self.source {
             NeedSource::Profile(_, component) => component.as_ref(),
             _ => None,
@@ -60,14 +60,14 @@ impl Requirement {
 }
 
 impl NeedSource {
-    pub fn purpose(&self) -> Option<&Arc<Purpose>> {
+    pub(crate) fn purpose(&self) -> Option<&Arc<Purpose>> {
         match self {
             Self::Profile(purpose, _) | Self::Role(purpose) => Some(purpose),
             _ => None,
         }
     }
 
-    pub fn context(&self) -> Option<&DenialContext> {
+    pub(crate) fn context(&self) -> Option<&DenialContext> {
         match self {
             Self::Log(context) | Self::Implied(context) => Some(context),
             _ => None,
@@ -75,7 +75,7 @@ impl NeedSource {
     }
 
     /// What follows from lacking the permission. It reads after "Effect:".
-    pub fn consequence(&self) -> &str {
+    pub(crate) fn consequence(&self) -> &str {
         match self {
             Self::Profile(purpose, _) | Self::Role(purpose) => &purpose.consequence,
             Self::Log(_) | Self::Implied(_) | Self::Meant(_) => "is refused, as a log showed",
@@ -85,13 +85,13 @@ impl NeedSource {
 }
 
 impl AccessQuery {
-    pub fn new(subject: Subject) -> Self {
+    pub(crate) fn new(subject: Subject) -> Self {
         Self { subject, needs: Vec::new(), tolerated: Vec::new() }
     }
 
     /// Restates each need as the authorizer will see the real request. Returns a warning if a
     /// manifest's Role has rules on cluster-scoped resources.
-    pub fn normalize(&mut self, served: &ResourceScopes) -> Option<Finding> {
+    pub(crate) fn normalize(&mut self, served: &ResourceScopes) -> Option<Finding> {
         let mut ineffective = BTreeSet::new();
         for need in std::mem::take(&mut self.needs) {
             let is_real_request = need

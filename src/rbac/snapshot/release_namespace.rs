@@ -26,7 +26,7 @@ const KINDS: [Kind; 7] = [
 
 /// The input with the release's namespace on each object that names none. None if that would change
 /// nothing.
-pub fn place(
+pub(crate) fn place(
     files: &Manifests,
     options: &Options,
     findings: &mut Vec<Finding>,

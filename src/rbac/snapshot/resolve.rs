@@ -15,7 +15,7 @@ use crate::rbac::options::{Namespaces, Options};
 use crate::report::Finding;
 
 /// The options, with all that they leave open decided.
-pub struct ResolvedOptions<'a> {
+pub(crate) struct ResolvedOptions<'a> {
     pub options: &'a Options,
     pub subject_choice: SubjectChoice,
     /// Where the subject acts. Empty for every namespace.
@@ -30,7 +30,7 @@ pub struct ResolvedOptions<'a> {
 
 /// Who is checked.
 #[derive(Clone, Debug)]
-pub enum SubjectChoice {
+pub(crate) enum SubjectChoice {
     Named(Subject),
     Caller(Subject),
     /// Each user that the log names.
@@ -40,13 +40,13 @@ pub enum SubjectChoice {
 }
 
 /// A profile or a manifest, which says what the subject needs.
-pub enum NeedsInput<'a> {
+pub(crate) enum NeedsInput<'a> {
     Profile(&'a Profile),
     Manifest(Box<Manifest>),
 }
 
 impl<'a> ResolvedOptions<'a> {
-    pub async fn resolve(
+    pub(crate) async fn resolve(
         source: &Source,
         options: &'a Options,
         findings: &mut Vec<Finding>,
@@ -93,7 +93,7 @@ impl<'a> ResolvedOptions<'a> {
         Ok(Self { options, subject_choice, namespaces, inputs, components, gaps, searched })
     }
 
-    pub fn is_discovery(&self) -> bool {
+    pub(crate) fn is_discovery(&self) -> bool {
         matches!(self.subject_choice, SubjectChoice::Discovered)
     }
 }

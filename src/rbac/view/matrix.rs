@@ -37,7 +37,7 @@ fn rows<'a, T: Ord>(cells: impl Iterator<Item = (&'a Permission, T)>) -> Vec<Row
 }
 
 /// A subject's verdicts as a heading and a table of resources by verbs.
-pub fn blocks(result: &AccessResult) -> Vec<Block> {
+pub(crate) fn blocks(result: &AccessResult) -> Vec<Block> {
     let rows =
         rows(result.verdicts.iter().map(|(permission, verdict)| (permission, verdict.known())));
     if rows.is_empty() {
@@ -71,7 +71,7 @@ pub fn blocks(result: &AccessResult) -> Vec<Block> {
 
 /// The permissions in words that read after "cannot" or "may": one phrase, or `do these:` and a
 /// list.
-pub fn phrases<'a>(permissions: impl Iterator<Item = &'a Permission>) -> String {
+pub(crate) fn phrases<'a>(permissions: impl Iterator<Item = &'a Permission>) -> String {
     let mut targets_of: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for Row { target, verbs, namespaces } in rows(permissions.map(|permission| (permission, ()))) {
         let place = match (&target, namespaces.as_slice()) {
@@ -99,7 +99,7 @@ pub fn phrases<'a>(permissions: impl Iterator<Item = &'a Permission>) -> String 
     }
 }
 
-pub fn capitalised(text: &str) -> String {
+pub(crate) fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

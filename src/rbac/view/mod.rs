@@ -1,6 +1,6 @@
 //! The report's first line, its tables and its JSON keys.
 
-pub mod matrix;
+pub(crate) mod matrix;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ use matrix::capitalised;
 
 /// What the report shows besides its findings.
 #[derive(Debug)]
-pub struct View {
+pub(crate) struct View {
     pub results: Vec<AccessResult>,
     pub components: Vec<Arc<Component>>,
     pub is_discovery: bool,
@@ -27,7 +27,7 @@ pub struct View {
 }
 
 impl View {
-    pub fn report(self, findings: Vec<Finding>) -> Report {
+    pub(crate) fn report(self, findings: Vec<Finding>) -> Report {
         let line = if self.is_discovery {
             self.discovery_headline(&findings)
         } else {
@@ -182,7 +182,7 @@ fn denial_json(user: &str, permission: &Permission) -> Value {
 }
 
 /// A permission with every key, null where it does not apply.
-pub fn permission_json(user: &str, permission: &Permission) -> Value {
+pub(crate) fn permission_json(user: &str, permission: &Permission) -> Value {
     let stated = denial_json(user, permission);
     let keys = ["user", "verb", "group", "resource", "namespace", "name", "path"];
     let mut entry: Value = keys.into_iter().map(|key| (key, stated[key].clone())).collect();

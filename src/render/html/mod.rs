@@ -20,7 +20,7 @@ const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 
 /// What a page was made from, and when, for a reader who gets it later.
-pub struct Provenance {
+pub(crate) struct Provenance {
     /// The names of the files and folders of `-f`.
     pub inputs: Vec<String>,
     pub made_at: Timestamp,
@@ -47,7 +47,7 @@ fn numbered(report: &Report) -> impl Iterator<Item = NumberedFinding<'_>> {
     report.findings.iter().enumerate().map(|(index, finding)| NumberedFinding { index, finding })
 }
 
-pub fn report(resolved: &ResolvedReport, provenance: &Provenance) -> String {
+pub(crate) fn report(resolved: &ResolvedReport, provenance: &Provenance) -> String {
     // A browser turns CRLF into LF before it hashes a style or a script, and Git may check out CRLF.
     let style = STYLE.replace('\r', "");
     let script = SCRIPT.replace('\r', "");

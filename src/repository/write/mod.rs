@@ -21,7 +21,7 @@ struct RepositorySources<'a> {
 
 impl Repository {
     /// Writes the fixes of a report on this repository. Returns whether any file was changed.
-    pub fn write_fixes(
+    pub(crate) fn write_fixes(
         &self,
         resolved: &ResolvedReport,
         ui: &dyn Observer,

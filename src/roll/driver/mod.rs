@@ -37,7 +37,7 @@ const TICK: Duration = Duration::from_millis(100);
 const UNFINISHED_PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// Does all I/O for the state machine of one run.
-pub struct Driver<'d> {
+pub(crate) struct Driver<'d> {
     pub source: &'d Source,
     pub client: &'d Client,
     pub options: &'d Options,
@@ -70,7 +70,11 @@ impl Shared {
 
 impl Driver<'_> {
     /// Steps the state machine until it is over. When `interrupt` ends, the machine winds down.
-    pub async fn drive(&self, mut roll: Roll<'_>, interrupt: impl Future<Output = ()>) -> Outcome {
+    pub(crate) async fn drive(
+        &self,
+        mut roll: Roll<'_>,
+        interrupt: impl Future<Output = ()>,
+    ) -> Outcome {
         let interrupt = interrupt.shared();
         let (input_sender, mut inbox) = unbounded_channel();
         let (drain_sender, drain_inbox) = unbounded_channel();

@@ -21,7 +21,7 @@ const MAX_RECORDED_FAILURES: usize = 500;
 
 /// Writes into the record what is ready before the node's drain. Where an earlier attempt has
 /// recorded a higher count, that count stays.
-pub fn record_ready_pods(record: &mut RollRecord, node: &Node, cache: &Cache) {
+pub(crate) fn record_ready_pods(record: &mut RollRecord, node: &Node, cache: &Cache) {
     for pod in cache.pods_on(&node.name) {
         if pod.stays_on_node() {
             // No pod is ready on a node that is down, and all of them are expected back.
@@ -34,7 +34,7 @@ pub fn record_ready_pods(record: &mut RollRecord, node: &Node, cache: &Cache) {
 }
 
 /// Raises the list's count of ready pods for the workload to `ready`, and adds it if it is missing.
-pub fn expect_at_least(list: &mut Vec<ReadyPods>, workload: &ObjectRef, ready: usize) {
+pub(crate) fn expect_at_least(list: &mut Vec<ReadyPods>, workload: &ObjectRef, ready: usize) {
     match list.iter_mut().find(|entry| entry.object == *workload) {
         Some(entry) => entry.ready = entry.ready.max(ready),
         None => list.push(ReadyPods { object: workload.clone(), ready }),
@@ -43,7 +43,7 @@ pub fn expect_at_least(list: &mut Vec<ReadyPods>, workload: &ObjectRef, ready: u
 
 /// A DaemonSet or static pod that is not back on the node, which has been Ready for `ready_for`.
 /// One that was not ready before the drain is not awaited.
-pub fn missing_node_pod<'a>(
+pub(crate) fn missing_node_pod<'a>(
     record: &'a RollRecord,
     node: &Node,
     ready_for: Duration,
@@ -103,7 +103,7 @@ fn absent_node_pod<'r>(
 }
 
 /// If etcd would lose its majority without this node's member, the nodes whose members are down.
-pub fn missing_etcd_members<'c>(node: &Node, cache: &'c Cache) -> Option<Vec<&'c Str>> {
+pub(crate) fn missing_etcd_members<'c>(node: &Node, cache: &'c Cache) -> Option<Vec<&'c Str>> {
     if !cache.pods_on(&node.name).any(|pod| pod.is_etcd_member) {
         return None;
     }
@@ -121,7 +121,7 @@ pub fn missing_etcd_members<'c>(node: &Node, cache: &'c Cache) -> Option<Vec<&'c
 }
 
 /// A taint that keeps pods off a replacement node, and that the old node did not have.
-pub fn startup_taint<'n>(record: &RollRecord, node: &'n Node) -> Option<&'n Str> {
+pub(crate) fn startup_taint<'n>(record: &RollRecord, node: &'n Node) -> Option<&'n Str> {
     match (&record.replaces, &record.taints) {
         (Some(_), Some(old_taints)) => {
             node.taints.iter().find(|taint| !old_taints.contains(*taint))
@@ -132,7 +132,7 @@ pub fn startup_taint<'n>(record: &RollRecord, node: &'n Node) -> Option<&'n Str>
 
 /// Whether the workload has fewer ready pods than it had, and more are on their way. A workload that
 /// has no unready pod after a long wait has been scaled down.
-pub fn lacks_replicas(before: &ReadyPods, waited: Duration, cache: &Cache) -> bool {
+pub(crate) fn lacks_replicas(before: &ReadyPods, waited: Duration, cache: &Cache) -> bool {
     let has_unready_pod = || cache.unready_pods().any(|pod| pod.workload == before.object);
     cache.ready_count(&before.object) < before.ready
         && (waited < POD_CREATION_TIME || has_unready_pod())
@@ -140,7 +140,7 @@ pub fn lacks_replicas(before: &ReadyPods, waited: Duration, cache: &Cache) -> bo
 
 /// Writes into the record what is failing already, so that the soak does not blame the node for it.
 /// A list from an earlier attempt stays.
-pub fn record_failing_pods(record: &mut RollRecord, node: &str, cache: &Cache) {
+pub(crate) fn record_failing_pods(record: &mut RollRecord, node: &str, cache: &Cache) {
     if record.failing.is_some() {
         return;
     }
@@ -152,7 +152,7 @@ pub fn record_failing_pods(record: &mut RollRecord, node: &str, cache: &Cache) {
 }
 
 /// The unready pods that were not failing before the node's drain, so its maintenance may be the cause.
-pub fn newly_unready_pods<'c>(
+pub(crate) fn newly_unready_pods<'c>(
     record: &RollRecord,
     node: &str,
     cache: &'c Cache,

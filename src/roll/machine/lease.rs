@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 /// The kubelet's default for `nodeLeaseDurationSeconds`.
-pub const DEFAULT_LEASE_DURATION: Duration = Duration::from_secs(40);
+pub(crate) const DEFAULT_LEASE_DURATION: Duration = Duration::from_secs(40);
 /// How long the node lifecycle controller may take to mark a rebooting Node not Ready: 20 s for the
 /// shutdown, a grace period of up to 50 s, its own period of 5 s, and a margin.
 const TIME_UNTIL_NOT_READY: Duration = Duration::from_secs(80);
@@ -18,7 +18,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(1);
 
 /// The answer to one read of a node's Lease.
 #[derive(Clone, Copy, Debug)]
-pub enum LeaseReading {
+pub(crate) enum LeaseReading {
     /// The Lease's `renewTime`, by the node's clock, and its `leaseDurationSeconds`.
     Held {
         renewed: Timestamp,
@@ -30,7 +30,7 @@ pub enum LeaseReading {
 }
 
 /// What the reads of one node's Lease have shown since its command ended.
-pub struct LeaseEvidence {
+pub(crate) struct LeaseEvidence {
     /// When a reboot would begin, if the command has caused one.
     expected_reboot: Instant,
     /// `None` while a read is under way.
@@ -51,7 +51,7 @@ struct LeaseRead {
 
 impl LeaseEvidence {
     /// Starts with no evidence. The command may have put a reboot off by `reboot_delay` from now.
-    pub fn new(now: Instant, reboot_delay: Duration) -> Self {
+    pub(crate) fn new(now: Instant, reboot_delay: Duration) -> Self {
         Self {
             expected_reboot: now + reboot_delay,
             next_read: Some(now),
@@ -62,19 +62,24 @@ impl LeaseEvidence {
     }
 
     /// Whether a reboot would have shown by now.
-    pub fn is_conclusive(&self) -> bool {
+    pub(crate) fn is_conclusive(&self) -> bool {
         self.is_conclusive
     }
 
     /// Whether the caller must read the Lease now. If so, no other read is due until its answer.
-    pub fn start_read_if_due(&mut self, now: Instant) -> bool {
+    pub(crate) fn start_read_if_due(&mut self, now: Instant) -> bool {
         !self.is_conclusive && self.next_read.take_if(|due| *due <= now).is_some()
     }
 
     /// Takes in the answer to a read. A command may schedule its reboot unseen, typically for a minute
     /// later. So renewals count only after an extra wait, which is 70 s for a Lease of the default
     /// duration, and never more than `max_extra_wait`.
-    pub fn on_reading(&mut self, reading: LeaseReading, max_extra_wait: Duration, now: Instant) {
+    pub(crate) fn on_reading(
+        &mut self,
+        reading: LeaseReading,
+        max_extra_wait: Duration,
+        now: Instant,
+    ) {
         let extra_wait = |lease_duration: Duration| max_extra_wait.min(lease_duration * 7 / 4);
         self.next_read = Some(now + LONGEST_POLL);
         match reading {

@@ -21,7 +21,7 @@ use crate::roll::writes::{self, RecordWrite};
 
 /// Something that the driver must do.
 #[derive(Debug)]
-pub enum Output {
+pub(crate) enum Output {
     /// Select the candidates that can start, and answer with [`Input::Selected`].
     Select(Selection),
     /// Run `--check`, and answer with [`Input::Checked`].
@@ -37,14 +37,14 @@ pub enum Output {
 
 /// A node that is to be drained.
 #[derive(Debug)]
-pub struct DrainRequest {
+pub(crate) struct DrainRequest {
     pub index: usize,
     pub name: Str,
 }
 
 /// A request for one node. The driver answers each with one [`Reply`].
 #[derive(Debug)]
-pub enum Request {
+pub(crate) enum Request {
     Record(Box<RecordWrite>),
     /// Mark these pods not ready, so that they leave their Services.
     Withdraw(Vec<PodName>),
@@ -57,14 +57,14 @@ pub enum Request {
 
 /// The namespace and name of a pod.
 #[derive(Debug)]
-pub struct PodName {
+pub(crate) struct PodName {
     pub namespace: Str,
     pub name: Str,
 }
 
 /// Something that has happened since the last step.
 #[expect(clippy::large_enum_variant, reason = "an input lives only until the next step")]
-pub enum Input {
+pub(crate) enum Input {
     Nodes(WatchEvent<Node>),
     Pods(WatchEvent<Pod>),
     Services(WatchEvent<Service>),
@@ -86,7 +86,7 @@ pub enum Input {
 }
 
 /// The answer to a [`Request`], or the end of a node's drain.
-pub enum Reply {
+pub(crate) enum Reply {
     /// The record as the Node holds it now.
     Recorded(Result<Option<Box<RollRecord>>, writes::Error>),
     Drained(DrainResult),
@@ -100,7 +100,7 @@ pub enum Reply {
 }
 
 /// How a node's drain has ended.
-pub enum DrainResult {
+pub(crate) enum DrainResult {
     Drained {
         moved_pods: usize,
         /// How long this cluster's proxies take to drop an endpoint.
@@ -113,14 +113,14 @@ pub enum DrainResult {
 }
 
 /// What is known of a node's command once it has ended.
-pub struct CommandEnd {
+pub(crate) struct CommandEnd {
     pub result: CommandResult,
     /// Whether its output said that the node is going to reboot.
     pub has_announced_reboot: bool,
 }
 
 /// How a command has ended.
-pub enum CommandResult {
+pub(crate) enum CommandResult {
     Status(i32),
     /// The command got a signal, or could not start. The text reads after "The command".
     NoStatus(String),
@@ -128,7 +128,7 @@ pub enum CommandResult {
 
 impl CommandResult {
     /// How the command ended, to read after "The command".
-    pub fn describe(self) -> String {
+    pub(crate) fn describe(self) -> String {
         match self {
             Self::Status(status) => format!("exited with status {status}"),
             Self::NoStatus(description) => description,

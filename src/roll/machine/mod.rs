@@ -35,7 +35,7 @@ mod progress;
 mod slots;
 mod starts;
 #[cfg(test)]
-pub mod tests;
+pub(crate) mod tests;
 mod user_check;
 
 use std::collections::BTreeSet;
@@ -53,17 +53,17 @@ use super::record::RollRecord;
 use crate::cluster::WatchEvent;
 use crate::k8s::{ObjectRef, Str};
 use crate::report::Finding;
-pub use lease::{DEFAULT_LEASE_DURATION, LeaseReading};
-pub use messages::{
+pub(crate) use lease::{DEFAULT_LEASE_DURATION, LeaseReading};
+pub(crate) use messages::{
     CommandEnd, CommandResult, DrainRequest, DrainResult, Input, Output, PodName, Reply, Request,
 };
 use node_roll::{NodeRoll, Stage, StepContext};
-pub use outcome::{NodeOutcome, NodeState, Outcome};
+pub(crate) use outcome::{NodeOutcome, NodeState, Outcome};
 use starts::{SelectionState, Stall};
 use user_check::UserCheck;
 
 /// The state of one run of a roll.
-pub struct Roll<'r> {
+pub(crate) struct Roll<'r> {
     options: &'r Options,
     /// The random name of this run, which is in each record that it writes.
     run: Str,
@@ -99,7 +99,7 @@ pub struct Roll<'r> {
 impl<'r> Roll<'r> {
     /// Starts a run. Each node of the pool must hold the record of [`Pool::record_for`] already.
     /// The `blocked` nodes are skipped.
-    pub fn new(pool: &Pool, blocked: &[Str], options: &'r Options, now: Instant) -> Self {
+    pub(crate) fn new(pool: &Pool, blocked: &[Str], options: &'r Options, now: Instant) -> Self {
         let mut nodes = Vec::new();
         for node in &pool.nodes {
             let record = pool.record_for(node);
@@ -144,7 +144,11 @@ impl<'r> Roll<'r> {
     }
 
     /// Takes in what has happened since the last step, and returns what the driver must do.
-    pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>, now: Instant) -> Vec<Output> {
+    pub(crate) fn step(
+        &mut self,
+        inputs: impl IntoIterator<Item = Input>,
+        now: Instant,
+    ) -> Vec<Output> {
         self.now = now;
         for input in inputs {
             self.on_input(input);
@@ -161,14 +165,14 @@ impl<'r> Roll<'r> {
     }
 
     /// Whether no node is in flight, and no other will start.
-    pub fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         let has_finished = !self.has_pending_nodes() && self.has_passed_last_check;
         self.in_flight_count() == 0 && (has_finished || self.is_stopping())
     }
 
     /// The node whose record the run renews to show that it is alive. The last node of the pool is
     /// chosen, because `--wait replacement` deletes that one last.
-    pub fn node_to_renew(&self) -> Option<&Str> {
+    pub(crate) fn node_to_renew(&self) -> Option<&Str> {
         let last = self.nodes.iter().rfind(|node| node.find_in(&self.cache).is_some());
         last.map(NodeRoll::current_name)
     }

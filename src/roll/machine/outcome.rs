@@ -10,7 +10,7 @@ use crate::report::{Finding, Severity};
 use crate::roll::ids;
 
 /// The result of one run.
-pub struct Outcome {
+pub(crate) struct Outcome {
     /// The nodes in the order in which they began, followed by those that never did.
     pub nodes: Vec<NodeOutcome>,
     pub findings: Vec<Finding>,
@@ -21,7 +21,7 @@ pub struct Outcome {
 
 /// The result of one run for one node.
 #[derive(Clone, Debug)]
-pub struct NodeOutcome {
+pub(crate) struct NodeOutcome {
     /// The node's name when the roll began.
     pub name: Str,
     /// The name of the Node that has taken its place.
@@ -36,7 +36,7 @@ pub struct NodeOutcome {
 
 /// Where a run has left a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NodeState {
+pub(crate) enum NodeState {
     Pending,
     Done,
     /// The node could not be drained, and `--on-blocked skip` passed it over.
@@ -49,7 +49,7 @@ pub enum NodeState {
 
 /// A time that a node spent waiting for one thing. A longer wait compares as greater.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct FinishedWait {
+pub(crate) struct FinishedWait {
     pub duration: Duration,
     /// What was waited for, in words that follow "for".
     pub awaited: String,
@@ -57,7 +57,7 @@ pub struct FinishedWait {
 
 impl Outcome {
     /// Whether nothing is left for the same line to resume.
-    pub fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         let needs_nothing =
             |node: &NodeOutcome| matches!(node.state, NodeState::Done | NodeState::Deleted);
         self.has_passed_last_check && self.nodes.iter().all(needs_nothing)
@@ -66,7 +66,7 @@ impl Outcome {
 
 impl Roll<'_> {
     /// Call this once [`Roll::is_over`].
-    pub fn into_outcome(mut self) -> Outcome {
+    pub(crate) fn into_outcome(mut self) -> Outcome {
         if self.has_pending_nodes()
             && let Some(reason) = self.stop_reason.take()
         {

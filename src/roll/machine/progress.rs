@@ -9,7 +9,7 @@ use super::node_roll::{NodeRoll, Stage};
 use crate::roll::events::RollProgress;
 
 impl Roll<'_> {
-    pub fn progress(&self) -> RollProgress {
+    pub(crate) fn progress(&self) -> RollProgress {
         let started = self.start_order.iter().map(|index| &self.nodes[*index]);
         let in_flight: Vec<&NodeRoll> = started.filter(|node| node.is_in_flight()).collect();
         RollProgress {

@@ -16,7 +16,7 @@ use crate::roll::precedence::{Precedence, Rank};
 use crate::words;
 
 /// What the roll can do next to start a node.
-pub enum NextStart {
+pub(crate) enum NextStart {
     /// The nodes in flight must get further, or no node is pending.
     Nothing,
     /// The node with this index starts, and is the only one in flight.
@@ -28,7 +28,7 @@ pub enum NextStart {
 }
 
 /// The facts that decide which nodes may start.
-pub struct Slots<'s> {
+pub(crate) struct Slots<'s> {
     pub nodes: &'s [NodeRoll],
     pub cache: &'s Cache,
     pub precedence: &'s Precedence,
@@ -50,11 +50,11 @@ struct Queue<'s> {
 
 impl<'s> Slots<'s> {
     /// Whether the width allows this node to start now.
-    pub fn has_slot_for(&self, node: &NodeRoll) -> bool {
+    pub(crate) fn has_slot_for(&self, node: &NodeRoll) -> bool {
         self.cache.is_current() && self.free_slots(self.is_unavailable(node)) > 0
     }
 
-    pub fn next_start(&self) -> NextStart {
+    pub(crate) fn next_start(&self) -> NextStart {
         let Some(queue) = self.queue() else { return NextStart::Nothing };
         let in_flight: Vec<_> = self.nodes.iter().filter(|node| node.is_in_flight()).collect();
         let free_slots = self.free_slots(queue.is_out_already);

@@ -11,7 +11,7 @@ const SUCCESS_LIFE: Duration = Duration::from_secs(10);
 
 /// What is known of the command of `--check`.
 #[derive(Default)]
-pub struct UserCheck {
+pub(crate) struct UserCheck {
     state: State,
     last_failure: Option<String>,
 }
@@ -28,12 +28,12 @@ enum State {
 }
 
 impl UserCheck {
-    pub fn has_just_passed(&self, now: Instant) -> bool {
+    pub(crate) fn has_just_passed(&self, now: Instant) -> bool {
         matches!(self.state, State::Passed(time) if now - time < SUCCESS_LIFE)
     }
 
     /// Whether the caller must run the check now. If so, it counts as running until [`Self::on_result`].
-    pub fn start_if_due(&mut self, now: Instant) -> bool {
+    pub(crate) fn start_if_due(&mut self, now: Instant) -> bool {
         let is_due = match self.state {
             State::Due => true,
             State::Running | State::RunningOutdated => false,
@@ -46,7 +46,7 @@ impl UserCheck {
         is_due
     }
 
-    pub fn on_result(&mut self, result: Result<(), String>, now: Instant) {
+    pub(crate) fn on_result(&mut self, result: Result<(), String>, now: Instant) {
         self.state = match (self.state, &result) {
             (State::RunningOutdated, _) => State::Due,
             (_, Ok(())) => State::Passed(now),
@@ -56,12 +56,12 @@ impl UserCheck {
     }
 
     /// How the check failed when it last ran, to read after "it".
-    pub fn last_failure(&self) -> Option<&str> {
+    pub(crate) fn last_failure(&self) -> Option<&str> {
         self.last_failure.as_deref()
     }
 
     /// Call this when a node starts or finishes, since the cluster is then no longer the one checked.
-    pub fn discard_result(&mut self) {
+    pub(crate) fn discard_result(&mut self) {
         self.state = match self.state {
             State::Running | State::RunningOutdated => State::RunningOutdated,
             State::Due | State::Passed(_) | State::Failed(_) => State::Due,

@@ -3,6 +3,6 @@
 mod node;
 mod pod;
 
-pub use crate::drain::Lifecycle;
-pub use node::{Node, node_ref};
-pub use pod::{Pod, PodState};
+pub(crate) use crate::drain::Lifecycle;
+pub(crate) use node::{Node, node_ref};
+pub(crate) use pod::{Pod, PodState};

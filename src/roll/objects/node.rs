@@ -19,7 +19,7 @@ const ADDRESS_TYPES: [&str; 5] =
 
 /// A Node, reduced to what a roll reads.
 #[derive(Clone, Debug)]
-pub struct Node {
+pub(crate) struct Node {
     pub name: Str,
     pub uid: Str,
     pub labels: StringMap,
@@ -67,7 +67,7 @@ struct WireAddress {
 }
 
 /// The reference by which a finding or a report names the node.
-pub fn node_ref(name: &str) -> ObjectRef {
+pub(crate) fn node_ref(name: &str) -> ObjectRef {
     ObjectRef::of(&Kind::NODE, "", name)
 }
 
@@ -85,7 +85,7 @@ fn preferred_address(addresses: &[WireAddress]) -> Option<Str> {
 }
 
 impl Node {
-    pub fn decode(json: &[u8]) -> Result<Self, DecodeError> {
+    pub(crate) fn decode(json: &[u8]) -> Result<Self, DecodeError> {
         let node: drain::Node = decode(json)?;
         let WireNode { status } = decode(json)?;
         let mut taints = BTreeSet::new();
@@ -116,49 +116,49 @@ impl Node {
     }
 
     /// The record of the roll that holds the node, if there is one that can be read.
-    pub fn record(&self) -> Option<&RollRecord> {
+    pub(crate) fn record(&self) -> Option<&RollRecord> {
         self.record.as_ref().ok()?.as_ref()
     }
 
     /// Whether no roll holds the node. One with an unreadable record is held.
-    pub fn has_no_record(&self) -> bool {
+    pub(crate) fn has_no_record(&self) -> bool {
         matches!(self.record, Ok(None))
     }
 
-    pub fn host(&self) -> Host {
+    pub(crate) fn host(&self) -> Host {
         Host { name: self.name.clone(), address: self.address.clone() }
     }
 
-    pub fn phase(&self) -> Option<Phase> {
+    pub(crate) fn phase(&self) -> Option<Phase> {
         self.record().map(|record| record.phase)
     }
 
     /// Whether its record says that its turn has begun, and is not over.
-    pub fn is_under_way(&self) -> bool {
+    pub(crate) fn is_under_way(&self) -> bool {
         self.phase().is_some_and(Phase::is_under_way)
     }
 
     /// Whether its record says that its turn is over.
-    pub fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         self.phase() == Some(Phase::Done)
     }
 
     /// Whether the node counts against `--max-unavailable`.
-    pub fn is_unavailable(&self) -> bool {
+    pub(crate) fn is_unavailable(&self) -> bool {
         self.is_cordoned || !self.is_ready
     }
 
-    pub fn is_in_roll(&self, roll: &str) -> bool {
+    pub(crate) fn is_in_roll(&self, roll: &str) -> bool {
         self.record().is_some_and(|record| record.roll == roll)
     }
 
     /// Whether the node has the label that keeps it out of external load balancers.
-    pub fn is_excluded_from_balancers(&self) -> bool {
+    pub(crate) fn is_excluded_from_balancers(&self) -> bool {
         self.labels.get(EXCLUDED_FROM_BALANCERS).is_some_and(|value| value != "false")
     }
 
     /// Whether the node is cordoned, and its roll has placed that cordon.
-    pub fn has_cordon_of_roll(&self) -> bool {
+    pub(crate) fn has_cordon_of_roll(&self) -> bool {
         let Some(record) = self.record() else { return false };
         self.is_cordoned
             && record.phase.is_under_way()
@@ -168,14 +168,14 @@ impl Node {
 
     /// Whether someone else has drained the node since the command of this record started. The
     /// cordon that a roll places after a failed soak has the roll's name, and does not count.
-    pub fn is_drained_by_colleague(&self, record: &RollRecord) -> bool {
+    pub(crate) fn is_drained_by_colleague(&self, record: &RollRecord) -> bool {
         let Some(present_drain) = &self.drain_run else { return false };
         let Some(own_drain) = &record.drain_run else { return false };
         self.is_cordoned && present_drain != own_drain && *present_drain != record.roll
     }
 
     /// Whether the node has booted since the command of this record started.
-    pub fn has_rebooted(&self, record: &RollRecord) -> bool {
+    pub(crate) fn has_rebooted(&self, record: &RollRecord) -> bool {
         let Some(old_boot_id) = &record.boot_id else { return false };
         !self.boot_id.is_empty() && self.boot_id != *old_boot_id
     }

@@ -13,7 +13,7 @@ use crate::k8s::{DecodeError, Kind, ObjectRef, Str, StringMap, decode};
 
 /// A Pod, reduced to what a roll reads.
 #[derive(Clone, Debug)]
-pub struct Pod {
+pub(crate) struct Pod {
     pub uid: Str,
     pub namespace: Str,
     pub name: Str,
@@ -35,7 +35,7 @@ pub struct Pod {
 
 /// How healthy a pod is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PodState {
+pub(crate) enum PodState {
     Starting,
     Ready,
     /// The pod is healthy, but a drain or a roll has marked it not ready.
@@ -73,7 +73,7 @@ fn decode_first_start(json: &[u8]) -> Result<Option<Timestamp>, DecodeError> {
 }
 
 impl Pod {
-    pub fn decode(json: &[u8]) -> Result<Self, DecodeError> {
+    pub(crate) fn decode(json: &[u8]) -> Result<Self, DecodeError> {
         let mut pod = Self::from_snapshot(&drain::decode_pod(json)?);
         if pod.stays_on_node() {
             pod.started = decode_first_start(json)?;
@@ -82,7 +82,7 @@ impl Pod {
     }
 
     /// The pod of a drain's snapshot, which does not know when the containers started.
-    pub fn from_snapshot(pod: &drain::Pod) -> Self {
+    pub(crate) fn from_snapshot(pod: &drain::Pod) -> Self {
         let facts = PodFacts::new(pod);
         let state = if !pod.is_active() {
             PodState::Ending
@@ -110,28 +110,28 @@ impl Pod {
     }
 
     /// A withdrawn pod counts as ready, since its kubelet is about to mark it ready again.
-    pub fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         matches!(self.state, PodState::Ready | PodState::Withdrawn)
     }
 
     /// Whether the pod should be ready, and is not. A pod that runs once need never be.
-    pub fn is_unready(&self) -> bool {
+    pub(crate) fn is_unready(&self) -> bool {
         matches!(self.state, PodState::Starting | PodState::Failing(_))
             && self.lifecycle != Lifecycle::RunsOnce
     }
 
     /// Whether a drain leaves the pod where it is, like a DaemonSet's pod or a static pod.
-    pub fn stays_on_node(&self) -> bool {
+    pub(crate) fn stays_on_node(&self) -> bool {
         self.lifecycle == Lifecycle::StaysOnNode
     }
 
     /// Whether a controller keeps the pod on its node, as opposed to the kubelet with a static pod.
-    pub fn is_daemon(&self) -> bool {
+    pub(crate) fn is_daemon(&self) -> bool {
         self.stays_on_node() && self.workload.kind != Kind::POD.name
     }
 
     /// Whether a controller replaces the pod on another node.
-    pub fn is_replica(&self) -> bool {
+    pub(crate) fn is_replica(&self) -> bool {
         matches!(self.lifecycle, Lifecycle::ReplacedAtOnce | Lifecycle::ReplacedWhenGone)
     }
 }

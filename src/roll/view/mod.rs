@@ -3,8 +3,8 @@
 mod outcome;
 mod plan;
 
-pub use outcome::outcome_report;
-pub use plan::{not_resumed_report, not_started_report, plan_report};
+pub(crate) use outcome::outcome_report;
+pub(crate) use plan::{not_resumed_report, not_started_report, plan_report};
 
 /// The name of the subcommand, as reports and suggested lines give it.
-pub const COMMAND: &str = "roll";
+pub(crate) const COMMAND: &str = "roll";

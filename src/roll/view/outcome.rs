@@ -18,7 +18,7 @@ use crate::words;
 
 /// The report of a run that has lasted for `elapsed`. Warnings that the plan had `foreseen` are left
 /// out, since the user has seen them.
-pub fn outcome_report(
+pub(crate) fn outcome_report(
     outcome: Outcome,
     foreseen: &[Finding],
     options: &Options,

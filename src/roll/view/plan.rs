@@ -14,7 +14,7 @@ use crate::roll::record::Phase;
 use crate::words;
 
 /// The report that a dry run prints, and that a real roll shows before it asks.
-pub fn plan_report(pool: &Pool, options: &Options, plan: Plan) -> Report {
+pub(crate) fn plan_report(pool: &Pool, options: &Options, plan: Plan) -> Report {
     let mut report = Report::new(COMMAND, headline_if_ok(&plan), headline_if_failed(&plan, pool));
     let mut detail = PlainDetail { body: text_blocks(pool, &plan), ..PlainDetail::default() };
     detail.json.insert("nodes".into(), node_states(pool, &plan, options.on_blocked));
@@ -110,7 +110,7 @@ fn names_in_phase(pool: &Pool, phase: Phase) -> Vec<Str> {
 
 /// Turns the report of a plan into that of a real roll which was refused or declined. The waves go,
 /// and each planned node becomes pending.
-pub fn not_started_report(plan_report: Report) -> Report {
+pub(crate) fn not_started_report(plan_report: Report) -> Report {
     let mut body = plan_report.detail.body().into_owned();
     body.retain(|block| !matches!(block, Block::Table(_)));
     let mut json = plan_report.detail.json().into_owned();
@@ -124,7 +124,7 @@ pub fn not_started_report(plan_report: Report) -> Report {
 }
 
 /// The report for a half-done roll that the user has declined to resume, or that the findings hold up.
-pub fn not_resumed_report(findings: Vec<Finding>) -> Report {
+pub(crate) fn not_resumed_report(findings: Vec<Finding>) -> Report {
     let headline = "The roll was not resumed.";
     Report { findings, unfinished: true, ..Report::new(COMMAND, headline, headline) }
 }

@@ -6,11 +6,11 @@ mod validation;
 use super::snapshot::{Access, Namespace, NamespaceRanges, Platform, Scc, Snapshot, Workload};
 use crate::k8s::Str;
 use crate::psa::{ADMITTED_BY, FieldError, Pod, REQUIRED_SCC};
-pub use validation::{UnmappedId, Validator};
+pub(crate) use validation::{UnmappedId, Validator};
 
 /// SCC admission on one version of OpenShift, for one service account in one namespace.
 #[derive(Clone)]
-pub struct Admission<'a> {
+pub(crate) struct Admission<'a> {
     pub platform: &'a Platform,
     pub ranges: &'a NamespaceRanges,
     /// The SCCs that the account may use, in the order in which admission tries them.
@@ -23,7 +23,7 @@ pub struct Admission<'a> {
 
 /// What admission decides on a pod, and what each SCC that it tried says.
 #[derive(Clone, Debug)]
-pub struct AdmissionResult<'a> {
+pub(crate) struct AdmissionResult<'a> {
     pub outcome: Outcome<'a>,
     /// One for every candidate, even those that rank after the one that admits the pod.
     pub attempts: Vec<Attempt<'a>>,
@@ -31,14 +31,14 @@ pub struct AdmissionResult<'a> {
 
 /// One SCC that admission tried, and the fields that it refuses. With none, it accepts the pod.
 #[derive(Clone, Debug)]
-pub struct Attempt<'a> {
+pub(crate) struct Attempt<'a> {
     pub scc: &'a Scc,
     pub refusals: Vec<FieldError>,
 }
 
 /// What admission decides on a pod.
 #[derive(Clone, Debug)]
-pub enum Outcome<'a> {
+pub(crate) enum Outcome<'a> {
     Admitted(&'a Scc),
     Exempt(Exemption),
     Refused,
@@ -51,13 +51,13 @@ pub enum Outcome<'a> {
 /// Why SCC admission skips a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Exemption {
+pub(crate) enum Exemption {
     Namespace,
     Windows,
 }
 
 /// One workload, and what admission does with its pods on each version of OpenShift.
-pub struct Assessment<'a> {
+pub(crate) struct Assessment<'a> {
     pub workload: &'a Workload,
     pub namespace: &'a Namespace,
     /// One for each version, the oldest first.
@@ -68,7 +68,7 @@ pub struct Assessment<'a> {
 
 impl<'a> Assessment<'a> {
     /// Assesses a workload in one of the snapshot's namespaces.
-    pub fn new(snapshot: &'a Snapshot, workload: &'a Workload) -> Self {
+    pub(crate) fn new(snapshot: &'a Snapshot, workload: &'a Workload) -> Self {
         let namespace = &snapshot.namespaces[&workload.metadata.namespace];
         let admissions: Vec<_> = snapshot
             .platforms_for(workload)
@@ -80,29 +80,33 @@ impl<'a> Assessment<'a> {
     }
 
     /// The admission and its result on each version, the oldest first.
-    pub fn by_version(
+    pub(crate) fn by_version(
         &self,
     ) -> impl DoubleEndedIterator<Item = (&Admission<'a>, &AdmissionResult<'a>)> {
         self.admissions.iter().zip(&self.results)
     }
 
     /// The admission and its result on each version that refuses the pods.
-    pub fn refusing(&self) -> impl Iterator<Item = (&Admission<'a>, &AdmissionResult<'a>)> {
+    pub(crate) fn refusing(&self) -> impl Iterator<Item = (&Admission<'a>, &AdmissionResult<'a>)> {
         self.by_version().filter(|(_, result)| result.refuses())
     }
 
     /// Whether any version refuses the pods.
-    pub fn is_refused(&self) -> bool {
+    pub(crate) fn is_refused(&self) -> bool {
         self.results.iter().any(AdmissionResult::refuses)
     }
 }
 
-pub fn all_admit(admissions: &[Admission<'_>], pod: &Pod) -> bool {
+pub(crate) fn all_admit(admissions: &[Admission<'_>], pod: &Pod) -> bool {
     admissions.iter().all(|admission| admission.admit(pod).admits())
 }
 
 impl<'a> Admission<'a> {
-    pub fn new(platform: &'a Platform, namespace: &'a Namespace, workload: &Workload) -> Self {
+    pub(crate) fn new(
+        platform: &'a Platform,
+        namespace: &'a Namespace,
+        workload: &Workload,
+    ) -> Self {
         // A pod that exists may have been admitted with its creator's rights, which are not known.
         // Its annotation shows which SCC those gave it.
         let admitted_by =
@@ -128,7 +132,7 @@ impl<'a> Admission<'a> {
     }
 
     /// Admission as if the account might use these SCCs too, each in place of any of the same name.
-    pub fn with_usable(&self, sccs: impl IntoIterator<Item = &'a Scc>) -> Self {
+    pub(crate) fn with_usable(&self, sccs: impl IntoIterator<Item = &'a Scc>) -> Self {
         let mut admission = self.clone();
         for scc in sccs {
             admission.usable.retain(|usable| usable.name != scc.name);
@@ -138,22 +142,22 @@ impl<'a> Admission<'a> {
         admission
     }
 
-    pub fn may_use(&self, scc: &str) -> bool {
+    pub(crate) fn may_use(&self, scc: &str) -> bool {
         self.usable.iter().any(|usable| usable.name == scc)
     }
 
     /// An SCC as it applies in this namespace and on this version.
-    pub fn validator(&self, scc: &'a Scc) -> Validator<'a> {
+    pub(crate) fn validator(&self, scc: &'a Scc) -> Validator<'a> {
         Validator { scc, ranges: self.ranges, version: self.platform.version }
     }
 
     /// The SCC that the pod is pinned to, if this version respects pins.
-    pub fn required_scc<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
+    pub(crate) fn required_scc<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
         if self.platform.version.supports_pinning() { pod.annotation(REQUIRED_SCC) } else { None }
     }
 
     /// Tries the usable SCCs in order. The first that accepts the whole pod admits it.
-    pub fn admit(&self, pod: &Pod) -> AdmissionResult<'a> {
+    pub(crate) fn admit(&self, pod: &Pod) -> AdmissionResult<'a> {
         let without_attempts = |outcome| AdmissionResult { outcome, attempts: Vec::new() };
         if self.in_exempt_namespace {
             return without_attempts(Outcome::Exempt(Exemption::Namespace));
@@ -184,7 +188,7 @@ impl<'a> Admission<'a> {
     }
 
     /// The SCC that admits the pod with an ID on which its containers cannot start, and that ID.
-    pub fn unmapped_id(&self, pod: &Pod) -> Option<(&'a Scc, UnmappedId)> {
+    pub(crate) fn unmapped_id(&self, pod: &Pod) -> Option<(&'a Scc, UnmappedId)> {
         if !pod.has_user_namespace() {
             return None;
         }
@@ -193,7 +197,7 @@ impl<'a> Admission<'a> {
     }
 
     /// The pod as admission leaves it, which is what Pod Security sees. `None` if it is not admitted.
-    pub fn admitted_pod(&self, pod: &Pod) -> Option<Pod> {
+    pub(crate) fn admitted_pod(&self, pod: &Pod) -> Option<Pod> {
         match self.admit(pod).outcome {
             Outcome::Admitted(scc) => Some(self.validator(scc).fill_defaults(pod)),
             Outcome::Exempt(_) => Some(pod.clone()),
@@ -203,19 +207,19 @@ impl<'a> Admission<'a> {
 }
 
 impl<'a> AdmissionResult<'a> {
-    pub fn admitting_scc(&self) -> Option<&'a Scc> {
+    pub(crate) fn admitting_scc(&self) -> Option<&'a Scc> {
         match self.outcome {
             Outcome::Admitted(scc) => Some(scc),
             _ => None,
         }
     }
 
-    pub fn admits(&self) -> bool {
+    pub(crate) fn admits(&self) -> bool {
         matches!(self.outcome, Outcome::Admitted(_) | Outcome::Exempt(_))
     }
 
     /// Whether the pod stays out because of the pod itself, and not of a broken SCC or namespace.
-    pub fn refuses(&self) -> bool {
+    pub(crate) fn refuses(&self) -> bool {
         matches!(self.outcome, Outcome::Refused | Outcome::RequiredSccUnusable(_))
     }
 }

@@ -19,7 +19,7 @@ struct Capture<'a> {
     better: &'a Scc,
 }
 
-pub fn check(assessment: &Assessment<'_>) -> Vec<Finding> {
+pub(crate) fn check(assessment: &Assessment<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     // What admission has filled into a pod that exists is not its author's doing.
     if !assessment.workload.is_existing_pod() {

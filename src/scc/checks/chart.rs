@@ -18,7 +18,7 @@ use crate::words;
 const EARLY_EVENTS: [&str; 2] = ["pre-install", "pre-upgrade"];
 
 /// Warns of each of the chart's SCCs that every service account may use.
-pub fn check_granted_to_all(snapshot: &Snapshot) -> Vec<Finding> {
+pub(crate) fn check_granted_to_all(snapshot: &Snapshot) -> Vec<Finding> {
     let Some(newest) = snapshot.platforms.last() else { return Vec::new() };
     let message = "Every service account of the cluster may use it, not only those that come with it. Any pod may then do what it allows, and it may take pods from the default SCCs.";
     let finding = |name: &Str| {
@@ -31,7 +31,7 @@ pub fn check_granted_to_all(snapshot: &Snapshot) -> Vec<Finding> {
 
 /// Adds to a refusal a paragraph on each of the chart's SCCs that the account may use, or that
 /// nearly admits the pods.
-pub fn add_near_misses(mut refusal: Finding, assessment: &Assessment<'_>) -> Finding {
+pub(crate) fn add_near_misses(mut refusal: Finding, assessment: &Assessment<'_>) -> Finding {
     let Some(newest) = assessment.admissions.last() else { return refusal };
     let workload = assessment.workload;
     let nearly_fitting = nearly_fitting_chart_sccs(newest, &workload.pod);
@@ -69,7 +69,7 @@ fn describe_unusable_scc(scc: &Scc, workload: &Workload, lines: &str) -> String 
 }
 
 /// Reports a refused pre-install hook that the chart's objects would admit, if they existed by then.
-pub fn check_hook_order<'a>(
+pub(crate) fn check_hook_order<'a>(
     context: &CheckContext<'a>,
     assessment: &Assessment<'a>,
 ) -> Option<Finding> {
@@ -134,7 +134,7 @@ fn make_early_hook(object: &ChartObject, weight: i32) -> Fix {
 
 /// Makes all edits of one list of one SCC set the union of their values. An edit replaces the whole
 /// list, so the additions for one workload would otherwise undo those for another.
-pub fn merge_scc_list_edits(findings: &mut [Finding]) {
+pub(crate) fn merge_scc_list_edits(findings: &mut [Finding]) {
     let mut lists_by_field: BTreeMap<(Str, FieldPath), Vec<&mut Vec<Value>>> = BTreeMap::new();
     for fix in findings.iter_mut().flat_map(|finding| &mut finding.fixes) {
         let Fix::Change(change) = fix else { continue };

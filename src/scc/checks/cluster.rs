@@ -7,7 +7,7 @@ use crate::report::{Finding, Severity};
 use crate::scc::ids;
 use crate::scc::snapshot::{BrokenScc, ClusterType, Snapshot, Unjudged, Workload};
 
-pub fn check(snapshot: &Snapshot) -> Vec<Finding> {
+pub(crate) fn check(snapshot: &Snapshot) -> Vec<Finding> {
     let mut findings = check_defects(snapshot);
     let lacks_sccs =
         snapshot.platforms.is_empty() && snapshot.cluster_type == ClusterType::Kubernetes;

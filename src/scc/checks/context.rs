@@ -8,7 +8,7 @@ use crate::scc::options::Preference;
 use crate::scc::snapshot::{AccountUsers, Snapshot, Workload};
 
 /// What the checks of all workloads share.
-pub struct CheckContext<'a> {
+pub(crate) struct CheckContext<'a> {
     pub snapshot: &'a Snapshot,
     /// The kind of fix to look for. `None` leaves the choice to the rules.
     pub preference: Option<Preference>,
@@ -18,14 +18,14 @@ pub struct CheckContext<'a> {
 impl CheckContext<'_> {
     /// The version of Pod Security to judge by: the server's, or else that of the admission's
     /// version of OpenShift.
-    pub fn pod_security_version(&self, admission: Option<&Admission<'_>>) -> Version {
+    pub(crate) fn pod_security_version(&self, admission: Option<&Admission<'_>>) -> Version {
         let of_openshift = admission.map(|admission| admission.platform.version.kubernetes());
         self.snapshot.server_version.or(of_openshift).unwrap_or(Version::TESTED)
     }
 }
 
 /// A finding whose object is the workload.
-pub fn workload_finding(
+pub(crate) fn workload_finding(
     workload: &Workload,
     id: &'static FindingId,
     severity: Severity,
@@ -35,14 +35,14 @@ pub fn workload_finding(
 }
 
 /// Lines to append to a message, one for each field: its path, its value, and what is allowed.
-pub fn describe_fields(workload: &Workload, errors: &[FieldError]) -> String {
+pub(crate) fn describe_fields(workload: &Workload, errors: &[FieldError]) -> String {
     let line =
         |error: &FieldError| format!("\n- {} {}", workload.path(&error.field), error.message);
     errors.iter().map(line).collect()
 }
 
 /// Names the refused fields in a finding, each once, so that the report can show their lines.
-pub fn point_at_fields(
+pub(crate) fn point_at_fields(
     mut finding: Finding,
     workload: &Workload,
     errors: &[FieldError],

@@ -9,7 +9,7 @@ use crate::scc::snapshot::Workload;
 use crate::words;
 
 /// The hint for a workload for which no fix was found.
-pub fn explain_missing_fix(context: &CheckContext<'_>) -> &'static str {
+pub(crate) fn explain_missing_fix(context: &CheckContext<'_>) -> &'static str {
     if context.preference == Some(Preference::Workload) {
         "No edit of the workload would keep its function. Remove what it can do without, or check with neither --fix nor --scc to get a grant."
     } else {
@@ -18,7 +18,7 @@ pub fn explain_missing_fix(context: &CheckContext<'_>) -> &'static str {
 }
 
 /// The hint for a grant that is withheld because the account is shared. A command follows it.
-pub fn explain_withheld_grant(context: &CheckContext<'_>, workload: &Workload) -> String {
+pub(crate) fn explain_withheld_grant(context: &CheckContext<'_>, workload: &Workload) -> String {
     let account = workload.pod.service_account();
     let others: Vec<_> = context.account_users.sharing_with(workload).collect();
     let reach = if !others.is_empty() {
@@ -34,7 +34,7 @@ pub fn explain_withheld_grant(context: &CheckContext<'_>, workload: &Workload) -
 }
 
 /// Sentences on what a remedy does, and on what it asks of the image.
-pub fn explain_remedy(assessment: &Assessment<'_>, remedy: &Remedy<'_>) -> Vec<String> {
+pub(crate) fn explain_remedy(assessment: &Assessment<'_>, remedy: &Remedy<'_>) -> Vec<String> {
     let workload = assessment.workload;
     let edited = &remedy.fix.edited;
     let has_grant = remedy.fix.grant.is_some();

@@ -20,10 +20,13 @@ use super::snapshot::{AccountUsers, Snapshot};
 use crate::report::{Finding, Severity};
 use context::CheckContext;
 use pod_security::PodSecurityCheck;
-pub use result::{Status, VersionResult, WorkloadResult};
+pub(crate) use result::{Status, VersionResult, WorkloadResult};
 
 /// Checks the cluster and every judged workload. The results are in the order of the workloads.
-pub fn run_all(snapshot: &Snapshot, options: &Options) -> (Vec<Finding>, Vec<WorkloadResult>) {
+pub(crate) fn run_all(
+    snapshot: &Snapshot,
+    options: &Options,
+) -> (Vec<Finding>, Vec<WorkloadResult>) {
     let account_users = AccountUsers::index(&snapshot.workloads);
     let context = &CheckContext {
         snapshot,

@@ -16,7 +16,7 @@ use crate::scc::options::Preference;
 /// The findings on Pod Security so far. They are held back until every workload is checked, since a
 /// namespace has one label, whose new level must suit all of them.
 #[derive(Default)]
-pub struct PodSecurityCheck<'a> {
+pub(crate) struct PodSecurityCheck<'a> {
     /// Each finding, with the namespace whose level its fix has to lower, if it has to.
     findings: Vec<(Finding, Option<&'a Meta>)>,
     /// The strictest level that all workloads of a namespace meet, where that is below its label.
@@ -34,7 +34,7 @@ struct Shortfall {
 impl<'a> PodSecurityCheck<'a> {
     /// Checks one workload, and returns whether its pods pass. Pods that their SCCs refuse are
     /// judged with `scc_fix` applied.
-    pub fn check(
+    pub(crate) fn check(
         &mut self,
         context: &CheckContext<'_>,
         assessment: &Assessment<'a>,
@@ -79,7 +79,7 @@ impl<'a> PodSecurityCheck<'a> {
     }
 
     /// The findings. Those that hardening cannot fix offer a lower label, behind `--allow`.
-    pub fn into_findings(self) -> Vec<Finding> {
+    pub(crate) fn into_findings(self) -> Vec<Finding> {
         let mut findings = Vec::new();
         for (mut finding, namespace) in self.findings {
             if let Some(namespace) = namespace {

@@ -14,7 +14,7 @@ use crate::words;
 
 /// Says why the pods are refused, and offers the remedy. It is an error unless the refusal rests on
 /// something that is not known.
-pub fn finding(
+pub(crate) fn finding(
     context: &CheckContext<'_>,
     assessment: &Assessment<'_>,
     remedy: Option<&Remedy<'_>>,

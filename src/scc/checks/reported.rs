@@ -9,7 +9,7 @@ use crate::scc::snapshot::{ReportedRefusal, Workload};
 
 /// One finding for each object with a reported refusal, unless it is one of `refused_workloads` or
 /// owns one. Those have a finding already.
-pub fn check(reported: &[ReportedRefusal], refused_workloads: &[&Workload]) -> Vec<Finding> {
+pub(crate) fn check(reported: &[ReportedRefusal], refused_workloads: &[&Workload]) -> Vec<Finding> {
     let mut covered = FxHashSet::default();
     for workload in refused_workloads {
         covered.insert(workload.object_ref());

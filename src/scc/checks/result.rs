@@ -8,7 +8,7 @@ use crate::scc::admission::{AdmissionResult, Assessment, Exemption, Outcome};
 
 /// The verdicts of SCC admission and of Pod Security on one workload.
 #[derive(Debug)]
-pub struct WorkloadResult {
+pub(crate) struct WorkloadResult {
     /// One for each version of OpenShift, the oldest first.
     pub by_version: Vec<VersionResult>,
     /// The strictest level that the pod meets as it is written.
@@ -19,7 +19,7 @@ pub struct WorkloadResult {
 
 /// The verdict of SCC admission on one version of OpenShift.
 #[derive(Debug)]
-pub struct VersionResult {
+pub(crate) struct VersionResult {
     pub status: Status,
     /// The name of each usable SCC that refuses the pod, with the fields that it refuses.
     pub refusals: Vec<(Str, Vec<FieldError>)>,
@@ -27,7 +27,7 @@ pub struct VersionResult {
 
 /// Whether SCC admission lets a pod in.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Status {
+pub(crate) enum Status {
     /// The SCC of this name admits the pod.
     Admitted(Str),
     Exempt(Exemption),
@@ -54,17 +54,17 @@ impl WorkloadResult {
     }
 
     /// Whether Pod Security, or SCC admission on some version, certainly refuses the pods.
-    pub fn is_refused(&self) -> bool {
+    pub(crate) fn is_refused(&self) -> bool {
         !self.passes_pod_security
             || self.by_version.iter().any(|result| result.status == Status::Refused)
     }
 
-    pub fn may_be_refused(&self) -> bool {
+    pub(crate) fn may_be_refused(&self) -> bool {
         self.by_version.iter().any(|result| result.status == Status::Unknown)
     }
 
     /// Whether the pods are refused, or may be, on the version at this index.
-    pub fn fails_on(&self, version_index: usize) -> bool {
+    pub(crate) fn fails_on(&self, version_index: usize) -> bool {
         !self.passes_pod_security
             || self.by_version.get(version_index).is_some_and(|result| !result.admits())
     }
@@ -87,7 +87,7 @@ impl VersionResult {
         Self { status, refusals }
     }
 
-    pub fn admits(&self) -> bool {
+    pub(crate) fn admits(&self) -> bool {
         matches!(self.status, Status::Admitted(_) | Status::Exempt(_))
     }
 }

@@ -17,7 +17,7 @@ enum Takeover {
 
 /// Warns that the grant in a workload's fix goes to a shared account. The finding's fixes pin the
 /// other workloads that the granted SCC would take over.
-pub fn check(
+pub(crate) fn check(
     context: &CheckContext<'_>,
     workload: &Workload,
     fix: &WorkloadFix<'_>,

@@ -13,7 +13,7 @@ use crate::scc::snapshot::{Scc, Volumes};
 const MAX_EDITS: usize = 2;
 
 /// One of a chart's SCCs, corrected so that it admits a pod.
-pub struct ChartScc {
+pub(crate) struct ChartScc {
     /// The SCC with the edits made.
     pub scc: Scc,
     pub edits: Vec<Edit>,
@@ -22,7 +22,7 @@ pub struct ChartScc {
 }
 
 /// The chart's SCCs that admit the pod with few corrections or none, the nearest first.
-pub fn nearly_fitting_chart_sccs<'a>(admission: &Admission<'a>, pod: &Pod) -> Vec<ChartScc> {
+pub(crate) fn nearly_fitting_chart_sccs<'a>(admission: &Admission<'a>, pod: &Pod) -> Vec<ChartScc> {
     let platform = admission.platform;
     let mut candidates = Vec::new();
     for scc in platform.chart_sccs() {
@@ -56,7 +56,7 @@ impl ChartScc {
     }
 
     /// Whether the SCC opens the host in a way that the pod has no use for.
-    pub fn opens_host_needlessly(&self, pod: &Pod) -> bool {
+    pub(crate) fn opens_host_needlessly(&self, pod: &Pod) -> bool {
         if pod.is_privileged() {
             return false;
         }

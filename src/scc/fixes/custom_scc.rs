@@ -16,7 +16,7 @@ const LAST_USER_NAMESPACE_ID: i64 = 65534;
 
 /// The SCC for a pod, named after its workload. No field that the API requires is null, because
 /// `kubectl apply` would strip it.
-pub fn custom_scc(admission: &Admission<'_>, workload: &Workload, pod: &Pod) -> Value {
+pub(crate) fn custom_scc(admission: &Admission<'_>, workload: &Workload, pod: &Pod) -> Value {
     // What an SCC that allows nothing refuses is what the pod needs beyond its namespace's IDs.
     let strictest = Scc::default();
     let refusals = admission.validator(&strictest).refusals(pod);

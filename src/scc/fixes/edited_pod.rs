@@ -11,7 +11,7 @@ use crate::scc::snapshot::Workload;
 
 /// A workload's pod with some edits made, and the same edits as paths in the workload's object.
 #[derive(Clone)]
-pub struct EditedPod<'a> {
+pub(crate) struct EditedPod<'a> {
     pub workload: &'a Workload,
     pub pod: Pod,
     pub edits: Vec<Edit>,
@@ -19,7 +19,7 @@ pub struct EditedPod<'a> {
 }
 
 /// A new value for one field of a pod. Null removes the field.
-pub struct PodEdit {
+pub(crate) struct PodEdit {
     field: Field,
     value: Value,
     caveat: Option<Caveat>,
@@ -27,7 +27,7 @@ pub struct PodEdit {
 
 /// What an edit asks of the image, or gives up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Caveat {
+pub(crate) enum Caveat {
     AnyUid,
     Groups,
     Label,
@@ -58,36 +58,36 @@ impl Caveat {
 }
 
 impl PodEdit {
-    pub fn set(field: Field, value: impl Into<Value>) -> Self {
+    pub(crate) fn set(field: Field, value: impl Into<Value>) -> Self {
         Self { field, value: value.into(), caveat: None }
     }
 
-    pub fn remove(field: Field) -> Self {
+    pub(crate) fn remove(field: Field) -> Self {
         Self::set(field, Value::Null)
     }
 
-    pub fn with_caveat(self, caveat: Caveat) -> Self {
+    pub(crate) fn with_caveat(self, caveat: Caveat) -> Self {
         Self { caveat: Some(caveat), ..self }
     }
 
     /// Makes the pod require this SCC.
-    pub fn pin(scc: &str) -> Self {
+    pub(crate) fn pin(scc: &str) -> Self {
         Self::set(Field::Annotation(REQUIRED_SCC.into()), scc)
     }
 
     /// Makes the pod require no particular SCC.
-    pub fn unpin() -> Self {
+    pub(crate) fn unpin() -> Self {
         Self::remove(Field::Annotation(REQUIRED_SCC.into()))
     }
 }
 
 impl<'a> EditedPod<'a> {
-    pub fn unedited(workload: &'a Workload) -> Self {
+    pub(crate) fn unedited(workload: &'a Workload) -> Self {
         Self { workload, pod: workload.pod.clone(), edits: Vec::new(), caveats: BTreeSet::new() }
     }
 
     /// A copy with more edits made. `None` if one of them is of a field that no fix edits.
-    pub fn with_edits(&self, pod_edits: impl IntoIterator<Item = PodEdit>) -> Option<Self> {
+    pub(crate) fn with_edits(&self, pod_edits: impl IntoIterator<Item = PodEdit>) -> Option<Self> {
         let mut edited = self.clone();
         for PodEdit { field, value, caveat } in pod_edits {
             set_field(&mut edited.pod, &field, &value)?;
@@ -100,7 +100,7 @@ impl<'a> EditedPod<'a> {
     }
 
     /// The edits as a fix. `None` if there are none, or if the workload cannot be edited.
-    pub fn to_fix(&self) -> Option<Fix> {
+    pub(crate) fn to_fix(&self) -> Option<Fix> {
         if self.edits.is_empty() || !self.workload.is_editable() {
             return None;
         }
@@ -110,7 +110,7 @@ impl<'a> EditedPod<'a> {
     }
 
     /// Sentences for a hint: the caveats, and the edits themselves if they must be made by hand.
-    pub fn advice(&self) -> Vec<String> {
+    pub(crate) fn advice(&self) -> Vec<String> {
         let mut sentences: Vec<String> =
             self.caveats.iter().map(|caveat| caveat.sentence().into()).collect();
         if !self.edits.is_empty() && !self.workload.is_editable() {
@@ -120,7 +120,7 @@ impl<'a> EditedPod<'a> {
     }
 
     /// A hint that opens with `first_sentence`, and goes on with the advice.
-    pub fn hint(&self, first_sentence: &str) -> String {
+    pub(crate) fn hint(&self, first_sentence: &str) -> String {
         let mut sentences = self.advice();
         sentences.insert(0, first_sentence.into());
         sentences.join(" ")

@@ -26,7 +26,7 @@ enum Cost {
 }
 
 /// The pod, edited to satisfy the usable SCC that asks least of it.
-pub fn edit_for_nearest_scc<'a>(
+pub(crate) fn edit_for_nearest_scc<'a>(
     admission: &Admission<'a>,
     original: &EditedPod<'a>,
 ) -> Option<EditedPod<'a>> {
@@ -34,7 +34,7 @@ pub fn edit_for_nearest_scc<'a>(
 }
 
 /// The usable SCC that asks least of a workload, and what it refuses.
-pub fn nearest_attempt<'a>(
+pub(crate) fn nearest_attempt<'a>(
     admission: &Admission<'a>,
     workload: &'a Workload,
 ) -> Option<Attempt<'a>> {
@@ -96,7 +96,7 @@ fn is_safely_admitted(
 }
 
 /// The pod, edited until one SCC accepts it. `None` if that would cost the pod its function.
-pub fn edit_for_scc<'a>(
+pub(crate) fn edit_for_scc<'a>(
     validator: Validator<'_>,
     original: &EditedPod<'a>,
 ) -> Option<EditedPod<'a>> {
@@ -182,7 +182,10 @@ fn edit_security_context(
 
 /// The pod with the hardening that Pod Security misses filled in. `None` if a violation is of
 /// something that the pod asks for.
-pub fn harden<'a>(original: &EditedPod<'a>, violations: Vec<FieldError>) -> Option<EditedPod<'a>> {
+pub(crate) fn harden<'a>(
+    original: &EditedPod<'a>,
+    violations: Vec<FieldError>,
+) -> Option<EditedPod<'a>> {
     let mut edits = Vec::new();
     for violation in violations {
         edits.push(edit_for_violation(&original.pod, violation.field)?);

@@ -10,7 +10,7 @@ use crate::scc::admission::Admission;
 use crate::scc::snapshot::{Scc, Workload, cluster_role_name, use_permission};
 
 /// The SCC that a fix makes usable to a workload.
-pub enum Grant {
+pub(crate) enum Grant {
     /// One of OpenShift's default SCCs, by name.
     Default(Str),
     /// A new SCC, as it is printed and as admission reads it.
@@ -20,7 +20,7 @@ pub enum Grant {
 }
 
 impl Grant {
-    pub fn scc_name(&self) -> &Str {
+    pub(crate) fn scc_name(&self) -> &Str {
         match self {
             Self::Default(name) => name,
             Self::Custom { scc, .. } => &scc.name,
@@ -29,7 +29,7 @@ impl Grant {
     }
 
     /// The SCC on one version of OpenShift. `None` if that version lacks the default SCC.
-    pub fn scc<'s>(&'s self, admission: &Admission<'s>) -> Option<&'s Scc> {
+    pub(crate) fn scc<'s>(&'s self, admission: &Admission<'s>) -> Option<&'s Scc> {
         match self {
             Self::Default(name) => admission.platform.scc(name),
             Self::Custom { scc, .. } => Some(scc),
@@ -38,7 +38,7 @@ impl Grant {
     }
 
     /// False only for a chart's SCC that the account may already use.
-    pub fn needs_binding(&self) -> bool {
+    pub(crate) fn needs_binding(&self) -> bool {
         match self {
             Self::Chart(chart) => chart.needs_binding,
             Self::Default(_) | Self::Custom { .. } => true,
@@ -47,7 +47,7 @@ impl Grant {
 
     /// The fixes that make the grant: to `new_account` if there is one, and otherwise to the
     /// workload's present account.
-    pub fn to_fixes(
+    pub(crate) fn to_fixes(
         &self,
         workload: &Workload,
         new_account: Option<&OwnAccount>,

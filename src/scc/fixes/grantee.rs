@@ -15,13 +15,13 @@ use crate::scc::options::Options;
 use crate::scc::snapshot::{Access, Account, AccountUser, AccountUsers, Snapshot, Workload};
 
 /// A workload's fix, and the account that its grant goes to.
-pub struct Remedy<'a> {
+pub(crate) struct Remedy<'a> {
     pub fix: WorkloadFix<'a>,
     pub grantee: Grantee,
 }
 
 /// The service account that may use the SCC once the fix is made.
-pub enum Grantee {
+pub(crate) enum Grantee {
     /// The present account, by which no other workload gains. Also used where nothing is granted.
     Present,
     /// The present account, although other workloads gain by it, because `--allow` asks for that.
@@ -33,7 +33,7 @@ pub enum Grantee {
 }
 
 /// The search for the remedy of each refused workload in a run.
-pub struct RemedyFinder<'a> {
+pub(crate) struct RemedyFinder<'a> {
     snapshot: &'a Snapshot,
     options: &'a Options,
     account_users: &'a AccountUsers<'a>,
@@ -43,7 +43,7 @@ pub struct RemedyFinder<'a> {
 }
 
 impl<'a> RemedyFinder<'a> {
-    pub fn new(
+    pub(crate) fn new(
         snapshot: &'a Snapshot,
         options: &'a Options,
         account_users: &'a AccountUsers<'a>,
@@ -52,7 +52,7 @@ impl<'a> RemedyFinder<'a> {
     }
 
     /// The least fix of a refused workload, with its grantee. `None` if no fix is admitted.
-    pub fn find(&mut self, assessment: &Assessment<'a>) -> Option<Remedy<'a>> {
+    pub(crate) fn find(&mut self, assessment: &Assessment<'a>) -> Option<Remedy<'a>> {
         let workload = assessment.workload;
         let may_share =
             self.options.policy.allows(ids::SHARED_ACCOUNT, Some(&workload.object_ref()));
@@ -164,11 +164,11 @@ impl<'a> RemedyFinder<'a> {
 
 impl<'a> Remedy<'a> {
     /// The fix, unless it is withheld.
-    pub fn offered_fix(&self) -> Option<&WorkloadFix<'a>> {
+    pub(crate) fn offered_fix(&self) -> Option<&WorkloadFix<'a>> {
         if matches!(self.grantee, Grantee::Nobody) { None } else { Some(&self.fix) }
     }
 
-    pub fn new_account(&self) -> Option<&OwnAccount> {
+    pub(crate) fn new_account(&self) -> Option<&OwnAccount> {
         match &self.grantee {
             Grantee::New(account) => Some(account),
             _ => None,
@@ -176,7 +176,7 @@ impl<'a> Remedy<'a> {
     }
 
     /// The fixes to print. The grant comes first, so that the pods of the changed workload find it.
-    pub fn to_fixes(&self, assessment: &Assessment<'_>) -> Vec<Fix> {
+    pub(crate) fn to_fixes(&self, assessment: &Assessment<'_>) -> Vec<Fix> {
         let Some(fix) = self.offered_fix() else { return Vec::new() };
         let mut fixes = Vec::new();
         if let Some(grant) = &fix.grant {

@@ -15,7 +15,7 @@ use crate::scc::options::Preference;
 use crate::scc::snapshot::{Scc, SccObject, Workload};
 
 /// The edits of a pod, and the grant of an SCC, that together get the pod admitted.
-pub struct WorkloadFix<'a> {
+pub(crate) struct WorkloadFix<'a> {
     pub edited: EditedPod<'a>,
     pub grant: Option<Grant>,
 }
@@ -30,7 +30,7 @@ enum Ids {
 
 /// An edit where that keeps the pod's function, and otherwise a grant, unless `preference` allows
 /// only one of the two.
-pub fn least_fix<'a>(
+pub(crate) fn least_fix<'a>(
     workload: &'a Workload,
     admissions: &[Admission<'a>],
     preference: Option<Preference>,
@@ -68,7 +68,7 @@ fn fix_by_editing_or_unpinning<'a>(
 }
 
 /// Edits a pod until the SCCs that it may already use admit it, with IDs on which it can start.
-pub fn fix_by_editing<'a>(
+pub(crate) fn fix_by_editing<'a>(
     admissions: &[Admission<'a>],
     mut edited: EditedPod<'a>,
 ) -> Option<WorkloadFix<'a>> {
@@ -114,7 +114,7 @@ fn fix_by_granting<'a>(
 }
 
 /// Grants a default SCC or a new one, and leaves the chart's own SCCs as they are.
-pub fn fix_without_chart_scc<'a>(
+pub(crate) fn fix_without_chart_scc<'a>(
     workload: &'a Workload,
     admissions: &[Admission<'a>],
 ) -> Option<WorkloadFix<'a>> {
@@ -207,7 +207,7 @@ fn fix_by_custom_scc<'a>(
 
 impl WorkloadFix<'_> {
     /// Admission as it is once the grant is made.
-    pub fn admission_after<'s>(&'s self, admission: &Admission<'s>) -> Admission<'s> {
+    pub(crate) fn admission_after<'s>(&'s self, admission: &Admission<'s>) -> Admission<'s> {
         admission.with_usable(self.grant.as_ref().and_then(|grant| grant.scc(admission)))
     }
 

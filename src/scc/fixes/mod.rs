@@ -12,9 +12,9 @@ mod grant;
 mod grantee;
 mod least_fix;
 
-pub use chart_scc::{ChartScc, nearly_fitting_chart_sccs};
-pub use edited_pod::{Caveat, EditedPod, PodEdit};
-pub use field_edits::{harden, nearest_attempt};
-pub use grant::Grant;
-pub use grantee::{Grantee, Remedy, RemedyFinder};
-pub use least_fix::{WorkloadFix, fix_by_editing, least_fix};
+pub(crate) use chart_scc::{ChartScc, nearly_fitting_chart_sccs};
+pub(crate) use edited_pod::{Caveat, EditedPod, PodEdit};
+pub(crate) use field_edits::{harden, nearest_attempt};
+pub(crate) use grant::Grant;
+pub(crate) use grantee::{Grantee, Remedy, RemedyFinder};
+pub(crate) use least_fix::{WorkloadFix, fix_by_editing, least_fix};

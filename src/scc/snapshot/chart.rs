@@ -23,7 +23,7 @@ const ALL_ACCOUNTS: &str = "";
 /// The SCCs, roles and bindings in the files. They are read only if some workload is a pre-install
 /// hook or names no namespace, since nothing else depends on where a grant comes from.
 #[derive(Debug, Default)]
-pub struct Chart {
+pub(crate) struct Chart {
     objects: Vec<ChartObject>,
     /// For the account of a workload that names no namespace, the namespace that a grant gives it.
     pub implied_namespaces: BTreeMap<Account, Str>,
@@ -31,7 +31,7 @@ pub struct Chart {
 
 /// An SCC, a role or a binding in the files.
 #[derive(Debug)]
-pub struct ChartObject {
+pub(crate) struct ChartObject {
     pub kind: Kind,
     fields: Fields,
     json: Value,
@@ -58,7 +58,7 @@ struct Reference {
 }
 
 impl Chart {
-    pub fn read(files: &Manifests, workloads: &[Workload]) -> Result<Self, InputError> {
+    pub(crate) fn read(files: &Manifests, workloads: &[Workload]) -> Result<Self, InputError> {
         let mut chart = Self::default();
         let is_needed = workloads
             .iter()
@@ -139,21 +139,21 @@ impl Chart {
     }
 
     /// The indexes of the objects that a first install creates after this hook.
-    pub fn created_after(&self, hook: Hook<'_>) -> Vec<usize> {
+    pub(crate) fn created_after(&self, hook: Hook<'_>) -> Vec<usize> {
         (0..self.objects.len())
             .filter(|&index| self.objects[index].is_created_after(hook))
             .collect()
     }
 
     /// The chart's objects as input files, less those at these indexes.
-    pub fn without(&self, indexes: &[usize]) -> Manifests {
+    pub(crate) fn without(&self, indexes: &[usize]) -> Manifests {
         let kept = self.objects.iter().enumerate().filter(|(index, _)| !indexes.contains(index));
         Manifests::from_objects(kept.map(|(_, object)| object.json.clone()))
     }
 
     /// The chart's objects that an account needs in order to use an SCC: the SCC itself, and the
     /// roles and bindings that grant it.
-    pub fn objects_granting(&self, scc: &str, account: &Account) -> Vec<&ChartObject> {
+    pub(crate) fn objects_granting(&self, scc: &str, account: &Account) -> Vec<&ChartObject> {
         let mut subjects = vec![account.subject()];
         if let Some(namespace) = self.implied_namespaces.get(account) {
             subjects.push(account.in_namespace(namespace).subject());
@@ -184,11 +184,11 @@ impl Chart {
 }
 
 impl ChartObject {
-    pub fn metadata(&self) -> &Meta {
+    pub(crate) fn metadata(&self) -> &Meta {
         &self.fields.metadata
     }
 
-    pub fn object_ref(&self) -> ObjectRef {
+    pub(crate) fn object_ref(&self) -> ObjectRef {
         ObjectRef::of(&self.kind, &self.metadata().namespace, &self.metadata().name)
     }
 
@@ -198,7 +198,7 @@ impl ChartObject {
     }
 
     /// Whether a first install creates this object only after the hook has run.
-    pub fn is_created_after(&self, hook: Hook<'_>) -> bool {
+    pub(crate) fn is_created_after(&self, hook: Hook<'_>) -> bool {
         // Helm installs RBAC objects before pods, and kinds that it does not know after them.
         let has_earlier_kind = self.kind != Kind::SCC;
         let is_earlier_hook = Hook::from_metadata(self.metadata())

@@ -23,21 +23,21 @@ const OTHER_SETTINGS: [&str; 3] = ["image", "imageName", "serviceAccountName"];
 const POD_FIELDS: [&str; 5] = ["securityContext", "hostNetwork", "hostPID", "hostIPC", "hostUsers"];
 
 /// The places in a custom resource that say something about pods.
-pub struct PodSources {
+pub(crate) struct PodSources {
     pub templates: Vec<PodRoot>,
     /// The first field that says something about pods, and that no template accounts for.
     pub stray_setting: Option<FieldPath>,
 }
 
 /// A cheap test that rules out most objects in which [`find_pod_sources`] would find nothing.
-pub fn may_make_pods(api_group: &str, json: &[u8]) -> bool {
+pub(crate) fn may_make_pods(api_group: &str, json: &[u8]) -> bool {
     let is_policy = POLICY_GROUPS.iter().any(|group| api_group.ends_with(group));
     let is_in_json = |fragment: &&str| memchr::memmem::find(json, fragment.as_bytes()).is_some();
     !is_policy && KEY_FRAGMENTS.iter().any(is_in_json)
 }
 
 /// Searches all of an object but its status.
-pub fn find_pod_sources(object: &Value) -> PodSources {
+pub(crate) fn find_pod_sources(object: &Value) -> PodSources {
     let mut search = Search::default();
     for (key, value) in object.as_object().into_iter().flatten() {
         if key != "status" {

@@ -178,7 +178,7 @@ fn list(names: &[&str]) -> Vec<Str> {
 }
 
 /// The volume types that every default SCC of this version allows.
-pub fn common_volume_types(version: OpenShiftVersion) -> impl Iterator<Item = Str> {
+pub(crate) fn common_volume_types(version: OpenShiftVersion) -> impl Iterator<Item = Str> {
     COMMON_VOLUMES
         .into_iter()
         .filter(move |&(_, first_minor)| version.is_at_least(first_minor))
@@ -191,21 +191,21 @@ fn common_volumes_and(more: &[&str], version: OpenShiftVersion) -> Volumes {
 }
 
 /// Whether any version installs an SCC of this name.
-pub fn is_default_scc(name: &str) -> bool {
+pub(crate) fn is_default_scc(name: &str) -> bool {
     default_sccs(OpenShiftVersion::NEWEST).iter().any(|scc| scc.name == name)
 }
 
 /// Whether a new cluster that has this SCC lets every authenticated user use it, through RBAC.
-pub fn is_bound_to_everyone(name: &str) -> bool {
+pub(crate) fn is_bound_to_everyone(name: &str) -> bool {
     matches!(name, "restricted-v2" | "restricted-v3")
 }
 
 /// The name of the ClusterRole that grants one default SCC.
-pub fn cluster_role_name(scc: &str) -> String {
+pub(crate) fn cluster_role_name(scc: &str) -> String {
     format!("system:openshift:scc:{scc}")
 }
 
 /// Whether this version installs the ClusterRole of a default SCC.
-pub fn ships_cluster_role(version: OpenShiftVersion, scc: &str) -> bool {
+pub(crate) fn ships_cluster_role(version: OpenShiftVersion, scc: &str) -> bool {
     scc != "hostmount-anyuid" || version.is_at_least(15)
 }

@@ -28,24 +28,27 @@ use crate::psa::TOKEN_VOLUME;
 use crate::psa::standards::Version;
 use crate::words;
 use chart::Chart;
-pub use chart::ChartObject;
-pub use constraint::{GroupRule, LabelRule, Scc, SccObject, UserRule, Volumes};
-pub use default_sccs::{cluster_role_name, common_volume_types, default_sccs};
-pub use hook::{HOOK_EVENTS, HOOK_WEIGHT};
-pub use namespace::{Namespace, NamespaceRanges};
+pub(crate) use chart::ChartObject;
+pub use constraint::Scc;
+pub use constraint::SccObject;
+pub(crate) use constraint::{GroupRule, LabelRule, UserRule, Volumes};
+pub use default_sccs::default_sccs;
+pub(crate) use default_sccs::{cluster_role_name, common_volume_types};
+pub(crate) use hook::{HOOK_EVENTS, HOOK_WEIGHT};
+pub(crate) use namespace::{Namespace, NamespaceRanges};
 use platform::SccSource;
-pub use platform::{Access, BrokenScc, Platform, use_permission};
-pub use reported_refusal::ReportedRefusal;
+pub(crate) use platform::{Access, BrokenScc, Platform, use_permission};
+pub(crate) use reported_refusal::ReportedRefusal;
 use selection::Selection;
-pub use selection::{AccountUser, AccountUsers};
-pub use workload::{Account, Unjudged, Workload};
+pub(crate) use selection::{AccountUser, AccountUsers};
+pub(crate) use workload::{Account, Unjudged, Workload};
 
 /// From this many namespaces on, they are listed and not read one by one.
 const MANY_NAMESPACES: usize = 8;
 
 /// Everything that one run has read from the server or the files.
 #[derive(Debug, Default)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     pub workloads: Selection,
     /// The namespace of every judged workload, by name.
     pub namespaces: BTreeMap<Str, Namespace>,
@@ -70,7 +73,7 @@ pub struct Snapshot {
 
 /// Whether there is a server, and whether it has SCCs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ClusterType {
+pub(crate) enum ClusterType {
     #[default]
     Offline,
     OpenShift,
@@ -79,7 +82,7 @@ pub enum ClusterType {
 }
 
 /// Reads the workloads that the options select, and all that their admission depends on.
-pub async fn gather(source: &Source, options: &Options) -> Result<Snapshot, Error> {
+pub(crate) async fn gather(source: &Source, options: &Options) -> Result<Snapshot, Error> {
     let (cluster_type, server_version) = match &source.server {
         Some(server) => identify_cluster(server).await.map_err(cluster::Error::from)?,
         None => (ClusterType::Offline, None),
@@ -175,7 +178,7 @@ fn reject_malformed_input(
 
 impl Snapshot {
     /// The platforms as they are when the workload's first pod is created.
-    pub fn platforms_for(&self, workload: &Workload) -> &[Platform] {
+    pub(crate) fn platforms_for(&self, workload: &Workload) -> &[Platform] {
         if let Some(hook) = workload.blocking_hook()
             && let Some(platforms) = self.platforms_of_hooks.get(&self.chart.created_after(hook))
         {

@@ -17,7 +17,7 @@ const PLACEHOLDER_IDS: IdRange = IdRange::new(1_999_990_000, 1_999_999_999);
 
 /// A namespace in which pods are judged.
 #[derive(Clone, Debug)]
-pub struct Namespace {
+pub(crate) struct Namespace {
     pub metadata: Meta,
     /// Whether SCC admission skips the namespace.
     pub is_exempt: bool,
@@ -28,7 +28,7 @@ pub struct Namespace {
 
 /// The UIDs, group IDs and SELinux level that OpenShift has allotted to a namespace.
 #[derive(Clone, Debug)]
-pub struct NamespaceRanges {
+pub(crate) struct NamespaceRanges {
     pub uids: IdRange,
     pub groups: Vec<IdRange>,
     pub level: Str,
@@ -40,7 +40,7 @@ pub struct NamespaceRanges {
 
 impl Namespace {
     /// `fallback_uids` stands in for a missing UID range.
-    pub fn new(metadata: Meta, fallback_uids: Option<IdRange>) -> Self {
+    pub(crate) fn new(metadata: Meta, fallback_uids: Option<IdRange>) -> Self {
         let is_exempt = EXEMPT_NAMESPACES.contains(&metadata.name.as_str())
             || matches!(metadata.labels.get(RUN_LEVEL), Some("0" | "1"));
         let (ranges, defect) = match NamespaceRanges::read(&metadata, fallback_uids) {
@@ -58,7 +58,7 @@ impl Namespace {
 
 impl NamespaceRanges {
     /// The ranges of some other namespace, which no manifest fits by chance.
-    pub fn placeholder() -> Self {
+    pub(crate) fn placeholder() -> Self {
         Self {
             uids: PLACEHOLDER_IDS,
             groups: vec![PLACEHOLDER_IDS],
@@ -98,7 +98,7 @@ impl NamespaceRanges {
     }
 
     /// The one ID that the namespace allows as `fsGroup`: the first of its first block of groups.
-    pub fn fs_group(&self) -> IdRange {
+    pub(crate) fn fs_group(&self) -> IdRange {
         let first = self.groups.first().unwrap_or(&self.uids).min;
         IdRange::new(first, first)
     }

@@ -51,7 +51,7 @@ struct AccountRules {
 /// A Role and a RoleBinding for each entry of `permissions` and `clusterPermissions` in the files'
 /// ClusterServiceVersions. A Role serves for both, since only the use of an SCC in the bundle's own
 /// namespace matters.
-pub fn roles_and_bindings(files: &Manifests) -> Result<Vec<Value>, InputError> {
+pub(crate) fn roles_and_bindings(files: &Manifests) -> Result<Vec<Value>, InputError> {
     let mut objects = Vec::new();
     files.each(&CLUSTER_SERVICE_VERSION, &ListOptions::all(), &mut |json| {
         let ClusterServiceVersion { metadata, spec } = decode(json)?;

@@ -19,7 +19,7 @@ use crate::scc::openshift_version::OpenShiftVersion;
 
 /// One version of OpenShift, with its SCCs and each service account's access to them.
 #[derive(Debug)]
-pub struct Platform {
+pub(crate) struct Platform {
     pub version: OpenShiftVersion,
     /// In the order in which admission tries them.
     pub sccs: Vec<Scc>,
@@ -40,14 +40,14 @@ pub struct Platform {
 
 /// An SCC with a defect, which makes admission fail every pod that is not pinned to another SCC.
 #[derive(Clone, Debug)]
-pub struct BrokenScc {
+pub(crate) struct BrokenScc {
     pub name: Str,
     pub defect: Defect,
 }
 
 /// Whether a service account may use an SCC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub(crate) enum Access {
     Granted,
     Denied,
     Unknown,
@@ -55,7 +55,7 @@ pub enum Access {
 
 /// Where a platform's SCCs come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SccSource {
+pub(crate) enum SccSource {
     /// The SCCs that were read are all there are.
     ClusterOnly,
     /// The version's default SCCs are added, unless one of the same name was read.
@@ -63,13 +63,13 @@ pub enum SccSource {
 }
 
 /// The RBAC permission to use an SCC for the pods of a namespace.
-pub fn use_permission(scc: &str, namespace: &str) -> Permission {
+pub(crate) fn use_permission(scc: &str, namespace: &str) -> Permission {
     Permission::new("use", &Kind::SCC.group, &Kind::SCC.plural).within(namespace).named(scc)
 }
 
 impl Platform {
     /// A platform on which no one may use any SCC yet.
-    pub fn new(
+    pub(crate) fn new(
         version: OpenShiftVersion,
         source: SccSource,
         read_sccs: &[Scc],
@@ -101,31 +101,34 @@ impl Platform {
         }
     }
 
-    pub fn scc(&self, name: &str) -> Option<&Scc> {
+    pub(crate) fn scc(&self, name: &str) -> Option<&Scc> {
         self.sccs.iter().find(|scc| scc.name == name)
     }
 
     /// Each SCC, in the order of admission, with an account's access to it.
-    pub fn access(&self, account: &Account) -> impl Iterator<Item = (&Scc, Access)> + use<'_> {
+    pub(crate) fn access(
+        &self,
+        account: &Account,
+    ) -> impl Iterator<Item = (&Scc, Access)> + use<'_> {
         let access = self.access.get(account).map_or(&[][..], Vec::as_slice);
         self.sccs.iter().zip(access.iter().copied())
     }
 
-    pub fn default_sccs(&self) -> impl Iterator<Item = &Scc> {
+    pub(crate) fn default_sccs(&self) -> impl Iterator<Item = &Scc> {
         self.sccs.iter().filter(|scc| self.has_role_by_default_scc.contains_key(&scc.name))
     }
 
-    pub fn chart_sccs(&self) -> impl Iterator<Item = &Scc> {
+    pub(crate) fn chart_sccs(&self) -> impl Iterator<Item = &Scc> {
         self.sccs.iter().filter(|scc| scc.is_from_chart)
     }
 
     /// Whether an SCC is a default one whose ClusterRole is there to be bound.
-    pub fn has_cluster_role(&self, scc: &str) -> bool {
+    pub(crate) fn has_cluster_role(&self, scc: &str) -> bool {
         self.has_role_by_default_scc.get(scc) == Some(&true)
     }
 
     /// Lets every account use the named SCCs and no others, as `--scc` asks.
-    pub fn grant_exactly(&mut self, names: &[Str], accounts: &BTreeSet<Account>) {
+    pub(crate) fn grant_exactly(&mut self, names: &[Str], accounts: &BTreeSet<Account>) {
         let access: Vec<Access> = self
             .sccs
             .iter()
@@ -136,7 +139,7 @@ impl Platform {
 
     /// Works out each account's access from the SCCs' own lists of users and groups, and from RBAC.
     /// An account also gets what it would have in its implied namespace.
-    pub async fn read_access(
+    pub(crate) async fn read_access(
         &mut self,
         source: &Source,
         mut evaluator: Evaluator,

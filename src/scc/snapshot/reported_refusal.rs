@@ -18,7 +18,7 @@ static REASON_SEPARATOR: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The server's report that no SCC admitted a pod of an object.
 #[derive(Debug)]
-pub struct ReportedRefusal {
+pub(crate) struct ReportedRefusal {
     pub object: ObjectRef,
     /// What the SCCs that the pod may use refused, each on one line.
     pub reasons: Vec<String>,
@@ -59,7 +59,7 @@ impl ReportedRefusal {
     }
 
     /// The kind of the refused object, if that is a built-in workload kind.
-    pub fn built_in_kind(&self) -> Option<&'static WorkloadKind> {
+    pub(crate) fn built_in_kind(&self) -> Option<&'static WorkloadKind> {
         WorkloadKind::ALL.iter().find(|built_in| built_in.kind.name == self.object.kind)
     }
 }
@@ -69,7 +69,7 @@ fn mentions_refusal(json: &[u8]) -> bool {
 }
 
 /// The refusal in an object's status, such as a Deployment's `ReplicaFailure` condition.
-pub fn in_status(kind: &Kind, json: &[u8]) -> Option<ReportedRefusal> {
+pub(crate) fn in_status(kind: &Kind, json: &[u8]) -> Option<ReportedRefusal> {
     if !mentions_refusal(json) {
         return None;
     }
@@ -91,7 +91,7 @@ fn find_refusal_message(value: &Value) -> Option<&str> {
 
 /// The refusals in Events that still hold. They only add to the verdicts on the templates, so it is
 /// no gap if Events cannot be listed.
-pub async fn in_events(
+pub(crate) async fn in_events(
     source: &Source,
     query: ListOptions,
 ) -> Result<Vec<ReportedRefusal>, cluster::Error> {

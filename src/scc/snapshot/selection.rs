@@ -15,7 +15,7 @@ use crate::scc::target::Target;
 
 /// The workloads that were read, sorted by what the run does with them.
 #[derive(Debug, Default)]
-pub struct Selection {
+pub(crate) struct Selection {
     /// The workloads that the user asked about.
     pub judged: Vec<Workload>,
     /// The other workloads of the same namespaces, which a grant may reach too.
@@ -32,19 +32,19 @@ pub struct Selection {
 
 /// A workload that runs as some service account.
 #[derive(Clone, Copy)]
-pub struct AccountUser<'a> {
+pub(crate) struct AccountUser<'a> {
     pub workload: &'a Workload,
     /// Whether the user asked about the workload. No fix changes any other.
     pub is_judged: bool,
 }
 
 /// The workloads of a [`Selection`], judged or not, by service account.
-pub struct AccountUsers<'a> {
+pub(crate) struct AccountUsers<'a> {
     pub by_account: FxHashMap<Account, Vec<AccountUser<'a>>>,
 }
 
 impl<'a> AccountUsers<'a> {
-    pub fn index(selection: &'a Selection) -> Self {
+    pub(crate) fn index(selection: &'a Selection) -> Self {
         let mut by_account: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (workloads, is_judged) in [(&selection.judged, true), (&selection.others, false)] {
             for workload in workloads {
@@ -56,7 +56,10 @@ impl<'a> AccountUsers<'a> {
     }
 
     /// The workloads in other objects that run as this one's account.
-    pub fn sharing_with(&self, workload: &Workload) -> impl Iterator<Item = &AccountUser<'a>> {
+    pub(crate) fn sharing_with(
+        &self,
+        workload: &Workload,
+    ) -> impl Iterator<Item = &AccountUser<'a>> {
         let users = self.by_account.get(&workload.account()).into_iter().flatten();
         users.filter(|user| !user.workload.is_in_same_object_as(workload))
     }
@@ -64,7 +67,7 @@ impl<'a> AccountUsers<'a> {
 
 impl Selection {
     /// Reads the files, then the server. It is an error if a named workload is in neither.
-    pub async fn gather(source: &Source, options: &Options) -> Result<Self, Error> {
+    pub(crate) async fn gather(source: &Source, options: &Options) -> Result<Self, Error> {
         let mut selection = Self::default();
         let has_files = source.files.is_some();
         if let Some(files) = &source.files {
@@ -91,24 +94,28 @@ impl Selection {
     }
 
     /// Whether nothing that may make pods was found.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.judged.is_empty() && self.unjudged.is_empty() && self.reported_refusals.is_empty()
     }
 
     /// The namespaces of the judged workloads.
-    pub fn namespaces(&self) -> BTreeSet<Str> {
+    pub(crate) fn namespaces(&self) -> BTreeSet<Str> {
         self.judged.iter().map(|workload| workload.metadata.namespace.clone()).collect()
     }
 
     /// Whether a namespace may have workloads that could not be listed.
-    pub fn may_have_unread(&self, namespace: &str) -> bool {
+    pub(crate) fn may_have_unread(&self, namespace: &str) -> bool {
         self.forbidden_lists
             .iter()
             .any(|list| list.namespace.as_deref().is_none_or(|listed| listed == namespace))
     }
 
     /// Adds the refusals in Events, and keeps only the refusals that the user asked about.
-    pub async fn read_events(&mut self, source: &Source, options: &Options) -> Result<(), Error> {
+    pub(crate) async fn read_events(
+        &mut self,
+        source: &Source,
+        options: &Options,
+    ) -> Result<(), Error> {
         let in_events = if source.server.is_none() || options.all_namespaces {
             reported_refusal::in_events(source, ListOptions::all()).await?
         } else if source.files.is_none() {

@@ -16,7 +16,7 @@ use crate::psa::{Field, Pod, PodMeta, PodRoot, PodSpec};
 
 /// One pod template, with the object that holds it. A custom resource may hold several.
 #[derive(Clone, Debug)]
-pub struct Workload {
+pub(crate) struct Workload {
     pub kind: Kind,
     /// The object's metadata. Where it has no name, `name` is its `generateName`.
     pub metadata: Meta,
@@ -35,7 +35,7 @@ pub struct Workload {
 
 /// Where a workload was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WorkloadSource {
+pub(crate) enum WorkloadSource {
     Server,
     File,
     /// A file, where nothing says which namespace the workload will be installed in.
@@ -44,14 +44,14 @@ pub enum WorkloadSource {
 
 /// The namespace and name of a service account.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Account {
+pub(crate) struct Account {
     pub namespace: Str,
     pub name: Str,
 }
 
 /// A field of a custom resource that may make pods, and that could not be judged.
 #[derive(Debug)]
-pub struct Unjudged {
+pub(crate) struct Unjudged {
     pub kind: Kind,
     pub object: ObjectRef,
     pub path: FieldPath,
@@ -100,19 +100,19 @@ impl Status {
 }
 
 impl Account {
-    pub fn subject(&self) -> Subject {
+    pub(crate) fn subject(&self) -> Subject {
         Subject::service_account(&self.namespace, &self.name)
     }
 
     /// The account of the same name in another namespace.
-    pub fn in_namespace(&self, namespace: &Str) -> Self {
+    pub(crate) fn in_namespace(&self, namespace: &Str) -> Self {
         Self { namespace: namespace.clone(), name: self.name.clone() }
     }
 }
 
 impl Workload {
     /// Decodes a Pod, or an object of a built-in workload kind.
-    pub fn from_built_in(
+    pub(crate) fn from_built_in(
         built_in: &WorkloadKind,
         json: &[u8],
         source: WorkloadSource,
@@ -160,7 +160,7 @@ impl Workload {
     /// Decodes the pod templates in an object of any other kind. A template that does not decode as
     /// a pod is added to `unjudged` and is no error, since the resource may give its fields another
     /// meaning.
-    pub fn from_custom_resource(
+    pub(crate) fn from_custom_resource(
         kind: &Kind,
         json: &[u8],
         source: WorkloadSource,
@@ -202,31 +202,31 @@ impl Workload {
         Ok(workloads)
     }
 
-    pub fn object_ref(&self) -> ObjectRef {
+    pub(crate) fn object_ref(&self) -> ObjectRef {
         ObjectRef::of(&self.kind, &self.metadata.namespace, &self.metadata.name)
     }
 
-    pub fn account(&self) -> Account {
+    pub(crate) fn account(&self) -> Account {
         let name = self.pod.service_account().into();
         Account { namespace: self.metadata.namespace.clone(), name }
     }
 
     /// The path of one of the pod's fields in the workload's object.
-    pub fn path(&self, field: &Field) -> FieldPath {
+    pub(crate) fn path(&self, field: &Field) -> FieldPath {
         field.path(&self.root, &self.pod)
     }
 
     /// Whether nothing says which namespace the workload will be installed in.
-    pub fn lacks_namespace(&self) -> bool {
+    pub(crate) fn lacks_namespace(&self) -> bool {
         self.source == WorkloadSource::FileWithoutNamespace
     }
 
     /// Whether the object is on a server, or in a dump of one, and not a manifest yet to be applied.
-    pub fn exists(&self) -> bool {
+    pub(crate) fn exists(&self) -> bool {
         !self.metadata.uid.is_empty()
     }
 
-    pub fn is_existing_pod(&self) -> bool {
+    pub(crate) fn is_existing_pod(&self) -> bool {
         self.kind == Kind::POD && self.exists()
     }
 
@@ -239,40 +239,40 @@ impl Workload {
     }
 
     /// The hook, if Helm waits for this workload's pods before it installs any ordinary object.
-    pub fn blocking_hook(&self) -> Option<Hook<'_>> {
+    pub(crate) fn blocking_hook(&self) -> Option<Hook<'_>> {
         let hook = self.hook()?;
         let is_awaited = [Kind::JOB, Kind::POD].contains(&self.kind);
         (is_awaited && hook.is_pre_install()).then_some(hook)
     }
 
     /// The hook, if it runs while the release's ordinary objects may not exist.
-    pub fn hook_without_release(&self) -> Option<Hook<'_>> {
+    pub(crate) fn hook_without_release(&self) -> Option<Hook<'_>> {
         self.hook().filter(|hook| hook.runs_without_release())
     }
 
     /// Whether an operator owns the workload, and would undo an edit.
-    pub fn is_owned_by_operator(&self) -> bool {
+    pub(crate) fn is_owned_by_operator(&self) -> bool {
         self.metadata.controller().is_some_and(|owner| !WorkloadKind::is_owner(owner))
     }
 
-    pub fn is_custom_resource(&self) -> bool {
+    pub(crate) fn is_custom_resource(&self) -> bool {
         WorkloadKind::of(&self.kind).is_none()
     }
 
     /// Whether edits of the workload can be printed as an object to apply. The API refuses a change
     /// to a Pod or to a Job's template.
-    pub fn is_editable(&self) -> bool {
+    pub(crate) fn is_editable(&self) -> bool {
         let is_immutable =
             self.source == WorkloadSource::Server && [Kind::JOB, Kind::POD].contains(&self.kind);
         !is_immutable && !self.shares_generate_name
     }
 
     /// Whether a fix can add the annotation that pins the pods to an SCC, and have it stay.
-    pub fn can_be_pinned(&self) -> bool {
+    pub(crate) fn can_be_pinned(&self) -> bool {
         self.root.has_metadata() && self.is_editable() && !self.is_owned_by_operator()
     }
 
-    pub fn is_in_same_object_as(&self, other: &Self) -> bool {
+    pub(crate) fn is_in_same_object_as(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.object_identity, &other.object_identity)
     }
 }

@@ -12,7 +12,7 @@ use crate::scc::snapshot::Workload;
 
 /// What the report of `scc-fit` holds besides its findings.
 #[derive(Debug)]
-pub struct WorkloadDetail {
+pub(crate) struct WorkloadDetail {
     pub versions: Vec<OpenShiftVersion>,
     pub workloads: Vec<Workload>,
     /// One for each of `workloads`.

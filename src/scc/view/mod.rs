@@ -11,7 +11,7 @@ use crate::words;
 use detail::WorkloadDetail;
 
 /// `results` has one entry for each judged workload of the snapshot.
-pub fn report(
+pub(crate) fn report(
     snapshot: Snapshot,
     options: &Options,
     findings: Vec<Finding>,

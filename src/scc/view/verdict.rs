@@ -7,7 +7,11 @@ use crate::scc::snapshot::Snapshot;
 use crate::words;
 
 /// One sentence on how many of the workloads would be refused, or else on what is left in question.
-pub fn first_line(snapshot: &Snapshot, results: &[WorkloadResult], findings: &[Finding]) -> String {
+pub(crate) fn first_line(
+    snapshot: &Snapshot,
+    results: &[WorkloadResult],
+    findings: &[Finding],
+) -> String {
     let total = results.len();
     let refused = results.iter().filter(|result| result.is_refused()).count();
     let possibly_refused = results.iter().filter(|result| result.may_be_refused()).count();

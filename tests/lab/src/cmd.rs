@@ -260,7 +260,7 @@ impl Drop for Running {
 }
 
 impl Process {
-    pub fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         if let Some(child) = lock(&self.0).as_mut()
             && matches!(child.try_wait(), Ok(None))
         {

@@ -123,7 +123,7 @@ struct Write {
 }
 
 impl Kubelet {
-    pub fn start(api: &Api, taints: Taints) -> Self {
+    pub(crate) fn start(api: &Api, taints: Taints) -> Self {
         let state = Mutex::new(State { taints, ..State::default() });
         let shared = Arc::new(Shared { state, changed: Condvar::new() });
         for _ in 0..WORKERS {
@@ -142,11 +142,11 @@ impl Kubelet {
         Self { shared, _watches: watches }
     }
 
-    pub fn switch(&self) -> Switch {
+    pub(crate) fn switch(&self) -> Switch {
         Switch(self.shared.clone())
     }
 
-    pub fn behave(&self, target: Target, behaviour: Behaviour) {
+    pub(crate) fn behave(&self, target: Target, behaviour: Behaviour) {
         self.shared.change(|state| {
             state.behaviours.insert(target, behaviour);
         });
@@ -154,16 +154,16 @@ impl Kubelet {
 }
 
 impl Switch {
-    pub fn stop(&self, node: &str) {
+    pub(crate) fn stop(&self, node: &str) {
         lock(&self.0.state).stopped_nodes.insert(node.into());
     }
 
-    pub fn start(&self, node: &str) {
+    pub(crate) fn start(&self, node: &str) {
         self.0.change(|state| state.stopped_nodes.retain(|stopped| stopped != node));
     }
 
     /// The nodes whose kubelets are running. `None` once the lab has stopped.
-    pub fn running(&self, pick: impl Fn(&Value) -> bool) -> Option<Vec<Value>> {
+    pub(crate) fn running(&self, pick: impl Fn(&Value) -> bool) -> Option<Vec<Value>> {
         let state = lock(&self.0.state);
         let nodes = state.nodes.values().filter(|node| pick(node) && state.is_running(node));
         (!state.stopped).then(|| nodes.cloned().collect())

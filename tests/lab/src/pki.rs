@@ -14,23 +14,23 @@ pub struct Identity {
 }
 
 impl Authority {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, "safeops-lab");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         Self(CertifiedIssuer::self_signed(params, new_key()).expect("a self-signed authority"))
     }
 
-    pub fn pem(&self) -> String {
+    pub(crate) fn pem(&self) -> String {
         self.0.pem()
     }
 
-    pub fn server(&self) -> Identity {
+    pub(crate) fn server(&self) -> Identity {
         let names = ["127.0.0.1", "localhost", "kubernetes"].map(String::from);
         self.sign(&CertificateParams::new(names).expect("valid host names"))
     }
 
-    pub fn client(&self, user: &str, group: &str) -> Identity {
+    pub(crate) fn client(&self, user: &str, group: &str) -> Identity {
         let mut params = CertificateParams::default();
         params.distinguished_name = DistinguishedName::new();
         params.distinguished_name.push(DnType::CommonName, user);

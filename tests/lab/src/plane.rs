@@ -82,7 +82,7 @@ pub(crate) struct Plane {
 }
 
 impl Plane {
-    pub fn start(options: &Options) -> Self {
+    pub(crate) fn start(options: &Options) -> Self {
         Binaries::get();
         let [port, etcd_port, peer_port] = free_ports();
         let etcd = format!("http://127.0.0.1:{etcd_port}");
@@ -147,21 +147,21 @@ impl Plane {
         plane
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.supervisor.folder().join(name)
     }
 
-    pub fn write(&self, name: &str, content: &str) -> PathBuf {
+    pub(crate) fn write(&self, name: &str, content: &str) -> PathBuf {
         let path = self.path(name);
         fs::write(&path, content).unwrap_or_else(|error| panic!("cannot write {name}: {error}"));
         path
     }
 
-    pub fn token(&self, user: &str) -> String {
+    pub(crate) fn token(&self, user: &str) -> String {
         format!("{user}-{}", self.secret)
     }
 
-    pub fn kubeconfig(&self, server: &str, token: &str) -> Value {
+    pub(crate) fn kubeconfig(&self, server: &str, token: &str) -> Value {
         let authority = BASE64_STANDARD.encode(self.authority.pem());
         json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "lab",
@@ -172,13 +172,13 @@ impl Plane {
         })
     }
 
-    pub fn stop_api_server(&self) {
+    pub(crate) fn stop_api_server(&self) {
         if let Some(server) = lock(&self.servers).remove(API_SERVER) {
             kill(server);
         }
     }
 
-    pub fn start_api_server(&self) {
+    pub(crate) fn start_api_server(&self) {
         self.spawn(API_SERVER, &self.api_server_flags);
         self.wait_until("the API server is ready", || {
             self.api.send("GET", "/readyz", None).is_ok_and(|reply| reply.status == 200)

@@ -39,7 +39,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub fn start(lab: &Lab, connected: Box<dyn Fn() -> Handler + Send>) -> Self {
+    pub(crate) fn start(lab: &Lab, connected: Box<dyn Fn() -> Handler + Send>) -> Self {
         let identity = lab.plane.authority.server();
         let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes());
         let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).expect("a key");

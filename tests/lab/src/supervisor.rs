@@ -19,7 +19,7 @@ pub(crate) struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         let (closed, open) = io::pipe()?;
         let anchor =
             shell("read -r _; kill -s KILL 0").stdin(Stdio::piped()).stdout(open).spawn()?;
@@ -33,12 +33,12 @@ impl Supervisor {
         Ok(Self { folder: folder.keep(), anchor, janitor })
     }
 
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
     /// Starts `command` in the supervised group, with its output appended to `log`.
-    pub fn spawn(&self, command: &mut Command, log: &Path) -> io::Result<Child> {
+    pub(crate) fn spawn(&self, command: &mut Command, log: &Path) -> io::Result<Child> {
         let log = File::options().create(true).append(true).open(log)?;
         command
             .process_group(self.anchor.id().cast_signed())

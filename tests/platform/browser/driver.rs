@@ -7,7 +7,7 @@ use safeops_lab::{Cmd, Running, Value, json, wait_for};
 use tempfile::TempDir;
 
 /// A headless Chromium that shows one page.
-pub struct Browser {
+pub(crate) struct Browser {
     session: String,
     folder: TempDir,
     _driver: Running,
@@ -23,7 +23,7 @@ fn post(url: &str, body: Value) -> Value {
 
 impl Browser {
     /// Shows the page on a screen of this width.
-    pub fn open(html: &str, width: u32) -> Self {
+    pub(crate) fn open(html: &str, width: u32) -> Self {
         let driver = Cmd::new("chromedriver").arg("--port=0").spawn();
         let port = wait_for("chromedriver's port", || {
             let log = driver.stdout();
@@ -71,32 +71,32 @@ impl Browser {
         format!("element/{}", id.as_str().unwrap())
     }
 
-    pub fn click(&self, selector: &str) {
+    pub(crate) fn click(&self, selector: &str) {
         self.post(&format!("{}/click", self.element(selector)), json!({}));
     }
 
-    pub fn type_into(&self, selector: &str, text: &str) {
+    pub(crate) fn type_into(&self, selector: &str, text: &str) {
         self.post(&format!("{}/value", self.element(selector)), json!({"text": text}));
     }
 
-    pub fn evaluate(&self, expression: &str) -> Value {
+    pub(crate) fn evaluate(&self, expression: &str) -> Value {
         self.post("execute/sync", json!({"script": format!("return {expression}"), "args": []}))
     }
 
     /// What a reader sees of each match that is shown.
-    pub fn texts(&self, selector: &str) -> Vec<String> {
+    pub(crate) fn texts(&self, selector: &str) -> Vec<String> {
         let all = format!("[...document.querySelectorAll({})]", json!(selector));
         let texts = format!("{all}.filter(it => it.checkVisibility()).map(it => it.innerText)");
         serde_json::from_value(self.evaluate(&texts)).unwrap()
     }
 
     /// The console's messages since the last call.
-    pub fn console(&self) -> Vec<Value> {
+    pub(crate) fn console(&self) -> Vec<Value> {
         serde_json::from_value(self.post("se/log", json!({"type": "browser"}))).unwrap()
     }
 
     /// The URL of each request since the last call.
-    pub fn requests(&self) -> Vec<String> {
+    pub(crate) fn requests(&self) -> Vec<String> {
         let log = self.post("se/log", json!({"type": "performance"}));
         let events = log.as_array().unwrap().iter().map(|entry| {
             serde_json::from_str::<Value>(entry["message"].as_str().unwrap()).unwrap()["message"]

@@ -6,7 +6,7 @@ use crate::k8s::{CommandLine, Container, Environment, Expanded};
 
 /// A flag of the autoscaler that some check reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flag {
+pub(crate) enum Flag {
     CloudProvider,
     Kubeconfig,
     CloudConfig,
@@ -23,7 +23,7 @@ pub enum Flag {
 
 /// The flags on one container's command line. A position counts words in `command`, then in `args`.
 #[derive(Debug)]
-pub struct Flags {
+pub(crate) struct Flags {
     uses: Vec<FlagUse>,
     /// Whether the flags stand inside a shell script, and not in words of their own.
     pub are_in_script: bool,
@@ -42,7 +42,7 @@ struct FlagUse {
 
 /// The words that take the place of every use of a flag. With no words, the flag is removed.
 #[derive(Debug)]
-pub struct FlagChange {
+pub(crate) struct FlagChange {
     pub flag: Flag,
     pub words: Vec<String>,
 }
@@ -64,7 +64,7 @@ const NAMES: [(Flag, &str); 12] = [
 
 impl Flag {
     /// The flag's name, without the leading dashes.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         NAMES.iter().find(|(flag, _)| *flag == self).map_or("", |(_, name)| name)
     }
 
@@ -81,22 +81,22 @@ impl Flag {
         )
     }
 
-    pub fn turn_on(self) -> FlagChange {
+    pub(crate) fn turn_on(self) -> FlagChange {
         FlagChange { flag: self, words: vec![format!("--{}", self.name())] }
     }
 
-    pub fn set(self, value: &str) -> FlagChange {
+    pub(crate) fn set(self, value: &str) -> FlagChange {
         FlagChange { flag: self, words: vec![format!("--{}={value}", self.name())] }
     }
 
-    pub fn remove(self) -> FlagChange {
+    pub(crate) fn remove(self) -> FlagChange {
         FlagChange { flag: self, words: Vec::new() }
     }
 }
 
 impl Flags {
     /// Reads a container's flags, with the variables in them expanded.
-    pub fn read(container: &Container, environment: &Environment) -> Self {
+    pub(crate) fn read(container: &Container, environment: &Environment) -> Self {
         let CommandLine { words, scripted } = environment.command_line(container);
         Self { are_in_script: scripted, ..Self::parse(&words) }
     }
@@ -142,31 +142,31 @@ impl Flags {
     }
 
     /// The value of each use of a flag.
-    pub fn values(&self, flag: Flag) -> impl Iterator<Item = &Expanded> {
+    pub(crate) fn values(&self, flag: Flag) -> impl Iterator<Item = &Expanded> {
         self.uses_of(flag).map(|flag_use| &flag_use.value)
     }
 
     /// The position of each use of a flag.
-    pub fn positions(&self, flag: Flag) -> impl Iterator<Item = usize> {
+    pub(crate) fn positions(&self, flag: Flag) -> impl Iterator<Item = usize> {
         self.uses_of(flag).map(|flag_use| flag_use.positions.start)
     }
 
     /// The last value of a flag, unless that is empty.
-    pub fn get(&self, flag: Flag) -> Option<&str> {
+    pub(crate) fn get(&self, flag: Flag) -> Option<&str> {
         self.values(flag).last().map(|value| value.text.as_str()).filter(|text| !text.is_empty())
     }
 
-    pub fn has(&self, flag: Flag) -> bool {
+    pub(crate) fn has(&self, flag: Flag) -> bool {
         self.get(flag).is_some()
     }
 
     /// The last value of a flag, as Go reads a boolean.
-    pub fn boolean(&self, flag: Flag) -> Option<bool> {
+    pub(crate) fn boolean(&self, flag: Flag) -> Option<bool> {
         self.get(flag).map(|text| ["1", "t", "T", "true", "True", "TRUE"].contains(&text))
     }
 
     /// A clause that says which part of the command line cannot be seen, and where it comes from.
-    pub fn describe_hidden(&self) -> Option<String> {
+    pub(crate) fn describe_hidden(&self) -> Option<String> {
         for FlagUse { flag, value, .. } in &self.uses {
             if let Some(source) = &value.hidden {
                 return Some(format!("the value of --{} comes from {source}", flag.name()));
@@ -178,7 +178,11 @@ impl Flags {
 
     /// The container's `command` and `args` with the changes made, and every other word as it was.
     /// A changed flag takes the place of its first use, and a new one follows the last known flag.
-    pub fn rewrite(&self, container: &Container, changes: &[FlagChange]) -> [Vec<String>; 2] {
+    pub(crate) fn rewrite(
+        &self,
+        container: &Container,
+        changes: &[FlagChange],
+    ) -> [Vec<String>; 2] {
         // A position holds a list of words, so that no change moves the positions after it.
         let mut words_at: Vec<Vec<String>> =
             container.words().map(|word| vec![word.clone()]).collect();

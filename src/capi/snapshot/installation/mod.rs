@@ -13,20 +13,20 @@ use crate::authz::{Subject, Version};
 use crate::k8s::{ConfigMaps, Container, Environment, FieldPath, Kind, ObjectRef, Str, duration};
 use crate::report::Command;
 use flags::Flags;
-pub use flags::{Flag, FlagChange};
-pub use mounts::PathDefect;
+pub(crate) use flags::{Flag, FlagChange};
+pub(crate) use mounts::PathDefect;
 use mounts::{MountedPath, MountedSecret};
-pub use pod::{PodOwner, may_be_autoscaler};
+pub(crate) use pod::{PodOwner, may_be_autoscaler};
 
-pub const DEFAULT_LEASE: &str = "cluster-autoscaler";
-pub const DEFAULT_STATUS_CONFIG_MAP: &str = "cluster-autoscaler-status";
+pub(crate) const DEFAULT_LEASE: &str = "cluster-autoscaler";
+pub(crate) const DEFAULT_STATUS_CONFIG_MAP: &str = "cluster-autoscaler-status";
 const DEFAULT_PROVISION_TIME: Duration = Duration::from_secs(15 * 60);
 /// The first minor version with the Cluster API provider. A lower tag is a vendor's own numbering.
 const FIRST_MINOR_VERSION: u32 = 18;
 
 /// A workload that runs the cluster autoscaler with the Cluster API provider.
 #[derive(Debug)]
-pub struct Autoscaler {
+pub(crate) struct Autoscaler {
     pub workload: PodOwner,
     container_index: usize,
     pub flags: Flags,
@@ -50,7 +50,7 @@ pub struct Autoscaler {
 
 /// How one of the autoscaler's two clients connects.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Client {
+pub(crate) enum Client {
     /// As the service account, to the cluster where the pod runs.
     InCluster,
     Kubeconfig {
@@ -62,7 +62,7 @@ pub enum Client {
 
 impl Autoscaler {
     /// `None` for any other workload, and for the autoscaler of another cloud provider.
-    pub fn recognise(workload: PodOwner, config_maps: &ConfigMaps) -> Option<Self> {
+    pub(crate) fn recognise(workload: PodOwner, config_maps: &ConfigMaps) -> Option<Self> {
         for (index, container) in workload.pod.containers.iter().enumerate() {
             if !may_be_autoscaler(container) {
                 continue;
@@ -119,58 +119,58 @@ impl Autoscaler {
         }
     }
 
-    pub fn container(&self) -> &Container {
+    pub(crate) fn container(&self) -> &Container {
         &self.workload.pod.containers[self.container_index]
     }
 
-    pub fn namespace(&self) -> &Str {
+    pub(crate) fn namespace(&self) -> &Str {
         &self.workload.meta.namespace
     }
 
-    pub fn name(&self) -> &Str {
+    pub(crate) fn name(&self) -> &Str {
         &self.workload.meta.name
     }
 
     /// `NAMESPACE/NAME`.
-    pub fn full_name(&self) -> String {
+    pub(crate) fn full_name(&self) -> String {
         format!("{}/{}", self.namespace(), self.name())
     }
 
-    pub fn object(&self) -> ObjectRef {
+    pub(crate) fn object(&self) -> ObjectRef {
         ObjectRef::of(&self.workload.kind, self.namespace(), self.name())
     }
 
     /// The service account, as an RBAC subject.
-    pub fn subject(&self) -> Subject {
+    pub(crate) fn subject(&self) -> Subject {
         Subject::service_account(self.namespace(), self.workload.service_account())
     }
 
     /// Whether either client connects as the service account.
-    pub fn uses_service_account(&self) -> bool {
+    pub(crate) fn uses_service_account(&self) -> bool {
         self.workload_client == Client::InCluster || self.management_client == Client::InCluster
     }
 
-    pub fn is_scaled_to_zero(&self) -> bool {
+    pub(crate) fn is_scaled_to_zero(&self) -> bool {
         self.workload.replicas == Some(0)
     }
 
     /// Whether every setting that the checks read could be seen.
-    pub fn settings_are_known(&self) -> bool {
+    pub(crate) fn settings_are_known(&self) -> bool {
         self.hidden_setting.is_none()
     }
 
     /// Whether the autoscaler is old enough to read sizes under the prefix `cluster.k8s.io`.
-    pub fn reads_obsolete_sizes(&self) -> bool {
+    pub(crate) fn reads_obsolete_sizes(&self) -> bool {
         self.version.is_some_and(|version| version.minor < 25)
     }
 
     /// The namespace of the Lease and the status ConfigMap, which are in the workload cluster.
-    pub fn lease_namespace(&self) -> &str {
+    pub(crate) fn lease_namespace(&self) -> &str {
         self.flags.get(Flag::Namespace).unwrap_or("kube-system")
     }
 
     /// The name of the Lease. `None` if leader election is off.
-    pub fn lease_name(&self) -> Option<&str> {
+    pub(crate) fn lease_name(&self) -> Option<&str> {
         if self.flags.boolean(Flag::LeaderElect) == Some(false) {
             return None;
         }
@@ -178,7 +178,7 @@ impl Autoscaler {
     }
 
     /// The name of the status ConfigMap. `None` if the autoscaler writes none.
-    pub fn status_config_map(&self) -> Option<&str> {
+    pub(crate) fn status_config_map(&self) -> Option<&str> {
         if self.flags.boolean(Flag::WriteStatus) == Some(false) {
             return None;
         }
@@ -186,26 +186,26 @@ impl Autoscaler {
     }
 
     /// How long a machine may be without a node before the autoscaler deletes it.
-    pub fn provision_time(&self) -> Duration {
+    pub(crate) fn provision_time(&self) -> Duration {
         let given = self.flags.get(Flag::ProvisionTime).and_then(|text| duration::parse(text).ok());
         given.unwrap_or(DEFAULT_PROVISION_TIME)
     }
 
     /// Each of `--kubeconfig` and `--cloud-config` that is given, with the client that it sets up.
-    pub fn kubeconfigs(&self) -> impl Iterator<Item = (Flag, &Client)> {
+    pub(crate) fn kubeconfigs(&self) -> impl Iterator<Item = (Flag, &Client)> {
         [(Flag::Kubeconfig, &self.workload_client), (Flag::CloudConfig, &self.management_client)]
             .into_iter()
             .filter(|(flag, _)| self.flags.has(*flag))
     }
 
     /// The path in the container of another key of the Secret that holds a flag's kubeconfig.
-    pub fn path_of_secret_key(&self, flag: Flag, key: &str) -> Option<String> {
+    pub(crate) fn path_of_secret_key(&self, flag: Flag, key: &str) -> Option<String> {
         let file = self.flags.get(flag)?;
         MountedPath::trace(&self.workload, self.container(), file)?.path_of_secret_key(key)
     }
 
     /// The kubectl command that stops the autoscaler.
-    pub fn stop_command(&self) -> Command {
+    pub(crate) fn stop_command(&self) -> Command {
         let kind = &self.workload.kind;
         let resource = kind.name.to_lowercase();
         let command = if [Kind::DEPLOYMENT, Kind::STATEFUL_SET].contains(kind) {
@@ -217,14 +217,14 @@ impl Autoscaler {
     }
 
     /// The path of the autoscaler's container in its workload.
-    pub fn container_path(&self) -> FieldPath {
+    pub(crate) fn container_path(&self) -> FieldPath {
         let containers = self.workload.pod_spec_path().key("containers");
         containers.named(self.container_index, &self.container().name)
     }
 
     /// The path of each use of a flag in the workload. For a flag that is not given, or that stands
     /// in a script, the one path is that of the container.
-    pub fn flag_paths(&self, flag: Flag) -> Vec<FieldPath> {
+    pub(crate) fn flag_paths(&self, flag: Flag) -> Vec<FieldPath> {
         let container_path = self.container_path();
         let command_length = self.container().command.len();
         let mut paths = Vec::new();
@@ -249,7 +249,7 @@ impl Client {
     }
 
     /// Why the pod spec puts no file at the path of the client's kubeconfig.
-    pub fn path_defect(&self) -> Option<PathDefect> {
+    pub(crate) fn path_defect(&self) -> Option<PathDefect> {
         match self {
             Self::InCluster => None,
             Self::Kubeconfig { defect, .. } => *defect,
@@ -257,12 +257,12 @@ impl Client {
     }
 
     /// Whether the path of the client's kubeconfig is certainly no file.
-    pub fn names_no_file(&self) -> bool {
+    pub(crate) fn names_no_file(&self) -> bool {
         matches!(self.path_defect(), Some(PathDefect::Directory | PathDefect::NotInVolume))
     }
 
     /// The Secret that holds the client's kubeconfig.
-    pub fn secret(&self) -> Option<&MountedSecret> {
+    pub(crate) fn secret(&self) -> Option<&MountedSecret> {
         match self {
             Self::InCluster => None,
             Self::Kubeconfig { secret, .. } => secret.as_ref(),

@@ -6,7 +6,7 @@ use crate::k8s::{Container, FieldPath, Str, VolumeMount};
 
 /// The Secret behind a file in a container.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct MountedSecret {
+pub(crate) struct MountedSecret {
     pub name: Str,
     /// The key that holds the file. Empty where the path names no key.
     pub key: Str,
@@ -17,7 +17,7 @@ pub struct MountedSecret {
 
 /// Why the pod spec puts no file at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PathDefect {
+pub(crate) enum PathDefect {
     /// A whole volume is mounted at the path.
     Directory,
     /// The files of the volume are known, and the path is none of them.
@@ -27,7 +27,7 @@ pub enum PathDefect {
 }
 
 /// A path in a container, traced to the volume that is mounted nearest above it.
-pub struct MountedPath<'a> {
+pub(crate) struct MountedPath<'a> {
     mount: &'a VolumeMount,
     volume: &'a Volume,
     /// The volume's field in the workload.
@@ -38,7 +38,7 @@ pub struct MountedPath<'a> {
 
 impl<'a> MountedPath<'a> {
     /// Finds the volume that holds `file`. `None` if no volume is mounted above it.
-    pub fn trace(owner: &'a PodOwner, container: &'a Container, file: &str) -> Option<Self> {
+    pub(crate) fn trace(owner: &'a PodOwner, container: &'a Container, file: &str) -> Option<Self> {
         let file_segments = path_segments(file);
         let mount = container
             .volume_mounts
@@ -57,7 +57,7 @@ impl<'a> MountedPath<'a> {
     }
 
     /// Why the volume has no file at this path. `None` if it has one, or may have one.
-    pub fn defect(&self) -> Option<PathDefect> {
+    pub(crate) fn defect(&self) -> Option<PathDefect> {
         let sources = self.volume.sources();
         // A `$` is a variable of `subPathExpr`, which is not expanded here.
         let is_unknown = sources.is_empty() || self.path_in_volume.contains('$');
@@ -71,7 +71,7 @@ impl<'a> MountedPath<'a> {
         }
     }
 
-    pub fn secret(&self) -> Option<MountedSecret> {
+    pub(crate) fn secret(&self) -> Option<MountedSecret> {
         let SecretSource { files, name_field } = self.secret_source()?;
         Some(MountedSecret {
             name: files.name.clone(),
@@ -100,7 +100,7 @@ impl<'a> MountedPath<'a> {
 
     /// The path in the container of another key of the same Secret. `None` under a `subPath`,
     /// which mounts one file, and which the kubelet never updates.
-    pub fn path_of_secret_key(&self, key: &str) -> Option<String> {
+    pub(crate) fn path_of_secret_key(&self, key: &str) -> Option<String> {
         if !self.mount.sub_path.is_empty() || !self.mount.sub_path_expr.is_empty() {
             return None;
         }

@@ -7,7 +7,7 @@ use crate::k8s::{Container, FieldPath, Kind, Meta, PodFields, PodTemplate, Str, 
 
 /// A pod spec, with the workload or bare Pod that holds it.
 #[derive(Debug)]
-pub struct PodOwner {
+pub(crate) struct PodOwner {
     pub kind: Kind,
     pub meta: Meta,
     pub replicas: Option<u32>,
@@ -22,7 +22,7 @@ pub struct PodOwner {
 /// The fields of a pod spec that bear on an autoscaler.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct AutoscalerPod {
+pub(crate) struct AutoscalerPod {
     service_account_name: Str,
     /// The older spelling of `serviceAccountName`.
     service_account: Str,
@@ -31,7 +31,7 @@ pub struct AutoscalerPod {
 }
 
 impl PodOwner {
-    pub fn from_workload(kind: &Kind, workload: Workload<AutoscalerPod>) -> Self {
+    pub(crate) fn from_workload(kind: &Kind, workload: Workload<AutoscalerPod>) -> Self {
         // The status counts even if it is behind the spec, since a pod that was old before the
         // latest change is still old. It does not count if no controller wrote it.
         let old_pods = match &workload.status {
@@ -54,7 +54,7 @@ impl PodOwner {
         }
     }
 
-    pub fn from_pod(pod: PodTemplate<AutoscalerPod>) -> Self {
+    pub(crate) fn from_pod(pod: PodTemplate<AutoscalerPod>) -> Self {
         Self {
             kind: Kind::POD,
             meta: pod.metadata.clone(),
@@ -66,13 +66,13 @@ impl PodOwner {
         }
     }
 
-    pub fn service_account(&self) -> &str {
+    pub(crate) fn service_account(&self) -> &str {
         let names = [&self.pod.service_account_name, &self.pod.service_account];
         names.into_iter().find(|name| !name.is_empty()).map_or("default", Str::as_str)
     }
 
     /// The values that a variable can take from the pod through the downward API.
-    pub fn pod_fields(&self) -> PodFields<'_> {
+    pub(crate) fn pod_fields(&self) -> PodFields<'_> {
         PodFields {
             namespace: &self.meta.namespace,
             service_account: self.service_account(),
@@ -80,13 +80,13 @@ impl PodOwner {
         }
     }
 
-    pub fn pod_spec_path(&self) -> FieldPath {
+    pub(crate) fn pod_spec_path(&self) -> FieldPath {
         FieldPath::of(if self.kind == Kind::POD { "spec" } else { "spec.template.spec" })
     }
 }
 
 /// A cheap test that every autoscaler passes, made before any ConfigMap is read.
-pub fn may_be_autoscaler(container: &Container) -> bool {
+pub(crate) fn may_be_autoscaler(container: &Container) -> bool {
     container.image.contains("cluster-autoscaler")
         || container.words().any(|word| {
             word.contains("clusterapi") || (word.contains("cloud-provider") && word.contains('$'))

@@ -7,7 +7,7 @@ use crate::k8s::{FieldPath, Str};
 /// A pod's volume, with the Secrets and ConfigMaps that fill it.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Volume {
+pub(crate) struct Volume {
     pub name: Str,
     secret: Option<Files>,
     config_map: Option<Files>,
@@ -30,7 +30,7 @@ struct Projection {
 /// The files that a volume makes of the keys of one Secret or ConfigMap.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Files {
+pub(crate) struct Files {
     /// The name of the Secret or ConfigMap.
     #[serde(alias = "secretName")]
     pub name: Str,
@@ -46,7 +46,7 @@ struct KeyToPath {
 }
 
 /// One Secret in a volume.
-pub struct SecretSource<'a> {
+pub(crate) struct SecretSource<'a> {
     pub files: &'a Files,
     /// The field of the workload that holds the Secret's name.
     pub name_field: FieldPath,
@@ -54,7 +54,7 @@ pub struct SecretSource<'a> {
 
 impl Volume {
     /// The volume's Secrets. `volume_field` is the volume's own field in the workload.
-    pub fn secrets(&self, volume_field: &FieldPath) -> Vec<SecretSource<'_>> {
+    pub(crate) fn secrets(&self, volume_field: &FieldPath) -> Vec<SecretSource<'_>> {
         let mut secrets = Vec::new();
         if let Some(files) = &self.secret {
             let name_field = volume_field.key("secret").key("secretName");
@@ -71,7 +71,7 @@ impl Volume {
     }
 
     /// The volume's Secrets and ConfigMaps. With none, nothing is known of its files.
-    pub fn sources(&self) -> Vec<&Files> {
+    pub(crate) fn sources(&self) -> Vec<&Files> {
         let mut sources = vec![&self.secret, &self.config_map];
         for projection in &self.projected.sources {
             sources.extend([&projection.secret, &projection.config_map]);
@@ -81,12 +81,12 @@ impl Volume {
 }
 
 impl Files {
-    pub fn mounts_every_key(&self) -> bool {
+    pub(crate) fn mounts_every_key(&self) -> bool {
         self.items.is_empty()
     }
 
     /// The key that would be found at this path in the volume.
-    pub fn key_at<'a>(&'a self, path: &'a str) -> Option<&'a str> {
+    pub(crate) fn key_at<'a>(&'a self, path: &'a str) -> Option<&'a str> {
         if self.mounts_every_key() {
             let is_file_name = !path.is_empty() && !path.contains('/');
             return is_file_name.then_some(path);
@@ -97,7 +97,7 @@ impl Files {
     }
 
     /// The path in the volume at which this key would be found.
-    pub fn path_of<'a>(&'a self, key: &'a str) -> Option<&'a str> {
+    pub(crate) fn path_of<'a>(&'a self, key: &'a str) -> Option<&'a str> {
         if self.mounts_every_key() {
             return Some(key);
         }
@@ -107,6 +107,6 @@ impl Files {
 }
 
 /// The names in a file path, so that `a//b/` and `./a/b` compare as equal.
-pub fn path_segments(path: &str) -> Vec<&str> {
+pub(crate) fn path_segments(path: &str) -> Vec<&str> {
     path.split('/').filter(|segment| !["", "."].contains(segment)).collect()
 }

@@ -25,7 +25,7 @@ use crate::report::Finding;
 
 /// All that the checks of declared workloads read.
 #[derive(Clone, Copy)]
-pub struct DeclaredInput<'r> {
+pub(crate) struct DeclaredInput<'r> {
     pub templates: &'r Templates,
     /// The pods that run now. Manifests alone have none.
     pub running: &'r Pods,
@@ -45,7 +45,7 @@ impl DeclaredInput<'_> {
 
 /// What the checks of declared workloads conclude.
 #[derive(Default)]
-pub struct DeclaredOutcome {
+pub(crate) struct DeclaredOutcome {
     pub findings: Vec<Finding>,
     /// The workloads of one replica. Each has its finding here, and so none in the drain of its node.
     pub single_replicas: FxHashSet<ObjectRef>,
@@ -67,7 +67,7 @@ struct StandIns<'r> {
     running: PodIndex<'r>,
 }
 
-pub fn check(input: DeclaredInput<'_>) -> DeclaredOutcome {
+pub(crate) fn check(input: DeclaredInput<'_>) -> DeclaredOutcome {
     // A bare pod that runs once, as a chart's test does, finishes and then counts for nothing.
     let bare_pods =
         input.running.all().iter().filter(|pod| {

@@ -22,7 +22,7 @@ use crate::report::{Finding, Fix, RiskyFix};
 use crate::words;
 
 /// A workload whose pods a PDB selects, as far as that bears on the PDB's fix.
-pub struct SelectedWorkload {
+pub(crate) struct SelectedWorkload {
     object: ObjectRef,
     replicas: i64,
     replication: Replication,
@@ -34,7 +34,7 @@ pub struct SelectedWorkload {
 }
 
 /// The numbers from which the fix for a PDB that requires too many pods is worked out.
-pub struct Cure<'a> {
+pub(crate) struct Cure<'a> {
     pub pdb: &'a Pdb,
     /// `None` where the owners of its pods have no scale.
     pub terms: Option<Terms>,
@@ -56,7 +56,7 @@ struct Quorum {
 
 impl SelectedWorkload {
     /// The workload as its template declares it. `services` are those of the cluster or the input.
-    pub fn from_template(template: &Template, services: &Listing<Service>) -> Self {
+    pub(crate) fn from_template(template: &Template, services: &Listing<Service>) -> Self {
         let replicas = template.replicas();
         let count = replicas.map_or(0, |replicas| replicas.count);
         let namespace = template.object.namespace.as_deref().unwrap_or_default();
@@ -78,7 +78,7 @@ impl SelectedWorkload {
     }
 
     /// The workloads of the active ones among these pods.
-    pub fn all_of_pods(cluster: &Snapshot, pdbs: &Pdbs<'_>, pods: &[&Pod]) -> Vec<Self> {
+    pub(crate) fn all_of_pods(cluster: &Snapshot, pdbs: &Pdbs<'_>, pods: &[&Pod]) -> Vec<Self> {
         let mut by_workload: BTreeMap<WorkloadRef, Vec<&Pod>> = BTreeMap::new();
         for pod in pods.iter().filter(|pod| pod.is_active()) {
             by_workload.entry(WorkloadRef::of(pod, &cluster.workloads)).or_default().push(pod);
@@ -129,7 +129,7 @@ fn has_headless_service(services: &Listing<Service>, namespace: &str, labels: &S
 
 /// What is given up under a PDB that requires only `required` of its `attainable` pods, if anything
 /// is. The text reads after "which".
-pub fn protection_given_up(
+pub(crate) fn protection_given_up(
     required: i64,
     attainable: i64,
     workloads: &[SelectedWorkload],
@@ -197,7 +197,7 @@ impl Quorum {
 
 impl Cure<'_> {
     /// Gives the finding its fix and its hint.
-    pub fn add_to(&self, mut finding: Finding) -> Finding {
+    pub(crate) fn add_to(&self, mut finding: Finding) -> Finding {
         let relaxed = setting::require(self.pdb, self.terms, self.most_required);
         let kept = relaxed.required.min(self.attainable);
         let Some(given_up) = protection_given_up(kept, self.attainable, self.workloads) else {

@@ -19,7 +19,7 @@ use crate::k8s::FieldPath;
 use crate::report::{Finding, FindingId, Fix, Severity};
 
 /// The evictions that need the consent of one PDB.
-pub struct Evictions<'r, 'a> {
+pub(crate) struct Evictions<'r, 'a> {
     context: &'r CheckContext<'r, 'a>,
     outcome: &'r PdbOutcome<'a>,
     status: Rc<PdbStatus<'a>>,
@@ -30,7 +30,7 @@ pub struct Evictions<'r, 'a> {
 }
 
 impl<'r, 'a> Evictions<'r, 'a> {
-    pub fn new(context: &'r CheckContext<'r, 'a>, outcome: &'r PdbOutcome<'a>) -> Self {
+    pub(crate) fn new(context: &'r CheckContext<'r, 'a>, outcome: &'r PdbOutcome<'a>) -> Self {
         let (ready, mut unready): (Vec<&Pod>, Vec<&Pod>) =
             outcome.pods.iter().partition(|pod| pod.is_ready());
         if outcome.pdb.always_allows_unready() {

@@ -20,13 +20,13 @@ use crate::report::{Command, Finding, Fix, RiskyFix, Severity};
 use crate::words;
 
 /// Several PDBs, and the pods that exactly those PDBs select.
-pub struct Overlap<'a> {
+pub(crate) struct Overlap<'a> {
     pdbs: Vec<&'a Pdb>,
     pub pods: Vec<&'a Pod>,
 }
 
 /// Finds the workloads of some pods: in a cluster by their owners, and in manifests by templates.
-pub type WorkloadsOf<'f> = &'f dyn Fn(&[&Pod]) -> Vec<SelectedWorkload>;
+pub(crate) type WorkloadsOf<'f> = &'f dyn Fn(&[&Pod]) -> Vec<SelectedWorkload>;
 
 /// One PDB's pods, split into those that it keeps and those that it cedes.
 ///
@@ -59,7 +59,7 @@ struct Separation<'a> {
 }
 
 /// Returns the overlaps among these pods. Pods with the same set of two or more PDBs form one.
-pub fn find_all<'a>(index: &Pdbs<'a>, pods: &[&'a Pod]) -> Vec<Overlap<'a>> {
+pub(crate) fn find_all<'a>(index: &Pdbs<'a>, pods: &[&'a Pod]) -> Vec<Overlap<'a>> {
     let mut overlaps: BTreeMap<Vec<ObjectRef>, Overlap<'a>> = BTreeMap::new();
     for pod in pods {
         let pdbs = index.covering(pod);
@@ -74,7 +74,11 @@ pub fn find_all<'a>(index: &Pdbs<'a>, pods: &[&'a Pod]) -> Vec<Overlap<'a>> {
 impl<'a> Overlap<'a> {
     /// Returns the error on this overlap. Its fix takes the pods out of every PDB but their keeper,
     /// and is withheld if any pod would then be protected less.
-    pub fn finding(&self, index: &Pdbs<'a>, workloads_of: WorkloadsOf<'_>) -> Option<Finding> {
+    pub(crate) fn finding(
+        &self,
+        index: &Pdbs<'a>,
+        workloads_of: WorkloadsOf<'_>,
+    ) -> Option<Finding> {
         let keeper = index.most_specific(self.pods.first()?)?;
         let others: Vec<&Pdb> =
             self.pdbs.iter().copied().filter(|pdb| !std::ptr::eq(*pdb, keeper)).collect();

@@ -9,7 +9,7 @@ use crate::words;
 
 /// One finding for these PDBs of one namespace. A drain sees only today's pods, so there it is a
 /// note. An audit also knows that no workload's template matches, so there it is a warning.
-pub fn finding(pdbs: &[&Pdb], question: Question<'_>) -> Option<Finding> {
+pub(crate) fn finding(pdbs: &[&Pdb], question: Question<'_>) -> Option<Finding> {
     let (first, others) = pdbs.split_first()?;
     let finding = if question == Question::Drain {
         let message = format!(

@@ -8,11 +8,11 @@ use crate::drain::snapshot::{IntOrPercent, Pdb};
 use crate::k8s::{FieldPath, Kind};
 use crate::report::{Change, Fix};
 
-pub const MIN_AVAILABLE: &str = "minAvailable";
-pub const MAX_UNAVAILABLE: &str = "maxUnavailable";
+pub(crate) const MIN_AVAILABLE: &str = "minAvailable";
+pub(crate) const MAX_UNAVAILABLE: &str = "maxUnavailable";
 
 /// A fix that gives a PDB another setting.
-pub struct NewSetting {
+pub(crate) struct NewSetting {
     pub fix: Fix,
     /// Such as `minAvailable: 2`.
     pub text: String,
@@ -21,18 +21,18 @@ pub struct NewSetting {
 }
 
 /// A change to the PDB that has no edits yet.
-pub fn change_to(pdb: &Pdb) -> Change {
+pub(crate) fn change_to(pdb: &Pdb) -> Change {
     Change::new(&Kind::PDB, &pdb.metadata)
 }
 
 /// The field that holds the PDB's setting.
-pub fn field(pdb: &Pdb) -> FieldPath {
+pub(crate) fn field(pdb: &Pdb) -> FieldPath {
     let name = if pdb.spec.max_unavailable.is_some() { MAX_UNAVAILABLE } else { MIN_AVAILABLE };
     FieldPath::of("spec").key(name)
 }
 
 /// The PDB's setting as its manifest has it, such as `minAvailable: 100%`.
-pub fn describe(pdb: &Pdb) -> String {
+pub(crate) fn describe(pdb: &Pdb) -> String {
     let (name, value) = match (pdb.spec.max_unavailable, pdb.spec.min_available) {
         (Some(value), _) => (MAX_UNAVAILABLE, value),
         (None, Some(value)) => (MIN_AVAILABLE, value),
@@ -45,7 +45,7 @@ pub fn describe(pdb: &Pdb) -> String {
 }
 
 /// How many ready pods the PDB would require of so many replicas.
-pub fn required_of(pdb: &Pdb, replicas: i64) -> i64 {
+pub(crate) fn required_of(pdb: &Pdb, replicas: i64) -> i64 {
     match (pdb.spec.max_unavailable, pdb.spec.min_available) {
         (Some(max_unavailable), _) => replicas - max_unavailable.of(replicas),
         (None, Some(min_available)) => min_available.of(replicas),
@@ -58,7 +58,7 @@ pub fn required_of(pdb: &Pdb, replicas: i64) -> i64 {
 ///
 /// The field stays the same where it can. The two fields exclude each other, so swapping them could
 /// make the user's own manifest invalid against the live object.
-pub fn require(pdb: &Pdb, terms: Option<Terms>, required: i64) -> NewSetting {
+pub(crate) fn require(pdb: &Pdb, terms: Option<Terms>, required: i64) -> NewSetting {
     let required = required.max(0);
     let set = |change: Change, name: &str, value: Value| {
         Fix::Change(change.set(FieldPath::of("spec").key(name), value))

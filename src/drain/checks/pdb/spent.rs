@@ -9,7 +9,7 @@ use crate::drain::snapshot::Pod;
 use crate::report::{Command, Finding, Severity};
 
 /// A warning on the `evicted` pods that must wait, or an error if the wait will never end.
-pub fn finding(
+pub(crate) fn finding(
     outcome: &PdbOutcome<'_>,
     status: &PdbStatus<'_>,
     desired_healthy: i64,

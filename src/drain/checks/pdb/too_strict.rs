@@ -12,7 +12,7 @@ use crate::drain::snapshot::{Pdb, Pod};
 use crate::report::{Finding, Severity};
 
 /// What a PDB requires, beside what a drain can leave it.
-pub struct PdbDemand<'r> {
+pub(crate) struct PdbDemand<'r> {
     pub pdb: &'r Pdb,
     /// The disruption controller's arithmetic for the PDB.
     pub status: &'r PdbStatus<'r>,
@@ -33,7 +33,7 @@ pub struct PdbDemand<'r> {
 impl PdbDemand<'_> {
     /// The error on the PDB, with its fix. `None` if the PDB lets the drain finish, or if that is
     /// not known.
-    pub fn too_strict(&self, question: Question<'_>) -> Option<Finding> {
+    pub(crate) fn too_strict(&self, question: Question<'_>) -> Option<Finding> {
         match &self.status.terms {
             Err(StatusError::Unknown(_)) => None,
             Err(StatusError::SyncFailed(cause)) => Some(self.with_cure(
@@ -50,7 +50,7 @@ impl PdbDemand<'_> {
 
     /// Returns the `minAvailable` for the fix of a PDB that cannot be computed. That is what its
     /// author meant it to require, or fewer if the drain needs that.
-    pub fn required_as_number(&self) -> i64 {
+    pub(crate) fn required_as_number(&self) -> i64 {
         let mut required = self.most_required.unwrap_or(self.lasting).min(self.lasting);
         if self.pdb.spec.max_unavailable.or(self.pdb.spec.min_available).is_some() {
             required = required.min(setting::required_of(self.pdb, self.lasting));

@@ -22,15 +22,15 @@ use crate::drain::policy::filters::Blocker;
 use crate::drain::policy::{WaitReason, Wave};
 use crate::drain::snapshot::{Pdb, WorkloadRef};
 use crate::k8s::Str;
-pub use pod::{EvictionState, Observation, PodEviction, Refusal, Reservation};
-pub use responses::ResponseContext;
+pub(crate) use pod::{EvictionState, Observation, PodEviction, Refusal, Reservation};
+pub(crate) use responses::ResponseContext;
 
 /// This is fewer than the client has connections, so that reads still get through.
 const WRITES_AT_ONCE: usize = 12;
 
 /// Every pod that the run must remove from its nodes.
 #[derive(Default)]
-pub struct Evictions {
+pub(crate) struct Evictions {
     /// By the pod's UID.
     pods: FxHashMap<Str, PodEviction>,
     /// By a node's index, the UIDs of its pods in the order of eviction.
@@ -43,32 +43,32 @@ pub struct Evictions {
 }
 
 impl Evictions {
-    pub fn get(&self, uid: &str) -> Option<&PodEviction> {
+    pub(crate) fn get(&self, uid: &str) -> Option<&PodEviction> {
         self.pods.get(uid)
     }
 
     /// The pods of the node with this index, in the order of eviction.
-    pub fn on_node(&self, node: usize) -> impl Iterator<Item = &PodEviction> {
+    pub(crate) fn on_node(&self, node: usize) -> impl Iterator<Item = &PodEviction> {
         self.by_node.get(&node).into_iter().flatten().filter_map(|uid| self.pods.get(uid))
     }
 
-    pub fn of_workload(
+    pub(crate) fn of_workload(
         &self,
         workload: &WorkloadRef,
     ) -> impl Iterator<Item = &PodEviction> + use<'_> {
         self.by_workload.get(workload).into_iter().flatten().filter_map(|uid| self.pods.get(uid))
     }
 
-    pub fn gates(&self) -> &PdbGates {
+    pub(crate) fn gates(&self) -> &PdbGates {
         &self.gates
     }
 
-    pub fn has_writes_in_flight(&self) -> bool {
+    pub(crate) fn has_writes_in_flight(&self) -> bool {
         self.writes_in_flight > 0
     }
 
     /// Adds a pod at the end of its node's order. A pod that is known already starts afresh.
-    pub fn add(&mut self, mut eviction: PodEviction) {
+    pub(crate) fn add(&mut self, mut eviction: PodEviction) {
         let uid = eviction.pod.uid.clone();
         eviction.arrived_late =
             !eviction.is_requested && self.on_node(eviction.node).any(|other| other.is_requested);
@@ -81,7 +81,7 @@ impl Evictions {
     }
 
     /// Removes and returns the pods of a node that is drained, and so has no write in flight.
-    pub fn remove_node(&mut self, node: usize) -> Vec<PodEviction> {
+    pub(crate) fn remove_node(&mut self, node: usize) -> Vec<PodEviction> {
         let mut removed = Vec::new();
         for uid in self.by_node.remove(&node).unwrap_or_default() {
             let Some(eviction) = self.pods.remove(&uid) else { continue };
@@ -95,7 +95,7 @@ impl Evictions {
 
     /// Gives the node's pods these `waves`, which are in the pods' present order, and then sorts the
     /// pods by `key`.
-    pub fn reorder<K: Ord>(
+    pub(crate) fn reorder<K: Ord>(
         &mut self,
         node: usize,
         waves: Vec<Wave>,
@@ -112,7 +112,7 @@ impl Evictions {
 
     /// Brings each pod of the node up to date with what `observe` says of it. Returns an event for
     /// each evicted pod that has now gone.
-    pub fn sync<'o>(
+    pub(crate) fn sync<'o>(
         &mut self,
         node: usize,
         observe: impl Fn(&PodEviction) -> Observation<'o>,
@@ -130,27 +130,32 @@ impl Evictions {
     }
 
     /// Notes why the policy holds the pod, or with `None`, that the policy no longer does.
-    pub fn set_wait(&mut self, uid: &str, wait: Option<WaitReason>) {
+    pub(crate) fn set_wait(&mut self, uid: &str, wait: Option<WaitReason>) {
         if let Some(eviction) = self.pods.get_mut(uid) {
             eviction.wait = wait;
         }
     }
 
     /// Gives up on a pod that may not be evicted without a flag.
-    pub fn block(&mut self, uid: &str, blocker: Blocker) {
+    pub(crate) fn block(&mut self, uid: &str, blocker: Blocker) {
         if let Some(eviction) = self.pods.get_mut(uid) {
             eviction.state = EvictionState::Abandoned(Some(blocker));
         }
     }
 
     /// Whether a further write may be sent now.
-    pub fn may_write(&self, now: Instant) -> bool {
+    pub(crate) fn may_write(&self, now: Instant) -> bool {
         self.writes_in_flight < WRITES_AT_ONCE && self.retry_after.is_none_or(|time| time <= now)
     }
 
     /// Notes that the write is being sent. `pdb` is the pod's PDB as the watch shows it. Returns the
     /// event that announces the pod's first detach or its first eviction.
-    pub fn on_request(&mut self, uid: &str, write: &PodWrite, pdb: Option<&Pdb>) -> Option<Event> {
+    pub(crate) fn on_request(
+        &mut self,
+        uid: &str,
+        write: &PodWrite,
+        pdb: Option<&Pdb>,
+    ) -> Option<Event> {
         let eviction = self.pods.get_mut(uid)?;
         eviction.state = EvictionState::Requested(write.clone());
         eviction.wait = None;
@@ -187,7 +192,7 @@ impl Evictions {
     }
 
     /// Queues the pod again after a write that was refused, and that its removal can do without.
-    pub fn give_up_write(&mut self, uid: &str) {
+    pub(crate) fn give_up_write(&mut self, uid: &str) {
         if let Some(eviction) = self.pods.get_mut(uid) {
             eviction.state = EvictionState::Queued;
             self.writes_in_flight -= 1;

@@ -25,7 +25,7 @@ use crate::k8s::Str;
 
 /// What this drain has of a place in the status of a pod's PDB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reservation {
+pub(crate) enum Reservation {
     /// No known PDB has a say in the pod's removal, or the caller may not write its status.
     Unavailable,
     NotHeld,
@@ -34,7 +34,7 @@ pub enum Reservation {
 }
 
 /// One pod that must leave its node, and what the drain has done about that.
-pub struct PodEviction {
+pub(crate) struct PodEviction {
     /// The pod as the watch of its node last showed it.
     pub pod: Pod,
     /// The index of the pod's node.
@@ -79,7 +79,7 @@ pub struct PodEviction {
 
 /// What is happening to a pod that must leave.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum EvictionState {
+pub(crate) enum EvictionState {
     /// The pod awaits the policy's decision.
     Queued,
     /// This write is in flight.
@@ -102,7 +102,7 @@ pub enum EvictionState {
 
 /// Why the server refused a write, in the server's words.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub(crate) enum Refusal {
     /// The pod's PDB allows no disruption.
     Pdb(String),
     /// Admission refused, or the request failed. The write is tried again.
@@ -112,7 +112,7 @@ pub enum Refusal {
 }
 
 /// What the watches say of a pod now.
-pub struct Observation<'o> {
+pub(crate) struct Observation<'o> {
     /// The pod and what the filters make of it, or `None` once the pod is gone.
     pub current: Option<(&'o Pod, FilterResult)>,
     pub node: NodeHealth,
@@ -121,7 +121,7 @@ pub struct Observation<'o> {
 }
 
 impl PodEviction {
-    pub fn new(
+    pub(crate) fn new(
         pod: Pod,
         node: usize,
         workload: WorkloadRef,
@@ -157,16 +157,16 @@ impl PodEviction {
     }
 
     /// Whether the drain has nothing more to do or to await for this pod.
-    pub fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         matches!(self.state, EvictionState::Gone | EvictionState::Spared)
     }
 
-    pub fn is_evicted(&self) -> bool {
+    pub(crate) fn is_evicted(&self) -> bool {
         matches!(self.state, EvictionState::Evicted | EvictionState::Gone)
     }
 
     /// Whether a request of this drain has taken the pod out of service, or may have.
-    pub fn may_be_going(&self) -> bool {
+    pub(crate) fn may_be_going(&self) -> bool {
         match &self.state {
             EvictionState::Requested(write) | EvictionState::Patched { write, .. } => {
                 !matches!(write, PodWrite::Detach(_))
@@ -179,12 +179,12 @@ impl PodEviction {
     }
 
     /// Whether the pod was ready, may have been taken out of service, and will not be replaced.
-    pub fn is_lost(&self) -> bool {
+    pub(crate) fn is_lost(&self) -> bool {
         self.health == Health::Ready && !self.is_replaced && self.may_be_going()
     }
 
     /// Whether the pod may be marked not ready, for the first time or once more.
-    pub fn may_be_withdrawn(&self, settle: Duration) -> bool {
+    pub(crate) fn may_be_withdrawn(&self, settle: Duration) -> bool {
         self.may_settle && self.withdrawals < most_withdrawals(settle)
     }
 
@@ -209,17 +209,17 @@ impl PodEviction {
     }
 
     /// The name of the PDB in which the pod has a place, or may have one.
-    pub fn reserved_in(&self) -> Option<&Str> {
+    pub(crate) fn reserved_in(&self) -> Option<&Str> {
         if self.reservation == Reservation::Held { self.reservable_pdb() } else { None }
     }
 
     /// Whether withdrawing the pod takes a place in a PDB that the PDB's status does not show at once.
-    pub fn settles_unreserved(&self) -> bool {
+    pub(crate) fn settles_unreserved(&self) -> bool {
         self.gate.is_some() && self.reservation == Reservation::Unavailable
     }
 
     /// The requests that withdraw the pod, and that also detach it if a record is given.
-    pub fn withdrawal(&self, detach: Option<Detached>) -> Withdrawal {
+    pub(crate) fn withdrawal(&self, detach: Option<Detached>) -> Withdrawal {
         Withdrawal {
             // A repeated withdrawal skips the dry run where it can, since a pod that the kubelet has
             // marked ready again gets requests until the withdrawal arrives.
@@ -230,7 +230,7 @@ impl PodEviction {
     }
 
     /// The requests that evict the pod.
-    pub fn removal(&self, settle: Duration) -> PodRemoval {
+    pub(crate) fn removal(&self, settle: Duration) -> PodRemoval {
         let is_withdrawn = self.state == EvictionState::Settling;
         let needs_version = (is_withdrawn && !settle.is_zero()) || self.pod.detached().is_some();
         let precondition = if !needs_version {
@@ -246,12 +246,12 @@ impl PodEviction {
 
     /// The gate of the PDB that the pod's eviction would use up a place in. The Eviction API charges a
     /// PDB only for a ready pod.
-    pub fn charged_gate(&self) -> Option<&GateKey> {
+    pub(crate) fn charged_gate(&self) -> Option<&GateKey> {
         if self.health == Health::Ready { self.gate.as_ref() } else { None }
     }
 
     /// The pod's PDB as the watch shows it.
-    pub fn pdb_in<'c>(&self, cache: &'c Cache) -> Option<&'c Pdb> {
+    pub(crate) fn pdb_in<'c>(&self, cache: &'c Cache) -> Option<&'c Pdb> {
         match self.gate.as_ref()? {
             GateKey::Pdb { namespace, name } => cache.pdb(namespace, name),
             GateKey::Workload(_) => None,
@@ -259,7 +259,7 @@ impl PodEviction {
     }
 
     /// Whether this pod keeps other pods from asking its PDB.
-    pub fn occupies_gate(&self) -> bool {
+    pub(crate) fn occupies_gate(&self) -> bool {
         match &self.state {
             EvictionState::Requested(_) => self.may_be_going(),
             // The PDB's own status keeps other pods from a place that is reserved.
@@ -271,7 +271,7 @@ impl PodEviction {
     }
 
     /// The pod's state in the policy's terms.
-    pub fn stage(&self, settle: Duration, now: Instant) -> EvictionStage {
+    pub(crate) fn stage(&self, settle: Duration, now: Instant) -> EvictionStage {
         let is_due = self.not_before.is_none_or(|time| time <= now);
         match &self.state {
             EvictionState::Queued if is_due => EvictionStage::Queued,

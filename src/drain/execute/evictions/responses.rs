@@ -22,7 +22,7 @@ use crate::drain::writes::eviction::{EvictionResponse, Precondition};
 const WATCH_CATCH_UP: Duration = Duration::from_millis(200);
 
 /// The facts besides the answer itself that decide what an answer means.
-pub struct ResponseContext<'c> {
+pub(crate) struct ResponseContext<'c> {
     /// The pod's PDB, where a watch shows it.
     pub pdb: Option<&'c Pdb>,
     /// The server was out of reach a moment ago.
@@ -43,7 +43,7 @@ struct AnsweredWrite<'e> {
 
 impl Evictions {
     /// Takes in the answer to the pod's write. Returns the event that announces its first withdrawal.
-    pub fn on_response(
+    pub(crate) fn on_response(
         &mut self,
         uid: &str,
         response: EvictionResponse,

@@ -17,7 +17,7 @@ use crate::report::{Finding, Severity};
 use crate::words;
 
 /// What is left to do for some nodes whose drain has ended, and what to report of them.
-pub struct Closing {
+pub(crate) struct Closing {
     /// The places in PDBs that pods which stay may still have.
     pub reserved: Vec<ReservedPlace>,
     /// The pods that may be detached, and have not been evicted.
@@ -29,7 +29,7 @@ pub struct Closing {
 }
 
 /// One node whose drain has ended.
-pub struct NodeClosing {
+pub(crate) struct NodeClosing {
     /// The node's index in the run.
     pub index: usize,
     pub name: Str,
@@ -44,7 +44,7 @@ pub struct NodeClosing {
 
 /// What becomes of a node's cordon and record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NodeCleanup {
+pub(crate) enum NodeCleanup {
     /// The cordon stays, and the record no longer lists what was awaited.
     Drained,
     /// Nothing was evicted, so the node is left as it was found.
@@ -55,7 +55,7 @@ pub enum NodeCleanup {
 
 impl Executor<'_, '_> {
     /// Ends the run. A node that is still being drained counts as interrupted.
-    pub fn close(mut self) -> Closing {
+    pub(crate) fn close(mut self) -> Closing {
         let open = self.run.nodes.open_indexes();
         for &node in &open {
             if self.run.nodes[node].is_draining() {

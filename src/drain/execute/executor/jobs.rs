@@ -18,7 +18,7 @@ use crate::k8s::Str;
 
 /// What the run knows of a Job's pod that reached a node after the check.
 #[derive(Debug, PartialEq, Eq)]
-pub enum JobPod {
+pub(crate) enum JobPod {
     /// The Job is being read. The pods with these UIDs had gone by then, so its status counts them.
     Reading {
         counted: Vec<Str>,
@@ -29,7 +29,7 @@ pub enum JobPod {
 }
 
 /// Whether this is an active pod of a Job that the drain must not fail.
-pub fn is_of_protected_job(planner: &Planner<'_>, pod: &Pod) -> bool {
+pub(crate) fn is_of_protected_job(planner: &Planner<'_>, pod: &Pod) -> bool {
     let workload = WorkloadRef::of(pod, &planner.cluster.workloads);
     workload.is(Controller::Job) && pod.is_active() && planner.guards.protects_job(&workload)
 }

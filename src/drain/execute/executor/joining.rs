@@ -18,24 +18,24 @@ use crate::drain::snapshot::WorkloadRef;
 impl<'r, 'a> Executor<'r, 'a> {
     /// Goes on with `run`, and adds the plan's nodes to it. The planner's snapshot must cover all of
     /// the run's nodes.
-    pub fn resume(run: Run, planner: &'r Planner<'a>, plan: &Plan<'a>, now: Time) -> Self {
+    pub(crate) fn resume(run: Run, planner: &'r Planner<'a>, plan: &Plan<'a>, now: Time) -> Self {
         let mut executor = Self { planner, now, run };
         executor.add_plan(plan);
         executor
     }
 
     /// Lets go of the planner, so that its snapshot can be dropped.
-    pub fn pause(self) -> Run {
+    pub(crate) fn pause(self) -> Run {
         self.run
     }
 
     /// Whether any node's outcome is still to be handed over.
-    pub fn has_open_nodes(&self) -> bool {
+    pub(crate) fn has_open_nodes(&self) -> bool {
         self.run.nodes.open().next().is_some()
     }
 
     /// Closes the nodes that are drained or have failed, while the others go on.
-    pub fn close_ended(&mut self) -> Option<Closing> {
+    pub(crate) fn close_ended(&mut self) -> Option<Closing> {
         let mut ended = self.run.nodes.open_indexes();
         ended.retain(|node| self.has_ended(*node));
         if ended.is_empty() {

@@ -35,13 +35,13 @@ use crate::drain::plan::{Plan, Planner};
 use crate::drain::snapshot::WorkloadRef;
 use crate::k8s::{Kind, ObjectRef, Str};
 use crate::report::{Finding, Severity};
-pub use closing::{Closing, NodeCleanup, NodeClosing};
+pub(crate) use closing::{Closing, NodeCleanup, NodeClosing};
 use jobs::JobPod;
 use plan_facts::PlanFacts;
 
 /// A drain in progress, as a state machine. Its driver calls [`Executor::step`] until the drain is
 /// over, and then [`Executor::close`].
-pub struct Executor<'r, 'a> {
+pub(crate) struct Executor<'r, 'a> {
     /// The options, and the indexes of the snapshot that the latest check was made on.
     planner: &'r Planner<'a>,
     /// The time of the current step.
@@ -51,7 +51,7 @@ pub struct Executor<'r, 'a> {
 
 /// All that an executor remembers. It borrows from no snapshot, so it can pass from one planner to
 /// the next as nodes join.
-pub struct Run {
+pub(crate) struct Run {
     /// The name that tells this run's records from those of other runs.
     name: Str,
     planned: PlanFacts,
@@ -73,7 +73,7 @@ pub struct Run {
 
 impl Run {
     /// A run that no plan has been added to yet.
-    pub fn new(name: Str, nodes: Nodes) -> Self {
+    pub(crate) fn new(name: Str, nodes: Nodes) -> Self {
         Self {
             other_drains: OtherDrains::new(name.clone()),
             name,
@@ -93,12 +93,16 @@ impl Run {
 
 impl<'r, 'a> Executor<'r, 'a> {
     /// Starts a run with this name, which drains the plan's nodes.
-    pub fn new(name: Str, planner: &'r Planner<'a>, plan: &Plan<'a>, now: Time) -> Self {
+    pub(crate) fn new(name: Str, planner: &'r Planner<'a>, plan: &Plan<'a>, now: Time) -> Self {
         Self::resume(Run::new(name, Nodes::new(planner.options)), planner, plan, now)
     }
 
     /// Takes in what has happened since the last step, and returns what to do.
-    pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>, now: Time) -> Vec<Output> {
+    pub(crate) fn step(
+        &mut self,
+        inputs: impl IntoIterator<Item = Input>,
+        now: Time,
+    ) -> Vec<Output> {
         self.take_in(inputs, now);
         self.start_due_nodes();
         let movable_nodes = self.observe_nodes();
@@ -109,22 +113,26 @@ impl<'r, 'a> Executor<'r, 'a> {
     }
 
     /// The step of a run that is stopping: it takes in the last replies, and starts nothing.
-    pub fn wind_down(&mut self, inputs: impl IntoIterator<Item = Input>, now: Time) -> Vec<Output> {
+    pub(crate) fn wind_down(
+        &mut self,
+        inputs: impl IntoIterator<Item = Input>,
+        now: Time,
+    ) -> Vec<Output> {
         self.take_in(inputs, now);
         std::mem::take(&mut self.run.outputs)
     }
 
     /// Whether no node is under way, and none will start.
-    pub fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         self.run.nodes.is_over()
     }
 
-    pub fn has_writes_in_flight(&self) -> bool {
+    pub(crate) fn has_writes_in_flight(&self) -> bool {
         self.run.evictions.has_writes_in_flight()
             || self.run.nodes.open().any(|(_, node)| node.stage == Stage::Cordoning)
     }
 
-    pub fn view(&self) -> RunView<'_, 'a> {
+    pub(crate) fn view(&self) -> RunView<'_, 'a> {
         let Run { cache, nodes, evictions, recovery, other_drains, .. } = &self.run;
         let planner = self.planner;
         RunView { planner, cache, nodes, evictions, recovery, other_drains, now: self.now }

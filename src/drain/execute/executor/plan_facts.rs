@@ -17,7 +17,7 @@ use crate::k8s::Str;
 
 /// The facts from every plan that has been added to a run.
 #[derive(Default)]
-pub struct PlanFacts {
+pub(crate) struct PlanFacts {
     /// By UID, each pod that a plan saw on its nodes.
     pods: FxHashMap<Str, PlannedPod>,
     /// What the check decided on a surge, for each workload that it saw.
@@ -32,7 +32,7 @@ pub struct PlanFacts {
 
 /// What only the plan can tell of a pod.
 #[derive(Default)]
-pub struct PlannedPod {
+pub(crate) struct PlannedPod {
     /// The spec that the pod's replacement will have.
     pub replacement: Option<Arc<PodSpec>>,
     /// Whether a ready pod is expected to take over from this one.
@@ -50,7 +50,7 @@ pub struct PlannedPod {
 }
 
 impl PlanFacts {
-    pub fn add<'a>(&mut self, planner: &Planner<'a>, plan: &Plan<'a>) {
+    pub(crate) fn add<'a>(&mut self, planner: &Planner<'a>, plan: &Plan<'a>) {
         self.add_pods(plan);
         self.forbidden.withdrawal.extend(plan.forbidden.withdrawal.iter().cloned());
         self.forbidden.reservation.extend(plan.forbidden.reservation.iter().cloned());
@@ -92,24 +92,24 @@ impl PlanFacts {
     }
 
     /// `None` for a pod that reached its node after the check.
-    pub fn pod(&self, uid: &str) -> Option<&PlannedPod> {
+    pub(crate) fn pod(&self, uid: &str) -> Option<&PlannedPod> {
         self.pods.get(uid)
     }
 
     /// `None` for a workload that no check has seen.
-    pub fn surge(&self, workload: &WorkloadRef) -> Option<&Surge> {
+    pub(crate) fn surge(&self, workload: &WorkloadRef) -> Option<&Surge> {
         self.surges.get(workload)
     }
 
-    pub fn replaces_while_settling(&self, workload: &WorkloadRef) -> bool {
+    pub(crate) fn replaces_while_settling(&self, workload: &WorkloadRef) -> bool {
         self.replaced_while_settling.contains(workload)
     }
 
-    pub fn forget_pod(&mut self, uid: &str) {
+    pub(crate) fn forget_pod(&mut self, uid: &str) {
         self.pods.remove(uid);
     }
 
-    pub fn keep_only(&mut self, workloads: &BTreeSet<WorkloadRef>) {
+    pub(crate) fn keep_only(&mut self, workloads: &BTreeSet<WorkloadRef>) {
         self.surges.retain(|workload, _| workloads.contains(workload));
         self.replaced_while_settling.retain(|workload| workloads.contains(workload));
     }

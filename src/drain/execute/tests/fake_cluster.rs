@@ -21,7 +21,7 @@ use crate::drain::writes::withdrawal::Withdrawal;
 use crate::k8s::Str;
 
 /// The state of the cluster. An app is named by its index in `apps`, and a PDB by its index in `pdbs`.
-pub struct FakeCluster {
+pub(crate) struct FakeCluster {
     pub apps: Vec<App>,
     /// Each app's `spec.replicas`.
     pub replicas: Vec<usize>,
@@ -44,32 +44,32 @@ pub struct FakeCluster {
 }
 
 /// A pod, and the app that it belongs to.
-pub struct FakePod {
+pub(crate) struct FakePod {
     pub app: usize,
     pub pod: Pod,
 }
 
 /// What a kubelet does after a while, to the pod with this UID.
-pub enum KubeletStep {
+pub(crate) enum KubeletStep {
     Start(Str),
     Stop(Str),
 }
 
 /// The truth about a PDB's pods, which its status may lag behind.
-pub struct PdbCounts {
+pub(crate) struct PdbCounts {
     pub ready: usize,
     pub required: usize,
 }
 
 /// An object that a watch shows.
-pub struct Versioned {
+pub(crate) struct Versioned {
     /// Any text that differs between two versions of the object.
     pub version: String,
     pub object: Object,
 }
 
 impl FakeCluster {
-    pub fn new(scenario: &Scenario, snapshot: &Snapshot) -> Self {
+    pub(crate) fn new(scenario: &Scenario, snapshot: &Snapshot) -> Self {
         let app_of = |pod: &Pod| {
             scenario.apps.iter().position(|app| pod.labels.get("app") == Some(&app.name)).unwrap()
         };
@@ -111,7 +111,7 @@ impl FakeCluster {
         }
     }
 
-    pub fn all_pods(&self) -> impl Iterator<Item = &Pod> {
+    pub(crate) fn all_pods(&self) -> impl Iterator<Item = &Pod> {
         self.pods.values().map(|fake| &fake.pod)
     }
 
@@ -120,16 +120,16 @@ impl FakeCluster {
     }
 
     /// The UIDs of the pods that pass the test.
-    pub fn uids_where(&self, test: impl Fn(&Pod) -> bool) -> Vec<Str> {
+    pub(crate) fn uids_where(&self, test: impl Fn(&Pod) -> bool) -> Vec<Str> {
         self.all_pods().filter(|pod| test(pod)).map(|pod| pod.uid.clone()).collect()
     }
 
     /// How many pods of the app are ready.
-    pub fn ready(&self, app: usize) -> usize {
+    pub(crate) fn ready(&self, app: usize) -> usize {
         self.pods_of(app).filter(|pod| pod.is_ready()).count()
     }
 
-    pub fn pdb_counts(&self) -> Vec<PdbCounts> {
+    pub(crate) fn pdb_counts(&self) -> Vec<PdbCounts> {
         let mut counts = Vec::new();
         for (pdb, (spec, _)) in self.pdbs.iter().enumerate() {
             let mut ready = 0;
@@ -196,7 +196,7 @@ impl FakeCluster {
     }
 
     /// One pass of the controllers and the scheduler.
-    pub fn reconcile(&mut self, rng: &mut Rng) -> Vec<KubeletStep> {
+    pub(crate) fn reconcile(&mut self, rng: &mut Rng) -> Vec<KubeletStep> {
         // A StatefulSet's new pod must not inherit the entry of the old one.
         self.sync_pdbs();
         let mut steps = Vec::new();
@@ -286,7 +286,7 @@ impl FakeCluster {
         KubeletStep::Stop(uid.clone())
     }
 
-    pub fn run_kubelet(&mut self, step: KubeletStep) {
+    pub(crate) fn run_kubelet(&mut self, step: KubeletStep) {
         match step {
             KubeletStep::Start(uid) => self.edit_pod(&uid, |pod| {
                 pod.phase = Phase::Running;
@@ -300,14 +300,14 @@ impl FakeCluster {
     }
 
     /// The kubelets' status pass, which marks each withdrawn pod ready again.
-    pub fn restore_readiness(&mut self) {
+    pub(crate) fn restore_readiness(&mut self) {
         for uid in self.uids_where(Pod::is_withdrawn) {
             self.run_kubelet(KubeletStep::Start(uid));
         }
     }
 
     /// The server's answer to a write that was made to the version `sent`, and what a kubelet does next.
-    pub fn write(
+    pub(crate) fn write(
         &mut self,
         sent: &Pod,
         write: &PodWrite,
@@ -336,7 +336,7 @@ impl FakeCluster {
     }
 
     /// Another client tries to evict a random pod under a PDB, from a node that is not drained.
-    pub fn rival_eviction(&mut self, rng: &mut Rng) -> Option<KubeletStep> {
+    pub(crate) fn rival_eviction(&mut self, rng: &mut Rng) -> Option<KubeletStep> {
         let is_replaced = |app: &App| app.kind != AppKind::BarePods && app.pdb.is_some();
         let candidates = self.pods.values().filter(|fake| {
             fake.pod.is_ready()
@@ -426,7 +426,7 @@ impl FakeCluster {
     }
 
     /// The objects that the watch shows now, by key.
-    pub fn list(&self, watch: &Watch) -> BTreeMap<Str, Versioned> {
+    pub(crate) fn list(&self, watch: &Watch) -> BTreeMap<Str, Versioned> {
         let mut objects = BTreeMap::new();
         let mut add = |version: String, object: Object| {
             objects.insert(object.key(), Versioned { version, object });

@@ -59,7 +59,7 @@ struct OpenWatch {
 }
 
 /// Some executors, the cluster that they drain, and the messages between them.
-pub struct Network<'r, 'a> {
+pub(crate) struct Network<'r, 'a> {
     pub cluster: FakeCluster,
     /// What the executors have told the user.
     pub events: Vec<Event>,
@@ -76,12 +76,12 @@ pub struct Network<'r, 'a> {
 }
 
 /// The time at this instant of the paused clock. The cluster's objects have real timestamps.
-pub fn time_at(instant: Instant) -> Time {
+pub(crate) fn time_at(instant: Instant) -> Time {
     Time { instant, timestamp: Timestamp::now() }
 }
 
 impl<'r, 'a> Network<'r, 'a> {
-    pub fn new(cluster: FakeCluster, executors: Vec<Executor<'r, 'a>>, rng: Rng) -> Self {
+    pub(crate) fn new(cluster: FakeCluster, executors: Vec<Executor<'r, 'a>>, rng: Rng) -> Self {
         Self {
             cluster,
             events: Vec::new(),
@@ -133,7 +133,7 @@ impl<'r, 'a> Network<'r, 'a> {
 
     /// Runs until every executor is over. `on_change` sees the cluster after each change, and may
     /// change it further.
-    pub fn run(
+    pub(crate) fn run(
         &mut self,
         start: Instant,
         mut on_change: impl FnMut(&mut FakeCluster),

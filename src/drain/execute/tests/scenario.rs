@@ -12,7 +12,7 @@ use crate::k8s::Str;
 
 /// A cluster, and the drain to run on it.
 #[derive(Clone, Debug)]
-pub struct Scenario {
+pub(crate) struct Scenario {
     /// How many pods each node takes. The nodes are named `n0`, `n1` and so on.
     pub capacities: Vec<usize>,
     pub apps: Vec<App>,
@@ -25,7 +25,7 @@ pub struct Scenario {
 
 /// One workload in the namespace `shop`.
 #[derive(Clone, Debug)]
-pub struct App {
+pub(crate) struct App {
     pub name: String,
     pub kind: AppKind,
     /// The node of each pod, and whether it is ready yet.
@@ -39,7 +39,7 @@ pub struct App {
 
 /// What controls an app's pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AppKind {
+pub(crate) enum AppKind {
     Deployment,
     OrderedStatefulSet,
     ParallelStatefulSet,
@@ -48,18 +48,18 @@ pub enum AppKind {
 
 /// The limit that a PDB sets.
 #[derive(Clone, Copy, Debug)]
-pub enum PdbSpec {
+pub(crate) enum PdbSpec {
     MinAvailable(usize),
     MaxUnavailable(usize),
 }
 
-pub fn node_name(node: usize) -> Str {
+pub(crate) fn node_name(node: usize) -> Str {
     format!("n{node}").into()
 }
 
 impl App {
     /// A Deployment with a ready pod on each of these nodes.
-    pub fn deployment(name: &str, nodes: &[usize]) -> Self {
+    pub(crate) fn deployment(name: &str, nodes: &[usize]) -> Self {
         let pods = nodes.iter().map(|node| (*node, true)).collect();
         Self {
             name: name.into(),
@@ -202,7 +202,7 @@ impl PdbSpec {
 
 impl Scenario {
     /// This many nodes with room to spare, of which the first is drained.
-    pub fn new(nodes: usize, apps: Vec<App>, options: Options) -> Self {
+    pub(crate) fn new(nodes: usize, apps: Vec<App>, options: Options) -> Self {
         Self {
             capacities: vec![20; nodes],
             apps,
@@ -213,7 +213,7 @@ impl Scenario {
         }
     }
 
-    pub fn random(rng: &mut Rng) -> Self {
+    pub(crate) fn random(rng: &mut Rng) -> Self {
         let nodes = rng.usize(2..6);
         let mut apps = Vec::new();
         for index in 0..rng.usize(1..5) {
@@ -245,7 +245,7 @@ impl Scenario {
     }
 
     /// The cluster as a dump.
-    pub fn objects(&self) -> Vec<Value> {
+    pub(crate) fn objects(&self) -> Vec<Value> {
         let mut objects = Vec::new();
         for (node, pods) in self.capacities.iter().enumerate() {
             let allocatable = json!({"status": {"allocatable": {"pods": pods}}});

@@ -7,7 +7,7 @@ use crate::drain::{ids, operators};
 use crate::report::{Command, Finding, FindingId, Severity};
 
 /// Karpenter's annotation on a pod that must not be evicted.
-pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 /// A reason why a pod may not be evicted unless a flag permits it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -17,10 +17,10 @@ use crate::drain::options::{Completion, Options};
 use crate::drain::snapshot::record::HASH;
 use crate::drain::snapshot::{Lookup, NodeBinding, Pod, Taint, WorkloadRef, Workloads};
 use crate::k8s::{ObjectRef, Selector, Str, duration};
-pub use blocker::{Blocker, DO_NOT_DISRUPT};
+pub(crate) use blocker::{Blocker, DO_NOT_DISRUPT};
 
 /// The cluster autoscaler's annotation on a pod. With `on-completion`, the pod is to finish first.
-pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub(crate) const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 /// Cluster API's label on a pod, with the value `skip` or `wait-completed`.
 const CLUSTER_API: &str = "cluster.x-k8s.io/drain";
 
@@ -132,7 +132,7 @@ enum DaemonSetOwner {
 
 /// Decides whether the pod is evicted, awaited, left alone or blocked. The first rule that applies
 /// decides.
-pub fn classify(
+pub(crate) fn classify(
     pod: &Pod,
     workloads: &Workloads,
     filters: &PodFilters,

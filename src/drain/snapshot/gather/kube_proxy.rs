@@ -26,7 +26,7 @@ static FLAG: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The longest `minSyncPeriod` that any of these pods or a usual ConfigMap shows, or zero.
-pub async fn sync_period(source: &Source, pods: &[Pod]) -> Result<Duration, cluster::Error> {
+pub(crate) async fn sync_period(source: &Source, pods: &[Pod]) -> Result<Duration, cluster::Error> {
     let mut by_labels = BTreeMap::new();
     for pod in pods.iter().filter(|pod| is_kube_proxy(pod)) {
         by_labels.entry(&pod.labels).or_insert(pod);

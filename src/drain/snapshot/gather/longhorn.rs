@@ -11,7 +11,7 @@ use crate::k8s::Str;
 
 /// Reads the installation of Longhorn in each namespace where one of these pods is an instance
 /// manager.
-pub async fn read(
+pub(crate) async fn read(
     source: &Source,
     pods: &[&Pod],
 ) -> Result<BTreeMap<Str, Known<Longhorn>>, cluster::Error> {

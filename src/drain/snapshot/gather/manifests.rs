@@ -22,7 +22,7 @@ use crate::psa::standards::{Level, LevelVersion, Version};
 use crate::report::Change;
 
 /// The workloads in a set of manifests, and the objects beside them that bear on their pods.
-pub struct ManifestObjects<'f> {
+pub(crate) struct ManifestObjects<'f> {
     pub files: &'f Manifests,
     /// By namespace, the workloads and bare pods that no other object controls.
     pub workloads: BTreeMap<Str, Vec<ManifestWorkload>>,
@@ -37,7 +37,7 @@ pub struct ManifestObjects<'f> {
 }
 
 /// A workload or a bare pod, as its manifest has it.
-pub struct ManifestWorkload {
+pub(crate) struct ManifestWorkload {
     pub object: ObjectRef,
     pub spec: PodSpec,
     /// False where it is scaled to zero, and where it runs already: it comes from a server, or the
@@ -52,13 +52,13 @@ pub struct ManifestWorkload {
 
 objects! {
     /// A PersistentVolumeClaim that may not be bound yet.
-    pub struct ManifestClaim {
+    pub(crate) struct ManifestClaim {
         pub metadata: Meta,
         pub spec: ManifestClaimSpec,
     }
 
     /// The volume that a claim asks for.
-    pub struct ManifestClaimSpec {
+    pub(crate) struct ManifestClaimSpec {
         pub access_modes: Vec<Str>,
         /// `None` asks for the default class, and an empty name for a volume of no class.
         pub storage_class_name: Option<Str>,
@@ -77,7 +77,7 @@ impl<'f> ManifestObjects<'f> {
     /// Reads the objects from the files. `with_pods` names the workloads whose pods are in the
     /// input. On OpenShift, an SCC fills in what Pod Security asks for, so no template is kept for
     /// that there.
-    pub fn read(
+    pub(crate) fn read(
         files: &'f Manifests,
         with_pods: &FxHashSet<ObjectRef>,
         is_openshift: bool,
@@ -123,7 +123,7 @@ impl<'f> ManifestObjects<'f> {
     /// Whether an object of the input may create or use something of this name without mounting it:
     /// a custom resource, a role or a Service that holds the name, or a container that has it in a
     /// flag. This reads all such objects, so it is only for a name that is about to be reported.
-    pub fn is_mentioned(&self, name: &str) -> bool {
+    pub(crate) fn is_mentioned(&self, name: &str) -> bool {
         let in_flag = format!("={name}\"");
         let as_value = format!("\"{name}\"");
         let mut other_kinds =

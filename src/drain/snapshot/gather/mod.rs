@@ -4,9 +4,9 @@
 //! A withdrawn pod is marked not ready, and then settles: it runs on until the proxies have dropped
 //! it.
 
-pub mod kube_proxy;
+pub(crate) mod kube_proxy;
 mod longhorn;
-pub mod manifests;
+pub(crate) mod manifests;
 mod node_autoscaler;
 mod nodes;
 mod pods;
@@ -14,7 +14,7 @@ mod policies;
 mod reader;
 mod references;
 mod scale;
-pub mod templates;
+pub(crate) mod templates;
 mod webhooks;
 mod workloads;
 
@@ -29,7 +29,7 @@ use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Selector, Str};
 use policies::Policies;
 use reader::Reader;
 use references::{Referenced, References};
-pub use workloads::MOST_TEMPLATES;
+pub(crate) use workloads::MOST_TEMPLATES;
 
 /// The nodes that a command is about.
 #[derive(Clone, Debug)]
@@ -75,7 +75,7 @@ pub enum Error {
 
 /// Up to this many namespaces are read one by one, which spares a large cluster. More are read
 /// in one list, which bounds the number of requests.
-pub const FEW_NAMESPACES: usize = 4;
+pub(crate) const FEW_NAMESPACES: usize = 4;
 
 /// Reads the cluster. Returns the snapshot, and the nodes to drain in the order of work.
 pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec<Str>), Error> {
@@ -165,7 +165,7 @@ pub async fn targets(source: &Source, targets: &Targets) -> Result<Vec<Str>, Err
 }
 
 /// Reads just the pods that a query selects.
-pub async fn pods(
+pub(crate) async fn pods(
     source: &Source,
     query: &ListOptions,
     interner: &RefCell<Interner>,

@@ -7,7 +7,7 @@ use crate::drain::snapshot::Node;
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Scope};
 
 /// The name of the cluster's node autoscaler, as messages give it, if the cluster shows one.
-pub async fn detect(
+pub(crate) async fn detect(
     source: &Source,
     nodes: &[Node],
 ) -> Result<Option<&'static str>, cluster::Error> {

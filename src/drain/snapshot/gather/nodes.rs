@@ -8,7 +8,7 @@ use crate::drain::snapshot::Node;
 use crate::k8s::{Kind, ListOptions, Str};
 
 /// The nodes that could be read.
-pub struct ReadNodes {
+pub(crate) struct ReadNodes {
     /// In order of name.
     pub nodes: Vec<Node>,
     /// A gap if `nodes` are just the named targets.
@@ -16,7 +16,7 @@ pub struct ReadNodes {
 }
 
 /// Lists the nodes. For a caller who may not list them, gets the named targets one by one.
-pub async fn read(source: &Source, targets: &Targets) -> Result<ReadNodes, Error> {
+pub(crate) async fn read(source: &Source, targets: &Targets) -> Result<ReadNodes, Error> {
     let listed = source.list::<Node>(&Kind::NODE, &ListOptions::all()).await?;
     let mut read = match (listed, targets) {
         (Ok(nodes), _) => ReadNodes { nodes, other_nodes: Ok(()) },
@@ -40,7 +40,7 @@ async fn get_each(source: &Source, names: &[Str]) -> Result<Vec<Node>, Error> {
 }
 
 /// The names of the nodes to drain, in the order of work. `nodes` must be sorted by name.
-pub fn pick(nodes: &[Node], targets: &Targets) -> Result<Vec<Str>, Error> {
+pub(crate) fn pick(nodes: &[Node], targets: &Targets) -> Result<Vec<Str>, Error> {
     let names = || nodes.iter().map(|node| &node.metadata.name);
     match targets {
         Targets::Each => Ok(names().cloned().collect()),

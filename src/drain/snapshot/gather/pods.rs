@@ -20,7 +20,7 @@ const FINISHED: &str = "status.phase!=Pending,status.phase!=Running,status.phase
 /// For up to this many nodes, finished pods are read node by node.
 const FEW_NODES: usize = 4;
 
-pub async fn list(
+pub(crate) async fn list(
     source: &Source,
     query: &ListOptions,
     interner: &RefCell<Interner>,
@@ -33,7 +33,7 @@ pub async fn list(
 }
 
 /// The few target nodes whose finished pods are read. `None` if every finished pod is read.
-pub fn finished_only_on<'t>(source: &Source, targets: &'t Targets) -> Option<&'t [Str]> {
+pub(crate) fn finished_only_on<'t>(source: &Source, targets: &'t Targets) -> Option<&'t [Str]> {
     match targets {
         Targets::Named(nodes) if nodes.len() <= FEW_NODES && source.files.is_none() => Some(nodes),
         _ => None,
@@ -41,7 +41,7 @@ pub fn finished_only_on<'t>(source: &Source, targets: &'t Targets) -> Option<&'t
 }
 
 /// Reads every unfinished pod, and at least those finished pods that are on the target nodes.
-pub async fn read(
+pub(crate) async fn read(
     source: &Source,
     targets: &Targets,
     interner: &RefCell<Interner>,
@@ -68,7 +68,7 @@ pub async fn read(
 
 /// Counts as ready each pod that a drain has marked not ready, since its kubelet is about to mark
 /// it ready again. On a node that is down no kubelet does so, and the mark stays.
-pub fn without_withdrawals(mut pods: Vec<Pod>, nodes: &[Node]) -> Vec<Pod> {
+pub(crate) fn without_withdrawals(mut pods: Vec<Pod>, nodes: &[Node]) -> Vec<Pod> {
     let is_down =
         |name: &Str| nodes.iter().any(|node| node.metadata.name == *name && !node.is_ready());
     for pod in pods.iter_mut().filter(|pod| pod.is_withdrawn() && !is_down(&pod.node)) {
@@ -79,7 +79,7 @@ pub fn without_withdrawals(mut pods: Vec<Pod>, nodes: &[Node]) -> Vec<Pod> {
 
 /// Reads the metadata of the finished pods in each namespace where a PDB counts replicas, since
 /// such a PDB also counts the replicas of a finished pod's controller.
-pub async fn finished_under_pdbs(
+pub(crate) async fn finished_under_pdbs(
     source: &Source,
     pdbs: &Listing<Pdb>,
     interner: &RefCell<Interner>,

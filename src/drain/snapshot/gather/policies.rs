@@ -12,7 +12,7 @@ use crate::drain::snapshot::{
 use crate::k8s::{Kind, Str};
 
 /// The objects that route to, admit or scale the pods that leave.
-pub struct Policies {
+pub(crate) struct Policies {
     pub services: Listing<Service>,
     pub network_policies: Listing<NetworkPolicy>,
     pub quotas: Listing<Quota>,
@@ -24,7 +24,7 @@ pub struct Policies {
 
 /// Reads each kind in the namespaces where it bears on `on_targets`, the pods on the nodes to
 /// drain.
-pub async fn read(
+pub(crate) async fn read(
     source: &Source,
     on_targets: &[&Pod],
     references: &References<'_>,

@@ -14,7 +14,7 @@ use crate::k8s::{DecodeError, Kind, ListOptions, Meta, PartialObjectMeta, Scope,
 
 /// Lists kinds in some namespaces. With no namespace it reads nothing, not even a cluster-scoped
 /// kind, since no pod then needs the kind.
-pub struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     pub source: &'a Source,
     pub namespaces: BTreeSet<&'a Str>,
 }
@@ -22,16 +22,16 @@ pub struct Reader<'a> {
 type Reading<'a, T> = LocalBoxFuture<'a, Result<Listing<T>, cluster::Error>>;
 
 /// An object with its namespace and name.
-pub type Keyed<T> = (Str, Str, T);
+pub(crate) type Keyed<T> = (Str, Str, T);
 
 impl<'a> Reader<'a> {
     /// A reader of the namespaces of these pods.
-    pub fn of(source: &'a Source, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
+    pub(crate) fn of(source: &'a Source, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
         Self { source, namespaces: pods.into_iter().map(|pod| &pod.namespace).collect() }
     }
 
     /// Lists whole objects. `meta` returns an object's metadata.
-    pub fn whole<T: DeserializeOwned + 'a>(
+    pub(crate) fn whole<T: DeserializeOwned + 'a>(
         &self,
         kind: Kind,
         meta: fn(&T) -> &Meta,
@@ -43,7 +43,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Lists only the objects' metadata, and keeps what `narrow` makes of it.
-    pub fn metadata<T: 'a>(&self, kind: Kind, narrow: fn(Meta) -> T) -> Reading<'a, T> {
+    pub(crate) fn metadata<T: 'a>(&self, kind: Kind, narrow: fn(Meta) -> T) -> Reading<'a, T> {
         self.read(kind, ListOptions::all().metadata(), move |json| {
             let PartialObjectMeta { metadata } = decode(json)?;
             Ok((metadata.namespace.clone(), metadata.name.clone(), narrow(metadata)))
@@ -53,7 +53,7 @@ impl<'a> Reader<'a> {
     /// Lists a kind, and keeps what `narrow` makes of each object's JSON. A few namespaces are
     /// listed one by one. More are listed in one request, unless the caller may not list the whole
     /// cluster.
-    pub fn read<'r, T: 'r>(
+    pub(crate) fn read<'r, T: 'r>(
         &self,
         kind: Kind,
         query: ListOptions,

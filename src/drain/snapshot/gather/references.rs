@@ -15,13 +15,13 @@ use crate::drain::snapshot::{
 use crate::k8s::{Kind, ListOptions, Meta, Scope, Str, decode};
 
 /// The specs that replacements may come from, each with its namespace.
-pub struct References<'a> {
+pub(crate) struct References<'a> {
     source: &'a Source,
     specs: Vec<(&'a Str, &'a PodSpec)>,
 }
 
 /// Everything that the replacements refer to.
-pub struct Referenced {
+pub(crate) struct Referenced {
     pub named: Named,
     pub storage: Storage,
     pub longhorn: BTreeMap<Str, Known<Longhorn>>,
@@ -32,7 +32,7 @@ pub struct Referenced {
 }
 
 /// The claims, volumes and CSI objects that decide where a replacement can run.
-pub struct Storage {
+pub(crate) struct Storage {
     pub claims: Listing<Pvc>,
     pub volumes: Listing<Volume>,
     pub csi_nodes: Listing<CsiNode>,
@@ -40,7 +40,7 @@ pub struct Storage {
 }
 
 /// The ConfigMaps, Secrets and ServiceAccounts that specs name. The snapshot has the same fields.
-pub struct Named {
+pub(crate) struct Named {
     pub names: BTreeMap<Kind, Listing<()>>,
     pub config_map_keys: Listing<BTreeSet<Str>>,
     pub service_accounts: Listing<ServiceAccount>,
@@ -68,7 +68,7 @@ const DEVICE_CLASS: Kind =
 
 impl<'a> References<'a> {
     /// Collects the spec of each pod, and the template of its controller.
-    pub fn new(source: &'a Source, pods: &[&'a Pod], workloads: &'a Workloads) -> Self {
+    pub(crate) fn new(source: &'a Source, pods: &[&'a Pod], workloads: &'a Workloads) -> Self {
         let mut specs = Vec::new();
         for pod in pods {
             let owner = pod.controller.as_ref().map(|owner| workloads.get(&pod.namespace, owner));
@@ -85,7 +85,7 @@ impl<'a> References<'a> {
     }
 
     /// A reader of the namespaces that have a spec for which `refers` is true.
-    pub fn reader(&self, refers: impl Fn(&PodSpec) -> bool) -> Reader<'a> {
+    pub(crate) fn reader(&self, refers: impl Fn(&PodSpec) -> bool) -> Reader<'a> {
         let referring = self.specs.iter().filter(|(_, spec)| refers(spec));
         Reader {
             source: self.source,
@@ -95,7 +95,7 @@ impl<'a> References<'a> {
 
     /// Reads what the replacements of the `replaced` pods refer to. `pods` are all of the
     /// cluster's.
-    pub async fn read(
+    pub(crate) async fn read(
         &self,
         pods: &'a Pods,
         replaced: &[&Pod],

@@ -11,7 +11,7 @@ use crate::k8s::{OwnerReference, Str};
 
 /// Reads the replicas of each custom controller of a pod with a PDB, which the PDB's arithmetic
 /// needs. Returns them by the controller's UID.
-pub async fn custom_scales(
+pub(crate) async fn custom_scales(
     source: &Source,
     pods: &[&Pod],
     pdbs: &Listing<Pdb>,

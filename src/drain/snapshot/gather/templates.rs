@@ -58,7 +58,10 @@ impl BuiltIn {
 }
 
 /// Reads the workloads and PDBs of one namespace, or with `None`, of all.
-pub async fn read(source: &Source, namespace: Option<&str>) -> Result<Templates, cluster::Error> {
+pub(crate) async fn read(
+    source: &Source,
+    namespace: Option<&str>,
+) -> Result<Templates, cluster::Error> {
     let query = namespace.map_or(ListOptions::all(), ListOptions::namespace);
     let found = RefCell::new(BuiltIn::default());
     let list = async |kind: &Kind| {

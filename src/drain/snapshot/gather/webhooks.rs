@@ -7,7 +7,9 @@ use crate::drain::snapshot::{PodRequest, Webhook, WebhookConfiguration};
 use crate::k8s::{Kind, ListOptions, Str};
 
 /// Reads the mutating and the validating webhook configurations.
-pub async fn read(source: &Source) -> Result<Known<Vec<WebhookConfiguration>>, cluster::Error> {
+pub(crate) async fn read(
+    source: &Source,
+) -> Result<Known<Vec<WebhookConfiguration>>, cluster::Error> {
     let read = async |kind: Kind| {
         let mut listed = source.list::<WebhookConfiguration>(&kind, &ListOptions::all()).await?;
         for configuration in listed.iter_mut().flatten() {
@@ -27,7 +29,7 @@ pub async fn read(source: &Source) -> Result<Known<Vec<WebhookConfiguration>>, c
 
 /// The namespaces of the Services without which no pod is created or removed. An operator may need
 /// to hear of an eviction even if its webhook fails open.
-pub fn backend_namespaces(all: &[WebhookConfiguration]) -> impl Iterator<Item = &Str> {
+pub(crate) fn backend_namespaces(all: &[WebhookConfiguration]) -> impl Iterator<Item = &Str> {
     let is_needed = |webhook: &&Webhook| {
         webhook.has_rule_for(PodRequest::Evict)
             || (webhook.fails_closed()

@@ -16,7 +16,7 @@ use crate::drain::snapshot::{Controller, Interner, Listing, Pod, Pods, Workload,
 use crate::k8s::{DecodeError, ListOptions, Operator, Requirement, Selector, Str, decode};
 
 /// The most templates that are kept whole. Only so many workloads get a dry run.
-pub const MOST_TEMPLATES: usize = 500;
+pub(crate) const MOST_TEMPLATES: usize = 500;
 
 /// Up to this many objects that a list left out are read one by one.
 const FEW_OBJECTS: usize = 8;
@@ -38,7 +38,7 @@ struct WorkloadReader<'a> {
 }
 
 /// Reads the controllers that bear on `on_targets`, the pods on the nodes to drain.
-pub async fn read(
+pub(crate) async fn read(
     source: &Source,
     pods: &Pods,
     on_targets: &[&Pod],

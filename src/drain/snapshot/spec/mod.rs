@@ -19,9 +19,9 @@ use serde::Deserialize;
 
 use super::{Amounts, NodeFeature, Software};
 use crate::k8s::{Str, StringMap};
-pub use affinity::*;
-pub use container::*;
-pub use volume::*;
+pub(crate) use affinity::*;
+pub(crate) use container::*;
+pub(crate) use volume::*;
 
 /// A [`PodSpec`] as it is read: with the API's defaults, and without the fields that differ between
 /// replicas by chance.

@@ -18,15 +18,15 @@ use crate::protect::record::RunRecord;
 use crate::protect::writes::{Deletion, Write};
 use crate::report::FailurePolicy;
 
-pub const TICK: Duration = Duration::from_millis(100);
-pub const READY_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const TICK: Duration = Duration::from_millis(100);
+pub(crate) const READY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A pod takes this long to start, and as long to stop.
 const POD_DELAY: Duration = Duration::from_secs(1);
 const NAMESPACE: &str = "shop";
 
 /// The objects that the watches show.
 #[derive(Clone, Default)]
-pub struct Objects {
+pub(crate) struct Objects {
     pub nodes: BTreeMap<Str, Node>,
     pub pods: BTreeMap<Str, Pod>,
     pub pdbs: BTreeMap<Str, Pdb>,
@@ -36,7 +36,7 @@ pub struct Objects {
 
 /// What becomes of a write.
 #[derive(Clone, Copy)]
-pub enum Fault {
+pub(crate) enum Fault {
     None,
     /// The server answers with this code, and does nothing.
     Refused(u16),
@@ -44,7 +44,7 @@ pub enum Fault {
 }
 
 /// The cluster, one run of `protect`, and what that run has done.
-pub struct FakeCluster {
+pub(crate) struct FakeCluster {
     pub now: Instant,
     pub objects: Objects,
     /// The other drainer evicts whatever it may from the draining nodes.
@@ -95,7 +95,7 @@ fn changes<T: Clone + PartialEq>(
 
 impl FakeCluster {
     /// The nodes `a` and `b` are selected, and `spare` is not. Each workload comes with its pods' nodes.
-    pub fn new(workloads: &[(&str, &[&str])]) -> Self {
+    pub(crate) fn new(workloads: &[(&str, &[&str])]) -> Self {
         let mut cluster = Self {
             now: Instant::now(),
             objects: Objects::default(),
@@ -125,28 +125,28 @@ impl FakeCluster {
         cluster
     }
 
-    pub fn deploy(&mut self, name: &str, nodes: &[&str]) {
+    pub(crate) fn deploy(&mut self, name: &str, nodes: &[&str]) {
         self.scale(name, nodes.len());
         for node in nodes {
             self.create_pod(name, node).is_ready = true;
         }
     }
 
-    pub fn scale(&mut self, name: &str, replicas: usize) {
+    pub(crate) fn scale(&mut self, name: &str, replicas: usize) {
         self.objects.scales.insert(name.into(), Scale { workload: key(name), replicas });
     }
 
-    pub fn set_draining(&mut self, node: &str, is_draining: bool) {
+    pub(crate) fn set_draining(&mut self, node: &str, is_draining: bool) {
         self.objects.nodes.get_mut(node).unwrap().is_draining = is_draining;
     }
 
-    pub fn add_own_pdb(&mut self, workload: &str) {
+    pub(crate) fn add_own_pdb(&mut self, workload: &str) {
         let pdb = self.new_pdb(workload, selector(workload), 1);
         self.objects.pdbs.insert(workload.into(), pdb);
     }
 
     /// Starts a run, as after `kill -9` if there is one already.
-    pub fn start(&mut self, left_alone: &[&str]) {
+    pub(crate) fn start(&mut self, left_alone: &[&str]) {
         self.kill();
         self.record.run = self.new_uid();
         self.record.left_alone = left_alone.iter().copied().map(Str::from).collect();
@@ -156,7 +156,7 @@ impl FakeCluster {
         self.machine = Some(Machine::new(settings, self.now));
     }
 
-    pub fn kill(&mut self) {
+    pub(crate) fn kill(&mut self) {
         self.machine = None;
         self.shown = None;
         self.replies.clear();
@@ -165,17 +165,17 @@ impl FakeCluster {
         self.has_started_command = false;
     }
 
-    pub fn finish(&mut self) -> Outcome {
+    pub(crate) fn finish(&mut self) -> Outcome {
         self.replies.push(Input::End(Recovery::Awaited));
         self.run_until("the run is over", |cluster| cluster.machine().is_over());
         self.machine.take().unwrap().outcome()
     }
 
-    pub fn machine(&self) -> &Machine {
+    pub(crate) fn machine(&self) -> &Machine {
         self.machine.as_ref().unwrap()
     }
 
-    pub fn run_for(&mut self, time: Duration) {
+    pub(crate) fn run_for(&mut self, time: Duration) {
         let end = self.now + time;
         while self.now < end {
             self.tick();
@@ -183,7 +183,7 @@ impl FakeCluster {
     }
 
     #[track_caller]
-    pub fn run_until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
+    pub(crate) fn run_until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
         let deadline = self.now + Duration::from_secs(300);
         while !holds(self) {
             assert!(self.now < deadline, "it never came true that {what}: {:#?}", self.events);
@@ -191,31 +191,31 @@ impl FakeCluster {
         }
     }
 
-    pub fn pods_of(&self, workload: &str) -> Vec<&Pod> {
+    pub(crate) fn pods_of(&self, workload: &str) -> Vec<&Pod> {
         let pods = self.objects.pods.values();
         pods.filter(|pod| pod.is_active && pod.workload.name == workload).collect()
     }
 
-    pub fn count_ready(&self, workload: &str) -> usize {
+    pub(crate) fn count_ready(&self, workload: &str) -> usize {
         self.pods_of(workload).iter().filter(|pod| pod.is_ready).count()
     }
 
-    pub fn is_empty(&self, node: &str) -> bool {
+    pub(crate) fn is_empty(&self, node: &str) -> bool {
         self.objects.pods.values().all(|pod| pod.node != node)
     }
 
-    pub fn has_temporary_pdb(&self, workload: &str) -> bool {
+    pub(crate) fn has_temporary_pdb(&self, workload: &str) -> bool {
         let mut pdbs = self.objects.pdbs.values();
         pdbs.any(|pdb| pdb.record.is_some() && pdb.selector == Some(selector(workload)))
     }
 
-    pub fn has_leftovers(&self) -> bool {
+    pub(crate) fn has_leftovers(&self) -> bool {
         self.objects.pdbs.values().any(|pdb| pdb.record.is_some())
             || !self.objects.jobs.is_empty()
             || self.objects.pods.values().any(|pod| pod.is_active && pod.is_detached)
     }
 
-    pub fn delete_pod(&mut self, uid: &Str) {
+    pub(crate) fn delete_pod(&mut self, uid: &Str) {
         let pod = self.objects.pods.get_mut(uid).unwrap();
         pod.is_active = false;
         pod.is_ready = false;

@@ -17,7 +17,7 @@ use crate::roll::record::{Phase, RollRecord};
 impl NodeRoll {
     /// Records the node's cordon, taints and healthy pods as they are before the drain. The drain is
     /// requested once that record is written.
-    pub fn begin_turn(
+    pub(crate) fn begin_turn(
         &mut self,
         pool_size: usize,
         has_concurrent_nodes: bool,
@@ -53,7 +53,7 @@ impl NodeRoll {
     }
 
     /// The request for the node's drain, if that is due. It is returned only once.
-    pub fn take_drain_request(&mut self) -> Option<DrainRequest> {
+    pub(crate) fn take_drain_request(&mut self) -> Option<DrainRequest> {
         if !matches!(self.stage, Stage::Draining { is_requested: false }) {
             return None;
         }

@@ -33,11 +33,11 @@ use crate::roll::objects::{Node, node_ref};
 use crate::roll::options::{Options, Wait};
 use crate::roll::pool::Group;
 use crate::roll::record::{Phase, RollRecord};
-pub use stage::Stage;
+pub(crate) use stage::Stage;
 use traffic::Withdrawal;
 
 /// One node of the pool, and how far its turn has come.
-pub struct NodeRoll {
+pub(crate) struct NodeRoll {
     index: usize,
     /// The name and UID of the Node, or of its replacement once there is one. Both are empty for a
     /// node that was deleted before this run.
@@ -100,7 +100,7 @@ struct CurrentWait {
 }
 
 /// The parts of the roll that a node reads, and adds to, during one step.
-pub struct StepContext<'r> {
+pub(crate) struct StepContext<'r> {
     pub options: &'r Options,
     pub cache: &'r Cache,
     pub now: Instant,
@@ -114,7 +114,7 @@ pub struct StepContext<'r> {
 
 impl NodeRoll {
     /// A node in the stage that the phase of its record calls for.
-    pub fn resume(
+    pub(crate) fn resume(
         index: usize,
         node: &Node,
         record: RollRecord,
@@ -152,7 +152,7 @@ impl NodeRoll {
     }
 
     /// Stands for a node that was deleted before this run, and whose replacement has not been found.
-    pub fn await_replacement(index: usize, record: RollRecord, now: Instant) -> Self {
+    pub(crate) fn await_replacement(index: usize, record: RollRecord, now: Instant) -> Self {
         Self {
             index,
             name: Str::default(),
@@ -176,17 +176,17 @@ impl NodeRoll {
         }
     }
 
-    pub fn index(&self) -> usize {
+    pub(crate) fn index(&self) -> usize {
         self.index
     }
 
     /// The name of the Node, or of its replacement once there is one.
-    pub fn current_name(&self) -> &Str {
+    pub(crate) fn current_name(&self) -> &Str {
         &self.name
     }
 
     /// The name that the node had when the roll began, which is the one shown to the user.
-    pub fn original_name(&self) -> &Str {
+    pub(crate) fn original_name(&self) -> &Str {
         static UNKNOWN: Str = Str::new_static("(deleted)");
         self.first_known_name().unwrap_or(&UNKNOWN)
     }
@@ -200,76 +200,76 @@ impl NodeRoll {
         self.name.is_empty()
     }
 
-    pub fn uid(&self) -> &Str {
+    pub(crate) fn uid(&self) -> &Str {
         &self.uid
     }
 
-    pub fn group(&self) -> &Group {
+    pub(crate) fn group(&self) -> &Group {
         &self.group
     }
 
-    pub fn record(&self) -> &RollRecord {
+    pub(crate) fn record(&self) -> &RollRecord {
         &self.record
     }
 
     /// The workloads that had a ready pod on the node before its drain.
-    pub fn workloads(&self) -> impl Iterator<Item = &ObjectRef> {
+    pub(crate) fn workloads(&self) -> impl Iterator<Item = &ObjectRef> {
         self.record.workloads.iter().map(|workload| &workload.object)
     }
 
     /// The Node as the cache has it. A new Node of the same name is another one.
-    pub fn find_in<'c>(&self, cache: &'c Cache) -> Option<&'c Node> {
+    pub(crate) fn find_in<'c>(&self, cache: &'c Cache) -> Option<&'c Node> {
         cache.node(&self.name).filter(|node| node.uid == self.uid)
     }
 
-    pub fn stage(&self) -> &Stage {
+    pub(crate) fn stage(&self) -> &Stage {
         &self.stage
     }
 
     /// The stage that follows the write of the node's record. With no write under way, its stage now.
-    pub fn next_stage(&self) -> &Stage {
+    pub(crate) fn next_stage(&self) -> &Stage {
         self.stage_after_write.as_ref().unwrap_or(&self.stage)
     }
 
-    pub fn is_writing_record(&self) -> bool {
+    pub(crate) fn is_writing_record(&self) -> bool {
         self.stage_after_write.is_some()
     }
 
-    pub fn is_in_flight(&self) -> bool {
+    pub(crate) fn is_in_flight(&self) -> bool {
         self.is_writing_record() || self.stage.is_in_flight()
     }
 
-    pub fn is_pending(&self) -> bool {
+    pub(crate) fn is_pending(&self) -> bool {
         matches!(self.stage, Stage::Pending)
     }
 
     /// Whether the node is being drained, or will be once its record is written.
-    pub fn is_draining(&self) -> bool {
+    pub(crate) fn is_draining(&self) -> bool {
         matches!(self.next_stage(), Stage::Draining { .. })
     }
 
-    pub fn is_about_to_drain(&self) -> bool {
+    pub(crate) fn is_about_to_drain(&self) -> bool {
         self.is_writing_record() && self.is_draining()
     }
 
-    pub fn is_running_command(&self) -> bool {
+    pub(crate) fn is_running_command(&self) -> bool {
         !self.is_writing_record() && matches!(self.stage, Stage::Running { .. })
     }
 
-    pub fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         matches!(self.stage, Stage::Done)
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         matches!(self.next_stage(), Stage::Failed { .. } | Stage::Cordoning)
     }
 
-    pub fn was_refused(&self) -> bool {
+    pub(crate) fn was_refused(&self) -> bool {
         self.was_refused
     }
 
     /// How long ago the node's turn began.
-    pub fn turn_duration(&self, now: Instant) -> Duration {
+    pub(crate) fn turn_duration(&self, now: Instant) -> Duration {
         now - self.turn_began
     }
 }

@@ -42,7 +42,7 @@ impl NodeRoll {
     }
 
     /// The workloads that lack a replica which will come back only with this node.
-    pub fn short_workloads(&self, cache: &Cache) -> Vec<&ObjectRef> {
+    pub(crate) fn short_workloads(&self, cache: &Cache) -> Vec<&ObjectRef> {
         let has_unscheduled_replica = |before: &&ReadyPods| {
             cache.ready_count(&before.object) < before.ready
                 && cache.has_unscheduled_pod(&before.object)

@@ -195,7 +195,7 @@ impl NodeRoll {
     }
 
     /// Takes the Node `new` in place of the one that was deleted after its command.
-    pub fn adopt(&mut self, new: &Node, context: &mut StepContext<'_>) {
+    pub(crate) fn adopt(&mut self, new: &Node, context: &mut StepContext<'_>) {
         self.record = RollRecord {
             phase: Phase::Waiting,
             was_cordoned: false,
@@ -228,7 +228,7 @@ impl NodeRoll {
     }
 
     /// Whether the node has rebooted after it was found to have stayed up. True only once.
-    pub fn notice_late_reboot(&mut self, cache: &Cache) -> bool {
+    pub(crate) fn notice_late_reboot(&mut self, cache: &Cache) -> bool {
         let is_late = self.comeback == Some(Comeback::StayedUp)
             && self.find_in(cache).is_some_and(|node| node.has_rebooted(&self.record));
         if is_late {

@@ -11,7 +11,7 @@ use crate::roll::machine::lease::LeaseEvidence;
 use crate::roll::record::ReadyPods;
 
 /// Where a node is in its turn. A turn that goes well passes from `Pending` to `Done` in this order.
-pub enum Stage {
+pub(crate) enum Stage {
     Pending,
     Draining {
         /// Whether the driver has been asked for the drain.
@@ -53,7 +53,7 @@ pub enum Stage {
 }
 
 /// What has been seen of a node since its command ended.
-pub struct ReturnEvidence {
+pub(crate) struct ReturnEvidence {
     pub(super) lease: LeaseEvidence,
     /// Since when the node has been Ready with its maintenance behind it.
     pub(super) ready_since: Option<Instant>,
@@ -61,7 +61,7 @@ pub struct ReturnEvidence {
 
 /// What a node that is back must still wait for, once it is uncordoned.
 #[derive(Default)]
-pub struct Recovery {
+pub(crate) struct Recovery {
     /// The workloads that have fewer ready pods than before the drain, each with the count it had.
     pub(super) short_workloads: Vec<ReadyPods>,
     /// When the roll removed the label that kept the node out of load balancers.

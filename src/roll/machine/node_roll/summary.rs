@@ -11,7 +11,7 @@ use crate::roll::machine::outcome::{NodeOutcome, NodeState};
 use crate::roll::record::Phase;
 
 impl NodeRoll {
-    pub fn progress(&self, now: Instant) -> NodeProgress {
+    pub(crate) fn progress(&self, now: Instant) -> NodeProgress {
         let activity = match self.stage {
             Stage::Pending | Stage::Draining { .. } | Stage::LeavingTraffic => "draining",
             Stage::Running { .. } => "running",
@@ -32,7 +32,7 @@ impl NodeRoll {
     }
 
     /// The result for a node that is not in flight.
-    pub fn outcome(&self, cache: &Cache) -> NodeOutcome {
+    pub(crate) fn outcome(&self, cache: &Cache) -> NodeOutcome {
         let state = match self.stage {
             Stage::Done => NodeState::Done,
             Stage::Skipped => NodeState::Skipped,

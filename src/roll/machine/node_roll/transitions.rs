@@ -25,7 +25,7 @@ const WAIT_AFTER_INTERRUPT: Duration = Duration::from_secs(1);
 
 impl NodeRoll {
     /// Looks at the cache and the clock, and goes on if they end the node's stage.
-    pub fn advance(&mut self, context: &mut StepContext<'_>) {
+    pub(crate) fn advance(&mut self, context: &mut StepContext<'_>) {
         if matches!(self.stage, Stage::Running { .. } | Stage::Returning(_)) {
             self.track_last_pod_start(context.cache);
             self.keep_withdrawn_until_reboot(context);
@@ -49,7 +49,7 @@ impl NodeRoll {
         }
     }
 
-    pub fn on_reply(&mut self, reply: Reply, context: &mut StepContext<'_>) {
+    pub(crate) fn on_reply(&mut self, reply: Reply, context: &mut StepContext<'_>) {
         match reply {
             Reply::Recorded(result) => self.on_record_written(result, context),
             Reply::Drained(result) => self.on_drain_ended(result, context),
@@ -68,16 +68,16 @@ impl NodeRoll {
     }
 
     /// Passes over a node that the plan has found to be blocked. The plan has told the user already.
-    pub fn skip(&mut self) {
+    pub(crate) fn skip(&mut self) {
         self.stage = Stage::Skipped;
     }
 
-    pub fn mark_deleted(&mut self, context: &mut StepContext<'_>) {
+    pub(crate) fn mark_deleted(&mut self, context: &mut StepContext<'_>) {
         self.enter(Stage::Deleted, context);
     }
 
     /// Makes a node pending again that was deleted before its command, and has registered as `new`.
-    pub fn enrol_again(&mut self, new: &Node, context: &mut StepContext<'_>) {
+    pub(crate) fn enrol_again(&mut self, new: &Node, context: &mut StepContext<'_>) {
         self.uid = new.uid.clone();
         self.record = self.record.for_new_node();
         self.stage = Stage::Pending;
@@ -191,7 +191,7 @@ impl NodeRoll {
     }
 
     /// Notes what the node is waiting for, if anything, and keeps the longest wait that has ended.
-    pub fn set_awaited(&mut self, awaited: Option<String>, now: Instant) {
+    pub(crate) fn set_awaited(&mut self, awaited: Option<String>, now: Instant) {
         if self.current_wait.as_ref().map(|wait| &wait.awaited) == awaited.as_ref() {
             return;
         }

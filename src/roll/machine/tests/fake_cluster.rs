@@ -24,7 +24,7 @@ use crate::roll::writes::{self, RecordWrite};
 const STEP: Duration = Duration::from_secs(1);
 
 /// The objects and machines of a cluster, and what a roll has done to them.
-pub struct FakeCluster {
+pub(crate) struct FakeCluster {
     pub nodes: BTreeMap<Str, Node>,
     pub pods: Vec<Pod>,
     pub services: Vec<Service>,
@@ -52,7 +52,7 @@ pub struct FakeCluster {
 
 /// What the user's command does.
 #[derive(Clone, Copy, Debug)]
-pub struct FakeCommand {
+pub(crate) struct FakeCommand {
     /// `None` means that it hangs.
     pub status: Option<i32>,
     /// Whether it reboots or replaces the node.
@@ -61,7 +61,7 @@ pub struct FakeCommand {
 
 /// One start of the user's command.
 #[derive(Debug, PartialEq, Eq)]
-pub struct CommandRun {
+pub(crate) struct CommandRun {
     pub node: Str,
     pub time: Duration,
 }
@@ -76,11 +76,11 @@ enum Happening {
 }
 
 impl FakeCommand {
-    pub const fn with_effect(status: Option<i32>) -> Self {
+    pub(crate) const fn with_effect(status: Option<i32>) -> Self {
         Self { status, has_effect: true }
     }
 
-    pub const fn without_effect(status: Option<i32>) -> Self {
+    pub(crate) const fn without_effect(status: Option<i32>) -> Self {
         Self { status, has_effect: false }
     }
 }
@@ -90,7 +90,7 @@ fn one_label(key: &str, value: &str) -> StringMap {
 }
 
 /// A healthy worker of the pool `web`.
-pub fn node(name: &str) -> Node {
+pub(crate) fn node(name: &str) -> Node {
     Node {
         name: name.into(),
         uid: name.into(),
@@ -108,7 +108,7 @@ pub fn node(name: &str) -> Node {
 }
 
 /// A ready pod, whose workload has the part of its name before the first `-`.
-pub fn pod(name: &str, node: &str, lifecycle: Lifecycle) -> Pod {
+pub(crate) fn pod(name: &str, node: &str, lifecycle: Lifecycle) -> Pod {
     let kind = if lifecycle == Lifecycle::StaysOnNode { "DaemonSet" } else { "Deployment" };
     let workload = ObjectRef::new(kind, "shop", name.split('-').next().unwrap());
     Pod {
@@ -128,7 +128,7 @@ pub fn pod(name: &str, node: &str, lifecycle: Lifecycle) -> Pod {
 }
 
 impl FakeCluster {
-    pub fn new(nodes: impl IntoIterator<Item = Node>, seed: u64) -> Self {
+    pub(crate) fn new(nodes: impl IntoIterator<Item = Node>, seed: u64) -> Self {
         Self {
             nodes: nodes.into_iter().map(|node| (node.name.clone(), node)).collect(),
             pods: Vec::new(),
@@ -150,7 +150,7 @@ impl FakeCluster {
 
     /// Carries out one run of a roll. `meanwhile` is called before each step, and may change the cluster or
     /// add inputs. If it returns false, the run is killed, and has no outcome.
-    pub fn run(
+    pub(crate) fn run(
         &mut self,
         options: &Options,
         mut meanwhile: impl FnMut(&mut Self, &mut Vec<Input>) -> bool,
@@ -186,7 +186,7 @@ impl FakeCluster {
     }
 
     /// How often the node has had the command.
-    pub fn commands_on(&self, node: &str) -> usize {
+    pub(crate) fn commands_on(&self, node: &str) -> usize {
         self.commands.iter().filter(|command| command.node == node).count()
     }
 

@@ -6,7 +6,7 @@ mod team;
 
 use std::time::Duration;
 
-pub use fake_cluster::node;
+pub(crate) use fake_cluster::node;
 use fake_cluster::{FakeCluster, FakeCommand, pod};
 
 use super::{Input, NodeState, Outcome};
@@ -23,7 +23,7 @@ use crate::roll::record::{Phase, RollRecord};
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// The options of a roll of the pool `web` with the command `true`.
-pub fn options(wait: Wait, width: usize) -> Options {
+pub(crate) fn options(wait: Wait, width: usize) -> Options {
     let targets = Targets::Selected("pool=web".parse().unwrap());
     Options {
         drain: crate::drain::Options { targets, ..Default::default() },

@@ -12,7 +12,7 @@ use crate::scc::snapshot::{GroupRule, LabelRule, NamespaceRanges, Scc, UserRule}
 
 /// An SCC as it applies in one namespace, on one version of OpenShift.
 #[derive(Clone, Copy)]
-pub struct Validator<'a> {
+pub(crate) struct Validator<'a> {
     pub scc: &'a Scc,
     pub ranges: &'a NamespaceRanges,
     pub version: OpenShiftVersion,
@@ -20,14 +20,14 @@ pub struct Validator<'a> {
 
 /// An ID that a pod's user namespace does not map.
 #[derive(Clone, Copy, Debug)]
-pub enum UnmappedId {
+pub(crate) enum UnmappedId {
     User(i64),
     Group(i64),
 }
 
 impl Validator<'_> {
     /// The fields of the pod that the SCC refuses.
-    pub fn refusals(self, pod: &Pod) -> Vec<FieldError> {
+    pub(crate) fn refusals(self, pod: &Pod) -> Vec<FieldError> {
         let mut errors = FieldErrors::default();
         self.check_users(pod, &mut errors);
         self.check_fs_group(pod, &mut errors);
@@ -42,7 +42,7 @@ impl Validator<'_> {
     }
 
     /// The pod as this SCC leaves it, in the fields that Pod Security then reads.
-    pub fn fill_defaults(self, pod: &Pod) -> Pod {
+    pub(crate) fn fill_defaults(self, pod: &Pod) -> Pod {
         let mut filled = pod.clone();
         let context = &mut filled.spec.security_context;
         if context.seccomp_profile.is_none() {
@@ -92,7 +92,7 @@ impl Validator<'_> {
     }
 
     /// Whether a refused field was judged by assumed ranges, and the real ones might accept it.
-    pub fn real_ranges_might_accept(self, pod: &Pod, field: &Field) -> bool {
+    pub(crate) fn real_ranges_might_accept(self, pod: &Pod, field: &Field) -> bool {
         let Field::Context(scope, key) = field else { return false };
         let scc = self.scc;
         let context = pod.context(*scope);
@@ -120,7 +120,7 @@ impl Validator<'_> {
     }
 
     /// An ID that the pod has or is given, and that its user namespace does not map.
-    pub fn unmapped_id(self, pod: &Pod) -> Option<UnmappedId> {
+    pub(crate) fn unmapped_id(self, pod: &Pod) -> Option<UnmappedId> {
         if !pod.has_user_namespace() || !self.version.has_user_namespaces() {
             return None;
         }
@@ -138,13 +138,13 @@ impl Validator<'_> {
         groups.into_iter().find(|group| *group > LAST_MAPPED_ID).map(UnmappedId::Group)
     }
 
-    pub fn accepts_supplemental_group(self, id: i64) -> bool {
+    pub(crate) fn accepts_supplemental_group(self, id: i64) -> bool {
         let allowed = self.scc.supplemental_groups.ranges(&self.ranges.groups);
         allowed.is_none_or(|ranges| ranges.iter().any(|range| range.contains(id)))
     }
 
     /// Whether the SCC gives a UID to a container that asks for none.
-    pub fn assigns_uid(self) -> bool {
+    pub(crate) fn assigns_uid(self) -> bool {
         self.uid_range().is_some()
     }
 

@@ -113,7 +113,7 @@ impl GroupRule {
 }
 
 /// Sorts SCCs into the order in which admission tries them.
-pub fn sort_by_rank(sccs: &mut [Scc]) {
+pub(crate) fn sort_by_rank(sccs: &mut [Scc]) {
     sccs.sort_by(|left, right| left.rank().cmp(&right.rank()));
 }
 
