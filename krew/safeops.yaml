@@ -5,17 +5,20 @@ metadata:
 spec:
   version: "@VERSION@"
   homepage: "@REPOSITORY@"
-  shortDescription: Drain, roll and audit without an outage
+  shortDescription: Drain, roll and upgrade nodes without an outage
   description: |
     Finds an outage before it happens, and prints the YAML that prevents it.
 
     It drains a node only if the drain will finish and every workload will
-    come back, and can start a replacement before its pod leaves. It rolls a
-    node pool through a reboot or an upgrade, as many nodes at a time as the
-    cluster can spare, and keeps workloads up while a cloud's upgrade drains
-    their nodes. It audits a cluster, a fleet or the manifests of a pull
-    request for blocking PodDisruptionBudgets, missing RBAC permissions, Cluster
-    API autoscalers that reach too far, and pods that OpenShift would refuse.
+    come back. It starts a single replica's replacement first, and takes each
+    pod out of its Services before the eviction, so that requests are not lost.
+    It rolls a node pool through a reboot or an upgrade, and keeps workloads up
+    while a cloud's upgrade or an autoscaler drains their nodes.
+
+    It audits a cluster, a fleet, or a repository's manifests, kustomizations
+    and charts for blocking PodDisruptionBudgets, missing RBAC permissions,
+    Cluster API autoscalers that reach too far, and pods that OpenShift would
+    refuse.
 
     Nothing is installed in the cluster.
   caveats: |
