@@ -30,7 +30,7 @@ crate::report::findings! {
         fix: "Grant it to the service accounts that need it, and not to system:authenticated or system:serviceaccounts.",
     }
     HOOK_TOO_EARLY = "scc-after-hook" {
-        meaning: "A pre-install hook needs an SCC, role or binding that Helm creates only after it, so the first install times out.",
+        meaning: "A workload needs an SCC, role or binding that Helm has not yet created, or has deleted. For a pre-install hook, the first install times out.",
         fix: "Make those objects pre-install hooks with a lower helm.sh/hook-weight.",
     }
     UNMAPPED_ID = "scc-id-not-mapped" {
@@ -42,7 +42,7 @@ crate::report::findings! {
         fix: "Drop the IDs; OpenShift fills them in.",
     }
     EXEMPT = "scc-exempt-namespace" {
-        meaning: "The workload runs only because SCC admission skips the default namespace. Anywhere else it is refused.",
+        meaning: "The workload runs only because SCC admission skips the default namespace. Anywhere else it is refused. It is an error for what Helm has rendered, unless -n names the namespace.",
         fix: "Give its manifest the namespace that it will run in, and check again.",
     }
     SHARED_ACCOUNT = "scc-account-shared" {

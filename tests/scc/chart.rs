@@ -137,6 +137,37 @@ fn a_pre_install_hook_has_only_the_hooks_before_it() {
 }
 
 #[test]
+fn a_grant_counts_only_while_helm_has_it_in_place() {
+    let grant = |events: &str| hook(binding("web", "anyuid"), events, -1);
+    let transient = |events: &str| {
+        let mut grant = grant(events);
+        grant["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = json!("hook-succeeded");
+        grant
+    };
+    let ordinary = || as_root("web", json!({}));
+    let at = |events: &str| hook(job("migrate"), events, 0);
+    for (grant, workload, is_absent) in [
+        (grant("test"), ordinary(), true),
+        (grant("pre-upgrade"), ordinary(), true),
+        (transient("pre-install"), ordinary(), true),
+        (grant("pre-install"), ordinary(), false),
+        (grant("post-install"), ordinary(), false),
+        (binding("web", "anyuid"), at("post-delete"), true),
+        (binding("web", "anyuid"), at("pre-delete,pre-upgrade,test"), false),
+        (grant("pre-install"), at("post-delete"), false),
+        (transient("pre-install"), at("post-install"), true),
+        (transient("post-upgrade"), at("post-upgrade"), false),
+        (transient("post-upgrade"), at("post-install,post-upgrade"), true),
+    ] {
+        let objects = [grant, workload];
+        let expected = if is_absent { vec!["error scc-after-hook"] } else { vec![] };
+        assert_eq!(findings(&judge(&objects, "")), expected, "{objects:#?}");
+        let fixed = [&objects[..], &fix(&objects, "")].concat();
+        assert!(findings(&judge(&fixed, "")).is_empty(), "{fixed:#?}");
+    }
+}
+
+#[test]
 fn the_grant_for_a_hook_is_an_earlier_hook_and_no_other_workloads() {
     let objects = [hook(job("migrate"), "pre-install,pre-upgrade", -5), as_root("web", json!({}))];
     let fix = fix(&objects, "");

@@ -62,12 +62,16 @@ fn exempt_namespaces_are_those_that_are_named() {
         workload["metadata"]["namespace"] = namespace;
         workload
     };
+    let mut rendered = placed(json!("default"));
+    rendered["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "Helm"});
     let mut run_level = namespace(None);
     run_level["metadata"]["labels"] = json!({"openshift.io/run-level": "1"});
     for (objects, flags, exempt, expected) in [
         (vec![placed(json!("kube-system"))], "", true, &[][..]),
         (vec![as_root(), run_level], "", true, &[]),
         (vec![placed(json!("default"))], "", true, &["warning scc-exempt-namespace"]),
+        (vec![rendered.clone()], "", true, &["error scc-exempt-namespace"]),
+        (vec![rendered], "-n default", true, &["warning scc-exempt-namespace"]),
         (vec![placed(Value::Null)], "-n kube-system", true, &[]),
         // A chart that names no namespace is not headed for `default`.
         (vec![placed(Value::Null)], "", false, &["error scc-refused"]),

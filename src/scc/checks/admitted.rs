@@ -1,6 +1,6 @@
 //! Findings on a workload that is admitted, but not as its author would expect.
 
-use super::context::{describe_fields, point_at_fields, workload_finding};
+use super::context::{CheckContext, describe_fields, point_at_fields, workload_finding};
 use crate::psa::{Field, Pod};
 use crate::report::{Finding, RiskyFix, Severity};
 use crate::scc::admission::{
@@ -19,14 +19,14 @@ struct Capture<'a> {
     better: &'a Scc,
 }
 
-pub(crate) fn check(assessment: &Assessment<'_>) -> Vec<Finding> {
+pub(crate) fn check(context: &CheckContext<'_>, assessment: &Assessment<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     // What admission has filled into a pod that exists is not its author's doing.
     if !assessment.workload.is_existing_pod() {
         findings.extend(check_unmapped_id(assessment));
         findings.extend(check_capture(assessment));
         findings.extend(check_namespace_ids(assessment));
-        findings.extend(check_default_namespace(assessment));
+        findings.extend(check_default_namespace(context, assessment));
     }
     findings
 }
@@ -194,7 +194,10 @@ fn names_ids_or_label(pod: &Pod) -> bool {
 
 /// Warns of a workload that runs only because admission skips `default`. Manifests land there by
 /// accident, while the other exempt namespaces are chosen.
-fn check_default_namespace(assessment: &Assessment<'_>) -> Option<Finding> {
+fn check_default_namespace(
+    context: &CheckContext<'_>,
+    assessment: &Assessment<'_>,
+) -> Option<Finding> {
     let workload = assessment.workload;
     let (newest, result) = assessment.by_version().next_back()?;
     let is_exempt = matches!(result.outcome, Outcome::Exempt(Exemption::Namespace));
@@ -211,6 +214,16 @@ fn check_default_namespace(assessment: &Assessment<'_>) -> Option<Finding> {
         scc.name,
         describe_fields(workload, &refusals)
     );
-    let finding = workload_finding(workload, ids::EXEMPT, Severity::Warning, message);
-    Some(point_at_fields(finding, workload, &refusals).hint(ids::EXEMPT.fix))
+    // `helm template` writes `default` if it is given no namespace, wherever the chart will go.
+    let labels = &workload.metadata.labels;
+    let is_from_helm = labels.get("app.kubernetes.io/managed-by") == Some("Helm")
+        || labels.contains("helm.sh/chart");
+    let (severity, hint) = if is_from_helm && !workload.exists() && !context.is_namespace_given {
+        let hint = "Give helm template the release's namespace with -n. If that is default, pass -n default here too.";
+        (Severity::Error, hint)
+    } else {
+        (Severity::Warning, ids::EXEMPT.fix)
+    };
+    let finding = workload_finding(workload, ids::EXEMPT, severity, message);
+    Some(point_at_fields(finding, workload, &refusals).hint(hint))
 }

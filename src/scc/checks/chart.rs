@@ -11,7 +11,9 @@ use crate::scc::admission::{Admission, Assessment};
 use crate::scc::fixes::{least_fix, nearly_fitting_chart_sccs};
 use crate::scc::ids;
 use crate::scc::options::Preference;
-use crate::scc::snapshot::{ChartObject, HOOK_EVENTS, HOOK_WEIGHT, Scc, Snapshot, Workload};
+use crate::scc::snapshot::{
+    ChartObject, HOOK_DELETE_POLICY, HOOK_EVENTS, HOOK_WEIGHT, Scc, Snapshot, Workload,
+};
 use crate::words;
 
 /// The events at which an object must exist for a pre-install hook, and for its later upgrades.
@@ -68,17 +70,17 @@ fn describe_unusable_scc(scc: &Scc, workload: &Workload, lines: &str) -> String 
     }
 }
 
-/// Reports a refused pre-install hook that the chart's objects would admit, if they existed by then.
+/// Reports a refused workload that the chart's objects would admit, if Helm had them in place.
 pub(crate) fn check_hook_order<'a>(
     context: &CheckContext<'a>,
     assessment: &Assessment<'a>,
 ) -> Option<Finding> {
     let snapshot = context.snapshot;
     let workload = assessment.workload;
-    let hook = workload.blocking_hook()?;
+    let hook = workload.blocking_hook();
     let mut late_objects: BTreeMap<ObjectRef, &ChartObject> = BTreeMap::new();
     let mut admitting_scc = None;
-    // The snapshot's platforms have the whole chart, and the assessment's have only earlier hooks.
+    // The snapshot's platforms have the whole chart, and the assessment's only what exists.
     for (platform, result) in snapshot.platforms.iter().zip(&assessment.results) {
         if !result.refuses() {
             continue;
@@ -86,7 +88,7 @@ pub(crate) fn check_hook_order<'a>(
         let with_whole_chart = Admission::new(platform, assessment.namespace, workload);
         let scc = with_whole_chart.admit(&workload.pod).admitting_scc()?;
         for object in snapshot.chart.objects_granting(&scc.name, &workload.account()) {
-            if object.is_created_after(hook) {
+            if object.is_absent_for(hook) {
                 late_objects.insert(object.object_ref(), object);
             }
         }
@@ -95,11 +97,20 @@ pub(crate) fn check_hook_order<'a>(
     if late_objects.is_empty() {
         return None;
     }
-    let message = format!(
-        "SCC {} would admit its pods, but it is a pre-install hook, and Helm creates {} only after it. It gets no pod, and the first install times out.",
-        admitting_scc?.name,
-        words::list(late_objects.keys())
-    );
+    let absent = words::list(late_objects.keys());
+    let cause = match hook {
+        Some(hook) if hook.is_pre_install() => format!(
+            "it is a pre-install hook, and Helm creates {absent} only after it. It gets no pod, and the first install times out"
+        ),
+        Some(hook) => format!(
+            "it is a {} hook, and {absent} will not exist then. It gets no pod, and Helm times out",
+            words::list(hook.events())
+        ),
+        None => format!(
+            "Helm makes {absent} only as a hook, which an install does not leave in place. It gets no pod"
+        ),
+    };
+    let message = format!("SCC {} would admit its pods, but {cause}.", admitting_scc?.name);
     let finding = workload_finding(workload, ids::HOOK_TOO_EARLY, Severity::Error, message)
         .related(late_objects.keys().cloned());
 
@@ -108,27 +119,38 @@ pub(crate) fn check_hook_order<'a>(
         let edits = fix.and_then(|fix| fix.edited.to_fix());
         return Some(finding.hint(ids::HOOK_TOO_EARLY.fix).fix(edits));
     }
-    // Several hooks may need one object, so its weight is below that of all of them.
-    let hooks = snapshot.workloads.judged.iter().filter_map(Workload::blocking_hook);
-    let weight = hooks.map(|hook| hook.weight).min()?.saturating_sub(1);
     let hint = "Make each of those a hook of a lower weight. The resource policy keeps an upgrade from deleting one that was ordinary. Helm does not uninstall hooks.";
-    let fixes = late_objects.values().map(|object| make_early_hook(object, weight));
+    let fixes = late_objects.values().map(|object| make_early_hook(object, workload, snapshot));
     Some(finding.hint(hint).fix(fixes))
 }
 
-/// A fix that makes an object a pre-install and pre-upgrade hook, and keeps any other events.
-fn make_early_hook(object: &ChartObject, weight: i32) -> Fix {
+/// A fix that makes an object a pre-install and pre-upgrade hook, and keeps any other events. Several
+/// workloads may need one object, so its events and its weight suit all of them.
+fn make_early_hook(object: &ChartObject, workload: &Workload, snapshot: &Snapshot) -> Fix {
+    let hooks = || snapshot.workloads.judged.iter().filter_map(Workload::blocking_hook);
+    let weight = hooks().map(|hook| hook.weight).min().unwrap_or(0).saturating_sub(1);
+    let is_deleted_on_success = object.hook().is_some_and(|hook| hook.is_deleted_on_success);
+
+    let mut further_events: Vec<String> =
+        object.hook().into_iter().flat_map(|hook| hook.events()).collect();
+    if is_deleted_on_success {
+        further_events.extend(hooks().flat_map(|hook| hook.events()));
+    }
     let mut events = EARLY_EVENTS.to_vec();
-    if let Some(written) = object.metadata().annotations.get(HOOK_EVENTS) {
-        events.extend(
-            written.split(',').map(str::trim).filter(|event| !EARLY_EVENTS.contains(event)),
-        );
+    for event in &further_events {
+        if !events.contains(&event.as_str()) {
+            events.push(event);
+        }
     }
     let annotations = FieldPath::of("metadata.annotations");
-    let change = Change::new(&object.kind, object.metadata())
+    let mut change = Change::new(&object.kind, object.metadata())
         .set(annotations.key(HOOK_EVENTS), events.join(","))
         .set(annotations.key(HOOK_WEIGHT), weight.to_string())
         .set(annotations.key("helm.sh/resource-policy"), "keep");
+    // An ordinary workload may make a pod at any time, so its grant must stay.
+    if is_deleted_on_success && workload.blocking_hook().is_none() {
+        change = change.set(annotations.key(HOOK_DELETE_POLICY), "before-hook-creation");
+    }
     Fix::Change(change)
 }
 

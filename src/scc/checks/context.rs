@@ -12,6 +12,8 @@ pub(crate) struct CheckContext<'a> {
     pub snapshot: &'a Snapshot,
     /// The kind of fix to look for. `None` leaves the choice to the rules.
     pub preference: Option<Preference>,
+    /// Whether the user has named a namespace with `-n`.
+    pub is_namespace_given: bool,
     pub account_users: &'a AccountUsers<'a>,
 }
 

@@ -31,6 +31,7 @@ pub(crate) fn run_all(
     let context = &CheckContext {
         snapshot,
         preference: options.fix_preference(),
+        is_namespace_given: options.namespace.is_some(),
         account_users: &account_users,
     };
     let mut remedy_finder = RemedyFinder::new(snapshot, options, &account_users);
@@ -62,7 +63,7 @@ pub(crate) fn run_all(
             findings.push(refusal);
             refused_workloads.push(workload);
         } else {
-            findings.extend(admitted::check(&assessment));
+            findings.extend(admitted::check(context, &assessment));
         }
         let fix = remedy.as_ref().and_then(Remedy::offered_fix);
         let passes_pod_security = pod_security.check(context, &assessment, fix);

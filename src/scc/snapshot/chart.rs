@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::default_sccs::cluster_role_name;
-use super::hook::Hook;
+use super::hook::{HOOK_EVENTS, Hook};
 use super::platform::use_permission;
 use super::workload::{Account, Workload};
 use crate::authz::{PolicyRule, Subject};
@@ -20,11 +20,13 @@ const KINDS: [Kind; 5] =
 /// The name of an [`Account`] that stands for all service accounts of its namespace.
 const ALL_ACCOUNTS: &str = "";
 
-/// The SCCs, roles and bindings in the files. They are read only if some workload is a pre-install
-/// hook or names no namespace, since nothing else depends on where a grant comes from.
+/// The SCCs, roles and bindings in the files. They are read only if the files have a hook or a
+/// workload that names no namespace, since nothing else depends on where a grant comes from.
 #[derive(Debug, Default)]
 pub(crate) struct Chart {
     objects: Vec<ChartObject>,
+    /// The indexes of the hooks that a first install does not leave in place.
+    absent_after_install: Vec<usize>,
     /// For the account of a workload that names no namespace, the namespace that a grant gives it.
     pub implied_namespaces: BTreeMap<Account, Str>,
 }
@@ -63,7 +65,7 @@ impl Chart {
         let is_needed = workloads
             .iter()
             .any(|workload| workload.lacks_namespace() || workload.blocking_hook().is_some());
-        if !is_needed {
+        if !is_needed && !mentions_hooks(files)? {
             return Ok(chart);
         }
         for kind in KINDS {
@@ -74,6 +76,7 @@ impl Chart {
                 Ok(())
             })?;
         }
+        chart.absent_after_install = chart.indexes_absent_for(None);
         chart.implied_namespaces = chart.find_implied_namespaces(workloads);
         Ok(chart)
     }
@@ -138,11 +141,16 @@ impl Chart {
             || self.role_of(object).is_some_and(|role| role.fields.rules.iter().any(is_about_sccs))
     }
 
-    /// The indexes of the objects that a first install creates after this hook.
-    pub(crate) fn created_after(&self, hook: Hook<'_>) -> Vec<usize> {
-        (0..self.objects.len())
-            .filter(|&index| self.objects[index].is_created_after(hook))
-            .collect()
+    /// The indexes of the objects that do not exist when the workload needs its pods.
+    pub(crate) fn absent_for(&self, workload: &Workload) -> Vec<usize> {
+        match workload.blocking_hook() {
+            Some(hook) => self.indexes_absent_for(Some(hook)),
+            None => self.absent_after_install.clone(),
+        }
+    }
+
+    fn indexes_absent_for(&self, hook: Option<Hook<'_>>) -> Vec<usize> {
+        (0..self.objects.len()).filter(|&index| self.objects[index].is_absent_for(hook)).collect()
     }
 
     /// The chart's objects as input files, less those at these indexes.
@@ -183,6 +191,18 @@ impl Chart {
     }
 }
 
+/// Whether some SCC, role or binding of the files may be a hook. No object is decoded for this.
+fn mentions_hooks(files: &Manifests) -> Result<bool, InputError> {
+    let mut is_mentioned = false;
+    for kind in KINDS {
+        files.each(&kind, &ListOptions::all(), &mut |json| {
+            is_mentioned |= memchr::memmem::find(json, HOOK_EVENTS.as_bytes()).is_some();
+            Ok(())
+        })?;
+    }
+    Ok(is_mentioned)
+}
+
 impl ChartObject {
     pub(crate) fn metadata(&self) -> &Meta {
         &self.fields.metadata
@@ -197,13 +217,22 @@ impl ChartObject {
         self.metadata().uid.is_empty()
     }
 
-    /// Whether a first install creates this object only after the hook has run.
-    pub(crate) fn is_created_after(&self, hook: Hook<'_>) -> bool {
+    pub(crate) fn hook(&self) -> Option<Hook<'_>> {
+        Hook::from_metadata(self.metadata())
+    }
+
+    /// Whether this object is missing when Helm runs the workload that is `hook`, or with `None`,
+    /// when an ordinary workload of the installed release makes a pod.
+    pub(crate) fn is_absent_for(&self, hook: Option<Hook<'_>>) -> bool {
         // Helm installs RBAC objects before pods, and kinds that it does not know after them.
         let has_earlier_kind = self.kind != Kind::SCC;
-        let is_earlier_hook = Hook::from_metadata(self.metadata())
-            .is_some_and(|this| this.precedes(hook, has_earlier_kind));
-        self.is_new() && !is_earlier_hook
+        let is_present = match (hook, self.hook()) {
+            (None, None) => true,
+            (None, Some(this)) => this.stays_after_install(),
+            (Some(hook), None) => hook.finds_ordinary_objects(),
+            (Some(hook), Some(this)) => hook.finds_hook(this, has_earlier_kind),
+        };
+        self.is_new() && !is_present
     }
 
     /// The names of the users and groups that an SCC lists, or that a binding binds.

@@ -34,7 +34,7 @@ pub use constraint::SccObject;
 pub(crate) use constraint::{GroupRule, LabelRule, UserRule, Volumes};
 pub use default_sccs::default_sccs;
 pub(crate) use default_sccs::{cluster_role_name, common_volume_types};
-pub(crate) use hook::{HOOK_EVENTS, HOOK_WEIGHT};
+pub(crate) use hook::{HOOK_DELETE_POLICY, HOOK_EVENTS, HOOK_WEIGHT};
 pub(crate) use namespace::{Namespace, NamespaceRanges};
 use platform::SccSource;
 pub(crate) use platform::{Access, BrokenScc, Platform, use_permission};
@@ -58,8 +58,8 @@ pub(crate) struct Snapshot {
     pub chart: Chart,
     pub evaluator: Evaluator,
     pub accounts: Accounts,
-    /// The platforms as a pre-install hook finds them, by the indexes of the chart's objects that
-    /// Helm has not created by then.
+    /// The platforms as a workload finds them that lacks some of the chart's objects, because of
+    /// when Helm creates and deletes hooks. The key is the indexes of those objects.
     platforms_of_hooks: BTreeMap<Vec<usize>, Vec<Platform>>,
     pub cluster_type: ClusterType,
     /// Whether the workloads were listed on a server, which leaves out custom resources.
@@ -179,12 +179,7 @@ fn reject_malformed_input(
 impl Snapshot {
     /// The platforms as they are when the workload's first pod is created.
     pub(crate) fn platforms_for(&self, workload: &Workload) -> &[Platform] {
-        if let Some(hook) = workload.blocking_hook()
-            && let Some(platforms) = self.platforms_of_hooks.get(&self.chart.created_after(hook))
-        {
-            return platforms;
-        }
-        &self.platforms
+        self.platforms_of_hooks.get(&self.chart.absent_for(workload)).unwrap_or(&self.platforms)
     }
 
     /// The versions of OpenShift to judge by, in order. Empty if only Pod Security is judged.
@@ -235,15 +230,15 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Reads the platforms again for each set of the chart's objects that some hook runs without.
+    /// Reads the platforms again for each set of the chart's objects that some workload lacks.
     async fn read_platforms_of_hooks(
         &mut self,
         source: &Source,
         options: &Options,
         versions: &[OpenShiftVersion],
     ) -> Result<(), Error> {
-        let hooks = self.workloads.judged.iter().filter_map(Workload::blocking_hook);
-        let missing_sets: BTreeSet<_> = hooks.map(|hook| self.chart.created_after(hook)).collect();
+        let missing_sets: BTreeSet<_> =
+            self.workloads.judged.iter().map(|workload| self.chart.absent_for(workload)).collect();
         for missing in missing_sets {
             if missing.is_empty() {
                 continue;

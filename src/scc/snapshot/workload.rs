@@ -238,11 +238,11 @@ impl Workload {
         Hook::from_metadata(&self.metadata)
     }
 
-    /// The hook, if Helm waits for this workload's pods before it installs any ordinary object.
+    /// The hook, if Helm waits for this workload's pods before it goes on.
     pub(crate) fn blocking_hook(&self) -> Option<Hook<'_>> {
         let hook = self.hook()?;
         let is_awaited = [Kind::JOB, Kind::POD].contains(&self.kind);
-        (is_awaited && hook.is_pre_install()).then_some(hook)
+        if is_awaited { Some(hook) } else { None }
     }
 
     /// The hook, if it runs while the release's ordinary objects may not exist.
