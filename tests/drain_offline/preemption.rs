@@ -37,6 +37,9 @@ fn victims_share_the_room_that_is_left() {
     };
     let preempts = ["warning replacement-preempts cart"];
     with_spare("4").finds(&preempts).says("Another node has room");
+    let mut with_port = cpu("2");
+    with_port["containers"][0]["ports"] = json!([{"containerPort": 80, "hostPort": 80}]);
+    with_spare("4").pod_spec("billing", with_port).finds(&preempts).says("may rule out every");
     with_spare("3").finds(&preempts).says("No other node takes shop/billing-gmnd-b.");
 }
 

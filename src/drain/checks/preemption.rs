@@ -85,6 +85,13 @@ fn fate_of_victims(victims: &[Victim], down: &FxHashSet<&WorkloadRef>) -> (Harm,
             format!("The volumes of {pods} could not be read, so there may be no other node.");
         return (Harm::Uncertain, outcome);
     }
+    if with_room(Room::DependsOnPods).next().is_some() {
+        let pods = names(Room::DependsOnPods);
+        let outcome = format!(
+            "The host ports, pod affinity or spread of {pods} may rule out every other node."
+        );
+        return (Harm::Uncertain, outcome);
+    }
     for victim in victims {
         if let Room::NewNode(autoscaler) = victim.room {
             let pods = names(victim.room);

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::attempt::Attempt;
 use super::node_info::{NodeId, demand, host_ports, pods_on};
 use super::volumes;
-use crate::drain::snapshot::{Amounts, OwnerKind, Pod, WorkloadRef};
+use crate::drain::snapshot::{Amounts, OwnerKind, Pod, PodSpec, WorkloadRef};
 use crate::k8s::{ObjectRef, Str};
 
 /// How the scheduler would make room for one replacement.
@@ -41,6 +41,8 @@ pub enum Room {
     NewNode(&'static str),
     /// The victim's volumes could not be read.
     Unknown,
+    /// The victim has a host port, pod affinity or a spread constraint, which is not simulated.
+    DependsOnPods,
     Nowhere,
 }
 
@@ -165,10 +167,22 @@ fn reserve_elsewhere(attempt: &mut Attempt<'_, '_>, pod: &Pod, from: NodeId) -> 
         _ if volumes::uncertainty(cluster, pod, &pod.spec).is_some() => Room::Unknown,
         (Some(node), _) => {
             attempt.reserve(node, &feasible.needs.demand);
-            Room::OtherNode
+            if depends_on_other_pods(&pod.spec) { Room::DependsOnPods } else { Room::OtherNode }
         }
         (None, Some(autoscaler)) => Room::NewNode(autoscaler.name),
     }
+}
+
+/// Whether the pods on a node can rule that node out for this spec, whatever room they leave.
+fn depends_on_other_pods(spec: &PodSpec) -> bool {
+    let has_pod_affinity = spec.affinity.as_ref().is_some_and(|affinity| {
+        !affinity.pod_affinity.required.is_empty()
+            || !affinity.pod_anti_affinity.required.is_empty()
+    });
+    let mut spreads = spec.topology_spread_constraints.iter();
+    has_pod_affinity
+        || spreads.any(|spread| spread.when_unsatisfiable == "DoNotSchedule")
+        || host_ports(spec).next().is_some()
 }
 
 /// The pods to delete on a node, as the scheduler picks them: every pod of lower priority goes, and
