@@ -156,10 +156,13 @@ pub(crate) async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let main_source = sources.clone().find(|source| concerns_subject(source)).or(sources.next());
     if let (Some(path), Some(source)) = (save, main_source) {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let text = rbac::profile_file(source, &options, &name).await?;
-        std::fs::write(&path, text)
+        let file = rbac::profile_file(source, &options, &name).await?;
+        std::fs::write(&path, file.text)
             .map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))?;
         session.ui.status(&format!("Wrote the needs to {}.", path.display()));
+        for permission in file.withheld {
+            session.ui.status(&format!("Left out, since its grant is withheld: {permission}."));
+        }
     }
     let applies = |source: &Source, report: &Report| {
         let finds_nothing =

@@ -25,6 +25,8 @@ pub enum Error {
     SaveOfSeveral(Vec<String>),
     #[error("there is no profile to save: {0}")]
     Unsaved(FormatError),
+    #[error("there is no need to save: the grant of each is withheld")]
+    AllWithheld,
     #[error("there is no built-in profile or file named {0:?}")]
     NoSuchProfile(String),
     #[error("there is no built-in profile named {0:?}")]
@@ -63,6 +65,7 @@ impl Error {
             }
             Self::InvalidProfile { .. } => Advice::new("For an example:")
                 .command(Command::safeops(["can-i-profile", "--show", "kured"])),
+            Self::AllWithheld => Advice::new("Run it without --save to see why."),
             Self::NoImages(_) => Advice::new("--discover takes profiles that have `images`."),
             Self::NoRoles(_) => Advice::new("A manifest that is to be judged goes after -f."),
             Self::NoSuchStep { known, .. } if known.is_empty() => Advice::new("It has no steps."),

@@ -22,10 +22,10 @@ pub use input::{ProfileInput, read_audit_logs, read_logs, read_profile};
 pub use log::{AuditedRequests, Denial, Log};
 pub use options::{Namespaces, Options, Selection};
 
-use crate::authz::{Need, Profile, Purpose};
+use crate::authz::{Need, Permission, Profile, Purpose};
 use crate::cluster::{ResourceScopes, Source};
 use crate::report::{Finding, Report};
-use authorizer::{needs, slips};
+use authorizer::{cause, needs, slips};
 use checks::excess;
 use snapshot::query::AccessQuery;
 
@@ -78,33 +78,57 @@ pub async fn check(source: &Source, options: &Options) -> Result<Report, Error> 
     Ok(view.report(findings))
 }
 
-/// The needs that [`check`] asks about, as the text of a profile file of this name.
-pub async fn profile_file(source: &Source, options: &Options, name: &str) -> Result<String, Error> {
-    let Plan { queries, .. } = plan(source, options).await?;
+/// The text of a profile file, and the needs that were left out of it.
+pub struct ProfileFile {
+    pub text: String,
+    /// The grant of each is withheld, whereas that of a profile's need is printed.
+    pub withheld: Vec<Permission>,
+}
+
+/// The needs that [`check`] asks about, as a profile of this name.
+pub async fn profile_file(
+    source: &Source,
+    options: &Options,
+    name: &str,
+) -> Result<ProfileFile, Error> {
+    let Plan { resolved, placed, queries, served, .. } = plan(source, options).await?;
     if queries.len() > 1 {
         let subjects = queries.iter().map(|query| query.subject.to_string());
         return Err(Error::SaveOfSeveral(subjects.collect()));
     }
+    let source = placed.as_ref().unwrap_or(source);
+    let snapshot = Snapshot::gather(&resolved, source, queries, served).await?;
     let mut needs = Vec::new();
-    for need in queries.into_iter().flat_map(|query| query.needs) {
-        // A denial whose namespace the log leaves out would be saved as a need in every namespace.
-        if need
-            .source
-            .context()
-            .is_some_and(|context| context.namespace == LoggedNamespace::Unnamed)
-        {
-            continue;
+    let mut withheld = Vec::new();
+    for result in &snapshot.results {
+        for need in &result.needs {
+            if cause::is_too_risky(need, &result.subject, &snapshot, &options.policy) {
+                withheld.push(need.permission.clone());
+                continue;
+            }
+            // A denial whose namespace the log leaves out would be saved as a need in every namespace.
+            if need
+                .source
+                .context()
+                .is_some_and(|context| context.namespace == LoggedNamespace::Unnamed)
+            {
+                continue;
+            }
+            let purpose = match need.source.purpose() {
+                Some(purpose) => Arc::clone(purpose),
+                None => Arc::new(Purpose {
+                    consequence: need.source.consequence().into(),
+                    ..Purpose::default()
+                }),
+            };
+            needs.push(Need { purpose, permission: need.permission.clone() });
         }
-        let purpose = match need.source.purpose() {
-            Some(purpose) => Arc::clone(purpose),
-            None => Arc::new(Purpose {
-                consequence: need.source.consequence().into(),
-                ..Purpose::default()
-            }),
-        };
-        needs.push(Need { purpose, permission: need.permission });
     }
-    Profile::file_of(name, &needs).map_err(Error::Unsaved)
+    if needs.is_empty() && !withheld.is_empty() {
+        return Err(Error::AllWithheld);
+    }
+    let text = Profile::file_of(name, &needs).map_err(Error::Unsaved)?;
+    Ok(ProfileFile { text, withheld })
 }
 
 /// Works out who is checked, and for which permissions.

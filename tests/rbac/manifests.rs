@@ -108,7 +108,7 @@ fn a_saved_profile_asks_what_its_source_asked() {
     let log = std::fs::read_to_string(log_path("klog.log")).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let saved = folder.path().join("saved.yaml").display().to_string();
-    for source in ["roles", "--from-log log", "cert-manager -n shop"] {
+    for source in ["roles", "--from-log log --allow dangerous-grant", "cert-manager -n shop"] {
         let needs = |line: &str| {
             let line = format!("{line} --serviceaccount ops:app -o json");
             let mut all = offline(&line, &[("roles", &roles), ("log", &log)]).expect_code(1).json()
@@ -122,4 +122,28 @@ fn a_saved_profile_asks_what_its_source_asked() {
         };
         assert_eq!(needs(&format!("{source} --save {saved}")), needs(&saved), "{source}");
     }
+}
+
+#[test]
+fn a_saved_profile_has_no_need_whose_grant_is_withheld() {
+    let denial = |resource: &str| {
+        format!(
+            "{resource} is forbidden: User \"system:serviceaccount:ops:app\" cannot list resource \
+             \"{resource}\" in API group \"\" at the cluster scope\n"
+        )
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let saved = folder.path().join("saved.yaml");
+    let save = |log: &str, flags: &str| {
+        offline(&format!("--from-log log --save {} {flags}", saved.display()), &[("log", log)])
+    };
+    let text = || std::fs::read_to_string(&saved).unwrap();
+
+    save(&denial("secrets"), "").expect_code(2);
+    assert!(!saved.exists());
+    let log = denial("secrets") + &denial("nodes");
+    assert!(save(&log, "").stderr.contains("Left out"));
+    assert!(text().contains("nodes") && !text().contains("secrets"), "{}", text());
+    save(&log, "--allow dangerous-grant");
+    assert!(text().contains("secrets"), "{}", text());
 }

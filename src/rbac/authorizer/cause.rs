@@ -97,8 +97,7 @@ fn causes_of_denial<'a>(
     snapshot: &Snapshot,
     policy: &FailurePolicy,
 ) -> Vec<Cause<'a>> {
-    let is_from_log =
-        matches!(need.source, NeedSource::Log(_) | NeedSource::Implied(_) | NeedSource::Meant(_));
+    let is_from_log = is_from_log(need);
     let mut causes = Vec::new();
     if is_from_log && let Some(risk) = risk::of_logged_request(subject, &need.permission, snapshot)
     {
@@ -115,6 +114,22 @@ fn causes_of_denial<'a>(
         causes.push(Cause::Missing { consequence, withheld: need.withheld });
     }
     causes
+}
+
+fn is_from_log(need: &Requirement) -> bool {
+    matches!(need.source, NeedSource::Log(_) | NeedSource::Implied(_) | NeedSource::Meant(_))
+}
+
+/// Whether the need comes from a log, and is too risky to be granted on a log's word.
+pub(crate) fn is_too_risky(
+    need: &Requirement,
+    subject: &Subject,
+    snapshot: &Snapshot,
+    policy: &FailurePolicy,
+) -> bool {
+    is_from_log(need)
+        && risk::of_logged_request(subject, &need.permission, snapshot)
+            .is_some_and(|risk| risk.withholds(subject, policy))
 }
 
 /// The needs that the least roles cover: all but those whose grant is withheld, or that may not be
