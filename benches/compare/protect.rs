@@ -59,17 +59,18 @@ fn measure(plugin: &Path, nodes: usize) {
 
     let most_lists = most_lists_of_a_kind(&user.requests());
     let median = seen.delays[CORDONS / 2];
+    let worst = seen.delays[CORDONS - 1];
     println!(
         "| {nodes} nodes, {} pods | {:.1} s | {} ms, {} ms | {:.0} MiB | {most_lists} | {} |",
         nodes * PODS_A_NODE,
         seen.startup.as_secs_f64(),
         median.as_millis(),
-        seen.delays[CORDONS - 1].as_millis(),
+        worst.as_millis(),
         measured.peak_mib,
         seen.quiet_requests.len(),
     );
     let is_renewal = |request: &AuditEvent| request.verb == "patch" && request.resource == "jobs";
-    require(median < MOST_DELAY, "under a second from the cordon to the first surge");
+    require(worst < MOST_DELAY, "under a second from the cordon to the first surge");
     require(most_lists == 1, "one list of each kind");
     require(seen.quiet_requests.iter().all(is_renewal), "only renewals while nothing happens");
     require(measured.peak_mib < MOST_MIB, "under 150 MiB");

@@ -14,6 +14,7 @@ mod explain;
 mod global;
 mod help;
 mod interrupt;
+mod lasting_waits;
 mod protect;
 mod repository;
 mod roll;

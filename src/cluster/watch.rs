@@ -52,16 +52,25 @@ enum WatchFailure {
 }
 
 impl Client {
-    /// A client that reads these kinds from one shared watch each. The caller must poll
-    /// [`Self::keep_cache_current`] for as long as it uses the client.
+    /// A client that reads these kinds from one shared watch each. It works only within
+    /// [`Self::while_cache_is_current`].
     pub fn with_watch_cache(&self, kinds: impl IntoIterator<Item = Kind>) -> Self {
         let mut client = self.clone();
         client.watch_cache = Some(Rc::new(WatchCache::new(kinds)));
         client
     }
 
-    /// Runs the watches of [`Self::with_watch_cache`]. It never ends.
-    pub async fn keep_cache_current(&self) {
+    /// Runs the watches of [`Self::with_watch_cache`] until `work` has ended.
+    pub async fn while_cache_is_current<T>(&self, work: impl Future<Output = T>) -> T {
+        tokio::select! {
+            biased;
+            () = self.keep_cache_current() => unreachable!("the watches never end"),
+            result = work => result,
+        }
+    }
+
+    /// It never ends.
+    async fn keep_cache_current(&self) {
         let keep_current = async |collection: &Collection| {
             let compress = |json: &[u8]| collection.compress(json);
             let apply = |event| collection.apply(event);

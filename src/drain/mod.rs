@@ -68,7 +68,8 @@ pub use writes::node_event::{NodeEvent, create as create_node_event};
 
 // What `protect` uses besides those and `protection`.
 pub use preflight::missing_rights;
-pub use snapshot::{IntOrPercent, Pdb};
+pub use snapshot::record::OF_PROTECT as PROTECT_KEY;
+pub use snapshot::{Condition, IntOrPercent, KARPENTER, Pdb};
 
 // The models that tests/oracle compares with a real control plane.
 pub use pdb::{Pdbs, Terms};

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 
 use super::cluster::{self, Reading};
 use super::error::Error;
+use super::objects::NodeClaim;
 use super::options::Options;
 use super::record::{self, RunRecord};
 use super::{ids, rights, view};
-use crate::cluster::Source;
+use crate::cluster::{Known, Source};
 use crate::drain::protection::{self, Assessment, PdbSlot, Protection, UPGRADE};
 use crate::drain::{self, DryRuns, NodeRecord, Preflight, Snapshot};
-use crate::k8s::{Kind, ObjectRef, PartialObjectMeta, Str};
+use crate::k8s::{Kind, ListOptions, ObjectRef, PartialObjectMeta, Str};
 use crate::report::{Arg, Command, Finding, FindingId, Report, Severity};
 use crate::words;
 
@@ -27,6 +28,8 @@ pub(crate) struct Checked {
     pub nodes: Vec<Str>,
     /// The nodes that were cordoned before the run.
     pub left_alone: BTreeSet<Str>,
+    /// The cluster has Karpenter, and its NodeClaims can be read.
+    pub has_node_claims: bool,
 }
 
 /// Judges the run that the options describe. Nothing is written, and no command is run.
@@ -75,9 +78,23 @@ pub(crate) async fn check_nodes(source: &Source, options: &Options) -> Result<Ch
     }
     findings.extend(findings_on_workloads(of_drains, &assessments));
     findings.extend(left_alone_warning(&left_alone));
-    findings.extend(autoscaler_note(&snapshot, &assessments));
+    let node_claims = list_node_claims(source, &snapshot).await?;
+    findings.extend(autoscaler_held(&snapshot, &assessments, node_claims.as_ref()));
     let report = view::plan(&nodes, &left_alone, &assessments, findings);
-    Ok(Checked { report, dry_runs, nodes, left_alone })
+    let has_node_claims = matches!(node_claims, Some(Ok(())));
+    Ok(Checked { report, dry_runs, nodes, left_alone, has_node_claims })
+}
+
+/// Whether the server lists NodeClaims. `None` with no server, or in a cluster with no Karpenter.
+async fn list_node_claims(
+    source: &Source,
+    snapshot: &Snapshot,
+) -> Result<Option<Known<()>>, Error> {
+    if source.server.is_none() || snapshot.node_autoscaler != Some(drain::KARPENTER) {
+        return Ok(None);
+    }
+    let all = ListOptions::all().metadata();
+    Ok(Some(source.each_json(&NodeClaim::KIND, &all, &mut |_| Ok(())).await?))
 }
 
 /// The nodes that are being drained already, less those that a killed run was protecting.
@@ -199,7 +216,11 @@ fn left_alone_warning(nodes: &BTreeSet<Str>) -> Option<Finding> {
     Some(finding)
 }
 
-fn autoscaler_note(snapshot: &Snapshot, assessments: &[Assessment]) -> Option<Finding> {
+fn autoscaler_held(
+    snapshot: &Snapshot,
+    assessments: &[Assessment],
+    node_claims: Option<&Known<()>>,
+) -> Option<Finding> {
     let autoscaler = snapshot.node_autoscaler.filter(|name| *name != UPGRADE)?;
     let mut held = Vec::new();
     for assessment in assessments {
@@ -211,9 +232,14 @@ fn autoscaler_note(snapshot: &Snapshot, assessments: &[Assessment]) -> Option<Fi
     if held.is_empty() {
         return None;
     }
-    let message = format!(
-        "While this run lasts, {autoscaler} does not choose by itself to remove the nodes of {}.",
-        words::list(held.iter().map(ObjectRef::key))
+    let workloads = words::list(held.iter().map(ObjectRef::key));
+    let mut message = format!(
+        "While this run lasts, {autoscaler} does not consolidate the nodes of {workloads}."
     );
-    Some(Finding::new(ids::AUTOSCALER_HELD, Severity::Info, message).related(held))
+    let mut severity = Severity::Info;
+    if let Some(Err(gap)) = node_claims {
+        message += &format!(" Nor does it replace them for drift, since {gap}.");
+        severity = Severity::Warning;
+    }
+    Some(Finding::new(ids::AUTOSCALER_HELD, severity, message).related(held))
 }

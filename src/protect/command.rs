@@ -1,6 +1,7 @@
 //! The user's command, which runs once while the workloads are protected.
 
 use std::io;
+use std::path::Path;
 use std::pin::pin;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
@@ -10,6 +11,12 @@ use crate::subprocess::process_group::{self, Signal};
 use crate::subprocess::run_folder::RunFolder;
 
 const POLL: Duration = Duration::from_millis(50);
+
+/// Flags by which a cloud's tool returns once the upgrade has been accepted.
+const FLAGS_THAT_SKIP_WAIT: [&str; 3] = ["--no-wait", "--async", "--wait=false"];
+/// Programs, each with a subcommand that never waits for the upgrade.
+const NEVER_WAITING: [(&str, &str); 3] =
+    [("aws", "update-nodegroup-version"), ("kubectl", "apply"), ("kubectl", "patch")];
 
 /// A program and its arguments. Its `Debug` leaves out the arguments, as they may hold a secret.
 #[derive(Clone)]
@@ -47,6 +54,14 @@ impl UpgradeCommand {
     /// All that may be shown of the command.
     pub(crate) fn program(&self) -> &str {
         subprocess::program_name(&self.program)
+    }
+
+    /// Whether the command is known to return before the upgrade that it starts is over.
+    pub(crate) fn returns_early(&self) -> bool {
+        let name = Path::new(&self.program).file_stem().unwrap_or_default();
+        let has_word = |word: &str| self.arguments.iter().any(|argument| argument == word);
+        FLAGS_THAT_SKIP_WAIT.into_iter().any(has_word)
+            || NEVER_WAITING.into_iter().any(|(program, word)| name == program && has_word(word))
     }
 
     pub(super) fn exists(&self) -> bool {

@@ -12,11 +12,12 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+use super::clock::{self, Clock};
 use super::cluster::{self, Reading, WORKLOAD_KINDS};
 use super::command::CommandResult;
 use super::events::{Event, Observer};
 use super::machine::{Action, Change, Input, Machine, Outcome, Recovery, Task};
-use super::objects::{Job, Node, Pdb, Pod, Scale};
+use super::objects::{Job, Node, NodeClaim, Pdb, Pod, Scale};
 use super::options::Options;
 use super::record::{self, RunRecord};
 use super::surges::{SurgeSteps, Surges};
@@ -46,6 +47,7 @@ pub(crate) struct Driver<'d, O> {
     /// Only a run with a command has one.
     pub folder: Option<&'d RunFolder>,
     pub dry_runs: RefCell<DryRuns>,
+    pub has_node_claims: bool,
     pub observer: &'d O,
 }
 
@@ -111,9 +113,10 @@ impl<O: Observer> Driver<'_, O> {
 
         let mut tasks = FuturesUnordered::new();
         let mut inputs = Vec::new();
+        let mut clock = Clock::start();
         let mut last_shown = Instant::now();
         loop {
-            for action in machine.step(std::mem::take(&mut inputs), Instant::now()) {
+            for action in machine.step(std::mem::take(&mut inputs), clock.now()) {
                 match action {
                     Action::Tell(event) => self.observer.event(&event),
                     Action::Run(task) => tasks.push(Box::pin(self.run_task(task))),
@@ -153,10 +156,7 @@ impl<O: Observer> Driver<'_, O> {
         interrupt: impl Future<Output = ()> + Clone,
     ) -> Option<CommandResult> {
         let Some((command, folder)) = self.options.command.as_ref().zip(self.folder) else {
-            tokio::select! {
-                () = interrupt => {}
-                () = sleep_until(self.options.until) => {}
-            }
+            self.await_until(interrupt).await;
             return None;
         };
         tokio::select! {
@@ -164,11 +164,25 @@ impl<O: Observer> Driver<'_, O> {
             () = interrupt.clone() => return None,
             () = placed.raised() => {}
         }
-        let interrupt = async {
-            interrupt.await;
+        let told_interrupt = async {
+            interrupt.clone().await;
             self.observer.event(&Event::AwaitingCommand);
         };
-        Some(command.run(folder, interrupt).await)
+        let result = command.run(folder, told_interrupt).await;
+        let has_time_left = self.options.until.is_some_and(|until| Timestamp::now() < until);
+        if has_time_left && result.failure().is_none() {
+            self.observer.event(&Event::CommandEnded);
+            self.await_until(interrupt).await;
+        }
+        Some(result)
+    }
+
+    /// Returns at the time of `--until`, or at a signal.
+    async fn await_until(&self, interrupt: impl Future<Output = ()>) {
+        tokio::select! {
+            () = interrupt => {}
+            () = clock::sleep_until(self.options.until) => {}
+        }
     }
 
     /// Sends the machine each change to the objects that it decides from. It never ends.
@@ -183,6 +197,12 @@ impl<O: Observer> Driver<'_, O> {
             self.watch_some(&kind, &all, &decode, report).await;
         });
         let client = self.client;
+        let node_claims = async {
+            if self.has_node_claims {
+                let report = |event| send(Change::NodeClaims(event));
+                client.list_and_watch(&NodeClaim::KIND, &all, &NodeClaim::decode, report).await;
+            }
+        };
         let nodes = &Kind::NODE;
         let pods = &Kind::POD;
         let pdbs = &Kind::PDB;
@@ -193,6 +213,7 @@ impl<O: Observer> Driver<'_, O> {
             client.list_and_watch(pdbs, &all, &Pdb::decode, |event| send(Change::Pdbs(event))),
             self.watch_some(jobs, &our_jobs, &Job::decode, |event| send(Change::Jobs(event))),
             join_all(scales),
+            node_claims,
         );
     }
 
@@ -251,14 +272,5 @@ impl<O: Observer> Driver<'_, O> {
     async fn roll_back(&self, node: &Str) -> Vec<Finding> {
         let steps = &mut SurgeSteps(self.observer);
         undo::roll_back_surges(self.uncached, self.client, node, self.options, steps).await
-    }
-}
-
-/// Goes by the wall clock, which unlike a timer also runs while a laptop sleeps. With no time it never
-/// returns.
-async fn sleep_until(time: Option<Timestamp>) {
-    let Some(time) = time else { return std::future::pending().await };
-    while Timestamp::now() < time {
-        sleep(TICK).await;
     }
 }

@@ -28,6 +28,8 @@ pub(crate) enum Event {
     Problem(Box<Finding>),
     /// A signal has come, and the workloads stay protected until the command has ended.
     AwaitingCommand,
+    /// The command has succeeded, and the workloads stay protected until the time of `--until`.
+    CommandEnded,
     /// This many temporary PDBs have been removed.
     Removed {
         temporary_pdbs: usize,

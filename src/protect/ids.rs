@@ -10,7 +10,7 @@ crate::report::findings! {
         fix: "Uncordon the node, or move its pods with kubectl safeops drain.",
     }
     AUTOSCALER_HELD = "autoscaler-held" {
-        meaning: "Karpenter and the cluster autoscaler do not choose a node on which a PodDisruptionBudget allows no eviction. So while protect runs, they do not consolidate the node of a single replica, nor does Karpenter replace it for drift.",
+        meaning: "Karpenter and the cluster autoscaler do not choose a node on which a PodDisruptionBudget allows no eviction. So while protect runs, they do not consolidate the node of a single replica. It is a warning where protect cannot read NodeClaims, since Karpenter then does not replace such a node for drift either.",
         fix: "To have Karpenter replace such a node, delete it with kubectl delete node. Karpenter then taints and drains it.",
     }
     PROTECT_FORBIDDEN = "protect-forbidden" {
@@ -32,6 +32,10 @@ crate::report::findings! {
     WORKLOAD_DOWN = "workload-down" {
         meaning: "A protected workload had no ready pod for a time, or fewer than its quorum. A PodDisruptionBudget holds off only evictions, and not a pod that fails or is deleted, or a node that is.",
         fix: "Look at the workload's Events, and at whether the upgrade deletes pods once a time limit has passed.",
+    }
+    WORKLOAD_UNOBSERVED = "workload-unobserved" {
+        meaning: "For a time protect could not watch the pods, as the machine slept, the server was out of reach or the credentials had expired. A protected workload may have been down meanwhile. After about three minutes of that, the temporary PodDisruptionBudgets expire too.",
+        fix: "Look at the workload's Events. For a long upgrade, run protect as a Job in the cluster.",
     }
     WORKLOAD_NOT_WHOLE = "workload-not-whole" {
         meaning: "When protect ended, a workload had fewer ready pods than before the drain.",

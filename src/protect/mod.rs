@@ -3,6 +3,7 @@
 //! [`check`], [`protect`] and [`undo`] are the use cases. Every rule about evictions is the drain's.
 
 mod check;
+mod clock;
 mod cluster;
 mod command;
 mod driver;

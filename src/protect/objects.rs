@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::options::Options;
 use super::record::RunRecord;
 use crate::drain::protection::{is_replica, workload_key};
-use crate::drain::{self, IntOrPercent, PodFacts};
-use crate::k8s::{DecodeError, Kind, Meta, ObjectRef, Selector, Str, StringMap, decode};
+use crate::drain::{self, Condition, IntOrPercent, PodFacts};
+use crate::k8s::{DecodeError, Kind, Meta, ObjectRef, Scope, Selector, Str, StringMap, decode};
 
 /// A node of the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +18,15 @@ pub(crate) struct Node {
     pub is_selected: bool,
     /// It is cordoned, or tainted for removal.
     pub is_draining: bool,
+}
+
+/// Karpenter's record of a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct NodeClaim {
+    /// Empty until the node has registered.
+    pub node: Str,
+    /// The node no longer matches its NodePool, so Karpenter means to replace it.
+    pub is_drifted: bool,
 }
 
 /// A pod of the cluster.
@@ -88,6 +97,30 @@ struct Controller {
 struct ControllerSpec {
     replicas: Option<usize>,
     ttl_seconds_after_finished: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireNodeClaim {
+    status: NodeClaimStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeClaimStatus {
+    node_name: Str,
+    conditions: Vec<Condition>,
+}
+
+impl NodeClaim {
+    pub(crate) const KIND: Kind =
+        Kind::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims", Scope::Cluster);
+
+    pub(crate) fn decode(json: &[u8]) -> Result<Self, DecodeError> {
+        let WireNodeClaim { status } = decode(json)?;
+        let is_drifted = status.conditions.iter().any(|condition| condition.is("Drifted"));
+        Ok(Self { node: status.node_name, is_drifted })
+    }
 }
 
 impl Node {

@@ -15,7 +15,7 @@ pub(crate) struct Options {
     /// The nodes to watch. A node that joins and matches is watched too.
     pub targets: Targets,
     pub command: Option<UpgradeCommand>,
-    /// When a run with no command ends.
+    /// When the run ends, unless its command is still running then or has failed.
     pub until: Option<Timestamp>,
     /// `--surge` or `--surge=false`, if one was given.
     pub surge: Option<bool>,

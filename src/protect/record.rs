@@ -10,7 +10,7 @@ use crate::drain::{self, Record, Targets, Unreadable};
 use crate::k8s::{Kind, ListOptions, Meta, ObjectRef, Operator, Requirement, Selector, Str};
 
 /// The key of the annotation that holds the record, and of a label that holds the run's name.
-pub(crate) const KEY: &str = "kubectl-safeops/protect";
+pub(crate) const KEY: &str = drain::PROTECT_KEY;
 
 /// Which run an object belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

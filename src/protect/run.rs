@@ -42,8 +42,8 @@ pub(crate) enum Ending {
     },
 }
 
-/// Keeps the workloads on the watched nodes up until the command has ended, or else until the time
-/// of `--until` or a signal.
+/// Keeps the workloads on the watched nodes up until the command has ended and the time of `--until`
+/// has come, or until a signal.
 pub(crate) async fn protect<P: Prompt>(
     source: &Source,
     client: &Client,
@@ -58,11 +58,7 @@ pub(crate) async fn protect<P: Prompt>(
     let client = cluster::caching_client(client);
     let cached = Source { files: None, server: Some(client.clone()) };
     let run = Run { cached: &cached, uncached: source, client: &client, options };
-    tokio::select! {
-        biased;
-        () = client.keep_cache_current() => unreachable!("the watches never end"),
-        ending = Box::pin(run.check_and_protect(prompt, observer)) => ending,
-    }
+    client.while_cache_is_current(Box::pin(run.check_and_protect(prompt, observer))).await
 }
 
 struct Run<'r> {
@@ -118,6 +114,7 @@ impl Run<'_> {
             record: &record,
             folder: folder.as_ref(),
             dry_runs: RefCell::new(checked.dry_runs),
+            has_node_claims: checked.has_node_claims,
             observer,
         };
         let interrupt = interrupt.shared();

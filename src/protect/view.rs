@@ -73,7 +73,7 @@ pub(crate) fn not_started(mut report: Report) -> Report {
 
 /// The report at the end of a run. `command` is `None` if no command was started.
 pub(crate) fn outcome(outcome: Outcome, command: Option<CommandResult>) -> Report {
-    let Outcome { workloads, nodes, mut findings, was_placed } = outcome;
+    let Outcome { workloads, nodes, mut findings, unobserved, was_placed } = outcome;
     let mut table = Table::new(["WORKLOAD", "READY", "FEWEST", "PDB", "IN A DRAIN"]);
     let mut entries = Vec::new();
     for WorkloadOutcome { assessment, ready, fewest_ready, went_down } in &workloads {
@@ -103,22 +103,50 @@ pub(crate) fn outcome(outcome: Outcome, command: Option<CommandResult>) -> Repor
         "The protection was not put in place, so nothing was started.".into()
     } else if workloads.iter().any(|workload| workload.went_down) {
         format!("A protected workload went down, in the drains of {drains}.")
+    } else if !unobserved.is_empty() {
+        "A protected workload may have gone down while the run could not watch.".into()
     } else if failure.is_some() {
         "The command failed. No protected workload went down.".into()
+    } else if drained == 0 {
+        "The protection has ended before any watched node was drained.".into()
     } else {
-        format!("No protected workload went down, in the drains of {drains}.")
+        let others = match workloads.iter().filter(|one| went_down_unprotected(one)).count() {
+            0 => String::new(),
+            count => format!("; {} did", words::count(count, "other")),
+        };
+        format!("No protected workload went down, in the drains of {drains}{others}.")
     };
+    findings.extend(not_observed(&unobserved));
     if let Some(message) = failure {
         let finding = Finding::new(ids::UPGRADE_FAILED, Severity::Error, message);
         findings.push(Finding { is_final: true, ..finding });
     }
     let report = Report {
         findings,
-        unfinished: !was_placed,
+        unfinished: !was_placed || !unobserved.is_empty(),
         layout: Layout::ByCause,
         ..Report::new(COMMAND, verdict.clone(), verdict)
     };
     report.with_detail(detail)
+}
+
+fn went_down_unprotected(workload: &WorkloadOutcome) -> bool {
+    workload.fewest_ready == 0
+        && matches!(workload.assessment.protection, Protection::Impossible(_))
+}
+
+fn not_observed(workloads: &BTreeSet<ObjectRef>) -> Option<Finding> {
+    if workloads.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "For a time the run could not watch the pods, so it cannot tell whether {} stayed up.",
+        words::list(workloads.iter().map(ObjectRef::key))
+    );
+    let finding = Finding::new(ids::WORKLOAD_UNOBSERVED, Severity::Unknown, message)
+        .related(workloads.iter().cloned())
+        .hint("A laptop's sleep, a lost network and expired credentials each do that.");
+    Some(finding)
 }
 
 /// The warning on a workload that nothing keeps up.

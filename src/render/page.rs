@@ -108,6 +108,12 @@ impl Page {
         self.prose(indent, rest);
     }
 
+    /// Text that follows a time, and that stays clear of it where it wraps.
+    pub(crate) fn stamped(&mut self, time: &str, text: &str) {
+        let first = format!("{time} ");
+        self.wrap(&first, &" ".repeat(first.len()), &escape_controls(text, &[]));
+    }
+
     pub(crate) fn block(&mut self, block: &Block) {
         self.gap();
         match block {

@@ -73,11 +73,7 @@ pub(crate) async fn roll<P: Prompt>(
     let client = client.with_watch_cache([Kind::NODE, Kind::POD, Kind::SERVICE]);
     let cached = Source { files: None, server: Some(client.clone()) };
     let run = Run { uncached: source, cached: &cached, client: &client, options };
-    tokio::select! {
-        biased;
-        () = client.keep_cache_current() => unreachable!("the watches never end"),
-        ending = Box::pin(run.check_and_carry_out(prompt, observer)) => ending,
-    }
+    client.while_cache_is_current(Box::pin(run.check_and_carry_out(prompt, observer))).await
 }
 
 /// What every step of one run needs.

@@ -97,6 +97,13 @@ impl Ui {
         self.write(stream, &format!("{}\n", escape_controls(text, &['\n', '\t'])));
     }
 
+    /// A line that starts with its time. On a terminal it wraps.
+    pub fn stamped(&self, stream: Stream, time: &str, text: &str) {
+        let mut page = stream.page();
+        page.stamped(time, text);
+        self.write(stream, &page.finish());
+    }
+
     /// A line on stderr, with `-v` only.
     pub fn log(&self, text: &str) {
         if self.0.verbose {

@@ -45,8 +45,13 @@ fn a_replacement_that_is_never_ready_is_an_error_and_its_old_pod_stays_protected
         std::thread::sleep(std::time::Duration::from_millis(300));
     }
     std::fs::remove_file(gate).unwrap();
-    let report = running.wait().expect_code(1).json();
+    let output = running.wait().expect_code(1);
+    let report = output.json();
     assert_eq!(finding_ids(&report, "error"), ["replacement-not-ready"]);
+    let told = output.stderr.lines().find(|line| line.contains("error: Deployment")).unwrap();
+    let findings = report["findings"].as_array().unwrap();
+    let error = findings.iter().find(|finding| finding["severity"] == "error").unwrap();
+    assert!(told.ends_with(&error["message"].as_str().unwrap().replace('\n', " ")), "{output}");
     assert_eq!(pods.least_ready("single"), 1);
     pool.assert_nothing_is_left();
 }

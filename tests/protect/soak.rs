@@ -52,9 +52,8 @@ fn run(seed: u64) -> (i32, &'static str) {
             "undo"
         }
         1 => {
-            // A surge that the end of the command cuts short is an error, and is rolled back.
-            let rerun = pool.protect("--surge -- true").run();
-            assert!(rerun.code <= 1 && rerun.stdout.contains(" protecting "), "{rerun}");
+            // The rerun finishes the surges that it finds.
+            pool.protect("--surge -- true").run().expect_code(0);
             "rerun"
         }
         _ => {

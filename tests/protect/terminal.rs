@@ -33,6 +33,6 @@ fn the_command_can_ask_on_the_terminal() {
     let terminal = open();
     let line = format!("{PLUGIN} {} -- sh {}", pool.args("--yes").join(" "), script.display());
     terminal.expect(&[&line, "Enter"], "Upgrade now?");
-    let screen = terminal.expect(&["sure", "Enter"], "No protected workload went down");
+    let screen = terminal.expect(&["sure", "Enter"], "before any watched node was drained");
     assert!(screen.contains("got sure"), "{screen}");
 }

@@ -140,3 +140,63 @@ fn a_run_outlasts_a_restart_of_the_api_server_and_lists_each_kind_once_until_the
     assert_eq!(pods.least_ready("single"), 1);
     pool.assert_nothing_is_left();
 }
+
+#[test]
+fn our_own_drain_needs_no_flag_beside_a_run_and_a_check_finds_no_fault_with_its_pdbs() {
+    let pool = Pool::new(Lab::shared(), &[("single", 1), ("pair", 2)]);
+    pool.scope.run(pool.scope.service("single"));
+    let pods = pool.scope.record("Pod");
+    let running = pool.start("");
+    let plugin = || pool.scope.lab().cmd(PLUGIN);
+
+    let report = plugin().args(["audit", "-n", pool.scope.namespace(), "-o", "json"]).run().json();
+    for finding in report["findings"].as_array().unwrap() {
+        let is_on_pdb = finding["object"]["kind"] == "PodDisruptionBudget";
+        assert!(!is_on_pdb || finding["severity"] == "info", "{finding}");
+    }
+    plugin().args(["drain", &pool.a]).run().expect_code(0);
+    pool.scope.set_cordon(&pool.a, false);
+    plugin().args(["roll", &pool.b, "--dry-run", "--", "true", "{}"]).run().expect_code(0);
+    interrupt(running).expect_code(0);
+    assert_eq!(["single", "pair"].map(|app| pods.least_ready(app)), [1, 1]);
+    pool.assert_nothing_is_left();
+}
+
+#[test]
+fn a_run_outlasts_a_command_that_only_starts_the_upgrade() {
+    let pool = Pool::new(Lab::shared(), &[("single", 1)]);
+    let pods = pool.scope.record("Pod");
+    let mut running = pool.protect("--until 1h -- true --no-wait").spawn();
+    running.wait_for_output("the command has ended");
+    pool.scope.set_cordon(&pool.a, true);
+    pool.empty(&pool.a);
+    interrupt(running).expect_code(0);
+    assert_eq!(pods.least_ready("single"), 1);
+    pool.assert_nothing_is_left();
+}
+
+#[test]
+fn on_a_drifted_node_a_single_replica_gets_its_pdb_only_with_karpenters_taint() {
+    let lab = Lab::start(Options::default());
+    lab.install([serde_json::from_str(include_str!("data/node-claims.json")).unwrap()]);
+    let pool = Pool::new(&lab, &[("single", 1)]);
+    let scope = &pool.scope;
+    scope.patch("Node", &pool.a, json!({"metadata": {"labels": {"karpenter.sh/nodepool": "web"}}}));
+    let running = pool.start("");
+    assert_eq!(pool.temporary_pdbs().len(), 1);
+
+    let status = json!({"nodeName": pool.a, "conditions": [{"type": "Drifted", "status": "True"}]});
+    lab.create(json!({"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
+        "metadata": {"name": "web-1"}, "status": status}));
+    wait_until("no PDB holds the node", || pool.temporary_pdbs().is_empty());
+
+    let pods = scope.record("Pod");
+    scope.behave(Behaviour::delays(Duration::from_secs(2), Duration::ZERO));
+    let taints = json!([{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]);
+    scope.patch("Node", &pool.a, json!({"spec": {"taints": taints}}));
+    wait_until("the PDB is back", || pool.temporary_pdbs().len() == 1);
+    pool.empty(&pool.a);
+    interrupt(running).expect_code(0);
+    assert_eq!(pods.least_ready("single"), 1);
+    pool.assert_nothing_is_left();
+}

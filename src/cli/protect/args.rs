@@ -48,7 +48,7 @@ pub(crate) struct Args {
     /// Watch every node
     #[arg(long, conflicts_with = "selector")]
     pub all: bool,
-    /// With no command, end at this time: a duration, HH:MM in local time, or RFC 3339
+    /// Protect until this time, even if the command has ended: a duration, HH:MM in local time, or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = until)]
     until: Option<Timestamp>,
     /// Also start a replacement first where a workload's own PodDisruptionBudget allows no eviction

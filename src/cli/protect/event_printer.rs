@@ -1,12 +1,11 @@
 //! A run of `protect` as it goes: lines with the time, and on a terminal a row for each node.
 
 use std::cell::RefCell;
-use std::time::{Duration, Instant};
-
-use rustc_hash::FxHashMap;
+use std::time::Duration;
 
 use crate::cli::Session;
 use crate::cli::global::Output;
+use crate::cli::lasting_waits::LastingWaits;
 use crate::drain;
 use crate::protect::{Coverage, Event, Observer, Options, Progress};
 use crate::report::{Finding, Tone};
@@ -24,8 +23,7 @@ pub(crate) struct EventPrinter<'a> {
     /// Rows are redrawn in place, which would erase the output and the prompts of a command.
     may_draw_rows: bool,
     display: RefCell<Option<ProgressDisplay>>,
-    /// Since when each wait has lasted; `None` once it has had its line.
-    waits: RefCell<FxHashMap<String, Option<Instant>>>,
+    waits: RefCell<LastingWaits>,
 }
 
 impl<'a> EventPrinter<'a> {
@@ -42,9 +40,9 @@ impl<'a> EventPrinter<'a> {
     }
 
     fn print(&self, stream: Stream, text: &str) {
-        let time = jiff::Timestamp::now().strftime("%H:%M:%SZ");
+        let time = jiff::Timestamp::now().strftime("%H:%M:%SZ").to_string();
         let suffix = if self.is_dry_run { " (dry run)" } else { "" };
-        self.ui.line(stream, &format!("{time} {text}{suffix}"));
+        self.ui.stamped(stream, &time, &format!("{text}{suffix}"));
     }
 
     fn print_lasting_waits(&self, progress: &Progress) {
@@ -59,13 +57,8 @@ impl<'a> EventPrinter<'a> {
         }
         waits.extend(progress.awaited.iter().map(|awaited| format!("waiting for {awaited}")));
 
-        let mut earlier = self.waits.take();
-        for wait in waits {
-            let mut since = earlier.remove(&wait).unwrap_or_else(|| Some(Instant::now()));
-            if since.take_if(|since| since.elapsed() >= NOTEWORTHY).is_some() {
-                self.print(Stream::Stderr, &wait);
-            }
-            self.waits.borrow_mut().insert(wait, since);
+        for wait in self.waits.borrow_mut().update(waits, NOTEWORTHY) {
+            self.print(Stream::Stderr, &wait);
         }
     }
 }
@@ -75,9 +68,10 @@ impl Observer for EventPrinter<'_> {
         let text = match event {
             Event::Problem(finding) => return self.print(Stream::Stderr, &problem(finding)),
             Event::AwaitingCommand => {
-                let text = "protecting until the command has ended; Ctrl-C again exits at once";
+                let text = "protecting until the command ends; Ctrl-C again exits at once";
                 return self.print(Stream::Stderr, text);
             }
+            Event::CommandEnded => "the command has ended; protecting as --until says".into(),
             Event::Protecting { workloads, temporary_pdbs } => format!(
                 "protecting {}, with {}",
                 words::count(*workloads, "workload"),

@@ -48,12 +48,11 @@ fn refuse_contradictions(
         let error = Error::new("the nodes are either named, or picked by -l or --all");
         return Err(error.hint("If those words are the command, put -- before them."));
     }
-    if options.command.is_none() {
-        return Ok(());
-    }
-    if options.until.is_some() {
-        let error = Error::new("a run with a command ends with it, so it does not take --until");
-        return Err(error.hint("If the command only starts the upgrade, have it wait for the end."));
+    let Some(command) = &options.command else { return Ok(()) };
+    if command.returns_early() && options.until.is_none() {
+        let cause = "the command only starts the upgrade, so the protection would end too soon";
+        return Err(Error::new(cause)
+            .hint("Put --until 6h before the --, or however long the upgrade may take."));
     }
     let says_it_only_checks = options.is_dry_run() || global.offline || !global.files.is_empty();
     if use_case == UseCase::Check && !says_it_only_checks {
@@ -106,7 +105,9 @@ impl Prompt for TerminalPrompt<'_> {
         ui.status("");
         if let Some(end) = self.options.until {
             let end = end.to_zoned(jiff::tz::TimeZone::system());
-            ui.status(&format!("The protection ends at {}.", end.strftime("%a %Y-%m-%d %H:%M %Z")));
+            let end = end.strftime("%a %Y-%m-%d %H:%M %Z");
+            let bound = if self.options.command.is_some() { "at least until" } else { "until" };
+            ui.status(&format!("The protection lasts {bound} {end}."));
         }
         if global.yes || !ui.is_interactive() {
             return Ok(true);

@@ -1,12 +1,11 @@
 //! Shows a roll as it goes: in a live display on a terminal, and as lines with the time in a pipe.
 
 use std::cell::RefCell;
-use std::time::{Duration, Instant};
-
-use rustc_hash::FxHashMap;
+use std::time::Duration;
 
 use crate::cli::Session;
 use crate::cli::global::Output;
+use crate::cli::lasting_waits::LastingWaits;
 use crate::k8s::duration;
 use crate::report::Tone;
 use crate::roll::{Event, Observer, RollProgress};
@@ -22,13 +21,7 @@ pub(crate) struct EventPrinter<'a> {
     /// Where events go. That is stderr if stdout is for a report in JSON.
     stream: Stream,
     display: RefCell<Option<ProgressDisplay>>,
-    /// In a pipe, each wait that is going on, under the line that describes it.
-    waits: RefCell<FxHashMap<String, WaitState>>,
-}
-
-enum WaitState {
-    UnprintedSince(Instant),
-    Printed,
+    waits: RefCell<LastingWaits>,
 }
 
 impl<'a> EventPrinter<'a> {
@@ -45,17 +38,8 @@ impl<'a> EventPrinter<'a> {
 
     /// Prints one line for each wait, once that has lasted for long enough.
     fn print_long_waits(&self, progress: &RollProgress) {
-        let mut earlier_waits = self.waits.take();
-        for line in describe_waits(progress) {
-            let state = match earlier_waits.remove(&line) {
-                None => WaitState::UnprintedSince(Instant::now()),
-                Some(WaitState::UnprintedSince(time)) if time.elapsed() >= NOTEWORTHY_WAIT => {
-                    self.print_line(Stream::Stderr, &line);
-                    WaitState::Printed
-                }
-                Some(state) => state,
-            };
-            self.waits.borrow_mut().insert(line, state);
+        for line in self.waits.borrow_mut().update(describe_waits(progress), NOTEWORTHY_WAIT) {
+            self.print_line(Stream::Stderr, &line);
         }
     }
 }

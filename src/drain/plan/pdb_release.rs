@@ -50,6 +50,10 @@ impl<'a> ReleaseForecast<'_, 'a> {
                 status.pods.iter().all(|pod| !pod.is_active() || operators::runs_once(pod));
             return all_run_once.then_some(PdbRelease::UntilFinished);
         }
+        if pdb.is_temporary() && !self.allows_one_disruption(pdb) {
+            let how = "a run of `protect` has made it, and starts a replacement first";
+            return Some(PdbRelease::Clears(how.into()));
+        }
         let pod = *leaving.first()?;
         let operator = operators::of_pdb(pdb, pod)?;
         let peers = self.peers.group_of(pod);

@@ -11,7 +11,7 @@ pub(crate) use super::surge_rules::record_for;
 use super::{Plan, Planner, PodPosition, Surge, WorkloadPlan};
 use crate::drain::quota::{self, QuotaChange};
 use crate::drain::scheduler::Placement;
-use crate::drain::snapshot::{DryRuns, Pod};
+use crate::drain::snapshot::{DryRuns, Pdb, Pod};
 use crate::k8s::Str;
 
 impl<'a> Planner<'a> {
@@ -166,16 +166,21 @@ impl<'a> Planner<'a> {
 
     /// With no flag, a surge is made only to spare a single replica its downtime. It is not made to
     /// get past a PDB, since one that allows no eviction may mean that its owner wants to be asked.
+    /// A temporary PDB of `protect` only asks for the surge.
     fn decide_default_surge(
         &self,
         workload: &mut WorkloadPlan<'a>,
         stuck_on_pdb: &FxHashSet<&Str>,
     ) {
+        let is_held_by_owner = |pod: &Pod| {
+            stuck_on_pdb.contains(&pod.uid)
+                && !self.pdbs.most_specific(pod).is_some_and(Pdb::is_temporary)
+        };
         let is_wanted = workload.surge == Surge::Possible
             && self.guards.may_surge(&workload.workload_ref)
             && workload.has_downtime()
             && self.surge_rules.suits_unasked_surge(&workload.workload_ref)
-            && !workload.pods().any(|pod| stuck_on_pdb.contains(&pod.uid));
+            && !workload.pods().any(is_held_by_owner);
         if !is_wanted {
             return;
         }

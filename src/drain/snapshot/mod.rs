@@ -171,6 +171,9 @@ impl Snapshot {
     }
 }
 
+/// Karpenter's name in [`Snapshot::node_autoscaler`].
+pub const KARPENTER: &str = "Karpenter";
+
 /// An entry of `status.conditions`.
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]

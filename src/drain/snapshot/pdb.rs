@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::record::OF_PROTECT;
 use super::{Condition, Pod};
 use crate::k8s::{Meta, ObjectRef, Selector, Str};
 
@@ -67,6 +68,11 @@ impl Pdb {
     pub fn covers(&self, pod: &Pod) -> bool {
         self.metadata.namespace == pod.namespace
             && self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+    }
+
+    /// Whether `protect` has made it, for as long as one run lasts.
+    pub fn is_temporary(&self) -> bool {
+        self.metadata.labels.contains(OF_PROTECT)
     }
 
     /// Whether the PDB's status has granted the pod's eviction, in `disruptedPods`.

@@ -20,6 +20,8 @@ pub const ON_NODE: &str = "kubectl-safeops/drain";
 pub(crate) const ON_POD: &str = "kubectl-safeops/detached";
 /// The annotation that holds a roll's record. A drain only reports that a node has one.
 pub const OF_ROLL: &str = "kubectl-safeops/roll";
+/// The label and the annotation on the PDBs and Jobs that `protect` makes.
+pub const OF_PROTECT: &str = "kubectl-safeops/protect";
 /// The label by which a Deployment's ReplicaSet holds its pods.
 pub(crate) const HASH: &str = "pod-template-hash";
 /// The reason in the `Ready` condition of a pod that a drain has marked not ready.

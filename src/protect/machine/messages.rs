@@ -6,7 +6,7 @@ use crate::cluster::{ApiError, WatchEvent};
 use crate::drain::protection::Assessment;
 use crate::k8s::{ObjectRef, Str};
 use crate::protect::events::Event;
-use crate::protect::objects::{Job, Node, Pdb, Pod, Scale};
+use crate::protect::objects::{Job, Node, NodeClaim, Pdb, Pod, Scale};
 use crate::protect::writes::{Deletion, Write};
 use crate::report::Finding;
 
@@ -36,6 +36,7 @@ pub(crate) enum Input {
 /// What a watch reports.
 pub(crate) enum Change {
     Nodes(WatchEvent<Node>),
+    NodeClaims(WatchEvent<NodeClaim>),
     Pods(WatchEvent<Pod>),
     Pdbs(WatchEvent<Pdb>),
     Jobs(WatchEvent<Job>),
@@ -92,6 +93,8 @@ pub(crate) struct Outcome {
     pub workloads: Vec<WorkloadOutcome>,
     pub nodes: Vec<NodeOutcome>,
     pub findings: Vec<Finding>,
+    /// The protected workloads that may have been down while the pods were not watched.
+    pub unobserved: BTreeSet<ObjectRef>,
     /// Whether the protection was ever in place.
     pub was_placed: bool,
 }

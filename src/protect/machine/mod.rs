@@ -1,9 +1,13 @@
 //! The decisions of a run: which temporary PDBs exist, which pods are surged, and when the run is over.
 //! Nothing here does I/O or reads a clock.
 
+mod assessing;
 mod messages;
 mod nodes;
+mod outages;
+mod phases;
 mod pod_counts;
+mod pod_watch;
 mod progress;
 mod store;
 mod temporary_pdbs;
@@ -19,30 +23,26 @@ use tokio::time::Instant;
 use super::cluster::WORKLOAD_KIND_COUNT;
 use super::events::Event;
 use super::ids;
+use super::objects::Pod;
 use super::record::RunRecord;
 use crate::cluster::WatchEvent;
 use crate::drain;
-use crate::drain::protection::Assessment;
-use crate::k8s::{Kind, ObjectRef, Str, duration};
-use crate::report::{FailurePolicy, Finding, Severity};
+use crate::k8s::{Kind, ObjectRef, Str};
+use crate::report::{Command, FailurePolicy, Finding, Severity};
+use assessing::Assessing;
 pub(crate) use messages::{
     Action, Change, Input, NodeOutcome, Outcome, Recovery, SurgeRequest, Task, WorkloadOutcome,
 };
 use nodes::{NodeState, Nodes};
+use phases::Phase;
 use pod_counts::PodCounts;
+use pod_watch::PodWatch;
 use store::{Store, Touched};
 use temporary_pdbs::TemporaryPdbs;
 use workload::Workload;
 
 /// One for each of nodes, pods, PDBs and Jobs, and one for each kind of workload.
 const WATCHES: usize = 4 + WORKLOAD_KIND_COUNT;
-/// How long a starting run goes on without any answer that brings its protection nearer.
-const PLACING_TIMEOUT: Duration = Duration::from_secs(120);
-/// The shortest pause between two assessments.
-const ASSESSMENT_PAUSE: Duration = Duration::from_millis(200);
-const AFTER_FAILED_ASSESSMENT: Duration = Duration::from_secs(3);
-/// At the end, a replacement that has no node or has failed is awaited for only this long.
-const STUCK_REPLACEMENT_WAIT: Duration = Duration::from_secs(10);
 
 /// What the machine needs to know of the run.
 pub(crate) struct Settings {
@@ -64,6 +64,9 @@ pub(crate) struct Machine {
     listed_kinds: BTreeSet<Str>,
     /// By kind, why its watch is failing.
     watch_errors: BTreeMap<Str, String>,
+    pod_watch: PodWatch,
+    /// The protected workloads that may have been down while the pods were not watched.
+    unobserved: BTreeSet<ObjectRef>,
     store: Store,
     nodes: Nodes,
     workloads: BTreeMap<ObjectRef, Workload>,
@@ -75,29 +78,6 @@ pub(crate) struct Machine {
     removed_pdbs: usize,
     findings: Vec<Finding>,
     actions: Vec<Action>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Phase {
-    /// The watches have not all listed their kinds.
-    Listing,
-    /// The first assessment is awaited.
-    Assessing,
-    /// The first PDBs are being created.
-    Placing,
-    Protecting,
-    /// The surges are being rolled back, and the last writes answered.
-    Stopping,
-    CleaningUp,
-    /// The PDBs are gone, and workloads are getting their ready pods back.
-    Recovering,
-    Over,
-}
-
-/// One assessment runs at a time.
-enum Assessing {
-    NotBefore(Instant),
-    Running { workloads: BTreeSet<ObjectRef>, since: Instant },
 }
 
 impl Machine {
@@ -113,6 +93,8 @@ impl Machine {
             now,
             listed_kinds: BTreeSet::new(),
             watch_errors: BTreeMap::new(),
+            pod_watch: PodWatch::default(),
+            unobserved: BTreeSet::new(),
             store: Store::default(),
             workloads: BTreeMap::new(),
             assessing: Assessing::NotBefore(now),
@@ -125,6 +107,7 @@ impl Machine {
 
     /// Takes in what has happened since the last step, and returns what to do.
     pub(crate) fn step(&mut self, inputs: Vec<Input>, now: Instant) -> Vec<Action> {
+        self.pod_watch.pass_time(self.now, now);
         self.now = now;
         for input in inputs {
             self.take_in(input);
@@ -137,12 +120,12 @@ impl Machine {
             let events = workload.pass_time(self.settings.ready_timeout, now);
             self.actions.extend(events.into_iter().map(Action::Tell));
         }
-        if (Phase::Assessing..=Phase::Protecting).contains(&self.phase) {
+        if (Phase::Assessing..=Phase::Finishing).contains(&self.phase) {
             self.start_surges();
             self.start_rollbacks();
             self.start_assessment();
         }
-        if (Phase::Placing..=Phase::Protecting).contains(&self.phase) {
+        if (Phase::Placing..=Phase::Finishing).contains(&self.phase) {
             for write in self.pdbs.next_writes(&self.workloads, &self.store, now) {
                 self.actions.push(Action::Run(Task::Write(write)));
             }
@@ -156,6 +139,7 @@ impl Machine {
     }
 
     pub(crate) fn outcome(mut self) -> Outcome {
+        self.note_unobserved(&[]);
         for workload in self.workloads.values_mut() {
             workload.confirm_dip();
             self.findings.extend(workload.findings());
@@ -166,6 +150,7 @@ impl Machine {
             workloads,
             nodes: self.nodes.outcomes(),
             findings: self.findings,
+            unobserved: self.unobserved,
             was_placed: self.was_placed,
         }
     }
@@ -174,18 +159,15 @@ impl Machine {
         self.actions.push(Action::Tell(event));
     }
 
-    fn enter(&mut self, phase: Phase) {
-        self.phase = phase;
-        self.phase_since = self.now;
-    }
-
     fn take_in(&mut self, input: Input) {
         match input {
             Input::Change(change) => self.on_change(change),
             Input::Assessed(result) => self.on_assessments(result),
             Input::Written { object, result } => {
                 self.request_error = result.as_ref().err().map(ToString::to_string);
-                if result.is_ok() && self.phase == Phase::Placing {
+                // A write is repeated for ever where something keeps changing its object back.
+                let is_progress = result.is_ok() && !self.pdbs.is_repeated(&object);
+                if is_progress && self.phase == Phase::Placing {
                     self.phase_since = self.now;
                 }
                 if let Some(refusal) = self.pdbs.on_reply(&object, result, self.now) {
@@ -219,8 +201,19 @@ impl Machine {
                 }
                 self.store.workloads_with(&|pod| changed_nodes.contains(&pod.node))
             }
+            Change::NodeClaims(event) => {
+                let changed_nodes = self.nodes.apply_claims(event);
+                if changed_nodes.is_empty() {
+                    return;
+                }
+                self.store.workloads_with(&|pod| changed_nodes.contains(&pod.node))
+            }
             Change::Pods(event) => {
                 self.note_watch(&Kind::POD.name, &event);
+                if let WatchEvent::Replaced(pods) = &event {
+                    self.note_unobserved(pods);
+                }
+                self.pod_watch.observe(&event, self.now);
                 self.store.apply_pods(event)
             }
             Change::Pdbs(event) => {
@@ -252,6 +245,22 @@ impl Machine {
         }
     }
 
+    /// After a gap in the watch, only a pod that was ready before and is `listed` as ready now is taken
+    /// to have served all along.
+    fn note_unobserved(&mut self, listed: &[Pod]) {
+        if !self.pod_watch.has_long_gap(self.now) {
+            return;
+        }
+        let ready_now: BTreeSet<&Str> =
+            listed.iter().filter(|pod| pod.is_ready).map(|pod| &pod.uid).collect();
+        let has_served = |pod: &&Pod| pod.is_ready && ready_now.contains(&pod.uid);
+        for (key, workload) in &self.workloads {
+            if self.store.pods_of(key).filter(has_served).count() < workload.min_ready() {
+                self.unobserved.insert(key.clone());
+            }
+        }
+    }
+
     /// A workload is followed from when it first has a replica on a watched node.
     fn recount(&mut self, touched: Touched) {
         for key in touched {
@@ -260,64 +269,6 @@ impl Machine {
                 let workload = self.workloads.entry(key).or_insert_with_key(Workload::new);
                 workload.observe(counts, self.now);
             }
-        }
-    }
-
-    fn start_assessment(&mut self) {
-        if !matches!(self.assessing, Assessing::NotBefore(time) if time <= self.now) {
-            return;
-        }
-        let mut workloads = BTreeSet::new();
-        let mut nodes = BTreeSet::new();
-        for (key, workload) in &mut self.workloads {
-            if workload.assess_at.take_if(|time| *time <= self.now).is_some() {
-                workloads.insert(key.clone());
-                nodes.extend(workload.counts.watched_nodes.iter().cloned());
-            }
-        }
-        if !nodes.is_empty() {
-            self.assessing = Assessing::Running { workloads, since: self.now };
-            self.actions.push(Action::Run(Task::Assess(nodes.into_iter().collect())));
-        } else if self.phase == Phase::Assessing {
-            self.enter(Phase::Placing);
-        }
-    }
-
-    fn on_assessments(&mut self, result: Result<Vec<Assessment>, String>) {
-        let idle = Assessing::NotBefore(self.now + AFTER_FAILED_ASSESSMENT);
-        let Assessing::Running { workloads: asked, since } =
-            std::mem::replace(&mut self.assessing, idle)
-        else {
-            return;
-        };
-        self.request_error = result.as_ref().err().cloned();
-        let Ok(assessments) = result else {
-            for key in &asked {
-                if let Some(workload) = self.workloads.get_mut(key) {
-                    workload.assess_at = Some(self.now);
-                }
-            }
-            return;
-        };
-        // Assessments take at most a quarter of the time, however large and busy the cluster.
-        let pause = (3 * (self.now - since)).clamp(ASSESSMENT_PAUSE, AFTER_FAILED_ASSESSMENT);
-        self.assessing = Assessing::NotBefore(self.now + pause);
-
-        // Any other workload on those nodes has been seen on only some of its own.
-        for assessment in assessments.into_iter().filter(|new| asked.contains(&new.key)) {
-            let namespace = assessment.key.namespace.clone().unwrap_or_default();
-            let Some(workload) = self.workloads.get_mut(&assessment.key) else { continue };
-            workload.assess(assessment, self.now);
-            if self.phase == Phase::Assessing {
-                let inherited = self.store.pdb(&namespace, &workload.pdb_name);
-                if let Some(min_ready) = inherited.and_then(|pdb| pdb.min_available) {
-                    workload.resume_pacing(min_ready, self.now);
-                }
-                workload.take_coverage_as_told();
-            }
-        }
-        if self.phase == Phase::Assessing {
-            self.enter(Phase::Placing);
         }
     }
 
@@ -375,7 +326,7 @@ impl Machine {
         let message = format!("The server refuses it, so a workload is not protected: {refusal}");
         let mut finding = Finding::new(ids::PROTECTION_REFUSED, severity, message).on(object);
         if self.settings.policy.fails(&finding) && !self.was_placed {
-            let go_on = crate::report::Command::allow(&[ids::PROTECTION_REFUSED], None);
+            let go_on = Command::allow(&[ids::PROTECTION_REFUSED], None);
             finding = finding.hint("To go on without it:").command(go_on);
             self.stop(Recovery::Skipped);
         } else {
@@ -384,79 +335,8 @@ impl Machine {
         self.findings.push(finding);
     }
 
-    fn stop(&mut self, recovery: Recovery) {
-        if recovery == Recovery::Skipped {
-            self.recovery = recovery;
-        }
-        if self.phase < Phase::Stopping {
-            self.enter(Phase::Stopping);
-            self.actions.push(Action::StopSurges);
-        }
-    }
-
-    fn advance_phase(&mut self) {
-        let elapsed = self.now - self.phase_since;
-        match self.phase {
-            Phase::Placing if self.pdbs.is_in_place() => self.start_protecting(),
-            Phase::Listing | Phase::Assessing | Phase::Placing if elapsed >= PLACING_TIMEOUT => {
-                let message = format!(
-                    "The temporary PDBs were not in place after {}: {}",
-                    duration::format(PLACING_TIMEOUT),
-                    self.server_trouble().unwrap_or("the watches do not show them")
-                );
-                self.findings.push(Finding::new(ids::PROTECTION_REFUSED, Severity::Error, message));
-                self.stop(Recovery::Skipped);
-            }
-            Phase::Stopping if !self.nodes.is_any_busy() && !self.pdbs.has_writes_in_flight() => {
-                self.start_clean_up();
-            }
-            Phase::Recovering if self.awaited_workloads().next().is_none() => {
-                self.enter(Phase::Over)
-            }
-            _ => {}
-        }
-    }
-
-    fn start_protecting(&mut self) {
-        self.enter(Phase::Protecting);
-        self.was_placed = true;
-        let with_pdb = self.workloads.values().filter(|workload| workload.wanted_pdb().is_some());
-        let temporary_pdbs = with_pdb.count();
-        self.tell(Event::Protecting { workloads: self.count_protected(), temporary_pdbs });
-        self.actions.push(Action::StartCommand);
-    }
-
-    /// A detached pod on a node that this run has not surged belongs to a drain of our own.
-    fn start_clean_up(&mut self) {
-        self.enter(Phase::CleaningUp);
-        let mut nodes = nodes_with_detached_pod(&self.workloads);
-        nodes.retain(|node| {
-            self.nodes.was_surged(node) || self.nodes.state(node) == NodeState::InService
-        });
-        let nodes = nodes.into_iter().cloned().collect();
-        let deletions = self.pdbs.final_deletions(&self.store);
-        self.removed_pdbs = deletions.iter().filter(|deletion| deletion.is_of_pdb()).count();
-        self.actions.push(Action::Run(Task::CleanUp { nodes, deletions }));
-    }
-
-    /// The workloads for whose replacements a run that has removed its PDBs still waits.
-    fn awaited_workloads(&self) -> impl Iterator<Item = &ObjectRef> {
-        let waited = self.now - self.phase_since;
-        let may_wait = self.recovery == Recovery::Awaited && waited < self.settings.ready_timeout;
-        let is_awaited = move |workload: &Workload| {
-            may_wait
-                && workload.is_recovering()
-                && (waited < STUCK_REPLACEMENT_WAIT || !workload.is_stuck())
-        };
-        self.workloads.iter().filter(move |(_, workload)| is_awaited(workload)).map(|(key, _)| key)
-    }
-
     fn count_protected(&self) -> usize {
         self.workloads.values().filter(|workload| workload.min_ready() > 0).count()
-    }
-
-    fn server_trouble(&self) -> Option<&str> {
-        self.watch_errors.values().chain(&self.request_error).next().map(String::as_str)
     }
 }
 

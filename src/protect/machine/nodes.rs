@@ -9,7 +9,7 @@ use super::messages::{NodeOutcome, SurgeRequest};
 use crate::cluster::WatchEvent;
 use crate::k8s::Str;
 use crate::protect::events::Event;
-use crate::protect::objects::Node;
+use crate::protect::objects::{Node, NodeClaim};
 
 /// The pause after a surge that has left a pod on its node. It doubles with each further one.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -22,6 +22,8 @@ pub(crate) struct Nodes {
     all: BTreeMap<Str, TrackedNode>,
     /// The nodes that were cordoned before the run. It is `None` once the nodes have been listed.
     cordoned_before: Option<BTreeSet<Str>>,
+    /// The nodes that Karpenter means to replace.
+    drifted: BTreeSet<Str>,
 }
 
 /// What a node means to the run.
@@ -69,11 +71,19 @@ impl NodeState {
 
 impl Nodes {
     pub(crate) fn new(cordoned_before: BTreeSet<Str>) -> Self {
-        Self { all: BTreeMap::new(), cordoned_before: Some(cordoned_before) }
+        Self {
+            all: BTreeMap::new(),
+            cordoned_before: Some(cordoned_before),
+            drifted: BTreeSet::new(),
+        }
     }
 
     pub(crate) fn state(&self, name: &str) -> NodeState {
         self.all.get(name).map(|node| node.state).unwrap_or_default()
+    }
+
+    pub(crate) fn is_drifted(&self, name: &str) -> bool {
+        self.drifted.contains(name)
     }
 
     pub(crate) fn count_watched(&self) -> usize {
@@ -110,6 +120,25 @@ impl Nodes {
             WatchEvent::Stale(_) => {}
         }
         transitions
+    }
+
+    /// Returns the nodes that have become drifted, or have ceased to be.
+    pub(crate) fn apply_claims(&mut self, event: WatchEvent<NodeClaim>) -> BTreeSet<Str> {
+        let before = self.drifted.clone();
+        match event {
+            WatchEvent::Applied(claim) if claim.is_drifted => {
+                self.drifted.insert(claim.node);
+            }
+            WatchEvent::Applied(claim) | WatchEvent::Deleted(claim) => {
+                self.drifted.remove(&claim.node);
+            }
+            WatchEvent::Replaced(claims) => {
+                let drifted = claims.into_iter().filter(|claim| claim.is_drifted);
+                self.drifted = drifted.map(|claim| claim.node).collect();
+            }
+            WatchEvent::Stale(_) => {}
+        }
+        before.symmetric_difference(&self.drifted).cloned().collect()
     }
 
     fn observe(&mut self, node: &Node) -> Option<Transition> {

@@ -14,6 +14,8 @@ pub(crate) struct PodCounts {
     pub desired: Option<usize>,
     /// A pod of a deleted node stays Ready for a while, but has left its Services and is not counted.
     pub ready: usize,
+    /// Those of the ready pods that no surge has detached.
+    ready_attached: usize,
     /// The pods that have no node yet.
     pub unscheduled: usize,
     /// The pods that have a node, and are not ready.
@@ -28,6 +30,8 @@ pub(crate) struct PodCounts {
     pub surging_nodes: BTreeSet<Str>,
     /// A pod of it is terminating on a draining node, or has lost its node.
     pub has_drained_pod: bool,
+    /// A pod of it is on a node that Karpenter means to replace.
+    pub is_on_drifted_node: bool,
     /// The name of a PDB, other than a temporary one, that selects one of its pods.
     pub own_pdb: Option<Str>,
 }
@@ -38,6 +42,7 @@ impl PodCounts {
         let mut last_labels = None;
         for pod in store.pods_of(workload) {
             counts.add(pod, nodes.state(&pod.node));
+            counts.is_on_drifted_node |= pod.is_active && nodes.is_drifted(&pod.node);
             // Replicas mostly have the same labels, and a namespace may have many PDBs.
             if pod.is_active && counts.own_pdb.is_none() && last_labels != Some(&pod.labels) {
                 last_labels = Some(&pod.labels);
@@ -56,6 +61,7 @@ impl PodCounts {
         }
         if pod.is_ready {
             self.ready += 1;
+            self.ready_attached += usize::from(!pod.is_detached);
         } else if pod.node.is_empty() {
             self.unscheduled += 1;
         } else if !pod.is_detached {
@@ -71,6 +77,12 @@ impl PodCounts {
         if pod.is_detached {
             self.surging_nodes.insert(pod.node.clone());
         }
+    }
+
+    /// Whether a detached pod on a draining node has a ready replacement.
+    pub(crate) fn has_replaced_pod_to_move(&self) -> bool {
+        self.desired.is_some_and(|desired| self.ready_attached >= desired)
+            && self.surging_nodes.iter().any(|node| self.pods_to_move.contains_key(node))
     }
 
     pub(crate) fn count_pods_to_move(&self) -> usize {

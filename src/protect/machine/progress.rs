@@ -57,10 +57,15 @@ impl Machine {
             Phase::Listing | Phase::Assessing | Phase::Placing => {
                 Some("the temporary PDBs to be in place".into())
             }
+            Phase::Finishing if self.pod_watch.is_in_doubt() => Some("the API server".into()),
+            Phase::Finishing => {
+                let workloads = words::list(self.moving_workloads().map(ObjectRef::key));
+                Some(format!("the pods of {workloads} to move"))
+            }
             Phase::Stopping => Some("the surges to be rolled back".into()),
             Phase::CleaningUp => Some("the temporary PDBs to be removed".into()),
             Phase::Recovering => {
-                let workloads = words::list(self.awaited_workloads().map(ObjectRef::key));
+                let workloads = words::list(self.recovering_workloads().map(ObjectRef::key));
                 Some(format!("the replacements of {workloads}"))
             }
             Phase::Protecting | Phase::Over => None,

@@ -54,6 +54,10 @@ fn job_ref(job: &Job) -> ObjectRef {
     ObjectRef::of(&Kind::JOB, &job.namespace, &job.name)
 }
 
+fn job_creation(job: ObjectRef) -> Write {
+    Write::CreateJob { job, ttl_seconds: LIFETIME.as_secs() }
+}
+
 fn deletion(object: ObjectRef, uid: &Str) -> Deletion {
     Deletion { object, uid: Some(uid.clone()) }
 }
@@ -122,6 +126,11 @@ impl TemporaryPdbs {
 
     pub(crate) fn has_writes_in_flight(&self) -> bool {
         self.attempts.values().any(|attempt| attempt.repeat_at.is_none())
+    }
+
+    /// Whether the write to this object has had a reply before.
+    pub(crate) fn is_repeated(&self, object: &ObjectRef) -> bool {
+        self.attempts.get(object).is_some_and(|attempt| attempt.replies > 0)
     }
 
     /// The writes to send now.
@@ -210,7 +219,13 @@ impl TemporaryPdbs {
         for (key, workload) in workloads {
             let namespace = key.namespace.as_deref().unwrap_or_default();
             let existing = store.pdb(namespace, &workload.pdb_name);
-            if let Some(wanted) = workload.wanted_pdb() {
+            if workload.awaits_taint() && workload.wanted_pdb().is_some() {
+                // With the Job in place, the PDB follows the taint in one request.
+                let job = self.job_in(namespace);
+                if !self.jobs.contains_key(&job) {
+                    writes.push(job_creation(job));
+                }
+            } else if let Some(wanted) = workload.wanted_pdb() {
                 needed_uids.extend(existing.map(|pdb| &pdb.uid));
                 writes.extend(self.write_towards(namespace, workload, &wanted, existing));
             } else if let Some(pdb) = existing
@@ -240,9 +255,9 @@ impl TemporaryPdbs {
         if existing.is_some_and(|pdb| !self.owns(pdb)) {
             return None;
         }
-        let job = ObjectRef::of(&Kind::JOB, namespace, &self.record.job_name());
+        let job = self.job_in(namespace);
         let Some((Job { uid: job_uid, .. }, _)) = self.jobs.get(&job) else {
-            return Some(Write::CreateJob { job, ttl_seconds: LIFETIME.as_secs() });
+            return Some(job_creation(job));
         };
         let is_as_wanted = existing.is_some_and(|pdb| {
             pdb.selector.as_ref() == Some(wanted.selector)
@@ -259,6 +274,11 @@ impl TemporaryPdbs {
             job_uid: job_uid.clone(),
         };
         Some(if existing.is_some() { Write::UpdatePdb(pdb) } else { Write::CreatePdb(pdb) })
+    }
+
+    /// The run's Job in this namespace, whether or not it exists.
+    fn job_in(&self, namespace: &str) -> ObjectRef {
+        ObjectRef::of(&Kind::JOB, namespace, &self.record.job_name())
     }
 
     /// Renews this run's Jobs, and deletes each inherited one that no longer owns a PDB.

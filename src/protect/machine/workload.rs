@@ -1,4 +1,4 @@
-//! One workload through a run: which assessment holds for it, and how few ready pods it has had.
+//! One workload through a run: which assessment holds for it, and which replacement it awaits.
 
 use std::mem::discriminant;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::messages::WorkloadOutcome;
+use super::outages::{CONFIRMATION, Dip, Outages};
 use super::pod_counts::PodCounts;
 use crate::drain;
 use crate::drain::protection::{Assessment, PdbSlot, Protection};
@@ -15,9 +16,6 @@ use crate::protect::{ids, writes};
 use crate::report::{Finding, Severity};
 use crate::words;
 
-/// Pods and their controllers have a watch each, so for a moment one can be ahead of the other. Bad
-/// news is believed once it has lasted this long.
-pub(crate) const CONFIRMATION: Duration = Duration::from_secs(2);
 /// How often a workload with a starting pod is assessed, as that pod counts only for some minutes.
 const WHILE_STARTING: Duration = Duration::from_secs(30);
 
@@ -45,19 +43,9 @@ pub(crate) struct Workload {
     earlier_failures: usize,
     /// The error on a replacement that did not become ready. It is dropped once one does.
     failure: Option<Finding>,
-    fewest_ready: Option<usize>,
-    unconfirmed_dip: Option<Dip>,
-    /// The error on its having had fewer ready pods than promised.
-    outage: Option<Finding>,
-}
-
-/// A fall in a workload's ready pods. It is no harm if the workload turns out to have been scaled down.
-#[derive(Clone, Copy)]
-struct Dip {
-    ready: usize,
-    /// How many ready pods its protection promised at the time.
-    promised: usize,
-    since: Instant,
+    outages: Outages,
+    /// The assessment under which it lost its last ready pod while nothing protected it.
+    unprotected_loss: Option<Assessment>,
 }
 
 /// What a workload's temporary PDB must say.
@@ -81,9 +69,8 @@ impl Workload {
             has_lost_pod_to_drain: false,
             earlier_failures: 0,
             failure: None,
-            fewest_ready: None,
-            unconfirmed_dip: None,
-            outage: None,
+            outages: Outages::default(),
+            unprotected_loss: None,
         }
     }
 
@@ -127,6 +114,24 @@ impl Workload {
         self.failure.is_some() || self.counts.unscheduled > 0 || !self.counts.failures.is_empty()
     }
 
+    /// Whether it has a protected pod on a draining node, which goes once a replacement is ready.
+    pub(crate) fn is_moving(&self) -> bool {
+        self.min_ready() > 0
+            && !self.counts.pods_to_move.is_empty()
+            && (self.needs_surge() || self.is_recovering())
+    }
+
+    /// Whether its temporary PDB must wait for Karpenter's taint. Karpenter does not begin to replace a
+    /// drifted node while a PDB there allows no eviction.
+    pub(crate) fn awaits_taint(&self) -> bool {
+        self.needs_surge() && self.counts.is_on_drifted_node && self.counts.pods_to_move.is_empty()
+    }
+
+    fn is_unprotected(&self) -> bool {
+        let protection = self.assessment.as_ref().map(|assessment| &assessment.protection);
+        matches!(protection, Some(Protection::Impossible(_)))
+    }
+
     fn awaits_replacement(&self) -> bool {
         self.has_lost_pod_to_drain || !self.counts.surging_nodes.is_empty()
     }
@@ -142,17 +147,20 @@ impl Workload {
         let desired = self.counts.desired.unwrap_or(usize::MAX);
 
         if ready > before.ready {
-            self.fewest_ready.get_or_insert(ready);
+            self.outages.note_rise(ready);
             self.failure = None;
             self.short_since = None;
         }
-        if ready < before.ready && self.unconfirmed_dip.is_none_or(|dip| ready < dip.ready) {
-            self.unconfirmed_dip = Some(Dip { ready, promised, since: now });
+        if ready < before.ready {
+            self.outages.note_dip(Dip { ready, promised, since: now });
+            if ready == 0 && self.is_unprotected() {
+                self.unprotected_loss = self.assessment.clone();
+            }
         }
-        self.unconfirmed_dip.take_if(|dip| desired <= dip.ready);
+        self.outages.note_desired(desired);
         // The deletion of a namespace takes its pods first, and their workloads only when those are gone.
         if desired == 0 && before.ready == 0 && before.desired != Some(0) {
-            self.outage = None;
+            self.outages.excuse();
             self.failure = None;
         }
 
@@ -176,9 +184,7 @@ impl Workload {
             self.assess_at.get_or_insert(now + WHILE_STARTING);
         }
         // A workload that has just gone down has nothing left to protect, but why it did stays true.
-        let is_unprotected =
-            |current: &Assessment| matches!(current.protection, Protection::Impossible(_));
-        if new.ready == 0 && self.assessment.as_ref().is_some_and(is_unprotected) {
+        if new.ready == 0 && self.is_unprotected() {
             return;
         }
         let unprotectable_since = self.unprotectable_since.take();
@@ -214,18 +220,20 @@ impl Workload {
         }
     }
 
-    /// Notes the executor's error on its replacement. Returns it if none has been told yet.
+    /// Notes an error on its replacement, and returns it unless one has been told. The first is kept,
+    /// since a resumed surge counts only its own part of the wait.
     pub(crate) fn note_failure(&mut self, finding: Finding) -> Option<Event> {
-        match self.failure.replace(finding.clone()) {
-            None => Some(Event::Problem(Box::new(finding))),
-            Some(_) => None,
+        if self.failure.is_some() {
+            return None;
         }
+        self.failure = Some(finding.clone());
+        Some(Event::Problem(Box::new(finding)))
     }
 
     /// Acts on what has lasted long enough, and returns what to tell.
     pub(crate) fn pass_time(&mut self, ready_timeout: Duration, now: Instant) -> Vec<Event> {
         let mut events = Vec::new();
-        if self.unconfirmed_dip.is_some_and(|dip| now - dip.since >= CONFIRMATION) {
+        if self.outages.is_confirmation_due(now) {
             events.extend(self.confirm_dip());
         }
         let is_overdue = self.short_since.is_some_and(|since| now - since >= ready_timeout);
@@ -260,22 +268,14 @@ impl Workload {
 
     /// Counts the last fall in its ready pods. Returns the error if that is its first outage.
     pub(crate) fn confirm_dip(&mut self) -> Option<Event> {
-        let Dip { ready, promised, .. } = self.unconfirmed_dip.take()?;
-        self.fewest_ready = self.fewest_ready.map(|fewest| fewest.min(ready));
-        if ready >= promised || self.outage.is_some() {
+        if !self.outages.confirm() {
             return None;
         }
-        let message = match ready {
-            0 => "It was left with no ready pod.".into(),
-            _ => format!(
-                "It needs {promised} ready, and was left with {}.",
-                words::count(ready, "pod")
-            ),
-        };
-        let object = self.assessment.as_ref()?.object.clone();
-        let finding = Finding::new(ids::WORKLOAD_DOWN, Severity::Error, message).on(object);
-        self.outage = Some(finding.clone());
-        Some(Event::Problem(Box::new(finding)))
+        Some(Event::Problem(Box::new(self.outage()?)))
+    }
+
+    fn outage(&self) -> Option<Finding> {
+        self.outages.finding(&self.assessment.as_ref()?.object)
     }
 
     fn coverage(&self) -> Option<Coverage> {
@@ -310,7 +310,8 @@ impl Workload {
 
     /// What went wrong with it and has not been made good.
     pub(crate) fn findings(&self) -> Vec<Finding> {
-        let mut findings: Vec<Finding> = self.outage.iter().chain(&self.failure).cloned().collect();
+        let mut findings: Vec<Finding> =
+            self.outage().into_iter().chain(self.failure.clone()).collect();
         if let Some(assessment) = &self.assessment
             && self.is_recovering()
             && self.failure.is_none()
@@ -329,11 +330,17 @@ impl Workload {
 
     pub(crate) fn outcome(&self) -> Option<WorkloadOutcome> {
         let ready = self.counts.ready;
+        let went_down = self.outage().is_some();
+        // It may be protected again by now, but the report must say why it lost its last pod.
+        let assessment = match &self.unprotected_loss {
+            Some(assessment) if !went_down => assessment,
+            _ => self.assessment.as_ref()?,
+        };
         Some(WorkloadOutcome {
-            assessment: self.assessment.clone()?,
+            assessment: assessment.clone(),
             ready,
-            fewest_ready: self.fewest_ready.unwrap_or(0).min(ready),
-            went_down: self.outage.is_some(),
+            fewest_ready: self.outages.fewest_ready().min(ready),
+            went_down,
         })
     }
 }

@@ -77,6 +77,13 @@ needs:
     verbs: [delete]
     scope: cluster
     consequence: cannot start a replacement first on OpenShift, which guards owner references
+  - step: karpenter
+    optional: true
+    apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [list, watch]
+    scope: cluster
+    consequence: cannot let Karpenter replace a drifted node that has a single replica
   - step: events
     optional: true
     resources: [events]

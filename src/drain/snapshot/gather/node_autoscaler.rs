@@ -3,6 +3,7 @@
 use futures::try_join;
 
 use crate::cluster::{self, Source};
+use crate::drain::snapshot::KARPENTER;
 use crate::drain::snapshot::Node;
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Scope};
 
@@ -23,7 +24,7 @@ pub(crate) async fn detect(
         .iter()
         .any(|node| karpenter_labels.iter().any(|label| node.metadata.labels.contains(label)))
     {
-        return Ok(Some("Karpenter"));
+        return Ok(Some(KARPENTER));
     }
     let config_map = Kind::CONFIG_MAP;
     let openshift = OPENSHIFT;

@@ -49,6 +49,8 @@ pub(crate) struct FakeCluster {
     pub objects: Objects,
     /// The other drainer evicts whatever it may from the draining nodes.
     pub is_evicting: bool,
+    /// The executor does not yet evict a pod whose replacement is ready.
+    pub is_settling: bool,
     /// What new pods end in, if they are never to be ready.
     pub pod_failure: Option<&'static str>,
     pub next_fault: Box<dyn FnMut() -> Fault>,
@@ -100,6 +102,7 @@ impl FakeCluster {
             now: Instant::now(),
             objects: Objects::default(),
             is_evicting: true,
+            is_settling: false,
             pod_failure: None,
             next_fault: Box::new(|| Fault::None),
             events: Vec::new(),
@@ -165,8 +168,20 @@ impl FakeCluster {
         self.has_started_command = false;
     }
 
+    /// Lets time pass in the cluster alone. The run then lists everything again.
+    pub(crate) fn suspend_for(&mut self, time: Duration) {
+        let machine = self.machine.take();
+        self.run_for(time);
+        self.machine = machine;
+        self.shown = None;
+    }
+
+    pub(crate) fn send(&mut self, input: Input) {
+        self.replies.push(input);
+    }
+
     pub(crate) fn finish(&mut self) -> Outcome {
-        self.replies.push(Input::End(Recovery::Awaited));
+        self.send(Input::End(Recovery::Awaited));
         self.run_until("the run is over", |cluster| cluster.machine().is_over());
         self.machine.take().unwrap().outcome()
     }
@@ -324,7 +339,7 @@ impl FakeCluster {
             let is_surged = |pod: &&Pod| pod.node == node && pod.is_active && pod.is_detached;
             let surged: Vec<Pod> = self.objects.pods.values().filter(is_surged).cloned().collect();
             for pod in &surged {
-                if self.count_ready(&pod.workload.name) > 1 {
+                if !self.is_settling && self.count_ready(&pod.workload.name) > 1 {
                     self.delete_pod(&pod.uid);
                 }
             }

@@ -4,8 +4,9 @@ mod fake_cluster;
 
 use std::time::Duration;
 
-use super::Outcome;
 use super::temporary_pdbs::LIFETIME;
+use super::{Input, Outcome, Recovery};
+use crate::drain::protection::Protection;
 use crate::protect::events::{Coverage, Event};
 use fake_cluster::{FakeCluster, Fault, READY_TIMEOUT, TICK};
 
@@ -196,6 +197,61 @@ fn a_rerun_takes_over_with_no_gap_and_rolls_back_a_surge_that_no_drain_needs() {
     assert_eq!((cluster.fewest_ready["web"], cluster.fewest_ready["db"]), (1, 1));
     assert!(cluster.is_empty("b") && cluster.objects.jobs.len() == 1);
     assert!(matches!(cluster.pods_of("web")[..], [pod] if !pod.is_detached && pod.node == "a"));
+}
+
+#[test]
+fn a_run_that_ends_in_a_drain_first_lets_the_held_pods_move() {
+    let rows: [(&str, &[&str]); 2] = [("web", &["a"]), ("db", &["a", "a"])];
+    for (name, nodes) in rows {
+        let mut cluster = protecting(&[(name, nodes)]);
+        cluster.set_draining("a", true);
+        cluster.run_for(3 * TICK);
+        assert_eq!(finding_ids(&cluster.finish()), [""; 0], "{name}");
+        cluster.run_for(seconds(5));
+        assert_eq!(cluster.fewest_ready[name], 1, "{name}");
+        assert!(cluster.is_empty("a") && !cluster.has_leftovers(), "{name}");
+    }
+}
+
+#[test]
+fn ctrl_c_rolls_a_surge_back_only_while_its_replacement_is_not_ready() {
+    for is_ready in [false, true] {
+        let mut cluster = protecting(&[("web", &["a"])]);
+        cluster.is_evicting = false;
+        cluster.is_settling = true;
+        cluster.set_draining("a", true);
+        cluster.run_for(if is_ready { seconds(3) } else { 3 * TICK });
+        cluster.send(Input::End(Recovery::Skipped));
+        cluster.run_for(seconds(2));
+        cluster.is_settling = false;
+        cluster.finish();
+        let has_moved = cluster.pods_of("web").iter().all(|pod| pod.node != "a");
+        assert_eq!(has_moved, is_ready);
+        assert!(!cluster.has_leftovers());
+    }
+}
+
+#[test]
+fn after_a_sleep_only_a_workload_that_has_kept_its_pods_is_known_to_have_stayed_up() {
+    let mut cluster = protecting(&[("web", &["a"]), ("cart", &["b"])]);
+    cluster.set_draining("a", true);
+    cluster.suspend_for(2 * LIFETIME);
+    assert_eq!((cluster.fewest_ready["web"], cluster.count_ready("web")), (0, 1));
+    cluster.run_for(seconds(2));
+    assert!(cluster.has_temporary_pdb("web") && cluster.has_temporary_pdb("cart"));
+    let unobserved = cluster.finish().unobserved;
+    assert_eq!(unobserved.iter().map(|workload| workload.key()).collect::<Vec<_>>(), ["shop/web"]);
+}
+
+#[test]
+fn a_workload_that_went_down_unprotected_is_reported_so_though_it_is_protected_again() {
+    let mut cluster = protecting(&[("db", &["a"])]);
+    drain(&mut cluster, "a");
+    cluster.scale("db", 2);
+    cluster.run_for(seconds(5));
+    assert!(cluster.has_temporary_pdb("db"));
+    let db = cluster.finish().workloads.remove(0);
+    assert!(db.fewest_ready == 0 && matches!(db.assessment.protection, Protection::Impossible(_)));
 }
 
 #[test]
