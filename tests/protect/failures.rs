@@ -1,5 +1,10 @@
 //! Drains that are given up, replacements that fail, and commands that do.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::sleep;
+use std::time::Duration;
+
 use crate::support::*;
 
 fn pod_names(pool: &Pool<'_>) -> Vec<String> {
@@ -42,7 +47,7 @@ fn a_replacement_that_is_never_ready_is_an_error_and_its_old_pod_stays_protected
     for _ in 0..10 {
         assert!(!pool.evict_all(&pool.a));
         assert_eq!(pod_names(&pool), both);
-        std::thread::sleep(std::time::Duration::from_millis(300));
+        sleep(Duration::from_millis(300));
     }
     std::fs::remove_file(gate).unwrap();
     let output = running.wait().expect_code(1);
@@ -110,4 +115,29 @@ fn a_quota_that_refuses_the_job_keeps_the_command_from_starting() {
     assert_eq!(finding_ids(&refused.json(), "error"), ["protection-refused"]);
     assert!(!refused.stderr.contains("upgrading"), "{refused}");
     assert!(run("--allow protection-refused").expect_code(0).stdout.contains("upgrading"));
+}
+
+#[test]
+fn an_outage_while_the_credentials_are_refused_is_not_reported_as_none() {
+    let pool = Pool::new(Lab::shared(), &[("single", 1)]);
+    let is_refused = Arc::new(AtomicBool::new(false));
+    let is_refused_now = is_refused.clone();
+    let user = pool.scope.lab().admin();
+    let proxy = user.proxy(move |_| {
+        if is_refused_now.load(Ordering::Relaxed) { Action::Fail(401) } else { Action::Pass }
+    });
+    let mut running = proxy.cmd(PLUGIN).args(pool.args("-o json")).spawn();
+    running.wait_for_output(" protecting ");
+    is_refused.store(true, Ordering::Relaxed);
+    running.wait_for_output("waiting for the API server");
+    // A watch that is open lasts for up to ten more seconds, and only a gap of as many counts.
+    sleep(Duration::from_secs(11));
+    pool.scope.delete("Pod", &pod_names(&pool)[0]);
+    sleep(Duration::from_secs(11));
+    is_refused.store(false, Ordering::Relaxed);
+
+    let report = interrupt(running).expect_code(130).json();
+    assert_eq!(finding_ids(&report, "unknown"), ["workload-unobserved"]);
+    assert_eq!(report["ok"], false);
+    pool.assert_nothing_is_left();
 }

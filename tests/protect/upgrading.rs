@@ -200,3 +200,23 @@ fn on_a_drifted_node_a_single_replica_gets_its_pdb_only_with_karpenters_taint() 
     assert_eq!(pods.least_ready("single"), 1);
     pool.assert_nothing_is_left();
 }
+
+#[test]
+fn two_runs_share_one_pdb_and_the_one_that_stays_goes_on_protecting() {
+    let pool = Pool::new(Lab::shared(), &[("single", 1)]);
+    let pods = pool.scope.record("Pod");
+    let first = pool.start("");
+    let second = pool.start("");
+    assert_eq!(pool.temporary_pdbs().len(), 1);
+    pool.scope.set_cordon(&pool.a, true);
+    pool.empty(&pool.a);
+    pool.scope.set_cordon(&pool.a, false);
+
+    interrupt(second).expect_code(0);
+    wait_until("the first run has its PDB again", || pool.temporary_pdbs().len() == 1);
+    pool.scope.set_cordon(&pool.b, true);
+    pool.empty(&pool.b);
+    interrupt(first).expect_code(0);
+    assert_eq!(pods.least_ready("single"), 1);
+    pool.assert_nothing_is_left();
+}
