@@ -32,7 +32,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 #[command(
-    override_usage = "kubectl safeops protect [OPTIONS] <NODE...|-l SELECTOR|--all> [-- COMMAND]"
+    override_usage = "kubectl safeops protect [OPTIONS] <NODE...|-l SELECTOR|--all> [-- CMD]"
 )]
 #[command(group = ArgGroup::new("targets").args(["nodes", "selector", "all", "undo"]).required(true).multiple(true))]
 pub(crate) struct Args {
