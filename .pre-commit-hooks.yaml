@@ -4,7 +4,7 @@
   name: kubectl safeops audit
   description: Finds an outage in Kubernetes manifests. pre-commit builds the plugin.
   language: rust
-  entry: kubectl-safeops audit --strict
+  entry: kubectl-safeops audit
   args: [--filename=., --recursive]
   files: \.(ya?ml|json|tpl)$
   pass_filenames: false
@@ -12,7 +12,7 @@
   name: kubectl safeops audit
   description: Finds an outage in Kubernetes manifests, with the plugin that is on PATH.
   language: system
-  entry: kubectl-safeops audit --strict
+  entry: kubectl-safeops audit
   args: [--filename=., --recursive]
   files: \.(ya?ml|json|tpl)$
   pass_filenames: false

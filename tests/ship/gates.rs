@@ -15,10 +15,13 @@ fn manifests_and_statuses() -> [(String, i32); 2] {
     [(BLOCKING.replace("minAvailable", "maxUnavailable"), 0), (BLOCKING.into(), 1)]
 }
 
-/// A repository with those manifests, and a file that is no manifest.
+/// A repository with those manifests, a file that is no manifest, and a release that is not judged.
 fn write_repository(folder: &Path, manifests: &str) {
     fs::create_dir_all(folder.join("manifests")).unwrap();
     fs::write(folder.join("manifests/search.yaml"), manifests).unwrap();
+    let release =
+        "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: cart}\n";
+    fs::write(folder.join("manifests/cart.yaml"), release).unwrap();
     fs::write(folder.join("package.json"), r#"{"name": "search"}"#).unwrap();
 }
 
