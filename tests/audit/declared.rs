@@ -209,8 +209,11 @@ fn a_rolling_update_waits_for_a_claim_that_the_old_pod_holds() {
     };
     let pinned =
         || json!({"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "a"}}}});
+    let mut shared = web(json!({}), json!({}));
+    shared.push(with(shared[0].clone(), json!({"metadata": {"name": "worker"}})));
     let waits = "warning rollout-waits-for-claim web";
     assert_faults(vec![
+        (shared, ""),
         (web(json!({}), json!({})), waits),
         (web(json!({"strategy": {"type": "Recreate"}}), json!({})), ""),
         (web(json!({"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}), json!({})), ""),
@@ -237,8 +240,8 @@ fn several_replicas_with_no_pdb_get_a_note_and_a_pdb_that_selects_only_them() {
 
     let mut without_namespace = pdb("web", json!({"minAvailable": 1}));
     without_namespace["metadata"].as_object_mut().unwrap().remove("namespace");
-    let found = notes(&[deployment("web", 2), without_namespace]);
-    assert!(!found.iter().any(|line| line.contains("budget-missing")), "{found:?}");
+    let report = offline(&[deployment("web", 2), without_namespace], "-o json").json();
+    assert_eq!(findings(&report), ["warning budget-selects-nothing web"]);
 
     let owner =
         json!({"apiVersion": "example.com/v1", "kind": "Shop", "name": "main", "controller": true});

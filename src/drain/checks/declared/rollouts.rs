@@ -23,23 +23,26 @@ pub(super) fn check(manifests: &ManifestObjects<'_>, templates: &Templates) -> V
             let replicas =
                 templates.all.get(&workload.object).and_then(|template| template.replicas());
             if replicas.is_some_and(|replicas| replicas.count == 1) {
-                findings.extend(waits_for_claim(manifests, namespace, workload));
+                findings.extend(waits_for_claim(manifests, namespace, workload, workloads));
             }
         }
     }
     findings
 }
 
+/// `neighbours` are all workloads of the namespace.
 fn waits_for_claim(
     manifests: &ManifestObjects<'_>,
     namespace: &str,
     workload: &ManifestWorkload,
+    neighbours: &[ManifestWorkload],
 ) -> Option<Finding> {
     let change = workload.starts_new_pod_first.clone()?;
     let mut claims = workload
         .spec
         .claims()
-        .filter_map(|name| manifests.claims.get(namespace, name).ok().flatten());
+        .filter_map(|name| manifests.claims.get(namespace, name).ok().flatten())
+        .filter(|claim| !is_shared(claim, workload, neighbours));
     let (claim, consequence) =
         claims.find_map(|claim| Some((claim, when_new_pod_waits(claim, &workload.spec)?)))?;
     let name = &claim.metadata.name;
@@ -59,6 +62,24 @@ fn waits_for_claim(
             "With the strategy Recreate the old pod stops first, so each rollout has a short gap.",
         );
     Some(finding.fix([Fix::Change(recreate)]))
+}
+
+/// Whether another Deployment or StatefulSet mounts the claim too. Then the claim can be shared in
+/// some way, and stopping the old pod first would not free it.
+fn is_shared(
+    claim: &ManifestClaim,
+    workload: &ManifestWorkload,
+    neighbours: &[ManifestWorkload],
+) -> bool {
+    if claim.spec.access_modes == ["ReadWriteOncePod"] {
+        return false;
+    }
+    neighbours.iter().any(|other| {
+        other.object != workload.object
+            && other.makes_new_pods
+            && [Kind::DEPLOYMENT.name, Kind::STATEFUL_SET.name].contains(&other.object.kind)
+            && other.spec.claims().any(|name| *name == claim.metadata.name)
+    })
 }
 
 /// A sentence on when a second pod of this spec cannot mount the claim. `None` if it may be able to.

@@ -22,7 +22,11 @@ pub(super) fn check(
     for configuration in &manifests.webhooks {
         let found = configuration.webhooks.iter().find_map(|webhook| {
             let backend = only_backend(webhook, templates, services)?;
-            checks_own_pod(manifests, webhook, backend).then_some((webhook, backend))
+            if checks_own_pod(manifests, webhook, backend) {
+                Some((webhook, backend))
+            } else {
+                None
+            }
         });
         let Some((webhook, backend)) = found else { continue };
         let call = Call { interception: Interception::Certain, configuration, webhook };
@@ -52,7 +56,10 @@ fn only_backend<'t>(
             && service.selects(&template.labels)
     });
     let backend = backends.next()?;
-    (backends.next().is_none() && backend.replicas()?.count == 1).then_some(backend)
+    if backends.next().is_some() || backend.replicas()?.count != 1 {
+        return None;
+    }
+    Some(backend)
 }
 
 /// Whether it is certain that the server calls the webhook for a new pod of the backend.
