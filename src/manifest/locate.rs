@@ -56,7 +56,7 @@ fn skip_to_child<'a>(json: &'a [u8], step: &str) -> Option<&'a [u8]> {
             for _ in 0..step.parse::<usize>().ok()? {
                 rest = read_value::<IgnoredAny>(rest)?.1;
             }
-            (!rest.starts_with(b"]")).then_some(rest)
+            if rest.starts_with(b"]") { None } else { Some(rest) }
         }
         b'{' => loop {
             let (key, value) = read_value::<Str>(rest)?;

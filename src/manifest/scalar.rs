@@ -42,7 +42,7 @@ fn parse_number(text: &str) -> Option<Scalar> {
     }
     // Rust also parses `-inf` and `+nan`, which are text to kubectl.
     let float: f64 = text.parse().ok()?;
-    float.is_finite().then_some(Scalar::Float(float))
+    if float.is_finite() { Some(Scalar::Float(float)) } else { None }
 }
 
 /// An integer that fits Go's `int64` or `uint64`. A leading zero makes it octal.
@@ -61,5 +61,5 @@ fn parse_integer(text: &str) -> Option<i128> {
     }
     let magnitude = i128::from(u64::from_str_radix(digits, radix).ok()?);
     let value = if text.starts_with('-') { -magnitude } else { magnitude };
-    (value >= i64::MIN.into()).then_some(value)
+    if value >= i64::MIN.into() { Some(value) } else { None }
 }

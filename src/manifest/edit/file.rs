@@ -330,7 +330,7 @@ fn json_values(text: &str) -> Option<Vec<Part>> {
         start = end;
     }
     parts.push(Part::filler(&text[start..]));
-    (start > 0).then_some(parts)
+    if start > 0 { Some(parts) } else { None }
 }
 
 /// The parts of a YAML text: its documents, and the `---` lines between them.
