@@ -9,7 +9,7 @@ use super::outcome::CheckOutcome;
 use super::{ids, left_out};
 use crate::cluster::{self, Discovery, Source};
 use crate::drain::workloads;
-use crate::k8s::{Kind, ObjectRef, PartialObjectMeta};
+use crate::k8s::{Kind, ObjectRef, PartialObjectMeta, WorkloadKind};
 use crate::manifest::Manifests;
 use crate::report::{Finding, Report, Severity};
 use crate::repository::{self, EmbeddedObjects};
@@ -163,11 +163,20 @@ async fn check_rbac(source: &Source, options: &Options) -> Result<CheckResult, E
         roles_may_be_elsewhere: true,
         ..rbac::Options::default()
     };
-    let report = rbac::check(source, &options).await?;
+    let mut report = rbac::check(source, &options).await?;
     if report.findings.iter().any(|finding| finding.id == rbac::ids::NO_COMPONENT) {
         return Ok(CheckResult::skipped(Check::Rbac, "No workload has a profile."));
     }
+    report.findings.retain(|finding| !is_on_unplaced_workloads(finding));
     Ok(CheckResult::of_report(Check::Rbac, report))
+}
+
+/// Whether a finding only says that some workloads name no namespace. In a repository those need not
+/// belong to any component, whereas an account, a role or a binding may decide its permissions.
+fn is_on_unplaced_workloads(finding: &Finding) -> bool {
+    let is_workload =
+        |object: &ObjectRef| Kind::named(&object.kind).and_then(WorkloadKind::of).is_some();
+    finding.id == rbac::ids::SOME_WITHOUT_NAMESPACE && finding.related.iter().all(is_workload)
 }
 
 async fn check_capi(source: &Source, options: &Options) -> Result<CheckResult, Error> {

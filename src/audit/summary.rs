@@ -258,6 +258,10 @@ impl Detail for Summary {
         blocks.into()
     }
 
+    fn judged(&self) -> Option<String> {
+        self.inventory.as_ref().map(Inventory::judged)
+    }
+
     fn json(&self) -> Cow<'_, Map<String, Value>> {
         let nodes = self.nodes().into_iter().map(|node| {
             let mut entry = node.json();

@@ -51,6 +51,10 @@ fn cause(resolved: &ResolvedReport, paragraph: &Paragraph<'_>) -> Vec<String> {
         blocks.push(format!("In {}", escape(&location.to_string())));
     }
     blocks.extend(prose(&finding.message));
+    let objects = paragraph.object_lines();
+    if !objects.is_empty() {
+        blocks.extend(markup(vec![Prose::List(objects.iter().map(String::as_str).collect())]));
+    }
     for list in paragraph.lists() {
         blocks.push(escape(&format!("{} {}", list.label, list.names)));
     }

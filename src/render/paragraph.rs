@@ -6,8 +6,15 @@ use rustc_hash::FxHashSet;
 
 use super::groups::grouped;
 use crate::k8s::Str;
-use crate::report::{Advice, Connection, Finding, Layout, Report};
+use crate::report::{Advice, Connection, Finding, Layout, Report, Severity};
 use crate::words;
+
+/// Up to this many objects share a line, even if they are in several files.
+const MOST_ON_ONE_LINE: usize = 3;
+/// The notes of a large repository would otherwise push its errors off the screen.
+const MOST_NOTE_LINES: usize = 10;
+/// The kinds of the objects whose name is a path.
+const PATH_KINDS: [&str; 3] = ["Chart", "File", "Kustomization"];
 
 /// Findings that differ only in where they are.
 pub(crate) struct Paragraph<'a> {
@@ -89,7 +96,37 @@ impl<'a> Paragraph<'a> {
         }
     }
 
-    /// The lines that name every object, and the nodes concerned.
+    /// Whether the objects are many, and in several files.
+    fn has_line_for_each_object(&self) -> bool {
+        let is_in_file = |finding: &Finding| {
+            finding.object.is_some() && finding.location.is_some() && finding.context.is_none()
+        };
+        let locations = self.findings().filter_map(|finding| finding.location.as_ref());
+        let files: BTreeSet<&Str> = locations.map(|location| &location.file).collect();
+        self.findings().count() > MOST_ON_ONE_LINE
+            && self.findings().all(is_in_file)
+            && files.len() > 1
+    }
+
+    /// A line for each object, in the order of their files. It is empty where [`Self::lists`] names
+    /// the objects.
+    pub(super) fn object_lines(&self) -> Vec<String> {
+        if !self.has_line_for_each_object() {
+            return Vec::new();
+        }
+        let mut findings: Vec<&Finding> = self.findings().collect();
+        findings.sort_by_key(|finding| {
+            finding.location.as_ref().map(|location| (&location.file, location.line))
+        });
+        let mut lines: Vec<String> = findings.into_iter().filter_map(object_line).collect();
+        if self.first.severity == Severity::Info && lines.len() > MOST_NOTE_LINES + 1 {
+            let more = lines.split_off(MOST_NOTE_LINES).len();
+            lines.push(format!("{more} more, which -o json and -o html list"));
+        }
+        lines
+    }
+
+    /// The lines that name the nodes concerned, and the objects that have no line of their own.
     pub(crate) fn lists(&self) -> Vec<NameList> {
         if self.layout == Layout::EachFinding {
             return Vec::new();
@@ -109,7 +146,7 @@ impl<'a> Paragraph<'a> {
                 Some(context) if !is_alone => format!(" in {context}"),
                 _ => String::new(),
             };
-            if !is_alone {
+            if !is_alone && !self.has_line_for_each_object() {
                 let label = format!("objects{in_context}:");
                 lists.push(NameList { label, names: object_names(&findings) });
             }
@@ -131,16 +168,37 @@ impl<'a> Paragraph<'a> {
     }
 }
 
+/// Whether a finding is on a whole file or folder, whose name already says where it is.
+pub(super) fn is_on_path(finding: &Finding) -> bool {
+    let Some(object) = &finding.object else { return false };
+    object.namespace.is_none() && PATH_KINDS.contains(&object.kind.as_str())
+}
+
+/// Such as `base/web.yaml:3: Deployment a/web in prod`. A file or a folder has just its location.
+fn object_line(finding: &Finding) -> Option<String> {
+    let location = finding.location.as_ref()?;
+    let object = finding.object.as_ref()?;
+    if is_on_path(finding) {
+        return Some(location.to_string());
+    }
+    Some(format!("{location}: {object}{}", in_units(finding)))
+}
+
+/// Such as " in prod and staging". It is empty where the finding's location says as much.
+fn in_units(finding: &Finding) -> String {
+    let file = finding.location.as_ref().map(|location| &location.file);
+    if finding.found_in().all(|unit| Some(unit) == file) {
+        return String::new();
+    }
+    format!(" in {}", words::list(finding.found_in()))
+}
+
 /// Such as `Deployment a/b, a/c (c.yaml:3); StatefulSet a/d`.
 fn object_names(findings: &[&Finding]) -> String {
     let mut by_kind: BTreeMap<&Str, Vec<String>> = BTreeMap::new();
     for finding in findings {
         let Some(object) = &finding.object else { continue };
-        let mut name = object.key();
-        let file = finding.location.as_ref().map(|location| &location.file);
-        if finding.found_in().any(|unit| Some(unit) != file) {
-            name += &format!(" in {}", words::list(finding.found_in()));
-        }
+        let mut name = format!("{}{}", object.key(), in_units(finding));
         if let Some(location) = &finding.location {
             name += &format!(" ({location})");
         }

@@ -117,6 +117,9 @@ fn heading(page: &mut Page, paragraph: &Paragraph<'_>) {
 fn cause(page: &mut Page, paragraph: &Paragraph<'_>, connection: &Connection) {
     let finding = paragraph.first;
     page.prose("  ", &finding.message);
+    for line in paragraph.object_lines() {
+        page.verbatim("  - ", Tone::Plain, &line);
+    }
     for list in paragraph.lists() {
         page.labelled("  ", (&list.label, Tone::Plain), &list.names);
     }

@@ -14,6 +14,10 @@ pub trait Detail: Debug {
     fn body(&self) -> Cow<'_, [Block]>;
     /// The subcommand's own keys in the JSON report.
     fn json(&self) -> Cow<'_, Map<String, Value>>;
+    /// How much was judged, where only a table of the body says so. The HTML page folds those.
+    fn judged(&self) -> Option<String> {
+        None
+    }
 }
 
 /// A [`Detail`] whose text and JSON are both built in advance.

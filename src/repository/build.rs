@@ -1,20 +1,20 @@
 //! Turns a kustomization or a chart into objects, or into the finding that says why it cannot be.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::chart::Chart;
+use tempfile::TempDir;
+
+use super::chart::{self, Chart};
 use super::kustomization::{Obstacle, Overlay};
 use super::options::Options;
 use super::program::{self, Failure};
-use super::{findings, ids, paths, plain_files};
+use super::{findings, ids, paths, plain_files, program_error};
 use crate::k8s::{Location, ObjectRef, duration};
 use crate::manifest::{self, FileRole, InputError, Manifests};
 use crate::report::{Finding, Severity};
 use crate::words;
 
-/// How many characters of a program's error a finding quotes. The cause is at the end.
-const MOST_QUOTED: usize = 600;
 /// What Helm says of a chart that is sound, but needs other values or another Kubernetes version.
 const NEEDS_VALUES: [&str; 2] = ["execution error at", "chart requires kubeVersion"];
 
@@ -80,11 +80,7 @@ impl Build {
 
     /// Calls the program. An overlay is built at `folder`, which may be a copy of its own.
     pub(super) fn render(&self, folder: &Path, options: &Options) -> Result<Output, Failure> {
-        let arguments = match self {
-            Self::Overlay(overlay) => kustomize_arguments(overlay, folder),
-            Self::Chart(chart) => chart.helm_arguments(options),
-        };
-        let stream = program::run(self.program(), &arguments, options.render_timeout)?;
+        let stream = self.run_program(folder, options)?;
         let mut objects = Manifests::new(match self {
             Self::Overlay(_) => &options.namespace,
             Self::Chart(_) => options.release_namespace(),
@@ -102,6 +98,20 @@ impl Build {
             }
         }
         Ok(Output { objects: Some(objects), is_rendered: true, findings })
+    }
+
+    fn run_program(&self, folder: &Path, options: &Options) -> Result<String, Failure> {
+        let run = |arguments: Vec<OsString>| {
+            program::run(self.program(), &arguments, options.render_timeout)
+        };
+        match self {
+            Self::Overlay(overlay) => run(kustomize_arguments(overlay, folder)),
+            Self::Chart(chart) => {
+                let copy = chart.copy_with_local_dependencies().map_err(Failure::CannotRun)?;
+                let folder = copy.as_ref().map_or(folder, TempDir::path);
+                run(chart::helm_arguments(folder, options))
+            }
+        }
     }
 
     /// The finding on a build that is not tried, since it would fetch something, run a plugin or
@@ -130,8 +140,10 @@ impl Build {
 
     fn overlay_obstacle_finding(&self, overlay: &Overlay, options: &Options) -> Option<Finding> {
         if overlay.is_component() {
-            let finding = findings::not_judged("it is a component, and no kustomization uses it");
-            return Some(self.place(finding.hint("List it in a kustomization's components.")));
+            let finding =
+                findings::not_judged("it is a component, and no kustomization file lists it");
+            let hint = "To judge it, list it in the components of an overlay.";
+            return Some(self.place(finding.hint(hint)));
         }
         let (layer, obstacle) =
             overlay.layers.iter().find_map(|layer| Some((layer, layer.obstacle.as_ref()?)))?;
@@ -177,7 +189,8 @@ impl Build {
 
     /// The finding on a program that failed with `error` on its stderr.
     fn refusal_finding(&self, error: &str, options: &Options) -> Finding {
-        let message = format!("{} fails, so it was not judged:\n{}", self.command(), quote(error));
+        let quoted = program_error::quote(error);
+        let message = format!("{} fails, so it was not judged:\n{quoted}", self.command());
         let mut finding = findings::on_input(ids::RENDER_FAILED, Severity::Error, message);
         let is_chart = matches!(self, Self::Chart(_));
         if error.contains("unknown flag") {
@@ -250,22 +263,4 @@ fn read_listed_files(overlay: &Overlay, options: &Options) -> Option<Manifests> 
         return None;
     }
     Some(objects)
-}
-
-/// A program's error on one line, without its warnings and the path of the current folder.
-fn quote(error: &str) -> String {
-    let is_remark = |line: &str| {
-        let line = line.trim_start_matches(['#', ' ']).to_lowercase();
-        line.starts_with("warning") || line.starts_with("use --debug")
-    };
-    let lines = error.lines().filter(|line| !is_remark(line));
-    let mut text = lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
-    let current = paths::canonical(&PathBuf::from("."));
-    if current.parent().is_some() {
-        text = text.replace(&format!("{}{}", current.display(), std::path::MAIN_SEPARATOR), "");
-    }
-    match text.char_indices().rev().nth(MOST_QUOTED) {
-        Some((start, _)) => format!("…{}", &text[start..]),
-        None => text,
-    }
 }

@@ -1,8 +1,10 @@
 //! The findings on files, kustomizations and charts that are broken or were not judged.
 
+use std::path::Path;
+
 use super::ids;
 use crate::k8s::{FieldPath, Location, ObjectRef, Segment};
-use crate::manifest::{InputError, MistypedField, Problem};
+use crate::manifest::{self, InputError, MistypedField, Problem};
 use crate::report::{Finding, FindingId, Severity};
 
 /// The name of the check that the findings on the input itself belong to.
@@ -43,6 +45,13 @@ pub(super) fn invalid_file(error: &InputError, file: &str) -> Finding {
 pub(super) fn unrendered_file(location: Location) -> Finding {
     let finding = not_judged("it is a template, and belongs to no chart");
     on_file(finding.hint("Render it, and pipe the result to -f -."), location)
+}
+
+/// The finding on a file that is a symbolic link out of its repository.
+pub(super) fn escaping_link(path: &Path) -> Finding {
+    let finding = not_judged("it is a link that leads out of the repository");
+    let location = Location { file: manifest::name(path), line: 1 };
+    on_file(finding.hint("To judge it, name it with -f."), location)
 }
 
 /// The finding on a document that a program printed, and that kubectl would refuse.

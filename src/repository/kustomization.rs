@@ -235,7 +235,7 @@ impl Kustomization {
     fn is_inline(&self, entry: &str) -> bool {
         (entry.contains('\n') || entry.starts_with(['{', '[']))
             && !entry.starts_with("http")
-            && !self.folder.join(entry).exists()
+            && !paths::join_as_kustomize(&self.folder, entry).exists()
     }
 
     fn block(&mut self, obstacle: Obstacle) {
@@ -346,7 +346,7 @@ impl Kustomization {
 
     /// The file or the folder that an entry names. It is `None` for one that is remote or missing.
     fn resolve(&mut self, entry: &str, folders: &Folders) -> Option<PathBuf> {
-        let written = self.folder.join(entry);
+        let written = paths::join_as_kustomize(&self.folder, entry);
         // kustomize reads a local file first, but looks for a Git address before a local folder.
         if entry.contains("://") || (is_remote(entry) && !written.is_file()) {
             self.block(Obstacle::Remote(without_credentials(entry)));

@@ -20,6 +20,7 @@ mod overlay_sources;
 mod paths;
 mod plain_files;
 mod program;
+mod program_error;
 mod read;
 mod releases;
 mod summary;

@@ -47,6 +47,13 @@ impl Folders {
         self.folders.iter().any(|folder| canonical.starts_with(&folder.root))
     }
 
+    /// Whether a path is a symbolic link that leads out of the Git repository that holds it.
+    pub(super) fn is_link_out_of_git(&self, path: &Path) -> bool {
+        path.is_symlink()
+            && !self.contains(path)
+            && git_root(&canonical(&folder_of(path))).is_some()
+    }
+
     pub(super) fn roots(&self) -> Vec<PathBuf> {
         self.folders.iter().map(|folder| folder.root.clone()).collect()
     }
@@ -66,6 +73,20 @@ pub(super) fn git_root(canonical: &Path) -> Option<&Path> {
 pub(super) fn without_dots(path: &Path) -> PathBuf {
     let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
     if path.as_os_str().is_empty() { ".".into() } else { path }
+}
+
+/// Where an entry of a folder's kustomization leads. kustomize has `..` take back the name before
+/// it, even if that name is a symbolic link or is not there.
+pub(super) fn join_as_kustomize(folder: &Path, entry: &str) -> PathBuf {
+    let mut path = PathBuf::new();
+    for part in canonical(folder).join(entry).components() {
+        if part == Component::ParentDir {
+            path.pop();
+        } else {
+            path.push(part);
+        }
+    }
+    path
 }
 
 /// The folder that holds a file.

@@ -206,9 +206,15 @@ impl<'a> Reader<'a> {
     }
 
     fn read_found_file(&mut self, path: PathBuf) {
+        if self.folders.is_link_out_of_git(&path) {
+            self.findings.push(findings::escaping_link(&path));
+            self.inventory.files_not_judged += 1;
+            return;
+        }
         let number = self.files.file_count();
         let Err(error) = self.files.add_file(&path, FileRole::Found) else {
-            return self.found.push(ReadFile { number, path });
+            self.found.push(ReadFile { number, path });
+            return;
         };
         match plain_files::diagnose(&path, &error) {
             Some(finding) => {
@@ -303,12 +309,13 @@ impl<'a> Reader<'a> {
 
     fn count_build(&mut self, build: &Build, is_judged: bool) {
         let inventory = &mut self.inventory;
-        *match build {
+        let count = match build {
             Build::Overlay(_) if is_judged => &mut inventory.kustomizations,
             Build::Overlay(_) => &mut inventory.kustomizations_not_judged,
             Build::Chart(_) if is_judged => &mut inventory.charts,
             Build::Chart(_) => &mut inventory.charts_not_judged,
-        } += 1;
+        };
+        *count += 1;
     }
 
     /// The numbers of the named files that are judged with a build's objects: those that hold one

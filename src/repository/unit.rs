@@ -69,7 +69,7 @@ impl Unit {
     pub(super) fn build_of(&self, object: &ObjectRef) -> Option<&Build> {
         let UnitOrigin::Rendered(build) = &self.origin else { return None };
         let role = self.source.files.as_ref()?.role_of(object)?;
-        (role == FileRole::Rendered).then_some(build)
+        if role == FileRole::Rendered { Some(build) } else { None }
     }
 
     /// Gives the findings their locations in the files of the repository, through overlays and charts.

@@ -55,6 +55,30 @@ fn a_dependency_is_judged_with_its_chart_and_a_library_not_at_all() {
 
 #[test]
 #[ignore = "needs Helm"]
+fn a_dependency_from_another_folder_is_rendered_with_its_parents_values() {
+    let checkout = chart();
+    checkout.write("deploy/web/values.yaml", "pdb: {minAvailable: 1}\n");
+    let umbrella = |path: &str| {
+        format!(
+            "apiVersion: v2\nname: mall\nversion: 1.0.0\ndependencies:\n\
+             - {{name: shop, alias: store, version: 1.0.0, repository: 'file://{path}'}}\n"
+        )
+    };
+    checkout.write("mall/Chart.yaml", &umbrella("../deploy/web"));
+    checkout.write("mall/values.yaml", "store: {pdb: {minAvailable: 2}}\n");
+    checkout.write("circle/Chart.yaml", &umbrella("."));
+    assert_eq!(
+        checkout.faults(""),
+        [
+            "error budget-never-allows web deploy/web/templates/pdb.yaml:6 in mall",
+            "unknown not-judged circle circle/Chart.yaml:1"
+        ]
+    );
+    assert!(!checkout.path("mall/charts").exists());
+}
+
+#[test]
+#[ignore = "needs Helm"]
 fn a_chart_that_fails_is_an_error_unless_it_asks_for_a_value() {
     for (template, expected, quoted) in [
         ("{{ if }}", "error render-failed deploy/web", "missing value for if"),

@@ -70,7 +70,8 @@ fn a_new_object_goes_into_the_base_without_what_each_overlay_adds() {
     let checkout = shop("labels: [{pairs: {tier: prod}, includeSelectors: true}]\n", "");
     checkout.write("base/kustomization.yaml", "resources: [web.yaml]\n");
     std::fs::remove_file(checkout.path("base/pdb.yaml")).unwrap();
-    let report = checkout.cmd("audit -f base -f prod -f test --write -o json").run().json();
+    let line = "audit -f base -f prod -f test --write --allow budget-added -o json";
+    let report = checkout.cmd(line).run().json();
     assert_eq!(findings(&report), [""; 0]);
     let written = checkout.read("base/web.yaml");
     assert_eq!(written.matches("PodDisruptionBudget").count(), 1, "{written}");
@@ -134,6 +135,38 @@ fn no_program_is_called_for_what_would_fetch_or_run_a_plugin() {
     insta::assert_snapshot!(checkout.audit("").expect_code(0).stdout);
     checkout.audit("--strict").expect_code(1);
     assert!(!checkout.path("called").exists());
+}
+
+#[test]
+fn a_path_is_followed_as_kustomize_follows_it() {
+    let checkout = Checkout::new(&[
+        ("prod/kustomization.yaml", "resources: [absent/../../base]\n"),
+        ("base/kustomization.yaml", "resources: ['https://git.invalid/web.yaml']\n"),
+    ]);
+    checkout.stand_in("kubectl", "touch called");
+    assert_eq!(checkout.faults(""), ["unknown not-judged prod prod/kustomization.yaml:1"]);
+    assert!(!checkout.path("called").exists());
+}
+
+#[test]
+fn a_failed_build_quotes_its_innermost_cause_and_no_secret() {
+    for (kustomization, cause) in [
+        ("resources: [a.yaml]", "accumulating resources from 'a.yaml': evalsymlink failure on"),
+        (
+            "secretGenerator: [{name: a, literals: [password=hunter2, user]}]",
+            "literal sources …, expected key=value",
+        ),
+        ("patches: [{patch: 'stringData: {password: hunter2}'}]", "unable to parse SM or JSON"),
+    ] {
+        let checkout = Checkout::new(&[
+            ("base/kustomization.yaml", kustomization),
+            ("prod/kustomization.yaml", "resources: [../base]\n"),
+        ]);
+        let report = checkout.audit("-o json").expect_code(1).json();
+        let message = text(&report["findings"][0]["message"]);
+        assert!(message.contains(cause), "{message}");
+        assert!(!message.contains("hunter2") && !message.contains("must "), "{message}");
+    }
 }
 
 #[test]

@@ -101,9 +101,9 @@ fn a_file_that_environments_share_is_written_only_if_all_need_the_same_edit() {
 #[test]
 fn a_new_object_names_no_namespace_where_its_workload_names_none() {
     let checkout = Checkout::new(&[("web.yaml", &web(3))]);
-    checkout.audit("--write").expect_code(0);
+    checkout.audit("--write --allow budget-added").expect_code(0);
     assert_eq!(checkout.read("web.yaml"), web(3), "with -R, a note adds no object");
-    checkout.cmd("audit -f . --write").run().expect_code(0);
+    checkout.cmd("audit -f . --write --allow budget-added").run().expect_code(0);
     let written = checkout.read("web.yaml");
     assert!(written.contains("PodDisruptionBudget") && !written.contains("namespace"), "{written}");
 }
@@ -127,6 +127,58 @@ fn a_release_is_named_as_not_judged_unless_its_folder_is_judged_here() {
     }
     let alone = offline(&[release], "").expect_code(0).stdout;
     assert!(alone.starts_with("No workload could be judged."), "{alone}");
+}
+
+#[test]
+fn a_flux_kustomization_is_judged_only_through_a_folder_that_it_takes_unchanged() {
+    let flux = |name: &str, spec: Value| {
+        object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, spec)
+    };
+    let kustomizations = stream(&[
+        flux("own", json!({"path": "./web"})),
+        flux("patched", json!({"path": "./web", "patches": [{"patch": "[]"}]})),
+        flux("other", json!({"path": "./cart"})),
+    ]);
+    let checkout = Checkout::new(&[("flux.json", &kustomizations), ("web/web.yaml", &web(1))]);
+    let report = checkout.audit("-o json").expect_code(0).json();
+    assert_eq!(faults(&report), ["unknown not-judged other", "unknown not-judged patched"]);
+}
+
+#[test]
+fn a_link_is_not_written_outside_the_folder_nor_read_outside_the_repository() {
+    let checkout = Checkout::new(&[("pdb.yaml", &web_pdb(2)), ("shop/web.yaml", &web(2))]);
+    std::os::unix::fs::symlink("../pdb.yaml", checkout.path("shop/pdb.yaml")).unwrap();
+    let output = checkout.cmd("audit -f shop --write").run().expect_code(1);
+    assert!(output.stderr.contains("shop/pdb.yaml is outside -f"), "{output}");
+    assert_eq!(checkout.read("pdb.yaml"), web_pdb(2));
+
+    checkout.write("shop/.git/HEAD", "");
+    let report = checkout.cmd("audit -f shop -o json").run().json();
+    assert_eq!(located_faults(&report), ["unknown not-judged shop/pdb.yaml shop/pdb.yaml:1"]);
+}
+
+#[test]
+fn objects_in_many_files_get_a_line_each_and_notes_only_the_first_ten() {
+    let checkout = Checkout::new(&[]);
+    for number in 10..22 {
+        let name = format!("app{number}");
+        checkout.write(&format!("{name}.yaml"), &web(1).replace("web", &name));
+    }
+    let last_lines =
+        "- app19.yaml:5: Deployment default/app19\n  - 2 more, which -o json and -o html list\n";
+    let output = checkout.audit("");
+    assert!(output.stdout.contains(last_lines), "{output}");
+    let output = checkout.audit("-o markdown");
+    assert!(output.stdout.contains(&last_lines.replace("\n  ", "\n")), "{output}");
+}
+
+#[test]
+fn a_workload_with_no_namespace_beside_a_component_is_no_warning() {
+    let dns = web(1).replace("name: web}", "name: dns, namespace: dns}");
+    let dns = dns.replace("image: web", "image: external-dns:v0.19.0, args: [--source=ingress]");
+    let checkout = Checkout::new(&[("dns.yaml", &dns), ("web.yaml", &web(1))]);
+    let report = checkout.audit("--only rbac -o json").json();
+    assert_eq!(faults(&report), ["unknown permission-unknown default"]);
 }
 
 #[test]
@@ -155,4 +207,19 @@ fn the_workloads_of_a_template_and_of_a_bundle_are_judged() {
         assert_eq!(faults(&report).join(", "), expected);
         assert_eq!(ran(&report), ["drain"]);
     }
+}
+
+#[test]
+fn the_page_says_what_was_judged_and_has_a_warning_before_any_unknown() {
+    let checkout = Checkout::new(&[
+        ("broken.yaml", "kind: Pod\nmetadata: ["),
+        ("prod/kustomization.yaml", "helmCharts: [{name: web}]\n"),
+        ("pdb.yaml", &web_pdb(1)),
+        ("cart.yaml", &web(1).replace("web", "cart")),
+    ]);
+    let page = checkout.audit("-o html").stdout;
+    let cards = ["error", "warning", "unknown", "info"]
+        .map(|severity| page.find(&format!("class=\"finding {severity}\"")).expect(severity));
+    assert!(cards.is_sorted(), "{cards:?}");
+    assert!(page.contains("<p>Judged: 2 files.</p>"), "{page}");
 }

@@ -1,4 +1,5 @@
-//! The findings by namespace, each with what will happen and the fix to copy. Notes come last.
+//! The findings by namespace, each with what will happen and the fix to copy. Unknowns follow
+//! the errors and warnings, and notes come last.
 
 use std::collections::BTreeSet;
 
@@ -8,6 +9,7 @@ use super::{NumberedFinding, blocks, noun, numbered};
 use crate::fix::ResolvedReport;
 use crate::manifest::print;
 use crate::render::groups::grouped;
+use crate::render::paragraph::is_on_path;
 use crate::render::text;
 use crate::report::{Finding, Fix, Severity};
 use crate::words;
@@ -17,16 +19,21 @@ const MOST_OPEN: usize = 8;
 
 pub(super) fn section(resolved: &ResolvedReport) -> Markup {
     let findings = &resolved.report.findings;
-    let (notes, faults): (Vec<_>, Vec<_>) =
-        numbered(&resolved.report).partition(|entry| entry.finding.severity == Severity::Info);
+    let of_severities = |severities: &[Severity]| -> Vec<_> {
+        let entries = numbered(&resolved.report);
+        entries.filter(|entry| severities.contains(&entry.finding.severity)).collect()
+    };
     html! {
         @if !findings.is_empty() {
             section #findings {
                 h2 { "Findings" }
                 @if findings.len() > 1 { (filters(findings)) }
-                (by_namespace(resolved, faults))
-                @if !notes.is_empty() {
-                    section.namespace { h2 { "Notes" } (by_namespace(resolved, notes)) }
+                (by_namespace(resolved, of_severities(&[Severity::Error, Severity::Warning])))
+                @for (title, severity) in [("Not checked", Severity::Unknown), ("Notes", Severity::Info)] {
+                    @let entries = of_severities(&[severity]);
+                    @if !entries.is_empty() {
+                        section.namespace { h2 { (title) } (by_namespace(resolved, entries)) }
+                    }
                 }
             }
         }
@@ -97,6 +104,9 @@ fn card(resolved: &ResolvedReport, entry: NumberedFinding<'_>) -> Markup {
             div {
                 (blocks::prose(&finding.message))
                 @if let Some(location) = &finding.location { p { "In " code { (location) } } }
+                @if finding.found_in().next().is_some() {
+                    p { "Found in " (words::list(finding.found_in())) }
+                }
                 h4 { "What to do" }
                 (what_to_do(resolved, finding))
                 (related(finding))
@@ -121,7 +131,7 @@ fn closed_row(finding: &Finding) -> Markup {
             }
             @if let Some(context) = &finding.context {
                 code { (context) }
-            } @else if let Some(location) = &finding.location {
+            } @else if let Some(location) = finding.location.as_ref().filter(|_| !is_on_path(finding)) {
                 code { (location.file) }
             }
             small { (finding.message) }

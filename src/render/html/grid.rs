@@ -17,6 +17,7 @@ struct Row<'a> {
 /// What a check asks, for a reader who has not met its name.
 fn question(check: &str) -> &'static str {
     match check {
+        "input" => "Could every file be read and rendered?",
         "drain" => "Can the pods be moved for node maintenance?",
         "rbac" => "Do the components have the permissions they need?",
         "capi" => "Does each autoscaler keep to its own machines?",

@@ -140,6 +140,7 @@ fn main(resolved: &ResolvedReport) -> Markup {
         main {
             (grid::section(report))
             (nodes::section(report))
+            @if let Some(judged) = report.detail.judged() { p { "Judged: " (judged) "." } }
             @for block in shown { (blocks::block(block)) }
             @if !tables.is_empty() {
                 (blocks::folded("As tables", html! { @for table in tables { (blocks::block(table)) } }))

@@ -41,11 +41,11 @@ impl Repository {
 }
 
 impl RepositorySources<'_> {
-    /// Whether `-f` names the file, or a folder above it.
+    /// Whether `-f` names the file, or a folder above it. Of a symbolic link, the target counts.
     fn is_read(&self, file: &Path) -> bool {
-        let folder = paths::canonical(&paths::folder_of(file));
+        let target = paths::canonical(file);
         let mut given = self.repository.options.paths.iter();
-        given.any(|path| path == file || folder.starts_with(paths::canonical(path)))
+        given.any(|path| path == file || target.starts_with(paths::canonical(path)))
     }
 }
 

@@ -122,7 +122,7 @@ impl<'draft, 'fix> DraftsByPath<'draft, 'fix> {
         };
         let mut fixes = drafts.iter().flat_map(|draft| &draft.edits);
         let needs_trial = fixes.any(|(fix, _)| unit.is_rendered() || fix.unit != unit.id.index);
-        needs_trial.then_some(Affected { unit, recipe, drafts })
+        if needs_trial { Some(Affected { unit, recipe, drafts }) } else { None }
     }
 }
 
