@@ -21,14 +21,13 @@ use crate::report::{Block, Tone};
 pub(crate) use progress::{ProgressDisplay, Row};
 pub(crate) use prompt::Interrupted;
 
-/// A handle on stdout, stderr and the terminal. Its clones share one display and one prompt.
+/// A handle on stdout, stderr and the terminal. Its clones share one display.
 #[derive(Clone)]
 pub struct Ui(Arc<Shared>);
 
 struct Shared {
     verbose: bool,
     bars: Mutex<Option<MultiProgress>>,
-    prompt: Mutex<Option<prompt::SavedMode>>,
     lost_output: AtomicBool,
 }
 
@@ -68,7 +67,6 @@ impl Ui {
         Self(Arc::new(Shared {
             verbose,
             bars: Mutex::default(),
-            prompt: Mutex::default(),
             lost_output: AtomicBool::new(false),
         }))
     }
@@ -166,10 +164,9 @@ impl Ui {
         self.0.lost_output.load(Ordering::Relaxed)
     }
 
-    /// Leaves the terminal as it was found, even in the middle of a prompt or a display.
+    /// Leaves the terminal as it was found, even in the middle of a display.
     pub fn restore(&self) {
         self.clear_progress();
-        self.end_prompt();
     }
 
     fn write(&self, stream: Stream, text: &str) {

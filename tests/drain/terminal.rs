@@ -18,9 +18,11 @@ fn a_warning_is_confirmed_and_the_board_shows_what_is_awaited() {
     scope.run_on(scope.deployment("web", 2), &node_a);
     scope.behave(Behaviour::never_ready());
 
-    let (declined, _) = start(&scope, &node_a, "[y/N]");
-    assert!(declined.expect(&["Enter"], "exit=1").contains("Nothing was changed."));
-    assert_in_service(&scope, &node_a);
+    for keys in [&["Enter"][..], &["no way", "Enter"], &["kubectl get deploy", "Enter"]] {
+        let (declined, _) = start(&scope, &node_a, "[y/N]");
+        assert!(declined.expect(keys, "exit=1").contains("Nothing was changed."));
+        assert_in_service(&scope, &node_a);
+    }
 
     let (terminal, _) = start(&scope, &node_a, "[y/N]");
     println!("{}", terminal.expect(&["y", "Enter"], "last replica held:"));
@@ -39,7 +41,7 @@ fn the_confirmation_offers_a_surge_and_is_asked_once() {
     let pods = scope.record("Pod");
     let (terminal, screen) = start(&scope, &node_a, "Yes, with the downtime");
     println!("{screen}");
-    terminal.expect(&["Down", "Enter"], "exit=0");
+    terminal.expect(&["1", "Enter"], "exit=0");
     assert_eq!((pods.least_ready("cart"), scope.pods_on(&node_a).len()), (1, 0));
 }
 

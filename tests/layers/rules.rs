@@ -51,8 +51,7 @@ const DRAIN_ROWS: &[&str] = &[
 ];
 
 /// Crates that only one module may use.
-const CONFINED: &[(&str, &str)] =
-    &[("clap", "cli"), ("clap_complete", "cli"), ("dialoguer", "ui"), ("indicatif", "ui")];
+const CONFINED: &[(&str, &str)] = &[("clap", "cli"), ("clap_complete", "cli"), ("indicatif", "ui")];
 
 /// The two modules with one parent that a use leads from and to. A module and its own descendant
 /// have none.

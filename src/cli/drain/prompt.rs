@@ -54,13 +54,12 @@ impl Prompt for TerminalPrompt<'_> {
 impl TerminalPrompt<'_> {
     async fn ask_drain_or_surge(&self, nodes: &str) -> Result<Consent, Error> {
         let choices = [
-            "No",
             "Yes, with --surge: start each single replica's replacement first",
             "Yes, with the downtime",
         ];
         Ok(match self.session.ui.select(&format!("Drain {nodes}?"), &choices).await? {
-            Some(1) => Consent::WithSurge,
-            Some(2) => Consent::AsPlanned,
+            Some(0) => Consent::WithSurge,
+            Some(1) => Consent::AsPlanned,
             _ => Consent::Withheld,
         })
     }
