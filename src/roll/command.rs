@@ -9,6 +9,9 @@ use crate::subprocess;
 pub(super) const NODE: &str = "{node}";
 /// The placeholder for the node's address.
 pub(super) const ADDRESS: &str = "{address}";
+/// Other words that people try in braces, and the placeholder that each is meant as.
+const SYNONYMS: [(&str, &str); 2] =
+    [("host hostname name nodename machine instance server", NODE), ("ip nodeip hostip", ADDRESS)];
 /// A file of more bytes than this is not taken for a script.
 const LONGEST_SCRIPT: u64 = 1 << 20;
 
@@ -59,7 +62,7 @@ impl NodeCommand {
     }
 
     pub(crate) fn misspelt_placeholder(&self) -> Option<Misspelling<'_>> {
-        let braces = regex::Regex::new(r"\$?\{[A-Za-z]+\}").ok()?;
+        let braces = regex::Regex::new(r"\$?\{[A-Za-z_-]+\}").ok()?;
         for found in self.0.iter().flat_map(|word| braces.find_iter(word)) {
             let typed = found.as_str();
             let is_shell_variable = typed.starts_with('$');
@@ -67,6 +70,12 @@ impl NodeCommand {
                 continue;
             }
             if let Some(meant) = [NODE, ADDRESS].into_iter().find(|known| resembles(typed, known)) {
+                return Some(Misspelling { typed, meant });
+            }
+            // Beside a real placeholder, such a word is for another program, as in jq's `{name}`.
+            if !self.has_placeholder()
+                && let Some(meant) = synonym_of(typed)
+            {
                 return Some(Misspelling { typed, meant });
             }
         }
@@ -89,6 +98,13 @@ impl NodeCommand {
     pub(super) fn exists_for(&self, host: &Host) -> bool {
         self.words_for(host).first().is_some_and(|program| which::which(program).is_ok())
     }
+}
+
+/// The placeholder for which `typed` is another word.
+fn synonym_of(typed: &str) -> Option<&'static str> {
+    let word = typed.to_lowercase().replace(['{', '}', '_', '-'], "");
+    let found = SYNONYMS.iter().find(|(words, _)| words.split(' ').any(|known| known == word));
+    found.map(|(_, placeholder)| *placeholder)
 }
 
 /// Whether `typed` is one edit away from the placeholder, or has its first three letters or more.
@@ -123,6 +139,10 @@ mod tests {
             ("{Node}", Some(NODE)),
             ("{addr}", Some(ADDRESS)),
             ("{adress}", Some(ADDRESS)),
+            ("{host}", Some(NODE)),
+            ("{NODE_NAME}", Some(NODE)),
+            ("root@{ip}", Some(ADDRESS)),
+            ("{node} | jq {name}", None),
             ("{node} ${NODE} {print} {} {a}", None),
         ] {
             let command = NodeCommand(vec![word.into()]);

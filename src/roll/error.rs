@@ -30,6 +30,10 @@ pub enum Error {
     NoAddress(Vec<Str>),
     #[error("there is no program {0:?} to run")]
     NoProgram(String),
+    #[error("the command names {0}, so it would act on that node while another is drained")]
+    CommandNamesNode(Str),
+    #[error("the command's ssh would reach the same machine for each node")]
+    SshToOneMachine,
     #[error("the roll could not be recorded on {node}: {source}")]
     Record { node: Str, source: Box<writes::Error> },
 }
@@ -76,6 +80,9 @@ impl Error {
             Self::NoProgram(_) => Advice::new(
                 "The command runs on this machine, with no shell. For a pipe or &&, use sh -c '...'.",
             ),
+            Self::CommandNamesNode(_) | Self::SshToOneMachine => {
+                Advice::new("Write {node} or {address} for the drained node, as in: -- ssh {address} sudo reboot")
+            }
             Self::Record { .. } => {
                 Advice::new("Run the same line again, or add --undo to remove what was written.")
             }

@@ -10,6 +10,7 @@ mod drains;
 mod driver;
 mod error;
 mod events;
+mod fixed_target;
 pub(crate) mod ids;
 mod liveness;
 mod machine;

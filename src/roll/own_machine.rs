@@ -20,7 +20,7 @@ const WRAPPER_FLAGS_WITH_VALUE: [&str; 6] = ["-u", "--user", "-g", "--group", "-
 const SHELLS: &str = "su sh bash dash zsh ksh ash";
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 /// The start of the names of the variables that give a command its node's name and address.
-const VARIABLE_PREFIX: &str = "SAFEOPS_";
+pub(super) const VARIABLE_PREFIX: &str = "SAFEOPS_";
 
 /// The program by which the command would change this machine, if there is one.
 pub(crate) fn program_that_changes_this_machine(command: &NodeCommand) -> Option<String> {

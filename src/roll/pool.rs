@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use super::error::Error;
-use super::ids;
 use super::objects::Node;
 use super::options::{Options, Wait};
 use super::record::{self, Phase, RollRecord};
+use super::{fixed_target, ids};
 use crate::cluster::Source;
 use crate::drain::{self, GatherError, Targets};
 use crate::k8s::{Kind, ListOptions, Str};
@@ -105,7 +105,8 @@ pub(crate) async fn read_nodes(source: &Source) -> Result<Vec<Node>, Error> {
 impl Pool {
     /// Reads the pool that the options describe, and refuses one that they cannot be used on.
     pub(crate) async fn read(source: &Source, options: &Options) -> Result<Self, Error> {
-        let mut pool = Self::from_cluster_nodes(read_nodes(source).await?, options)?;
+        let cluster = read_nodes(source).await?;
+        let mut pool = Self::from_cluster_nodes(cluster.clone(), options)?;
         if !pool.is_resumed {
             let names = require_nodes(source, &options.drain.targets).await?;
             if let Targets::Named(_) = options.drain.targets {
@@ -114,6 +115,9 @@ impl Pool {
             }
         }
         pool.require_labels_and_addresses(options)?;
+        if let Some(command) = &options.command {
+            fixed_target::refuse(command, &cluster, &pool.nodes)?;
+        }
         Ok(pool)
     }
 

@@ -71,6 +71,13 @@ fn check_roll(options: &Options, use_case: UseCase, global: &Global) -> Result<(
 }
 
 fn check_command(command: &NodeCommand) -> Result<(), Error> {
+    if let [word] = command.words()
+        && word.contains(' ')
+        && !word.starts_with(['.', '/'])
+    {
+        return Err(Error::new("the command is in one pair of quotes, and no shell splits it")
+            .hint("Remove the quotes. For a pipe or &&, use sh -c '...'."));
+    }
     if let Some(slip) = command.misspelt_placeholder() {
         let cause = format!("the command has {}, which would not be filled in", slip.typed);
         return Err(Error::new(cause).hint(format!("Did you mean {}?", slip.meant)));

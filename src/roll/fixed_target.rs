@@ -1,0 +1,47 @@
+//! Recognizes a command that would act on one and the same machine, whichever node is drained.
+
+use std::path::Path;
+
+use super::command::{NodeCommand, read_script};
+use super::error::Error;
+use super::objects::Node;
+use super::own_machine::VARIABLE_PREFIX;
+
+/// Fails if the command cannot learn its node, and yet is aimed at a machine. That machine would be
+/// rebooted while in service. `cluster` has all nodes, and `pool` those of the roll.
+pub(super) fn refuse(command: &NodeCommand, cluster: &[Node], pool: &[Node]) -> Result<(), Error> {
+    if can_learn_its_node(command) {
+        return Ok(());
+    }
+    // A host may be written as in `root@HOST` or `node/HOST`.
+    let words = command.words()[1..].iter().flat_map(|word| word.split_whitespace());
+    let hosts: Vec<&str> = words
+        .map(|word| word.rsplit('@').next().unwrap_or(word).trim_start_matches("node/"))
+        .collect();
+    for node in cluster {
+        let is_named =
+            hosts.iter().any(|host| node.name == *host || node.address.as_deref() == Some(*host));
+        if is_named && pool.iter().any(|other| other.name != node.name) {
+            return Err(Error::CommandNamesNode(node.name.clone()));
+        }
+    }
+    let uses_ssh = command.program() == "ssh" || hosts.contains(&"ssh");
+    if uses_ssh && pool.len() > 1 {
+        return Err(Error::SshToOneMachine);
+    }
+    Ok(())
+}
+
+/// Whether the command has a placeholder, a shell's variable, or a script that reads our variables.
+fn can_learn_its_node(command: &NodeCommand) -> bool {
+    let reads_variables = |word: &String| {
+        let path = which::which(word).unwrap_or_else(|_| Path::new(word).to_owned());
+        read_script(&path).is_some_and(|script| {
+            memchr::memmem::find(&script, VARIABLE_PREFIX.as_bytes()).is_some()
+        })
+    };
+    command.has_placeholder()
+        || command.words().iter().any(|word| {
+            word.contains('$') || word.contains(VARIABLE_PREFIX) || reads_variables(word)
+        })
+}
