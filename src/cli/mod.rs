@@ -20,6 +20,7 @@ mod repository;
 mod roll;
 mod scc_fit;
 mod session;
+mod slips;
 
 use std::process::ExitCode;
 
@@ -83,7 +84,10 @@ pub async fn main() -> ExitCode {
     let line = CommandLine::read(Cli::command(), std::env::args_os().skip(1));
     let program = std::env::args_os().next().unwrap_or_default();
     let words = [&program].into_iter().chain(line.words());
-    let matches = help::lay_out(Cli::command()).get_matches_from(words);
+    let words: Vec<_> = words.cloned().collect();
+    let matches = help::lay_out(Cli::command())
+        .try_get_matches_from(&words)
+        .unwrap_or_else(|error| slips::add_tip(error, &words).exit());
     let Cli { command, global } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let session = Session::start(global, line.without_connection());

@@ -58,6 +58,21 @@ fn a_signal_says_what_is_stuck_and_exits_130() {
 }
 
 #[test]
+fn an_early_signal_blames_no_pod_that_is_only_on_its_way() {
+    let (scope, node_a, _) = two_nodes("early");
+    scope.run_on(scope.deployment("web", 2), &node_a);
+    scope.behave(Behaviour::never_ready());
+    let mut running = drain(&scope, &node_a).spawn();
+    running.wait_for_output("evicting pod");
+
+    running.signal(Signal::SIGINT);
+
+    let output = running.wait().expect_code(130);
+    assert_eq!(output.stdout.matches("error: ").count(), 1, "{output}");
+    assert!(output.stdout.contains("The drain was interrupted."), "{output}");
+}
+
+#[test]
 fn keep_cordon_keeps_it_and_undo_removes_it() {
     let (scope, node_a) = with_spent_pdb("keep");
     drain(&scope, &format!("{node_a} --timeout 1s --keep-cordon")).run().expect_code(1);

@@ -65,3 +65,19 @@ fn long_help_lists_each_flag_once_and_the_connection_flags_in_one_place() {
         assert_eq!(listed, taken, "{subcommand}");
     }
 }
+
+#[test]
+fn a_line_from_another_habit_gets_the_right_one() {
+    for (line, tip) in [
+        ("uncordon node-a", "drain NODE --undo"),
+        ("roll --all -- true", "-l kubernetes.io/hostname"),
+        ("audit .", "-f . -R"),
+        ("audit -k overlays/prod", "-f takes a kustomization's folder"),
+        ("protect --all ./upgrade.sh", "A command goes after --"),
+    ] {
+        let output = Cmd::new(PLUGIN).args(line.split(' ')).run().expect_code(2);
+        assert!(output.stderr.contains(tip), "{output}");
+    }
+    let quoted = Cmd::new(PLUGIN).args(["roll", "a", "--", "echo {node}"]).run().expect_code(2);
+    assert!(quoted.stderr.contains("Remove the quotes"), "{quoted}");
+}

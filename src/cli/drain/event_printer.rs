@@ -84,6 +84,7 @@ impl Observer for EventPrinter<'_> {
             (Event::Uncordoned(node), _) => format!("node/{node} uncordoned"),
             (Event::StaysCordoned(node), _) => {
                 self.ui.status(&format!("node/{node} stays cordoned: that cordon is not ours"));
+                self.ui.status("kubectl uncordon removes any cordon.");
                 return;
             }
             (Event::NotCordoned(node), _) => {

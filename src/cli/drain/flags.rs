@@ -116,6 +116,7 @@ pub(crate) fn node_name(text: &str) -> Result<Str, String> {
         (kind, name) if ["node", "nodes", "no"].contains(&kind.to_lowercase().as_str()) => {
             Ok(name.into())
         }
+        ("" | "." | "..", _) => Err("that is a path, and no node. A command goes after --".into()),
         (kind, _) => Err(format!("only a node can be drained, not a {kind}")),
     }
 }

@@ -16,6 +16,9 @@ use crate::k8s::{Str, duration};
 use crate::report::{Finding, Severity};
 use crate::words;
 
+/// How long a healthy pod may well take to stop or to start.
+const ORDINARY_WAIT: Duration = Duration::from_secs(15);
+
 /// What is left to do for some nodes whose drain has ended, and what to report of them.
 pub(crate) struct Closing {
     /// The places in PDBs that pods which stay may still have.
@@ -59,10 +62,27 @@ impl Executor<'_, '_> {
         let open = self.run.nodes.open_indexes();
         for &node in &open {
             if self.run.nodes[node].is_draining() {
-                self.stop_node(node, "The drain was interrupted.".into(), None);
+                self.interrupt_node(node);
             }
         }
         self.closing(&open)
+    }
+
+    /// Stops a node's drain. If that has only just begun, a pod that is still stopping or starting is
+    /// no fault, and is not reported as one.
+    fn interrupt_node(&mut self, node: usize) {
+        let has_just_begun = match self.run.nodes[node].stage {
+            Stage::Draining { since } => self.now.instant.duration_since(since) < ORDINARY_WAIT,
+            _ => true,
+        };
+        let earlier_findings = self.run.findings.len();
+        self.stop_node(node, "The drain was interrupted.".into(), None);
+        if has_just_begun {
+            let waits = [ids::POD_STUCK, ids::REPLACEMENT_NOT_READY, ids::LAST_REPLICA];
+            let mut findings = self.run.findings.split_off(earlier_findings);
+            findings.retain(|finding| !waits.contains(&finding.id));
+            self.run.findings.extend(findings);
+        }
     }
 
     /// The closing of these nodes, which takes all findings so far with it.
