@@ -44,6 +44,9 @@ pub struct ObjectFix {
     pub action: Action,
     /// The object comes from a file that names no namespace for it.
     pub(super) is_namespace_implied: bool,
+    /// The name and namespace by which a patch must find the object, where a kustomization changes
+    /// them only after its patches.
+    pub patch_target: Option<ObjectRef>,
 }
 
 /// What an [`ObjectFix`] does to its object.
@@ -148,7 +151,7 @@ impl Remediation {
         self.conflict.as_ref()
     }
 
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut ObjectFix> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut ObjectFix> {
         self.object_fixes.iter_mut()
     }
 
@@ -219,7 +222,7 @@ impl ObjectFix {
             Fix::Create(object) => Action::Create(object.clone()),
             Fix::Change(change) => Action::Unread { change: change.clone(), reason: String::new() },
         };
-        Self { target, action, is_namespace_implied: false }
+        Self { target, action, is_namespace_implied: false, patch_target: None }
     }
 
     /// Whether both make the same change to the same object.
@@ -310,8 +313,15 @@ impl ObjectFix {
     pub fn patch(&self) -> Option<Value> {
         let Action::Change { change, original, .. } = &self.action else { return None };
         let mut patch = original.patch(&change.kind, &change.edits);
-        if self.is_namespace_implied {
-            patch["metadata"].as_object_mut()?.shift_remove("namespace");
+        let metadata = patch["metadata"].as_object_mut()?;
+        if let Some(ObjectRef { namespace, name, .. }) = &self.patch_target {
+            metadata.insert("name".into(), json!(name));
+            match namespace {
+                Some(namespace) => metadata.insert("namespace".into(), json!(namespace)),
+                None => metadata.shift_remove("namespace"),
+            };
+        } else if self.is_namespace_implied {
+            metadata.shift_remove("namespace");
         }
         Some(patch)
     }

@@ -192,6 +192,9 @@ impl Unit {
         let mut resolved =
             ResolvedReport::new(source, report, policy.clone(), connection.clone()).await?;
         self.move_to_sources(&mut resolved.report.findings);
+        for object_fix in resolved.remediation.iter_mut() {
+            object_fix.patch_target = self.patch_target(&object_fix.target);
+        }
         Ok(resolved)
     }
 }

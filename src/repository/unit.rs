@@ -72,6 +72,23 @@ impl Unit {
         if role == FileRole::Rendered { Some(build) } else { None }
     }
 
+    /// An overlay's object as its resource names it, if the overlay renames or moves its objects.
+    /// kustomize applies an overlay's patches before it does that.
+    pub(super) fn patch_target(&self, object: &ObjectRef) -> Option<ObjectRef> {
+        let Build::Overlay(overlay) = self.build_of(object)? else { return None };
+        let settings = &overlay.top().value;
+        if ["namePrefix", "nameSuffix", "namespace"].iter().all(|key| settings[key].is_null()) {
+            return None;
+        }
+        let resource = SourceFinder::new(overlay, &self.source_files, object).resource()?;
+        let names_namespace = resource.names_namespace();
+        let mut target = resource.object.reference;
+        if !names_namespace {
+            target.namespace = None;
+        }
+        Some(target)
+    }
+
     /// Gives the findings their locations in the files of the repository, through overlays and charts.
     pub(crate) fn locate(&self, findings: &mut [Finding]) {
         fix::locate(findings, self.source.files.as_ref());

@@ -57,6 +57,24 @@ fn a_base_is_written_only_if_every_overlay_that_it_changes_needs_that() {
 }
 
 #[test]
+fn the_printed_patch_cures_an_overlay_that_renames_and_moves_its_objects() {
+    for base_namespace in ["", ", namespace: shop"] {
+        let checkout = shop("namespace: prod\n", "");
+        let placed =
+            |text: String| text.replace("{name: web}", &format!("{{name: web{base_namespace}}}"));
+        checkout.write("base/web.yaml", &placed(web(2)));
+        checkout.write("base/pdb.yaml", &placed(web_pdb(2)));
+
+        let patch = checkout.cmd("audit -f prod -o patch").run().expect_code(1).stdout;
+        checkout.write("prod/fix.yaml", &patch);
+        let settings = checkout.read("prod/kustomization.yaml") + "patches: [{path: fix.yaml}]\n";
+        checkout.write("prod/kustomization.yaml", &settings);
+
+        checkout.cmd("audit -f prod --strict").run().expect_code(0);
+    }
+}
+
+#[test]
 fn a_count_in_a_kustomization_is_written_there() {
     let checkout = shop("", "replicas:\n- name: web\n  count: 1\n");
     checkout.write("base/pdb.yaml", &web_pdb(1));

@@ -39,7 +39,9 @@ pub(super) fn advice(unit: &Unit, fix: UnitFix<'_>) -> String {
         Action::Create(_) => {
             format!("Add it to the resources of {file}; -f {folder} -o yaml prints it")
         }
-        _ => format!("Add a patch to {file}; -f {folder} -o patch prints it"),
+        _ => {
+            format!("Save what -f {folder} -o patch prints, and list that under patches in {file}")
+        }
     }
 }
 
