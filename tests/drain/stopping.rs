@@ -35,9 +35,8 @@ fn a_spent_budget_is_awaited() {
 
     let mut running = drain(&scope, &node_a).spawn();
     running.wait_for_output("waiting for");
-    for pod in scope.pods("web") {
-        scope.set_ready(name_of(&pod), true);
-    }
+    let unready = scope.pods("web").into_iter().find(|pod| !is_ready(pod)).unwrap();
+    scope.set_ready(name_of(&unready), true);
 
     running.wait().expect_code(0);
 }
