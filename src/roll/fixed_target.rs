@@ -33,7 +33,7 @@ pub(super) fn refuse(command: &NodeCommand, cluster: &[Node], pool: &[Node]) -> 
 }
 
 /// Whether the command has a placeholder, a shell's variable, or a script that reads our variables.
-fn can_learn_its_node(command: &NodeCommand) -> bool {
+pub(crate) fn can_learn_its_node(command: &NodeCommand) -> bool {
     let reads_variables = |word: &String| {
         let path = which::which(word).unwrap_or_else(|_| Path::new(word).to_owned());
         read_script(&path).is_some_and(|script| {

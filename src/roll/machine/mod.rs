@@ -91,6 +91,8 @@ pub(crate) struct Roll<'r> {
     turn_durations: Vec<Duration>,
     /// The workloads that had a ready pod on a node that is being drained now.
     draining_workloads: BTreeSet<ObjectRef>,
+    /// See [`StepContext::command_reboots_nothing`].
+    command_reboots_nothing: bool,
     now: Instant,
     outputs: Vec<Output>,
     findings: Vec<Finding>,
@@ -137,6 +139,7 @@ impl<'r> Roll<'r> {
             interrupted_at: None,
             turn_durations: Vec::new(),
             draining_workloads: BTreeSet::new(),
+            command_reboots_nothing: false,
             now,
             outputs: Vec::new(),
             findings: Vec::new(),
@@ -155,6 +158,7 @@ impl<'r> Roll<'r> {
         }
         self.draining_workloads = self.find_draining_workloads();
         self.notice_late_reboots();
+        self.command_reboots_nothing = self.has_seen_command_reboot_nothing();
         self.advance_nodes_in_flight();
         if !self.is_stopping() {
             self.notice_deleted_nodes();
@@ -329,6 +333,7 @@ impl<'r> Roll<'r> {
             now: self.now,
             interrupted_at: self.interrupted_at,
             draining_workloads: &self.draining_workloads,
+            command_reboots_nothing: self.command_reboots_nothing,
             outputs: &mut self.outputs,
             findings: &mut self.findings,
         };

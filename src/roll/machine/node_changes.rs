@@ -26,6 +26,15 @@ impl Roll<'_> {
         }
     }
 
+    /// Whether the command cannot tell one node from another, and every node that is back so far has
+    /// stayed up.
+    pub(super) fn has_seen_command_reboot_nothing(&self) -> bool {
+        let mut reboots = self.nodes.iter().filter_map(NodeRoll::has_come_back_rebooted).peekable();
+        !self.options.command_learns_node
+            && reboots.peek().is_some()
+            && reboots.all(|has_rebooted| !has_rebooted)
+    }
+
     /// If the node at `index` was deleted after its command, finds a Node to stand in for it: one
     /// that is Ready, schedulable and in no roll.
     pub(super) fn find_replacement(&self, index: usize) -> Option<Node> {

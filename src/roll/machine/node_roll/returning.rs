@@ -122,8 +122,12 @@ impl NodeRoll {
 
     pub(super) fn on_lease_read(&mut self, reading: LeaseReading, context: &StepContext<'_>) {
         let Stage::Returning(evidence) = &mut self.stage else { return };
-        // Every node gets the extra wait, since a command may reboot only the nodes that need it.
-        let max_extra_wait = context.options.wait_timeout / 3;
+        // A command may reboot only the nodes that need it, so one node says little of the next.
+        let max_extra_wait = if context.command_reboots_nothing && self.was_command_instant {
+            Duration::ZERO
+        } else {
+            context.options.wait_timeout / 3
+        };
         evidence.lease.on_reading(reading, max_extra_wait, context.now);
     }
 
@@ -225,6 +229,11 @@ impl NodeRoll {
         for pod in cache.pods_on(&self.name).filter(|pod| pod.stays_on_node() && pod.is_ready()) {
             self.record.last_start = self.record.last_start.max(pod.started);
         }
+    }
+
+    /// Whether the node has rebooted in this run. `None` until it is back.
+    pub(crate) fn has_come_back_rebooted(&self) -> Option<bool> {
+        self.comeback.map(|comeback| comeback == Comeback::Rebooted)
     }
 
     /// Whether the node has rebooted after it was found to have stayed up. True only once.

@@ -268,6 +268,21 @@ fn a_late_reboot_is_awaited_though_the_node_before_needed_none() {
 }
 
 #[test]
+fn only_the_first_node_awaits_a_late_reboot_if_the_command_is_the_same_for_all() {
+    let gaps = |command_learns_node: bool| {
+        let mut cluster = FakeCluster::new(["a", "b", "c"].map(node), 0);
+        cluster.silent_reboot = Some(MINUTE);
+        cluster.command = FakeCommand::without_effect(Some(0));
+        let options = Options { command_learns_node, ..options(Wait::Ready, 1) };
+        assert!(run_to_end(&mut cluster, &options).is_finished());
+        let pairs = cluster.commands.windows(2);
+        pairs.map(|pair| pair[1].time - pair[0].time >= 90 * SECOND).collect::<Vec<_>>()
+    };
+    assert_eq!(gaps(true), [true, true]);
+    assert_eq!(gaps(false), [true, false]);
+}
+
+#[test]
 fn a_node_stays_cordoned_until_a_reboot_that_its_command_is_seen_to_schedule() {
     // Whether the output announces the reboot, and the delay that the command's words give.
     for (announces_reboot, reboot_delay) in [(true, Duration::ZERO), (false, 10 * MINUTE)] {

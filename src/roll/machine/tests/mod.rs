@@ -34,6 +34,7 @@ pub(crate) fn options(wait: Wait, width: usize) -> Options {
         soak: Duration::ZERO,
         group_label: None,
         reboot_delay: Duration::ZERO,
+        command_learns_node: true,
         on_blocked: OnBlocked::Stop,
         check: None,
         until: None,
