@@ -34,7 +34,7 @@ fn linked(plugin: &Path) -> tempfile::TempDir {
     folder
 }
 
-/// The real kubectl finds the plugin in `folder`, and it drains, rolls and audits through it.
+/// The real kubectl finds the plugin in `folder`, and runs each subcommand.
 fn assert_works(folder: &Path) {
     let lab = Lab::shared();
     let scope = lab.scope("installed");
@@ -49,7 +49,24 @@ fn assert_works(folder: &Path) {
     safeops(format!("drain {a} --undo")).expect_code(0);
     let rolled = safeops(format!("roll {b} -- echo at {{node}}")).expect_code(0);
     assert!(rolled.stderr.contains(&format!("at {b}")) && scope.pods_on(&b).is_empty(), "{rolled}");
+    let protected = safeops(format!("protect {a} -- true")).expect_code(0);
+    assert!(protected.stdout.contains("protecting 1 workload"), "{protected}");
     scope.run(scope.pdb("web", safeops_lab::json!({"minAvailable": 2})));
     let audited = safeops(format!("audit -n {}", scope.namespace())).expect_code(1);
     assert!(audited.stdout.contains("budget-never-allows"), "{audited}");
+    let namespace = scope.namespace();
+    for (line, code, text) in [
+        (
+            format!("can-i-profile kured --serviceaccount {namespace}:default"),
+            1,
+            "permission-missing",
+        ),
+        (format!("capi-scope --generate blue -n {namespace} --offline"), 0, "clusterName=blue"),
+        (format!("scc-fit -n {namespace} --openshift-version 4.20"), 0, "restricted-v2"),
+        ("explain no-room".into(), 0, "no-room"),
+        ("completion bash".into(), 0, "complete"),
+    ] {
+        let output = safeops(line).expect_code(code);
+        assert!(output.stdout.contains(text), "{output}");
+    }
 }
