@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ignore::WalkBuilder;
+use ignore::{DirEntry, WalkBuilder};
 
 use super::{chart, kustomization, paths};
 use crate::manifest::{self, InputError};
@@ -29,10 +29,16 @@ pub(super) fn list(folder: &Path, recursive: bool) -> Result<Listing, InputError
     }
     let mut listing = Listing::default();
     for entry in walker(folder, recursive).build() {
+        // The walker reports an ignore file's faults with its folder, or alone if it is in a parent.
+        let fault = entry.as_ref().map_or_else(Some, DirEntry::error);
+        if let Some(file) = fault.and_then(ignore_file_not_in_utf8) {
+            let source = io::Error::other("it must be saved as UTF-8");
+            return Err(InputError::Unreadable { file: manifest::name(file), source });
+        }
         let entry = match entry {
             Ok(entry) => entry,
             // A pattern that an ignore file gets wrong is passed over, as Git does.
-            Err(error) if !error.is_io() => continue,
+            Err(error) if !error.is_io() || is_not_utf8(&error) => continue,
             Err(error) => {
                 listing.errors.push(io::Error::other(error));
                 continue;
@@ -46,6 +52,24 @@ pub(super) fn list(folder: &Path, recursive: bool) -> Result<Listing, InputError
     }
     listing.kustomizations.dedup();
     Ok(listing)
+}
+
+/// The `.safeopsignore` in which the walker has met a line that is not UTF-8. Such a line of a
+/// `.gitignore` is passed over, since Git reads no UTF-16 either.
+fn ignore_file_not_in_utf8(error: &ignore::Error) -> Option<&Path> {
+    match error {
+        ignore::Error::Partial(errors) => errors.iter().find_map(ignore_file_not_in_utf8),
+        ignore::Error::WithPath { path, err }
+            if path.ends_with(IGNORE_FILE) && is_not_utf8(err) =>
+        {
+            Some(path)
+        }
+        _ => None,
+    }
+}
+
+fn is_not_utf8(error: &ignore::Error) -> bool {
+    error.io_error().is_some_and(|source| source.kind() == io::ErrorKind::InvalidData)
 }
 
 /// Only the repository's own ignore files count, so that every machine reads the same files.

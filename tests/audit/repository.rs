@@ -39,6 +39,24 @@ fn other_files_are_passed_over_and_each_broken_manifest_is_named_at_its_line() {
     assert!(no_manifest.stderr.contains("holds no manifest"), "{no_manifest}");
 }
 
+#[test]
+fn an_ignore_file_in_utf16_is_named_and_a_latin1_comment_in_a_gitignore_is_harmless() {
+    let checkout = Checkout::new(&[("apps/web.yaml", &web(2)), ("apps/old.yaml", "kind: [")]);
+    std::fs::write(checkout.path(".gitignore"), b"# caf\xe9\nold.yaml\n").unwrap();
+    for folder in [".", "apps"] {
+        let output = checkout.cmd(&format!("audit -f {folder} -R")).run().expect_code(0);
+        assert!(!output.stdout.contains("UTF-8"), "{output}");
+    }
+
+    let utf16: Vec<u8> = "\u{feff}old.yaml\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(checkout.path(".safeopsignore"), utf16).unwrap();
+    for folder in [".", "apps"] {
+        let output = checkout.cmd(&format!("audit -f {folder} -R")).run().expect_code(2);
+        let words = output.stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(words.contains(".safeopsignore: it must be saved as UTF-8"), "{output}");
+    }
+}
+
 fn two_environments(prod_replicas: u32, test_replicas: u32) -> Checkout {
     Checkout::new(&[
         ("prod/web.yaml", &web(prod_replicas)),
