@@ -12,6 +12,10 @@ pub(super) const ADDRESS: &str = "{address}";
 /// Other words that people try in braces, and the placeholder that each is meant as.
 const SYNONYMS: [(&str, &str); 2] =
     [("host hostname name nodename machine instance server", NODE), ("ip nodeip hostip", ADDRESS)];
+/// The start of the names of the variables that give a command its node's name and address.
+pub(super) const VARIABLE_PREFIX: &str = "SAFEOPS_";
+/// These programs change no machine, whatever their arguments are.
+const IDLE_PROGRAMS: [&str; 3] = ["true", "echo", "sleep"];
 /// A file of more bytes than this is not taken for a script.
 const LONGEST_SCRIPT: u64 = 1 << 20;
 
@@ -51,6 +55,11 @@ impl NodeCommand {
     /// The name of the program, which is all that may be shown of the command.
     pub(crate) fn program(&self) -> &str {
         subprocess::program_name(&self.0[0])
+    }
+
+    /// Whether the program is one that is known to change no machine.
+    pub(super) fn does_nothing(&self) -> bool {
+        IDLE_PROGRAMS.contains(&self.0[0].as_str())
     }
 
     pub(super) fn uses_address(&self) -> bool {
@@ -113,6 +122,13 @@ fn resembles(typed: &str, placeholder: &str) -> bool {
     let placeholder = placeholder.trim_matches(['{', '}']);
     let is_abbreviation = typed.len() >= 3 && placeholder.starts_with(&typed);
     is_abbreviation || strsim::damerau_levenshtein(placeholder, &typed) <= 1
+}
+
+/// Whether the word names a script, by its path or in `PATH`, that reads our variables.
+pub(super) fn names_script_that_reads_variables(word: &str) -> bool {
+    let path = which::which(word).unwrap_or_else(|_| word.into());
+    read_script(&path)
+        .is_some_and(|script| memchr::memmem::find(&script, VARIABLE_PREFIX.as_bytes()).is_some())
 }
 
 /// The content of a regular file that is small enough to be a script.

@@ -1,11 +1,8 @@
 //! Recognizes a command that would act on one and the same machine, whichever node is drained.
 
-use std::path::Path;
-
-use super::command::{NodeCommand, read_script};
+use super::command::{NodeCommand, VARIABLE_PREFIX, names_script_that_reads_variables};
 use super::error::Error;
 use super::objects::Node;
-use super::own_machine::VARIABLE_PREFIX;
 
 /// Fails if the command cannot learn its node, and yet is aimed at a machine. That machine would be
 /// rebooted while in service. `cluster` has all nodes, and `pool` those of the roll.
@@ -33,15 +30,11 @@ pub(super) fn refuse(command: &NodeCommand, cluster: &[Node], pool: &[Node]) -> 
 }
 
 /// Whether the command has a placeholder, a shell's variable, or a script that reads our variables.
-pub(crate) fn can_learn_its_node(command: &NodeCommand) -> bool {
-    let reads_variables = |word: &String| {
-        let path = which::which(word).unwrap_or_else(|_| Path::new(word).to_owned());
-        read_script(&path).is_some_and(|script| {
-            memchr::memmem::find(&script, VARIABLE_PREFIX.as_bytes()).is_some()
-        })
+fn can_learn_its_node(command: &NodeCommand) -> bool {
+    let may_hold_node = |word: &String| {
+        word.contains('$')
+            || word.contains(VARIABLE_PREFIX)
+            || names_script_that_reads_variables(word)
     };
-    command.has_placeholder()
-        || command.words().iter().any(|word| {
-            word.contains('$') || word.contains(VARIABLE_PREFIX) || reads_variables(word)
-        })
+    command.has_placeholder() || command.words().iter().any(may_hold_node)
 }

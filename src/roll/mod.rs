@@ -38,7 +38,6 @@ pub(crate) use check::check;
 pub(crate) use command::NodeCommand;
 pub(crate) use error::Error;
 pub(crate) use events::{Event, Observer, RollProgress};
-pub(crate) use fixed_target::can_learn_its_node;
 pub(crate) use options::{MaxUnavailable, OnBlocked, Options, UntilError, Wait, parse_until};
 pub(crate) use own_machine::program_that_changes_this_machine;
 #[cfg(unix)]

@@ -20,8 +20,6 @@ pub(crate) struct Options {
     pub command: Option<NodeCommand>,
     /// How long after the command's end a reboot may come that the command is seen to schedule.
     pub reboot_delay: Duration,
-    /// Whether the command is seen to learn its node, and so may do something else for each.
-    pub command_learns_node: bool,
     pub max_unavailable: MaxUnavailable,
     pub wait: Wait,
     /// The limit on a node's command and the wait for the node together.

@@ -4,7 +4,7 @@
 //! shell's script may have several. One is refused if its program changes the machine that it runs
 //! on, and nothing sends it to another machine.
 
-use super::command::{ADDRESS, NODE, NodeCommand, read_script};
+use super::command::{ADDRESS, NODE, NodeCommand, names_script_that_reads_variables};
 
 /// These programs change the machine that they run on, unless they get one of [`REMOTE_HOST_FLAGS`].
 const MAINTENANCE_PROGRAMS: &str = "reboot shutdown poweroff halt kexec init telinit \
@@ -19,8 +19,6 @@ const WRAPPERS: &str = "sudo doas pkexec run0 env nohup nice setsid time timeout
 const WRAPPER_FLAGS_WITH_VALUE: [&str; 6] = ["-u", "--user", "-g", "--group", "-C", "-D"];
 const SHELLS: &str = "su sh bash dash zsh ksh ash";
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
-/// The start of the names of the variables that give a command its node's name and address.
-pub(super) const VARIABLE_PREFIX: &str = "SAFEOPS_";
 
 /// The program by which the command would change this machine, if there is one.
 pub(crate) fn program_that_changes_this_machine(command: &NodeCommand) -> Option<String> {
@@ -69,14 +67,7 @@ fn is_aimed_at_node(program: &str, arguments: &[String]) -> bool {
             [NODE, ADDRESS, "$"].iter().any(|sign| word.contains(sign))
         }
     };
-    arguments.iter().any(names_other_machine) || reads_node_from_environment(program)
-}
-
-fn reads_node_from_environment(program: &str) -> bool {
-    let Some(script) = which::which(program).ok().and_then(|path| read_script(&path)) else {
-        return false;
-    };
-    memchr::memmem::find(&script, VARIABLE_PREFIX.as_bytes()).is_some()
+    arguments.iter().any(names_other_machine) || names_script_that_reads_variables(program)
 }
 
 /// The words from the real program on. Before it may come wrappers, with their flags, assignments,

@@ -146,7 +146,6 @@ impl Args {
             until: self.until,
             resumes_any: self.resume,
             reboot_delay: command.as_ref().map(roll::reboot_delay).unwrap_or_default(),
-            command_learns_node: command.as_ref().is_some_and(roll::can_learn_its_node),
             command,
             max_unavailable: self.max_unavailable,
             wait: match self.wait {

@@ -4,6 +4,7 @@
 use super::Roll;
 use super::node_roll::{NodeRoll, Stage};
 use crate::report::{Finding, Severity};
+use crate::roll::command::NodeCommand;
 use crate::roll::ids;
 use crate::roll::objects::{Node, node_ref};
 use crate::roll::options::Wait;
@@ -26,11 +27,11 @@ impl Roll<'_> {
         }
     }
 
-    /// Whether the command cannot tell one node from another, and every node that is back so far has
-    /// stayed up.
+    /// Whether the command is known to do nothing, and every node that is back so far has stayed up.
+    /// One node must be back first, since another tool may reboot a node once it is drained.
     pub(super) fn has_seen_command_reboot_nothing(&self) -> bool {
         let mut reboots = self.nodes.iter().filter_map(NodeRoll::has_come_back_rebooted).peekable();
-        !self.options.command_learns_node
+        self.options.command.as_ref().is_some_and(NodeCommand::does_nothing)
             && reboots.peek().is_some()
             && reboots.all(|has_rebooted| !has_rebooted)
     }

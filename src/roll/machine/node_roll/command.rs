@@ -4,8 +4,6 @@
 //! The *driver* does all I/O for the roll's state machine. The *check* before a drain simulates
 //! that drain. An *awaited* text says what is being waited for, as the user is shown it.
 
-use std::time::Duration;
-
 use super::{NodeRoll, Stage, StepContext, UnconfirmedCommand};
 use crate::drain::ids::CONTROL_PLANE_MAJORITY;
 use crate::k8s::duration;
@@ -21,8 +19,6 @@ use crate::words;
 
 /// The status with which ssh exits when its connection is cut, or cannot be made.
 pub(super) const SSH_CONNECTION_LOST: i32 = 255;
-/// A command that ends within this time has not logged in to a machine and patched it.
-const INSTANT_COMMAND: Duration = Duration::from_secs(2);
 
 impl NodeRoll {
     /// Records that the command starts, unless etcd needs this node's member. Another member may have
@@ -85,8 +81,6 @@ impl NodeRoll {
             let message = format!("The command did not end within {limit}, and was terminated.");
             return self.fail(ids::COMMAND_FAILED, message, context);
         }
-        self.was_command_instant = matches!(end.result, CommandResult::Status(0))
-            && context.now - self.command_began <= INSTANT_COMMAND;
         self.unconfirmed_command = match end.result {
             CommandResult::Status(0 | SSH_CONNECTION_LOST)
                 if end.has_announced_reboot && options.wait == Wait::Ready =>

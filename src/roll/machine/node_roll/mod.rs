@@ -53,8 +53,6 @@ pub(crate) struct NodeRoll {
     stage_began: Instant,
     turn_began: Instant,
     command_began: Instant,
-    /// Whether the command has succeeded too soon to have done any work on a machine.
-    was_command_instant: bool,
 
     /// Whether another node was in flight, or started too, when this turn began.
     has_concurrent_nodes: bool,
@@ -110,7 +108,7 @@ pub(crate) struct StepContext<'r> {
     pub interrupted_at: Option<Instant>,
     /// The workloads that had a ready pod on a node that is being drained now.
     pub draining_workloads: &'r BTreeSet<ObjectRef>,
-    /// Whether this run has seen that the command, which is the same for every node, reboots none.
+    /// Whether the command is known to do nothing, and this run has seen a node stay up after it.
     pub command_reboots_nothing: bool,
     pub outputs: &'r mut Vec<Output>,
     pub findings: &'r mut Vec<Finding>,
@@ -168,7 +166,6 @@ impl NodeRoll {
             stage_began: now,
             turn_began: now,
             command_began: now,
-            was_command_instant: false,
             has_concurrent_nodes: false,
             was_refused: false,
             settle_time: Duration::ZERO,

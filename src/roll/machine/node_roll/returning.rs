@@ -123,7 +123,7 @@ impl NodeRoll {
     pub(super) fn on_lease_read(&mut self, reading: LeaseReading, context: &StepContext<'_>) {
         let Stage::Returning(evidence) = &mut self.stage else { return };
         // A command may reboot only the nodes that need it, so one node says little of the next.
-        let max_extra_wait = if context.command_reboots_nothing && self.was_command_instant {
+        let max_extra_wait = if context.command_reboots_nothing {
             Duration::ZERO
         } else {
             context.options.wait_timeout / 3

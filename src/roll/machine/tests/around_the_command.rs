@@ -268,18 +268,24 @@ fn a_late_reboot_is_awaited_though_the_node_before_needed_none() {
 }
 
 #[test]
-fn only_the_first_node_awaits_a_late_reboot_if_the_command_is_the_same_for_all() {
-    let gaps = |command_learns_node: bool| {
+fn only_the_first_node_awaits_a_late_reboot_if_the_command_is_known_to_do_nothing() {
+    let gaps = |line: &str| {
         let mut cluster = FakeCluster::new(["a", "b", "c"].map(node), 0);
         cluster.silent_reboot = Some(MINUTE);
         cluster.command = FakeCommand::without_effect(Some(0));
-        let options = Options { command_learns_node, ..options(Wait::Ready, 1) };
+        let command = NodeCommand::new(shlex::split(line).unwrap());
+        let options = Options { command, ..options(Wait::Ready, 1) };
         assert!(run_to_end(&mut cluster, &options).is_finished());
         let pairs = cluster.commands.windows(2);
         pairs.map(|pair| pair[1].time - pair[0].time >= 90 * SECOND).collect::<Vec<_>>()
     };
-    assert_eq!(gaps(true), [true, true]);
-    assert_eq!(gaps(false), [true, false]);
+    // Such a program may find the cordoned node by itself, and reboot it only if it needs that.
+    for line in ["reboot-if-needed", "./true", "sh -c true"] {
+        assert_eq!(gaps(line), [true, true], "{line}");
+    }
+    for line in ["true", "echo {node}"] {
+        assert_eq!(gaps(line), [true, false], "{line}");
+    }
 }
 
 #[test]

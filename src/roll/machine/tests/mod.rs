@@ -22,19 +22,18 @@ use crate::roll::record::{Phase, RollRecord};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// The options of a roll of the pool `web` with the command `true`.
+/// The options of a roll of the pool `web` with a command that the roll knows nothing of.
 pub(crate) fn options(wait: Wait, width: usize) -> Options {
     let targets = Targets::Selected("pool=web".parse().unwrap());
     Options {
         drain: crate::drain::Options { targets, ..Default::default() },
-        command: NodeCommand::new(vec!["true".into()]),
+        command: NodeCommand::new(vec!["patch-node".into()]),
         max_unavailable: MaxUnavailable::Nodes(width.try_into().unwrap()),
         wait,
         wait_timeout: 30 * MINUTE,
         soak: Duration::ZERO,
         group_label: None,
         reboot_delay: Duration::ZERO,
-        command_learns_node: true,
         on_blocked: OnBlocked::Stop,
         check: None,
         until: None,
