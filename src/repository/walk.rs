@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ignore::{DirEntry, WalkBuilder};
+use ignore::WalkBuilder;
 
 use super::{chart, kustomization, paths};
 use crate::manifest::{self, InputError};
@@ -27,23 +27,23 @@ pub(super) fn list(folder: &Path, recursive: bool) -> Result<Listing, InputError
     if let Err(source) = folder.read_dir() {
         return Err(InputError::Unreadable { file: manifest::name(folder), source });
     }
+    for parent in paths::canonical(folder).ancestors().skip(1) {
+        refuse_ignore_file_in_utf16(parent)?;
+    }
     let mut listing = Listing::default();
     for entry in walker(folder, recursive).build() {
-        // The walker reports an ignore file's faults with its folder, or alone if it is in a parent.
-        let fault = entry.as_ref().map_or_else(Some, DirEntry::error);
-        if let Some(file) = fault.and_then(ignore_file_not_in_utf8) {
-            let source = io::Error::other("it must be saved as UTF-8");
-            return Err(InputError::Unreadable { file: manifest::name(file), source });
-        }
         let entry = match entry {
             Ok(entry) => entry,
             // A pattern that an ignore file gets wrong is passed over, as Git does.
-            Err(error) if !error.is_io() || is_not_utf8(&error) => continue,
+            Err(error) if !error.is_io() => continue,
             Err(error) => {
                 listing.errors.push(io::Error::other(error));
                 continue;
             }
         };
+        if entry.file_type().is_some_and(|file_type| file_type.is_dir()) {
+            refuse_ignore_file_in_utf16(entry.path())?;
+        }
         let is_file = entry.file_type().is_some_and(|file_type| file_type.is_file());
         // A link to a device or a pipe might never end.
         if is_file || (entry.path_is_symlink() && entry.path().is_file()) {
@@ -54,22 +54,15 @@ pub(super) fn list(folder: &Path, recursive: bool) -> Result<Listing, InputError
     Ok(listing)
 }
 
-/// The `.safeopsignore` in which the walker has met a line that is not UTF-8. Such a line of a
-/// `.gitignore` is passed over, since Git reads no UTF-16 either.
-fn ignore_file_not_in_utf8(error: &ignore::Error) -> Option<&Path> {
-    match error {
-        ignore::Error::Partial(errors) => errors.iter().find_map(ignore_file_not_in_utf8),
-        ignore::Error::WithPath { path, err }
-            if path.ends_with(IGNORE_FILE) && is_not_utf8(err) =>
-        {
-            Some(path)
-        }
-        _ => None,
+/// Fails if the folder's `.safeopsignore` has the NUL bytes of UTF-16. The walker would report no
+/// error, and match nothing. A `.gitignore` is not checked, since Git reads no UTF-16 either.
+fn refuse_ignore_file_in_utf16(folder: &Path) -> Result<(), InputError> {
+    let file = folder.join(IGNORE_FILE);
+    if file.is_file() && std::fs::read(&file).is_ok_and(|bytes| bytes.contains(&0)) {
+        let source = io::Error::other("it must be saved as UTF-8");
+        return Err(InputError::Unreadable { file: manifest::name(&file), source });
     }
-}
-
-fn is_not_utf8(error: &ignore::Error) -> bool {
-    error.io_error().is_some_and(|source| source.kind() == io::ErrorKind::InvalidData)
+    Ok(())
 }
 
 /// Only the repository's own ignore files count, so that every machine reads the same files.

@@ -40,9 +40,10 @@ fn other_files_are_passed_over_and_each_broken_manifest_is_named_at_its_line() {
 }
 
 #[test]
-fn an_ignore_file_in_utf16_is_named_and_a_latin1_comment_in_a_gitignore_is_harmless() {
+fn an_ignore_file_in_utf16_is_named_and_latin1_comments_are_harmless() {
     let checkout = Checkout::new(&[("apps/web.yaml", &web(2)), ("apps/old.yaml", "kind: [")]);
-    std::fs::write(checkout.path(".gitignore"), b"# caf\xe9\nold.yaml\n").unwrap();
+    let latin1 = b"# caf\xe9\n# th\xe9\nold.yaml\n";
+    std::fs::write(checkout.path(".safeopsignore"), latin1).unwrap();
     for folder in [".", "apps"] {
         let output = checkout.cmd(&format!("audit -f {folder} -R")).run().expect_code(0);
         assert!(!output.stdout.contains("UTF-8"), "{output}");
