@@ -124,10 +124,9 @@ fn resembles(typed: &str, placeholder: &str) -> bool {
     is_abbreviation || strsim::damerau_levenshtein(placeholder, &typed) <= 1
 }
 
-/// Whether the word names a script, by its path or in `PATH`, that reads our variables.
-pub(super) fn names_script_that_reads_variables(word: &str) -> bool {
-    let path = which::which(word).unwrap_or_else(|_| word.into());
-    read_script(&path)
+/// Whether the file is a script that reads our variables.
+pub(super) fn reads_variables(file: &Path) -> bool {
+    read_script(file)
         .is_some_and(|script| memchr::memmem::find(&script, VARIABLE_PREFIX.as_bytes()).is_some())
 }
 

@@ -1,6 +1,6 @@
 //! Recognizes a command that would act on one and the same machine, whichever node is drained.
 
-use super::command::{NodeCommand, VARIABLE_PREFIX, names_script_that_reads_variables};
+use super::command::{NodeCommand, VARIABLE_PREFIX, reads_variables};
 use super::error::Error;
 use super::objects::Node;
 
@@ -32,9 +32,9 @@ pub(super) fn refuse(command: &NodeCommand, cluster: &[Node], pool: &[Node]) -> 
 /// Whether the command has a placeholder, a shell's variable, or a script that reads our variables.
 fn can_learn_its_node(command: &NodeCommand) -> bool {
     let may_hold_node = |word: &String| {
-        word.contains('$')
-            || word.contains(VARIABLE_PREFIX)
-            || names_script_that_reads_variables(word)
+        // A script that is an interpreter's argument need not be executable.
+        let file = which::which(word).unwrap_or_else(|_| word.into());
+        word.contains('$') || word.contains(VARIABLE_PREFIX) || reads_variables(&file)
     };
     command.has_placeholder() || command.words().iter().any(may_hold_node)
 }

@@ -4,7 +4,7 @@
 //! shell's script may have several. One is refused if its program changes the machine that it runs
 //! on, and nothing sends it to another machine.
 
-use super::command::{ADDRESS, NODE, NodeCommand, names_script_that_reads_variables};
+use super::command::{ADDRESS, NODE, NodeCommand, reads_variables};
 
 /// These programs change the machine that they run on, unless they get one of [`REMOTE_HOST_FLAGS`].
 const MAINTENANCE_PROGRAMS: &str = "reboot shutdown poweroff halt kexec init telinit \
@@ -67,7 +67,8 @@ fn is_aimed_at_node(program: &str, arguments: &[String]) -> bool {
             [NODE, ADDRESS, "$"].iter().any(|sign| word.contains(sign))
         }
     };
-    arguments.iter().any(names_other_machine) || names_script_that_reads_variables(program)
+    arguments.iter().any(names_other_machine)
+        || which::which(program).is_ok_and(|file| reads_variables(&file))
 }
 
 /// The words from the real program on. Before it may come wrappers, with their flags, assignments,
