@@ -12,16 +12,45 @@ use crate::k8s::ObjectRef;
 /// The shortest pause between two assessments.
 const ASSESSMENT_PAUSE: Duration = Duration::from_millis(200);
 const AFTER_FAILED_ASSESSMENT: Duration = Duration::from_secs(3);
+const LONGEST_DELAY_FOR_SURGE: Duration = Duration::from_secs(1);
 
 /// One assessment runs at a time.
 pub(crate) enum Assessing {
-    NotBefore(Instant),
+    Idle { not_before: Instant, delay_for_surge: Duration },
     Running { workloads: BTreeSet<ObjectRef>, since: Instant },
+}
+
+impl Assessing {
+    pub(super) fn not_before(time: Instant) -> Self {
+        Self::Idle { not_before: time, delay_for_surge: Duration::ZERO }
+    }
+
+    /// The state after an assessment that took this long. Assessments take at most a quarter of the
+    /// time, however large and busy the cluster.
+    fn after(duration: Duration, now: Instant) -> Self {
+        Self::Idle {
+            not_before: now + (3 * duration).clamp(ASSESSMENT_PAUSE, AFTER_FAILED_ASSESSMENT),
+            delay_for_surge: (2 * duration).min(LONGEST_DELAY_FOR_SURGE),
+        }
+    }
+
+    /// Lets a surge that is asked for now start before the next assessment. Each reads the whole
+    /// cluster on the one thread, so together they take twice as long. Only the first surge delays
+    /// an assessment, so that a stream of surges cannot hold it off.
+    pub(super) fn delay_for_surge(&mut self, now: Instant) {
+        if let Self::Idle { not_before, delay_for_surge } = self {
+            *not_before = (*not_before).max(now + std::mem::take(delay_for_surge));
+        }
+    }
+
+    fn may_start(&self, now: Instant) -> bool {
+        matches!(self, Self::Idle { not_before, .. } if *not_before <= now)
+    }
 }
 
 impl Machine {
     pub(super) fn start_assessment(&mut self) {
-        if !matches!(self.assessing, Assessing::NotBefore(time) if time <= self.now) {
+        if !self.assessing.may_start(self.now) {
             return;
         }
         let mut workloads = BTreeSet::new();
@@ -41,7 +70,7 @@ impl Machine {
     }
 
     pub(super) fn on_assessments(&mut self, result: Result<Vec<Assessment>, String>) {
-        let idle = Assessing::NotBefore(self.now + AFTER_FAILED_ASSESSMENT);
+        let idle = Assessing::not_before(self.now + AFTER_FAILED_ASSESSMENT);
         let Assessing::Running { workloads: asked, since } =
             std::mem::replace(&mut self.assessing, idle)
         else {
@@ -56,9 +85,7 @@ impl Machine {
             }
             return;
         };
-        // Assessments take at most a quarter of the time, however large and busy the cluster.
-        let pause = (3 * (self.now - since)).clamp(ASSESSMENT_PAUSE, AFTER_FAILED_ASSESSMENT);
-        self.assessing = Assessing::NotBefore(self.now + pause);
+        self.assessing = Assessing::after(self.now - since, self.now);
 
         // Any other workload on those nodes has been seen on only some of its own.
         for assessment in assessments.into_iter().filter(|new| asked.contains(&new.key)) {
@@ -75,6 +102,27 @@ impl Machine {
         }
         if self.phase == Phase::Assessing {
             self.enter(Phase::Placing);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_first_surge_delays_an_assessment_and_by_a_second_at_most() {
+        let millis = Duration::from_millis;
+        for (duration, delay) in [(10, 20), (400, 800), (30_000, 1000)] {
+            let start = Instant::now();
+            let mut assessing = Assessing::after(millis(duration), start);
+            let cordon = start + Duration::from_secs(60);
+            assert!(assessing.may_start(cordon));
+
+            assessing.delay_for_surge(cordon);
+            assessing.delay_for_surge(cordon + millis(delay - 1));
+            assert!(!assessing.may_start(cordon + millis(delay - 1)), "{duration} ms");
+            assert!(assessing.may_start(cordon + millis(delay)), "{duration} ms");
         }
     }
 }

@@ -97,7 +97,7 @@ impl Machine {
             unobserved: BTreeSet::new(),
             store: Store::default(),
             workloads: BTreeMap::new(),
-            assessing: Assessing::NotBefore(now),
+            assessing: Assessing::not_before(now),
             request_error: None,
             removed_pdbs: 0,
             findings: Vec::new(),
@@ -280,7 +280,10 @@ impl Machine {
             }
         }
         for (node, pods) in by_node {
-            self.actions.extend(self.nodes.start_surge(node, pods, self.now).map(Action::Surge));
+            if let Some(request) = self.nodes.start_surge(node, pods, self.now) {
+                self.actions.push(Action::Surge(request));
+                self.assessing.delay_for_surge(self.now);
+            }
         }
     }
 

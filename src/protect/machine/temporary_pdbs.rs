@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use tokio::time::Instant;
 
 use super::store::Store;
@@ -26,6 +27,7 @@ const REFUSALS_TO_BELIEVE: u32 = 3;
 /// The run's Jobs, and its writes to them and to PDBs.
 pub(crate) struct TemporaryPdbs {
     record: RunRecord,
+    job_name: Str,
     /// The Jobs of every run, each with when it was first seen.
     jobs: BTreeMap<ObjectRef, (Job, Instant)>,
     /// The UIDs of the PDBs and Jobs that an earlier run with the same nodes had left at the start.
@@ -65,6 +67,7 @@ fn deletion(object: ObjectRef, uid: &Str) -> Deletion {
 impl TemporaryPdbs {
     pub(crate) fn new(record: RunRecord) -> Self {
         Self {
+            job_name: record.job_name(),
             record,
             jobs: BTreeMap::new(),
             inherited: BTreeSet::new(),
@@ -215,7 +218,7 @@ impl TemporaryPdbs {
         store: &Store,
     ) -> BTreeMap<ObjectRef, Write> {
         let mut writes = Vec::new();
-        let mut needed_uids = BTreeSet::new();
+        let mut needed_uids = FxHashSet::default();
         for (key, workload) in workloads {
             let namespace = key.namespace.as_deref().unwrap_or_default();
             let existing = store.pdb(namespace, &workload.pdb_name);
@@ -278,7 +281,7 @@ impl TemporaryPdbs {
 
     /// The run's Job in this namespace, whether or not it exists.
     fn job_in(&self, namespace: &str) -> ObjectRef {
-        ObjectRef::of(&Kind::JOB, namespace, &self.record.job_name())
+        ObjectRef::of(&Kind::JOB, namespace, &self.job_name)
     }
 
     /// Renews this run's Jobs, and deletes each inherited one that no longer owns a PDB.
