@@ -27,8 +27,8 @@ pub(super) fn list(folder: &Path, recursive: bool) -> Result<Listing, InputError
     if let Err(source) = folder.read_dir() {
         return Err(InputError::Unreadable { file: manifest::name(folder), source });
     }
-    for parent in paths::canonical(folder).ancestors().skip(1) {
-        refuse_ignore_file_in_utf16(parent)?;
+    for ancestor in paths::canonical(folder).ancestors() {
+        refuse_ignore_file_in_utf16(ancestor)?;
     }
     let mut listing = Listing::default();
     for entry in walker(folder, recursive).build() {
@@ -41,7 +41,7 @@ pub(super) fn list(folder: &Path, recursive: bool) -> Result<Listing, InputError
                 continue;
             }
         };
-        if entry.file_type().is_some_and(|file_type| file_type.is_dir()) {
+        if recursive && entry.file_type().is_some_and(|file_type| file_type.is_dir()) {
             refuse_ignore_file_in_utf16(entry.path())?;
         }
         let is_file = entry.file_type().is_some_and(|file_type| file_type.is_file());

@@ -56,6 +56,12 @@ fn an_ignore_file_in_utf16_is_named_and_latin1_comments_are_harmless() {
         let words = output.stderr.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(words.contains(".safeopsignore: it must be saved as UTF-8"), "{output}");
     }
+
+    // Without -R, a subfolder's ignore file bears on nothing.
+    std::fs::rename(checkout.path(".safeopsignore"), checkout.path("apps/.safeopsignore")).unwrap();
+    std::fs::write(checkout.path("web.yaml"), web(2)).unwrap();
+    checkout.cmd("audit -f .").run().expect_code(0);
+    checkout.cmd("audit -f . -R").run().expect_code(2);
 }
 
 fn two_environments(prod_replicas: u32, test_replicas: u32) -> Checkout {

@@ -12,9 +12,10 @@ use crate::k8s::ObjectRef;
 /// The shortest pause between two assessments.
 const ASSESSMENT_PAUSE: Duration = Duration::from_millis(200);
 const AFTER_FAILED_ASSESSMENT: Duration = Duration::from_secs(3);
+/// A workload that has just arrived gets its PDB later by the delay, so the delay is kept short.
 const LONGEST_DELAY_FOR_SURGE: Duration = Duration::from_secs(1);
 
-/// One assessment runs at a time.
+/// One assessment runs at a time. `delay_for_surge` is how long a surge may put off the next.
 pub(crate) enum Assessing {
     Idle { not_before: Instant, delay_for_surge: Duration },
     Running { workloads: BTreeSet<ObjectRef>, since: Instant },
@@ -26,7 +27,7 @@ impl Assessing {
     }
 
     /// The state after an assessment that took this long. Assessments take at most a quarter of the
-    /// time, however large and busy the cluster.
+    /// time, however large and busy the cluster. A surge starts within twice an assessment's time.
     fn after(duration: Duration, now: Instant) -> Self {
         Self::Idle {
             not_before: now + (3 * duration).clamp(ASSESSMENT_PAUSE, AFTER_FAILED_ASSESSMENT),
@@ -34,9 +35,9 @@ impl Assessing {
         }
     }
 
-    /// Lets a surge that is asked for now start before the next assessment. Each reads the whole
-    /// cluster on the one thread, so together they take twice as long. Only the first surge delays
-    /// an assessment, so that a stream of surges cannot hold it off.
+    /// Lets a surge that is asked for now start before the next assessment. A surge and an assessment
+    /// each read the whole cluster on the one thread, so together they take twice as long. Only the
+    /// first surge since the last assessment delays the next, so many surges cannot hold it off.
     pub(super) fn delay_for_surge(&mut self, now: Instant) {
         if let Self::Idle { not_before, delay_for_surge } = self {
             *not_before = (*not_before).max(now + std::mem::take(delay_for_surge));
