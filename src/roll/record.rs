@@ -179,6 +179,7 @@ mod tests {
     use super::*;
     use crate::drain::{read_record, write_record};
     use crate::k8s::StringMap;
+    use crate::roll::command::NodeCommand;
     use crate::roll::machine::tests::options;
 
     const V1: &str = r#"{"version":1,"roll":"qwertyui","hash":"9f86","run":"asdfghjk","size":12,"phase":"waiting","reason":"CVE-1","wasCordoned":true,"bootID":"b-1","replaces":"old-7","workloads":[{"kind":"Deployment","namespace":"shop","name":"web","ready":4}],"nodePods":[{"kind":"DaemonSet","namespace":"logs","name":"agent","ready":0}],"failing":[{"kind":"Pod","namespace":"logs","name":"agent-x"}]}"#;
@@ -201,6 +202,8 @@ mod tests {
     fn the_hash_of_a_line_never_changes() {
         let line = r#"["qwertyui",["-l","pool=web"],"ready",["true"]]"#;
         let expected = format!("{:x}", Sha256::digest(line));
+        let command = NodeCommand::new(vec!["true".into()]);
+        let options = |wait, width| Options { command: command.clone(), ..options(wait, width) };
         assert_eq!(hash("qwertyui", &options(Wait::Ready, 1)), expected);
         assert_eq!(hash("qwertyui", &options(Wait::Ready, 3)), expected);
         assert_ne!(hash("qwertyui", &options(Wait::Reboot, 1)), expected);
