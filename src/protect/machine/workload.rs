@@ -94,6 +94,13 @@ impl Workload {
         Some(WantedPdb { selector, min_available })
     }
 
+    /// Whether it has a replica on a watched node, and neither a PDB of its own nor a temporary one.
+    pub(crate) fn lacks_pdb(&self) -> bool {
+        !self.counts.watched_nodes.is_empty()
+            && self.counts.own_pdb.is_none()
+            && self.wanted_pdb().is_none()
+    }
+
     /// Whether its pods on draining nodes are to be surged. A PDB that its owner has just added may
     /// mean that they want to be asked, so that must be assessed first.
     pub(crate) fn needs_surge(&self) -> bool {
