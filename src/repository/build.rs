@@ -166,6 +166,7 @@ impl Build {
                     findings::on_input(ids::MANIFEST_INVALID, Severity::Error, message.into());
                 return Some(findings::on_file(finding, Location { file, line: *line }));
             }
+            Obstacle::DocumentsInUtf16(path) => return Some(findings::documents_in_utf16(path)),
         };
         Some(self.not_judged(&reason, &format!("{command} {}", self.quoted_folder()), options))
     }

@@ -41,6 +41,14 @@ pub(super) fn invalid_file(error: &InputError, file: &str) -> Finding {
     on_file(on_input(ids::MANIFEST_INVALID, Severity::Error, cause), location)
 }
 
+/// The finding on a kustomization's file of which kustomize would read only the first document.
+pub(super) fn documents_in_utf16(path: &Path) -> Finding {
+    let message = "It is saved as UTF-16, so kustomize would drop every document but its first. \
+                   Nothing that uses it was judged.";
+    let finding = on_input(ids::MANIFEST_INVALID, Severity::Error, message.into());
+    on_file(finding.hint("Save it as UTF-8."), Location { file: manifest::name(path), line: 1 })
+}
+
 /// The finding on a manifest that some other program must render first.
 pub(super) fn unrendered_file(location: Location) -> Finding {
     let finding = not_judged("it is a template, and belongs to no chart");

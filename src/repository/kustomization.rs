@@ -1,6 +1,8 @@
 //! Reads which files a kustomization uses, and whether building it would fetch or run anything.
 //! It builds nothing.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -33,6 +35,8 @@ const FILE_FIELDS: [&str; 15] = [
     "secretgenerator",
     "targetfilepath",
 ];
+/// Those of [`FILE_FIELDS`] whose files kustomize reads as YAML documents, such as patches.
+const DOCUMENT_FIELDS: [&str; 3] = ["patchesstrategicmerge", "path", "paths"];
 /// The fields of a kustomization that does nothing but list its resources.
 const LIST_FIELDS: [&str; 4] = ["apiVersion", "kind", "metadata", "resources"];
 
@@ -69,6 +73,8 @@ pub(super) enum Obstacle {
     Invalid {
         line: usize,
     },
+    /// kustomize would drop every document of this file but the first, with no error.
+    DocumentsInUtf16(PathBuf),
 }
 
 /// A kustomization with all those that it uses.
@@ -99,6 +105,19 @@ pub(super) fn is_kustomization_file(path: &Path) -> bool {
 /// The error is the line at fault.
 fn read_first_document(path: &Path) -> Result<Value, usize> {
     manifest::first_document(&manifest::whole_text(path).map_err(|_| 1_usize)?)
+}
+
+/// Whether a file is in UTF-16 and has several YAML documents. kustomize looks for the `---` between
+/// them in the undecoded bytes, and so finds none.
+fn has_documents_in_utf16(path: &Path) -> bool {
+    let mut start = [0; 2];
+    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    if !is_read || encoding_rs::Encoding::for_bom(&start).is_none() {
+        return false;
+    }
+    let text = manifest::whole_text(path).unwrap_or_default();
+    let has_content = |document: &&str| manifest::first_document(document) != Ok(Value::Null);
+    manifest::split_documents(&text).into_iter().filter(has_content).count() > 1
 }
 
 impl<'a> Scanner<'a> {
@@ -242,6 +261,12 @@ impl Kustomization {
         self.obstacle.get_or_insert(obstacle);
     }
 
+    fn block_if_documents_are_dropped(&mut self, file: &Path) {
+        if has_documents_in_utf16(file) {
+            self.block(Obstacle::DocumentsInUtf16(file.into()));
+        }
+    }
+
     /// `key` is in lower case.
     fn add_field(&mut self, key: &str, field: &Value, folders: &Folders) {
         let entries = field.as_array().map_or(&[][..], Vec::as_slice);
@@ -249,7 +274,10 @@ impl Kustomization {
             for entry in entries.iter().filter_map(Value::as_str) {
                 match self.resolve(entry, folders) {
                     Some(path) if path.is_dir() => self.bases.push(path),
-                    Some(path) => self.resources.push(path),
+                    Some(path) => {
+                        self.block_if_documents_are_dropped(&path);
+                        self.resources.push(path);
+                    }
                     None => {}
                 }
             }
@@ -280,6 +308,9 @@ impl Kustomization {
                     entry.split_once('=').filter(|(name, _)| key == "files" && !is_remote(name));
                 let entry = named.map_or(entry.as_str(), |(_, path)| path);
                 if let Some(path) = self.resolve(entry, folders) {
+                    if DOCUMENT_FIELDS.contains(&key) {
+                        self.block_if_documents_are_dropped(&path);
+                    }
                     self.other_files.insert(entry.into(), path);
                 }
             }
@@ -319,6 +350,7 @@ impl Kustomization {
             self.other_files.insert(entry.into(), path);
         }
         for file in files {
+            self.block_if_documents_are_dropped(&file);
             match manifest::whole_text(&file) {
                 Ok(text) => self.add_plugin_settings(&text, entry, folders),
                 Err(_) => self.block(Obstacle::Plugin(entry.into())),
@@ -386,7 +418,7 @@ mod tests {
     use super::*;
 
     /// What stops the build of a kustomization that has these fields. No program is called.
-    fn obstacle_of(fields: &str, settings: &str) -> String {
+    fn obstacle_of(fields: &str, settings: impl AsRef<[u8]>) -> String {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("kustomization.yaml"), fields).unwrap();
         std::fs::write(folder.path().join("settings.yaml"), settings).unwrap();
@@ -396,6 +428,7 @@ mod tests {
             Some(Obstacle::HelmCharts) => "helm".into(),
             Some(Obstacle::Plugin(name)) => format!("runs {name}"),
             Some(Obstacle::Invalid { line }) => format!("line {line}"),
+            Some(Obstacle::DocumentsInUtf16(_)) => "utf-16".into(),
             None => String::new(),
         }
     }
@@ -426,5 +459,26 @@ mod tests {
         ] {
             assert_eq!(obstacle_of(fields, settings), expected, "{fields} {settings}");
         }
+    }
+
+    #[test]
+    fn a_file_in_utf16_is_an_obstacle_only_where_kustomize_would_drop_a_document() {
+        let one = "# A comment.\r\n---\r\nkind: A\r\n---\r\n";
+        let two = "kind: A\r\n---\r\nkind: B\r\n";
+        for (fields, text, expected) in [
+            ("resources: [settings.yaml]", two, "utf-16"),
+            ("patches: [{path: settings.yaml}]", two, "utf-16"),
+            ("patchesStrategicMerge: [settings.yaml]", two, "utf-16"),
+            ("transformers: [settings.yaml]", two, "utf-16"),
+            ("resources: [settings.yaml]", one, ""),
+            ("configMapGenerator: [{files: [settings.yaml]}]", two, ""),
+        ] {
+            let marked = format!("\u{feff}{text}");
+            for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+                let bytes: Vec<u8> = marked.encode_utf16().flat_map(to_bytes).collect();
+                assert_eq!(obstacle_of(fields, bytes), expected, "{fields} {text}");
+            }
+        }
+        assert_eq!(obstacle_of("resources: [settings.yaml]", format!("\u{feff}{two}")), "");
     }
 }
