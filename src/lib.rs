@@ -8,6 +8,7 @@ pub mod authz;
 pub mod capi;
 pub mod cli;
 pub mod cluster;
+mod concurrent;
 pub mod drain;
 mod fix;
 pub mod k8s;

@@ -13,7 +13,11 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 
 /// `a`, `a and b`, `a, b and c`; past five, `a, b, c, d and 7 more`.
 pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    join_list(items.into_iter().map(|item| item.to_string()).collect())
+    let mut texts = Vec::new();
+    for item in items {
+        texts.push(item.to_string());
+    }
+    join_list(texts)
 }
 
 fn join_list(mut items: Vec<String>) -> String {

@@ -1,13 +1,13 @@
 //! Runs each check on one source, where the check applies.
 
 use futures::FutureExt;
-use futures::future::try_join_all;
 
 use super::error::Error;
 use super::options::{Check, Options};
 use super::outcome::CheckOutcome;
 use super::{ids, left_out};
 use crate::cluster::{self, Discovery, Source};
+use crate::concurrent::try_join_all;
 use crate::drain::workloads;
 use crate::k8s::{Kind, ObjectRef, PartialObjectMeta, WorkloadKind};
 use crate::manifest::Manifests;

@@ -12,9 +12,8 @@ mod summary;
 
 use std::sync::Arc;
 
-use futures::StreamExt;
-
 use crate::cluster::{Client, Source};
+use crate::concurrent::join_limited;
 use crate::fix::{Remediation, ResolvedReport};
 use crate::k8s::Str;
 use crate::report::{Layout, Report};
@@ -57,8 +56,7 @@ where
         let outcome = audit_on_own_thread(context.clone(), opener(context), options.clone()).await;
         outcome.unwrap_or_else(|error| ContextAudit::unreachable(context, &error))
     };
-    let audits = futures::stream::iter(contexts).map(audit_one).buffer_unordered(CONTEXTS_AT_ONCE);
-    let mut audits: Vec<ContextAudit> = audits.collect().await;
+    let mut audits = join_limited(CONTEXTS_AT_ONCE, contexts.iter().map(audit_one)).await;
     audits.sort_by(|one, other| one.outcome.context.cmp(&other.outcome.context));
     join(audits, repository, &options)
 }

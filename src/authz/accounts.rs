@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -12,6 +11,7 @@ use super::evaluator::Evaluator;
 use super::grant::{binding_to, generated_name, metadata};
 use super::subject::{Subject, service_account_user};
 use crate::cluster::{self, Gap, Source};
+use crate::concurrent::try_join_all;
 use crate::k8s::{
     FieldPath, Kind, ListOptions, Meta, ObjectRef, PartialObjectMeta, PodTemplate, Str, Workload,
     WorkloadKind, decode,

@@ -13,6 +13,7 @@ use super::role_name::may_be_slip_for;
 use super::rule::PolicyRule;
 use super::subject::Subject;
 use crate::cluster::{self, Gap, Source};
+use crate::concurrent::try_join_all;
 use crate::k8s::{Kind, ListOptions, Str, decode};
 
 /// Roles and bindings, indexed by who holds them and where.
@@ -50,8 +51,7 @@ impl Evaluator {
         let kinds =
             [Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING, Kind::ROLE, Kind::ROLE_BINDING];
         let listings =
-            futures::future::try_join_all(kinds.iter().map(|kind| list(source, kind, namespaces)))
-                .await?;
+            try_join_all(kinds.iter().map(|kind| list(source, kind, namespaces))).await?;
         for (kind, (objects, unread)) in kinds.iter().zip(listings) {
             for object in objects {
                 evaluator.add(&kind.name, object);
@@ -373,10 +373,9 @@ async fn list(
     if kind.scope == crate::k8s::Scope::Namespaced {
         let queries: Vec<ListOptions> =
             namespaces.iter().map(|namespace| ListOptions::namespace(namespace)).collect();
-        let listings = futures::future::try_join_all(
-            queries.iter().map(|query| source.list::<RbacObject>(kind, query)),
-        )
-        .await?;
+        let listings =
+            try_join_all(queries.iter().map(|query| source.list::<RbacObject>(kind, query)))
+                .await?;
         for (namespace, listing) in namespaces.iter().zip(listings) {
             if let Ok(listing) = listing {
                 objects.extend(listing);

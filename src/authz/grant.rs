@@ -51,8 +51,15 @@ impl Grant {
         missing: impl IntoIterator<Item = &'a Permission>,
         stem: &str,
     ) -> Result<Self, GrantError> {
+        Self::of_set(subject, missing.into_iter().collect(), stem)
+    }
+
+    fn of_set(
+        subject: &Subject,
+        missing: BTreeSet<&Permission>,
+        stem: &str,
+    ) -> Result<Self, GrantError> {
         let grantee = grantee(subject)?;
-        let missing: BTreeSet<&Permission> = missing.into_iter().collect();
         if let Some(permission) = missing.iter().find(|permission| permission.has_wildcard()) {
             return Err(GrantError::Wildcard(Box::new((*permission).clone())));
         }

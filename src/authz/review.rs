@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
 use k8s_openapi::api::authorization::v1::{
     LocalSubjectAccessReview, NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReview,
     SelfSubjectAccessReviewSpec, SubjectAccessReview, SubjectAccessReviewSpec,
@@ -16,6 +15,7 @@ use super::identity::{identify, impersonating};
 use super::permission::{AccessDecision, Permission, Target};
 use super::subject::Subject;
 use crate::cluster::{ApiError, Client, Request};
+use crate::concurrent::try_join_all;
 use crate::k8s::{Kind, Scope};
 
 const GROUP: &str = "authorization.k8s.io";
@@ -120,13 +120,18 @@ impl<'a> Reviewer<'a> {
                 .or_default()
                 .insert(permission);
         }
-        let answers = try_join_all(
-            by_cluster_wide
-                .iter()
-                .map(|(cluster_wide, alike)| self.ask_across_namespaces(cluster_wide, alike)),
-        )
-        .await?;
-        Ok(answers.into_iter().flatten().collect())
+        self.ask_grouped(by_cluster_wide).await
+    }
+
+    /// Each key is a cluster-wide permission, and its value has those that only add a namespace.
+    async fn ask_grouped(
+        &self,
+        by_cluster_wide: BTreeMap<Permission, BTreeSet<&Permission>>,
+    ) -> Result<Answers, ApiError> {
+        let questions = by_cluster_wide
+            .iter()
+            .map(|(cluster_wide, alike)| self.ask_across_namespaces(cluster_wide, alike));
+        Ok(try_join_all(questions).await?.into_iter().flatten().collect())
     }
 
     /// Answers permissions that differ only in their namespace.

@@ -105,7 +105,11 @@ impl PolicyRule {
             let target = permission.clone().with_namespace(None).target;
             verbs_on.entry(target).or_default().insert(verb_order(&permission.verb));
         }
+        Self::merge_targets(verbs_on)
+    }
 
+    /// `verbs_on` has the verbs of each target, each with its place from [`verb_order`].
+    fn merge_targets(verbs_on: BTreeMap<Target, BTreeSet<(usize, &str)>>) -> Vec<Self> {
         // First the names that share verbs on one resource, then the resources that share both.
         let mut names_of: BTreeMap<_, Vec<String>> = BTreeMap::new();
         let mut paths_of: BTreeMap<_, Vec<String>> = BTreeMap::new();

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::try_join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
 
 use super::{ApiError, Client};
+use crate::concurrent::try_join_all;
 use crate::k8s::{Kind, Scope, Str, decode};
 
 /// An aggregated API that is down answers 503 for minutes, so it is not waited for.

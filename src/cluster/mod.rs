@@ -21,6 +21,7 @@ use bytes::Bytes;
 use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 
+use crate::concurrent::try_join_all;
 use crate::k8s::{
     ConfigMaps, DecodeError, Kind, ListContent, ListOptions, PartialObjectMeta, Str, decode,
 };
@@ -161,7 +162,7 @@ impl Source {
     pub async fn config_maps(&self, names: BTreeSet<(Str, Str)>) -> Result<ConfigMaps, Error> {
         let kind = Kind::CONFIG_MAP;
         let reads = names.iter().map(|(namespace, name)| self.get(&kind, namespace, name));
-        let maps = futures::future::try_join_all(reads).await?;
+        let maps = try_join_all(reads).await?;
         Ok(names.into_iter().zip(maps).filter_map(|(key, map)| Some((key, map.ok()?))).collect())
     }
 

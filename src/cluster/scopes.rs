@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::join_all;
 use serde::Deserialize;
 
 use super::{ApiResource, Client, Discovery, Error, Source};
+use crate::concurrent::join_all;
 use crate::k8s::resources::built_in_scope;
 use crate::k8s::{Kind, ListOptions, Scope};
 

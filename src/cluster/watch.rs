@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -13,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::watch_cache::{Collection, View, WatchCache};
 use super::watch_event::{Narrow, RENEWAL, WatchEvent};
 use super::{ApiError, Client, Request};
+use crate::concurrent::join_all;
 use crate::k8s::{DecodeError, Kind, ListOptions, PartialObjectMeta, Str, decode};
 
 /// The server ends each watch after this long, which tells a quiet one from a dead one.

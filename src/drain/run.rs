@@ -7,8 +7,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::future::try_join_all;
-
 use super::error::Error;
 use super::events::{Event, Observer};
 use super::execute::{self, Outcome};
@@ -18,6 +16,7 @@ use super::snapshot::Snapshot;
 use super::snapshot::gather::{self, Targets};
 use super::writes::cordon::{self, Intent};
 use crate::cluster::{Client, Source};
+use crate::concurrent::try_join_all;
 use crate::k8s::{ObjectRef, Str};
 use crate::report::{Exit, Report, Severity};
 

@@ -8,7 +8,6 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::future::try_join_all;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -24,6 +23,7 @@ use super::writes::cordon;
 use super::writes::reservation::{self, ReservedPlace};
 use super::writes::restore::restore_all;
 use crate::cluster::{Client, Source};
+use crate::concurrent::try_join_all;
 use crate::k8s::{Kind, ListOptions, ObjectRef, PartialObjectMeta, Str};
 use crate::report::{Command, Finding, PlainDetail, Report, Severity};
 

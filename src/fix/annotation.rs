@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::join_all;
 use rustc_hash::FxHashMap;
 
 use crate::cluster::Source;
+use crate::concurrent::join_all;
 use crate::k8s::{Kind, ListOptions, Meta, ObjectRef, PartialObjectMeta, Str};
 use crate::report::{FailurePolicy, Finding, Fix, Report, Severity};
 

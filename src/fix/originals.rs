@@ -1,11 +1,11 @@
 //! Reads the objects that a report's fixes change.
 
-use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
 use super::correct::{Original, ReadFrom};
 use super::{ObjectFix, Remediation};
 use crate::cluster::{self, Gap, Source};
+use crate::concurrent::try_join_limited;
 use crate::k8s::ListOptions;
 use crate::report::Change;
 
@@ -20,10 +20,9 @@ pub(super) async fn resolve(
     if let Some(files) = &source.files {
         object_fixes.sort_by_cached_key(|object_fix| files.order_of(&object_fix.target));
     }
-    futures::stream::iter(object_fixes)
-        .map(Ok)
-        .try_for_each_concurrent(CONCURRENT_READS, |object_fix| resolve_one(source, object_fix))
-        .await
+    let reads = object_fixes.into_iter().map(|object_fix| resolve_one(source, object_fix));
+    try_join_limited(CONCURRENT_READS, reads).await?;
+    Ok(())
 }
 
 async fn resolve_one(source: &Source, object_fix: &mut ObjectFix) -> Result<(), cluster::Error> {

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
@@ -23,6 +22,7 @@ use super::record::{self, RunRecord};
 use super::surges::{SurgeSteps, Surges};
 use super::{undo, writes};
 use crate::cluster::{Client, Source, WatchEvent};
+use crate::concurrent::join_all;
 use crate::drain::protection::{self, Assessment};
 use crate::drain::{self, DryRuns};
 use crate::k8s::{DecodeError, Kind, ListOptions, Str};

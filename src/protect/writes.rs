@@ -8,13 +8,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::ids;
 use super::record::{self, RunRecord};
 use crate::authz::generated_name;
 use crate::cluster::{ApiError, Client, Request, retry};
+use crate::concurrent::join_limited;
 use crate::drain::FIELD_MANAGER;
 use crate::k8s::{Kind, ObjectRef, Selector, Str};
 use crate::report::{Finding, Severity};
@@ -124,8 +124,7 @@ pub(crate) async fn delete_all(client: &Client, deletions: &[Deletion]) -> Vec<F
                 .on(deletion.object.clone()),
         )
     };
-    let results: Vec<Option<Finding>> =
-        stream::iter(deletions).map(delete).buffered(AT_ONCE).collect().await;
+    let results = join_limited(AT_ONCE, deletions.iter().map(delete)).await;
     results.into_iter().flatten().collect()
 }
 

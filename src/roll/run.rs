@@ -5,7 +5,6 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
@@ -24,6 +23,7 @@ use super::writes::{self, RecordWrite};
 use super::{check, ids, undo, view};
 use crate::authz::caller;
 use crate::cluster::{Client, Source};
+use crate::concurrent::try_join_limited;
 use crate::k8s::{Kind, Str};
 use crate::report::{Command, Finding, Report, Severity};
 use crate::subprocess::process_group::ProcessGroups;
@@ -193,10 +193,10 @@ impl Run<'_> {
         };
         let read = tokio::time::timeout(SIGN_OFF_TIMEOUT, pool::read_nodes(self.uncached));
         let Ok(Ok(nodes)) = read.await else { return };
-        let amendments = stream::iter(nodes.iter().filter(|node| node.is_in_roll(&own.roll)))
-            .map(|node| writes::amend_record(self.client, &node.name, SIGN_OFF_TIMEOUT, mark_ended))
-            .buffer_unordered(writes::CONCURRENCY);
-        if amendments.try_collect::<Vec<_>>().await.is_ok() {
+        let amendments = nodes.iter().filter(|node| node.is_in_roll(&own.roll)).map(|node| {
+            writes::amend_record(self.client, &node.name, SIGN_OFF_TIMEOUT, mark_ended)
+        });
+        if try_join_limited(writes::CONCURRENCY, amendments).await.is_ok() {
             run_folder::remove(&own.run);
         }
     }
@@ -259,7 +259,8 @@ async fn send_all(client: &Client, record_writes: Vec<RecordWrite>) -> Result<()
         Ok(_) | Err(writes::Error::Deleted) => Ok(()),
         Err(error) => Err(Error::Record { node: write.node, source: error.into() }),
     };
-    stream::iter(record_writes).map(send).buffer_unordered(writes::CONCURRENCY).try_collect().await
+    try_join_limited(writes::CONCURRENCY, record_writes.into_iter().map(send)).await?;
+    Ok(())
 }
 
 #[cfg(test)]

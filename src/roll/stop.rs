@@ -4,7 +4,6 @@
 //! A node's *turn* lasts from its drain until it is back in service. A *record* is the annotation
 //! in which a roll keeps a node's progress on the Node.
 
-use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::error::Error;
@@ -14,6 +13,7 @@ use super::record::{Phase, RollRecord};
 use super::{pool, view, writes};
 use crate::authz::caller;
 use crate::cluster::{Client, Source};
+use crate::concurrent::try_join_limited;
 use crate::drain::Targets;
 use crate::k8s::Str;
 use crate::report::{Advice, PlainDetail, Report};
@@ -39,8 +39,8 @@ pub(crate) async fn stop(
         Ok(None) | Err(_) => "someone".into(),
     };
     let unfinished = nodes.iter().filter(|node| !node.is_done());
-    let requests = stream::iter(unfinished).map(|node| request_stop(client, &node.name, &user));
-    let answers: Vec<_> = requests.buffered(writes::CONCURRENCY).try_collect().await?;
+    let requests = unfinished.map(|node| request_stop(client, &node.name, &user));
+    let answers = try_join_limited(writes::CONCURRENCY, requests).await?;
     let stopped: Vec<StoppedNode<'_>> = answers.into_iter().flatten().collect();
 
     let liveness = Liveness::from_records(nodes.iter().filter_map(Node::record));

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeSet;
 
-use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::error::Error;
@@ -15,6 +14,7 @@ use super::options::Options;
 use super::writes::{self, RecordWrite};
 use super::{ids, pool, view};
 use crate::cluster::{Client, Source, retry_with};
+use crate::concurrent::join_limited;
 use crate::drain::{self, DryRun, Observer, Silent};
 use crate::k8s::Str;
 use crate::report::{Block, Finding, PlainDetail, Report, Severity};
@@ -139,8 +139,8 @@ async fn release_nodes(
     if !findings.is_empty() || options.drain.dry_run != DryRun::None {
         return Ok(findings);
     }
-    let removals = stream::iter(nodes).map(|node| remove_record(client, node));
-    let failures: Vec<_> = removals.buffer_unordered(writes::CONCURRENCY).collect().await;
+    let removals = nodes.iter().map(|node| remove_record(client, node));
+    let failures = join_limited(writes::CONCURRENCY, removals).await;
     Ok(failures.into_iter().flatten().collect())
 }
 

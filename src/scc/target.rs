@@ -3,9 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use futures::future::join_all;
-
 use crate::cluster::{ApiError, ApiResource, Client, Discovery};
+use crate::concurrent::join_all;
 use crate::k8s::{Kind, Scope, Str, WorkloadKind};
 
 /// A workload as the user names it, such as `deploy/web` or `runners.example.com/ci`.

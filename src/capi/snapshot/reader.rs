@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -14,6 +13,7 @@ use super::installation::{Autoscaler, PodOwner, may_be_autoscaler};
 use super::inventory::{Capacities, Capacity, DEFAULT_API_GROUP, Inventory, Presence, custom_kind};
 use super::scalable::{GroupKind, TemplateRef};
 use crate::cluster::{Error, Gap, Known, Source};
+use crate::concurrent::try_join_all;
 use crate::k8s::{ConfigMaps, Kind, ListOptions, Meta, PartialObjectMeta, Quantity, Str};
 
 /// A source of objects that falls back to one namespace where a cluster-wide list is forbidden.

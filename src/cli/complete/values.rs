@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::{CommandFactory, FromArgMatches};
 use clap_complete::engine::ValueCompleter;
 use clap_complete::{ArgValueCompleter, CompletionCandidate, PathCompleter};
-use futures::future::join_all;
+use futures::future::LocalBoxFuture;
 
 use crate::authz::BUILTIN_PROFILES;
 use crate::cli::connection::ConnectionFlags;
@@ -16,6 +16,7 @@ use crate::cli::{Cli, catalog};
 use crate::cluster::connect::kubeconfig::{Entries, Kubeconfig};
 use crate::cluster::connect::{Options, Terminal, kubeconfig};
 use crate::cluster::{Client, Source};
+use crate::concurrent::join_all;
 use crate::k8s::{Kind, ListOptions, Meta, PartialObjectMeta, WorkloadKind};
 use crate::scc::OpenShiftVersion;
 use crate::{capi, scc};
@@ -58,10 +59,18 @@ fn typed_options() -> Options {
     options.unwrap_or_default()
 }
 
-/// Asks the cluster on a thread of its own, which is abandoned if it takes too long.
+/// A function that reads values from the cluster. It gives `None` after any failure.
+type Question =
+    Box<dyn FnOnce(Source, Options) -> LocalBoxFuture<'static, Option<Vec<String>>> + Send>;
+
 fn from_cluster(
     ask: impl AsyncFnOnce(&Source, &Options) -> Option<Vec<String>> + Send + 'static,
 ) -> Vec<CompletionCandidate> {
+    ask_in_time(Box::new(|source, options| Box::pin(async move { ask(&source, &options).await })))
+}
+
+/// Asks the cluster on a thread of its own, which is abandoned if it takes too long.
+fn ask_in_time(ask: Question) -> Vec<CompletionCandidate> {
     let (answer, answered) = mpsc::channel();
     std::thread::spawn(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
@@ -69,7 +78,7 @@ fn from_cluster(
             let options = typed_options();
             let server =
                 Client::connect(&options, Terminal::Silent, Arc::new(|_| ())).await.ok()?;
-            ask(&Source { files: None, server: Some(server) }, &options).await
+            ask(Source { files: None, server: Some(server) }, options).await
         });
         answer.send(values?).ok()
     });

@@ -188,10 +188,9 @@ impl Plugin {
 
 #[cfg(all(test, unix))]
 mod tests {
-    use futures::FutureExt;
-    use futures::future::join_all;
-
     use super::*;
+    use crate::concurrent::join_all;
+    use futures::FutureExt;
 
     const ANSWER: &str = r#"echo "{\"status\": {\"token\": \"$$\"}}""#;
 

@@ -10,7 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::future::{AbortHandle, Abortable, join_all};
+use futures::future::{AbortHandle, Abortable};
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -20,6 +20,7 @@ use super::objects::{CordonedNode, Object};
 use super::watches::Watch;
 use super::{LONGEST_OUTAGE, NodeOutcome, NodeResult, Outcome, new_run};
 use crate::cluster::{ApiError, Client, Request, WatchEvent, retry};
+use crate::concurrent::join_all;
 use crate::drain::events::{Event, Observer};
 use crate::drain::findings::not_put_back;
 use crate::drain::options::{Mode, Options};

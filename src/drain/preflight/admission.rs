@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::is_rbac_denial;
 use crate::authz::{Permission, Reviewer, Subject, impersonating};
 use crate::cluster::{self, ApiError, Client, Gap, Known, Request, Source};
+use crate::concurrent::try_join_all;
 use crate::drain::checks::pod_security_refusal;
 use crate::drain::plan::replacement::{TemplateClaim, ordinal, template_claims};
 use crate::drain::snapshot::gather::MOST_TEMPLATES;

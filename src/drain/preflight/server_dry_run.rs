@@ -3,11 +3,11 @@
 //! A surge starts a pod's replacement before the pod is evicted. A detached pod has been taken from
 //! its ReplicaSet, which then starts another.
 
-use futures::future::{join_all, try_join_all};
 use serde_json::json;
 
 use super::is_rbac_denial;
 use crate::cluster::{ApiError, Client, Request};
+use crate::concurrent::{join_all, try_join_all};
 use crate::drain::checks::Checked;
 use crate::drain::ids;
 use crate::drain::operators;

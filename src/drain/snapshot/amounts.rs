@@ -75,7 +75,8 @@ impl From<BTreeMap<Str, Quantity>> for Amounts {
 
 impl FromIterator<(Str, Quantity)> for Amounts {
     fn from_iter<I: IntoIterator<Item = (Str, Quantity)>>(amounts: I) -> Self {
-        let by_name: BTreeMap<Str, Quantity> = amounts.into_iter().collect();
+        let mut by_name = BTreeMap::new();
+        by_name.extend(amounts);
         by_name.into()
     }
 }

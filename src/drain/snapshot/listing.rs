@@ -11,15 +11,26 @@ use crate::k8s::{Kind, Str};
 /// every look-up can be unknown. Cluster-scoped objects are in the namespace `""`.
 #[derive(Clone, Debug)]
 pub struct Listing<T> {
-    namespaces: FxHashMap<Str, Known<BTreeMap<Str, T>>>,
+    /// An object is in the listing only while `index` has its position.
+    objects: Vec<T>,
+    index: Index,
+}
+
+/// Where each object of a [`Listing`] is. It is not generic, so its maps are compiled only once.
+#[derive(Clone, Debug)]
+struct Index {
+    namespaces: FxHashMap<Str, Known<Positions>>,
     elsewhere: Known<()>,
 }
+
+/// By name, the position of each object of one namespace.
+type Positions = BTreeMap<Str, usize>;
 
 impl<T> Listing<T> {
     /// An empty listing. `elsewhere` is the answer for each namespace that nothing is recorded of:
     /// `Ok` if such a namespace is known to be empty.
     pub fn new(elsewhere: Known<()>) -> Self {
-        Self { namespaces: FxHashMap::default(), elsewhere }
+        Self { objects: Vec::new(), index: Index { namespaces: FxHashMap::default(), elsewhere } }
     }
 
     /// A listing of a kind that is known to have no object.
@@ -27,19 +38,59 @@ impl<T> Listing<T> {
         Self::new(Ok(()))
     }
 
-    pub fn insert(&mut self, namespace: Str, name: Str, item: T) {
-        if let Ok(items) = self.namespaces.entry(namespace).or_insert_with(|| Ok(BTreeMap::new())) {
-            items.insert(name, item);
-        }
-    }
-
     /// A listing of a kind that was not asked for, since no check needs the kind.
     pub fn unread(kind: &Kind) -> Self {
         Self::new(Err(Gap::NotInInput { kind: kind.name.clone() }))
     }
 
+    pub fn insert(&mut self, namespace: Str, name: Str, object: T) {
+        self.index.insert(namespace, name, self.objects.len());
+        self.objects.push(object);
+    }
+
     /// Records whether all of a namespace was read, or with `None`, all of the cluster.
     pub fn cover(&mut self, namespace: Option<Str>, known: Known<()>) {
+        self.index.cover(namespace, known);
+    }
+
+    /// Drops what is recorded of a namespace, so that it can be read another way.
+    pub fn forget(&mut self, namespace: &str) {
+        self.index.namespaces.remove(namespace);
+    }
+
+    /// Drops the objects for which `keep` is false, as if they did not exist.
+    pub fn retain(&mut self, keep: impl Fn(&T) -> bool) {
+        for positions in self.index.namespaces.values_mut().flatten() {
+            positions.retain(|_, position| keep(&self.objects[*position]));
+        }
+    }
+
+    /// The object of this name. `Ok(None)` means that the object is known not to exist.
+    pub fn get(&self, namespace: &str, name: &str) -> Result<Option<&T>, &Gap> {
+        let position = self.index.positions(namespace)?.get(name);
+        Ok(position.map(|position| &self.objects[*position]))
+    }
+
+    /// The objects of a namespace, in order of name.
+    pub fn within(&self, namespace: &str) -> Result<impl Iterator<Item = &T> + use<'_, T>, &Gap> {
+        Ok(self.index.positions(namespace)?.values().map(|position| &self.objects[*position]))
+    }
+
+    /// Every object that was read, in no order. Unreadable namespaces are left out.
+    pub fn seen(&self) -> impl Iterator<Item = &T> {
+        let positions = self.index.namespaces.values().flatten().flat_map(Positions::values);
+        positions.map(|position| &self.objects[*position])
+    }
+}
+
+impl Index {
+    fn insert(&mut self, namespace: Str, name: Str, position: usize) {
+        if let Ok(positions) = self.namespaces.entry(namespace).or_insert(Ok(Positions::new())) {
+            positions.insert(name, position);
+        }
+    }
+
+    fn cover(&mut self, namespace: Option<Str>, known: Known<()>) {
         match (namespace, known) {
             (None, known) => {
                 // A list that was cut short proves nothing about what it lacks.
@@ -49,7 +100,7 @@ impl<T> Listing<T> {
                 self.elsewhere = known;
             }
             (Some(namespace), Ok(())) => {
-                self.namespaces.entry(namespace).or_insert_with(|| Ok(BTreeMap::new()));
+                self.namespaces.entry(namespace).or_insert(Ok(Positions::new()));
             }
             (Some(namespace), Err(gap)) => {
                 self.namespaces.insert(namespace, Err(gap));
@@ -57,37 +108,11 @@ impl<T> Listing<T> {
         }
     }
 
-    /// Drops what is recorded of a namespace, so that it can be read another way.
-    pub fn forget(&mut self, namespace: &str) {
-        self.namespaces.remove(namespace);
-    }
-
-    /// Drops the objects for which `keep` is false, as if they did not exist.
-    pub fn retain(&mut self, keep: impl Fn(&T) -> bool) {
-        for items in self.namespaces.values_mut().flatten() {
-            items.retain(|_, item| keep(item));
-        }
-    }
-
-    fn items(&self, namespace: &str) -> Result<Option<&BTreeMap<Str, T>>, &Gap> {
+    fn positions(&self, namespace: &str) -> Result<&Positions, &Gap> {
+        static NONE: Positions = Positions::new();
         match self.namespaces.get(namespace) {
-            Some(known) => known.as_ref().map(Some),
-            None => self.elsewhere.as_ref().map(|()| None),
+            Some(known) => known.as_ref(),
+            None => self.elsewhere.as_ref().map(|()| &NONE),
         }
-    }
-
-    /// The object of this name. `Ok(None)` means that the object is known not to exist.
-    pub fn get(&self, namespace: &str, name: &str) -> Result<Option<&T>, &Gap> {
-        Ok(self.items(namespace)?.and_then(|items| items.get(name)))
-    }
-
-    /// The objects of a namespace, in order of name.
-    pub fn within(&self, namespace: &str) -> Result<impl Iterator<Item = &T> + use<'_, T>, &Gap> {
-        Ok(self.items(namespace)?.into_iter().flat_map(BTreeMap::values))
-    }
-
-    /// Every object that was read, in no order. Unreadable namespaces are left out.
-    pub fn seen(&self) -> impl Iterator<Item = &T> {
-        self.namespaces.values().flatten().flat_map(BTreeMap::values)
     }
 }

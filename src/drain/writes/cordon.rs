@@ -197,7 +197,7 @@ async fn change(
     client: &Client,
     node: &str,
     timeout: Duration,
-    mut decide: impl FnMut(&State) -> Option<Desired>,
+    decide: &mut dyn FnMut(&State) -> Option<Desired>,
 ) -> Result<Option<State>, Error> {
     // The outer error is the server's, which `retry` judges. The inner one is final.
     let attempt = async || -> Result<Result<Option<State>, Error>, ApiError> {
@@ -226,7 +226,7 @@ pub(crate) async fn place(
 ) -> Result<Placed, Error> {
     let mut was_cordoned = false;
     let mut is_running = false;
-    let decide = |state: &State| {
+    let mut decide = |state: &State| {
         // An earlier attempt has succeeded, and only its reply was lost.
         if state.record_of_run(&intent.run).is_some() {
             return None;
@@ -239,7 +239,7 @@ pub(crate) async fn place(
         was_cordoned = state.cordoned;
         Some(Desired::cordoned_with(&record_for(intent, state)?))
     };
-    match change(client, node, timeout, decide).await {
+    match change(client, node, timeout, &mut decide).await {
         Ok(_) if is_running => Err(Error::Running),
         Ok(None) => Ok(Placed::NodeDeleted),
         Ok(Some(_)) if !was_cordoned || !intent.awaited.is_empty() => Ok(Placed::Recorded),
@@ -283,12 +283,12 @@ pub(crate) async fn acknowledge(
     acknowledged: &Acknowledged,
     timeout: Duration,
 ) -> Result<(), Error> {
-    let decide = |state: &State| {
+    let mut decide = |state: &State| {
         let mut record = state.record_of_run(run)?.clone();
         record.acknowledged = Some(acknowledged.clone());
         Some(Desired::cordoned_with(&record))
     };
-    change(client, node, timeout, decide).await?;
+    change(client, node, timeout, &mut decide).await?;
     Ok(())
 }
 
@@ -301,7 +301,7 @@ pub(crate) async fn put_back(
     found: &State,
     timeout: Duration,
 ) -> Result<bool, Error> {
-    let decide = |state: &State| {
+    let mut decide = |state: &State| {
         state.record_of_run(run)?;
         Some(Desired {
             cordoned: found.cordoned || !state.is_ours(),
@@ -309,7 +309,9 @@ pub(crate) async fn put_back(
             annotation: found.annotation.clone(),
         })
     };
-    let Some(before_write) = change(client, node, timeout, decide).await? else { return Ok(true) };
+    let Some(before_write) = change(client, node, timeout, &mut decide).await? else {
+        return Ok(true);
+    };
     let has_uncordoned = before_write.is_ours() && before_write.record_of_run(run).is_some();
     Ok(found.cordoned || !before_write.cordoned || has_uncordoned)
 }
@@ -317,7 +319,7 @@ pub(crate) async fn put_back(
 /// Drops from the record what a finished drain no longer waits for. If neither the cordon nor a taint
 /// is ours, the whole record goes.
 pub(crate) async fn tidy(client: &Client, node: &str, timeout: Duration) -> Result<(), Error> {
-    let decide = |state: &State| {
+    let mut decide = |state: &State| {
         let record = state.record.as_ref()?;
         if !state.is_ours() && !state.has_our_taint {
             return Some(Desired::without_record(true));
@@ -328,7 +330,7 @@ pub(crate) async fn tidy(client: &Client, node: &str, timeout: Duration) -> Resu
             ..NodeRecord::new(record.cordon, record.run.clone())
         }))
     };
-    change(client, node, timeout, decide).await?;
+    change(client, node, timeout, &mut decide).await?;
     Ok(())
 }
 
@@ -341,13 +343,13 @@ pub(crate) async fn lift(
 ) -> Result<Option<State>, Error> {
     // After a lost reply, a later attempt reads the node as this function has left it.
     let mut first_read = None;
-    let decide = |state: &State| {
+    let mut decide = |state: &State| {
         first_read.get_or_insert_with(|| state.clone());
         if state.must_keep_taint() {
             return None;
         }
         Some(Desired::without_record(state.cordoned && !state.is_ours()))
     };
-    let exists = change(client, node, timeout, decide).await?.is_some();
+    let exists = change(client, node, timeout, &mut decide).await?.is_some();
     Ok(if exists { first_read } else { None })
 }

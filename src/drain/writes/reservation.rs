@@ -10,13 +10,13 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::MANAGER;
 use super::pod::{api_time, read_again};
 use crate::cluster::{ApiError, Client, Request, retry};
+use crate::concurrent::join_all;
 use crate::drain::snapshot::{Pdb, Pod};
 use crate::k8s::{Kind, ListOptions, Str, decode};
 

@@ -7,10 +7,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::future::join_all;
-
 use super::{pod, surplus};
 use crate::cluster::{ApiError, Client, retry};
+use crate::concurrent::join_all;
 use crate::drain::events::{Event, Observer};
 use crate::drain::snapshot::Pod;
 use crate::k8s::Str;
@@ -24,7 +23,7 @@ pub(crate) async fn restore_all<'p>(
     pods: &'p [Pod],
     settle: Duration,
     timeout: Duration,
-    observer: &mut impl Observer,
+    observer: &mut dyn Observer,
 ) -> Vec<(&'p Pod, Result<bool, ApiError>)> {
     // Two pods of one ReplicaSet would count on the same surplus pod, so they take turns.
     let mut by_replica_set: BTreeMap<Option<Str>, Vec<&Pod>> = BTreeMap::new();

@@ -65,7 +65,7 @@ pub(crate) async fn withdraw(
     detached: &Pod,
     settle: Duration,
     request_timeout: Duration,
-    tell: &impl Fn(Event),
+    tell: &dyn Fn(Event),
 ) {
     let started = Instant::now();
     let local_services =

@@ -167,7 +167,7 @@ impl AuditedRequests {
                 self.add_request(&event)
             }
             Event { log: Some(text), .. } => {
-                self.add(serde_json::from_str(&text).unwrap_or_default())
+                self.add(serde_json::from_slice(text.as_bytes()).unwrap_or_default())
             }
             _ => {
                 self.unreadable += 1;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
 use serde::Deserialize;
 
 use crate::authz::{Image, Profile, Settings, Subject, Version, flag_values};
 use crate::cluster::{self, Gap, Known, Source};
+use crate::concurrent::try_join_all;
 use crate::k8s::{
     ConfigMaps, Container, Environment, FieldPath, Kind, ListOptions, Meta, ObjectRef, PodFields,
     PodTemplate, Str, Workload, WorkloadKind, decode,

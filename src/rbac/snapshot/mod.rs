@@ -8,10 +8,9 @@ pub(crate) mod resolve;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
-
 use crate::authz::{AccessDecision, Accounts, Answers, Evaluator, Permission, Reviewer, Subject};
 use crate::cluster::{self, Known, ResourceScopes, Source};
+use crate::concurrent::try_join_all;
 use crate::k8s::{Kind, ListOptions, PartialObjectMeta, Str};
 use crate::rbac::log::LoggedNamespace;
 use daemon_set::{DaemonSetOwner, removed_pod};

@@ -103,9 +103,9 @@ impl Driver<'_> {
                     if matches!(event, Event::Done { .. }) {
                         shared.departures.forget(&node);
                     }
-                    node_events.push(self.create_node_event(node, event));
+                    node_events.push(self.create_node_event(node, event).boxed_local());
                 } else {
-                    tasks.push(self.carry_out(output, &shared));
+                    tasks.push(self.carry_out(output, &shared).boxed_local());
                 }
             }
             if roll.is_over() {
@@ -113,7 +113,7 @@ impl Driver<'_> {
             }
             if renewal.is_empty() && last_renewal.elapsed() >= liveness::RENEWAL_INTERVAL {
                 if let Some(node) = roll.node_to_renew() {
-                    renewal.push(self.renew_record(node.clone()));
+                    renewal.push(self.renew_record(node.clone()).boxed_local());
                 }
                 last_renewal = Instant::now();
             }

@@ -4,12 +4,12 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use tokio::sync::Notify;
 
 use super::Driver;
 use crate::cluster;
+use crate::concurrent::join_all;
 use crate::drain::{self, NodeEvent};
 use crate::k8s::Str;
 use crate::roll::command::{Host, NodeCommand};

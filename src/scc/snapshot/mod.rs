@@ -14,7 +14,6 @@ mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
 use serde::Deserialize;
 
 use super::defect::{Defect, DefectKind};
@@ -23,6 +22,7 @@ use super::openshift_version::OpenShiftVersion;
 use super::options::Options;
 use crate::authz::{Accounts, Evaluator};
 use crate::cluster::{self, Client, Gap, Request, Source};
+use crate::concurrent::try_join_all;
 use crate::k8s::{Kind, ListOptions, Meta, ObjectRef, PartialObjectMeta, Str};
 use crate::psa::TOKEN_VOLUME;
 use crate::psa::standards::Version;

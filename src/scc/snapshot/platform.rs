@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
@@ -13,6 +12,7 @@ use super::default_sccs::{
 use super::workload::Account;
 use crate::authz::{AccessDecision, Evaluator, Permission, Reviewer, RoleId, Subject, scc_role};
 use crate::cluster::{ApiError, Client, Source};
+use crate::concurrent::try_join_all;
 use crate::k8s::{Kind, Str};
 use crate::scc::defect::Defect;
 use crate::scc::openshift_version::OpenShiftVersion;

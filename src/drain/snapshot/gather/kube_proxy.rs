@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use futures::future::try_join_all;
 use regex::Regex;
 use serde_json::Value;
 
 use crate::cluster::{self, Source};
+use crate::concurrent::try_join_all;
 use crate::drain::snapshot::Pod;
 use crate::k8s::{Kind, Str, duration};
 use crate::manifest;

@@ -1,9 +1,8 @@
 //! Reads the nodes, and picks those to drain.
 
-use futures::future::try_join_all;
-
 use super::{Error, Targets};
 use crate::cluster::{Gap, Known, Source};
+use crate::concurrent::try_join_all;
 use crate::drain::snapshot::Node;
 use crate::k8s::{Kind, ListOptions, Str};
 

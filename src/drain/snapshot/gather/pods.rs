@@ -5,12 +5,12 @@
 
 use std::cell::RefCell;
 
-use futures::future::try_join_all;
 use rustc_hash::FxHashSet;
 
 use super::reader::Reader;
 use super::{Error, Targets};
 use crate::cluster::Source;
+use crate::concurrent::try_join_all;
 use crate::drain::snapshot::{IntOrPercent, Interner, Listing, Node, Pdb, Phase, Pod, WirePod};
 use crate::k8s::{Kind, ListOptions, Str, decode};
 

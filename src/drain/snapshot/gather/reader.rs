@@ -4,16 +4,18 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use futures::FutureExt;
-use futures::future::{LocalBoxFuture, try_join_all};
+use futures::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
 
 use super::FEW_NAMESPACES;
-use crate::cluster::{self, Gap, Source};
+use crate::cluster::{self, Gap, Known, Source};
+use crate::concurrent::try_join_all;
 use crate::drain::snapshot::{Listing, Pod};
 use crate::k8s::{DecodeError, Kind, ListOptions, Meta, PartialObjectMeta, Scope, Str, decode};
 
 /// Lists kinds in some namespaces. With no namespace it reads nothing, not even a cluster-scoped
 /// kind, since no pod then needs the kind.
+#[derive(Clone)]
 pub(crate) struct Reader<'a> {
     pub source: &'a Source,
     pub namespaces: BTreeSet<&'a Str>,
@@ -50,9 +52,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Lists a kind, and keeps what `narrow` makes of each object's JSON. A few namespaces are
-    /// listed one by one. More are listed in one request, unless the caller may not list the whole
-    /// cluster.
+    /// Lists a kind, and keeps what `narrow` makes of each object's JSON.
     pub(crate) fn read<'r, T: 'r>(
         &self,
         kind: Kind,
@@ -62,43 +62,56 @@ impl<'a> Reader<'a> {
     where
         'a: 'r,
     {
-        let source = self.source;
-        let wanted = self.namespaces.clone();
-        let is_namespaced = kind.scope == Scope::Namespaced;
+        let reader = self.clone();
         async move {
             let listing = RefCell::new(Listing::unread(&kind));
-            let list = async |namespace: Option<Str>| {
-                let query = ListOptions { namespace: namespace.clone(), ..query.clone() };
-                let mut keep = |json: &[u8]| {
-                    let (namespace, name, item) = narrow(json)?;
-                    if !is_namespaced || wanted.contains(&namespace) {
-                        listing.borrow_mut().insert(namespace, name, item);
-                    }
-                    Ok(())
-                };
-                let known = source.each_json(&kind, &query, &mut keep).await?;
-                let mut listing = listing.borrow_mut();
-                if namespace.is_none() && is_namespaced && known.is_ok() {
-                    // Objects of other namespaces were dropped, so those namespaces stay unknown.
-                    for &namespace in &wanted {
-                        listing.cover(Some(namespace.clone()), Ok(()));
-                    }
-                } else {
-                    listing.cover(namespace, known.clone());
+            let keep = |json: &[u8]| {
+                let (namespace, name, item) = narrow(json)?;
+                if kind.scope == Scope::Cluster || reader.namespaces.contains(&namespace) {
+                    listing.borrow_mut().insert(namespace, name, item);
                 }
-                Ok::<_, cluster::Error>(known)
+                Ok(())
             };
-            let mut one_by_one =
-                wanted.is_empty() || (is_namespaced && wanted.len() <= FEW_NAMESPACES);
-            if !one_by_one {
-                let of_cluster = list(None).await?;
-                one_by_one = is_namespaced && matches!(of_cluster, Err(Gap::Forbidden { .. }));
-            }
-            if one_by_one {
-                try_join_all(wanted.iter().map(|&namespace| list(Some(namespace.clone())))).await?;
-            }
+            let cover = |namespace, known| listing.borrow_mut().cover(namespace, known);
+            reader.list(&kind, &query, &keep, &cover).await?;
             Ok(listing.into_inner())
         }
         .boxed_local()
+    }
+
+    /// Gives each object to `keep`, and what was read to `cover`, as for [`Listing::cover`]. A few
+    /// namespaces are listed one by one. More are listed in one request, unless the caller may not
+    /// list the whole cluster.
+    async fn list(
+        &self,
+        kind: &Kind,
+        query: &ListOptions,
+        keep: &dyn Fn(&[u8]) -> Result<(), DecodeError>,
+        cover: &dyn Fn(Option<Str>, Known<()>),
+    ) -> Result<(), cluster::Error> {
+        let wanted = &self.namespaces;
+        let is_namespaced = kind.scope == Scope::Namespaced;
+        let list_in = async |namespace: Option<Str>| {
+            let query = ListOptions { namespace: namespace.clone(), ..query.clone() };
+            let known = self.source.each_json(kind, &query, &mut |json| keep(json)).await?;
+            if namespace.is_none() && is_namespaced && known.is_ok() {
+                // Objects of other namespaces were dropped, so those namespaces stay unknown.
+                for &namespace in wanted {
+                    cover(Some(namespace.clone()), Ok(()));
+                }
+            } else {
+                cover(namespace, known.clone());
+            }
+            Ok::<_, cluster::Error>(known)
+        };
+        let mut one_by_one = wanted.is_empty() || (is_namespaced && wanted.len() <= FEW_NAMESPACES);
+        if !one_by_one {
+            let of_cluster = list_in(None).await?;
+            one_by_one = is_namespaced && matches!(of_cluster, Err(Gap::Forbidden { .. }));
+        }
+        if one_by_one {
+            try_join_all(wanted.iter().map(|&namespace| list_in(Some(namespace.clone())))).await?;
+        }
+        Ok(())
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::try_join_all;
 use serde_json::Value;
 
 use crate::cluster::{self, Discovery, Gap, Known, Request, Source};
+use crate::concurrent::try_join_all;
 use crate::drain::snapshot::{Controller, Listing, Pdb, Pod};
 use crate::k8s::{OwnerReference, Str};
 

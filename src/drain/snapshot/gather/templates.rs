@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::future::try_join_all;
 use futures::try_join;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -12,6 +11,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::cluster::{self, Gap, Source};
+use crate::concurrent::try_join_all;
 use crate::drain::snapshot::{
     Controller, Hpa, Interner, Pdb, Replicas, Replication, Scale, Software, Spec, Template,
     Templates, Workload,
@@ -297,7 +297,7 @@ fn custom_template(
         needs_quorum: false,
         may_be_quorum: spec["volumeClaimTemplates"].is_array()
             || spec["serviceName"].is_string()
-            || Spec::deserialize(&spec["template"]["spec"])
+            || decode::<Spec>(spec["template"]["spec"].to_string().as_bytes())
                 .is_ok_and(|pod| pod.0.may_be_quorum_member()),
         selector: Selector::deserialize(&spec["selector"]).unwrap_or_default(),
         has_owner: metadata.controller().is_some(),

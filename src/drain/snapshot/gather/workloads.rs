@@ -5,12 +5,12 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::reader::Reader;
 use crate::cluster::{self, Gap, Known, Source};
+use crate::concurrent::try_join_all;
 use crate::drain::snapshot::record::HASH;
 use crate::drain::snapshot::{Controller, Interner, Listing, Pod, Pods, Workload, Workloads};
 use crate::k8s::{DecodeError, ListOptions, Operator, Requirement, Selector, Str, decode};
