@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::imports::{Crate, Path, Target};
 
-const DOMAINS: &str = "words k8s manifest cluster report authz psa";
+const DOMAINS: &str = "words concurrent k8s manifest cluster report authz psa";
 
 /// Each top-level module, and the others that it may use.
 const LAYERS: &[(&str, &[&str])] = &[
     ("words", &[]),
+    ("concurrent", &[]),
     ("k8s", &["words"]),
     ("manifest", &["words k8s"]),
-    ("cluster", &["words k8s manifest"]),
+    ("cluster", &["words concurrent k8s manifest"]),
     ("report", &["words k8s"]),
-    ("authz", &["words k8s manifest cluster report"]),
+    ("authz", &["words concurrent k8s manifest cluster report"]),
     ("psa", &["words k8s"]),
-    ("fix", &["words k8s manifest cluster report"]),
+    ("fix", &["words concurrent k8s manifest cluster report"]),
     ("repository", &["words k8s manifest cluster report fix"]),
     ("drain", &[DOMAINS]),
     ("rbac", &[DOMAINS]),
