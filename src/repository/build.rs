@@ -59,8 +59,10 @@ impl Build {
     }
 
     pub(super) fn run(&self, options: &Options) -> Output {
-        if let Some(finding) = self.obstacle_finding(options) {
-            return Output { findings: vec![finding], ..Output::default() };
+        let mut findings = self.cut_short_files();
+        findings.extend(self.obstacle_finding(options));
+        if !findings.is_empty() {
+            return Output { findings, ..Output::default() };
         }
         // kustomize takes quadratic time over a long list, and need not be installed for one.
         if let Self::Overlay(overlay) = self
@@ -166,7 +168,6 @@ impl Build {
                     findings::on_input(ids::MANIFEST_INVALID, Severity::Error, message.into());
                 return Some(findings::on_file(finding, Location { file, line: *line }));
             }
-            Obstacle::DocumentsInUtf16(path) => return Some(findings::documents_in_utf16(path)),
         };
         Some(self.not_judged(&reason, &format!("{command} {}", self.quoted_folder()), options))
     }
@@ -203,6 +204,13 @@ impl Build {
             finding.hint = Some(pipe_hint(&command, options));
         }
         self.place(finding)
+    }
+
+    /// The findings on the files of an overlay from which kustomize would drop documents.
+    fn cut_short_files(&self) -> Vec<Finding> {
+        let Self::Overlay(overlay) = self else { return Vec::new() };
+        let files = overlay.layers.iter().flat_map(|layer| &layer.cut_short_files);
+        files.map(|path| findings::documents_in_utf16(path)).collect()
     }
 
     /// The findings on the manifests of a failed overlay that cannot be read, each at its line.

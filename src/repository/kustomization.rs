@@ -37,6 +37,7 @@ const FILE_FIELDS: [&str; 15] = [
 ];
 /// Those of [`FILE_FIELDS`] whose files kustomize reads as YAML documents, such as patches.
 const DOCUMENT_FIELDS: [&str; 3] = ["patchesstrategicmerge", "path", "paths"];
+const UTF16_BYTE_ORDER_MARKS: [[u8; 2]; 2] = [[0xff, 0xfe], [0xfe, 0xff]];
 /// The fields of a kustomization that does nothing but list its resources.
 const LIST_FIELDS: [&str; 4] = ["apiVersion", "kind", "metadata", "resources"];
 
@@ -55,6 +56,8 @@ pub(super) struct Kustomization {
     /// Its patches, the files of its generators, and so on, each by the path that it gives.
     pub other_files: FxHashMap<String, PathBuf>,
     pub obstacle: Option<Obstacle>,
+    /// Those of its files from which kustomize would drop documents, with no error.
+    pub cut_short_files: Vec<PathBuf>,
     has_missing_path: bool,
     /// Whether it names a file outside its folder, which kustomize refuses by default.
     has_file_outside_folder: bool,
@@ -73,8 +76,6 @@ pub(super) enum Obstacle {
     Invalid {
         line: usize,
     },
-    /// kustomize would drop every document of this file but the first, with no error.
-    DocumentsInUtf16(PathBuf),
 }
 
 /// A kustomization with all those that it uses.
@@ -107,17 +108,22 @@ fn read_first_document(path: &Path) -> Result<Value, usize> {
     manifest::first_document(&manifest::whole_text(path).map_err(|_| 1_usize)?)
 }
 
-/// Whether a file is in UTF-16 and has several YAML documents. kustomize looks for the `---` between
-/// them in the undecoded bytes, and so finds none.
-fn has_documents_in_utf16(path: &Path) -> bool {
+/// Whether a file is in UTF-16, and has content after its first YAML document. kustomize looks for
+/// the `---` between documents in the undecoded bytes, finds none, and so reads only the first.
+fn is_cut_short_by_kustomize(path: &Path) -> bool {
     let mut start = [0; 2];
     let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-    if !is_read || encoding_rs::Encoding::for_bom(&start).is_none() {
+    if !is_read || !UTF16_BYTE_ORDER_MARKS.contains(&start) {
         return false;
     }
     let text = manifest::whole_text(path).unwrap_or_default();
-    let has_content = |document: &&str| manifest::first_document(document) != Ok(Value::Null);
-    manifest::split_documents(&text).into_iter().filter(has_content).count() > 1
+    let has_content = |yaml: &str| manifest::first_document(yaml) != Ok(Value::Null);
+    // A directive, such as `%YAML 1.1`, comes before a `---` and is no document.
+    let is_directive = |part: &str| part.lines().any(|line| line.starts_with('%'));
+    let parts = manifest::split_documents(&text).into_iter();
+    let written = parts.filter(|part| !is_directive(part) && has_content(part)).count();
+    let read = usize::from(has_content(&text));
+    written > read
 }
 
 impl<'a> Scanner<'a> {
@@ -261,9 +267,9 @@ impl Kustomization {
         self.obstacle.get_or_insert(obstacle);
     }
 
-    fn block_if_documents_are_dropped(&mut self, file: &Path) {
-        if has_documents_in_utf16(file) {
-            self.block(Obstacle::DocumentsInUtf16(file.into()));
+    fn note_if_cut_short(&mut self, file: &Path) {
+        if is_cut_short_by_kustomize(file) {
+            self.cut_short_files.push(file.into());
         }
     }
 
@@ -275,7 +281,7 @@ impl Kustomization {
                 match self.resolve(entry, folders) {
                     Some(path) if path.is_dir() => self.bases.push(path),
                     Some(path) => {
-                        self.block_if_documents_are_dropped(&path);
+                        self.note_if_cut_short(&path);
                         self.resources.push(path);
                     }
                     None => {}
@@ -309,7 +315,7 @@ impl Kustomization {
                 let entry = named.map_or(entry.as_str(), |(_, path)| path);
                 if let Some(path) = self.resolve(entry, folders) {
                     if DOCUMENT_FIELDS.contains(&key) {
-                        self.block_if_documents_are_dropped(&path);
+                        self.note_if_cut_short(&path);
                     }
                     self.other_files.insert(entry.into(), path);
                 }
@@ -350,7 +356,7 @@ impl Kustomization {
             self.other_files.insert(entry.into(), path);
         }
         for file in files {
-            self.block_if_documents_are_dropped(&file);
+            self.note_if_cut_short(&file);
             match manifest::whole_text(&file) {
                 Ok(text) => self.add_plugin_settings(&text, entry, folders),
                 Err(_) => self.block(Obstacle::Plugin(entry.into())),
@@ -417,18 +423,22 @@ fn without_credentials(address: &str) -> String {
 mod tests {
     use super::*;
 
-    /// What stops the build of a kustomization that has these fields. No program is called.
-    fn obstacle_of(fields: &str, settings: impl AsRef<[u8]>) -> String {
+    /// A kustomization that has these fields, beside a file `settings.yaml`. No program is called.
+    fn kustomization_with(fields: &str, settings: &[u8]) -> Kustomization {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("kustomization.yaml"), fields).unwrap();
         std::fs::write(folder.path().join("settings.yaml"), settings).unwrap();
         let path = folder.path().to_owned();
-        match Kustomization::read(&path, &Folders::new([&path].into_iter())).obstacle {
+        Kustomization::read(&path, &Folders::new([&path].into_iter()))
+    }
+
+    /// What stops the build of a kustomization that has these fields.
+    fn obstacle_of(fields: &str, settings: &str) -> String {
+        match kustomization_with(fields, settings.as_bytes()).obstacle {
             Some(Obstacle::Remote(address)) => format!("fetches {address}"),
             Some(Obstacle::HelmCharts) => "helm".into(),
             Some(Obstacle::Plugin(name)) => format!("runs {name}"),
             Some(Obstacle::Invalid { line }) => format!("line {line}"),
-            Some(Obstacle::DocumentsInUtf16(_)) => "utf-16".into(),
             None => String::new(),
         }
     }
@@ -462,23 +472,26 @@ mod tests {
     }
 
     #[test]
-    fn a_file_in_utf16_is_an_obstacle_only_where_kustomize_would_drop_a_document() {
-        let one = "# A comment.\r\n---\r\nkind: A\r\n---\r\n";
+    fn a_file_in_utf16_is_noted_only_where_kustomize_would_drop_a_document() {
+        let resource = "resources: [settings.yaml]";
         let two = "kind: A\r\n---\r\nkind: B\r\n";
-        for (fields, text, expected) in [
-            ("resources: [settings.yaml]", two, "utf-16"),
-            ("patches: [{path: settings.yaml}]", two, "utf-16"),
-            ("patchesStrategicMerge: [settings.yaml]", two, "utf-16"),
-            ("transformers: [settings.yaml]", two, "utf-16"),
-            ("resources: [settings.yaml]", one, ""),
-            ("configMapGenerator: [{files: [settings.yaml]}]", two, ""),
+        for (fields, text, noted) in [
+            (resource, two, 1),
+            (resource, "---\n# An empty document.\n---\nkind: A\n", 1),
+            ("patches: [{path: settings.yaml}]", two, 1),
+            ("patchesStrategicMerge: [settings.yaml]", two, 1),
+            ("transformers: [settings.yaml]", two, 1),
+            (resource, "# A comment.\r\n---\r\nkind: A\r\n---\r\n", 0),
+            (resource, "%YAML 1.1\n---\nkind: A\n", 0),
+            ("configMapGenerator: [{files: [settings.yaml]}]", two, 0),
         ] {
             let marked = format!("\u{feff}{text}");
             for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
                 let bytes: Vec<u8> = marked.encode_utf16().flat_map(to_bytes).collect();
-                assert_eq!(obstacle_of(fields, bytes), expected, "{fields} {text}");
+                let files = kustomization_with(fields, &bytes).cut_short_files;
+                assert_eq!(files.len(), noted, "{fields} {text}");
             }
+            assert!(kustomization_with(fields, marked.as_bytes()).cut_short_files.is_empty());
         }
-        assert_eq!(obstacle_of("resources: [settings.yaml]", format!("\u{feff}{two}")), "");
     }
 }

@@ -64,6 +64,23 @@ fn an_ignore_file_in_utf16_is_named_and_latin1_comments_are_harmless() {
     checkout.cmd("audit -f . -R").run().expect_code(2);
 }
 
+#[test]
+fn each_file_in_utf16_from_which_kustomize_would_drop_a_document_is_named() {
+    let checkout = Checkout::new(&[("app/kustomization.yaml", "resources: [a.yaml, b.yaml]\n")]);
+    for name in ["a", "b"] {
+        let text = format!("\u{feff}{}---\n{}", web(2), web_pdb(1)).replace("web", name);
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        std::fs::write(checkout.path(&format!("app/{name}.yaml")), utf16).unwrap();
+    }
+    assert_eq!(
+        checkout.faults(""),
+        [
+            "error manifest-invalid app/a.yaml app/a.yaml:1",
+            "error manifest-invalid app/b.yaml app/b.yaml:1",
+        ]
+    );
+}
+
 fn two_environments(prod_replicas: u32, test_replicas: u32) -> Checkout {
     Checkout::new(&[
         ("prod/web.yaml", &web(prod_replicas)),
