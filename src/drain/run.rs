@@ -16,7 +16,7 @@ use super::snapshot::Snapshot;
 use super::snapshot::gather::{self, Targets};
 use super::writes::cordon::{self, Intent};
 use crate::cluster::{Client, Source};
-use crate::concurrent::try_join_all;
+use crate::concurrent::join_all;
 use crate::k8s::{ObjectRef, Str};
 use crate::report::{Exit, Report, Severity};
 
@@ -177,7 +177,7 @@ async fn cordon_before_check(
     let intent =
         Intent { run: execute::new_run(), reason: options.reason.clone(), ..Intent::default() };
     let observer = RefCell::new(observer);
-    try_join_all(nodes.iter().map(async |node| {
+    let cordon_one = async |node: &Str| {
         let was_cordoned = Cell::new(false);
         let on_found = |state: &cordon::State| was_cordoned.set(state.cordoned);
         cordon::place(client, node, &intent, CORDON_TIMEOUT, on_found).await?;
@@ -188,8 +188,11 @@ async fn cordon_before_check(
         };
         observer.borrow_mut().event(&event);
         Ok::<_, Error>(())
-    }))
-    .await?;
+    };
+    // A failure cuts no other cordon short, so the user is told of each that was made.
+    for result in join_all(nodes.iter().map(cordon_one)).await {
+        result?;
+    }
     Ok(nodes)
 }
 

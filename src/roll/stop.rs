@@ -13,7 +13,7 @@ use super::record::{Phase, RollRecord};
 use super::{pool, view, writes};
 use crate::authz::caller;
 use crate::cluster::{Client, Source};
-use crate::concurrent::try_join_limited;
+use crate::concurrent::join_limited;
 use crate::drain::Targets;
 use crate::k8s::Str;
 use crate::report::{Advice, PlainDetail, Report};
@@ -40,8 +40,11 @@ pub(crate) async fn stop(
     };
     let unfinished = nodes.iter().filter(|node| !node.is_done());
     let requests = unfinished.map(|node| request_stop(client, &node.name, &user));
-    let answers = try_join_limited(writes::CONCURRENCY, requests).await?;
-    let stopped: Vec<StoppedNode<'_>> = answers.into_iter().flatten().collect();
+    // A failure on one node keeps the request from no other.
+    let mut stopped: Vec<StoppedNode<'_>> = Vec::new();
+    for answer in join_limited(writes::CONCURRENCY, requests).await {
+        stopped.extend(answer?);
+    }
 
     let liveness = Liveness::from_records(nodes.iter().filter_map(Node::record));
     let headline = if nodes.is_empty() {
