@@ -1,7 +1,8 @@
 //! Awaits many futures at once, and returns their outputs in the order of the futures.
 //!
 //! `join_all` and `buffered` of the `futures` crate compile a task queue for each type of future,
-//! which makes an optimized build much slower. These box each future, and so share one queue.
+//! which makes an optimized build much slower. The functions here box each future, and so share
+//! one queue.
 
 use std::cell::RefCell;
 use std::ops::ControlFlow;
@@ -45,11 +46,12 @@ pub(crate) async fn try_join_limited<T, E>(
     Ok(values)
 }
 
-/// The outputs of the futures that have ended by the time that one gives an output which `is_last`.
+/// Awaits the futures until all have ended, or until `ends_all` is true of an output. Returns the
+/// outputs that there are by then.
 async fn join_until<T>(
     at_once: usize,
     futures: impl IntoIterator<Item = impl Future<Output = T>>,
-    is_last: fn(&T) -> bool,
+    ends_all: fn(&T) -> bool,
 ) -> Vec<T> {
     let slots: &RefCell<Vec<Option<T>>> = &RefCell::default();
     let mut futures = futures.into_iter();
@@ -59,9 +61,9 @@ async fn join_until<T>(
         slots.borrow_mut().push(None);
         Some(Box::pin(async move {
             let output = future.await;
-            let ends_all = is_last(&output);
+            let is_last = ends_all(&output);
             slots.borrow_mut()[index] = Some(output);
-            if ends_all { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         }))
     };
     run(at_once, &mut next_task).await;
@@ -74,6 +76,7 @@ async fn join_until<T>(
     outputs
 }
 
+/// The one task queue. It has no type parameter, so it is compiled only once.
 async fn run<'t>(at_once: usize, next_task: &mut dyn FnMut() -> Option<Task<'t>>) {
     let mut running = stream::iter(std::iter::from_fn(next_task)).buffer_unordered(at_once);
     while let Some(ControlFlow::Continue(())) = running.next().await {}

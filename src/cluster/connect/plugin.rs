@@ -188,9 +188,10 @@ impl Plugin {
 
 #[cfg(all(test, unix))]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
     use crate::concurrent::join_all;
-    use futures::FutureExt;
 
     const ANSWER: &str = r#"echo "{\"status\": {\"token\": \"$$\"}}""#;
 

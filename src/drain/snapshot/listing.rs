@@ -11,7 +11,7 @@ use crate::k8s::{Kind, Str};
 /// every look-up can be unknown. Cluster-scoped objects are in the namespace `""`.
 #[derive(Clone, Debug)]
 pub struct Listing<T> {
-    /// An object is in the listing only while `index` has its position.
+    /// Every object that was ever inserted. Only those whose position `index` has are in the listing.
     objects: Vec<T>,
     index: Index,
 }
@@ -53,12 +53,12 @@ impl<T> Listing<T> {
         self.index.cover(namespace, known);
     }
 
-    /// Drops what is recorded of a namespace, so that it can be read another way.
+    /// Forgets what is recorded of a namespace, so that it can be read another way.
     pub fn forget(&mut self, namespace: &str) {
         self.index.namespaces.remove(namespace);
     }
 
-    /// Drops the objects for which `keep` is false, as if they did not exist.
+    /// Leaves out the objects for which `keep` is false, as if they did not exist.
     pub fn retain(&mut self, keep: impl Fn(&T) -> bool) {
         for positions in self.index.namespaces.values_mut().flatten() {
             positions.retain(|_, position| keep(&self.objects[*position]));

@@ -94,7 +94,8 @@ impl Workload {
         Some(WantedPdb { selector, min_available })
     }
 
-    /// Whether it has a replica on a watched node, and neither a PDB of its own nor a temporary one.
+    /// Whether it has a replica on a watched node, has no PDB of its own, and is to get no temporary
+    /// one so far. Its next assessment may give it one, even if the last found that none would help.
     pub(crate) fn lacks_pdb(&self) -> bool {
         !self.counts.watched_nodes.is_empty()
             && self.counts.own_pdb.is_none()

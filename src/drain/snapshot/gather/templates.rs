@@ -282,6 +282,8 @@ fn custom_template(
     } else {
         return None;
     };
+    // `decode` reads a null field as absent, as the server does.
+    let pod_json = spec["template"]["spec"].to_string();
     let stated = as_count(&spec["replicas"]);
     let scale = match stated {
         Some(count) => Scale::Replicas(replicas(count, kind, metadata, "spec.replicas")),
@@ -297,8 +299,7 @@ fn custom_template(
         needs_quorum: false,
         may_be_quorum: spec["volumeClaimTemplates"].is_array()
             || spec["serviceName"].is_string()
-            || decode::<Spec>(spec["template"]["spec"].to_string().as_bytes())
-                .is_ok_and(|pod| pod.0.may_be_quorum_member()),
+            || decode::<Spec>(pod_json.as_bytes()).is_ok_and(|pod| pod.0.may_be_quorum_member()),
         selector: Selector::deserialize(&spec["selector"]).unwrap_or_default(),
         has_owner: metadata.controller().is_some(),
     })
