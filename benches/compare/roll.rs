@@ -155,7 +155,8 @@ fn measure_wide(plugin: &Path, nodes: usize) -> Cost {
 fn measure(command: impl Fn(&Lab) -> Cmd) -> (Figures, f64) {
     let total = DEPLOYMENTS * REPLICAS;
     let mut moves = Vec::new();
-    let figures = Figures::of_runs(1, || {
+    // One run can be a tenth off, which is more than the margin to the target.
+    let figures = Figures::of_runs(3, || {
         let lab = Lab::start(Options::default());
         let scope = lab.exact_scope("shop");
         for number in 0..NODES {
