@@ -55,7 +55,7 @@ pub struct Global {
     /// Count warnings and unknowns as errors
     #[arg(long, global = true)]
     pub strict: bool,
-    /// Log each request on stderr. A level, as in -v=6, is accepted; 0 is silent
+    /// Log each request on stderr. It takes a level, as in -v=6; 0 is silent
     #[arg(short, long, alias = "v", value_name = "LEVEL", global = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "1")]
     pub verbose: Option<i32>,
@@ -68,7 +68,7 @@ pub struct Global {
 /// The formats of `-o`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Output {
-    /// The verdict, then each finding with its cause and its fix
+    /// The verdict, and each finding with its cause and fix
     #[default]
     Text,
     /// Only the fixes, for kubectl apply -f -

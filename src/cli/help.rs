@@ -1,6 +1,6 @@
 //! Which flags and examples `-h` and `--help` show. clap lays them out.
 
-use clap::{Arg, Command};
+use clap::{Arg, ArgAction, Command};
 
 use super::connection;
 
@@ -46,10 +46,9 @@ pub(super) fn lay_out(root: Command) -> Command {
     // A subcommand has the shared flags only once the root is built.
     root.build();
     let examples = examples(&root);
-    root.mut_subcommands(lay_out_subcommand)
-        .mut_args(|flag| flag.hide_short_help(true))
-        .after_help(format!("{examples}\n\nEach command has -h. --help lists the flags of all."))
-        .after_long_help(examples)
+    let short_end = format!("{examples}\n\nEach command has -h. --help lists the flags of all.");
+    let root = root.mut_subcommands(lay_out_subcommand).mut_args(|flag| flag.hide_short_help(true));
+    with_pages(root, &short_end, &examples)
 }
 
 fn lay_out_subcommand(command: Command) -> Command {
@@ -62,12 +61,51 @@ fn lay_out_subcommand(command: Command) -> Command {
     let examples = examples(&command);
     let first_examples: Vec<_> = examples.split("\n\n").take(SHORT_EXAMPLES).collect();
     let first_examples = first_examples.join("\n\n");
-    command
-        .mut_args(|flag| place_flag(flag, common))
-        .after_help(format!("{first_examples}\n\n--help shows more flags and examples."))
-        .after_long_help(format!(
+    with_pages(
+        command.mut_args(|flag| place_flag(flag, common)),
+        &format!("{first_examples}\n\n--help shows more flags and examples."),
+        &format!(
             "{examples}\n\nFor --context and the other connection flags: kubectl safeops --help"
-        ))
+        ),
+    )
+}
+
+/// Gives `-h` and `--help` their flags, followed by `short_end` and `long_end`.
+///
+/// clap's own `--help` spends three or more lines on each flag. So both lists are rendered here in
+/// the compact layout of `-h`.
+fn with_pages(command: Command, short_end: &str, long_end: &str) -> Command {
+    let short_list = compact_list(command.clone());
+    let long_list = compact_list(command.clone().mut_args(in_full));
+    command
+        .help_template("{about-with-newline}\n{usage-heading} {usage}{after-help}")
+        .after_help(format!("{short_list}\n{short_end}"))
+        .after_long_help(format!("{long_list}\n{long_end}"))
+}
+
+/// The subcommands and flags that clap would show under `-h`, with their styles.
+fn compact_list(command: Command) -> String {
+    command.help_template("{all-args}").render_help().ansi().to_string()
+}
+
+/// Makes the compact layout show `flag`, and what each of its values means.
+fn in_full(flag: Arg) -> Arg {
+    // Whoever reads `--help` has no need of an entry for it.
+    let is_help = matches!(flag.get_action(), ArgAction::Help);
+    let flag = flag.hide_short_help(is_help);
+    let values = flag.get_possible_values();
+    if values.iter().all(|value| value.get_help().is_none()) {
+        return flag;
+    }
+    let mut lines = vec![flag.get_help().map(ToString::to_string).unwrap_or_default()];
+    for value in values.iter().filter(|value| !value.is_hide_set()) {
+        let name = value.get_name();
+        let is_default = flag.get_default_values().iter().any(|default| default == name);
+        let mark = if is_default { " (default)" } else { "" };
+        let meaning = value.get_help().map(ToString::to_string).unwrap_or_default();
+        lines.push(format!("  {name}{mark}: {meaning}"));
+    }
+    flag.help(lines.join("\n")).hide_possible_values(true).hide_default_value(true)
 }
 
 /// Puts a common flag under "Options", and leaves any other out of `-h`.

@@ -85,8 +85,10 @@ pub async fn main() -> ExitCode {
     let program = std::env::args_os().next().unwrap_or_default();
     let words = [&program].into_iter().chain(line.words());
     let words: Vec<_> = words.cloned().collect();
-    let matches = help::lay_out(Cli::command())
+    // Rendering the help takes time, so only a line that asks for it or is refused pays for that.
+    let matches = Cli::command()
         .try_get_matches_from(&words)
+        .or_else(|_| help::lay_out(Cli::command()).try_get_matches_from(&words))
         .unwrap_or_else(|error| slips::add_tip(error, &words).exit());
     let Cli { command, global } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

@@ -32,6 +32,7 @@ fn short_help_fits_a_screen_and_no_line_passes_80_columns() {
     for subcommand in subcommands().into_iter().chain([String::new()]) {
         let [short, long] = ["-h", "--help"].map(|flag| page(&subcommand, flag));
         assert!(short.lines().count() <= 40, "{short}");
+        assert!(long.lines().count() <= 130, "{long}");
         assert_eq!(examples(&short).len(), 2, "{short}");
         for line in short.lines().chain(long.lines()) {
             assert!(line.chars().count() <= 80, "{line}");
@@ -58,12 +59,20 @@ fn long_help_lists_each_flag_once_and_the_connection_flags_in_one_place() {
         }
         let long = page(subcommand, "--help");
         assert!(long.trim_end().ends_with("kubectl safeops --help"), "{long}");
-        let mut listed = [flags(&long), connection.clone()].concat();
+        let mut listed = [flags(&long), connection.clone(), vec!["--help".into()]].concat();
         let mut taken = offers(&format!("{subcommand} --"));
         listed.sort();
         taken.sort();
         assert_eq!(listed, taken, "{subcommand}");
     }
+}
+
+#[test]
+fn long_help_says_what_each_value_means_and_which_is_the_default() {
+    let long = page("roll", "--help");
+    assert!(long.contains("  stop (default): Change nothing\n"), "{long}");
+    assert!(long.contains("  skip: Roll the others, name it, and exit 1\n"), "{long}");
+    assert_eq!(page("help", "roll"), long);
 }
 
 #[test]

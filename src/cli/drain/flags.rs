@@ -30,13 +30,13 @@ pub(crate) struct Flags {
     /// Delete pods, past every PodDisruptionBudget
     #[arg(long)]
     disable_eviction: bool,
-    /// The time that each pod gets to stop; when negative, its own
+    /// How long each pod gets to stop; if negative, its own
     #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true)]
     grace_period: i64,
-    /// Give up on a node after this long, such as 5m; 0 is no limit
+    /// When to give up on a node, such as 5m; 0 is no limit
     #[arg(long, value_name = "DURATION", value_parser = timeout, default_value = "0", allow_hyphen_values = true)]
     timeout: Duration,
-    /// Ignore pods whose grace period ended this long ago; 0 ignores none
+    /// Ignore pods this long past their grace period; 0 is off
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     skip_wait_for_delete_timeout: u64,
     /// Evict only the pods with these labels

@@ -47,10 +47,10 @@ pub(crate) struct Args {
     /// What ends a node's maintenance
     #[arg(long, value_enum, value_name = "FOR", default_value_t = WaitArg::Ready)]
     wait: WaitArg,
-    /// The limit on the command and that wait together; 0 is no limit
+    /// The limit on the command plus that wait; 0 is no limit
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "30m")]
     wait_timeout: Duration,
-    /// How long the node and the cluster's workloads must then stay healthy
+    /// How long the node and all workloads must stay healthy
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "0")]
     soak: Duration,
     /// Finish one value of this node label, such as a zone, before the next
@@ -59,7 +59,7 @@ pub(crate) struct Args {
     /// What to do if a node cannot be drained
     #[arg(long, value_enum, value_name = "ACTION", default_value_t = OnBlockedArg::Stop)]
     on_blocked: OnBlockedArg,
-    /// A command that must succeed before each node starts, and after the last
+    /// A command that must succeed before each node, and after the last
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
     /// Start no node after this: a duration, HH:MM in local time, or RFC 3339
