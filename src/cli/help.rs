@@ -48,20 +48,20 @@ pub(super) fn lay_out(root: Command) -> Command {
     let examples = examples(&root);
     let short_end = format!("{examples}\n\nEach command has -h. --help lists the flags of all.");
     let root = root.mut_subcommands(lay_out_subcommand).mut_args(|flag| flag.hide_short_help(true));
-    with_pages(root, &short_end, &examples)
+    with_compact_help(root, &short_end, &examples)
 }
 
 fn lay_out_subcommand(command: Command) -> Command {
     let Some(&(name, common)) = COMMON.iter().find(|(name, _)| *name == command.get_name()) else {
         return command;
     };
-    if WITHOUT_REPORT.contains(&name) {
-        return command.mut_args(|flag| if flag.is_global_set() { flag.hide(true) } else { flag });
-    }
     let examples = examples(&command);
+    if WITHOUT_REPORT.contains(&name) {
+        return with_compact_help(command.mut_args(hide_unless_own), &examples, &examples);
+    }
     let first_examples: Vec<_> = examples.split("\n\n").take(SHORT_EXAMPLES).collect();
     let first_examples = first_examples.join("\n\n");
-    with_pages(
+    with_compact_help(
         command.mut_args(|flag| place_flag(flag, common)),
         &format!("{first_examples}\n\n--help shows more flags and examples."),
         &format!(
@@ -74,9 +74,9 @@ fn lay_out_subcommand(command: Command) -> Command {
 ///
 /// clap's own `--help` spends three or more lines on each flag. So both lists are rendered here in
 /// the compact layout of `-h`.
-fn with_pages(command: Command, short_end: &str, long_end: &str) -> Command {
+fn with_compact_help(command: Command, short_end: &str, long_end: &str) -> Command {
     let short_list = compact_list(command.clone());
-    let long_list = compact_list(command.clone().mut_args(in_full));
+    let long_list = compact_list(command.clone().mut_args(for_long_help));
     command
         .help_template("{about-with-newline}\n{usage-heading} {usage}{after-help}")
         .after_help(format!("{short_list}\n{short_end}"))
@@ -89,10 +89,10 @@ fn compact_list(command: Command) -> String {
 }
 
 /// Makes the compact layout show `flag`, and what each of its values means.
-fn in_full(flag: Arg) -> Arg {
-    // Whoever reads `--help` has no need of an entry for it.
-    let is_help = matches!(flag.get_action(), ArgAction::Help);
-    let flag = flag.hide_short_help(is_help);
+fn for_long_help(flag: Arg) -> Arg {
+    // The long list has every flag that `-h` leaves out, except `--help` itself.
+    let is_left_out = is_help(&flag);
+    let flag = flag.hide_short_help(is_left_out);
     let values = flag.get_possible_values();
     if values.iter().all(|value| value.get_help().is_none()) {
         return flag;
@@ -103,9 +103,18 @@ fn in_full(flag: Arg) -> Arg {
         let is_default = flag.get_default_values().iter().any(|default| default == name);
         let mark = if is_default { " (default)" } else { "" };
         let meaning = value.get_help().map(ToString::to_string).unwrap_or_default();
-        lines.push(format!("  {name}{mark}: {meaning}"));
+        lines.push(format!("- {name}{mark}: {meaning}"));
     }
     flag.help(lines.join("\n")).hide_possible_values(true).hide_default_value(true)
+}
+
+/// Hides the shared flags and `--help`, which leaves only a subcommand's own.
+fn hide_unless_own(flag: Arg) -> Arg {
+    if flag.is_global_set() || is_help(&flag) { flag.hide(true) } else { flag }
+}
+
+fn is_help(flag: &Arg) -> bool {
+    matches!(flag.get_action(), ArgAction::Help)
 }
 
 /// Puts a common flag under "Options", and leaves any other out of `-h`.
@@ -123,7 +132,8 @@ fn place_flag(flag: Arg, common: &str) -> Arg {
     }
 }
 
-/// A command's `after_help` holds its examples, with an empty line between two.
+/// A command's `after_help` holds its examples, with an empty line between two, until
+/// `with_compact_help` replaces it.
 fn examples(command: &Command) -> String {
     command.get_after_help().map(ToString::to_string).unwrap_or_default()
 }

@@ -70,8 +70,8 @@ fn long_help_lists_each_flag_once_and_the_connection_flags_in_one_place() {
 #[test]
 fn long_help_says_what_each_value_means_and_which_is_the_default() {
     let long = page("roll", "--help");
-    assert!(long.contains("  stop (default): Change nothing\n"), "{long}");
-    assert!(long.contains("  skip: Roll the others, name it, and exit 1\n"), "{long}");
+    assert!(long.contains("- stop (default): Change nothing\n"), "{long}");
+    assert!(long.contains("- skip: Roll the others, name it, and exit 1\n"), "{long}");
     assert_eq!(page("help", "roll"), long);
 }
 

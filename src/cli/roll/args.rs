@@ -50,7 +50,7 @@ pub(crate) struct Args {
     /// The limit on the command plus that wait; 0 is no limit
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "30m")]
     wait_timeout: Duration,
-    /// How long the node and all workloads must stay healthy
+    /// How long the node and workloads must then stay healthy
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "0")]
     soak: Duration,
     /// Finish one value of this node label, such as a zone, before the next
