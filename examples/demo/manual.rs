@@ -67,7 +67,9 @@ fn comparable(transcript: &str) -> Vec<String> {
         r"(-[bcdfghjklmnpqrstvwxz2456789]{5,10})+\b",
         r"\d\d:\d\d:\d\dZ| in \d[\dms]*\.",
         // They depend on where the scheduler puts pods, and on which node is quicker.
-        r"drained of \d+ pods?|done \(\d+|(Pods moved|Longest wait): .*",
+        r"drained of \d+ pods?|done \(\d+|Pods moved: \d+",
+        // The longest wait is a sentence of any length, so it may wrap onto further lines.
+        r"Longest wait: (?ms:.*?\.$)",
     ];
     let varies = Regex::new(&varies.join("|")).expect("a pattern");
     let text = varies.replace_all(transcript, "*");
@@ -77,4 +79,32 @@ fn comparable(transcript: &str) -> Vec<String> {
     let (mut progress, rest): (Vec<_>, Vec<_>) = text.lines().partition(is_progress);
     progress.sort_unstable();
     rest.into_iter().chain(progress).flat_map(str::split_whitespace).map(String::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{as_on_a_terminal, comparable};
+
+    const SHORT_WAIT: &str = "3s on node-a, for DaemonSet shop/logs to be Ready there";
+    const LONG_WAIT: &str = "1s on node-d, for shop/cart (last replica held: \
+                             cart-5778c6895f-fr825 on node-a is not ready)";
+
+    fn summary(wait: &str, next_line: &str) -> Vec<String> {
+        comparable(&as_on_a_terminal(&format!("Longest wait: {wait}.\n{next_line}\n")))
+    }
+
+    #[test]
+    fn the_longest_wait_is_left_out_on_however_many_lines() {
+        for wait in [SHORT_WAIT, LONG_WAIT] {
+            assert_eq!(summary(wait, "node-d is not done."), ["*", "node-d", "is", "not", "done."]);
+        }
+    }
+
+    #[test]
+    fn the_line_after_the_longest_wait_is_compared() {
+        assert_ne!(
+            summary(LONG_WAIT, "node-d is not done."),
+            summary(LONG_WAIT, "node-d is done.")
+        );
+    }
 }
