@@ -84,6 +84,15 @@ impl Request {
         request
     }
 
+    /// One object's row of the table that `kubectl get` prints, with only the object's metadata.
+    /// It is a list, so it needs no right to `get`.
+    pub fn table_row(kind: &Kind, namespace: &str, name: &str) -> Self {
+        let list = Self::get(&kind.collection_path(Some(namespace)))
+            .parameter("fieldSelector", format!("metadata.name={name}"))
+            .parameter("includeObject", "Metadata");
+        Self { accept: "application/json;as=Table;g=meta.k8s.io;v=v1", ..list }
+    }
+
     pub(super) fn detail(mut self, kind: &Kind, detail: ListContent) -> Self {
         if detail == ListContent::Metadata || *kind == Kind::SECRET {
             self.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,\

@@ -145,6 +145,64 @@ fn a_reference_that_is_gone() {
     }
 }
 
+/// Two nodes with a replica each, which takes the key `password` of the Secret `login`.
+fn using_a_secret_key(name: &str) -> (Scope<'static>, String) {
+    let (scope, node_a, node_b) = two_nodes(name);
+    scope.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"},
+        "stringData": {"user": "cart", "password": "hunter2"}}));
+    let mut web = scope.deployment("web", 2);
+    let from = json!({"secretKeyRef": {"name": "login", "key": "password"}});
+    pod_spec(&mut web)["containers"][0]["env"] = json!([{"name": "PASSWORD", "valueFrom": from}]);
+    scope.run_across(web, &[&node_a, &node_b]);
+    (scope, node_a)
+}
+
+#[test]
+fn a_key_that_has_gone_from_a_secret() {
+    let (scope, node) = using_a_secret_key("secret-key");
+    assert_eq!(findings(&check(&scope, &node)), [""; 0]);
+
+    let renamed = json!({"data": {"password": null, "pass": "aHVudGVyMg=="}});
+    scope.patch("Secret", "login", renamed);
+
+    let report = assert_refused(&scope, &node, "missing-reference");
+    assert_eq!(findings(&report), ["error missing-reference"]);
+    let missing = finding(&report, "missing-reference");
+    assert_eq!(missing["object"]["kind"], "Secret");
+    assert!(text(&missing["message"]).ends_with("lacks the key password."), "{missing}");
+}
+
+#[test]
+fn a_secrets_keys_are_counted_only_in_doubt_and_the_count_may_be_refused() {
+    let (scope, node) = using_a_secret_key("secret-count");
+    let is_count = |query: &str| query.contains("includeObject=Metadata");
+    let proxy = scope.lab().admin().proxy(move |request| {
+        if is_count(&request.query) { Action::Fail(406) } else { Action::Pass }
+    });
+    let counts = || proxy.requests().iter().filter(|request| is_count(&request.query)).count();
+    let check = || drain_through(&proxy, &format!("{node} --dry-run -o json")).run().json();
+    assert_eq!(findings(&check()), [""; 0]);
+    assert_eq!(counts(), 0);
+
+    scope.patch("Secret", "login", json!({"data": {"password": null}}));
+
+    assert_eq!(findings(&check()), ["unknown drain-unchecked"]);
+    assert_eq!(counts(), 1);
+}
+
+#[test]
+fn a_secret_whose_keys_have_no_owner_is_unknown() {
+    let (scope, node) = using_a_secret_key("unowned-key");
+    // One empty entry is how a client clears `managedFields`.
+    scope.patch("Secret", "login", json!({"metadata": {"managedFields": [{}]}}));
+
+    let report = check(&scope, &node);
+
+    assert_eq!(findings(&report), ["unknown drain-unchecked"]);
+    let message = text(&finding(&report, "drain-unchecked")["message"]);
+    assert!(message.contains("describe secret for password of login in"), "{message}");
+}
+
 #[test]
 fn a_pod_that_would_come_straight_back() {
     let (scope, node_a, _) = two_nodes("back");

@@ -163,6 +163,33 @@ fn a_key_that_has_gone_from_a_config_map_is_missed() {
 }
 
 #[test]
+fn a_key_that_has_gone_from_a_secret_is_missed() {
+    let login = json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login", "namespace": "shop"},
+        "data": {"user": "aHVudGVyMg=="}, "stringData": {"host": "hunter2"},
+    });
+    let cart =
+        dump("pull-secret-is-gone").pod_spec("", json!({"imagePullSecrets": null})).add(login);
+    let variable = |key: &str, optional: bool| {
+        let from = json!({"secretKeyRef": {"name": "login", "key": key, "optional": optional}});
+        json!({"containers": [{"name": "main", "env": [{"name": "A", "valueFrom": from}]}]})
+    };
+    let items = |key: &str| json!([{"key": key, "path": "a"}]);
+    let file = |key: &str| json!({"volumes": [{"name": "a", "secret": {"secretName": "login", "items": items(key)}}]});
+    let sources = json!([{"secret": {"name": "login", "items": items("token")}}]);
+    let projected = json!({"volumes": [{"name": "a", "projected": {"sources": sources}}]});
+
+    for spec in [variable("token", false), file("token"), projected] {
+        let verdict = cart.clone().pod_spec("", spec).finds(&["error missing-reference login"]);
+        let report = verdict.says("lacks the key token").0.to_string();
+        assert!(!report.contains("hunter2") && !report.contains("aHVudGVyMg"));
+    }
+    for spec in [variable("user", false), variable("token", true), file("host")] {
+        cart.clone().pod_spec("", spec).finds(&[]);
+    }
+}
+
+#[test]
 fn no_fix_moves_a_pinned_pod_away_from_its_files() {
     let volumes = json!([{"name": "data", "hostPath": {"path": "/data"}}]);
     let pinned = json!({"nodeName": "node-a", "volumes": volumes});

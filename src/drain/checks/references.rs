@@ -1,6 +1,6 @@
 //! Objects that a running pod needed only in order to start, and that have gone since.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
@@ -17,6 +17,9 @@ use crate::words;
 
 /// What this check could not check, where it cannot.
 const SUBJECT: &str = "that the objects which replacements refer to still exist";
+
+/// What this check could not check, where a Secret exists but its keys are not all known.
+const KEYS_SUBJECT: &str = "required keys that a Secret's metadata does not name";
 
 /// The kinds and names of the objects that the control plane creates again by itself.
 const RECREATED: [(&str, &str); 4] = [
@@ -37,7 +40,7 @@ struct Missing {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Absence {
     Gone,
-    /// The ConfigMap exists, but without these keys.
+    /// The ConfigMap or Secret exists, but without these keys.
     KeysGone(Vec<Str>),
     /// The claim is being deleted, and is kept only while a pod uses it.
     Deleting,
@@ -62,21 +65,34 @@ struct Lookups<'p> {
     missing: Vec<Missing>,
     /// Why some references could not be looked up.
     gaps: Vec<&'p Gap>,
+    /// The name of each Secret that may or may not have a required key, with that key.
+    doubtful_keys: Vec<(&'p Str, &'p Str)>,
 }
 
 pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
     let mut findings = Findings::default();
     let mut referrers: BTreeMap<Missing, Vec<Referrer<'_, '_>>> = BTreeMap::new();
+    let mut doubtful_keys: BTreeMap<&Str, BTreeSet<String>> = BTreeMap::new();
     for workload in &context.plan.workloads {
         for (pod, replacement) in workload.replacements() {
             let lookups = Lookups::run(context.cluster, pod, &replacement.spec);
             for gap in lookups.gaps {
                 findings.unchecked.gap(SUBJECT, gap);
             }
+            for (secret, key) in lookups.doubtful_keys {
+                doubtful_keys
+                    .entry(&pod.namespace)
+                    .or_default()
+                    .insert(format!("{key} of {secret}"));
+            }
             for missing in lookups.missing {
                 referrers.entry(missing).or_default().push(Referrer { workload, pod });
             }
         }
+    }
+    for (namespace, keys) in doubtful_keys {
+        let reason = format!("look with kubectl describe secret for {}", words::list(keys));
+        findings.unchecked.because(KEYS_SUBJECT, reason, Some(namespace.clone()));
     }
     for (missing, mut referrers) in referrers {
         referrers.dedup_by(|one, other| one.workload.workload_ref == other.workload.workload_ref);
@@ -105,7 +121,14 @@ pub(crate) fn required_objects(spec: &PodSpec) -> Vec<(Kind, &Str)> {
 
 impl<'p> Lookups<'p> {
     fn run(cluster: &'p Snapshot, pod: &'p Pod, spec: &'p PodSpec) -> Self {
-        let mut lookups = Self { cluster, pod, spec, missing: Vec::new(), gaps: Vec::new() };
+        let mut lookups = Self {
+            cluster,
+            pod,
+            spec,
+            missing: Vec::new(),
+            gaps: Vec::new(),
+            doubtful_keys: Vec::new(),
+        };
         for (kind, name) in required_objects(spec) {
             lookups.require(&kind, name, Absence::Gone);
         }
@@ -115,6 +138,7 @@ impl<'p> Lookups<'p> {
             }
         }
         lookups.require_config_map_keys();
+        lookups.require_secret_keys();
         lookups.require_claims();
         lookups.require_storage_classes();
         lookups
@@ -141,8 +165,10 @@ impl<'p> Lookups<'p> {
     fn exists(&self, kind: &Kind, name: &str) -> Result<bool, &'p Gap> {
         let cluster = self.cluster;
         let namespace = self.namespace_of(kind);
-        Ok(if let Some(names) = cluster.names.get(kind) {
-            names.get(namespace, name)?.is_some()
+        Ok(if *kind == Kind::CONFIG_MAP {
+            cluster.config_maps.get(namespace, name)?.is_some()
+        } else if *kind == Kind::SECRET {
+            cluster.secrets.get(namespace, name)?.is_some()
         } else if *kind == Kind::SERVICE_ACCOUNT {
             cluster.service_accounts.get(namespace, name)?.is_some()
         } else if *kind == Kind::PRIORITY_CLASS {
@@ -152,8 +178,7 @@ impl<'p> Lookups<'p> {
         })
     }
 
-    /// Finds the keys that have gone from ConfigMaps that still exist. The keys of a Secret are not
-    /// read, since its values would come with them.
+    /// Finds the keys that have gone from ConfigMaps that still exist.
     fn require_config_map_keys(&mut self) {
         let mut gone: BTreeMap<&Str, Vec<Str>> = BTreeMap::new();
         for (name, key) in self.spec.required_config_map_keys() {
@@ -167,6 +192,25 @@ impl<'p> Lookups<'p> {
         }
         for (name, keys) in gone {
             self.add_missing(&Kind::CONFIG_MAP, name, Absence::KeysGone(keys));
+        }
+    }
+
+    /// Finds the keys that have gone from Secrets that still exist. [`Self::require`] reports a
+    /// Secret that is gone or cannot be read.
+    fn require_secret_keys(&mut self) {
+        let mut gone: BTreeMap<&Str, Vec<Str>> = BTreeMap::new();
+        for (name, key) in self.spec.required_secret_keys() {
+            let Ok(Some(keys)) = self.cluster.secrets.get(&self.pod.namespace, name) else {
+                continue;
+            };
+            match keys.has(key) {
+                Some(true) => {}
+                Some(false) => gone.entry(name).or_default().push(key.clone()),
+                None => self.doubtful_keys.push((name, key)),
+            }
+        }
+        for (name, keys) in gone {
+            self.add_missing(&Kind::SECRET, name, Absence::KeysGone(keys));
         }
     }
 

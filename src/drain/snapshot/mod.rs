@@ -33,6 +33,7 @@ mod quota;
 pub(crate) mod record;
 mod replacement;
 mod replication;
+mod secret;
 mod service;
 mod service_account;
 mod spec;
@@ -51,7 +52,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::cluster::{Gap, Known};
-use crate::k8s::{Kind, Meta, PartialObjectMeta, Str};
+use crate::k8s::{Meta, PartialObjectMeta, Str};
 pub(crate) use amounts::*;
 pub(crate) use classes::*;
 pub(crate) use declared_features::*;
@@ -73,6 +74,7 @@ pub(crate) use pod_status::*;
 pub(crate) use quota::*;
 pub(crate) use replacement::*;
 pub(crate) use replication::*;
+pub(crate) use secret::*;
 pub use service::*;
 pub(crate) use service_account::*;
 pub(crate) use spec::*;
@@ -112,10 +114,12 @@ pub struct Snapshot {
     /// The extended resources that dynamic resource allocation provides. No node lists them.
     pub dra_resources: BTreeSet<Str>,
     pub webhooks: Known<Vec<WebhookConfiguration>>,
-    /// Which ConfigMaps and Secrets exist.
-    pub names: BTreeMap<Kind, Listing<()>>,
+    /// Which ConfigMaps exist.
+    pub config_maps: Listing<()>,
     /// The keys of each ConfigMap, in the namespaces where a pod asks for one by name.
     pub config_map_keys: Listing<BTreeSet<Str>>,
+    /// Which Secrets exist, with the keys of those from which a pod asks for one by name.
+    pub secrets: Listing<SecretKeys>,
     pub service_accounts: Listing<ServiceAccount>,
     /// The installations of Longhorn, by the namespace of an instance manager that leaves.
     pub longhorn: BTreeMap<Str, Known<Longhorn>>,
@@ -152,8 +156,9 @@ impl Snapshot {
             storage_classes: Listing::empty(),
             dra_resources: BTreeSet::new(),
             webhooks: Ok(Vec::new()),
-            names: BTreeMap::new(),
+            config_maps: Listing::empty(),
             config_map_keys: Listing::empty(),
+            secrets: Listing::empty(),
             service_accounts: Listing::empty(),
             longhorn: BTreeMap::new(),
             node_autoscaler: None,

@@ -14,6 +14,7 @@ mod policies;
 mod reader;
 mod references;
 mod scale;
+mod secrets;
 pub(crate) mod templates;
 mod webhooks;
 mod workloads;
@@ -149,8 +150,9 @@ pub async fn gather(source: &Source, targets: &Targets) -> Result<(Snapshot, Vec
         runtime_classes,
         dra_resources,
         webhooks,
-        names: named.names,
+        config_maps: named.config_maps,
         config_map_keys: named.config_map_keys,
+        secrets: named.secrets,
         service_accounts: named.service_accounts,
         longhorn,
         node_autoscaler,

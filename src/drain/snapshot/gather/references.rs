@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::try_join;
 use serde::de::IgnoredAny;
 
-use super::longhorn;
 use super::reader::Reader;
+use super::{longhorn, secrets};
 use crate::cluster::{self, Known, Source};
 use crate::drain::snapshot::{
-    CsiNode, Listing, Longhorn, Pod, PodSpec, Pods, PriorityClass, Pvc, RuntimeClass,
+    CsiNode, Listing, Longhorn, Pod, PodSpec, Pods, PriorityClass, Pvc, RuntimeClass, SecretKeys,
     ServiceAccount, StorageClass, VirtualMachineInstance, Volume, Workloads,
 };
 use crate::k8s::{Kind, ListOptions, Meta, Scope, Str, decode};
@@ -41,8 +41,9 @@ pub(crate) struct Storage {
 
 /// The ConfigMaps, Secrets and ServiceAccounts that specs name. The snapshot has the same fields.
 pub(crate) struct Named {
-    pub names: BTreeMap<Kind, Listing<()>>,
+    pub config_maps: Listing<()>,
     pub config_map_keys: Listing<BTreeSet<Str>>,
+    pub secrets: Listing<SecretKeys>,
     pub service_accounts: Listing<ServiceAccount>,
 }
 
@@ -143,7 +144,7 @@ impl<'a> References<'a> {
             .await
     }
 
-    /// Which ConfigMaps, Secrets and service accounts exist. Of a Secret only the metadata is read.
+    /// Which ConfigMaps, Secrets and service accounts exist, and which keys the first two have.
     async fn named(&self) -> Result<Named, cluster::Error> {
         let with_config_maps = self.reader(|spec| !spec.required_config_maps().is_empty());
         let with_keys = self.reader(|spec| !spec.required_config_map_keys().is_empty());
@@ -157,13 +158,12 @@ impl<'a> References<'a> {
             with_keys.read(Kind::CONFIG_MAP, ListOptions::all(), keys),
             self.accounts_and_secrets(),
         )?;
-        let names = [(Kind::CONFIG_MAP, config_maps), (Kind::SECRET, secrets)].into();
-        Ok(Named { names, config_map_keys, service_accounts })
+        Ok(Named { config_maps, config_map_keys, secrets, service_accounts })
     }
 
     async fn accounts_and_secrets(
         &self,
-    ) -> Result<(Listing<ServiceAccount>, Listing<()>), cluster::Error> {
+    ) -> Result<(Listing<ServiceAccount>, Listing<SecretKeys>), cluster::Error> {
         let all = self.reader(|_| true);
         let accounts =
             all.whole(Kind::SERVICE_ACCOUNT, |account: &ServiceAccount| &account.metadata).await?;
@@ -177,7 +177,7 @@ impl<'a> References<'a> {
                 reader.namespaces.insert(namespace);
             }
         }
-        Ok((accounts, reader.metadata(Kind::SECRET, drop).await?))
+        Ok((accounts, secrets::read(&reader, &self.specs).await?))
     }
 
     /// Reads the storage of the replacements, and of the other pods that compete with them for

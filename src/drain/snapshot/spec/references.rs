@@ -19,17 +19,26 @@ impl PodSpec {
 
     /// The keys without which a container cannot start, each after the name of its ConfigMap.
     pub fn required_config_map_keys(&self) -> BTreeSet<(&Str, &Str)> {
-        let mut required = BTreeSet::new();
-        for reference in self.required(Referent::ConfigMap) {
-            let keys = reference.items.iter().map(|item| &item.key).chain([&reference.key]);
-            required.extend(keys.filter(|key| !key.is_empty()).map(|key| (&reference.name, key)));
-        }
-        required
+        self.required_keys(Referent::ConfigMap)
     }
 
     /// The Secrets without which a container cannot start.
     pub fn required_secrets(&self) -> BTreeSet<&Str> {
         self.required(Referent::Secret).map(|reference| &reference.name).collect()
+    }
+
+    /// The keys without which a container cannot start, each after the name of its Secret.
+    pub fn required_secret_keys(&self) -> BTreeSet<(&Str, &Str)> {
+        self.required_keys(Referent::Secret)
+    }
+
+    fn required_keys(&self, referent: Referent) -> BTreeSet<(&Str, &Str)> {
+        let mut required = BTreeSet::new();
+        for reference in self.required(referent) {
+            let keys = reference.items.iter().map(|item| &item.key).chain([&reference.key]);
+            required.extend(keys.filter(|key| !key.is_empty()).map(|key| (&reference.name, key)));
+        }
+        required
     }
 
     /// The references to one kind, from volumes and from the environment, that are not optional.
