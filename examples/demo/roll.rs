@@ -24,8 +24,13 @@ pub(crate) fn play(stage: &Stage) {
         shop.run(shop.pdb(app, json!({"maxUnavailable": 1})));
     }
     shop::take_time(&shop);
+    // A failure keeps further nodes from starting, so node-d fails only once node-b has started.
     let script = format!(
-        "#!/bin/sh\n[ -e \"$1.full\" ] && echo 'No space left on device' && exit 1\n\
+        "#!/bin/sh\ntouch \"$1.started\"\n\
+         if [ -e \"$1.full\" ]; then\n\
+           for _ in $(seq 30); do [ -e node-b.started ] || sleep 1; done\n\
+           echo 'No space left on device'; exit 1\n\
+         fi\n\
          echo 'Upgraded 3 packages. Rebooting.'\n\
          kubectl annotate node \"$1\" {POWER}=reboot >/dev/null\n"
     );
