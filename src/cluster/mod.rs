@@ -22,9 +22,7 @@ use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 
 use crate::concurrent::try_join_all;
-use crate::k8s::{
-    ConfigMaps, DecodeError, Kind, ListContent, ListOptions, PartialObjectMeta, Str, decode,
-};
+use crate::k8s::{ConfigMaps, DecodeError, Kind, ListOptions, PartialObjectMeta, Str, decode};
 use crate::manifest::{InputError, Manifests};
 pub use api_error::{ApiError, Status};
 pub use client::Client;
@@ -194,8 +192,7 @@ impl Source {
         {
             return Ok(Ok(taken.map_err(|source| ApiError::Malformed { path, source })?));
         }
-        let reply: Result<Bytes, _> =
-            server.read(&Request::get(&path).detail(kind, ListContent::Whole)).await;
+        let reply: Result<Bytes, _> = server.read(&Request::object(kind, &path)).await;
         match reply {
             Ok(json) => Ok(Ok(take(&json).map_err(|source| ApiError::Malformed { path, source })?)),
             Err(error) if error.code() == Some(404) => Ok(Ok(())),

@@ -73,8 +73,11 @@ impl Request {
 
     /// A list or watch of the objects that `query` picks.
     pub(super) fn collection(kind: &Kind, query: &ListOptions) -> Self {
-        let mut request =
-            Self::get(&kind.collection_path(query.namespace.as_deref())).detail(kind, query.detail);
+        let mut request = Self::get(&kind.collection_path(query.namespace.as_deref()));
+        if query.detail == ListContent::Metadata || *kind == Kind::SECRET {
+            request.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,\
+                              application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+        }
         if !query.labels.is_empty() {
             request = request.parameter("labelSelector", &query.labels);
         }
@@ -93,12 +96,13 @@ impl Request {
         Self { accept: "application/json;as=Table;g=meta.k8s.io;v=v1", ..list }
     }
 
-    pub(super) fn detail(mut self, kind: &Kind, detail: ListContent) -> Self {
-        if detail == ListContent::Metadata || *kind == Kind::SECRET {
-            self.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,\
-                           application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+    /// A get of the object of this kind at `path`. Of a Secret it asks only for the metadata.
+    pub(super) fn object(kind: &Kind, path: &str) -> Self {
+        let mut request = Self::get(path);
+        if *kind == Kind::SECRET {
+            request.accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
         }
-        self
+        request
     }
 
     pub(super) fn path(&self) -> &str {

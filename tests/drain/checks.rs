@@ -145,11 +145,15 @@ fn a_reference_that_is_gone() {
     }
 }
 
+fn login_secret() -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"},
+        "stringData": {"user": "cart", "password": "hunter2"}})
+}
+
 /// Two nodes with a replica each, which takes the key `password` of the Secret `login`.
 fn using_a_secret_key(name: &str) -> (Scope<'static>, String) {
     let (scope, node_a, node_b) = two_nodes(name);
-    scope.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"},
-        "stringData": {"user": "cart", "password": "hunter2"}}));
+    scope.create(login_secret());
     let mut web = scope.deployment("web", 2);
     let from = json!({"secretKeyRef": {"name": "login", "key": "password"}});
     pod_spec(&mut web)["containers"][0]["env"] = json!([{"name": "PASSWORD", "valueFrom": from}]);
@@ -186,7 +190,7 @@ fn a_secrets_keys_are_counted_only_in_doubt_and_the_count_may_be_refused() {
 
     scope.patch("Secret", "login", json!({"data": {"password": null}}));
 
-    assert_eq!(findings(&check()), ["unknown drain-unchecked"]);
+    assert_eq!(findings(&check()), ["unknown missing-reference"]);
     assert_eq!(counts(), 1);
 }
 
@@ -198,9 +202,54 @@ fn a_secret_whose_keys_have_no_owner_is_unknown() {
 
     let report = check(&scope, &node);
 
-    assert_eq!(findings(&report), ["unknown drain-unchecked"]);
-    let message = text(&finding(&report, "drain-unchecked")["message"]);
-    assert!(message.contains("describe secret for password of login in"), "{message}");
+    assert_eq!(findings(&report), ["unknown missing-reference"]);
+    let message = text(&finding(&report, "missing-reference")["message"]);
+    assert!(message.starts_with("Could not tell whether it has the key password,"), "{message}");
+    let strict = format!("{node} --dry-run --strict");
+    drain(&scope, &strict).run().expect_code(1);
+    let allow = format!("--allow missing-reference={}/login", scope.namespace());
+    drain(&scope, &format!("{strict} {allow}")).run().expect_code(0);
+}
+
+#[test]
+fn a_key_that_a_server_side_apply_still_names_is_not_taken_for_present() {
+    let (scope, node) = using_a_secret_key("applied-key");
+    let mut login = login_secret();
+    login["metadata"]["namespace"] = json!(scope.namespace());
+    let file = scope.lab().file("applied-login.json", &login.to_string());
+    scope.delete("Secret", "login");
+    let apply = scope.lab().cmd("kubectl").args(["apply", "--server-side", "-f"]);
+    apply.args([file.to_str().unwrap()]).run().expect_code(0);
+    assert_eq!(findings(&check(&scope, &node)), [""; 0]);
+
+    scope.patch("Secret", "login", json!({"data": {"password": null}}));
+
+    assert_eq!(findings(&check(&scope, &node)), ["unknown missing-reference"]);
+}
+
+#[test]
+fn a_file_with_some_keys_of_a_live_secret_raises_no_error() {
+    let (scope, node) = using_a_secret_key("partial-secret");
+    let mut login = login_secret();
+    login["metadata"]["namespace"] = json!(scope.namespace());
+    login["stringData"] = json!({"extra": "1"});
+    let file = scope.lab().file("partial-login.json", &login.to_string());
+
+    let report = check(&scope, &format!("{node} --live -f {}", file.display()));
+
+    assert_eq!(findings(&report), ["unknown missing-reference"]);
+}
+
+#[test]
+fn a_secrets_annotation_accepts_a_finding_on_it() {
+    let (scope, node) = using_a_secret_key("accepted-key");
+    let annotations = json!({"kubectl-safeops/allow": "missing-reference"});
+    let patch = json!({"metadata": {"annotations": annotations}, "data": {"password": null}});
+    scope.patch("Secret", "login", patch);
+
+    let report = check(&scope, &node);
+
+    assert_eq!(findings(&report), ["warning missing-reference"]);
 }
 
 #[test]

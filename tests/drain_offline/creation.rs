@@ -140,7 +140,7 @@ fn a_pull_secret_may_come_through_the_service_account() {
 fn a_key_that_has_gone_from_a_config_map_is_missed() {
     let settings = json!({
         "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings", "namespace": "shop"},
-        "data": {"host": "not-for-a-report"}, "binaryData": {"logo": ""},
+        "data": {"host": "not-for-a-report", "port": null}, "binaryData": {"logo": ""},
     });
     let cart =
         dump("pull-secret-is-gone").pod_spec("", json!({"imagePullSecrets": null})).add(settings);

@@ -12,14 +12,11 @@ use crate::drain::plan::WorkloadPlan;
 use crate::drain::plan::replacement::template_claims;
 use crate::drain::snapshot::{Pod, PodSpec, Snapshot, Volume};
 use crate::k8s::{Kind, ObjectRef, Scope, Str};
-use crate::report::{Finding, Fix, Severity};
+use crate::report::{Command, Finding, Fix, Severity};
 use crate::words;
 
 /// What this check could not check, where it cannot.
 const SUBJECT: &str = "that the objects which replacements refer to still exist";
-
-/// What this check could not check, where a Secret exists but its keys are not all known.
-const KEYS_SUBJECT: &str = "required keys that a Secret's metadata does not name";
 
 /// The kinds and names of the objects that the control plane creates again by itself.
 const RECREATED: [(&str, &str); 4] = [
@@ -42,6 +39,8 @@ enum Absence {
     Gone,
     /// The ConfigMap or Secret exists, but without these keys.
     KeysGone(Vec<Str>),
+    /// The Secret exists, and only its data would show whether it has these keys.
+    KeysUnknown(Vec<Str>),
     /// The claim is being deleted, and is kept only while a pod uses it.
     Deleting,
     /// An image pull secret is gone. The kubelet tries the pull without it.
@@ -65,37 +64,28 @@ struct Lookups<'p> {
     missing: Vec<Missing>,
     /// Why some references could not be looked up.
     gaps: Vec<&'p Gap>,
-    /// The name of each Secret that may or may not have a required key, with that key.
-    doubtful_keys: Vec<(&'p Str, &'p Str)>,
 }
 
 pub(super) fn check(context: &CheckContext<'_, '_>) -> Findings {
     let mut findings = Findings::default();
     let mut referrers: BTreeMap<Missing, Vec<Referrer<'_, '_>>> = BTreeMap::new();
-    let mut doubtful_keys: BTreeMap<&Str, BTreeSet<String>> = BTreeMap::new();
     for workload in &context.plan.workloads {
         for (pod, replacement) in workload.replacements() {
             let lookups = Lookups::run(context.cluster, pod, &replacement.spec);
             for gap in lookups.gaps {
                 findings.unchecked.gap(SUBJECT, gap);
             }
-            for (secret, key) in lookups.doubtful_keys {
-                doubtful_keys
-                    .entry(&pod.namespace)
-                    .or_default()
-                    .insert(format!("{key} of {secret}"));
-            }
             for missing in lookups.missing {
                 referrers.entry(missing).or_default().push(Referrer { workload, pod });
             }
         }
     }
-    for (namespace, keys) in doubtful_keys {
-        let reason = format!("look with kubectl describe secret for {}", words::list(keys));
-        findings.unchecked.because(KEYS_SUBJECT, reason, Some(namespace.clone()));
-    }
     for (missing, mut referrers) in referrers {
         referrers.dedup_by(|one, other| one.workload.workload_ref == other.workload.workload_ref);
+        if let Absence::KeysUnknown(_) = missing.absence {
+            findings.add(unknown_keys(missing, &referrers));
+            continue;
+        }
         // A pod that lacks a ConfigMap or a Secret is created and scheduled, and fails only to start.
         let prevents_creation = !["ConfigMap", "Secret"].contains(&missing.object.kind.as_str());
         let harmed = referrers.iter().map(|referrer| &referrer.workload.workload_ref);
@@ -121,14 +111,7 @@ pub(crate) fn required_objects(spec: &PodSpec) -> Vec<(Kind, &Str)> {
 
 impl<'p> Lookups<'p> {
     fn run(cluster: &'p Snapshot, pod: &'p Pod, spec: &'p PodSpec) -> Self {
-        let mut lookups = Self {
-            cluster,
-            pod,
-            spec,
-            missing: Vec::new(),
-            gaps: Vec::new(),
-            doubtful_keys: Vec::new(),
-        };
+        let mut lookups = Self { cluster, pod, spec, missing: Vec::new(), gaps: Vec::new() };
         for (kind, name) in required_objects(spec) {
             lookups.require(&kind, name, Absence::Gone);
         }
@@ -178,39 +161,51 @@ impl<'p> Lookups<'p> {
         })
     }
 
-    /// Finds the keys that have gone from ConfigMaps that still exist.
     fn require_config_map_keys(&mut self) {
-        let mut gone: BTreeMap<&Str, Vec<Str>> = BTreeMap::new();
-        for (name, key) in self.spec.required_config_map_keys() {
+        for (name, required) in self.spec.required_config_map_keys() {
             match self.cluster.config_map_keys.get(&self.pod.namespace, name) {
-                Ok(Some(keys)) if !keys.contains(key) => {
-                    gone.entry(name).or_default().push(key.clone());
+                Ok(Some(keys)) => {
+                    let has_key = |key: &str| Some(keys.contains(key));
+                    self.require_keys(&Kind::CONFIG_MAP, name, &required, has_key);
                 }
-                Ok(_) => {}
+                Ok(None) => {}
                 Err(gap) => self.gaps.push(gap),
             }
         }
-        for (name, keys) in gone {
-            self.add_missing(&Kind::CONFIG_MAP, name, Absence::KeysGone(keys));
+    }
+
+    fn require_secret_keys(&mut self) {
+        for (name, required) in self.spec.required_secret_keys() {
+            // `require` has reported a Secret that is gone or cannot be read.
+            if let Ok(Some(keys)) = self.cluster.secrets.get(&self.pod.namespace, name) {
+                self.require_keys(&Kind::SECRET, name, &required, |key| keys.has(key));
+            }
         }
     }
 
-    /// Finds the keys that have gone from Secrets that still exist. [`Self::require`] reports a
-    /// Secret that is gone or cannot be read.
-    fn require_secret_keys(&mut self) {
-        let mut gone: BTreeMap<&Str, Vec<Str>> = BTreeMap::new();
-        for (name, key) in self.spec.required_secret_keys() {
-            let Ok(Some(keys)) = self.cluster.secrets.get(&self.pod.namespace, name) else {
-                continue;
-            };
-            match keys.has(key) {
+    /// Finds the `required` keys that an existing object lacks or may lack. `has_key` returns `None`
+    /// where it cannot tell.
+    fn require_keys(
+        &mut self,
+        kind: &Kind,
+        name: &str,
+        required: &BTreeSet<&Str>,
+        has_key: impl Fn(&str) -> Option<bool>,
+    ) {
+        let mut gone = Vec::new();
+        let mut unknown = Vec::new();
+        for &key in required {
+            match has_key(key) {
                 Some(true) => {}
-                Some(false) => gone.entry(name).or_default().push(key.clone()),
-                None => self.doubtful_keys.push((name, key)),
+                Some(false) => gone.push(key.clone()),
+                None => unknown.push(key.clone()),
             }
         }
-        for (name, keys) in gone {
-            self.add_missing(&Kind::SECRET, name, Absence::KeysGone(keys));
+        if !gone.is_empty() {
+            self.add_missing(kind, name, Absence::KeysGone(gone));
+        }
+        if !unknown.is_empty() {
+            self.add_missing(kind, name, Absence::KeysUnknown(unknown));
         }
     }
 
@@ -286,6 +281,26 @@ fn missing_reference(missing: Missing, referrers: &[Referrer<'_, '_>]) -> Findin
     if object.name.is_empty() { finding } else { finding.on(object) }
 }
 
+/// The `unknown` finding on a Secret that may lack required keys.
+fn unknown_keys(missing: Missing, referrers: &[Referrer<'_, '_>]) -> Finding {
+    let Missing { object, absence } = missing;
+    let workloads = || referrers.iter().map(|referrer| &referrer.workload.workload_ref);
+    let message = absence.message(&words::list(workloads()));
+    let namespace = object.namespace.as_deref().unwrap_or_default();
+    let describe = Command::kubectl(["describe", "secret", &object.name]).namespace(namespace);
+    Finding::new(ids::MISSING_REFERENCE, Severity::Unknown, message)
+        .related(workloads().map(|workload| workload.object()))
+        .hint("To see its keys:")
+        .command(describe)
+        .on(object)
+}
+
+/// Such as "the key host" or "the keys host and port".
+fn the_keys(keys: &[Str]) -> String {
+    let noun = if keys.len() == 1 { "key" } else { "keys" };
+    format!("the {noun} {}", words::list(keys))
+}
+
 impl Absence {
     /// The message of a finding on the missing object. `workloads` lists those that refer to it.
     fn message(&self, workloads: &str) -> String {
@@ -293,10 +308,15 @@ impl Absence {
             Self::Gone => {
                 format!("No new pod of {workloads} can start, because this does not exist.")
             }
-            Self::KeysGone(keys) => format!(
-                "No new pod of {workloads} can start, because this lacks the {} {}.",
-                if keys.len() == 1 { "key" } else { "keys" },
-                words::list(keys)
+            Self::KeysGone(keys) => {
+                format!(
+                    "No new pod of {workloads} can start, because this lacks {}.",
+                    the_keys(keys)
+                )
+            }
+            Self::KeysUnknown(keys) => format!(
+                "Could not tell whether it has {}, which new pods of {workloads} need to start.",
+                the_keys(keys)
             ),
             Self::Deleting => format!(
                 "It is being deleted, and goes with its data as soon as {workloads} lets go of it."

@@ -15,38 +15,41 @@ pub enum SecretKeys {
     AtLeast(BTreeSet<Str>),
 }
 
-/// The fields of a Secret whose keys are the Secret's keys.
-const DATA_FIELDS: [&str; 2] = ["data", "stringData"];
-
 impl SecretKeys {
     /// The keys that a Secret's JSON shows. A manifest has them in its data. A server sends only
     /// the metadata, whose `managedFields` name the keys that have an owner.
     ///
     /// A manifest with no data proves nothing: a controller may fill it, or a dump may omit it.
     pub fn shown_by(secret: &Value) -> Self {
-        let mut in_data = BTreeSet::new();
-        for field in DATA_FIELDS {
-            in_data.extend(keys_of(&secret[field]).map(Str::from));
+        let entries = entries_of(&secret["data"]).chain(entries_of(&secret["stringData"]));
+        let in_data: BTreeSet<Str> = entries
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, _)| Str::from(key.as_str()))
+            .collect();
+        if in_data.is_empty() {
+            Self::AtLeast(owned_keys(secret, "f:data"))
+        } else {
+            Self::Exactly(in_data)
         }
-        if !in_data.is_empty() {
-            return Self::Exactly(in_data);
-        }
-        let mut owned = BTreeSet::new();
-        for entry in secret["metadata"]["managedFields"].as_array().into_iter().flatten() {
-            for field in DATA_FIELDS {
-                let members = keys_of(&entry["fieldsV1"][format!("f:{field}")]);
-                owned.extend(members.filter_map(|member| member.strip_prefix("f:")).map(Str::from));
-            }
-        }
-        Self::AtLeast(owned)
     }
 
-    /// Takes in how many keys the Secret has. Where that many are known, it has no other.
-    pub fn with_count(self, count: u64) -> Self {
-        match self {
-            Self::AtLeast(keys) if keys.len() as u64 == count => Self::Exactly(keys),
-            unchanged => unchanged,
+    /// The keys of a Secret with this metadata, of which the server counts `count`.
+    ///
+    /// A server-side apply owns its keys under `stringData`, which is never stored. Those names stay
+    /// when a key is removed, so they count only if the total agrees, and prove no key absent.
+    pub fn counted(secret: &Value, count: u64) -> Self {
+        let stored = owned_keys(secret, "f:data");
+        if stored.len() as u64 == count {
+            return Self::Exactly(stored);
         }
+        let named = &stored | &owned_keys(secret, "f:stringData");
+        if named.len() as u64 == count { Self::AtLeast(named) } else { Self::AtLeast(stored) }
+    }
+
+    /// The keys after this Secret is applied to a server, whose own Secret may keep further keys.
+    pub fn once_applied(self) -> Self {
+        let (Self::Exactly(keys) | Self::AtLeast(keys)) = self;
+        Self::AtLeast(keys)
     }
 
     /// Whether the Secret has this key, or `None` if that cannot be told.
@@ -59,8 +62,15 @@ impl SecretKeys {
     }
 }
 
-fn keys_of(value: &Value) -> impl Iterator<Item = &str> {
-    value.as_object().into_iter().flat_map(|object| object.keys()).map(String::as_str)
+/// The keys that any entry of a Secret's `managedFields` owns under `field`, such as `f:data`.
+fn owned_keys(secret: &Value, field: &str) -> BTreeSet<Str> {
+    let managers = secret["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let members = managers.flat_map(|manager| entries_of(&manager["fieldsV1"][field]));
+    members.filter_map(|(member, _)| member.strip_prefix("f:")).map(Str::from).collect()
+}
+
+fn entries_of(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
 }
 
 #[cfg(test)]
@@ -69,40 +79,53 @@ mod tests {
 
     use super::*;
 
-    fn managed(fields: &[Value]) -> Value {
+    const YES: Option<bool> = Some(true);
+    const NO: Option<bool> = Some(false);
+
+    fn managed(fields: &[&Value]) -> Value {
         let entries: Vec<Value> = fields.iter().map(|fields| json!({"fieldsV1": fields})).collect();
         json!({"metadata": {"managedFields": entries}})
     }
 
+    fn has_user_and_password(keys: &SecretKeys) -> [Option<bool>; 2] {
+        [keys.has("user"), keys.has("password")]
+    }
+
     #[test]
-    fn a_key_is_absent_only_where_every_key_is_known() {
-        let updated = json!({"f:data": {".": {}, "f:user": {}}, "f:type": {}});
-        let applied = json!({"f:stringData": {"f:user": {}, "f:tls.crt": {}}});
-        // The Secret, the server's count of its keys, and whether it has `user` and `password`.
+    fn only_a_manifest_with_data_shows_every_key() {
+        let owned = json!({"f:data": {".": {}, "f:user": {}}, "f:stringData": {"f:password": {}}});
         let cases = [
-            (json!({"data": {"user": ""}}), None, Some(true), Some(false)),
-            (
-                json!({"data": {"user": ""}, "stringData": {"password": 7}}),
-                None,
-                Some(true),
-                Some(true),
-            ),
-            (json!({"data": {}}), None, None, None),
-            (json!({"stringData": "no map", "metadata": {"managedFields": 1}}), None, None, None),
-            (managed(&[]), Some(0), Some(false), Some(false)),
-            (managed(&[]), Some(2), None, None),
-            (managed(std::slice::from_ref(&updated)), None, Some(true), None),
-            (managed(std::slice::from_ref(&updated)), Some(1), Some(true), Some(false)),
-            (managed(std::slice::from_ref(&updated)), Some(2), Some(true), None),
-            (managed(&[updated, applied]), Some(2), Some(true), Some(false)),
+            (json!({"data": {"user": ""}}), [YES, NO]),
+            (json!({"data": {"user": "", "password": null}}), [YES, NO]),
+            (json!({"data": {"user": ""}, "stringData": {"password": 7}}), [YES, YES]),
+            (json!({"data": {}}), [None, None]),
+            (json!({"stringData": "no map", "metadata": {"managedFields": 1}}), [None, None]),
+            (managed(&[&owned]), [YES, None]),
         ];
-        for (secret, count, has_user, has_password) in cases {
-            let mut keys = SecretKeys::shown_by(&secret);
-            if let Some(count) = count {
-                keys = keys.with_count(count);
-            }
-            let found = (keys.has("user"), keys.has("password"));
-            assert_eq!(found, (has_user, has_password), "{secret} with {count:?} keys");
+        for (secret, expected) in cases {
+            assert_eq!(has_user_and_password(&SecretKeys::shown_by(&secret)), expected, "{secret}");
+        }
+    }
+
+    #[test]
+    fn a_key_is_absent_only_where_the_owned_data_matches_the_count() {
+        let updated = json!({"f:data": {".": {}, "f:user": {}}, "f:type": {}});
+        let applied = json!({"f:stringData": {"f:user": {}, "f:password": {}}});
+        let applied_without_password = json!({"f:stringData": {"f:user": {}, "f:tls.crt": {}}});
+        let cases = [
+            (managed(&[]), 0, [NO, NO]),
+            (managed(&[]), 2, [None, None]),
+            (managed(&[&updated]), 1, [YES, NO]),
+            (managed(&[&updated]), 2, [YES, None]),
+            (managed(&[&applied]), 2, [YES, YES]),
+            (managed(&[&applied]), 1, [None, None]),
+            (managed(&[&applied]), 0, [NO, NO]),
+            (managed(&[&updated, &applied]), 1, [YES, NO]),
+            (managed(&[&applied_without_password]), 2, [YES, None]),
+        ];
+        for (secret, count, expected) in cases {
+            let keys = SecretKeys::counted(&secret, count);
+            assert_eq!(has_user_and_password(&keys), expected, "{secret} with {count} keys");
         }
     }
 }

@@ -50,8 +50,9 @@ pub(crate) struct Named {
 objects! {
     struct ConfigMap {
         metadata: Meta,
-        data: BTreeMap<Str, IgnoredAny>,
-        binary_data: BTreeMap<Str, IgnoredAny>,
+        /// A key whose value is null is absent.
+        data: BTreeMap<Str, Option<IgnoredAny>>,
+        binary_data: BTreeMap<Str, Option<IgnoredAny>>,
     }
 
     struct DeviceClass {
@@ -150,7 +151,8 @@ impl<'a> References<'a> {
         let with_keys = self.reader(|spec| !spec.required_config_map_keys().is_empty());
         let keys = |json: &[u8]| {
             let ConfigMap { metadata, data, binary_data } = decode(json)?;
-            let keys = data.into_keys().chain(binary_data.into_keys());
+            let entries = data.into_iter().chain(binary_data);
+            let keys = entries.filter(|(_, value)| value.is_some()).map(|(key, _)| key);
             Ok((metadata.namespace, metadata.name, keys.collect()))
         };
         let (config_maps, config_map_keys, (service_accounts, secrets)) = try_join!(

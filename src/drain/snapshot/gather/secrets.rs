@@ -1,5 +1,5 @@
-//! Reads which Secrets exist, and the names of the keys that pods need. It asks the server for no
-//! Secret's data.
+//! Reads which Secrets exist, and the names of the keys that pods need. It asks the server only
+//! for their metadata.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,34 +21,33 @@ pub(super) async fn read(
     specs: &[(&Str, &PodSpec)],
 ) -> Result<Listing<SecretKeys>, cluster::Error> {
     let required = required_keys(specs);
+    let source = reader.source;
     let narrow = |json: &[u8]| {
         let PartialObjectMeta { metadata } = decode(json)?;
-        let keys = if required.contains_key(&(&metadata.namespace, &metadata.name)) {
-            SecretKeys::shown_by(&decode(json)?)
-        } else {
-            SecretKeys::AtLeast(BTreeSet::new())
-        };
+        let mut keys = SecretKeys::AtLeast(BTreeSet::new());
+        if required.contains_key(&(&metadata.namespace, &metadata.name)) {
+            keys = SecretKeys::shown_by(&decode(json)?);
+        }
+        // With a server, only a file's Secret comes with its data.
+        if source.server.is_some() {
+            keys = keys.once_applied();
+        }
         Ok((metadata.namespace, metadata.name, keys))
     };
     let mut secrets = reader.read(Kind::SECRET, ListOptions::all().metadata(), narrow).await?;
-    let Some(server) = &reader.source.server else { return Ok(secrets) };
+    let Some(server) = &source.server else { return Ok(secrets) };
 
-    let mut counts = Vec::new();
+    let mut in_doubt = Vec::new();
     for (&(namespace, name), keys) in &required {
         let Ok(Some(known)) = secrets.get(namespace, name) else { continue };
         let is_in_doubt = keys.iter().any(|key| known.has(key).is_none());
-        if is_in_doubt && !reader.source.is_from_file(&Kind::SECRET, namespace, name) {
-            counts.push(async move {
-                Ok::<_, cluster::Error>((
-                    namespace,
-                    name,
-                    count_keys(server, namespace, name).await?,
-                ))
-            });
+        if is_in_doubt && !source.is_from_file(&Kind::SECRET, namespace, name) {
+            in_doubt.push((namespace, name));
         }
     }
-    for (namespace, name, counted) in try_join_all(counts).await? {
-        if let Some(keys) = counted {
+    let reads = in_doubt.iter().map(|(namespace, name)| read_table_row(server, namespace, name));
+    for (&(namespace, name), row) in in_doubt.iter().zip(try_join_all(reads).await?) {
+        if let Some(keys) = row {
             secrets.insert(namespace.clone(), name.clone(), keys);
         }
     }
@@ -58,8 +57,8 @@ pub(super) async fn read(
 fn required_keys<'a>(specs: &[(&'a Str, &'a PodSpec)]) -> RequiredKeys<'a> {
     let mut required = RequiredKeys::new();
     for &(namespace, spec) in specs {
-        for (name, key) in spec.required_secret_keys() {
-            required.entry((namespace, name)).or_default().insert(key);
+        for (name, keys) in spec.required_secret_keys() {
+            required.entry((namespace, name)).or_default().extend(keys);
         }
     }
     required
@@ -67,7 +66,7 @@ fn required_keys<'a>(specs: &[(&'a Str, &'a PodSpec)]) -> RequiredKeys<'a> {
 
 /// Reads a Secret's row of the table that `kubectl get secrets` prints, which has its metadata and
 /// the number of its keys. `None` if the server gives no such row.
-async fn count_keys(
+async fn read_table_row(
     server: &Client,
     namespace: &str,
     name: &str,
@@ -85,5 +84,5 @@ fn keys_in_table(table: &Value) -> Option<SecretKeys> {
     let data_column = columns.iter().position(|column| column["name"] == "Data")?;
     let row = &table["rows"][0];
     let count = row["cells"][data_column].as_u64()?;
-    Some(SecretKeys::shown_by(&row["object"]).with_count(count))
+    Some(SecretKeys::counted(&row["object"], count))
 }

@@ -1,9 +1,12 @@
 //! The ConfigMaps and Secrets that a pod requires.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{PodSpec, Reference};
 use crate::k8s::Str;
+
+/// Keys, by the name of their ConfigMap or Secret.
+type KeysByName<'a> = BTreeMap<&'a Str, BTreeSet<&'a Str>>;
 
 #[derive(Clone, Copy)]
 enum Referent {
@@ -17,8 +20,8 @@ impl PodSpec {
         self.required(Referent::ConfigMap).map(|reference| &reference.name).collect()
     }
 
-    /// The keys without which a container cannot start, each after the name of its ConfigMap.
-    pub fn required_config_map_keys(&self) -> BTreeSet<(&Str, &Str)> {
+    /// The keys of ConfigMaps without which a container cannot start.
+    pub fn required_config_map_keys(&self) -> KeysByName<'_> {
         self.required_keys(Referent::ConfigMap)
     }
 
@@ -27,16 +30,18 @@ impl PodSpec {
         self.required(Referent::Secret).map(|reference| &reference.name).collect()
     }
 
-    /// The keys without which a container cannot start, each after the name of its Secret.
-    pub fn required_secret_keys(&self) -> BTreeSet<(&Str, &Str)> {
+    /// The keys of Secrets without which a container cannot start.
+    pub fn required_secret_keys(&self) -> KeysByName<'_> {
         self.required_keys(Referent::Secret)
     }
 
-    fn required_keys(&self, referent: Referent) -> BTreeSet<(&Str, &Str)> {
-        let mut required = BTreeSet::new();
+    fn required_keys(&self, referent: Referent) -> KeysByName<'_> {
+        let mut required = KeysByName::new();
         for reference in self.required(referent) {
             let keys = reference.items.iter().map(|item| &item.key).chain([&reference.key]);
-            required.extend(keys.filter(|key| !key.is_empty()).map(|key| (&reference.name, key)));
+            for key in keys.filter(|key| !key.is_empty()) {
+                required.entry(&reference.name).or_default().insert(key);
+            }
         }
         required
     }
