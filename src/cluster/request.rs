@@ -87,13 +87,11 @@ impl Request {
         request
     }
 
-    /// One object's row of the table that `kubectl get` prints, with only the object's metadata.
-    /// It is a list, so it needs no right to `get`.
-    pub fn table_row(kind: &Kind, namespace: &str, name: &str) -> Self {
-        let list = Self::get(&kind.collection_path(Some(namespace)))
+    /// A list of just this Secret, with its data. Every other read of Secrets asks only for their
+    /// metadata. As a list it needs no right to `get`.
+    pub fn secret_with_data(namespace: &str, name: &str) -> Self {
+        Self::get(&Kind::SECRET.collection_path(Some(namespace)))
             .parameter("fieldSelector", format!("metadata.name={name}"))
-            .parameter("includeObject", "Metadata");
-        Self { accept: "application/json;as=Table;g=meta.k8s.io;v=v1", ..list }
     }
 
     /// A get of the object of this kind at `path`. Of a Secret it asks only for the metadata.

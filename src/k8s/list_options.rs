@@ -17,7 +17,7 @@ pub struct ListOptions {
 pub enum ListContent {
     #[default]
     Whole,
-    /// Ask the server for `metadata` alone. Secrets are always read this way.
+    /// Ask the server for `metadata` alone. Secrets are listed this way whatever is asked.
     Metadata,
 }
 

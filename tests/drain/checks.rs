@@ -177,38 +177,38 @@ fn a_key_that_has_gone_from_a_secret() {
 }
 
 #[test]
-fn a_secrets_keys_are_counted_only_in_doubt_and_the_count_may_be_refused() {
-    let (scope, node) = using_a_secret_key("secret-count");
-    let is_count = |query: &str| query.contains("includeObject=Metadata");
+fn a_secrets_data_is_read_only_in_doubt_and_the_read_may_be_refused() {
+    let (scope, node) = using_a_secret_key("secret-read");
+    let is_read =
+        |path: &str, query: &str| path.ends_with("/secrets") && query.contains("fieldSelector");
     let proxy = scope.lab().admin().proxy(move |request| {
-        if is_count(&request.query) { Action::Fail(406) } else { Action::Pass }
+        if is_read(&request.path, &request.query) { Action::Fail(403) } else { Action::Pass }
     });
-    let counts = || proxy.requests().iter().filter(|request| is_count(&request.query)).count();
+    let reads =
+        || proxy.requests().iter().filter(|request| is_read(&request.path, &request.query)).count();
     let check = || drain_through(&proxy, &format!("{node} --dry-run -o json")).run().json();
     assert_eq!(findings(&check()), [""; 0]);
-    assert_eq!(counts(), 0);
+    assert_eq!(reads(), 0);
 
     scope.patch("Secret", "login", json!({"data": {"password": null}}));
 
     assert_eq!(findings(&check()), ["unknown missing-reference"]);
-    assert_eq!(counts(), 1);
+    assert_eq!(reads(), 1);
 }
 
 #[test]
-fn a_secret_whose_keys_have_no_owner_is_unknown() {
+fn a_secret_whose_keys_have_no_owner_is_judged_by_its_data() {
     let (scope, node) = using_a_secret_key("unowned-key");
     // One empty entry is how a client clears `managedFields`.
     scope.patch("Secret", "login", json!({"metadata": {"managedFields": [{}]}}));
+    assert_eq!(findings(&check(&scope, &node)), [""; 0]);
 
-    let report = check(&scope, &node);
+    scope.patch("Secret", "login", json!({"data": {"password": null, "pass": "aHVudGVyMg=="}}));
 
-    assert_eq!(findings(&report), ["unknown missing-reference"]);
-    let message = text(&finding(&report, "missing-reference")["message"]);
-    assert!(message.starts_with("Could not tell whether it has the key password,"), "{message}");
-    let strict = format!("{node} --dry-run --strict");
-    drain(&scope, &strict).run().expect_code(1);
-    let allow = format!("--allow missing-reference={}/login", scope.namespace());
-    drain(&scope, &format!("{strict} {allow}")).run().expect_code(0);
+    assert_eq!(findings(&check(&scope, &node)), ["error missing-reference"]);
+    let verbose = drain(&scope, &format!("{node} --dry-run -v=10")).run().expect_code(1);
+    let printed = verbose.stdout + &verbose.stderr;
+    assert!(!printed.contains("aHVudGVyMg") && !printed.contains("hunter2"), "{printed}");
 }
 
 #[test]
@@ -216,15 +216,19 @@ fn a_key_that_a_server_side_apply_still_names_is_not_taken_for_present() {
     let (scope, node) = using_a_secret_key("applied-key");
     let mut login = login_secret();
     login["metadata"]["namespace"] = json!(scope.namespace());
-    let file = scope.lab().file("applied-login.json", &login.to_string());
     scope.delete("Secret", "login");
-    let apply = scope.lab().cmd("kubectl").args(["apply", "--server-side", "-f"]);
-    apply.args([file.to_str().unwrap()]).run().expect_code(0);
+    // The second apply leaves the key `old` with no owner, so the number of keys is no evidence.
+    for keys in [json!({"old": "1"}), json!({"user": "cart", "password": "hunter2"})] {
+        login["stringData"] = keys;
+        let file = scope.lab().file("applied-login.json", &login.to_string());
+        let apply = scope.lab().cmd("kubectl").args(["apply", "--server-side", "-f"]);
+        apply.args([file.to_str().unwrap()]).run().expect_code(0);
+    }
     assert_eq!(findings(&check(&scope, &node)), [""; 0]);
 
     scope.patch("Secret", "login", json!({"data": {"password": null}}));
 
-    assert_eq!(findings(&check(&scope, &node)), ["unknown missing-reference"]);
+    assert_eq!(findings(&check(&scope, &node)), ["error missing-reference"]);
 }
 
 #[test]
@@ -234,10 +238,17 @@ fn a_file_with_some_keys_of_a_live_secret_raises_no_error() {
     login["metadata"]["namespace"] = json!(scope.namespace());
     login["stringData"] = json!({"extra": "1"});
     let file = scope.lab().file("partial-login.json", &login.to_string());
+    let line = format!("{node} --live -f {}", file.display());
 
-    let report = check(&scope, &format!("{node} --live -f {}", file.display()));
+    let report = check(&scope, &line);
 
     assert_eq!(findings(&report), ["unknown missing-reference"]);
+    let message = text(&finding(&report, "missing-reference")["message"]);
+    assert!(message.starts_with("Could not tell whether it has the key password,"), "{message}");
+    let strict = format!("{line} --strict");
+    drain(&scope, &strict).run().expect_code(1);
+    let allow = format!("--allow missing-reference={}/login", scope.namespace());
+    drain(&scope, &format!("{strict} {allow}")).run().expect_code(0);
 }
 
 #[test]

@@ -39,7 +39,7 @@ enum Absence {
     Gone,
     /// The ConfigMap or Secret exists, but without these keys.
     KeysGone(Vec<Str>),
-    /// The Secret exists, and only its data would show whether it has these keys.
+    /// The Secret exists, but the data that would show whether it has these keys is not at hand.
     KeysUnknown(Vec<Str>),
     /// The claim is being deleted, and is kept only while a pod uses it.
     Deleting,

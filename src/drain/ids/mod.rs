@@ -65,7 +65,7 @@ crate::report::findings! {
         fix: "Apply the raised quota, or free some of it.",
     }
     MISSING_REFERENCE = "missing-reference" {
-        meaning: "A ConfigMap or a Secret, one of its keys, or a claim, service account or class that a replacement requires is gone. The running pod needed it only when it started. It is a warning for an image pull secret, and for a manifest whose reference misses an object of the input by a prefix. It is unknown where only a Secret's data would show a key.",
+        meaning: "A ConfigMap or a Secret, one of its keys, or a claim, service account or class that a replacement requires is gone. The running pod needed it only when it started. It is a warning for an image pull secret, and for a manifest whose reference misses an object of the input by a prefix. It is unknown where a Secret in a file does not show whether a key exists.",
         fix: "Restore the object, or remove the reference from the workload.",
     }
     SINGLE_REPLICA = "single-replica" {

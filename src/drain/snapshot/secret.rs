@@ -21,29 +21,13 @@ impl SecretKeys {
     ///
     /// A manifest with no data proves nothing: a controller may fill it, or a dump may omit it.
     pub fn shown_by(secret: &Value) -> Self {
-        let entries = entries_of(&secret["data"]).chain(entries_of(&secret["stringData"]));
-        let in_data: BTreeSet<Str> = entries
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, _)| Str::from(key.as_str()))
-            .collect();
-        if in_data.is_empty() {
-            Self::AtLeast(owned_keys(secret, "f:data"))
-        } else {
-            Self::Exactly(in_data)
-        }
+        let in_data = keys_in_data(secret);
+        if in_data.is_empty() { Self::AtLeast(owned_keys(secret)) } else { Self::Exactly(in_data) }
     }
 
-    /// The keys of a Secret with this metadata, of which the server counts `count`.
-    ///
-    /// A server-side apply owns its keys under `stringData`, which is never stored. Those names stay
-    /// when a key is removed, so they count only if the total agrees, and prove no key absent.
-    pub fn counted(secret: &Value, count: u64) -> Self {
-        let stored = owned_keys(secret, "f:data");
-        if stored.len() as u64 == count {
-            return Self::Exactly(stored);
-        }
-        let named = &stored | &owned_keys(secret, "f:stringData");
-        if named.len() as u64 == count { Self::AtLeast(named) } else { Self::AtLeast(stored) }
+    /// The keys of a Secret that a server has sent with its data.
+    pub fn of_stored(secret: &Value) -> Self {
+        Self::Exactly(keys_in_data(secret))
     }
 
     /// The keys after this Secret is applied to a server, whose own Secret may keep further keys.
@@ -62,10 +46,16 @@ impl SecretKeys {
     }
 }
 
-/// The keys that any entry of a Secret's `managedFields` owns under `field`, such as `f:data`.
-fn owned_keys(secret: &Value, field: &str) -> BTreeSet<Str> {
+fn keys_in_data(secret: &Value) -> BTreeSet<Str> {
+    let entries = entries_of(&secret["data"]).chain(entries_of(&secret["stringData"]));
+    entries.filter(|(_, value)| !value.is_null()).map(|(key, _)| Str::from(key.as_str())).collect()
+}
+
+/// The keys that a Secret's `managedFields` own under `data`. A name under `stringData` proves
+/// nothing, since it stays there after the key is removed.
+fn owned_keys(secret: &Value) -> BTreeSet<Str> {
     let managers = secret["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let members = managers.flat_map(|manager| entries_of(&manager["fieldsV1"][field]));
+    let members = managers.flat_map(|manager| entries_of(&manager["fieldsV1"]["f:data"]));
     members.filter_map(|(member, _)| member.strip_prefix("f:")).map(Str::from).collect()
 }
 
@@ -108,24 +98,19 @@ mod tests {
     }
 
     #[test]
-    fn a_key_is_absent_only_where_the_owned_data_matches_the_count() {
-        let updated = json!({"f:data": {".": {}, "f:user": {}}, "f:type": {}});
-        let applied = json!({"f:stringData": {"f:user": {}, "f:password": {}}});
-        let applied_without_password = json!({"f:stringData": {"f:user": {}, "f:tls.crt": {}}});
+    fn a_stored_secret_has_the_keys_of_its_data_and_no_other() {
+        let stale = managed(&[&json!({"f:stringData": {"f:user": {}, "f:password": {}}})]);
         let cases = [
-            (managed(&[]), 0, [NO, NO]),
-            (managed(&[]), 2, [None, None]),
-            (managed(&[&updated]), 1, [YES, NO]),
-            (managed(&[&updated]), 2, [YES, None]),
-            (managed(&[&applied]), 2, [YES, YES]),
-            (managed(&[&applied]), 1, [None, None]),
-            (managed(&[&applied]), 0, [NO, NO]),
-            (managed(&[&updated, &applied]), 1, [YES, NO]),
-            (managed(&[&applied_without_password]), 2, [YES, None]),
+            (json!({"data": {"user": "", "password": ""}}), [YES, YES]),
+            (json!({"data": {"user": "", "old": ""}, "metadata": stale["metadata"]}), [YES, NO]),
+            (stale, [NO, NO]),
         ];
-        for (secret, count, expected) in cases {
-            let keys = SecretKeys::counted(&secret, count);
-            assert_eq!(has_user_and_password(&keys), expected, "{secret} with {count} keys");
+        for (secret, expected) in cases {
+            assert_eq!(
+                has_user_and_password(&SecretKeys::of_stored(&secret)),
+                expected,
+                "{secret}"
+            );
         }
     }
 }

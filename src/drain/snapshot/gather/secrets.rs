@@ -1,5 +1,5 @@
-//! Reads which Secrets exist, and the names of the keys that pods need. It asks the server only
-//! for their metadata.
+//! Reads which Secrets exist, and the names of the keys that pods need. It asks for a Secret's
+//! data only where the metadata does not name a required key, and keeps no value.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -45,9 +45,9 @@ pub(super) async fn read(
             in_doubt.push((namespace, name));
         }
     }
-    let reads = in_doubt.iter().map(|(namespace, name)| read_table_row(server, namespace, name));
-    for (&(namespace, name), row) in in_doubt.iter().zip(try_join_all(reads).await?) {
-        if let Some(keys) = row {
+    let reads = in_doubt.iter().map(|(namespace, name)| read_keys(server, namespace, name));
+    for (&(namespace, name), read) in in_doubt.iter().zip(try_join_all(reads).await?) {
+        if let Some(keys) = read {
             secrets.insert(namespace.clone(), name.clone(), keys);
         }
     }
@@ -64,25 +64,17 @@ fn required_keys<'a>(specs: &[(&'a Str, &'a PodSpec)]) -> RequiredKeys<'a> {
     required
 }
 
-/// Reads a Secret's row of the table that `kubectl get secrets` prints, which has its metadata and
-/// the number of its keys. `None` if the server gives no such row.
-async fn read_table_row(
+/// Reads one Secret with its data, and keeps only the names of its keys. `None` if the Secret has
+/// gone since it was listed, or the server refuses.
+async fn read_keys(
     server: &Client,
     namespace: &str,
     name: &str,
 ) -> Result<Option<SecretKeys>, cluster::Error> {
-    let request = Request::table_row(&Kind::SECRET, namespace, name);
-    match server.read_as::<Value>(&request).await {
-        Ok(table) => Ok(keys_in_table(&table)),
-        Err(error) if matches!(error.code(), Some(403 | 404 | 406)) => Ok(None),
+    // A `Value` takes any JSON, so no error can quote a value of the Secret.
+    match server.read_as::<Value>(&Request::secret_with_data(namespace, name)).await {
+        Ok(list) => Ok(list["items"].get(0).map(SecretKeys::of_stored)),
+        Err(error) if error.code() == Some(403) => Ok(None),
         Err(error) => Err(error.into()),
     }
-}
-
-fn keys_in_table(table: &Value) -> Option<SecretKeys> {
-    let columns = table["columnDefinitions"].as_array()?;
-    let data_column = columns.iter().position(|column| column["name"] == "Data")?;
-    let row = &table["rows"][0];
-    let count = row["cells"][data_column].as_u64()?;
-    Some(SecretKeys::counted(&row["object"], count))
 }
